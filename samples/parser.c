@@ -10,11 +10,11 @@ static const char *next;
 
 static long expr(void);
 
-static void fail(const char *wanted) {
+static long fail(const char *wanted) {
     char msg[512];
     snprintf(msg, sizeof msg, "expected %s at \"%.20s\"\n", wanted, next);
     fputs(msg, stderr);
-    exit(1);
+    return 0;
 }
 
 static long number(void) {
@@ -29,7 +29,8 @@ static long factor(void) {
     if (*next != '(') return number();
     next++;
     long value = expr();
-    if (*next++ != ')') fail("')'");
+    if (*next != ')') return fail("')'");
+    next++;
     return value;
 }
 
