@@ -1,0 +1,149 @@
+//! Being a good citizen of the shell: pipes, timeouts, job control and colour.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+
+use nix::pty::openpty;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use crate::support::{Launch, Running, Target, Trace, wait_until};
+
+/// `ticker.c` under stacklens, in a process group of their own, as a shell would start them.
+struct Job {
+    target: Target,
+    stacklens: Running,
+    program: Pid,
+}
+
+impl Job {
+    fn start(probes: &str) -> Self {
+        let target = Target::program("ticker.c");
+        let options = ["--probes", probes, "--streams", "inherit", "-o", "events.jsonl"];
+        let stacklens = target.command("trace", &options).process_group(0).start(None);
+        wait_until("the program to begin", || target.file("pid").is_symlink());
+        Self { program: pid_of(&target), target, stacklens }
+    }
+
+    fn finish(self) -> Trace {
+        let outcome = self.stacklens.finish().succeeds();
+        wait_until_gone(self.program);
+        Trace::read(&self.target.file("events.jsonl"), outcome)
+    }
+}
+
+fn each_job(test: impl Fn(Job)) {
+    for probes in ["trap", "jump"] {
+        println!("--probes {probes}");
+        test(Job::start(probes));
+    }
+}
+
+fn pid_of(ticker: &Target) -> Pid {
+    let link = fs::read_link(ticker.file("pid")).unwrap();
+    Pid::from_raw(link.to_str().unwrap().parse().unwrap())
+}
+
+/// The letter that `ps` shows, or none if there is no such process.
+fn state(pid: Pid) -> Option<char> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.chars().next()
+}
+
+/// A zombie counts, because a container's first process may never reap it.
+fn wait_until_gone(pid: Pid) {
+    wait_until("the program to end", || matches!(state(pid), None | Some('Z')));
+}
+
+#[track_caller]
+fn assert_report_so_far(trace: &Trace) {
+    assert_eq!(trace.result(trace.call("tick", 1)), Some("1"));
+    assert_eq!(trace.unwinds().last().unwrap(), "main: stopped");
+    trace.assert_balanced();
+}
+
+#[test]
+fn a_timeout_gives_the_report_so_far() {
+    for probes in ["trap", "jump"] {
+        let target = Target::program("ticker.c");
+        assert_report_so_far(&target.trace_once(&["--timeout", "0.5", "--probes", probes]));
+        wait_until_gone(pid_of(&target));
+    }
+}
+
+#[test]
+fn ctrl_c_gives_the_report_so_far() {
+    each_job(|job| {
+        killpg(job.stacklens.pid(), Signal::SIGINT).unwrap();
+        assert_report_so_far(&job.finish());
+    });
+}
+
+#[test]
+fn sigint_to_stacklens_alone_gives_the_report_so_far() {
+    each_job(|job| {
+        kill(job.stacklens.pid(), Signal::SIGINT).unwrap();
+        assert_report_so_far(&job.finish());
+    });
+}
+
+#[test]
+fn killing_stacklens_leaves_no_program() {
+    each_job(|job| {
+        kill(job.stacklens.pid(), Signal::SIGKILL).unwrap();
+        wait_until_gone(job.program);
+    });
+}
+
+#[test]
+fn ctrl_z_and_fg_lose_and_repeat_no_call() {
+    each_job(|job| {
+        let group = job.stacklens.pid();
+        killpg(group, Signal::SIGTSTP).unwrap();
+        wait_until("stacklens to stop", || state(group) == Some('T'));
+        wait_until("the program to stop", || matches!(state(job.program), Some('t' | 'T')));
+        killpg(group, Signal::SIGCONT).unwrap();
+        File::create(job.target.file("stop")).unwrap();
+        let trace = job.finish();
+        assert_eq!(trace.outcome.stdout, format!("{}\n", trace.counts()["tick"]));
+        assert_eq!(trace.end(), "exit 0");
+    });
+}
+
+#[test]
+fn a_closed_pipe_ends_an_endless_run_quietly() {
+    let target = Target::program("ticker.c");
+    let (mut reader, writer) = io::pipe().unwrap();
+    let running = target.command("trace", &["--format", "jsonl"]).start(Some(writer.into()));
+    wait_until("the program to begin", || target.file("pid").is_symlink());
+    reader.read_exact(&mut [0]).unwrap();
+    drop(reader);
+    let outcome = running.finish();
+    assert!(outcome.status.success() || outcome.status.signal() == Some(Signal::SIGPIPE as i32), "{outcome:?}");
+    assert_eq!(outcome.stderr, "");
+    wait_until_gone(pid_of(&target));
+}
+
+/// What `stacklens tree` writes to a terminal, with only `variables` to say whether to colour it.
+fn on_a_terminal(variables: &[(&str, &str)]) -> String {
+    let terminal = openpty(None, None).unwrap();
+    let target = Target::named("sample:fib");
+    let mut command = target.command("tree", &[]);
+    for name in ["NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"] {
+        command.env_remove(name);
+    }
+    command.env("TERM", "xterm").envs(variables.iter().copied());
+    command.start(Some(terminal.slave.into())).finish().succeeds();
+    // Commands that other tests started may have inherited the terminal, so it may never hang up.
+    let mut screen = [0; 4096];
+    let length = File::from(terminal.master).read(&mut screen).unwrap();
+    String::from_utf8_lossy(&screen[..length]).into_owned()
+}
+
+#[test]
+fn colour_is_for_terminals_that_want_it() {
+    assert!(on_a_terminal(&[]).contains('\x1b'));
+    assert!(!on_a_terminal(&[("NO_COLOR", "1")]).contains('\x1b'));
+    assert!(!Target::named("sample:fib").text("show", &[]).contains('\x1b'));
+}

@@ -1,0 +1,23 @@
+//! Tests of the `stacklens` command, through its arguments and its JSON alone.
+//!
+//! `cargo test` needs only a C compiler. Tests that need more are ignored, with the reason;
+//! `cargo test -- --include-ignored` runs them too.
+
+#[macro_use]
+mod support;
+#[path = "../workloads/mod.rs"]
+mod workloads;
+
+mod bad_input;
+mod binaries;
+mod cases;
+mod libraries;
+mod lifecycle;
+mod matrix;
+mod output;
+mod processes;
+mod real_programs;
+mod rust_programs;
+mod samples;
+mod unwinds;
+mod witnesses;

@@ -1,0 +1,107 @@
+//! Running commands, so that a hang fails one test and leaves nothing behind.
+
+use std::fs;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+use tempfile::NamedTempFile;
+
+/// Only a hang takes this long, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `done` holds, and fails the test if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        sleep(Duration::from_millis(2));
+    }
+}
+
+pub trait Launch {
+    /// Starts the command; its stdout goes to `stdout` if given, else into the outcome.
+    fn start(&mut self, stdout: Option<Stdio>) -> Running;
+
+    #[track_caller]
+    fn run(&mut self) -> Outcome {
+        self.start(None).finish()
+    }
+}
+
+impl Launch for Command {
+    fn start(&mut self, redirect: Option<Stdio>) -> Running {
+        // Unlike pipes, files never fill up, so nobody has to drain them.
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        let command = format!("{self:?}");
+        let child = self
+            .stdout(redirect.unwrap_or_else(|| stdout.reopen().unwrap().into()))
+            .stderr(stderr.reopen().unwrap())
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
+        Running { command, child, stdout, stderr }
+    }
+}
+
+/// A started command, killed when dropped.
+pub struct Running {
+    command: String,
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Running {
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Outcome {
+        wait_until(&self.command, || self.child.try_wait().unwrap().is_some());
+        let text = |file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
+        Outcome {
+            command: self.command.clone(),
+            status: self.child.wait().unwrap(),
+            stdout: text(&self.stdout),
+            stderr: text(&self.stderr),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both fail harmlessly if the command has already ended.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub command: String,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert!(
+            self.status.code() == Some(code),
+            "{}\nshould exit with {code}, but ended with {}\n{}",
+            self.command,
+            self.status,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        self.exits(0)
+    }
+}

@@ -1,0 +1,13 @@
+//! What the tests share: building programs, running commands and reading events.
+
+#[macro_use]
+pub mod case;
+mod event;
+mod launch;
+mod target;
+mod trace;
+
+pub use event::{Address, Call, Kind};
+pub use launch::{Launch, Outcome, Running, wait_until};
+pub use target::{DEBUG, Target, project_file, stacklens};
+pub use trace::Trace;
