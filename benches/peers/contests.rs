@@ -1,0 +1,193 @@
+//! The contests: what stacklens and each peer are asked to do, and by how much stacklens must win.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::job::{Job, Run, race};
+use crate::row::{Row, Unit};
+use crate::workloads;
+
+type Contest = fn() -> Result<Vec<Row>>;
+
+pub const ALL: &[(&str, Contest)] = &[
+    ("traps", traps),
+    ("start-up", start_up),
+    ("lines", lines),
+    ("record-fib", || record(&fib(32)?)),
+    ("record-lua-O0", || record(&lua("-O0", 150))),
+    ("record-lua-O2", || record(&lua("-O2", 200))),
+    ("record-sqlite", || record(&sqlite(20_000))),
+    ("record-threads", || record(&Job::program(compile("benches/peers/threads.c", "-pthread")?))),
+    ("record-python", python),
+    ("memory", memory),
+    ("overflow", overflow),
+    ("overflow-growth", overflow_growth),
+    ("peak", peak),
+];
+
+const UFTRACE_OPTIONS: &str = "--no-libcall -P . -a";
+const MEMORY_LIMIT: f64 = 100e6;
+/// How much more than its exact share a larger run may cost, for noise.
+const TOLERANCE: f64 = 1.25;
+
+fn traps() -> Result<Vec<Row>> {
+    const CALLS: usize = 21_891;
+    let program = fib(20)?;
+    let [ours, gdb, ltrace] = race([
+        &Job::stacklens("trace --probes trap --format jsonl").tracing(&program),
+        &gdb_script("calls.py").running(&program),
+        &Job::new("ltrace -L -x fib").running(&program),
+    ])?;
+    ours.must_print("\"fib\"", 2 * CALLS)?;
+    gdb.must_print(" fib", 2 * CALLS)?;
+    ltrace.must_print("fib(", CALLS)?;
+    Ok(vec![
+        faster("trace fib(20), against a gdb script", &ours, &gdb, 10.0),
+        faster("trace fib(20), against ltrace", &ours, &ltrace, 4.0),
+    ])
+}
+
+fn start_up() -> Result<Vec<Row>> {
+    let program = fib(3)?;
+    let [ours, uftrace] = race([
+        &Job::stacklens("tree").tracing(&program),
+        &Job::new("uftrace").words(UFTRACE_OPTIONS).running(&program),
+    ])?;
+    ours.must_print("fib(", 5)?;
+    uftrace.must_print("fib(", 5)?;
+    Ok(vec![faster("tree of fib(3), against uftrace", &ours, &uftrace, 2.0)])
+}
+
+fn lines() -> Result<Vec<Row>> {
+    const STEPS: usize = 10_000;
+    let program = Job::program(compile("benches/peers/steps.c", "")?);
+    let [ours, gdb] = race([
+        &Job::stacklens("trace --detail lines --steps 11000 --format jsonl").tracing(&program),
+        &gdb_script("steps.py").running(&program),
+    ])?;
+    ours.must_print("\"kind\":\"line\"", STEPS)?;
+    gdb.must_print("line ", STEPS)?;
+    Ok(vec![faster("10,000 steps with locals, against gdb", &ours, &gdb, 10.0)])
+}
+
+fn recorders(program: &Job) -> [Job; 2] {
+    [
+        Job::stacklens("record -o recording").tracing(program),
+        Job::new("uftrace record -d recording").words(UFTRACE_OPTIONS).running(program),
+    ]
+}
+
+fn record(program: &Job) -> Result<Vec<Row>> {
+    let [ours, uftrace] = recorders(program);
+    let [ours, uftrace, native] = race([&ours, &uftrace, program])?;
+    // Nobody can be ten times as fast as a peer that adds little to the program's own time.
+    let speed = if uftrace.seconds < 30.0 * native.seconds {
+        let added = [&ours, &uftrace].map(|run| run.seconds - native.seconds);
+        Row::new("time added by record, against uftrace", Unit::Seconds, added, 10.0)
+    } else {
+        faster("record, against uftrace", &ours, &uftrace, 10.0)
+    };
+    let sizes = [ours.bytes_written()?, uftrace.bytes_written()?];
+    let [tree, report] = race([
+        &Job::stacklens("tree --merge").arg(ours.file("recording")),
+        &Job::new("uftrace report -d").arg(uftrace.file("recording")),
+    ])?;
+    tree.must_print("main", 1)?;
+    report.must_print("main", 1)?;
+    Ok(vec![
+        speed,
+        Row::new("file size", Unit::Bytes, sizes, 10.0),
+        faster("tree --merge, against uftrace report", &tree, &report, 5.0),
+    ])
+}
+
+fn python() -> Result<Vec<Row>> {
+    let [ours, uftrace] = race(recorders(&Job::new("/usr/bin/python3.11d -c pass")).each_ref())?;
+    Ok(vec![faster("record python3.11d -c pass, against uftrace", &ours, &uftrace, 4.0)])
+}
+
+/// fib(33) makes 11 million calls and fib(38) 126 million.
+fn memory() -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for (name, words) in [("record", "record -o recording"), ("tree --merge", "tree --merge")] {
+        let peak = |n| Job::stacklens(words).tracing(&fib(n)?).peak_memory();
+        let (short, long) = (peak(33)?, peak(38)?);
+        rows.extend([
+            Row::at_most(&format!("{name}, 126M calls, against the limit"), Unit::Bytes, long, MEMORY_LIMIT),
+            Row::at_most(&format!("{name}, against 11M calls + 25%"), Unit::Bytes, long, short * TOLERANCE),
+        ]);
+    }
+    Ok(rows)
+}
+
+fn overflow_report(stack_size: &str) -> Result<Job> {
+    let depth = Job::stacklens("depth --stack-size").arg(stack_size);
+    Ok(depth.arg(compile("samples/endless.c", "")?).exiting_with(1))
+}
+
+fn overflow() -> Result<Vec<Row>> {
+    let report = overflow_report("8M")?;
+    let [ours, gdb, sanitizer] = race([
+        &report,
+        &Job::new("gdb -batch -nx -ex run -ex").arg("bt -2").arg(compile("samples/endless.c", "")?),
+        &Job::program(compile("samples/endless.c", "-fsanitize=address")?).exiting_with(1),
+    ])?;
+    ours.must_print("sum_even", 1)?;
+    gdb.must_print(" in main ", 1)?;
+    sanitizer.must_print("stack-overflow", 1)?;
+    Ok(vec![
+        faster("depth of 262,000 frames, against gdb", &ours, &gdb, 100.0),
+        faster("the same, against AddressSanitizer", &ours, &sanitizer, 2.0),
+        Row::at_most("its memory, against the limit", Unit::Bytes, report.peak_memory()?, MEMORY_LIMIT),
+    ])
+}
+
+fn overflow_growth() -> Result<Vec<Row>> {
+    let [small, large] = race([&overflow_report("128M")?, &overflow_report("1024M")?])?;
+    let linear = 8.0 * small.seconds * TOLERANCE;
+    Ok(vec![Row::at_most("depth of 1 GiB, against 8 x 128 MiB + 25%", Unit::Seconds, large.seconds, linear)])
+}
+
+fn peak() -> Result<Vec<Row>> {
+    let program = fib(36)?;
+    let [ours, drd] = race([
+        &Job::stacklens("depth").tracing(&program),
+        &Job::new("valgrind --tool=drd --show-stack-usage=yes").running(&program),
+    ])?;
+    ours.must_print("fib", 1)?;
+    drd.must_print("finished and used", 1)?;
+    Ok(vec![faster("depth of fib(36), against valgrind drd", &ours, &drd, 5.0)])
+}
+
+fn faster(what: &str, ours: &Run, theirs: &Run, target: f64) -> Row {
+    Row::new(what, Unit::Seconds, [ours.seconds, theirs.seconds], target)
+}
+
+fn fib(n: u32) -> Result<Job> {
+    Ok(Job::program(compile("samples/fib.c", "")?).arg(n.to_string()))
+}
+
+fn lua(level: &str, rounds: u32) -> Job {
+    Job::program(workloads::lua(level)).arg(workloads::file("busy.lua")).arg(rounds.to_string())
+}
+
+fn sqlite(rows: u32) -> Job {
+    Job::program(workloads::sqlite()).arg(workloads::file("rows.sql")).arg(rows.to_string())
+}
+
+fn gdb_script(name: &str) -> Job {
+    Job::new("gdb -batch -nx -x").arg(project_file("benches/peers").join(name)).arg("--args")
+}
+
+fn compile(source: &str, flag: &str) -> Result<PathBuf> {
+    let source = project_file(source);
+    let name = format!("{}{flag}", source.file_stem().expect("a file").display());
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    Job::new("gcc -g -O0").words(flag).arg(source).arg("-o").arg(&program).run()?;
+    Ok(program)
+}
+
+fn project_file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}

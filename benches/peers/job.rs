@@ -1,0 +1,140 @@
+//! Measuring whole processes, each in an empty folder of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+/// Short jobs are noisy, so they get more rounds, as many as fit in the budget.
+const LEAST_ROUNDS: usize = 3;
+const MOST_ROUNDS: usize = 31;
+const BUDGET: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Job {
+    words: Vec<OsString>,
+    exit_code: i32,
+}
+
+impl Job {
+    /// A job from words without spaces, such as `ltrace -L`.
+    pub fn new(words: &str) -> Self {
+        Self { words: Vec::new(), exit_code: 0 }.words(words)
+    }
+
+    pub fn program(path: impl AsRef<OsStr>) -> Self {
+        Self::new("").arg(path)
+    }
+
+    pub fn stacklens(words: &str) -> Self {
+        Self::program(env!("CARGO_BIN_EXE_stacklens")).words(words)
+    }
+
+    pub fn words(mut self, words: &str) -> Self {
+        self.words.extend(words.split_whitespace().map(Into::into));
+        self
+    }
+
+    pub fn arg(mut self, word: impl AsRef<OsStr>) -> Self {
+        self.words.push(word.as_ref().to_owned());
+        self
+    }
+
+    /// Appends the command line of the job to be run under this one.
+    pub fn running(mut self, inner: &Self) -> Self {
+        self.words.extend_from_slice(&inner.words);
+        self
+    }
+
+    /// The same for stacklens, which wants `--` between a program and its arguments.
+    pub fn tracing(mut self, inner: &Self) -> Self {
+        let (program, args) = inner.words.split_first().expect("a program");
+        self = self.arg(program).arg("--");
+        self.words.extend_from_slice(args);
+        self
+    }
+
+    pub fn exiting_with(self, exit_code: i32) -> Self {
+        Self { exit_code, ..self }
+    }
+
+    pub fn run(&self) -> Result<Run> {
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).current_dir(&folder).stdin(Stdio::null());
+        let start = Instant::now();
+        let output = command.output().with_context(|| format!("cannot start {:?}", self.words[0]))?;
+        let seconds = start.elapsed().as_secs_f64();
+        ensure!(
+            output.status.code() == Some(self.exit_code),
+            "{:?} ended with {}: {}",
+            self.words,
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        Ok(Run { seconds, text, folder })
+    }
+
+    /// The peak resident size of the job's largest process, in bytes.
+    pub fn peak_memory(&self) -> Result<f64> {
+        let timed = Self::new("time --quiet -f %M -o peak").running(self);
+        let run = timed.exiting_with(self.exit_code).run()?;
+        Ok(fs::read_to_string(run.file("peak"))?.trim().parse::<f64>()? * 1024.0)
+    }
+}
+
+/// A finished job; its files last as long as this does.
+pub struct Run {
+    pub seconds: f64,
+    /// Its stdout, then its stderr.
+    text: String,
+    folder: TempDir,
+}
+
+impl Run {
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The size of the files that the job wrote.
+    pub fn bytes_written(&self) -> Result<f64> {
+        Ok(size(self.folder.path())? as f64)
+    }
+
+    /// A job that did less than its rival would win unfairly, so each must show its work.
+    pub fn must_print(&self, text: &str, least: usize) -> Result<()> {
+        let times = self.text.matches(text).count();
+        ensure!(times >= least, "{text:?} was printed {times} times, not {least}");
+        Ok(())
+    }
+}
+
+fn size(path: &Path) -> Result<u64> {
+    if path.is_dir() { fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum() } else { Ok(path.metadata()?.len()) }
+}
+
+/// Runs the jobs in turns, so that noise meets them alike. Gives each one's last run, with the
+/// median of its times.
+pub fn race<const N: usize>(jobs: [&Job; N]) -> Result<[Run; N]> {
+    let mut times = [const { Vec::new() }; N];
+    let mut last = [const { None }; N];
+    let start = Instant::now();
+    for round in 0..MOST_ROUNDS {
+        if round >= LEAST_ROUNDS && start.elapsed() > BUDGET {
+            break;
+        }
+        for (index, job) in jobs.iter().enumerate() {
+            times[index].push(last[index].insert(job.run()?).seconds);
+        }
+    }
+    Ok(std::array::from_fn(|index| {
+        let times = &mut times[index];
+        times.sort_by(f64::total_cmp);
+        Run { seconds: times[times.len() / 2], ..last[index].take().expect("one round or more") }
+    }))
+}
