@@ -10,9 +10,9 @@ static const char *next;
 
 static long expr(void);
 
-static long fail(const char *wanted) {
+static long fail(void) {
     char msg[512];
-    snprintf(msg, sizeof msg, "expected %s at \"%.20s\"\n", wanted, next);
+    snprintf(msg, sizeof msg, "syntax error at \"%.20s\"\n", next);
     fputs(msg, stderr);
     return 0;
 }
@@ -22,14 +22,14 @@ static long number(void) {
     size_t length = 0;
     while (isdigit(*next) && length < sizeof tok - 1) tok[length++] = *next++;
     tok[length] = '\0';
-    return strtol(tok, NULL, 10);
+    return length ? strtol(tok, NULL, 10) : fail();
 }
 
 static long factor(void) {
     if (*next != '(') return number();
     next++;
     long value = expr();
-    if (*next != ')') return fail("')'");
+    if (*next != ')') return fail();
     next++;
     return value;
 }
