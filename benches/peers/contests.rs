@@ -17,7 +17,7 @@ pub const ALL: &[(&str, Contest)] = &[
     ("record-fib", || record(&fib(32)?)),
     ("record-lua-O0", || record(&lua("-O0", 150))),
     ("record-lua-O2", || record(&lua("-O2", 200))),
-    ("record-sqlite", || record(&sqlite(20_000))),
+    ("record-sqlite", || record(&sqlite(40_000))),
     ("record-threads", || record(&Job::program(compile("benches/peers/threads.c", "-pthread")?))),
     ("record-python", python),
     ("memory", memory),

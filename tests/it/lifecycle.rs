@@ -21,8 +21,8 @@ impl Job {
     fn start(probes: &str) -> Self {
         let target = Target::program("ticker.c");
         let options = ["--probes", probes, "--streams", "inherit", "-o", "events.jsonl"];
-        let stacklens = target.command("trace", &options).process_group(0).start(None);
-        wait_until("the program to begin", || target.file("pid").is_symlink());
+        let mut stacklens = target.command("trace", &options).process_group(0).start(None);
+        stacklens.wait_for("the first tick", || target.file("pid").is_symlink());
         Self { program: pid_of(&target), target, stacklens }
     }
 
@@ -115,8 +115,8 @@ fn ctrl_z_and_fg_lose_and_repeat_no_call() {
 fn a_closed_pipe_ends_an_endless_run_quietly() {
     let target = Target::program("ticker.c");
     let (mut reader, writer) = io::pipe().unwrap();
-    let running = target.command("trace", &["--format", "jsonl"]).start(Some(writer.into()));
-    wait_until("the program to begin", || target.file("pid").is_symlink());
+    let mut running = target.command("trace", &["--format", "jsonl"]).start(Some(writer.into()));
+    running.wait_for("the first tick", || target.file("pid").is_symlink());
     reader.read_exact(&mut [0]).unwrap();
     drop(reader);
     let outcome = running.finish();
@@ -135,7 +135,8 @@ fn on_a_terminal(variables: &[(&str, &str)]) -> String {
     }
     command.env("TERM", "xterm").envs(variables.iter().copied());
     command.start(Some(terminal.slave.into())).finish().succeeds();
-    // Commands that other tests started may have inherited the terminal, so it may never hang up.
+    drop(command);
+    // One read, not all: commands that other tests started may hold the terminal open.
     let mut screen = [0; 4096];
     let length = File::from(terminal.master).read(&mut screen).unwrap();
     String::from_utf8_lossy(&screen[..length]).into_owned()

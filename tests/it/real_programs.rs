@@ -1,6 +1,6 @@
 //! Programs of real size, and code that nobody here wrote.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs;
 
 use crate::support::{Launch, Target, Trace};
@@ -76,21 +76,23 @@ fn lua_makes_the_calls_that_callgrind_counts() {
 /// Calls per function of Lua and its driver, from a callgrind profile.
 fn callgrind_counts(profile: &str) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
-    let mut own = HashSet::new();
-    let (mut file, mut callee) = ("", "");
+    let (mut file, mut callee_file, mut callee) = ("", None, "");
     for (key, value) in profile.lines().filter_map(|line| line.split_once('=')) {
         match key {
             "fl" | "fi" | "fe" => file = value,
-            "fn" if file.contains("lua-5.4") || file.ends_with("/lua.c") => _ = own.insert(value),
+            "cfi" | "cfl" => callee_file = Some(value),
             "cfn" => callee = value,
             "calls" => {
-                let calls: u64 = value.split(' ').next().unwrap().parse().unwrap();
-                *counts.entry(callee.to_owned()).or_default() += calls;
+                // The name is not enough: the dynamic loader has a `check_match` too.
+                let file = callee_file.take().unwrap_or(file);
+                if file.contains("lua-5.4") || file.ends_with("/lua.c") {
+                    let calls: u64 = value.split(' ').next().unwrap().parse().unwrap();
+                    *counts.entry(callee.to_owned()).or_default() += calls;
+                }
             }
             _ => {}
         }
     }
-    counts.retain(|function, _| own.contains(function.as_str()));
     counts
 }
 

@@ -3,7 +3,7 @@
 use crate::support::{Target, Trace};
 
 fn geometry(flags: &[&str]) -> Trace {
-    let target = Target::compile("rustc", "tests/programs/geometry.rs", &[&["-g"], flags].concat());
+    let target = Target::compile("rustc", "tests/programs/geometry.rs", &[&["-g", "--edition=2021"], flags].concat());
     let trace = target.trace_once(&["--streams", "inherit"]);
     assert_eq!(trace.outcome.stdout, "42 2.5 (10, 9)\n");
     assert_eq!(trace.end(), "exit 3");

@@ -58,6 +58,13 @@ impl Running {
         Pid::from_raw(self.child.id() as i32)
     }
 
+    /// Polls until `done` holds, and fails the test at once if the command ends first.
+    #[track_caller]
+    pub fn wait_for(&mut self, what: &str, done: impl Fn() -> bool) {
+        wait_until(what, || done() || self.child.try_wait().unwrap().is_some());
+        assert!(done(), "{} ended before {what}: {:?}", self.command, fs::read_to_string(&self.stderr));
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         wait_until(&self.command, || self.child.try_wait().unwrap().is_some());
