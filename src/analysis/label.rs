@@ -1,0 +1,116 @@
+//! Short names for activations and events, such as `fib(3)` and `return fib(1) = 1`.
+
+use crate::{
+    binary::value::Value,
+    run::{Activation, Argument, Event, Kind, Origin, Routine, Status, Stream, signal_name},
+};
+
+/// A longer value is cut in a label; JSON and `frames` have it whole.
+const MOST_CHARACTERS: usize = 32;
+
+/// A value for a label: short, and `?` if there is none.
+pub fn brief(value: &Value) -> String {
+    match value {
+        Ok(text) if text.chars().nth(MOST_CHARACTERS).is_some() => {
+            text.chars().take(MOST_CHARACTERS - 1).chain(['…']).collect()
+        }
+        Ok(text) => text.clone(),
+        Err(_) => "?".to_owned(),
+    }
+}
+
+/// Such as `fib(3)`. `main` goes without its arguments, which say little and stand in every stack.
+pub fn call(routine: &Routine, arguments: &[Argument<'_>]) -> String {
+    if arguments.is_empty() || routine.name == "main" {
+        return routine.name.clone();
+    }
+    let values: Vec<_> =
+        arguments.iter().map(|a| if a.name == "..." { a.name.to_owned() } else { brief(&a.value) }).collect();
+    format!("{}({})", routine.name, values.join(", "))
+}
+
+/// The label of one of the event's live activations.
+pub fn activation(event: &Event<'_>, activation: &Activation) -> String {
+    call(&event.program[activation.routine], &event.arguments_of(activation))
+}
+
+/// How an activation began, if not by a plain call.
+pub fn origin(activation: &Activation) -> Option<String> {
+    match activation.origin {
+        _ if activation.inherited => Some("inherited".to_owned()),
+        Origin::Call => None,
+        Origin::TailCall => Some("tail call".to_owned()),
+        Origin::Signal(number) => Some(format!("handles {}", signal_name(number.into()))),
+    }
+}
+
+/// Such as `exit 0` or `killed by SIGSEGV`.
+pub fn status(status: Status) -> String {
+    match status {
+        Status::Code(code) => format!("exit {code}"),
+        Status::Signal(signal) => format!("killed by {}", signal_name(signal)),
+        Status::Stopped => "stopped by stacklens".to_owned(),
+    }
+}
+
+/// The name of a stream.
+pub fn stream(stream: Stream) -> &'static str {
+    match stream {
+        Stream::Stdout => "stdout",
+        Stream::Stderr => "stderr",
+    }
+}
+
+/// What an event is, in a few words. `top` is the top activation's label.
+pub fn event(event: &Event<'_>, top: &str) -> String {
+    let place = |pc| event.modules.line_at(pc).map_or_else(|| format!("{pc:#x}"), |line| line.to_string());
+    match event.kind {
+        Kind::Call | Kind::Built { .. } => match event.stack.top().and_then(origin) {
+            Some(origin) => format!("call {top} [{origin}]"),
+            None => format!("call {top}"),
+        },
+        Kind::Return(_) => {
+            match event.result().filter(|_| event.routine().is_some_and(|routine| routine.signature().is_some())) {
+                Some(result) => format!("return {top} = {}", brief(&result)),
+                None => format!("return {top}"),
+            }
+        }
+        Kind::Unwind(cause) => format!("unwind {top} [{}]", cause.name()),
+        Kind::Line { pc } => format!("line {}", place(pc)),
+        Kind::Instruction { pc } => format!("instruction {pc:#x}"),
+        Kind::Output { stream: to, .. } => stream(to).to_owned(),
+        Kind::Signal(signal) => format!("signal {}", signal_name(signal.number)),
+        Kind::Fork { parent } => format!("fork from process {parent}"),
+        Kind::Exec { path } => format!("exec {path}"),
+        Kind::Exit(end) => status(end),
+        Kind::ThreadEnd(cause) => format!("end of thread {} [{}]", event.thread, cause.name()),
+        Kind::Grown { .. } | Kind::Hijack { .. } | Kind::Reread | Kind::AwaitsInput | Kind::ThreadStart => {
+            String::new()
+        }
+    }
+}
+
+/// The labels of the live activations, each made once, at its call if that was seen.
+#[derive(Default)]
+pub struct Labels {
+    /// For each machine stack and depth: an activation's id and its label.
+    stacks: rustc_hash::FxHashMap<u32, Vec<(u64, String)>>,
+}
+
+impl Labels {
+    /// The label of the event's activation at `index`, counted from the root.
+    pub fn at(&mut self, event: &Event<'_>, index: usize) -> &str {
+        let labels = self.stacks.entry(event.stack.number).or_default();
+        labels.resize(event.stack.depth(), Default::default());
+        let (frame, (id, label)) = (&event.stack.frames()[index], &mut labels[index]);
+        if *id != frame.id {
+            (*id, *label) = (frame.id, activation(event, frame));
+        }
+        label
+    }
+
+    /// What the event is, in a few words.
+    pub fn event(&mut self, of: &Event<'_>) -> String {
+        event(of, of.stack.depth().checked_sub(1).map_or("", |top| self.at(of, top)))
+    }
+}

@@ -1,0 +1,8 @@
+//! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
+
+pub mod label;
+pub mod merged;
+pub mod moment;
+pub mod scene;
+pub mod tree;
+pub mod walk;

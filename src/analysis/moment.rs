@@ -1,0 +1,207 @@
+//! Moments, as `--at` and `--from` name them.
+
+use super::label;
+use crate::run::{Event, Kind};
+use std::{fmt, str::FromStr};
+
+/// One instant of a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// The first call that makes a stack as deep as any gets.
+    Deepest,
+    /// The fault or the signal that ended the program.
+    Crash,
+    /// The event with this number.
+    Event(u64),
+    /// The nth event of some kind.
+    Nth(Pattern, u64),
+}
+
+/// A kind of event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Pattern {
+    Call(Callee),
+    Return(Callee),
+    /// `file` is the end of a path, or empty for any file.
+    Line {
+        file: String,
+        number: u32,
+    },
+}
+
+/// A function, and perhaps its arguments as labels spell them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Callee {
+    pub text: String,
+}
+
+/// The text is no moment.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("a moment is deepest, crash, an event number, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4")]
+pub struct NotAMoment;
+
+impl FromStr for Moment {
+    type Err = NotAMoment;
+
+    fn from_str(text: &str) -> Result<Self, NotAMoment> {
+        let positive = |digits: &str| digits.parse::<u64>().ok().filter(|&number| number > 0).ok_or(NotAMoment);
+        let Some((kind, rest)) = text.split_once(':') else {
+            return match text {
+                "deepest" => Ok(Self::Deepest),
+                "crash" => Ok(Self::Crash),
+                number => positive(number).map(Self::Event),
+            };
+        };
+        let counted = rest.rsplit_once('#').filter(|(_, nth)| nth.bytes().all(|byte| byte.is_ascii_digit()));
+        let (rest, nth) = counted.map_or(Ok((rest, 1)), |(rest, nth)| positive(nth).map(|nth| (rest, nth)))?;
+        let callee = || (!rest.is_empty()).then(|| Callee { text: rest.to_owned() }).ok_or(NotAMoment);
+        let pattern = match kind {
+            "call" => Pattern::Call(callee()?),
+            "return" => Pattern::Return(callee()?),
+            "line" => {
+                let (file, number) = rest.rsplit_once(':').unwrap_or(("", rest));
+                Pattern::Line { file: file.to_owned(), number: positive(number)?.try_into().map_err(|_| NotAMoment)? }
+            }
+            _ => return Err(NotAMoment),
+        };
+        Ok(Self::Nth(pattern, nth))
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deepest => write!(f, "deepest"),
+            Self::Crash => write!(f, "crash"),
+            Self::Event(number) => write!(f, "{number}"),
+            Self::Nth(pattern, 1) => write!(f, "{pattern}"),
+            Self::Nth(pattern, nth) => write!(f, "{pattern}#{nth}"),
+        }
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call(callee) => write!(f, "call:{}", callee.text),
+            Self::Return(callee) => write!(f, "return:{}", callee.text),
+            Self::Line { file, number } if file.is_empty() => write!(f, "line:{number}"),
+            Self::Line { file, number } => write!(f, "line:{file}:{number}"),
+        }
+    }
+}
+
+impl Moment {
+    /// Whether only a run at `--detail lines` has it.
+    pub fn needs_lines(&self) -> bool {
+        matches!(self, Self::Nth(Pattern::Line { .. }, _))
+    }
+
+    /// Whether it is known only once the run is over, so that nothing can start there.
+    pub fn needs_hindsight(&self) -> bool {
+        matches!(self, Self::Deepest | Self::Crash)
+    }
+}
+
+/// Watches for a moment that can be recognised as it comes, and notes what came instead.
+pub struct Matcher {
+    moment: Moment,
+    matches: u64,
+    last_seq: u64,
+    /// The first few different things that were of the right kind.
+    others: Vec<String>,
+    /// They are calls of the function that was asked for.
+    near_misses: bool,
+}
+
+const MOST_OTHERS: usize = 12;
+
+impl Matcher {
+    /// A matcher that has seen nothing.
+    pub fn new(moment: Moment) -> Self {
+        Self { moment, matches: 0, last_seq: 0, others: Vec::new(), near_misses: false }
+    }
+
+    /// What it watches for.
+    pub fn moment(&self) -> &Moment {
+        &self.moment
+    }
+
+    /// Whether `event` is the moment. Show it every event, in order.
+    pub fn is_now(&mut self, event: &Event<'_>) -> bool {
+        self.last_seq = event.seq;
+        let (pattern, nth) = match &self.moment {
+            Moment::Event(number) => return event.seq == *number && event.kind.is_numbered(),
+            Moment::Nth(pattern, nth) if self.matches < *nth => (pattern, *nth),
+            _ => return false,
+        };
+        let (matches, other) = match (pattern, event.kind, event.routine()) {
+            (Pattern::Call(Callee { text }), Kind::Call, Some(routine))
+            | (Pattern::Return(Callee { text }), Kind::Return(_), Some(routine)) => {
+                let squeezed = |text: &str| text.replace(", ", ",");
+                match text.strip_prefix(routine.name.as_str()) {
+                    Some("") => (true, None),
+                    Some(arguments) if arguments.starts_with('(') => {
+                        let found =
+                            event.arguments().iter().map(|a| label::brief(&a.value)).collect::<Vec<_>>().join(", ");
+                        if !std::mem::replace(&mut self.near_misses, true) {
+                            self.others.clear();
+                        }
+                        (
+                            squeezed(arguments) == squeezed(&format!("({found})")),
+                            Some(format!("{}({found})", routine.name)),
+                        )
+                    }
+                    _ => (false, (!self.near_misses && self.others.len() < MOST_OTHERS).then(|| routine.name.clone())),
+                }
+            }
+            (Pattern::Line { file, number }, Kind::Line { pc }, _) => {
+                let Some(line) = event.modules.line_at(pc) else { return false };
+                (line.number == *number && std::path::Path::new(&*line.file).ends_with(file), Some(line.to_string()))
+            }
+            _ => return false,
+        };
+        self.others.extend(other.filter(|other| self.others.len() < MOST_OTHERS && !self.others.contains(other)));
+        self.matches += u64::from(matches);
+        matches && self.matches == nth
+    }
+
+    /// What happened instead, for a moment that never came.
+    pub fn never_came(&self) -> NeverCame {
+        let more = if self.others.len() == MOST_OTHERS { ", …" } else { "" };
+        let instead = match &self.moment {
+            Moment::Nth(pattern, _) if self.matches > 0 => format!("the last was {pattern}#{}", self.matches),
+            Moment::Nth(..) if !self.others.is_empty() => format!("the run had {}{more}", self.others.join(", ")),
+            _ => format!("the run had {} events, which `stacklens trace` lists", self.last_seq),
+        };
+        NeverCame { moment: self.moment.clone(), instead }
+    }
+}
+
+/// The run had no such moment.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the moment {moment} never came: {instead}")]
+#[allow(missing_docs)]
+pub struct NeverCame {
+    pub moment: Moment,
+    pub instead: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Moment;
+
+    #[test]
+    fn moments_read_back_as_they_were_written() {
+        for text in
+            ["deepest", "crash", "17", "call:fib", "call:ns::f(1, 2)", "return:fib(1)#5", "line:fib.c:4", "line:4#2"]
+        {
+            assert_eq!(text.parse::<Moment>().unwrap().to_string(), text);
+        }
+        for text in ["", "0", "fib", "call:", "call:fib#0", "line:fib.c", "jump:fib"] {
+            assert!(text.parse::<Moment>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! One thread at one moment: its control stack and its machine, kept for after the run.
+
+use super::{
+    label,
+    moment::{Matcher, Moment, NeverCame},
+};
+use crate::run::{Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Signal};
+use std::ops::Range;
+
+/// Where in its life the top activation is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// It has just been called, and its frame is as built as it gets.
+    #[default]
+    Called,
+    /// It is returning. [`Machine::standing`] has the registers from before its epilogue.
+    Returning,
+    /// A signal has interrupted the thread.
+    Interrupted(Signal),
+    /// The process was killed, or stacklens ended it.
+    Ended(Cause),
+    /// Anything else: a line, an instruction, output, an unwind.
+    Running,
+}
+
+/// A thread, frozen.
+#[derive(Clone, Default)]
+#[allow(missing_docs)]
+pub struct Scene {
+    pub seq: u64,
+    pub process: u32,
+    pub thread: u32,
+    /// The event in a few words.
+    pub what: String,
+    pub phase: Phase,
+    /// The addresses that the thread's own stack may use.
+    pub bounds: Range<u64>,
+    /// The activations, as they were recorded at their entries.
+    pub stack: ControlStack,
+    pub machine: Machine,
+    /// The machine's step at the thread's previous numbered event: later changes are news.
+    pub previous_step: u32,
+}
+
+impl Scene {
+    /// Becomes the scene of `event`, if that has a machine. It takes time for what differs, not for the depth.
+    pub fn capture(&mut self, event: &Event<'_>, previous_step: u32) -> bool {
+        let Some(machine) = event.machine else { return false };
+        let top = event.stack.top().map(|top| label::activation(event, top)).unwrap_or_default();
+        (self.seq, self.process, self.thread, self.what) =
+            (event.seq, event.process, event.thread, label::event(event, &top));
+        (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
+        self.stack.follow(event.stack);
+        self.phase = match event.kind {
+            Kind::Call | Kind::Built { .. } => Phase::Called,
+            Kind::Return(_) => Phase::Returning,
+            Kind::Signal(signal) => Phase::Interrupted(*signal),
+            Kind::ThreadEnd(cause) => Phase::Ended(cause),
+            _ => Phase::Running,
+        };
+        true
+    }
+}
+
+/// Finds the scene of a moment.
+pub struct Finder {
+    matcher: Matcher,
+    scene: Option<Scene>,
+    /// The moment came at an event that has no machine.
+    blind: Option<String>,
+    greatest_depth: usize,
+    /// The scene is of a call, and that activation may yet report its frame built.
+    building: Option<u64>,
+    wants_whole: bool,
+    /// The scene is of a fault, and its thread has neither died of it nor got over it.
+    fault_depth: Option<usize>,
+    /// The machine's step at each thread's last numbered event.
+    steps: Vec<u32>,
+}
+
+impl Finder {
+    /// A finder that has seen nothing.
+    pub fn new(moment: Moment) -> Self {
+        let (scene, blind, building, fault_depth, steps) = Default::default();
+        Self {
+            matcher: Matcher::new(moment),
+            scene,
+            blind,
+            greatest_depth: 0,
+            building,
+            wants_whole: false,
+            fault_depth,
+            steps,
+        }
+    }
+
+    /// The scene, or what happened instead.
+    pub fn finish(self) -> Result<Scene, NeverCame> {
+        let mut never = self.matcher.never_came();
+        match (self.scene, self.blind, &never.moment) {
+            (Some(scene), ..) if self.fault_depth.is_none() => return Ok(scene),
+            (_, Some(event), _) => never.instead = format!("it is \"{event}\", at which no stack can be read"),
+            (.., Moment::Crash) => never.instead = "the program was not killed by a signal".to_owned(),
+            _ => {}
+        }
+        Err(never)
+    }
+
+    fn take(&mut self, event: &Event<'_>) {
+        let previous_step = self.steps.get(event.thread as usize).copied().unwrap_or(0);
+        let mut scene = self.scene.take().unwrap_or_default();
+        if !scene.capture(event, previous_step) {
+            self.blind = Some(label::event(event, ""));
+            return;
+        }
+        self.scene = Some(scene);
+        self.building = event.stack.top().filter(|_| matches!(event.kind, Kind::Call)).map(|top| top.id);
+        self.wants_whole = !self.matcher.moment().needs_hindsight();
+    }
+
+    /// A crash is the fault that the process dies of: the first one, if its handler ends in another signal.
+    fn watch_for_crash(&mut self, event: &Event<'_>, in_scene: bool) {
+        let settled = self.scene.is_some() && self.fault_depth.is_none();
+        match event.kind {
+            _ if settled => {}
+            Kind::Signal(signal) if signal.is_crash() => {
+                if !(in_scene
+                    && self.fault_depth.is_some_and(|depth| event.stack.depth() >= depth)
+                    && signal.handler.is_none())
+                {
+                    self.take(event);
+                }
+                self.fault_depth = signal.handler.map(|_| event.stack.depth());
+            }
+            Kind::ThreadEnd(Cause::Signal) if self.scene.is_none() => self.take(event),
+            Kind::Return(_) | Kind::Unwind(_)
+                if in_scene && self.fault_depth.is_some_and(|depth| event.stack.depth() <= depth) =>
+            {
+                (self.scene, self.fault_depth) = (None, None);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Observer for Finder {
+    fn event(&mut self, event: &Event<'_>) {
+        let scene = self.scene.as_mut().filter(|scene| scene.thread == event.thread);
+        let in_scene = scene.is_some();
+        match (event.kind, scene, event.machine) {
+            (Kind::Reread, Some(scene), Some(machine)) if self.wants_whole => {
+                let standing = scene.machine.standing;
+                (scene.machine, self.wants_whole) = (machine.clone(), false);
+                scene.machine.standing = standing;
+            }
+            (Kind::Built { .. }, Some(scene), Some(machine))
+                if self.building == event.stack.top().map(|top| top.id) =>
+            {
+                (scene.machine, self.building) = (machine.clone(), None);
+                self.wants_whole = !self.matcher.moment().needs_hindsight();
+            }
+            (Kind::Return(_) | Kind::Unwind(_) | Kind::Call, Some(_), _) => {
+                (self.building, self.wants_whole) = (None, false)
+            }
+            _ => {}
+        }
+        let is_now = self.matcher.is_now(event);
+        match self.matcher.moment() {
+            Moment::Crash => self.watch_for_crash(event, in_scene),
+            Moment::Deepest
+                if matches!(event.kind, Kind::Call)
+                    && event.stack.depth() > self.greatest_depth
+                    && event.machine.is_some() =>
+            {
+                self.greatest_depth = event.stack.depth();
+                self.take(event);
+            }
+            _ if is_now => self.take(event),
+            _ => {}
+        }
+        if let Some(machine) =
+            event.machine.filter(|_| event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. }))
+        {
+            self.steps.resize(self.steps.len().max(event.thread as usize + 1), 0);
+            self.steps[event.thread as usize] = machine.step;
+        }
+    }
+
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        let is_building = self.building.is_some() && self.building == stack.top().map(|top| top.id);
+        let is_over = self.scene.is_some() || self.blind.is_some();
+        let whole = self.wants_whole && self.scene.as_ref().is_some_and(|scene| scene.stack.number == stack.number);
+        match self.matcher.moment() {
+            _ if is_building => Demand { calm: 0, whole, ..Demand::CALLS },
+            Moment::Deepest => {
+                Demand { calm: (self.greatest_depth + 1).saturating_sub(stack.depth()) as u32, ..Demand::CALLS }
+            }
+            Moment::Crash => Demand::CALLS,
+            _ if is_over => Demand { whole, ..Demand::CALLS },
+            _ => Demand::default(),
+        }
+    }
+}

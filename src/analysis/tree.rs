@@ -1,0 +1,183 @@
+//! The activation tree, or as much of it as is worth showing.
+
+use super::label;
+use crate::{
+    binary::value::Value,
+    run::{Activation, Cause, ControlStack, Demand, Event, Kind, Observer},
+};
+use rustc_hash::FxHashMap;
+
+/// Once the tree is full, each activation that is already in it may still show this many more children.
+const LATE_CHILDREN: u32 = 8;
+
+/// How much of a tree is kept. What is left out is counted where it belongs.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Limits {
+    pub nodes: usize,
+    pub depth: usize,
+}
+
+impl Limits {
+    /// Keeps everything.
+    pub const NONE: Self = Self { nodes: usize::MAX, depth: usize::MAX };
+}
+
+/// How an activation ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The recording stops before it does.
+    Unknown,
+    /// It returned, with a result unless it is `void`.
+    Returned(Option<Value>),
+    /// It ended without returning.
+    Unwound(Cause),
+}
+
+/// One activation.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Node {
+    pub activation: Activation,
+    /// The number of its call.
+    pub seq: u64,
+    /// 1 for a root.
+    pub depth: usize,
+    pub function: String,
+    pub label: String,
+    pub arguments: Vec<(String, Value)>,
+    /// DWARF describes the function.
+    pub typed: bool,
+    pub end: End,
+    pub family: Family,
+}
+
+/// What lies under a node, or under the start of a stack.
+#[derive(Clone, Debug, Default)]
+pub struct Family {
+    /// Indices of [`Tree::nodes`], in order of call.
+    pub children: Vec<usize>,
+    /// How many later children are left out.
+    pub folded_children: u64,
+    /// How many activations are left out here in all.
+    pub folded_calls: u64,
+    /// The greatest depth among them.
+    pub folded_depth: usize,
+    late_children: u32,
+}
+
+/// The activations of one machine stack: a thread's own, or a coroutine's.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Forest {
+    pub process: u32,
+    pub thread: u32,
+    pub stack: u32,
+    pub roots: Family,
+    /// The kept nodes that are live, from the root.
+    path: Vec<usize>,
+}
+
+/// Builds the tree as the run goes.
+pub struct Tree {
+    /// Each kept activation, parents before their children.
+    pub nodes: Vec<Node>,
+    /// In order of their first calls.
+    pub forests: Vec<Forest>,
+    limits: Limits,
+    by_stack: FxHashMap<u32, usize>,
+    /// The stack number and the forest of the last event.
+    last: (u32, usize),
+}
+
+impl Tree {
+    /// An empty tree.
+    pub fn new(limits: Limits) -> Self {
+        Self { nodes: Vec::new(), forests: Vec::new(), limits, by_stack: FxHashMap::default(), last: (0, 0) }
+    }
+
+    /// How many activations are left out.
+    pub fn folded(&self) -> u64 {
+        self.families().map(|family| family.folded_calls).sum()
+    }
+
+    fn families(&self) -> impl Iterator<Item = &Family> {
+        self.nodes.iter().map(|node| &node.family).chain(self.forests.iter().map(|forest| &forest.roots))
+    }
+
+    fn forest_of(&mut self, event: &Event<'_>) -> usize {
+        let stack = event.stack.number;
+        if self.last.0 != stack {
+            let forest = *self.by_stack.entry(stack).or_insert_with(|| {
+                self.forests.push(Forest {
+                    process: event.process,
+                    thread: event.thread,
+                    stack,
+                    roots: Family::default(),
+                    path: Vec::new(),
+                });
+                self.forests.len() - 1
+            });
+            self.last = (stack, forest);
+        }
+        self.last.1
+    }
+
+    fn call(&mut self, event: &Event<'_>, activation: &Activation) {
+        let (forest, index, depth) = (self.forest_of(event), self.nodes.len(), event.stack.depth());
+        let Forest { roots, path, .. } = &mut self.forests[forest];
+        let parent = path.last().copied();
+        let family = parent.map_or(roots, |parent| &mut self.nodes[parent].family);
+        let is_child = depth == path.len() + 1;
+        let may_be_late =
+            parent.is_none_or(|parent| parent < self.limits.nodes) && family.late_children < LATE_CHILDREN;
+        if !(is_child && depth <= self.limits.depth && (index < self.limits.nodes || may_be_late)) {
+            family.folded_children += u64::from(is_child);
+            family.folded_calls += 1;
+            family.folded_depth = family.folded_depth.max(depth);
+            return;
+        }
+        family.late_children += u32::from(index >= self.limits.nodes);
+        family.children.push(index);
+        path.push(index);
+        let (routine, arguments) = (&event.program[activation.routine], event.arguments());
+        self.nodes.push(Node {
+            activation: *activation,
+            seq: event.seq,
+            depth,
+            function: routine.name.clone(),
+            label: label::call(routine, &arguments),
+            arguments: arguments.into_iter().map(|argument| (argument.name.to_owned(), argument.value)).collect(),
+            typed: routine.signature().is_some(),
+            end: End::Unknown,
+            family: Family::default(),
+        });
+    }
+
+    fn end(&mut self, event: &Event<'_>, end: impl FnOnce() -> End) {
+        let forest = self.forest_of(event);
+        let path = &mut self.forests[forest].path;
+        if path.len() == event.stack.depth()
+            && let Some(node) = path.pop()
+        {
+            self.nodes[node].end = end();
+        }
+    }
+}
+
+impl Observer for Tree {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        match (event.kind, event.stack.top()) {
+            (Kind::Call, Some(top)) => self.call(event, top),
+            (Kind::Return(_), _) => self.end(event, || End::Returned(event.result())),
+            (Kind::Unwind(cause), _) => self.end(event, || End::Unwound(cause)),
+            _ => {}
+        }
+    }
+
+    fn demand(&self, _: &ControlStack) -> Demand {
+        // Snapshots bring the strings behind pointers, which only kept nodes show.
+        Demand { calm: if self.nodes.len() < self.limits.nodes { 0 } else { u32::MAX }, ..Demand::CALLS }
+    }
+}

@@ -1,0 +1,142 @@
+//! Call frame information: how to find the caller from any instruction.
+
+use super::{Bytes, Expression, image::section, register::Register};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, UnwindSection};
+use rustc_hash::FxHashMap;
+use std::{cell::RefCell, rc::Rc};
+
+type Fde = gimli::FrameDescriptionEntry<Bytes>;
+
+/// How to compute the CFA.
+#[derive(Clone, Debug)]
+pub enum CfaRule {
+    /// A register plus an offset.
+    Offset(Register, i64),
+    /// An expression, as in a realigned frame or a signal's.
+    Expression(Expression),
+}
+
+/// How to recover one of the caller's registers.
+#[derive(Clone, Debug)]
+pub enum Rule {
+    /// It is lost. For the return address, this marks the outermost frame.
+    Undefined,
+    /// It is saved at this offset from the CFA.
+    At(i64),
+    /// It is saved where the expression says.
+    AtExpression(Expression),
+    /// It is the CFA plus this offset.
+    Is(i64),
+    /// It is the value of the expression.
+    IsExpression(Expression),
+    /// It is in another register.
+    In(Register),
+}
+
+/// The rules that hold at one instruction.
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// The rule for the CFA.
+    pub cfa: CfaRule,
+    /// The rules for the registers that this frame has changed.
+    pub rules: Vec<(Register, Rule)>,
+    /// The frame is a signal's: its caller was interrupted rather than making a call.
+    pub signal: bool,
+}
+
+/// A file's `.eh_frame` and `.debug_frame`.
+pub struct Cfi {
+    bases: BaseAddresses,
+    eh_frame: EhFrame<Bytes>,
+    debug_frame: DebugFrame<Bytes>,
+    eh_entries: Vec<Fde>,
+    debug_entries: Vec<Fde>,
+    context: RefCell<gimli::UnwindContext<usize>>,
+    rows: RefCell<FxHashMap<u64, Option<Rc<Row>>>>,
+}
+
+impl Cfi {
+    pub(super) fn read(file: &Bytes, debug_file: &Bytes) -> Self {
+        let find = |file: &Bytes, name| {
+            object::File::parse(&**file)
+                .ok()
+                .and_then(|elf| section(file, &elf, name))
+                .unwrap_or_else(|| (0, file.range(0..0)))
+        };
+        let (address, eh_frame) = find(file, ".eh_frame");
+        let bases = BaseAddresses::default().set_eh_frame(address);
+        let (eh_frame, mut debug_frame) =
+            (EhFrame::from(eh_frame), DebugFrame::from(find(debug_file, ".debug_frame").1));
+        debug_frame.set_address_size(8);
+        Self {
+            eh_entries: entries(&eh_frame, &bases),
+            debug_entries: entries(&debug_frame, &bases),
+            bases,
+            eh_frame,
+            debug_frame,
+            context: Default::default(),
+            rows: Default::default(),
+        }
+    }
+
+    /// The rules at `address`.
+    pub fn row(&self, address: u64) -> Option<Rc<Row>> {
+        let find = || {
+            self.row_in(&self.eh_frame, &self.eh_entries, address)
+                .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))
+        };
+        self.rows.borrow_mut().entry(address).or_insert_with(|| find().map(Rc::new)).clone()
+    }
+
+    /// The start of the code around `address` and the address of its exception table, if it has one.
+    pub fn exception_table(&self, address: u64) -> Option<(u64, u64)> {
+        let entry = entry_at(&self.eh_entries, address)?;
+        Some((entry.initial_address(), entry.lsda()?.direct().ok().filter(|&table| table != 0)?))
+    }
+
+    fn row_in(&self, section: &impl UnwindSection<Bytes>, entries: &[Fde], address: u64) -> Option<Row> {
+        let entry = entry_at(entries, address)?;
+        let mut context = self.context.borrow_mut();
+        let row = entry.unwind_info_for_address(section, &self.bases, &mut context, address).ok()?;
+        let expression = |at: &gimli::UnwindExpression<usize>| {
+            Some(Expression { code: at.get(section).ok()?, encoding: entry.cie().encoding() })
+        };
+        let cfa = match row.cfa() {
+            gimli::CfaRule::RegisterAndOffset { register, offset } => {
+                CfaRule::Offset(Register::from_dwarf(*register)?, *offset)
+            }
+            gimli::CfaRule::Expression(at) => CfaRule::Expression(expression(at)?),
+        };
+        let rules = row.registers().filter_map(|(register, rule)| {
+            let rule = match rule {
+                gimli::RegisterRule::SameValue => return None,
+                gimli::RegisterRule::Offset(offset) => Rule::At(*offset),
+                gimli::RegisterRule::ValOffset(offset) => Rule::Is(*offset),
+                gimli::RegisterRule::Register(other) => Rule::In(Register::from_dwarf(*other)?),
+                gimli::RegisterRule::Expression(at) => Rule::AtExpression(expression(at)?),
+                gimli::RegisterRule::ValExpression(at) => Rule::IsExpression(expression(at)?),
+                _ => Rule::Undefined,
+            };
+            Some((Register::from_dwarf(*register)?, rule))
+        });
+        Some(Row { cfa, rules: rules.collect(), signal: entry.is_signal_trampoline() })
+    }
+}
+
+fn entries<S: UnwindSection<Bytes>>(section: &S, bases: &BaseAddresses) -> Vec<Fde> {
+    let mut entries = Vec::new();
+    let mut all = section.entries(bases);
+    while let Ok(Some(entry)) = all.next() {
+        if let CieOrFde::Fde(partial) = entry {
+            entries.extend(partial.parse(S::cie_from_offset));
+        }
+    }
+    entries.sort_by_key(|entry: &Fde| (entry.initial_address(), entry.len()));
+    entries
+}
+
+fn entry_at(entries: &[Fde], address: u64) -> Option<&Fde> {
+    entries[..entries.partition_point(|entry| entry.initial_address() <= address)]
+        .last()
+        .filter(|entry| entry.contains(address))
+}

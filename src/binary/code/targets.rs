@@ -1,0 +1,115 @@
+//! The places in a function that control reaches without a direct branch.
+
+use super::{FlowControl, Instruction, Mnemonic};
+use crate::binary::{Function, Image};
+use gimli::Reader;
+use iced_x86::{OpKind, Register};
+
+/// The addresses that an instruction mentions.
+fn addresses(instruction: &Instruction) -> impl Iterator<Item = u64> {
+    (0..instruction.op_count()).filter_map(|operand| match instruction.op_kind(operand) {
+        OpKind::Memory if matches!(instruction.memory_base(), Register::RIP | Register::None) => {
+            Some(instruction.memory_displacement64())
+        }
+        OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => Some(instruction.immediate(operand)),
+        _ => None,
+    })
+}
+
+/// Every address that the function's indirect jumps might reach: labels whose address it takes, and the
+/// entries of whatever looks like a jump table. Too many do no harm; one too few would.
+pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Instruction]) -> Vec<u64> {
+    let has_indirect_jump = instructions.iter().any(|i| i.flow_control() == FlowControl::IndirectBranch);
+    let takes_address =
+        |i: &&Instruction| has_indirect_jump || matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Push);
+    let mentioned = instructions.iter().filter(takes_address).flat_map(addresses);
+    let (mut labels, mut tables): (Vec<u64>, Vec<u64>) = (Vec::new(), Vec::new());
+    for address in mentioned {
+        if function.contains(address) {
+            labels.push(address);
+        } else if has_indirect_jump {
+            tables.push(address);
+        }
+    }
+    for list in [&mut labels, &mut tables] {
+        list.sort_unstable();
+        list.dedup();
+    }
+    // The entry for an unreachable case may point just past the function.
+    let inside = |target: &u64| function.contains(*target) || function.contains(target.wrapping_sub(1));
+    let mut targets = labels.clone();
+    for table in tables {
+        // A table of labels can have holes, such as the unused opcodes of an interpreter.
+        let pointers = (table..).step_by(8).map_while(|slot| image.pointer_at(slot));
+        targets.extend(pointers.take_while(|target| *target == 0 || inside(target)).take(1 << 16).filter(inside));
+        for base in labels.iter().copied().chain([table]) {
+            let offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| i32::from_le_bytes(offset));
+            targets
+                .extend(offsets.map(|offset| base.wrapping_add_signed(offset.into())).take_while(inside).take(1 << 16));
+        }
+    }
+    targets
+}
+
+/// Whether the indirect jump that ends `code` goes through a `switch` table, and so stays in its function.
+pub fn is_switch(image: &Image, function: &Function, code: &[Instruction]) -> bool {
+    let [before @ .., jump] = code else { return false };
+    let reads_table = |i: &Instruction| {
+        i.memory_index_scale() == 8
+            && image.pointer_at(i.memory_displacement64()).is_some_and(|first| function.contains(first))
+    };
+    if jump.op0_kind() != OpKind::Register {
+        return reads_table(jump);
+    }
+    let producer = before
+        .iter()
+        .rev()
+        .take(6)
+        .find(|i| i.op0_kind() == OpKind::Register && i.op0_register() == jump.op0_register());
+    // Position-independent tables hold offsets, and no function pointer is the sum of two registers.
+    producer.is_some_and(|i| {
+        i.mnemonic() == Mnemonic::Add && i.op1_kind() == OpKind::Register
+            || i.mnemonic() == Mnemonic::Mov && reads_table(i)
+    })
+}
+
+/// Where the unwinder resumes the function to run a `catch` or a destructor.
+pub fn landing_pads(image: &Image, function: &Function) -> Vec<u64> {
+    let tables = function.ranges.iter().filter_map(|range| image.cfi().exception_table(range.start));
+    let mut pads: Vec<u64> =
+        tables.flat_map(|(start, table)| read_pads(image.bytes_at(table), table, start).unwrap_or_default()).collect();
+    pads.sort_unstable();
+    pads.dedup();
+    pads
+}
+
+/// Reads the call-site table of a language-specific data area that lies at `address`.
+fn read_pads(table: &[u8], address: u64, function_start: u64) -> gimli::Result<Vec<u64>> {
+    let mut input = gimli::EndianSlice::new(table, gimli::LittleEndian);
+    let number =
+        |input: &mut gimli::EndianSlice<'_, gimli::LittleEndian>, encoding: gimli::DwEhPe| match encoding.format() {
+            gimli::DW_EH_PE_uleb128 => input.read_uleb128(),
+            gimli::DW_EH_PE_udata4 | gimli::DW_EH_PE_sdata4 => input.read_i32().map(|number| number as u64),
+            _ => input.read_u64(),
+        };
+    let base = match gimli::DwEhPe(input.read_u8()?) {
+        gimli::DW_EH_PE_omit => function_start,
+        encoding if encoding.application() == gimli::DW_EH_PE_pcrel => {
+            number(&mut input, encoding)?.wrapping_add(address + 1)
+        }
+        encoding => number(&mut input, encoding)?,
+    };
+    if gimli::DwEhPe(input.read_u8()?) != gimli::DW_EH_PE_omit {
+        input.read_uleb128()?;
+    }
+    let encoding = gimli::DwEhPe(input.read_u8()?);
+    let length = input.read_uleb128()?;
+    let mut sites = input.split(length as usize)?;
+    let mut pads = Vec::new();
+    while !sites.is_empty() {
+        let (_start, _length) = (number(&mut sites, encoding)?, number(&mut sites, encoding)?);
+        let (pad, _action) = (number(&mut sites, encoding)?, sites.read_uleb128()?);
+        pads.extend((pad != 0).then(|| base.wrapping_add(pad)));
+    }
+    Ok(pads)
+}

@@ -1,0 +1,182 @@
+//! One debugging information entry, with references followed and damage read as absence.
+
+use super::{Debug, Dwarf, Unit};
+use crate::binary::{Bytes, Expression, Line, Location};
+use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
+use std::{ops::Range, sync::Arc};
+
+/// Names an entry without holding it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DieRef {
+    pub(super) unit: usize,
+    pub(super) offset: UnitOffset,
+}
+
+#[derive(Clone)]
+pub(super) struct Die<'a> {
+    pub debug: &'a Debug,
+    unit: usize,
+    entry: gimli::DebuggingInformationEntry<Bytes>,
+}
+
+impl Debug {
+    pub(super) fn die(&self, at: DieRef) -> Option<Die<'_>> {
+        Some(Die { debug: self, unit: at.unit, entry: self.units[at.unit].unit.entry(at.offset).ok()? })
+    }
+
+    fn find(&self, dwarf: &Dwarf, offset: gimli::DebugInfoOffset) -> Option<DieRef> {
+        let mut units = self.units.iter().enumerate().filter(|(_, unit)| Arc::ptr_eq(&unit.dwarf, dwarf));
+        units.find_map(|(unit, of)| Some(DieRef { unit, offset: offset.to_unit_offset(&of.unit.header)? }))
+    }
+
+    fn find_type_unit(&self, signature: gimli::DebugTypeSignature) -> Option<DieRef> {
+        use gimli::UnitType::{SplitType, Type};
+        self.units.iter().enumerate().find_map(|(unit, of)| match of.unit.header.type_() {
+            Type { type_signature, type_offset } | SplitType { type_signature, type_offset }
+                if type_signature == signature =>
+            {
+                Some(DieRef { unit, offset: type_offset })
+            }
+            _ => None,
+        })
+    }
+}
+
+impl<'a> Die<'a> {
+    pub fn id(&self) -> DieRef {
+        DieRef { unit: self.unit, offset: self.entry.offset() }
+    }
+
+    pub fn unit(&self) -> &'a Unit {
+        &self.debug.units[self.unit]
+    }
+
+    fn unit_ref(&self) -> gimli::UnitRef<'a, Bytes> {
+        self.unit().unit.unit_ref(&self.unit().dwarf)
+    }
+
+    pub fn tag(&self) -> DwTag {
+        self.entry.tag()
+    }
+
+    /// An attribute of this very entry.
+    pub fn own(&self, name: DwAt) -> Option<AttributeValue<Bytes>> {
+        self.entry.attr_value(name)
+    }
+
+    /// What this very entry's attribute refers to.
+    pub fn link(&self, name: DwAt) -> Option<DieRef> {
+        match self.own(name)? {
+            AttributeValue::UnitRef(offset) => Some(DieRef { unit: self.unit, offset }),
+            AttributeValue::DebugInfoRef(offset) => self.debug.find(&self.unit().dwarf, offset),
+            AttributeValue::DebugInfoRefSup(offset) => self.debug.find(self.unit().dwarf.sup.as_ref()?, offset),
+            AttributeValue::DebugTypesRef(signature) => self.debug.find_type_unit(signature),
+            _ => None,
+        }
+    }
+
+    /// Reads an attribute here, or else from the abstract entry or declaration that this one completes.
+    fn inherited<T>(&self, name: DwAt, read: impl FnOnce(&Self, AttributeValue<Bytes>) -> Option<T>) -> Option<T> {
+        const LONGEST_CHAIN: usize = 8;
+        let mut origin = None;
+        for _ in 0..LONGEST_CHAIN {
+            let die = origin.as_ref().unwrap_or(self);
+            if let Some(value) = die.own(name) {
+                return read(die, value);
+            }
+            origin = Some(
+                self.debug
+                    .die(die.link(gimli::DW_AT_abstract_origin).or_else(|| die.link(gimli::DW_AT_specification))?)?,
+            );
+        }
+        None
+    }
+
+    pub fn text(&self, name: DwAt) -> Option<String> {
+        self.inherited(name, |die, value| {
+            Some(String::from_utf8_lossy(&die.unit_ref().attr_string(value).ok()?).into_owned())
+        })
+    }
+
+    pub fn name(&self) -> Option<String> {
+        self.text(gimli::DW_AT_name)
+    }
+
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.inherited(name, |_, value| value.udata_value())
+    }
+
+    pub fn flag(&self, name: DwAt) -> bool {
+        self.inherited(name, |_, value| Some(value == AttributeValue::Flag(true))).unwrap_or(false)
+    }
+
+    pub fn type_ref(&self) -> Option<DieRef> {
+        self.inherited(gimli::DW_AT_type, |die, _| die.link(gimli::DW_AT_type))
+    }
+
+    /// The entry of this one's type.
+    pub fn type_die(&self) -> Option<Self> {
+        self.debug.die(self.type_ref()?)
+    }
+
+    pub fn line(&self, file: DwAt, line: DwAt) -> Option<Line> {
+        let file = self.inherited(file, |die, value| match value {
+            AttributeValue::FileIndex(index) => die.unit().files.get(index as usize)?.clone(),
+            _ => None,
+        })?;
+        Some(Line { file, number: self.number(line).unwrap_or(0) as u32 })
+    }
+
+    pub fn declared(&self) -> Option<Line> {
+        self.line(gimli::DW_AT_decl_file, gimli::DW_AT_decl_line)
+    }
+
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let Ok(mut ranges) = self.unit_ref().die_ranges(&self.entry) else { return Vec::new() };
+        std::iter::from_fn(|| ranges.next().ok().flatten())
+            .map(|range| range.begin..range.end)
+            .filter(|range| !range.is_empty())
+            .collect()
+    }
+
+    pub fn location(&self, name: DwAt) -> Location {
+        let expression = |code| Expression { code, encoding: self.unit().unit.encoding() };
+        let Some(value) = self.own(name) else { return Location::None };
+        if let Some(code) = value.exprloc_value() {
+            return if code.0.is_empty() { Location::None } else { Location::Fixed(expression(code)) };
+        }
+        let Ok(Some(mut list)) = self.unit_ref().attr_locations(value) else { return Location::None };
+        let entries = std::iter::from_fn(|| list.next().ok().flatten());
+        Location::List(entries.map(|entry| (entry.range.begin..entry.range.end, expression(entry.data))).collect())
+    }
+
+    /// `DW_AT_const_value` as a number. Compilers write negative ones in a signed form.
+    pub fn constant(&self) -> Option<i128> {
+        self.inherited(gimli::DW_AT_const_value, |_, value| match value {
+            AttributeValue::Sdata(number) => Some(number.into()),
+            other => other.udata_value().map(i128::from),
+        })
+    }
+
+    /// Where a variable lives, or its value if that never changes.
+    pub fn home(&self) -> Location {
+        match (self.location(gimli::DW_AT_location), self.own(gimli::DW_AT_const_value)) {
+            (Location::None, Some(AttributeValue::Block(bytes))) => Location::Constant(bytes.to_vec()),
+            (Location::None, _) => {
+                self.constant().map_or(Location::None, |number| Location::Constant(number.to_le_bytes().into()))
+            }
+            (location, _) => location,
+        }
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        let mut children = Vec::new();
+        let Ok(mut tree) = self.unit().unit.entries_tree(Some(self.entry.offset())) else { return children };
+        let Ok(root) = tree.root() else { return children };
+        let mut nodes = root.children();
+        while let Ok(Some(node)) = nodes.next() {
+            children.push(Self { debug: self.debug, unit: self.unit, entry: node.entry().clone() });
+        }
+        children
+    }
+}

@@ -1,0 +1,176 @@
+//! Functions, their prototypes and their variables.
+
+use super::{Debug, DieRef, Unit, die::Die};
+use crate::binary::{Body, Function, Inlined, Language, Location, Type, Variable, symbols};
+use std::{ops::Range, rc::Rc};
+
+/// What a function takes and gives, in the order of the source.
+pub struct Prototype {
+    pub frame_base: Location,
+    pub parameters: Vec<Variable>,
+    pub result: Option<Rc<Type>>,
+    pub variadic: bool,
+    /// An old-style C definition, whose callers pass `float` as `double`.
+    pub unprototyped: bool,
+}
+
+impl Debug {
+    /// Every function that has code.
+    pub fn functions(&self) -> Vec<Function> {
+        let mut functions = Vec::new();
+        for (index, unit) in self.units.iter().enumerate() {
+            let (offsets, has_lists) = subprograms(unit);
+            let dies = offsets.into_iter().filter_map(|offset| self.die(DieRef { unit: index, offset }));
+            functions.extend(dies.filter_map(|die| function(&die, has_lists)));
+        }
+        functions
+    }
+
+    pub fn prototype(&self, function: DieRef) -> Option<Prototype> {
+        let die = self.die(function)?;
+        let children = children(&die);
+        let mut parameters: Vec<_> =
+            children.iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).collect();
+        // A clone lists the parameters that it dropped last; their abstract entries keep the order.
+        if parameters.iter().all(|parameter| parameter.link(gimli::DW_AT_abstract_origin).is_some()) {
+            parameters.sort_by_key(|parameter| parameter.link(gimli::DW_AT_abstract_origin));
+        }
+        let scope = Rc::from([]);
+        Some(Prototype {
+            frame_base: die.location(gimli::DW_AT_frame_base),
+            parameters: parameters.iter().map(|parameter| variable(parameter, &scope, None)).collect(),
+            result: die.type_ref().map(|ty| self.ty(ty)),
+            variadic: children.iter().any(|child| child.tag() == gimli::DW_TAG_unspecified_parameters),
+            unprototyped: die.unit().compiler.language == Language::C && !die.flag(gimli::DW_AT_prototyped),
+        })
+    }
+
+    pub fn body(&self, function: DieRef) -> Option<Body> {
+        let die = self.die(function)?;
+        let mut body = Body { frame_base: die.location(gimli::DW_AT_frame_base), ..Body::default() };
+        let mut blocks = std::collections::VecDeque::from([(die, Rc::from([]), None)]);
+        while let Some((block, scope, inlined)) = blocks.pop_front() {
+            for child in children(&block) {
+                match child.tag() {
+                    gimli::DW_TAG_formal_parameter => body.variables.push(variable(&child, &scope, inlined)),
+                    gimli::DW_TAG_variable if is_automatic(&child) => {
+                        body.variables.push(variable(&child, &scope, inlined))
+                    }
+                    gimli::DW_TAG_lexical_block => {
+                        let ranges = child.ranges();
+                        blocks.push_back((
+                            child,
+                            if ranges.is_empty() { scope.clone() } else { ranges.into() },
+                            inlined,
+                        ));
+                    }
+                    gimli::DW_TAG_inlined_subroutine => {
+                        let ranges: Rc<[_]> = child.ranges().into();
+                        if !ranges.is_empty() {
+                            let called_at = child.line(gimli::DW_AT_call_file, gimli::DW_AT_call_line);
+                            body.inlined.push(Inlined {
+                                name: qualified_name(&child),
+                                ranges: ranges.clone(),
+                                called_at,
+                            });
+                            blocks.push_back((child, ranges, Some(body.inlined.len() - 1)));
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Some(body)
+    }
+}
+
+/// The unit's functions that have code, and whether anything in it has a location list.
+fn subprograms(unit: &Unit) -> (Vec<gimli::UnitOffset>, bool) {
+    let (mut found, mut has_lists) = (Vec::new(), false);
+    let mut scan = || -> gimli::Result<()> {
+        let mut entries = unit.unit.entries_raw(None)?;
+        while !entries.is_empty() {
+            let offset = entries.next_offset();
+            let Some(shape) = entries.read_abbreviation()? else { continue };
+            let mut attributes = shape.attributes().iter();
+            match shape.tag() {
+                gimli::DW_TAG_subprogram
+                    if attributes.any(|a| matches!(a.name(), gimli::DW_AT_low_pc | gimli::DW_AT_ranges)) =>
+                {
+                    found.push(offset)
+                }
+                gimli::DW_TAG_formal_parameter if !has_lists => {
+                    has_lists =
+                        attributes.any(|a| a.name() == gimli::DW_AT_location && a.form() != gimli::DW_FORM_exprloc);
+                }
+                _ => {}
+            }
+            entries.skip_attributes(shape.attributes())?;
+        }
+        Ok(())
+    };
+    // A damaged unit still yields the functions before the damage.
+    scan().ok();
+    (found, has_lists)
+}
+
+fn function(die: &Die<'_>, unit_has_lists: bool) -> Option<Function> {
+    let ranges = die.ranges();
+    if ranges.is_empty() {
+        return None;
+    }
+    let compiler = &die.unit().compiler;
+    let mut function = Function::new(die.name().unwrap_or_default(), ranges, compiler.clone());
+    function.declared = die.declared();
+    function.die = Some(die.id());
+    // Each compiler has its own sign of optimisation; none of them states it for a function.
+    function.optimised = match compiler.language {
+        Language::Rust => unit_has_lists && !keeps_parameters_in_its_frame(die),
+        _ if compiler.is_llvm() => die.flag(gimli::DW_AT_call_all_calls) || die.flag(gimli::DW_AT_GNU_all_call_sites),
+        _ => compiler.producer.split(' ').rfind(|word| word.starts_with("-O")).is_some_and(|level| level != "-O0"),
+    };
+    Some(function)
+}
+
+fn keeps_parameters_in_its_frame(die: &Die<'_>) -> bool {
+    children(die).iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).any(|parameter| {
+        matches!(parameter.home(), Location::Fixed(at) if matches!(at.operations()[..], [gimli::Operation::FrameOffset { .. }]))
+    })
+}
+
+/// An entry's children, with a template's parameter pack opened.
+fn children<'a>(die: &Die<'a>) -> Vec<Die<'a>> {
+    let mut children = die.children();
+    while let Some(pack) = children.iter().position(|child| child.tag() == gimli::DW_TAG_GNU_formal_parameter_pack) {
+        let members = children[pack].children();
+        children.splice(pack..=pack, members);
+    }
+    children
+}
+
+fn qualified_name(die: &Die<'_>) -> String {
+    die.text(gimli::DW_AT_linkage_name)
+        .map(|name| symbols::source_name(&name))
+        .or_else(|| die.name())
+        .unwrap_or_default()
+}
+
+/// Whether a variable belongs to the activation, unlike statics and the compiler's own.
+fn is_automatic(die: &Die<'_>) -> bool {
+    use gimli::Operation::{Address, AddressIndex, TLS};
+    let is_static = matches!(die.location(gimli::DW_AT_location), Location::Fixed(at)
+        if matches!(at.operations()[..], [Address { .. } | AddressIndex { .. }] | [_, TLS]));
+    !is_static && die.name().is_some() && !die.flag(gimli::DW_AT_declaration) && !die.flag(gimli::DW_AT_artificial)
+}
+
+fn variable(die: &Die<'_>, scope: &Rc<[Range<u64>]>, inlined: Option<usize>) -> Variable {
+    Variable {
+        name: die.name().unwrap_or_else(|| "_".to_owned()),
+        ty: die.debug.type_of(die),
+        location: die.home(),
+        parameter: die.tag() == gimli::DW_TAG_formal_parameter,
+        declared: die.declared(),
+        scope: scope.clone(),
+        inlined,
+    }
+}

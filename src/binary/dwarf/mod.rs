@@ -1,0 +1,63 @@
+//! DWARF, lowered on demand to the plain types of the parent module.
+
+mod die;
+mod functions;
+mod load;
+mod types;
+
+pub(super) use die::DieRef;
+pub(super) use functions::Prototype;
+pub(super) use load::separate_file;
+
+use super::{Bytes, Compiler, Line, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{
+    cell::{OnceCell, RefCell},
+    ops::Range,
+    rc::Rc,
+    sync::Arc,
+};
+
+type Dwarf = Arc<gimli::Dwarf<Bytes>>;
+
+/// The debug info of one file, with its split and supplementary parts.
+pub(super) struct Debug {
+    dwarf: Dwarf,
+    /// The units of one section stand together, in order of offset.
+    units: Vec<Unit>,
+    lines: OnceCell<Option<addr2line::Context<Bytes>>>,
+    file_names: RefCell<FxHashSet<Rc<str>>>,
+    types: RefCell<FxHashMap<DieRef, Rc<Type>>>,
+}
+
+struct Unit {
+    dwarf: Dwarf,
+    unit: gimli::Unit<Bytes>,
+    compiler: Rc<Compiler>,
+    /// The paths that `decl_file` and `call_file` number.
+    files: Vec<Option<Rc<str>>>,
+}
+
+impl Debug {
+    fn lines(&self) -> Option<&addr2line::Context<Bytes>> {
+        self.lines.get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf.clone()).ok()).as_ref()
+    }
+
+    pub fn line_at(&self, address: u64) -> Option<Line> {
+        self.line(&self.lines()?.find_location(address).ok()??)
+    }
+
+    pub fn lines_in(&self, range: &Range<u64>) -> Vec<(u64, Line)> {
+        let rows = self.lines().and_then(|lines| lines.find_location_range(range.start, range.end).ok());
+        rows.into_iter().flatten().filter_map(|(address, _, location)| Some((address, self.line(&location)?))).collect()
+    }
+
+    fn line(&self, location: &addr2line::Location<'_>) -> Option<Line> {
+        let (path, number) = (location.file?, location.line.filter(|&number| number > 0)?);
+        let mut names = self.file_names.borrow_mut();
+        if !names.contains(path) {
+            names.insert(path.into());
+        }
+        Some(Line { file: names.get(path)?.clone(), number })
+    }
+}

@@ -1,0 +1,78 @@
+//! Where file contents come from: the disk for a live run, the archive inside a recording.
+
+use super::bytes::{self, Bytes};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::SystemTime,
+};
+
+/// The files that a run's programs, debug info and source are read from.
+#[derive(Default)]
+pub struct Files {
+    on_disk: bool,
+    held: RefCell<HashMap<PathBuf, Held>>,
+    unreported: RefCell<Vec<(PathBuf, Bytes)>>,
+}
+
+struct Held {
+    bytes: Bytes,
+    /// None for a file that was given rather than read.
+    modified: Option<SystemTime>,
+}
+
+impl Files {
+    /// Reads from the file system.
+    pub fn on_disk() -> Rc<Self> {
+        Rc::new(Self { on_disk: true, ..Self::default() })
+    }
+
+    /// Holds only what [`Files::insert`] gives it.
+    pub fn archive() -> Rc<Self> {
+        Rc::default()
+    }
+
+    /// Makes `path` read as `bytes` from now on.
+    pub fn insert(&self, path: PathBuf, bytes: Vec<u8>) {
+        self.hold(path, bytes::owned(bytes), None);
+    }
+
+    fn hold(&self, path: PathBuf, bytes: Bytes, modified: Option<SystemTime>) {
+        self.unreported.borrow_mut().push((path.clone(), bytes.clone()));
+        self.held.borrow_mut().insert(path, Held { bytes, modified });
+    }
+
+    /// The contents of `path`.
+    pub fn read(&self, path: &Path) -> io::Result<Bytes> {
+        let modified = self.modified(path);
+        let held = self.held.borrow().get(path).and_then(|held| {
+            let current = held.modified.is_none() || modified.is_none() || held.modified == modified;
+            current.then(|| held.bytes.clone())
+        });
+        match held {
+            Some(bytes) => Ok(bytes),
+            None if !self.on_disk => Err(io::ErrorKind::NotFound.into()),
+            // Opening a FIFO or a device could block for ever.
+            None if !fs::metadata(path)?.is_file() => Err(io::Error::other("not a regular file")),
+            None => {
+                let bytes = bytes::mapped(&File::open(path)?)?;
+                self.hold(path.to_owned(), bytes.clone(), modified);
+                Ok(bytes)
+            }
+        }
+    }
+
+    /// When `path` last changed on disk. An archive has no times.
+    pub fn modified(&self, path: &Path) -> Option<SystemTime> {
+        self.on_disk.then(|| fs::metadata(path).and_then(|file| file.modified()).ok())?
+    }
+
+    /// The files first read since the last call, for a recording to keep.
+    pub fn newly_read(&self) -> Vec<(PathBuf, Bytes)> {
+        self.unreported.take()
+    }
+}

@@ -1,0 +1,217 @@
+//! The index of a file's functions.
+
+use super::{
+    Body, Image, Line, Signature, Symbol,
+    dwarf::DieRef,
+    ownership::Ownership,
+    symbols::{self, Symbols},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{cell::OnceCell, ops::Range, rc::Rc};
+
+/// The language that a function was written in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Language {
+    #[default]
+    C,
+    Cxx,
+    Rust,
+}
+
+/// What built a compilation unit.
+#[derive(Debug, Default)]
+pub struct Compiler {
+    /// DWARF's `producer` string, empty without DWARF.
+    pub producer: String,
+    /// The unit's language.
+    pub language: Language,
+}
+
+impl Compiler {
+    pub(super) fn is_llvm(&self) -> bool {
+        self.producer.contains("clang")
+    }
+
+    /// Such as `gcc 12.2 -O2`. Only gcc records its optimisation level.
+    pub fn describe(&self) -> Option<String> {
+        let words = || self.producer.split([' ', '(']);
+        let name = ["rustc", "clang", "GNU"].into_iter().find(|name| words().any(|word| word == *name))?;
+        let version = words().find(|word| word.starts_with(|c: char| c.is_ascii_digit()))?;
+        let version = version.split('.').take(2).collect::<Vec<_>>().join(".");
+        Some(match name {
+            "GNU" => format!("gcc {version} {}", words().rfind(|word| word.starts_with("-O")).unwrap_or("-O0")),
+            _ => format!("{name} {version}"),
+        })
+    }
+}
+
+/// A function that exists as machine code.
+pub struct Function {
+    /// The source name, qualified and without parameters.
+    pub name: String,
+    /// Its first instruction.
+    pub entry: u64,
+    /// Its code: the part with the entry, then any cold parts.
+    pub ranges: Vec<Range<u64>>,
+    /// Where it is declared.
+    pub declared: Option<Line>,
+    /// What built it.
+    pub compiler: Rc<Compiler>,
+    /// It is the program's own: not from a system header, a run-time library or start-up code.
+    pub own: bool,
+    /// It was compiled with optimisation.
+    pub optimised: bool,
+    /// The compiler saw every caller, and may have dropped or moved arguments and the result.
+    pub private_abi: bool,
+    pub(super) die: Option<DieRef>,
+    signature: OnceCell<Signature>,
+    body: OnceCell<Body>,
+}
+
+impl Function {
+    pub(super) fn new(name: String, ranges: Vec<Range<u64>>, compiler: Rc<Compiler>) -> Self {
+        Self {
+            name,
+            entry: ranges[0].start,
+            ranges,
+            declared: None,
+            compiler,
+            own: false,
+            optimised: false,
+            private_abi: false,
+            die: None,
+            signature: OnceCell::new(),
+            body: OnceCell::new(),
+        }
+    }
+
+    /// Whether `address` is in this function's code.
+    pub fn contains(&self, address: u64) -> bool {
+        self.ranges.iter().any(|range| range.contains(&address))
+    }
+
+    /// Whether DWARF describes it.
+    pub fn has_debug_info(&self) -> bool {
+        self.die.is_some()
+    }
+
+    /// Its arguments and result, and where the machine has them.
+    pub fn signature(&self, image: &Image) -> &Signature {
+        self.signature.get_or_init(|| Signature::of(self, image))
+    }
+
+    /// Its variables and inlined calls.
+    pub fn body(&self, image: &Image) -> &Body {
+        self.body
+            .get_or_init(|| image.debug().zip(self.die).and_then(|(debug, die)| debug.body(die)).unwrap_or_default())
+    }
+}
+
+/// All functions of a file, in order of address.
+pub struct Functions {
+    all: Vec<Rc<Function>>,
+    parts: Vec<(Range<u64>, usize)>,
+    /// The file names only the functions that it exports.
+    pub stripped: bool,
+}
+
+impl Functions {
+    pub(super) fn index(image: &Image) -> Self {
+        let separate = (image.debug_file().as_ptr() != image.bytes.as_ptr())
+            .then(|| object::File::parse(&**image.debug_file()).ok().map(|elf| Symbols::read(&elf)))
+            .flatten();
+        let symbols = separate.as_ref().unwrap_or_else(|| image.symbols());
+        let is_code = |range: &Range<u64>| {
+            image.is_code(range.start) && range.end - range.start <= image.bytes_at(range.start).len() as u64
+        };
+
+        let mut all = image.debug().map(|debug| debug.functions()).unwrap_or_default();
+        // The linker leaves the DWARF of discarded functions behind, pointing at address 0.
+        all.retain(|function| function.entry > image.extent().start && function.ranges.iter().all(is_code));
+        for function in &mut all {
+            if let Some(symbol) = symbols.at(function.entry).filter(|symbol| symbol.range.start == function.entry) {
+                function.adopt(symbol);
+            }
+        }
+        let described: FxHashSet<u64> = all.iter().flat_map(|f| &f.ranges).map(|range| range.start).collect();
+        let rest = symbols
+            .all
+            .iter()
+            .filter(|s| !s.range.is_empty() && is_code(&s.range) && !described.contains(&s.range.start));
+        all.extend(from_symbols(rest));
+        all.sort_by_key(|function| function.entry);
+
+        let ownership = Ownership::new(image, &all, symbols);
+        let mut kept: Vec<Rc<Function>> = Vec::new();
+        let mut parts = std::collections::BTreeMap::new();
+        for mut function in all {
+            // Folded duplicates and assembly labels overlap other functions; the first claim stands.
+            let taken = |range: &Range<u64>| {
+                parts.range(..range.end).next_back().is_some_and(|(_, &(end, _))| end > range.start)
+            };
+            if !function.ranges.iter().any(taken) {
+                function.own = ownership.is_own(&function);
+                parts.extend(function.ranges.iter().map(|range| (range.start, (range.end, kept.len()))));
+                kept.push(Rc::new(function));
+            }
+        }
+        let parts = parts.into_iter().map(|(start, (end, function))| (start..end, function)).collect();
+        Self { all: kept, parts, stripped: symbols.stripped }
+    }
+
+    /// Each function.
+    pub fn iter(&self) -> impl Iterator<Item = &Rc<Function>> {
+        self.all.iter()
+    }
+
+    /// The function whose code holds `address`.
+    pub fn at(&self, address: u64) -> Option<&Rc<Function>> {
+        let (range, function) = self.parts[..self.parts.partition_point(|(range, _)| range.start <= address)].last()?;
+        range.contains(&address).then(|| &self.all[*function])
+    }
+}
+
+impl Function {
+    /// Takes what only the symbol tells: the qualified name, and who may call the function.
+    fn adopt(&mut self, symbol: &Symbol) {
+        if symbol.name.starts_with("_Z") || symbols::is_rust(&symbol.name) || self.name.is_empty() {
+            self.name = symbol.source_name();
+        }
+        // gcc renames a function whose signature it changes; LLVM does not.
+        self.private_abi = if self.compiler.is_llvm() {
+            self.optimised && symbol.local
+        } else {
+            symbol
+                .suffix()
+                .is_some_and(|suffix| ["isra", "constprop", "part"].iter().any(|clone| suffix.contains(clone)))
+        };
+    }
+}
+
+/// Functions that DWARF does not describe. A `.cold` symbol joins the function that it is named after.
+fn from_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> Vec<Function> {
+    let (cold, hot): (Vec<_>, Vec<_>) = symbols.partition(|s| s.suffix().is_some_and(|suffix| suffix.contains("cold")));
+    let mut cold_parts: FxHashMap<&str, Vec<Range<u64>>> = FxHashMap::default();
+    // Static functions of one name keep their order in both sections.
+    for symbol in cold.iter().rev() {
+        cold_parts.entry(symbol.name.split(".cold").next().unwrap_or_default()).or_default().push(symbol.range.clone());
+    }
+    let [c, cxx, rust] = [Language::C, Language::Cxx, Language::Rust]
+        .map(|language| Rc::new(Compiler { producer: String::new(), language }));
+    hot.iter()
+        .map(|symbol| {
+            let compiler = match &symbol.name {
+                name if symbols::is_rust(name) => &rust,
+                name if name.starts_with("_Z") => &cxx,
+                _ => &c,
+            };
+            let cold = cold_parts.get_mut(symbol.name.as_str()).and_then(Vec::pop);
+            Function::new(
+                symbol.source_name(),
+                [symbol.range.clone()].into_iter().chain(cold).collect(),
+                compiler.clone(),
+            )
+        })
+        .collect()
+}

@@ -1,0 +1,239 @@
+//! One ELF file, parsed as far as it is asked about.
+
+use super::{
+    Bytes, Files, Function, Functions, Symbol, bytes,
+    cfi::Cfi,
+    dwarf::{self, Debug},
+    symbols::{self, Symbols},
+};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use rustc_hash::FxHashMap;
+use std::{
+    cell::OnceCell,
+    io,
+    ops::Range,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+/// Why a file cannot be traced. Each message ends with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ImageError {
+    #[error("cannot be read: {0}; check the path and its permissions")]
+    Unreadable(#[from] io::Error),
+    #[error("is not an ELF executable; give a compiled program, a .c or .cpp file, or a recording")]
+    NotElf,
+    #[error("is a cut-off or damaged ELF file; build or copy it again")]
+    Damaged,
+    #[error("is a 32-bit program; stacklens traces x86-64 only, so build it without -m32")]
+    Not64Bit,
+    #[error("is built for another CPU; stacklens traces x86-64 only, so build it for x86-64")]
+    OtherCpu,
+    #[error("is an object or core file, not an executable; link it first, or pass a core file with --core")]
+    NotLinked,
+}
+
+/// An executable or a shared library.
+pub struct Image {
+    /// Where it was read from.
+    pub path: PathBuf,
+    /// The address of its first instruction.
+    pub entry: u64,
+    pub(super) files: Rc<Files>,
+    pub(super) bytes: Bytes,
+    segments: Vec<Segment>,
+    symbols: OnceCell<Symbols>,
+    links: OnceCell<Links>,
+    cfi: OnceCell<Cfi>,
+    debug_file: OnceCell<Bytes>,
+    debug: OnceCell<Option<Debug>>,
+    functions: OnceCell<Functions>,
+    pub(super) sources: super::source::Cache,
+}
+
+struct Segment {
+    range: Range<u64>,
+    data: Bytes,
+    writable: bool,
+    executable: bool,
+}
+
+/// What the loader will write into the file's data.
+#[derive(Default)]
+struct Links {
+    /// The name behind each slot of the global offset table.
+    imports: FxHashMap<u64, String>,
+    /// The file's own address that each relocated word will point to.
+    pointers: FxHashMap<u64, u64>,
+    /// The global offset tables, which only the loader writes.
+    offset_tables: Vec<Range<u64>>,
+}
+
+impl Image {
+    /// Reads and checks the headers of `path`.
+    pub fn open(files: &Rc<Files>, path: &Path) -> Result<Self, ImageError> {
+        const X86_64: [u8; 2] = [62, 0];
+        const I386: [u8; 2] = [3, 0];
+        let bytes = files.read(path)?;
+        if !bytes.starts_with(b"\x7fELF") {
+            return Err(ImageError::NotElf);
+        }
+        match (*bytes.get(4).ok_or(ImageError::Damaged)?, bytes.get(18..20).ok_or(ImageError::Damaged)?) {
+            (2, cpu) if cpu == X86_64 => {}
+            (1, cpu) if cpu == X86_64 || cpu == I386 => return Err(ImageError::Not64Bit),
+            _ => return Err(ImageError::OtherCpu),
+        }
+        let elf = object::File::parse(&*bytes).map_err(|_| ImageError::Damaged)?;
+        if !matches!(elf.kind(), object::ObjectKind::Executable | object::ObjectKind::Dynamic) {
+            return Err(ImageError::NotLinked);
+        }
+        let segments = elf.segments().map(|segment| {
+            Some(Segment {
+                range: segment.address()..segment.address().checked_add(segment.size()).filter(|&end| end < 1 << 47)?,
+                data: part(&bytes, segment.file_range())?,
+                writable: segment.permissions().writable(),
+                executable: segment.permissions().executable(),
+            })
+        });
+        Ok(Self {
+            path: path.to_owned(),
+            entry: elf.entry(),
+            files: files.clone(),
+            segments: segments.collect::<Option<_>>().ok_or(ImageError::Damaged)?,
+            bytes: bytes.clone(),
+            symbols: OnceCell::new(),
+            links: OnceCell::new(),
+            cfi: OnceCell::new(),
+            debug_file: OnceCell::new(),
+            debug: OnceCell::new(),
+            functions: OnceCell::new(),
+            sources: Default::default(),
+        })
+    }
+
+    pub(super) fn elf(&self) -> object::File<'_> {
+        object::File::parse(&*self.bytes).expect("it parsed when it was opened")
+    }
+
+    /// The addresses that the file occupies, from the start of its first page.
+    pub fn extent(&self) -> Range<u64> {
+        let start = self.segments.iter().map(|s| s.range.start).min().unwrap_or(0);
+        start & !0xfff..self.segments.iter().map(|s| s.range.end).max().unwrap_or(0)
+    }
+
+    fn segment(&self, address: u64) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.range.contains(&address))
+    }
+
+    /// The file's bytes from `address` to the end of their segment.
+    pub fn bytes_at(&self, address: u64) -> &[u8] {
+        self.segment(address).and_then(|s| s.data.get((address - s.range.start) as usize..)).unwrap_or_default()
+    }
+
+    /// Like [`Image::bytes_at`], but only bytes that a running program cannot change.
+    pub fn constant_at(&self, address: u64) -> &[u8] {
+        if self.segment(address).is_some_and(|s| !s.writable) { self.bytes_at(address) } else { &[] }
+    }
+
+    /// Whether `address` holds instructions.
+    pub fn is_code(&self, address: u64) -> bool {
+        self.segment(address).is_some_and(|segment| segment.executable)
+    }
+
+    /// Whether the file needs no loader, and so carries its own libc.
+    pub fn is_static(&self) -> bool {
+        self.elf().dynamic_symbols().all(|symbol| !symbol.is_undefined() || symbol.name() == Ok(""))
+    }
+
+    /// Whether the file has a section of this name.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.elf().section_by_name(name).is_some()
+    }
+
+    pub(super) fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::read(&self.elf()))
+    }
+
+    /// The function symbol that covers `address`.
+    pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+        self.symbols().at(address)
+    }
+
+    fn links(&self) -> &Links {
+        self.links.get_or_init(|| {
+            let elf = self.elf();
+            let tables = [".got", ".got.plt"].into_iter().filter_map(|name| elf.section_by_name(name));
+            let offset_tables =
+                tables.map(|table| table.address()..table.address().saturating_add(table.size())).collect();
+            let mut links = Links { offset_tables, ..Links::default() };
+            for (slot, relocation) in elf.dynamic_relocations().into_iter().flatten() {
+                let RelocationTarget::Symbol(index) = relocation.target() else {
+                    links.pointers.insert(slot, relocation.addend() as u64);
+                    continue;
+                };
+                let name = elf.dynamic_symbol_table().and_then(|table| table.symbol_by_index(index).ok()?.name().ok());
+                links.imports.extend(name.map(|name| (slot, symbols::source_name(name))));
+            }
+            links
+        })
+    }
+
+    pub(super) fn is_offset_table(&self, slot: u64) -> bool {
+        self.links().offset_tables.iter().any(|table| table.contains(&slot))
+    }
+
+    /// The name of the function whose address the loader puts at `slot`.
+    pub fn import_at(&self, slot: u64) -> Option<&str> {
+        self.links().imports.get(&slot).map(String::as_str)
+    }
+
+    /// The address in this file that the word at `slot` holds once it is loaded.
+    pub fn pointer_at(&self, slot: u64) -> Option<u64> {
+        let stored = || self.bytes_at(slot).first_chunk().copied().map(u64::from_le_bytes);
+        self.links().pointers.get(&slot).copied().or_else(stored)
+    }
+
+    /// The call frame information.
+    pub fn cfi(&self) -> &Cfi {
+        self.cfi.get_or_init(|| Cfi::read(&self.bytes, self.debug_file.get().unwrap_or(&self.bytes)))
+    }
+
+    /// This file, or the separate one that holds its debug info.
+    pub(super) fn debug_file(&self) -> &Bytes {
+        self.debug_file.get_or_init(|| dwarf::separate_file(self).unwrap_or_else(|| self.bytes.clone()))
+    }
+
+    pub(super) fn debug(&self) -> Option<&Debug> {
+        self.debug.get_or_init(|| Debug::load(self)).as_ref()
+    }
+
+    /// Every function, from DWARF where there is any and else from the symbol table.
+    pub fn functions(&self) -> &Functions {
+        self.functions.get_or_init(|| Functions::index(self))
+    }
+
+    /// The function whose code holds `address`.
+    pub fn function_at(&self, address: u64) -> Option<&Rc<Function>> {
+        self.functions().at(address)
+    }
+}
+
+fn part(file: &Bytes, (offset, size): (u64, u64)) -> Option<Bytes> {
+    let end = offset.checked_add(size).filter(|&end| end <= file.len() as u64)?;
+    Some(file.range(offset as usize..end as usize))
+}
+
+/// A section's address and its contents, decompressed if need be.
+pub(super) fn section(file: &Bytes, elf: &object::File<'_>, name: &str) -> Option<(u64, Bytes)> {
+    /// No compressor reaches this on debug info, so a header that claims more is damaged.
+    const GREATEST_RATIO: u64 = 1000;
+    let section = elf.section_by_name(name)?;
+    let stored = section.compressed_file_range().ok()?;
+    let data = match stored.format {
+        object::CompressionFormat::None => part(file, (stored.offset, stored.compressed_size))?,
+        _ if stored.uncompressed_size / GREATEST_RATIO > stored.compressed_size.min(file.len() as u64) => return None,
+        _ => bytes::owned(section.uncompressed_data().ok()?.into_owned()),
+    };
+    Some((section.address(), data))
+}

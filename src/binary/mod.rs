@@ -1,0 +1,34 @@
+//! ELF, DWARF and machine code: what a program's files say, before any process exists.
+//!
+//! Addresses here are the file's own. Only [`Module`] knows where a file was loaded.
+
+mod abi;
+mod bytes;
+mod catalog;
+pub mod cfi;
+pub mod code;
+mod dwarf;
+mod files;
+mod function;
+mod image;
+mod module;
+mod ownership;
+pub mod register;
+mod signature;
+mod source;
+mod symbols;
+mod types;
+pub mod value;
+mod variable;
+
+pub use bytes::Bytes;
+pub use catalog::Catalog;
+pub use files::Files;
+pub use function::{Compiler, Function, Functions, Language};
+pub use image::{Image, ImageError};
+pub use module::{Mapping, Module, Modules};
+pub use signature::{Parameter, Place, Signature, Source};
+pub use source::{Line, NoSource, SourceText};
+pub use symbols::Symbol;
+pub use types::{Count, Kind, Member, Type};
+pub use variable::{Body, Expression, Inlined, Location, Variable};

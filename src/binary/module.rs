@@ -1,0 +1,147 @@
+//! Files as a process has them loaded: the one place where file and run-time addresses meet.
+
+use super::{Catalog, Function, Image, Line};
+use serde::{Deserialize, Serialize};
+use std::{cell::OnceCell, ops::Range, path::PathBuf, rc::Rc};
+
+/// Where a file lies in a process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mapping {
+    /// The file.
+    #[serde(with = "path_as_bytes")]
+    pub path: PathBuf,
+    /// Its run-time addresses.
+    pub range: Range<u64>,
+    /// Whether its functions are the subject. Other files are read only for CFI and symbols.
+    pub traced: bool,
+}
+
+/// serde refuses paths that are not UTF-8.
+mod path_as_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+    use std::{
+        ffi::OsString,
+        os::unix::ffi::OsStringExt,
+        path::{Path, PathBuf},
+    };
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(path.as_os_str().as_encoded_bytes())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        Ok(OsString::from_vec(Vec::deserialize(from)?).into())
+    }
+}
+
+/// A loaded file. Its methods take and give run-time addresses.
+pub struct Module {
+    /// Where it lies.
+    pub mapping: Mapping,
+    catalog: Rc<Catalog>,
+    image: OnceCell<Option<(Rc<Image>, u64)>>,
+}
+
+impl Module {
+    /// A module whose file is opened when it is first asked about.
+    pub fn new(catalog: &Rc<Catalog>, mapping: Mapping) -> Self {
+        Self { mapping, catalog: catalog.clone(), image: OnceCell::new() }
+    }
+
+    /// The parsed file, and what the loader added to its addresses.
+    pub fn image(&self) -> Option<(&Rc<Image>, u64)> {
+        let open = || {
+            let image = self.catalog.image(&self.mapping.path).ok()?;
+            let bias = self.mapping.range.start.wrapping_sub(image.extent().start);
+            Some((image, bias))
+        };
+        self.image.get_or_init(open).as_ref().map(|(image, bias)| (image, *bias))
+    }
+
+    /// The parsed file, and `address` as that file knows it.
+    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, u64)> {
+        self.image().map(|(image, bias)| (image, address.wrapping_sub(bias)))
+    }
+
+    /// A short name, such as `libc`.
+    pub fn name(&self) -> String {
+        let file = self.mapping.path.file_name().unwrap_or_default().to_string_lossy();
+        file.split(".so").next().unwrap_or_default().to_owned()
+    }
+}
+
+/// The files loaded in one process.
+#[derive(Clone, Default)]
+pub struct Modules(Rc<[Rc<Module>]>);
+
+impl Modules {
+    /// The modules of `mappings`, sharing what is already known of those that have not moved.
+    pub fn updated(&self, catalog: &Rc<Catalog>, mappings: Vec<Mapping>) -> Self {
+        let module = |mapping| {
+            self.iter()
+                .find(|old| old.mapping == mapping)
+                .cloned()
+                .unwrap_or_else(|| Rc::new(Module::new(catalog, mapping)))
+        };
+        Self(mappings.into_iter().map(module).collect())
+    }
+
+    /// Each module.
+    pub fn iter(&self) -> impl Iterator<Item = &Rc<Module>> {
+        self.0.iter()
+    }
+
+    /// The module that holds `address`.
+    pub fn at(&self, address: u64) -> Option<&Rc<Module>> {
+        self.iter().find(|module| module.mapping.range.contains(&address))
+    }
+
+    /// The file that holds `address`, and the address as that file knows it.
+    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, u64)> {
+        self.at(address)?.locate(address)
+    }
+
+    /// Like [`Modules::locate`], but only in traced modules.
+    pub fn locate_traced(&self, address: u64) -> Option<(&Rc<Image>, u64)> {
+        self.at(address).filter(|module| module.mapping.traced)?.locate(address)
+    }
+
+    /// The string at `address`, if it is a constant of a traced module and so reads the same at any time.
+    pub fn text_at(&self, address: u64) -> Vec<u8> {
+        let constant = self.locate_traced(address).map_or(&[][..], |(image, address)| image.constant_at(address));
+        constant[..constant.len().min(super::value::MOST_TEXT)].into()
+    }
+
+    /// The function of a traced module that holds `address`.
+    pub fn function_at(&self, address: u64) -> Option<&Rc<Function>> {
+        let (image, address) = self.locate_traced(address)?;
+        image.function_at(address)
+    }
+
+    /// The source line of `address` in a traced module.
+    pub fn line_at(&self, address: u64) -> Option<Line> {
+        let (image, address) = self.locate_traced(address)?;
+        image.line_at(address)
+    }
+
+    /// The name of the function that holds `address`, in any module.
+    pub fn name_at(&self, address: u64) -> Option<String> {
+        if let Some(function) = self.function_at(address) {
+            return Some(function.name.clone());
+        }
+        let (image, address) = self.locate(address)?;
+        Some(image.symbol_at(address)?.source_name())
+    }
+
+    /// Where a return address leads: `fib+36` in traced code, else the module's name.
+    pub fn describe_return(&self, address: u64) -> Option<String> {
+        let call = address.checked_sub(1)?;
+        let inside = self.locate_traced(call).and_then(|(image, call)| Some((image.function_at(call)?, call + 1)));
+        match inside {
+            Some((function, address)) => {
+                Some(format!("{}{:+}", function.name, address.wrapping_sub(function.entry) as i64))
+            }
+            None => Some(self.at(call)?.name()),
+        }
+    }
+}

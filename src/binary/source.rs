@@ -1,0 +1,67 @@
+//! Source lines and source text.
+
+use super::Image;
+use rustc_hash::FxHashMap;
+use std::{cell::RefCell, fmt, path::Path, rc::Rc};
+
+/// A line of a source file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    /// The file's path when it was compiled.
+    pub file: Rc<str>,
+    /// Counted from 1.
+    pub number: u32,
+}
+
+impl Line {
+    /// The file's name without its folders.
+    pub fn file_name(&self) -> &str {
+        self.file.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file_name(), self.number)
+    }
+}
+
+/// A source file's lines, the first at index 0.
+pub type SourceText = Rc<[String]>;
+
+/// Why a source file is not shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum NoSource {
+    #[error("source not found")]
+    Missing,
+    #[error("source edited since the build")]
+    Edited,
+}
+
+pub(super) type Cache = RefCell<FxHashMap<String, Result<SourceText, NoSource>>>;
+
+impl Image {
+    /// The source line that the instruction at `address` was compiled from.
+    pub fn line_at(&self, address: u64) -> Option<Line> {
+        self.debug()?.line_at(address)
+    }
+
+    /// Each address in `range` at which the line table has a row, with that row's line.
+    pub fn lines_in(&self, range: &std::ops::Range<u64>) -> Vec<(u64, Line)> {
+        self.debug().map(|debug| debug.lines_in(range)).unwrap_or_default()
+    }
+
+    /// The text of one of this file's sources, unless its lines may no longer be the compiled ones.
+    pub fn source(&self, file: &str) -> Result<SourceText, NoSource> {
+        let read = || {
+            let path = Path::new(file);
+            if self.files.modified(&self.path).is_some_and(|built| self.files.modified(path) > Some(built)) {
+                return Err(NoSource::Edited);
+            }
+            let bytes = self.files.read(path).map_err(|_| NoSource::Missing)?;
+            Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
+        };
+        self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
+    }
+}

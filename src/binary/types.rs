@@ -1,0 +1,122 @@
+//! Types, lowered from DWARF to what layout and printing need.
+
+use super::Location;
+use std::rc::Rc;
+
+/// A type of the traced program.
+#[derive(Clone, Debug)]
+pub struct Type {
+    /// As C spells it, with `@` where a variable's name would go: `char @[8]`.
+    pub(super) pattern: String,
+    /// In bytes; 0 where it is not fixed.
+    pub size: u64,
+    /// In bytes.
+    pub align: u64,
+    /// How its bytes are read.
+    pub kind: Kind,
+}
+
+/// How the bytes of a [`Type`] are read.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Integer {
+        signed: bool,
+    },
+    Char {
+        signed: bool,
+    },
+    Bool,
+    /// An IEEE number of the type's size.
+    Float,
+    /// The 80-bit `long double`.
+    X87,
+    Complex(Rc<Type>),
+    /// `text` is set for a pointer to `char`.
+    Pointer {
+        text: bool,
+    },
+    Enum {
+        signed: bool,
+        names: Vec<(i128, String)>,
+    },
+    /// `vector` is set for a SIMD type.
+    Array {
+        element: Rc<Type>,
+        count: Count,
+        vector: bool,
+    },
+    /// A struct, class or union. C++ passes it `by_reference` if copying or destroying it runs code.
+    Record {
+        members: Vec<Member>,
+        by_reference: bool,
+    },
+    /// DWARF does not give its layout, or gives one that is not read here.
+    Opaque,
+}
+
+/// The length of an array.
+#[derive(Clone, Debug)]
+pub enum Count {
+    /// Known when it was compiled.
+    Fixed(u64),
+    /// A VLA: `add` more than the number that the frame keeps at `at`, or than `at` itself if `computed`.
+    #[allow(missing_docs)]
+    Dynamic { at: Location, computed: bool, add: u64 },
+}
+
+/// A field or a base class.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// Empty for an anonymous one.
+    pub name: String,
+    /// Its type.
+    pub ty: Rc<Type>,
+    /// From the start of the record.
+    pub bit_offset: u64,
+    /// The width of a bit-field.
+    pub bits: Option<u64>,
+}
+
+impl Type {
+    /// A declaration such as `char label[16]`.
+    pub fn declare(&self, name: &str) -> String {
+        self.pattern.replacen('@', name, 1).trim_end().to_owned()
+    }
+
+    /// The type's name, such as `const char *`.
+    pub fn name(&self) -> String {
+        self.declare("")
+    }
+
+    /// Whether one number or address makes the whole value.
+    pub fn is_scalar(&self) -> bool {
+        !matches!(self.kind, Kind::Complex(_) | Kind::Array { .. } | Kind::Record { .. } | Kind::Opaque)
+    }
+
+    /// Whether printing it follows a `char` pointer.
+    pub fn has_text(&self) -> bool {
+        match &self.kind {
+            Kind::Pointer { text } => *text,
+            Kind::Array { element, .. } => element.has_text(),
+            Kind::Record { members, .. } => members.iter().any(|member| member.ty.has_text()),
+            _ => false,
+        }
+    }
+
+    /// This VLA as one activation has it, with `length` supplying each dynamic count.
+    pub fn sized(self: &Rc<Self>, length: &impl Fn(&Location, bool) -> Option<u64>) -> Option<Rc<Self>> {
+        let Kind::Array { element, count, vector } = &self.kind else { return Some(self.clone()) };
+        if self.size > 0 {
+            return Some(self.clone());
+        }
+        let element = element.sized(length)?;
+        let count = match count {
+            Count::Fixed(count) => *count,
+            Count::Dynamic { at, computed, add } => length(at, *computed)?.wrapping_add(*add),
+        };
+        let size = count.checked_mul(element.size)?;
+        let kind = Kind::Array { element, count: Count::Fixed(count), vector: *vector };
+        Some(Rc::new(Self { pattern: self.pattern.clone(), size, align: self.align, kind }))
+    }
+}

@@ -1,0 +1,103 @@
+//! A function's variables and inlined calls, as DWARF gives them.
+
+use super::{Bytes, Line, Type};
+use std::{ops::Range, rc::Rc};
+
+/// A DWARF expression, ready to evaluate.
+#[derive(Clone, Debug)]
+pub struct Expression {
+    /// Its operations.
+    pub code: gimli::Expression<Bytes>,
+    /// The encoding of the unit that it came from.
+    pub encoding: gimli::Encoding,
+}
+
+impl Expression {
+    /// Its operations, up to the first that does not parse.
+    pub fn operations(&self) -> Vec<gimli::Operation<Bytes>> {
+        let mut operations = self.code.clone().operations(self.encoding);
+        std::iter::from_fn(|| operations.next().ok().flatten()).collect()
+    }
+}
+
+/// Where a variable lives.
+#[derive(Clone, Debug, Default)]
+pub enum Location {
+    /// Nowhere: it was optimised out.
+    #[default]
+    None,
+    /// Nowhere, but its value is known.
+    Constant(Vec<u8>),
+    /// In one place, once the frame is built.
+    Fixed(Expression),
+    /// In a place that depends on the instruction.
+    List(Vec<(Range<u64>, Expression)>),
+}
+
+impl Location {
+    /// The expression that holds at `address`.
+    pub fn at(&self, address: u64) -> Option<&Expression> {
+        match self {
+            Self::None | Self::Constant(_) => None,
+            Self::Fixed(expression) => Some(expression),
+            Self::List(list) => {
+                list.iter().find(|(range, _)| range.contains(&address)).map(|(_, expression)| expression)
+            }
+        }
+    }
+}
+
+/// A parameter or a local variable.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// Its name in the source.
+    pub name: String,
+    /// Its type.
+    pub ty: Rc<Type>,
+    /// Where it lives.
+    pub location: Location,
+    /// It is a parameter.
+    pub parameter: bool,
+    /// Where it is declared.
+    pub declared: Option<Line>,
+    /// The code of the block that declares it; empty for the whole function.
+    pub scope: Rc<[Range<u64>]>,
+    /// The entry of [`Body::inlined`] that it belongs to.
+    pub inlined: Option<usize>,
+}
+
+impl Variable {
+    /// Whether the source can name it at `address`.
+    pub fn in_scope(&self, address: u64) -> bool {
+        self.scope.is_empty() || self.scope.iter().any(|range| range.contains(&address))
+    }
+}
+
+/// A call that the compiler replaced with the callee's code.
+#[derive(Clone, Debug)]
+pub struct Inlined {
+    /// The callee.
+    pub name: String,
+    /// The code that came from it.
+    pub ranges: Rc<[Range<u64>]>,
+    /// The line that makes the call.
+    pub called_at: Option<Line>,
+}
+
+/// What is inside a function.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    /// What `DW_OP_fbreg` is relative to.
+    pub frame_base: Location,
+    /// Parameters and automatic variables, those of inlined callees included.
+    pub variables: Vec<Variable>,
+    /// Inlined calls, each before those inlined into it.
+    pub inlined: Vec<Inlined>,
+}
+
+impl Body {
+    /// The inlined calls that are under way at `address`, outermost first.
+    pub fn inlined_at(&self, address: u64) -> impl Iterator<Item = &Inlined> {
+        self.inlined.iter().filter(move |call| call.ranges.iter().any(|range| range.contains(&address)))
+    }
+}

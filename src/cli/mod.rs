@@ -1,0 +1,54 @@
+//! The command line: arguments, building a TARGET, and the exit status. Each command is a module.
+
+mod build;
+mod interrupt;
+mod report;
+mod samples;
+mod target;
+mod trace;
+mod tree;
+
+use clap::{Parser, Subcommand};
+use std::{io, process::ExitCode};
+
+/// See the real control stack and activation tree of a native x86-64 Linux program
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = "Example:\n  stacklens show sample:fib")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Trace(trace::Trace),
+    Tree(tree::Tree),
+    Samples(samples::Samples),
+}
+
+/// A command's exit status, unless it could not run.
+type Exit = anyhow::Result<ExitCode>;
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let exit = match Cli::parse().command {
+        Command::Trace(command) => command.run(),
+        Command::Tree(command) => command.run(),
+        Command::Samples(command) => command.run(),
+    };
+    exit.unwrap_or_else(|error| {
+        // Whoever reads the report has seen enough.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        note(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+/// Tells the user something on standard error. It may quote the program, so it is made printable.
+fn note(message: &str) {
+    use io::Write;
+    let lines: Vec<_> = message.lines().map(crate::view::text::printable).collect();
+    writeln!(io::stderr(), "stacklens: {}", lines.join("\n")).ok();
+}

@@ -1,0 +1,75 @@
+//! `samples`, and the programs that `sample:NAME` builds.
+
+use super::Exit;
+use anyhow::{Context, Result};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(Sample { name: $name, source: include_str!(concat!("../../samples/", $name, ".c")) }),*]
+    };
+}
+
+/// In the order of a course.
+const SAMPLES: &[Sample] = embed![
+    "nested",
+    "fib",
+    "abacus",
+    "swap",
+    "mutual",
+    "eight_args",
+    "struct_return",
+    "red_zone",
+    "tail_call",
+    "dangling",
+    "overrun",
+    "longjmp",
+    "signal",
+    "endless",
+    "parser",
+];
+
+/// A C file whose first line describes it, and whose second may give compiler flags.
+pub struct Sample {
+    pub name: &'static str,
+    pub source: &'static str,
+}
+
+impl Sample {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let found = SAMPLES.iter().find(|sample| sample.name == name.trim_end_matches(".c"));
+        found.with_context(|| format!("there is no sample named {name}; `stacklens samples` lists them"))
+    }
+
+    fn description(&self) -> &'static str {
+        self.source.lines().next().unwrap_or_default().trim_start_matches("// ")
+    }
+
+    pub fn cflags(&self) -> &'static str {
+        self.source.lines().nth(1).and_then(|line| line.strip_prefix("// cflags:")).unwrap_or_default()
+    }
+}
+
+/// List the built-in samples, or print one's source
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stacklens samples fib > fib.c")]
+pub struct Samples {
+    /// The sample to print
+    name: Option<String>,
+}
+
+impl Samples {
+    pub fn run(self) -> Exit {
+        let mut out = io::stdout().lock();
+        match self.name {
+            Some(name) => write!(out, "{}", Sample::named(name.trim_start_matches("sample:"))?.source)?,
+            None => {
+                SAMPLES.iter().try_for_each(|sample| writeln!(out, "{:15}{}", sample.name, sample.description()))?
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,269 @@
+//! TARGET and the options that every tracing command shares.
+
+use super::{
+    build::{self, Built, Toolchain},
+    interrupt, note,
+};
+use crate::{
+    process::{Launch, Stopper, Streams},
+    run::{ControlStack, Demand, Detail, Event, Kind, Observer, Status},
+    subject::{About, Outcome, Subject},
+    tracer::{Firing, Options, Selection},
+    view::text::{counted, grouped, printable},
+};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use globset::{Glob, GlobSet};
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum StreamsChoice {
+    /// The program writes to raw ptys, and each line appears in the report at its step
+    Capture,
+    /// The program keeps its own streams
+    Inherit,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct TargetArgs {
+    /// An executable, C or C++ source files, sample:NAME, or a recording
+    #[arg(value_name = "TARGET", required = true)]
+    pub targets: Vec<PathBuf>,
+    /// The program's own arguments
+    #[arg(last = true, value_name = "ARGUMENTS")]
+    arguments: Vec<OsString>,
+
+    /// Trace only the functions that match
+    #[arg(long, value_name = "GLOB", help_heading = "Tracing")]
+    only: Vec<Glob>,
+    /// Leave out the functions that match
+    #[arg(long, value_name = "GLOB", help_heading = "Tracing")]
+    skip: Vec<Glob>,
+    /// Trace the shared libraries that match too, such as 'libz*'
+    #[arg(long, value_name = "GLOB", help_heading = "Tracing")]
+    lib: Vec<Glob>,
+    /// Show calls of library functions, such as printf, as leaves
+    #[arg(long, help_heading = "Tracing")]
+    libcalls: bool,
+    /// How much to capture [default: the least that the command needs]
+    #[arg(long, help_heading = "Tracing")]
+    pub detail: Option<Detail>,
+    /// How probes fire
+    #[arg(long, default_value = "auto", help_heading = "Tracing")]
+    probes: Firing,
+    /// Report on this thread only; threads are numbered from 1
+    #[arg(long, value_name = "N", help_heading = "Tracing")]
+    thread: Option<u32>,
+    /// Say how many probes there were, and how many were traps
+    #[arg(short, long, help_heading = "Tracing")]
+    verbose: bool,
+
+    /// Where the program's output goes [default: capture; inherit for depth and record]
+    #[arg(long, help_heading = "Running")]
+    streams: Option<StreamsChoice>,
+    /// Leave address randomisation on
+    #[arg(long, help_heading = "Running")]
+    aslr: bool,
+    /// The program's stack limit, such as 64K or 16M
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Running")]
+    stack_size: Option<u64>,
+    /// End the program after this many seconds, and report what there is
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Running")]
+    timeout: Option<Duration>,
+
+    #[command(flatten)]
+    pub toolchain: Toolchain,
+}
+
+/// Parses a number of bytes, with K, M or G for powers of 1,024.
+pub fn size(text: &str) -> Result<u64> {
+    let upper = text.trim().to_ascii_uppercase();
+    let (digits, unit) = upper.split_at(upper.find(|c: char| !c.is_ascii_digit()).unwrap_or(upper.len()));
+    let power = ["", "K", "M", "G"]
+        .iter()
+        .position(|known| *known == unit.trim_start().trim_end_matches('B').trim_end_matches('I'));
+    let bytes = digits.parse::<u64>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
+    bytes.context("give a whole number of bytes, or one with K, M or G, such as 48K")
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let parsed = text.trim_end_matches('s').parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    parsed.context("give a number of seconds, such as 2 or 0.5")
+}
+
+/// What a command needs of a run.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// The least detail that will do.
+    pub detail: Detail,
+    /// See [`Options::growth`].
+    pub growth: bool,
+    /// See [`Options::sparse`].
+    pub sparse: bool,
+    /// The program keeps its own streams, unless the user says otherwise.
+    pub inherits: bool,
+    /// A machine-readable report has standard output.
+    pub claims_stdout: bool,
+}
+
+/// A TARGET that is ready to run.
+pub struct Target<'a> {
+    pub subject: Subject,
+    args: &'a TargetArgs,
+    stopper: Stopper,
+    _built: Option<Built>,
+}
+
+impl TargetArgs {
+    /// Builds or finds the program, or opens the recording.
+    pub fn open(&self, needs: Needs) -> Result<Target<'_>> {
+        let first = &self.targets[0];
+        let built = build::is_source(first).then(|| self.toolchain.build(&self.targets)).transpose()?;
+        if let (None, Some(extra)) = (&built, self.targets.get(1)) {
+            bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
+        }
+        let path = built.as_ref().map_or_else(|| find_program(first), |built| Ok(built.path.clone()))?;
+        let detail = self.detail.unwrap_or_default().max(needs.detail);
+        let selection = Selection {
+            only: GlobSet::new(&self.only)?,
+            skip: GlobSet::new(&self.skip)?,
+            libraries: GlobSet::new(&self.lib)?,
+            library_calls: self.libcalls,
+        };
+        let stopper = Stopper::default();
+        let options = Options {
+            detail,
+            firing: self.probes,
+            selection,
+            growth: needs.growth,
+            sparse: needs.sparse,
+            stopper: stopper.clone(),
+        };
+        let streams = match self.streams.map_or(needs.inherits, |choice| matches!(choice, StreamsChoice::Inherit)) {
+            false => Streams::Capture,
+            true if needs.claims_stdout => Streams::Aside,
+            true => Streams::Inherit,
+        };
+        let argv0 = if built.is_some() { path.file_name().unwrap_or_default() } else { first.as_os_str() };
+        let arguments = [argv0.to_owned()].into_iter().chain(self.arguments.iter().cloned()).collect();
+        let launch =
+            Launch { path, arguments, streams, aslr: self.aslr, stack_limit: self.stack_size, pad: built.is_some() };
+        let name = first.file_name().unwrap_or_default().to_string_lossy();
+        let mut subject =
+            Subject::program(&name, launch, options).map_err(|error| anyhow!("{} {error}", first.display()))?;
+        if let (Some(built), Some(build)) = (&built, &mut subject.about.build) {
+            *build = describe_build(build, &built.flags);
+        }
+        Ok(Target { subject, args: self, stopper, _built: built })
+    }
+}
+
+/// The compiler, the optimisation level, and the other flags that were added.
+fn describe_build(from_dwarf: &str, flags: &[String]) -> String {
+    let compiler = from_dwarf.split(" -O").next().unwrap_or_default();
+    let (levels, others): (Vec<&str>, Vec<&str>) =
+        flags.iter().map(String::as_str).partition(|flag| flag.starts_with("-O"));
+    [vec![compiler, levels.last().unwrap_or(&"-O0")], others].concat().join(" ")
+}
+
+/// A bare name is a file here if there is one, and else a program on PATH.
+fn find_program(target: &Path) -> Result<PathBuf> {
+    if target.components().count() > 1 {
+        return Ok(target.to_owned());
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut places =
+        [PathBuf::from(".")].into_iter().chain(std::env::split_paths(&path)).map(|folder| folder.join(target));
+    places
+        .find(|place| place.is_file())
+        .with_context(|| format!("{} is not a file here or on PATH; check the name", target.display()))
+}
+
+impl Target<'_> {
+    pub fn about(&self) -> &About {
+        &self.subject.about
+    }
+
+    /// Shows `observer` the run. A run with nothing in it is an error.
+    pub fn observe(&self, observer: &mut impl Observer) -> Result<Outcome> {
+        let name = self.args.targets[0].display();
+        let mut front =
+            Front { observer, thread: self.args.thread, unseen: io::stdin().is_terminal().then(String::new) };
+        let outcome = interrupt::during(&self.stopper, self.args.timeout, || self.subject.observe(&mut front));
+        let outcome = outcome.map_err(|error| anyhow!("{name} {error}"))?;
+
+        if let Some(summary) = outcome.summary.filter(|_| self.args.verbose) {
+            let (sites, functions) = (counted(summary.sites, "site"), counted(summary.functions, "function"));
+            note(&format!(
+                "{sites} in {functions}, {} of them traps; {} at a trap",
+                grouped(summary.trap_sites),
+                counted(summary.traps, "stop")
+            ));
+        }
+        let routines = outcome.totals.program.routines();
+        if routines.is_empty() && outcome.status != Some(Status::Stopped) {
+            ensure!(
+                self.args.only.is_empty() && self.args.skip.is_empty(),
+                "no function of {name} is left to trace; check --only and --skip"
+            );
+            bail!(
+                "{name} has no function that can be traced: it is stripped, or runs only stripped programs; build it with -g"
+            );
+        }
+        if !routines.is_empty()
+            && routines
+                .iter()
+                .all(|routine| routine.code.as_ref().is_none_or(|(_, function)| !function.has_debug_info()))
+        {
+            note(&format!("{name} has no debug info, so only names are shown; -g adds values and lines"));
+        }
+        let threads = outcome.totals.threads;
+        ensure!(
+            self.args.thread.is_none_or(|thread| (1..=threads).contains(&thread)),
+            "{name} had {}; check --thread",
+            counted(threads.into(), "thread")
+        );
+        Ok(outcome)
+    }
+}
+
+/// Stands before every command's observer: applies `--thread`, and shows a prompt that capturing would hide.
+struct Front<'a, O> {
+    observer: &'a mut O,
+    thread: Option<u32>,
+    /// The output since the program last read from a terminal, if its input is one.
+    unseen: Option<String>,
+}
+
+impl<O: Observer> Observer for Front<'_, O> {
+    #[inline(always)]
+    fn event(&mut self, event: &Event<'_>) {
+        if self.thread.is_none_or(|thread| thread == event.thread) {
+            self.observer.event(event);
+        }
+        if let (Kind::Output { .. } | Kind::AwaitsInput, Some(unseen)) = (event.kind, &mut self.unseen) {
+            prompt(unseen, event.kind);
+        }
+    }
+
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        self.observer.demand(stack)
+    }
+}
+
+fn prompt(unseen: &mut String, kind: Kind<'_>) {
+    /// About a screenful, which holds any menu.
+    const MOST_BYTES: usize = 2000;
+    if let Kind::Output { text, .. } = kind {
+        unseen.push_str(text);
+        unseen.drain(..unseen.ceil_char_boundary(unseen.len().saturating_sub(MOST_BYTES)));
+    } else {
+        let lines: Vec<_> = unseen.split('\n').map(printable).collect();
+        write!(io::stderr(), "{}", lines.join("\n")).ok();
+        unseen.clear();
+    }
+}

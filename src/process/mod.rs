@@ -1,0 +1,20 @@
+//! Linux processes: starting, stopping, reading and steering them. Nothing here knows of DWARF.
+
+mod capture;
+mod inject;
+mod launch;
+mod maps;
+mod memory;
+mod ptrace;
+mod shared;
+mod stopper;
+
+pub use capture::Capture;
+pub use inject::Injector;
+pub use launch::{Launch, LaunchError, Streams};
+pub use maps::{Area, areas, loaded_files};
+pub use memory::ProcessMemory;
+pub use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};
+pub use ptrace::{SignalInfo, Stop, Syscall, Tracee, Waiter, registers_of};
+pub use shared::SharedMemory;
+pub use stopper::Stopper;

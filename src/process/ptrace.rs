@@ -1,0 +1,240 @@
+//! ptrace and waitpid. nix's wrappers cannot carry real-time signals, so those calls are made here.
+#![allow(unsafe_code)]
+
+use super::{FloatRegisters, RawRegisters};
+use crate::unwind::Registers;
+use nix::{
+    Result,
+    errno::Errno,
+    libc::{self, c_uint},
+    sys::ptrace,
+    unistd::Pid,
+};
+use std::{collections::VecDeque, fs};
+
+/// A thread that this thread traces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tracee(pub Pid);
+
+/// Why a thread stopped, or how it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It is about to receive this signal.
+    Signal(i32),
+    /// It is entering or leaving a system call.
+    Syscall,
+    /// It has made a thread or a process.
+    Spawned,
+    /// It has a new program.
+    Exec,
+    /// It is about to end, and can still be read.
+    Exiting,
+    /// Job control has stopped it.
+    Suspended,
+    /// It is new, interrupted, or continued after job control.
+    Paused,
+    /// It has exited with this code.
+    Exited(i32),
+    /// This signal has killed it.
+    Killed(i32),
+}
+
+impl Stop {
+    /// Decodes a wait status.
+    pub fn of(status: i32) -> Self {
+        match (status >> 16, libc::WSTOPSIG(status)) {
+            _ if libc::WIFEXITED(status) => Self::Exited(libc::WEXITSTATUS(status)),
+            _ if libc::WIFSIGNALED(status) => Self::Killed(libc::WTERMSIG(status)),
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Syscall,
+            (0, signal) => Self::Signal(signal),
+            (libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
+            (libc::PTRACE_EVENT_EXIT, _) => Self::Exiting,
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Self::Paused,
+            (libc::PTRACE_EVENT_STOP, _) => Self::Suspended,
+            _ => Self::Spawned,
+        }
+    }
+}
+
+/// Waits for the stops of this thread's tracees.
+#[derive(Default)]
+pub struct Waiter {
+    put_back: VecDeque<(Tracee, Stop)>,
+}
+
+impl Waiter {
+    /// The next stop of any tracee.
+    pub fn any(&mut self) -> Result<(Tracee, Stop)> {
+        self.put_back.pop_front().map_or_else(|| wait(-1), Ok)
+    }
+
+    /// The next stop of `tracee`. Others' stops are kept for later, since its end may wait for theirs.
+    pub fn only(&mut self, tracee: Tracee) -> Result<Stop> {
+        loop {
+            if let Some(found) = self.put_back.iter().position(|(who, _)| *who == tracee) {
+                return Ok(self.put_back.remove(found).expect("it was just found").1);
+            }
+            self.put_back.push_back(wait(-1)?);
+        }
+    }
+
+    /// Makes a stop be reported again.
+    pub fn put_back(&mut self, tracee: Tracee, stop: Stop) {
+        self.put_back.push_front((tracee, stop));
+    }
+}
+
+fn wait(pid: i32) -> Result<(Tracee, Stop)> {
+    let mut status = 0;
+    loop {
+        // SAFETY: `status` outlives the call.
+        match Errno::result(unsafe { libc::waitpid(pid, &mut status, libc::__WALL | libc::__WNOTHREAD) }) {
+            Err(Errno::EINTR) => {}
+            result => return Ok((Tracee(Pid::from_raw(result?)), Stop::of(status))),
+        }
+    }
+}
+
+/// One end of a system call.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Syscall {
+    Entry {
+        number: i64,
+        arguments: [u64; 6],
+    },
+    Exit {
+        result: i64,
+    },
+    /// The entry of a 32-bit call, whose numbers mean other things.
+    Foreign,
+}
+
+/// Where a signal came from.
+#[derive(Clone, Copy, Debug)]
+pub struct SignalInfo {
+    /// `si_code`.
+    pub code: i32,
+    /// `si_addr`, for a fault.
+    pub address: Option<u64>,
+}
+
+impl Tracee {
+    /// A request whose `data` is a number, or the address of something that lives through the call.
+    fn request(self, request: c_uint, address: usize, data: usize) -> Result<()> {
+        // SAFETY: each caller passes what its request expects, as above.
+        Errno::result(unsafe { libc::ptrace(request as _, self.0.as_raw(), address, data) }).map(drop)
+    }
+
+    /// Runs on to the next system call or signal, delivering `signal` unless it is 0.
+    pub fn resume(self, signal: i32) -> Result<()> {
+        self.request(libc::PTRACE_SYSCALL as _, 0, signal as usize)
+    }
+
+    /// Delivers `signal`, and stops again at its handler's first instruction.
+    pub fn enter_handler(self, signal: i32) -> Result<()> {
+        self.request(libc::PTRACE_SINGLESTEP as _, 0, signal as usize)
+    }
+
+    /// Stays stopped for job control, and reports when it is continued.
+    pub fn listen(self) -> Result<()> {
+        self.request(libc::PTRACE_LISTEN as _, 0, 0)
+    }
+
+    /// The general registers.
+    pub fn registers(self) -> Result<RawRegisters> {
+        ptrace::getregs(self.0)
+    }
+
+    /// Sets the general registers.
+    pub fn set_registers(self, registers: &RawRegisters) -> Result<()> {
+        ptrace::setregs(self.0, *registers)
+    }
+
+    /// The xmm and x87 registers.
+    pub fn float_registers(self) -> Result<FloatRegisters> {
+        ptrace::getregset::<ptrace::regset::NT_PRFPREG>(self.0)
+    }
+
+    /// The number that comes with the current stop: a new or a former thread id, or a wait status.
+    pub fn message(self) -> Result<i32> {
+        ptrace::getevent(self.0).map(|message| message as i32)
+    }
+
+    /// The system call that it is stopped in.
+    pub fn syscall(self) -> Result<Syscall> {
+        const X86_64: u32 = 0xc000_003e;
+        let info = ptrace::syscall_info(self.0)?;
+        // SAFETY: `op` says which member the kernel filled in, and both are plain numbers.
+        Ok(unsafe {
+            match (info.op, info.arch) {
+                (libc::PTRACE_SYSCALL_INFO_ENTRY, X86_64) => {
+                    Syscall::Entry { number: info.u.entry.nr as i64, arguments: info.u.entry.args }
+                }
+                (libc::PTRACE_SYSCALL_INFO_EXIT, _) => Syscall::Exit { result: info.u.exit.sval },
+                _ => Syscall::Foreign,
+            }
+        })
+    }
+
+    /// The signal that it is about to receive.
+    pub fn signal_info(self) -> Result<SignalInfo> {
+        let info = ptrace::getsiginfo(self.0)?;
+        let is_fault =
+            info.si_code > 0 && [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&info.si_signo);
+        // SAFETY: the kernel fills in the address of every fault that it raises.
+        Ok(SignalInfo { code: info.si_code, address: is_fault.then(|| unsafe { info.si_addr() } as u64) })
+    }
+
+    /// Changes the address that the pending fault names.
+    pub fn set_fault_address(self, address: u64) -> Result<()> {
+        const SI_ADDR_WORD: usize = 2;
+        let mut info = [0_u64; 16];
+        self.request(libc::PTRACE_GETSIGINFO as _, 0, info.as_mut_ptr() as usize)?;
+        info[SI_ADDR_WORD] = address;
+        self.request(libc::PTRACE_SETSIGINFO as _, 0, info.as_ptr() as usize)
+    }
+
+    /// The blocked signals, signal 1 in bit 0.
+    pub fn blocked(self) -> Result<u64> {
+        let mut mask = 0_u64;
+        self.request(libc::PTRACE_GETSIGMASK as _, 8, &raw mut mask as usize).map(|()| mask)
+    }
+
+    /// Sets the blocked signals.
+    pub fn set_blocked(self, mask: u64) -> Result<()> {
+        self.request(libc::PTRACE_SETSIGMASK as _, 8, &raw const mask as usize)
+    }
+
+    /// Sends `signal` to this very thread.
+    pub fn raise(self, signal: i32) -> Result<()> {
+        // SAFETY: the call takes only numbers.
+        Errno::result(unsafe { libc::syscall(libc::SYS_tkill, self.0.as_raw(), signal) }).map(drop)
+    }
+
+    /// Whether the program has a handler for `signal`.
+    pub fn catches(self, signal: i32) -> bool {
+        self.has_in_status("SigCgt:", signal)
+    }
+
+    /// Whether the program has asked to ignore `signal`.
+    pub fn ignores(self, signal: i32) -> bool {
+        self.has_in_status("SigIgn:", signal)
+    }
+
+    fn has_in_status(self, set: &str, signal: i32) -> bool {
+        let status = fs::read(format!("/proc/{}/status", self.0)).unwrap_or_default();
+        let mask = String::from_utf8_lossy(&status)
+            .lines()
+            .find_map(|line| u64::from_str_radix(line.strip_prefix(set)?.trim(), 16).ok());
+        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+}
+
+/// The kernel's registers in DWARF's order.
+pub fn registers_of(r: &RawRegisters) -> Registers {
+    Registers::new([
+        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15,
+        r.rip,
+    ])
+}

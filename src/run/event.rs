@@ -1,0 +1,210 @@
+//! What an analysis sees of a run. Values stay raw words until something asks for their text.
+
+use super::{Activation, Cause, ControlStack, Demand, Machine, Program, Routine, Signal, Status, Stream};
+use crate::binary::{
+    Modules, Parameter, Place, Source,
+    value::{self, Peek, Value, Why},
+};
+use std::ops::Range;
+
+/// Consumes a run as it comes, live or from a recording.
+pub trait Observer {
+    /// Sees one event.
+    fn event(&mut self, event: &Event<'_>);
+
+    /// What a live run should capture next, for a thread with this stack.
+    fn demand(&self, _stack: &ControlStack) -> Demand {
+        Demand::default()
+    }
+}
+
+/// Two observers of one run, which gets whatever either wants.
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    #[inline(always)]
+    fn event(&mut self, event: &Event<'_>) {
+        self.0.event(event);
+        self.1.event(event);
+    }
+
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        let (a, b) = (self.0.demand(stack), self.1.demand(stack));
+        Demand {
+            calm: a.calm.min(b.calm),
+            no_steps: a.no_steps && b.no_steps,
+            whole: a.whole || b.whole,
+            done: a.done || b.done,
+            ..a
+        }
+    }
+}
+
+/// One thing that happened, with the state that it happened in.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    /// Its number, from 1. An event that is not [`Kind::is_numbered`] repeats the last number.
+    pub seq: u64,
+    /// What happened.
+    pub kind: Kind<'a>,
+    /// The process's number.
+    pub process: u32,
+    /// The thread's number, unique in the run.
+    pub thread: u32,
+    /// The addresses that the thread's own stack may use.
+    pub bounds: &'a Range<u64>,
+    /// The control stack. At a call, a return or an unwind, the activation in question is on top.
+    pub stack: &'a ControlStack,
+    /// The routines.
+    pub program: &'a Program,
+    /// The process's loaded files.
+    pub modules: &'a Modules,
+    /// Registers and stack memory, if they were captured at this very event.
+    pub machine: Option<&'a Machine>,
+}
+
+/// What happened.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Kind<'a> {
+    /// The top activation is at its first instruction.
+    Call,
+    /// The top activation returns. Several return at one `ret` after tail calls, the newest first.
+    Return(Captured<'a>),
+    /// The top activation has ended without returning. Any machine shows what came after.
+    Unwind(Cause),
+    /// The top activation is about to run the line that starts at `pc`.
+    Line {
+        pc: u64,
+    },
+    /// The top activation is about to run the instruction at `pc`.
+    Instruction {
+        pc: u64,
+    },
+    Output {
+        stream: Stream,
+        text: &'a str,
+    },
+    Signal(&'a Signal),
+    /// This process has just been forked. Calls for the activations that it inherits follow.
+    Fork {
+        parent: u32,
+    },
+    Exec {
+        path: &'a str,
+    },
+    Exit(Status),
+    /// Not numbered: the top activation's frame is complete.
+    Built {
+        rsp: u64,
+    },
+    /// Not numbered: the top activation has moved rsp below where its prologue left it.
+    Grown {
+        rsp: u64,
+    },
+    /// Not numbered: the top activation's `ret` is about to go `to` an address that no call pushed.
+    Hijack {
+        to: u64,
+    },
+    /// Not numbered: the machine now has the whole stack, as [`Demand::whole`] asked.
+    Reread,
+    /// Not numbered: the thread is about to read standard input.
+    AwaitsInput,
+    /// Not numbered: the thread begins, or begins again after an exec.
+    ThreadStart,
+    /// Not numbered: the thread ends. Unwinds for its live activations follow.
+    ThreadEnd(Cause),
+}
+
+impl Kind<'_> {
+    /// Whether reports list it, with a number of its own.
+    pub fn is_numbered(&self) -> bool {
+        use Kind::*;
+        !matches!(self, Built { .. } | Grown { .. } | Hijack { .. } | Reread | AwaitsInput | ThreadStart | ThreadEnd(_))
+    }
+}
+
+/// The words that one hit captured.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Captured<'a> {
+    pub(super) sources: &'a [Source],
+    pub(super) words: &'a [u64],
+}
+
+impl<'a> Captured<'a> {
+    /// Pairs each source with its word.
+    pub fn new(sources: &'a [Source], words: &'a [u64]) -> Self {
+        Self { sources, words }
+    }
+
+    /// The word from `source`, if it was captured.
+    pub fn word(&self, source: Source) -> Option<u64> {
+        self.words.get(self.sources.iter().position(|captured| *captured == source)?).copied()
+    }
+
+    /// The text of an argument or a result.
+    pub fn value(&self, parameter: &Parameter, peek: Peek<'_>) -> Value {
+        let bytes: Vec<Option<u8>> = match &parameter.place {
+            Place::Unavailable(why) => return Err(*why),
+            Place::Constant(bytes) => bytes.iter().copied().map(Some).collect(),
+            Place::Pieces(pieces) => {
+                let mut bytes = Vec::with_capacity(8 * pieces.len());
+                for &(source, length) in pieces {
+                    let word = source.map(|source| self.word(source).ok_or(Why::NotRecorded)).transpose()?;
+                    bytes.extend((0..length).map(|i| word.map(|word| (word >> (8 * i)) as u8)));
+                }
+                bytes
+            }
+        };
+        value::format(&parameter.ty, &bytes, peek)
+    }
+}
+
+/// One argument of a call. The unnamed ones of a variadic function stand as one, named `...`.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Argument<'a> {
+    pub name: &'a str,
+    pub value: Value,
+}
+
+impl Program {
+    /// The arguments that an activation of `stack` was called with.
+    pub fn arguments<'a>(&'a self, stack: &ControlStack, activation: &Activation, peek: Peek<'_>) -> Vec<Argument<'a>> {
+        let Some(signature) = self[activation.routine].signature() else { return Vec::new() };
+        let words = if activation.unreadable { &[] } else { &stack.words[activation.words_at as usize..] };
+        let captured = Captured { sources: &self.sites[activation.probe as usize].sources, words };
+        let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, peek) });
+        named.chain(signature.variadic.then_some(Argument { name: "...", value: Err(Why::UnknownType) })).collect()
+    }
+}
+
+impl<'a> Event<'a> {
+    /// The top activation's routine.
+    pub fn routine(&self) -> Option<&'a Routine> {
+        self.stack.top().map(|top| &self.program[top.routine])
+    }
+
+    fn text(&self, address: u64) -> Vec<u8> {
+        self.machine.map_or_else(|| self.modules.text_at(address), |machine| machine.text_at(address))
+    }
+
+    /// The arguments of `activation`. A string that can change is shown only at that activation's own call.
+    pub fn arguments_of(&self, activation: &Activation) -> Vec<Argument<'a>> {
+        let at_its_call =
+            matches!(self.kind, Kind::Call) && self.stack.top().is_some_and(|top| top.id == activation.id);
+        self.program
+            .arguments(self.stack, activation, &|at| if at_its_call { self.text(at) } else { self.modules.text_at(at) })
+    }
+
+    /// The top activation's arguments.
+    pub fn arguments(&self) -> Vec<Argument<'a>> {
+        self.stack.top().map(|top| self.arguments_of(top)).unwrap_or_default()
+    }
+
+    /// At a return, the result. A `void` function has none.
+    pub fn result(&self) -> Option<Value> {
+        let (Kind::Return(captured), Some(routine)) = (self.kind, self.routine()) else { return None };
+        let Some(signature) = routine.signature() else { return Some(Err(Why::NoDebugInfo)) };
+        let result = signature.result.as_ref()?;
+        Some(if routine.keeps_result { captured.value(result, &|at| self.text(at)) } else { Err(Why::OptimisedOut) })
+    }
+}

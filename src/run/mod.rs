@@ -1,0 +1,22 @@
+//! A run as data. The tracer or a recording supplies [`Record`]s and raw hits; [`Replay`] rebuilds the
+//! control stacks from them and shows each [`Event`] to an [`Observer`].
+
+mod event;
+mod machine;
+mod mirror;
+mod program;
+mod record;
+mod replay;
+mod signal;
+mod stack;
+
+pub use event::{Argument, Captured, Event, Kind, Observer};
+pub use machine::Machine;
+pub use mirror::PAGE;
+pub use program::{Program, Routine, RoutineId};
+pub use record::{
+    Cause, Demand, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream, UNREADABLE,
+};
+pub use replay::{Replay, Totals};
+pub use signal::{Handler, Signal, signal_name};
+pub use stack::{Activation, ControlStack, Origin};

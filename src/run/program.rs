@@ -1,0 +1,111 @@
+//! The traced functions of a run, and what each probe means.
+
+use super::{Probe, Role};
+use crate::binary::{Function, Image, Language, Modules, Signature, Source};
+use rustc_hash::FxHashMap;
+use std::{ops::Index, rc::Rc};
+
+/// Numbers a [`Routine`] within its run, densely from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RoutineId(pub u32);
+
+/// Something that has activations: a traced function, or a library function that one calls.
+pub struct Routine {
+    /// The source name.
+    pub name: String,
+    /// The function and its file. A library call has neither.
+    pub code: Option<(Rc<Image>, Rc<Function>)>,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+    pub(super) keeps_result: bool,
+    pub(super) tail_jumps: bool,
+}
+
+impl Routine {
+    /// Its arguments and result, if DWARF describes them.
+    pub fn signature(&self) -> Option<&Signature> {
+        self.code.as_ref().map(|(image, function)| function.signature(image)).filter(|signature| signature.known)
+    }
+
+    /// Whether a run-time address is in its code.
+    pub fn contains(&self, address: u64) -> bool {
+        self.code.as_ref().is_some_and(|(_, function)| function.contains(address.wrapping_sub(self.bias)))
+    }
+
+    /// The language that it was written in.
+    pub fn language(&self) -> Language {
+        self.code.as_ref().map(|(_, function)| function.compiler.language).unwrap_or_default()
+    }
+}
+
+/// A probe, resolved for the replay's inner loop.
+pub(super) struct Site {
+    pub address: u64,
+    pub role: Role,
+    /// The routine that it is in, or that it calls.
+    pub routine: Option<RoutineId>,
+    pub sources: Box<[Source]>,
+}
+
+/// The routines and probes of all of a run's processes.
+#[derive(Default)]
+pub struct Program {
+    routines: Vec<Routine>,
+    pub(super) sites: Vec<Site>,
+    by_function: FxHashMap<(*const Function, u64), RoutineId>,
+    by_library_name: FxHashMap<String, RoutineId>,
+}
+
+impl Program {
+    /// Each routine so far, in the order of their numbers.
+    pub fn routines(&self) -> &[Routine] {
+        &self.routines
+    }
+
+    /// The traced function whose code holds `address`.
+    pub fn routine_at(&self, modules: &Modules, address: u64) -> Option<RoutineId> {
+        let (image, inside) = modules.locate_traced(address)?;
+        self.by_function.get(&(Rc::as_ptr(image.function_at(inside)?), address.wrapping_sub(inside))).copied()
+    }
+
+    pub(super) fn add(&mut self, modules: &Modules, probes: Vec<Probe>) {
+        // A cold part can lie before its function's entry, so the functions come first.
+        for probe in &probes {
+            if let Role::Entry { keeps_result, tail_jumps } = probe.role
+                && let Some((image, inside)) = modules.locate_traced(probe.address)
+                && let Some(function) = image.function_at(inside)
+            {
+                let bias = probe.address.wrapping_sub(inside);
+                let code = Some((image.clone(), function.clone()));
+                let routine = Routine { name: function.name.clone(), code, bias, keeps_result, tail_jumps };
+                self.by_function
+                    .entry((Rc::as_ptr(function), bias))
+                    .or_insert_with(|| push(&mut self.routines, routine));
+            }
+        }
+        for Probe { address, role, sources } in probes {
+            let routine = match &role {
+                Role::LibraryCall { name, .. } => {
+                    let routine =
+                        Routine { name: name.clone(), code: None, bias: 0, keeps_result: true, tail_jumps: true };
+                    Some(*self.by_library_name.entry(name.clone()).or_insert_with(|| push(&mut self.routines, routine)))
+                }
+                _ => self.routine_at(modules, address),
+            };
+            self.sites.push(Site { address, role, routine, sources: sources.into() });
+        }
+    }
+}
+
+fn push(routines: &mut Vec<Routine>, routine: Routine) -> RoutineId {
+    routines.push(routine);
+    RoutineId(routines.len() as u32 - 1)
+}
+
+impl Index<RoutineId> for Program {
+    type Output = Routine;
+
+    fn index(&self, id: RoutineId) -> &Routine {
+        &self.routines[id.0 as usize]
+    }
+}

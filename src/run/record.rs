@@ -1,0 +1,282 @@
+//! What the tracer reports, before anything is made of it.
+//!
+//! Recordings store these types, so fields and variants are only ever appended.
+
+use super::Signal;
+use crate::{
+    binary::{Mapping, Source},
+    unwind::Registers,
+};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// How much of a run is captured. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Detail {
+    /// Calls and returns, with registers, arguments and results
+    #[default]
+    Calls,
+    /// Also stack memory, and the strings that pointers lead to
+    Frames,
+    /// Also each source line
+    Lines,
+    /// Also each instruction
+    Instructions,
+}
+
+/// Receives a run.
+pub trait Sink {
+    /// Something other than a hit happened.
+    fn record(&mut self, record: Record);
+
+    /// A thread hit probes. Each hit is the probe's number, then rsp, then a word for each of the probe's
+    /// sources. The number has [`UNREADABLE`] set if a source could not be read.
+    fn hits(&mut self, thread: u32, words: &[u64]);
+
+    /// What the receiver wants of a live thread next.
+    fn demand(&self, thread: u32) -> Demand;
+}
+
+/// Marks a hit whose values cannot be trusted.
+pub const UNREADABLE: u64 = 1 << 32;
+
+/// Steers a live run. It can only ask for less than the run's [`Detail`] allows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// No snapshot is needed until the thread's stack is this many activations deeper. 0 wants every one.
+    pub calm: u32,
+    /// Lines and instructions are not needed for now, in any thread.
+    pub no_steps: bool,
+    /// Read the whole stack now. A usual snapshot skips the middle of a deep one.
+    pub whole: bool,
+    /// Nothing more is needed: end the program.
+    pub done: bool,
+    /// Frames below this address may have been replaced since the last snapshot. The replay fills it in.
+    pub rebuilt_below: u64,
+}
+
+impl Demand {
+    /// Calls and returns only.
+    pub const CALLS: Self = Self { calm: u32::MAX, no_steps: true, whole: false, done: false, rebuilt_below: 0 };
+}
+
+/// A place in the code that reports when it is reached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    /// The instruction that it fires before.
+    pub address: u64,
+    /// What reaching it means.
+    pub role: Role,
+    /// The words that it captures.
+    pub sources: Vec<Source>,
+}
+
+/// What it means to reach a probe.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// A function's first instruction. Its sources start with rbp and the return address.
+    Entry {
+        /// The compiler did not drop the function's result.
+        keeps_result: bool,
+        /// It can jump to another traced function, and no probe says when.
+        tail_jumps: bool,
+    },
+    /// The frame is complete.
+    Built,
+    /// The frame is about to be taken down.
+    Leaving,
+    /// A `ret`. Its sources start with the return address.
+    Return,
+    /// A jump that may leave for untraced code. If its source is a condition, only when that holds.
+    Tail,
+    /// A return address, where a call that left by such a jump ends.
+    Resume,
+    /// A place that control can reach from any depth.
+    Landing(Landing),
+    /// A call that will not simply return.
+    Escape(Escape),
+    /// rsp has gone lower than the prologue put it.
+    Grown,
+    /// A call of, or a jump to, an untraced function. Its sources are rbp and, for a jump, the return
+    /// address and any condition.
+    LibraryCall {
+        /// The callee.
+        name: String,
+        /// The next instruction, for a call.
+        returns_to: Option<u64>,
+    },
+    /// A source line starts.
+    Line,
+    /// Any instruction.
+    Instruction,
+}
+
+/// How control reaches a [`Role::Landing`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Landing {
+    /// `setjmp` returns.
+    Setjmp,
+    /// The unwinder runs a `catch` or a destructor.
+    Pad,
+    /// `swapcontext` or `getcontext` returns.
+    Context,
+}
+
+/// Where a [`Role::Escape`] leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Escape {
+    /// `longjmp`.
+    Longjmp,
+    /// Back into the unwinder.
+    Unwinder,
+    /// `pthread_exit`.
+    ThreadExit,
+    /// Another machine stack.
+    Switch,
+}
+
+/// Why an activation ended without returning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Cause {
+    Longjmp,
+    Exception,
+    Panic,
+    Exit,
+    PthreadExit,
+    Exec,
+    /// A signal killed the process.
+    Signal,
+    /// Its return address was overwritten, so its `ret` went elsewhere.
+    Overwritten,
+    /// stacklens ended the program.
+    Stopped,
+    /// Its coroutine was never resumed, and the stack was used again.
+    Abandoned,
+}
+
+impl Cause {
+    /// The word that reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Longjmp => "longjmp",
+            Self::Exception => "exception",
+            Self::Panic => "panic",
+            Self::Exit => "exit",
+            Self::PthreadExit => "pthread_exit",
+            Self::Exec => "exec",
+            Self::Signal => "signal",
+            Self::Overwritten => "overwritten",
+            Self::Stopped => "stopped",
+            Self::Abandoned => "abandoned",
+        }
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    /// It exited with this code.
+    Code(i32),
+    /// This signal killed it.
+    Signal(i32),
+    /// stacklens killed it: time ran out, the user interrupted, or the report was complete.
+    Stopped,
+}
+
+/// One of the program's output streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Bytes of the program's memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Region {
+    pub start: u64,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+/// A stopped thread. It belongs to the hits, the signal or the end that the thread reports next.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// With rip as the program would have it, never inside a probe.
+    pub registers: Registers,
+    /// rflags.
+    pub flags: u64,
+    /// xmm0 to xmm15.
+    pub xmm: Vec<u128>,
+    /// Stack memory, in whole multiples of [`super::PAGE`].
+    pub stack: Vec<Region>,
+    /// What `char` pointers lead to outside the stack.
+    pub texts: Vec<Region>,
+}
+
+/// Everything that happens in a run but hits. Processes, threads and probes are numbered in order of
+/// appearance: the first two from 1, probes from 0.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Record {
+    /// A thread starts. If its process is new too, it is a copy of the thread that it was `forked_from`.
+    Thread {
+        process: u32,
+        stack: Range<u64>,
+        forked_from: Option<u32>,
+    },
+    /// A thread's process has a new program, and the thread a new stack.
+    Exec {
+        thread: u32,
+        path: String,
+        stack: Range<u64>,
+    },
+    /// The files that a process has loaded have changed.
+    Modules {
+        process: u32,
+        mappings: Vec<Mapping>,
+    },
+    /// More probes, in modules that this process has.
+    Probes {
+        process: u32,
+        probes: Vec<Probe>,
+    },
+    Snapshot {
+        thread: u32,
+        snapshot: Snapshot,
+    },
+    /// A fuller snapshot of the stop that was just reported.
+    Reread {
+        thread: u32,
+        snapshot: Snapshot,
+    },
+    Signal {
+        thread: u32,
+        signal: Signal,
+    },
+    /// A handler has returned, and the thread goes on with this rsp.
+    SignalReturn {
+        thread: u32,
+        rsp: u64,
+    },
+    Output {
+        thread: u32,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    /// A thread is about to read standard input.
+    AwaitsInput {
+        thread: u32,
+    },
+    ThreadEnd {
+        thread: u32,
+        cause: Cause,
+    },
+    /// A process has ended. `thread` was its main thread.
+    Exit {
+        thread: u32,
+        status: Status,
+    },
+}

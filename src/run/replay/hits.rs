@@ -1,0 +1,163 @@
+//! What each kind of hit does to the control stack. This is the inner loop of every command.
+
+use super::Cursor;
+use crate::{
+    binary::Source,
+    run::{Activation, Captured, Escape, Kind, Observer, Origin, Role, RoutineId, UNREADABLE, program::Site},
+};
+
+/// A call that starts this little below the top activation is its child: no other stack can be so near.
+const NEAR: u64 = 2048;
+
+impl<O: Observer + ?Sized> Cursor<'_, O> {
+    pub(super) fn hits(&mut self, mut words: &[u64]) {
+        let program = self.program;
+        while let [header, rsp, rest @ ..] = words
+            && let Some(site) = program.sites.get(*header as u32 as usize)
+            && let Some((captured, after)) = rest.split_at_checked(site.sources.len())
+        {
+            words = after;
+            self.thread.highest_rsp = self.thread.highest_rsp.max(*rsp);
+            match (&site.role, site.routine, captured) {
+                (Role::Entry { .. }, Some(routine), &[rbp, return_address, ..]) => {
+                    let origin = self.place_call(*rsp, return_address);
+                    self.push(*header, routine, origin, [*rsp, rbp, return_address], captured);
+                    self.emit(Kind::Call);
+                }
+                (Role::Return, _, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
+                _ => self.rare_hit(*header, site, *rsp, captured),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn place_call(&mut self, rsp: u64, return_address: u64) -> Origin {
+        let below_top = self.thread.stack.top().is_some_and(|top| top.rsp.wrapping_sub(rsp).wrapping_sub(1) < NEAR);
+        if below_top && self.thread.escape.is_none() && self.thread.handlers.is_empty() {
+            return Origin::Call;
+        }
+        self.place_unusual_call(rsp, return_address)
+    }
+
+    #[inline(always)]
+    fn push(
+        &mut self,
+        header: u64,
+        routine: RoutineId,
+        origin: Origin,
+        [rsp, rbp, return_address]: [u64; 3],
+        captured: &[u64],
+    ) {
+        self.counts.activations += 1;
+        let built_at = self.next_step();
+        let stack = &mut self.thread.stack;
+        stack.frames.push(Activation {
+            id: self.counts.activations,
+            rsp,
+            rbp,
+            // What the kernel leaves at a program's first rsp is argc.
+            return_address: if return_address < 0x10000 && stack.frames.is_empty() { 0 } else { return_address },
+            routine,
+            built_at,
+            origin,
+            inherited: false,
+            left: false,
+            hijacked: false,
+            probe: header as u32,
+            words_at: stack.words.len() as u32,
+            unreadable: header & UNREADABLE != 0,
+        });
+        stack.words.extend_from_slice(captured);
+    }
+
+    #[inline(always)]
+    fn ret(&mut self, rsp: u64, to: u64, result: Captured<'_>) {
+        if self.thread.stack.top().is_none_or(|top| top.rsp != rsp) && !self.resume_frame(rsp, |frame| frame.rsp == rsp)
+        {
+            // Only code that switches stacks returns from a frame that it never entered.
+            self.thread.escape = Some(Escape::Switch);
+            return;
+        }
+        match self.thread.stack.frames.last_mut() {
+            Some(top) if top.return_address != to => {
+                top.hijacked = true;
+                self.emit(Kind::Hijack { to });
+            }
+            _ => self.finish(result),
+        }
+        self.thread.machine.standing = None;
+    }
+
+    /// Returns from the top activation and from those that tail-called it.
+    #[inline(always)]
+    pub(super) fn finish(&mut self, result: Captured<'_>) {
+        loop {
+            self.emit(Kind::Return(result));
+            if self.thread.stack.pop().is_none_or(|ended| ended.origin != Origin::TailCall) {
+                break;
+            }
+        }
+    }
+
+    fn rare_hit(&mut self, header: u64, site: &Site, rsp: u64, captured: &[u64]) {
+        let untaken = matches!((site.sources.last(), captured.last()), (Some(Source::Condition(_)), Some(&word)) if word as u8 == 0);
+        let step = self.next_step();
+        let top = self.thread.stack.frames.last_mut();
+        match (&site.role, top) {
+            _ if untaken => {}
+            (Role::Resume, Some(top)) if top.cfa() == rsp && top.return_address == site.address => {
+                self.finish(values(header, site, captured));
+            }
+            (Role::Tail, Some(top)) => {
+                top.left |= top.rsp == rsp;
+                self.thread.machine.standing = None;
+            }
+            (Role::Built, Some(top)) => {
+                top.built_at = step;
+                self.emit(Kind::Built { rsp });
+            }
+            (Role::Leaving, _) => {
+                self.thread.machine.standing = self.thread.fresh.then_some(self.thread.machine.registers)
+            }
+            (Role::Grown, _) => self.emit(Kind::Grown { rsp }),
+            (Role::Landing(landing), _) => self.land(*landing, site.routine, rsp),
+            (Role::Escape(escape), _) => {
+                self.thread.escape = Some(*escape);
+                self.thread.exiting |= *escape == Escape::ThreadExit;
+            }
+            (Role::LibraryCall { returns_to, .. }, _) => {
+                let (Some(routine), &[rbp, ..]) = (site.routine, captured) else { return };
+                let (origin, rsp, return_address) = match returns_to {
+                    Some(next) => (self.place_call(rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
+                    None => (Origin::TailCall, rsp, captured.get(1).copied().unwrap_or(0)),
+                };
+                self.push(header, routine, origin, [rsp, rbp, return_address], captured);
+                self.emit(Kind::Call);
+            }
+            (Role::Line, _) => self.line(site.address),
+            (Role::Instruction, _) => self.emit(Kind::Instruction { pc: site.address }),
+            _ => {}
+        }
+    }
+
+    /// A line starts if the top activation comes to `pc` from another line, or comes round again in a loop.
+    fn line(&mut self, pc: u64) {
+        let (Some(top), Some(line)) = (self.thread.stack.top(), self.process.modules.line_at(pc)) else { return };
+        let depth = self.thread.stack.depth();
+        self.thread.lines.resize(depth, (0, 0, 0));
+        let (id, number, earlier_pc) = std::mem::replace(&mut self.thread.lines[depth - 1], (top.id, line.number, pc));
+        if id != top.id || number != line.number || pc <= earlier_pc {
+            self.emit(Kind::Line { pc });
+        }
+    }
+
+    /// The first step whose snapshot is no older than this hit.
+    fn next_step(&self) -> u32 {
+        self.thread.machine.step + u32::from(!self.thread.fresh)
+    }
+}
+
+#[inline(always)]
+fn values<'a>(header: u64, site: &'a Site, words: &'a [u64]) -> Captured<'a> {
+    Captured { sources: &site.sources, words: if header & UNREADABLE == 0 { words } else { &[] } }
+}

@@ -1,0 +1,308 @@
+//! Rebuilds control stacks from records and hits. A live run and a recording both come through here.
+
+mod hits;
+mod placement;
+
+use super::{
+    Activation, Cause, ControlStack, Demand, Escape, Event, Kind, Machine, Observer, Program, Record, Sink, Status,
+    Stream,
+};
+use crate::binary::{Catalog, Modules};
+use std::{collections::BTreeMap, ops::Range, rc::Rc};
+
+/// A [`Sink`] that shows an [`Observer`] the run's events.
+pub struct Replay<'o, O: ?Sized> {
+    catalog: Rc<Catalog>,
+    program: Program,
+    processes: Vec<Process>,
+    threads: Vec<Thread>,
+    counts: Counts,
+    /// The start of a character that the next write to each stream should complete.
+    unfinished: [Vec<u8>; 2],
+    observer: &'o mut O,
+}
+
+/// A whole run in numbers, with its routines.
+#[allow(missing_docs)]
+pub struct Totals {
+    pub program: Program,
+    pub events: u64,
+    pub activations: u64,
+    pub threads: u32,
+    pub processes: u32,
+}
+
+#[derive(Default)]
+struct Counts {
+    events: u64,
+    activations: u64,
+    stacks: u32,
+}
+
+#[derive(Default)]
+struct Process {
+    modules: Modules,
+    /// Stacks with live activations that no thread is running on, by their root's rsp.
+    parked: BTreeMap<u64, ControlStack>,
+    has_program: bool,
+}
+
+#[derive(Clone, Default)]
+struct Thread {
+    number: u32,
+    process: u32,
+    stack: ControlStack,
+    /// The thread's own machine stack, its number, and its key while it is parked.
+    bounds: Range<u64>,
+    native: u32,
+    native_parked: Option<u64>,
+    /// A jump or a switch is under way, so rsp alone does not say where the next hit belongs.
+    escape: Option<Escape>,
+    exiting: bool,
+    handlers: Vec<Interruption>,
+    machine: Machine,
+    /// The machine shows the stop that is being reported.
+    fresh: bool,
+    /// Since the last snapshot.
+    highest_rsp: u64,
+    /// For each depth: the activation, and the line and address of its last line step.
+    lines: Vec<(u64, u32, u64)>,
+}
+
+/// A signal handler that has started and not ended.
+#[derive(Clone, Copy)]
+struct Interruption {
+    number: u8,
+    stack: u32,
+    depth: usize,
+    handler_rsp: u64,
+    interrupted_rsp: u64,
+}
+
+/// One thread of a replay, borrowed for a while.
+struct Cursor<'a, O: ?Sized> {
+    program: &'a Program,
+    process: &'a mut Process,
+    thread: &'a mut Thread,
+    counts: &'a mut Counts,
+    observer: &'a mut O,
+}
+
+impl<'o, O: Observer + ?Sized> Replay<'o, O> {
+    /// A replay that reads the program's files through `catalog`.
+    pub fn new(catalog: &Rc<Catalog>, observer: &'o mut O) -> Self {
+        Self {
+            catalog: catalog.clone(),
+            program: Program::default(),
+            processes: Vec::new(),
+            threads: Vec::new(),
+            counts: Counts::default(),
+            unfinished: Default::default(),
+            observer,
+        }
+    }
+
+    /// Ends the replay, and gives what it has learnt of the run as a whole.
+    pub fn finish(self) -> Totals {
+        let Counts { events, activations, .. } = self.counts;
+        Totals {
+            program: self.program,
+            events,
+            activations,
+            threads: self.threads.len() as u32,
+            processes: self.processes.len() as u32,
+        }
+    }
+
+    fn cursor(&mut self, thread: u32) -> Option<Cursor<'_, O>> {
+        let thread = self.threads.get_mut(index(thread))?;
+        let process = self.processes.get_mut(index(thread.process))?;
+        Some(Cursor { program: &self.program, process, thread, counts: &mut self.counts, observer: self.observer })
+    }
+
+    /// A record that names an unknown thread or process is dropped: only a forged recording has one.
+    fn apply(&mut self, record: Record) -> Option<()> {
+        match record {
+            Record::Thread { process, stack, forked_from } => self.start_thread(process, stack, forked_from)?,
+            Record::Exec { thread, path, stack } => self.cursor(thread)?.exec(&path, stack),
+            Record::Modules { process, mappings } => {
+                let process = self.processes.get_mut(index(process))?;
+                process.modules = process.modules.updated(&self.catalog, mappings);
+            }
+            Record::Probes { process, probes } => {
+                self.program.add(&self.processes.get(index(process))?.modules, probes)
+            }
+            Record::Snapshot { thread, snapshot } => {
+                let Cursor { thread, process, .. } = self.cursor(thread)?;
+                thread.machine.advance(snapshot, &process.modules);
+                (thread.fresh, thread.highest_rsp) = (true, 0);
+            }
+            Record::Reread { thread, snapshot } => {
+                let mut cursor = self.cursor(thread)?;
+                cursor.thread.machine.absorb(snapshot);
+                cursor.thread.fresh = true;
+                cursor.emit_last(Kind::Reread);
+            }
+            Record::Signal { thread, signal } => {
+                let mut cursor = self.cursor(thread)?;
+                cursor.emit_last(Kind::Signal(&signal));
+                cursor.interrupt(&signal);
+            }
+            Record::SignalReturn { thread, rsp } => self.cursor(thread)?.end_interruption(rsp),
+            Record::Output { thread, stream, bytes } => {
+                let text = self.whole_characters(stream, bytes)?;
+                self.cursor(thread)?.emit_last(Kind::Output { stream, text: &text });
+            }
+            Record::AwaitsInput { thread } => self.cursor(thread)?.emit(Kind::AwaitsInput),
+            Record::ThreadEnd { thread, cause } => self.cursor(thread)?.end_thread(cause),
+            Record::Exit { thread, status } => {
+                let mut cursor = self.cursor(thread)?;
+                cursor.end_parked(match status {
+                    Status::Code(_) => Cause::Exit,
+                    Status::Signal(_) => Cause::Signal,
+                    Status::Stopped => Cause::Stopped,
+                });
+                cursor.emit(Kind::Exit(status));
+            }
+        }
+        Some(())
+    }
+
+    fn start_thread(&mut self, process: u32, bounds: Range<u64>, forked_from: Option<u32>) -> Option<()> {
+        let parent = forked_from.and_then(|parent| self.threads.get(index(parent))).cloned();
+        if index(process) == self.processes.len() {
+            let modules =
+                parent.as_ref().and_then(|parent| Some(self.processes.get(index(parent.process))?.modules.clone()));
+            self.processes.push(Process {
+                has_program: modules.is_some(),
+                modules: modules.unwrap_or_default(),
+                ..Process::default()
+            });
+        }
+        self.counts.stacks += 1;
+        let (number, native) = (self.threads.len() as u32 + 1, self.counts.stacks);
+        self.threads.push(Thread {
+            number,
+            process,
+            bounds,
+            native,
+            stack: ControlStack::numbered(native),
+            ..Thread::default()
+        });
+        let mut cursor = self.cursor(number)?;
+        if cursor.process.has_program {
+            cursor.emit(Kind::ThreadStart);
+        }
+        if let Some(parent) = parent {
+            cursor.inherit(parent);
+        }
+        Some(())
+    }
+
+    /// The text of a write. A character that two writes share goes with the second.
+    fn whole_characters(&mut self, stream: Stream, bytes: Vec<u8>) -> Option<String> {
+        let pending = &mut self.unfinished[stream as usize];
+        pending.extend(bytes);
+        let last = pending.utf8_chunks().last()?.invalid();
+        let cut =
+            if std::str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) { last.len() } else { 0 };
+        let text = String::from_utf8_lossy(&pending[..pending.len() - cut]).into_owned();
+        pending.drain(..pending.len() - cut);
+        (!text.is_empty()).then_some(text)
+    }
+}
+
+fn index(number: u32) -> usize {
+    number.wrapping_sub(1) as usize
+}
+
+impl<O: Observer + ?Sized> Sink for Replay<'_, O> {
+    fn record(&mut self, record: Record) {
+        self.apply(record);
+    }
+
+    fn hits(&mut self, thread: u32, words: &[u64]) {
+        if let Some(mut cursor) = self.cursor(thread) {
+            cursor.hits(words);
+            cursor.thread.fresh = false;
+        }
+    }
+
+    fn demand(&self, thread: u32) -> Demand {
+        self.threads
+            .get(index(thread))
+            .map(|thread| Demand { rebuilt_below: thread.highest_rsp, ..self.observer.demand(&thread.stack) })
+            .unwrap_or_default()
+    }
+}
+
+impl<O: Observer + ?Sized> Cursor<'_, O> {
+    #[inline(always)]
+    fn emit(&mut self, kind: Kind<'_>) {
+        self.counts.events += u64::from(kind.is_numbered());
+        let thread = &*self.thread;
+        self.observer.event(&Event {
+            seq: self.counts.events,
+            kind,
+            process: thread.process,
+            thread: thread.number,
+            bounds: &thread.bounds,
+            stack: &thread.stack,
+            program: self.program,
+            modules: &self.process.modules,
+            machine: thread.fresh.then_some(&thread.machine),
+        });
+    }
+
+    /// Emits the last event that the current snapshot shows.
+    fn emit_last(&mut self, kind: Kind<'_>) {
+        self.emit(kind);
+        self.thread.fresh = false;
+    }
+
+    fn inherit(&mut self, parent: Thread) {
+        self.emit(Kind::Fork { parent: parent.process });
+        let number = self.thread.stack.number;
+        self.thread.handlers =
+            parent.handlers.iter().map(|handler| Interruption { stack: number, ..*handler }).collect();
+        self.thread.machine = parent.machine;
+        self.thread.stack.words = parent.stack.words;
+        for frame in parent.stack.frames {
+            self.counts.activations += 1;
+            self.thread.stack.frames.push(Activation { id: self.counts.activations, inherited: true, ..frame });
+            self.emit(Kind::Call);
+        }
+    }
+
+    fn exec(&mut self, path: &str, bounds: Range<u64>) {
+        if std::mem::replace(&mut self.process.has_program, true) {
+            self.unwind_to(0, Some(Cause::Exec));
+            self.end_parked(Cause::Exec);
+            self.emit(Kind::Exec { path });
+        }
+        self.process.modules = Modules::default();
+        let Thread { number, process, native, .. } = *self.thread;
+        *self.thread =
+            Thread { number, process, native, bounds, stack: ControlStack::numbered(native), ..Thread::default() };
+        self.emit(Kind::ThreadStart);
+    }
+
+    fn end_thread(&mut self, cause: Cause) {
+        self.emit_last(Kind::ThreadEnd(cause));
+        self.unwind_to(0, Some(cause));
+        if let Some(native) = self.thread.native_parked {
+            self.switch_to(native);
+            self.unwind_to(0, Some(cause));
+        }
+        // A run can have many thousands of threads, one after another.
+        self.thread.stack = ControlStack::numbered(self.thread.native);
+        self.thread.machine = Machine::default();
+    }
+
+    fn end_parked(&mut self, cause: Cause) {
+        while let Some(&key) = self.process.parked.keys().next_back() {
+            self.switch_to(key);
+            self.unwind_to(0, Some(cause));
+        }
+    }
+}

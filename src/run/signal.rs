@@ -1,0 +1,47 @@
+//! Signals, as a run reports them.
+
+use serde::{Deserialize, Serialize};
+
+/// A signal that reached a handler, or a fault that did not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signal {
+    /// Its number.
+    pub number: i32,
+    /// `si_code`: positive if the kernel raised it.
+    pub code: i32,
+    /// The address that a fault names.
+    pub address: Option<u64>,
+    /// The instruction that it interrupted.
+    pub pc: u64,
+    /// rsp there.
+    pub rsp: u64,
+    /// The handler that runs, if one does.
+    pub handler: Option<Handler>,
+}
+
+/// Where a signal handler starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Handler {
+    pub pc: u64,
+    pub rsp: u64,
+}
+
+impl Signal {
+    /// Whether it is of a kind that crashes a program. These come with a snapshot of the whole stack.
+    pub fn is_crash(&self) -> bool {
+        use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+        [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT].contains(&self.number)
+    }
+}
+
+/// Such as `SIGSEGV` or `SIGRTMIN+2`.
+pub fn signal_name(number: i32) -> String {
+    const FIRST_REAL_TIME: i32 = 34;
+    match (nix::sys::signal::Signal::try_from(number), number - FIRST_REAL_TIME) {
+        (Ok(signal), _) => signal.as_str().to_owned(),
+        (_, 0) => "SIGRTMIN".to_owned(),
+        (_, above @ 1..) => format!("SIGRTMIN+{above}"),
+        _ => format!("SIG{number}"),
+    }
+}

@@ -1,0 +1,137 @@
+//! The buffers that jump probes write their hits to, in memory that the program shares with the tracer.
+//!
+//! Each thread has two. It fills one while the tracer reads the other, and stops for a swap when its own is
+//! full, so neither side ever reads what the other is writing. A thread finds its buffer through `gs`:
+//!
+//! ```text
+//! gs:0        (not mapped)
+//!     ...
+//! gs:FULL     hits end here, but the last may run on into the slack
+//! gs:HEADER   cursor, saved rcx and rax, room, fxsave area
+//! ```
+//!
+//! The cursor is an offset from `gs`. Its top byte is 0 until the buffer is full, which a probe can test
+//! without changing a flag.
+
+use super::TraceError;
+use crate::process::SharedMemory;
+use std::{cell::RefCell, rc::Rc};
+
+/// The most words that one probe captures.
+pub const MOST_SOURCES: usize = SLACK / 8 - 2;
+/// The size of the shared mapping.
+pub const POOL_BYTES: usize = 512 << 20;
+
+const FULL: usize = 1 << 24;
+const SLACK: usize = 3072;
+const HEADER: u32 = (FULL + SLACK) as u32;
+pub const CURSOR: u32 = HEADER;
+pub const SAVED_RCX: u32 = HEADER + 8;
+pub const SAVED_RAX: u32 = HEADER + 16;
+/// How many more activations may be pushed before a snapshot is due.
+pub const ROOM: u32 = HEADER + 24;
+pub const FXSAVE: u32 = HEADER + 64;
+const TAIL: usize = 4096;
+
+/// A swap costs about as much as 5,000 hits, so a few threads get large buffers; the rest keep memory small.
+const LARGE: usize = 2 << 20;
+const LARGE_COUNT: usize = 6;
+const SMALL: usize = 60 << 10;
+
+/// The shared memory of one program and its forks.
+pub struct Pool {
+    memory: SharedMemory,
+    /// Where the program has it.
+    address: u64,
+    /// The start and the size of each free pair of buffers, the next to be given out last.
+    free: RefCell<Vec<(usize, usize)>>,
+}
+
+/// A thread's pair of buffers. It is read only while the thread is stopped, or after a swap.
+pub struct Buffer {
+    pool: Rc<Pool>,
+    start: usize,
+    size: usize,
+    second: bool,
+}
+
+fn pairs() -> impl Iterator<Item = (usize, usize)> {
+    let sizes = std::iter::repeat_n(LARGE, LARGE_COUNT).chain(std::iter::repeat(SMALL));
+    let pairs = sizes.scan(0, |next, size| Some((std::mem::replace(next, *next + 2 * (size + TAIL)), size)));
+    pairs.take_while(|(start, size)| start + 2 * (size + TAIL) <= POOL_BYTES)
+}
+
+impl Pool {
+    pub fn new(memory: SharedMemory, address: u64) -> Rc<Self> {
+        let mut free: Vec<_> = pairs().collect();
+        free.reverse();
+        Rc::new(Self { memory, address, free: free.into() })
+    }
+
+    pub fn take(self: &Rc<Self>) -> Result<Buffer, TraceError> {
+        let (start, size) = self.free.borrow_mut().pop().ok_or_else(|| TraceError::TooManyThreads(pairs().count()))?;
+        let buffer = Buffer { pool: self.clone(), start, size, second: false };
+        buffer.rewind();
+        Ok(buffer)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let mut free = self.pool.free.borrow_mut();
+        let place = free.partition_point(|&(start, _)| start > self.start);
+        free.insert(place, (self.start, self.size));
+    }
+}
+
+impl Buffer {
+    fn half(&self, second: bool) -> usize {
+        self.start + usize::from(second) * (self.size + TAIL)
+    }
+
+    fn offset_of(&self, second: bool, from_gs: usize) -> usize {
+        self.half(second) + self.size + from_gs - FULL
+    }
+
+    /// What the thread's `gs_base` must be.
+    pub fn gs_base(&self) -> u64 {
+        self.pool.address + (self.half(self.second) + self.size) as u64 - FULL as u64
+    }
+
+    pub fn get(&self, field: u32) -> u64 {
+        self.pool.memory.get(self.offset_of(self.second, field as usize))
+    }
+
+    pub fn set(&self, field: u32, value: u64) {
+        self.pool.memory.set(self.offset_of(self.second, field as usize), value);
+    }
+
+    fn rewind(&self) {
+        self.set(CURSOR, (FULL - self.size) as u64);
+    }
+
+    fn read(&self, second: bool, read: impl FnOnce(&[u64])) {
+        let cursor = self.pool.memory.get(self.offset_of(second, CURSOR as usize)) as usize;
+        let hits = self.half(second)..self.offset_of(second, cursor.clamp(FULL - self.size, FULL + SLACK));
+        if !hits.is_empty() {
+            self.pool.memory.read(hits, read);
+        }
+    }
+
+    /// Hands over the hits of a stopped thread, and empties its buffer.
+    pub fn drain(&self, read: impl FnOnce(&[u64])) {
+        self.read(self.second, read);
+        self.rewind();
+    }
+
+    /// Gives the thread its empty buffer. Its `gs_base` must then be set.
+    pub fn swap(&mut self) {
+        self.second = !self.second;
+        self.rewind();
+    }
+
+    /// Hands over the hits from before the last swap.
+    pub fn drain_swapped(&self, read: impl FnOnce(&[u64])) {
+        self.read(!self.second, read);
+    }
+}

@@ -1,0 +1,122 @@
+//! Runs a program and reports what it does to a [`Sink`].
+//!
+//! `plan` decides which instructions get probes and which bytes make way for them, `patch` turns that into
+//! machine code, and `session` installs it and serves the program's stops.
+
+mod buffer;
+mod patch;
+mod plan;
+mod session;
+mod snapshot;
+mod space;
+
+use crate::{
+    binary::Catalog,
+    process::{Launch, LaunchError, Stopper},
+    run::{Detail, Sink, Status},
+};
+use globset::GlobSet;
+use std::{path::Path, rc::Rc};
+
+/// How probes fire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Firing {
+    /// Jumps wherever the detail allows
+    #[default]
+    Auto,
+    /// An int3 and a stop at every probe
+    Trap,
+    /// Jumps to code that records without a stop, unless stack memory must be read
+    Jump,
+}
+
+/// Which functions are traced.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// If any, only the functions that match one of these.
+    pub only: GlobSet,
+    /// None of the functions that match one of these.
+    pub skip: GlobSet,
+    /// The shared libraries to trace too, by file name or path.
+    pub libraries: GlobSet,
+    /// Show calls of untraced functions as leaves.
+    pub library_calls: bool,
+}
+
+impl Selection {
+    fn takes_function(&self, name: &str) -> bool {
+        (self.only.is_empty() || self.only.is_match(name)) && !self.skip.is_match(name)
+    }
+
+    fn takes_library(&self, path: &Path) -> bool {
+        self.libraries.is_match(path) || path.file_name().is_some_and(|name| self.libraries.is_match(name))
+    }
+}
+
+/// What to capture, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The most that is captured.
+    pub detail: Detail,
+    /// How probes fire.
+    pub firing: Firing,
+    /// Which functions have them.
+    pub selection: Selection,
+    /// Report each time that a function moves rsp below where its prologue left it.
+    pub growth: bool,
+    /// The observer will want few snapshots, so [`Firing::Auto`] takes jumps at [`Detail::Frames`] too.
+    pub sparse: bool,
+    /// Ends the run early.
+    pub stopper: Stopper,
+}
+
+impl Options {
+    fn jumps(&self) -> bool {
+        match (self.firing, self.detail) {
+            (Firing::Trap, _) | (_, Detail::Lines | Detail::Instructions) => false,
+            (Firing::Auto, Detail::Frames) => self.sparse,
+            _ => true,
+        }
+    }
+}
+
+/// How a run went.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary {
+    /// How the first process ended.
+    pub status: Option<Status>,
+    /// How many functions had probes.
+    pub functions: u64,
+    /// How many instructions had probes.
+    pub sites: u64,
+    /// How many of them fire by a trap.
+    pub trap_sites: u64,
+    /// How often a trap stopped a thread.
+    pub traps: u64,
+}
+
+/// Why a program could not be traced. Each message ends with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum TraceError {
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
+    #[error("could not be traced: {0}; if it limits its own memory or system calls, try --probes trap")]
+    System(#[from] nix::Error),
+    #[error("has more than {0} threads and processes at once; trace it with --probes trap")]
+    TooManyThreads(usize),
+    #[error("sets the gs register, which jump probes need; trace it with --probes trap")]
+    UsesGs,
+}
+
+/// Runs a program to the end of its last process.
+///
+/// It reaps any child that the calling thread has, so give it a thread of its own if there are others.
+pub fn trace(
+    launch: &Launch,
+    options: &Options,
+    catalog: &Rc<Catalog>,
+    sink: &mut dyn Sink,
+) -> Result<Summary, TraceError> {
+    session::run(launch, options, catalog, sink)
+}

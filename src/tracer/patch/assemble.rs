@@ -1,0 +1,236 @@
+//! Lays out stubs, and writes the doors that lead to them.
+
+use super::{
+    Entrance, INT3, Kind, Patch, Spot,
+    copy::{self, JMP, Moved, SHORT_JMP},
+    probe::Writer,
+};
+use crate::{
+    binary::{
+        Image,
+        code::{FlowControl, Instruction},
+    },
+    run::{Probe, Role},
+    tracer::plan::{Door, Plan, Window},
+};
+use rustc_hash::FxHashMap;
+
+const NOP: u8 = 0x90;
+
+/// Builds a [`Patch`]. It works at the file's addresses, and adds the bias as it fills the patch in.
+pub struct Assembler {
+    patch: Patch,
+    code: Vec<u8>,
+    bias: u64,
+    watches_depth: bool,
+    /// The end of each branch in `code`, its target, and whether it goes round that target's entry probe.
+    branches: Vec<(usize, u64, bool)>,
+    past_entries: FxHashMap<u64, u64>,
+}
+
+/// Bytes to write into the program.
+pub struct Assembled {
+    pub patch: Patch,
+    /// For [`Patch::start`].
+    pub stubs: Vec<u8>,
+    /// For the program's own code: an address, and what replaces the bytes there.
+    pub doors: (u64, Vec<u8>),
+}
+
+impl Assembler {
+    /// Stubs for address `start`, whose probes the run numbers from `first_probe`.
+    pub fn new(start: u64, table: u64, bias: u64, first_probe: u32, watches_depth: bool) -> Self {
+        let (probes, step_traps, spots, entrances, islands) = Default::default();
+        let patch = Patch { start, length: 0, table, probes, first_probe, step_traps, spots, entrances, islands };
+        Self { patch, code: Vec::new(), bias, watches_depth, branches: Vec::new(), past_entries: FxHashMap::default() }
+    }
+
+    /// An upper bound for the length of a plan's stubs.
+    pub fn most_bytes(plan: &Plan) -> u64 {
+        let probes =
+            plan.functions.iter().flat_map(|decoded| &decoded.probes).map(|(_, probe)| 160 + 40 * probe.sources.len());
+        (probes.sum::<usize>() + plan.windows.iter().map(|window| 32 + 16 * window.instructions.len()).sum::<usize>())
+            as u64
+    }
+
+    pub fn plan(mut self, image: &Image, plan: &Plan) -> Assembled {
+        for (index, window) in plan.windows.iter().enumerate() {
+            let next = plan.windows.get(index + 1).map(|next| next.bytes.start);
+            self.window(image, plan, window, next);
+        }
+        self.link();
+        let doors = self.doors(image, plan);
+        Assembled { patch: self.patch, stubs: self.code, doors }
+    }
+
+    /// A trap with one probe, for a return address that the plan did not foresee. If the instruction there has
+    /// already `moved`, the stub goes on in its copy.
+    pub fn single(mut self, probe: Probe, instruction: &Instruction, bytes: &[u8], moved: Option<u64>) -> Assembled {
+        let address = probe.address;
+        self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, is_trap: true });
+        self.probes(&[(0, probe)], false);
+        if moved.is_none() {
+            self.instruction(instruction, bytes, false);
+        }
+        self.jump(
+            if moved.is_some() { address } else { instruction.next_ip() },
+            moved.unwrap_or(instruction.next_ip()),
+        );
+        self.link();
+        Assembled { patch: self.patch, stubs: self.code, doors: (address, vec![INT3]) }
+    }
+
+    fn here(&self) -> u64 {
+        self.patch.start + self.code.len() as u64
+    }
+
+    fn spot(&mut self, offset: usize, original: u64, kind: Kind) {
+        self.patch.spots.push(Spot { original: original.wrapping_add(self.bias), offset: offset as u32, kind });
+    }
+
+    fn window(&mut self, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
+        let decoded = &plan.functions[window.function];
+        let span = window.bytes.start.wrapping_add(self.bias)..window.bytes.end.wrapping_add(self.bias);
+        self.patch.entrances.push(Entrance {
+            window: span.clone(),
+            spot: self.patch.spots.len() as u32,
+            is_trap: window.door == Door::Trap,
+        });
+        let mut probes = &decoded.probes[decoded.probes_in(&window.instructions)];
+        let original = image.bytes_at(window.bytes.start);
+        if window.door == Door::Trap
+            && window.instructions.len() == 1
+            && only_steps(probes)
+            && !decoded.loops_to_entry(&decoded.instructions[window.instructions.start])
+        {
+            self.patch.step_traps.push((span.start, original[0]));
+        }
+        for index in window.instructions.clone() {
+            let instruction = &decoded.instructions[index];
+            let mut here = probes.split_off(..probes.partition_point(|(at, _)| *at == index)).unwrap_or_default();
+            if index == 0 && decoded.instructions.iter().any(|i| decoded.loops_to_entry(i)) {
+                self.probes(here.split_off(..1).unwrap_or_default(), plan.jumps);
+                self.past_entries.insert(instruction.ip(), self.here());
+            }
+            self.probes(here, plan.jumps);
+            let offset = (instruction.ip() - window.bytes.start) as usize;
+            self.instruction(
+                instruction,
+                &original[offset..offset + instruction.len()],
+                decoded.loops_to_entry(instruction),
+            );
+        }
+        let last = &decoded.instructions[window.instructions.end - 1];
+        let ends = matches!(
+            last.flow_control(),
+            FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch
+        );
+        if !ends && next_window != Some(last.next_ip()) {
+            self.jump(last.next_ip(), last.next_ip());
+        }
+    }
+
+    fn probes(&mut self, probes: &[(usize, Probe)], jumps: bool) {
+        let Some((_, Probe { address, .. })) = probes.first() else { return };
+        let first = self.patch.probes.len() as u32;
+        for (_, probe) in probes {
+            let mut probe = Probe { address: address.wrapping_add(self.bias), ..probe.clone() };
+            if let Role::LibraryCall { returns_to: Some(next), .. } = &mut probe.role {
+                *next = next.wrapping_add(self.bias);
+            }
+            if jumps {
+                let (offset, index) = (self.code.len(), self.patch.probes.len() as u32);
+                let table = self.patch.table.wrapping_sub(self.patch.start) as i64;
+                let commit = Writer { code: &mut self.code, table, watches_depth: self.watches_depth }
+                    .probe(self.patch.first_probe + index, &probe);
+                self.spot(offset, *address, Kind::Probe { index, commit: (commit - offset) as u16 });
+            }
+            self.patch.probes.push(probe);
+        }
+        if !jumps {
+            self.patch.step_traps.extend(only_steps(probes).then_some((self.here(), NOP)));
+            self.spot(self.code.len(), *address, Kind::Trap { first, count: probes.len() as u16 });
+            self.code.push(INT3);
+        }
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, bytes: &[u8], loops: bool) {
+        let offset = self.code.len();
+        let kind =
+            match copy::copy(&mut self.code, self.patch.start.wrapping_sub(self.bias), self.bias, instruction, bytes) {
+                Moved::Alike => Kind::Alike,
+                Moved::Return => Kind::Return,
+                Moved::Call => Kind::Call,
+                Moved::Branch(target) => {
+                    self.branches.push((self.code.len(), target, loops));
+                    Kind::Branch
+                }
+            };
+        let starts_stub =
+            self.patch.entrances.last().is_some_and(|entrance| entrance.spot as usize == self.patch.spots.len());
+        if starts_stub || kind != Kind::Alike || self.patch.spots.last().is_none_or(|last| last.kind != Kind::Alike) {
+            self.spot(offset, instruction.ip(), kind);
+        }
+    }
+
+    fn jump(&mut self, original: u64, target: u64) {
+        self.spot(self.code.len(), original, Kind::Branch);
+        self.code.extend([JMP, 0, 0, 0, 0]);
+        self.branches.push((self.code.len(), target, false));
+    }
+
+    /// Aims each branch: at its target's stub if there is one, which saves a jump or a trap.
+    fn link(&mut self) {
+        self.patch.length = self.code.len() as u64;
+        for &(end, target, loops) in &self.branches {
+            let original = target.wrapping_add(self.bias);
+            let past_entry = self.past_entries.get(&target).copied().filter(|_| loops);
+            let to = past_entry.or_else(|| self.patch.moved_to(original)).unwrap_or(original);
+            self.code[end - 4..end].copy_from_slice(&distance(self.patch.start + end as u64, to));
+        }
+    }
+
+    fn doors(&mut self, image: &Image, plan: &Plan) -> (u64, Vec<u8>) {
+        let (Some(first), Some(last)) = (plan.windows.first(), plan.windows.last()) else { return (0, Vec::new()) };
+        let start = first.bytes.start;
+        let mut text = Vec::new();
+        // Code can lie in several segments, with nothing of the file between them.
+        while let Some(rest) = (last.bytes.end - start).checked_sub(text.len() as u64).filter(|&rest| rest > 0) {
+            let bytes = image.bytes_at(start + text.len() as u64);
+            text.extend(if bytes.is_empty() { &[0] } else { &bytes[..bytes.len().min(rest as usize)] });
+        }
+        let at = |address: u64| (address - start) as usize;
+        for window in plan.windows.iter().filter(|window| window.door != Door::Trap) {
+            text[at(window.bytes.start)..at(window.bytes.end)].fill(INT3);
+        }
+        for (window, entrance) in plan.windows.iter().zip(&self.patch.entrances) {
+            let door = window.bytes.start;
+            let jump = match window.door {
+                Door::Trap => {
+                    text[at(door)] = INT3;
+                    continue;
+                }
+                Door::Jump => door,
+                Door::Island(island) => {
+                    text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, island.wrapping_sub(door + 2) as u8]);
+                    self.patch.islands.push((island.wrapping_add(self.bias), entrance.window.start));
+                    island
+                }
+            };
+            text[at(jump)] = JMP;
+            text[at(jump + 1)..at(jump + 5)].copy_from_slice(&distance(
+                (jump + 5).wrapping_add(self.bias),
+                self.patch.address(entrance.spot as usize),
+            ));
+        }
+        (start.wrapping_add(self.bias), text)
+    }
+}
+
+fn only_steps(probes: &[(usize, Probe)]) -> bool {
+    !probes.is_empty() && probes.iter().all(|(_, probe)| matches!(probe.role, Role::Line | Role::Instruction))
+}
+
+fn distance(from: u64, to: u64) -> [u8; 4] {
+    (to.wrapping_sub(from) as u32).to_le_bytes()
+}

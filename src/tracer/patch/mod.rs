@@ -1,0 +1,198 @@
+//! A plan as machine code, and the map between that code and the program's own.
+//!
+//! Each window becomes a *stub*: its instructions, moved, with the probes between them. A trap probe is an
+//! `int3` in the stub and a jump probe is code there, so both resume the same way, and nothing is ever lifted.
+
+mod assemble;
+mod copy;
+mod probe;
+
+pub(super) use assemble::Assembler;
+pub(super) use probe::INT3;
+
+use crate::run::{Probe, Role};
+use std::ops::Range;
+
+/// Stubs, and where they came from. All addresses are the program's.
+pub(super) struct Patch {
+    /// The first byte of the stubs.
+    pub start: u64,
+    pub length: u64,
+    /// Where jump probes look up the return addresses that have probes.
+    pub table: u64,
+    pub probes: Vec<Probe>,
+    /// The run's number for the first of them.
+    pub first_probe: u32,
+    /// Bytes that are `int3` only while lines and instructions are wanted, each with what it is otherwise.
+    pub step_traps: Vec<(u64, u8)>,
+    /// In order of both their addresses.
+    spots: Vec<Spot>,
+    entrances: Vec<Entrance>,
+    /// Each island, with the start of the window that it serves.
+    islands: Vec<(u64, u64)>,
+}
+
+/// The start of a probe, or of a piece of moved code.
+#[derive(Clone, Copy)]
+struct Spot {
+    original: u64,
+    /// From [`Patch::start`].
+    offset: u32,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// An `int3` that fires so many probes.
+    Trap {
+        first: u32,
+        count: u16,
+    },
+    /// A jump probe, which commits so many bytes in.
+    Probe {
+        index: u32,
+        commit: u16,
+    },
+    /// Instructions that have kept their lengths.
+    Alike,
+    Return,
+    Call,
+    Branch,
+}
+
+struct Entrance {
+    window: Range<u64>,
+    /// The first spot of its stub.
+    spot: u32,
+    is_trap: bool,
+}
+
+/// What an `int3` of ours asks for.
+pub(super) enum Fire {
+    /// Capture these probes' hits, then go on from here.
+    Hit { probes: Range<usize>, then: Position },
+    /// The thread's buffer is full.
+    Full(Position),
+    /// Nothing but to go on in the stub.
+    Enter(Position),
+}
+
+/// Where a thread in a stub is, and how to put it between two of the program's instructions.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Position {
+    /// The program's next instruction.
+    pub original: u64,
+    /// Where to go on.
+    pub resume: u64,
+    /// A probe holds rcx, and perhaps rax, in the thread's buffer.
+    pub saved_rcx: bool,
+    pub saved_rax: bool,
+    /// A moved call has pushed its return address, and will push it again.
+    pub pushed: bool,
+    /// The next instruction is a `ret` that has already been reported.
+    pub returning: bool,
+}
+
+impl Patch {
+    fn address(&self, spot: usize) -> u64 {
+        self.start + self.spots.get(spot).map_or(self.length, |spot| spot.offset.into())
+    }
+
+    /// The spot that holds `pc`, and how far into it `pc` is.
+    fn spot_at(&self, pc: u64) -> Option<(usize, u64)> {
+        let offset = pc.checked_sub(self.start).filter(|&offset| offset < self.length)?;
+        let spot = self.spots.partition_point(|spot| u64::from(spot.offset) <= offset).checked_sub(1)?;
+        Some((spot, pc - self.address(spot)))
+    }
+
+    fn entrance(&self, address: u64) -> Option<&Entrance> {
+        self.entrances[..self.entrances.partition_point(|e| e.window.start <= address)]
+            .last()
+            .filter(|e| e.window.contains(&address))
+    }
+
+    /// Where the program's instruction at `address` runs now, with its probes, if it has moved.
+    pub fn moved_to(&self, address: u64) -> Option<u64> {
+        let first = self.entrance(address)?.spot as usize;
+        let at = first + self.spots[first..].partition_point(|spot| spot.original < address);
+        if self.spots.get(at).is_some_and(|spot| spot.original == address) {
+            return Some(self.address(at));
+        }
+        let run = &self.spots[at - 1];
+        (run.kind == Kind::Alike).then(|| self.address(at - 1) + (address - run.original))
+    }
+
+    /// Whether `address` is past the first byte of a window, where its instruction no longer is.
+    pub fn has_emptied(&self, address: u64) -> bool {
+        self.entrance(address).is_some_and(|entrance| entrance.window.start < address)
+    }
+
+    pub fn has_resume_probe(&self, address: u64) -> bool {
+        let from = self.probes.partition_point(|probe| probe.address < address);
+        self.probes.get(from).is_some_and(|probe| probe.address == address && probe.role == Role::Resume)
+    }
+
+    /// The position just after a spot, with everything that a probe saves still to restore.
+    fn after(&self, spot: usize) -> Position {
+        let saved = matches!(self.spots[spot].kind, Kind::Probe { .. });
+        let returning = self.spots.get(spot + 1).is_some_and(|next| next.kind == Kind::Return);
+        Position {
+            original: self.spots[spot].original,
+            resume: self.address(spot + 1),
+            saved_rcx: saved,
+            saved_rax: saved,
+            pushed: false,
+            returning,
+        }
+    }
+
+    /// What it means that a thread trapped, or a probe faulted, at `address`.
+    pub fn fire(&self, address: u64) -> Option<Fire> {
+        let in_stub = self.spot_at(address);
+        let (spot, into) = in_stub.or_else(|| {
+            // A trap past the door catches a branch that the plan did not foresee.
+            self.entrance(address).filter(|entrance| entrance.is_trap || entrance.window.start < address)?;
+            self.spot_at(self.moved_to(address)?)
+        })?;
+        match self.spots[spot].kind {
+            Kind::Trap { first, count } => {
+                Some(Fire::Hit { probes: first as usize..first as usize + usize::from(count), then: self.after(spot) })
+            }
+            _ if in_stub.is_none() => Some(Fire::Enter(Position {
+                original: address,
+                resume: self.address(spot) + into,
+                ..Position::default()
+            })),
+            Kind::Probe { commit, .. } if into >= commit.into() => Some(Fire::Full(self.after(spot))),
+            Kind::Probe { index, .. } => {
+                Some(Fire::Hit { probes: index as usize..index as usize + 1, then: self.after(spot) })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether `pc` is inside a jump probe.
+    pub fn is_in_probe(&self, pc: u64) -> bool {
+        self.spot_at(pc).is_some_and(|(spot, _)| matches!(self.spots[spot].kind, Kind::Probe { .. }))
+    }
+
+    /// The position of a thread that was interrupted at `pc`, if that is in code of ours.
+    pub fn position(&self, pc: u64) -> Option<Position> {
+        let Some((spot, into)) = self.spot_at(pc) else {
+            let (_, window) = self.islands.iter().find(|(island, _)| *island == pc)?;
+            return Some(Position { original: *window, resume: *window, ..Position::default() });
+        };
+        let Spot { original, kind, .. } = self.spots[spot];
+        let start = Position { original, resume: pc - into, ..Position::default() };
+        Some(match kind {
+            Kind::Probe { commit, .. } if into >= commit.into() => self.after(spot),
+            Kind::Probe { .. } => {
+                Position { saved_rcx: into >= probe::SAVE_BYTES, saved_rax: into >= 2 * probe::SAVE_BYTES, ..start }
+            }
+            Kind::Alike => Position { original: original + into, resume: pc, ..start },
+            Kind::Call => Position { pushed: into >= copy::PUSH_BYTES, ..start },
+            Kind::Return => Position { returning: true, ..start },
+            Kind::Trap { .. } | Kind::Branch => Position { resume: pc, ..start },
+        })
+    }
+}

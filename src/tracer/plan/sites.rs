@@ -1,0 +1,332 @@
+//! Which instructions get probes, and what each captures.
+
+use super::{Decoded, results};
+use crate::{
+    binary::{
+        Image, Source,
+        cfi::CfaRule,
+        code::{self, FlowControl, Instruction, Mnemonic, Prologue},
+        register::{RAX, RBP, RDX, RSP, Register, XMM0},
+    },
+    run::{Detail, Escape, Landing, Probe, Role},
+    tracer::{Options, buffer},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Where a result can be read at a return address.
+pub const RESULT_REGISTERS: [Source; 4] =
+    [Source::Register(RAX), Source::Register(RDX), Source::Register(XMM0), Source::Register(Register(XMM0.0 + 1))];
+const RETURN_ADDRESS: Source = Source::Stack(0);
+
+/// Fills in each function's probes.
+pub(super) fn place(image: &Image, functions: &mut [Decoded], options: &Options, jumps: bool) {
+    let dropped = results::dropped(image, functions);
+    let traced: FxHashSet<u64> = functions.iter().filter(|f| f.traced).map(|f| f.function.entry).collect();
+    let mut callees = FxHashMap::default();
+    let mut tail_calls = Vec::new();
+    for decoded in functions.iter_mut() {
+        let mut placer = Placer { image, decoded, options, traced: &traced, probes: Vec::new() };
+        placer.landings(&mut callees);
+        if decoded.traced {
+            let jumps_to = placer.exits();
+            placer.entry(!dropped.contains(&decoded.function.entry), !jumps_to.is_empty());
+            placer.inner_steps();
+            tail_calls.extend(jumps_to.into_iter().map(|callee| (decoded.function.entry, callee)));
+        }
+        decoded.probes = placer.probes;
+    }
+    // With traps, a return address gets its probe when a jump first needs it, which saves stops.
+    if jumps {
+        add_resumes(image, functions, &tail_calls);
+    }
+    for decoded in functions {
+        decoded.probes.sort_by_key(|(index, probe)| (*index, rank(&probe.role)));
+    }
+}
+
+/// The order of probes before one instruction: what has ended, what begins, then what is about to happen.
+fn rank(role: &Role) -> u8 {
+    match role {
+        Role::Resume => 0,
+        Role::Landing(_) => 1,
+        Role::Entry { .. } => 2,
+        Role::Built | Role::Grown => 3,
+        Role::Line => 4,
+        Role::Instruction => 5,
+        Role::Leaving | Role::Tail => 6,
+        Role::LibraryCall { .. } => 7,
+        Role::Escape(_) | Role::Return => 8,
+    }
+}
+
+/// What calling a function of this name does to the stack.
+fn special(name: &str) -> (Option<Escape>, Option<Landing>) {
+    match name.trim_start_matches('_') {
+        "setjmp" | "sigsetjmp" => (None, Some(Landing::Setjmp)),
+        "longjmp" | "siglongjmp" | "longjmp_chk" | "libc_siglongjmp" | "libc_longjmp" => (Some(Escape::Longjmp), None),
+        "pthread_exit" | "thrd_exit" | "pthread_unwind_next" => (Some(Escape::ThreadExit), None),
+        "Unwind_Resume" => (Some(Escape::Unwinder), None),
+        "swapcontext" => (Some(Escape::Switch), Some(Landing::Context)),
+        "setcontext" => (Some(Escape::Switch), None),
+        "getcontext" => (None, Some(Landing::Context)),
+        _ => (None, None),
+    }
+}
+
+fn is_call(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Call
+}
+
+struct Placer<'a> {
+    image: &'a Image,
+    decoded: &'a Decoded,
+    options: &'a Options,
+    traced: &'a FxHashSet<u64>,
+    probes: Vec<(usize, Probe)>,
+}
+
+impl Placer<'_> {
+    fn add(&mut self, index: Option<usize>, role: Role, sources: impl IntoIterator<Item = Source>) {
+        let Some(index) = index else { return };
+        let mut distinct = Vec::new();
+        for source in sources {
+            if !distinct.contains(&source) && distinct.len() < buffer::MOST_SOURCES {
+                distinct.push(source);
+            }
+        }
+        self.probes.push((index, Probe { address: self.decoded.instructions[index].ip(), role, sources: distinct }));
+    }
+
+    fn entry(&mut self, keeps_result: bool, tail_jumps: bool) {
+        let arguments = self.decoded.function.signature(self.image).parameters.iter().flat_map(|p| p.place.sources());
+        self.add(
+            Some(0),
+            Role::Entry { keeps_result, tail_jumps },
+            [Source::Register(RBP), RETURN_ADDRESS].into_iter().chain(arguments),
+        );
+    }
+
+    /// Probes around the calls that leave or enter frames sideways. `known` remembers each target's kind.
+    fn landings(&mut self, known: &mut FxHashMap<u64, (Option<Escape>, Option<Landing>)>) {
+        let decoded = self.decoded;
+        for &pad in &decoded.landing_pads {
+            self.add(decoded.index_of(pad), Role::Landing(Landing::Pad), []);
+        }
+        let leaves = |i: &Instruction| {
+            is_call(i) || code::direct_target(i).is_some_and(|target| !decoded.function.contains(target))
+        };
+        for (index, call) in decoded.instructions.iter().enumerate().filter(|(_, i)| leaves(i)) {
+            let look_up = || self.image.callee_name(call).map(special).unwrap_or_default();
+            let (escape, landing) = match code::direct_target(call) {
+                Some(target) => *known.entry(target).or_insert_with(look_up),
+                None => look_up(),
+            };
+            if let Some(escape) = escape {
+                self.add(Some(index), Role::Escape(escape), condition(call));
+            }
+            if let Some(landing) = landing.filter(|_| is_call(call)) {
+                self.add(decoded.next_index(index), Role::Landing(landing), []);
+            }
+        }
+    }
+
+    /// Probes wherever control leaves the function. Gives the traced functions that it jumps to.
+    fn exits(&mut self) -> Vec<u64> {
+        let (decoded, image) = (self.decoded, self.image);
+        let mut jumps_to = Vec::new();
+        for (index, instruction) in decoded.instructions.iter().enumerate() {
+            let traced_callee =
+                || image.callee(instruction).map(|callee| callee.entry).filter(|entry| self.traced.contains(entry));
+            match instruction.flow_control() {
+                FlowControl::Return if instruction.mnemonic() == Mnemonic::Ret => {
+                    let result =
+                        decoded.function.signature(image).result.iter().flat_map(|result| result.place.sources());
+                    self.add(Some(index), Role::Return, [RETURN_ADDRESS].into_iter().chain(result));
+                    if self.options.detail >= Detail::Frames {
+                        self.add(epilogue(decoded, index), Role::Leaving, []);
+                    }
+                }
+                FlowControl::Call | FlowControl::IndirectCall
+                    if self.options.selection.library_calls && traced_callee().is_none() =>
+                {
+                    self.library_call(index);
+                }
+                FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch | FlowControl::IndirectBranch
+                    if self.leaves(index) =>
+                {
+                    if let Some(callee) = traced_callee() {
+                        jumps_to.push(callee);
+                    } else {
+                        self.add(Some(index), Role::Tail, condition(instruction));
+                        self.library_call(index);
+                    }
+                }
+                _ => {}
+            }
+        }
+        jumps_to
+    }
+
+    /// Whether the jump at `index` may be a tail call.
+    fn leaves(&self, index: usize) -> bool {
+        let (function, code) = (&self.decoded.function, &self.decoded.instructions[..=index]);
+        let jump = &code[index];
+        let stays = match code::direct_target(jump) {
+            Some(target) => function.contains(target),
+            None => code::is_switch(self.image, function, code),
+        };
+        !stays && self.image.cfi().row(jump.ip()).is_none_or(|row| matches!(row.cfa, CfaRule::Offset(RSP, 8)))
+    }
+
+    fn library_call(&mut self, index: usize) {
+        let call = &self.decoded.instructions[index];
+        // The program's own functions are left out only on purpose.
+        let wanted = self.options.selection.library_calls && self.image.callee(call).is_none_or(|callee| !callee.own);
+        let Some(name) = wanted
+            .then(|| self.image.callee_name(call))
+            .flatten()
+            .filter(|name| !self.options.selection.skip.is_match(name))
+        else {
+            return;
+        };
+        let returns_to = is_call(call).then(|| call.next_ip());
+        let of_jump = [RETURN_ADDRESS].into_iter().chain(condition(call)).filter(|_| returns_to.is_none());
+        self.add(
+            Some(index),
+            Role::LibraryCall { name: name.to_owned(), returns_to },
+            [Source::Register(RBP)].into_iter().chain(of_jump),
+        );
+        self.add(returns_to.and(self.decoded.next_index(index)), Role::Resume, RESULT_REGISTERS);
+    }
+
+    /// Probes inside the function, for the finer details.
+    fn inner_steps(&mut self) {
+        let (decoded, Options { detail, growth, .. }) = (self.decoded, self.options);
+        if *detail == Detail::Calls && !growth {
+            return;
+        }
+        let prologue = Prologue::of(&decoded.function, self.image);
+        let body = decoded.index_of(prologue.end).unwrap_or(0);
+        if *detail >= Detail::Frames && body > 0 {
+            self.add(Some(body), Role::Built, []);
+        }
+        if *growth {
+            self.add(prologue.rsp.is_none().then_some(body), Role::Grown, []);
+            for index in growths(&decoded.instructions, body) {
+                self.add(decoded.next_index(index), Role::Grown, []);
+            }
+        }
+        if *detail >= Detail::Lines {
+            for index in line_starts(self.image, decoded, body) {
+                self.add(Some(index), Role::Line, []);
+            }
+        }
+        if *detail >= Detail::Instructions {
+            (0..decoded.instructions.len()).for_each(|index| self.add(Some(index), Role::Instruction, []));
+        }
+    }
+}
+
+fn condition(jump: &Instruction) -> Option<Source> {
+    jump.is_jcc_short_or_near().then(|| Source::Condition(jump.condition_code() as u8 - 1))
+}
+
+fn writes_rsp(instruction: &Instruction) -> bool {
+    instruction.op0_register() == iced_x86::Register::RSP
+        && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Push)
+}
+
+/// The first instruction that takes the frame down on the way to the `ret` at `index`.
+fn epilogue(decoded: &Decoded, index: usize) -> Option<usize> {
+    let mut first = None;
+    for (at, instruction) in decoded.instructions[..index].iter().enumerate().rev() {
+        match instruction.mnemonic() {
+            Mnemonic::Leave => return Some(at),
+            Mnemonic::Pop => first = Some(at),
+            _ if writes_rsp(instruction) => return Some(at),
+            _ if instruction.flow_control() != FlowControl::Next
+                || instruction.op0_kind() == iced_x86::OpKind::Memory =>
+            {
+                break;
+            }
+            _ => {}
+        }
+    }
+    first
+}
+
+/// The last instruction of each straight run, from `body` on, that may lower rsp.
+fn growths(instructions: &[Instruction], body: usize) -> Vec<usize> {
+    let (mut found, mut pending) = (Vec::new(), None);
+    for (index, instruction) in instructions.iter().enumerate().skip(body) {
+        let amount = instruction.try_immediate(1).ok().map(|amount| amount as i64);
+        let lowers = match (instruction.mnemonic(), amount) {
+            (Mnemonic::Push | Mnemonic::Pushfq, _) => true,
+            _ if !writes_rsp(instruction) => false,
+            (Mnemonic::Add, Some(amount)) => amount < 0,
+            (Mnemonic::Sub, Some(amount)) => amount > 0,
+            // Only an epilogue computes rsp from rbp.
+            _ => {
+                ![instruction.memory_base(), instruction.op1_register()].contains(&iced_x86::Register::RBP)
+                    || instruction.mnemonic() == Mnemonic::Sub
+            }
+        };
+        if lowers {
+            // A move into rsp may as well raise it, so what came before is reported first.
+            found.extend(pending.replace(index).filter(|_| instruction.mnemonic() == Mnemonic::Mov));
+        } else if instruction.flow_control() != FlowControl::Next
+            || writes_rsp(instruction)
+            || instruction.is_stack_instruction()
+        {
+            found.extend(pending.take());
+        }
+    }
+    found
+}
+
+/// Where the line changes, and where a branch enters a line in its middle.
+fn line_starts(image: &Image, decoded: &Decoded, body: usize) -> Vec<usize> {
+    let mut rows: Vec<_> = decoded.function.ranges.iter().flat_map(|range| image.lines_in(range)).collect();
+    rows.dedup_by(|row, previous| row.1 == previous.1);
+    let targets = decoded.instructions.iter().filter(|i| !is_call(i)).filter_map(code::direct_target);
+    let mut starts: Vec<_> =
+        rows.iter().map(|(address, _)| *address).chain(targets).filter_map(|at| decoded.index_of(at)).collect();
+    starts.push(body);
+    starts.retain(|&index| index >= body);
+    starts.sort_unstable();
+    starts.dedup();
+    starts
+}
+
+/// Probes the return addresses of calls that can end in a jump to untraced code.
+fn add_resumes(image: &Image, functions: &mut [Decoded], tail_calls: &[(u64, u64)]) {
+    let has_tail = |decoded: &&Decoded| decoded.probes.iter().any(|(_, probe)| probe.role == Role::Tail);
+    let mut leavers: FxHashSet<u64> = functions.iter().filter(has_tail).map(|decoded| decoded.function.entry).collect();
+    if leavers.is_empty() {
+        return;
+    }
+    while tail_calls
+        .iter()
+        .fold(false, |changed, (caller, callee)| leavers.contains(callee) && leavers.insert(*caller) || changed)
+    {}
+    let leaving = || functions.iter().filter(|decoded| leavers.contains(&decoded.function.entry));
+    let results = leaving().flat_map(|decoded| &decoded.function.signature(image).result);
+    let used: FxHashSet<Source> = results.flat_map(|result| result.place.sources()).collect();
+    let sources: Vec<Source> = RESULT_REGISTERS.into_iter().filter(|source| used.contains(source)).collect();
+
+    for decoded in functions {
+        let probed: FxHashSet<usize> =
+            decoded.probes.iter().filter(|(_, probe)| probe.role == Role::Resume).map(|(index, _)| *index).collect();
+        for (index, call) in decoded.instructions.iter().enumerate().filter(|(_, i)| is_call(i)) {
+            let may_leave = match code::direct_target(call).or_else(|| Some(image.callee(call)?.entry)) {
+                Some(entry) => leavers.contains(&entry),
+                None => image.callee_name(call).is_none(),
+            };
+            if let Some(next) = decoded.next_index(index).filter(|next| may_leave && !probed.contains(next)) {
+                decoded
+                    .probes
+                    .push((next, Probe { address: call.next_ip(), role: Role::Resume, sources: sources.clone() }));
+            }
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Threads and processes as they start, exec and end.
+
+use super::{
+    Process, Result, Session, Task,
+    signals::{DEFAULT_ACTION, IGNORE_ACTION},
+};
+use crate::{
+    process::{ProcessMemory, Stop, Tracee},
+    run::{Cause, Record, Status},
+    tracer::space::{self, Space},
+    unwind::Memory,
+};
+use nix::{libc, unistd::Pid};
+use std::{cell::RefCell, fs, ops::Range, rc::Rc};
+
+fn shared<T>(value: T) -> Rc<RefCell<T>> {
+    Rc::new(RefCell::new(value))
+}
+
+impl Session<'_> {
+    fn new_process(&mut self, pid: Pid, trap_action: [u64; 4]) -> Rc<RefCell<Process>> {
+        self.processes += 1;
+        self.options.stopper.watch(pid);
+        shared(Process { pid, number: self.processes, has_had_threads: false, trap_action })
+    }
+
+    fn new_task(
+        &mut self,
+        tracee: Tracee,
+        process: Rc<RefCell<Process>>,
+        space: Rc<RefCell<Space>>,
+        bounds: Range<u64>,
+        forked_from: Option<u32>,
+    ) -> Box<Task> {
+        self.threads += 1;
+        self.sink.record(Record::Thread { process: process.borrow().number, stack: bounds.clone(), forked_from });
+        let (buffer, syscall, entering, detours) = Default::default();
+        let (number, base, floor) = (self.threads, bounds.end, bounds.end);
+        Box::new(Task {
+            tracee,
+            number,
+            process,
+            space,
+            buffer,
+            bounds,
+            base,
+            floor,
+            syscall,
+            trap_blocked: false,
+            entering,
+            detours,
+            crashed: false,
+            ended: false,
+        })
+    }
+
+    pub(super) fn adopt_first(&mut self, tracee: Tracee) {
+        let process = self.new_process(tracee.0, DEFAULT_ACTION);
+        let task = self.new_task(tracee, process, Rc::default(), 0..0, None);
+        self.tasks.insert(tracee, task);
+    }
+
+    pub(super) fn spawn(&mut self, parent: &mut Task) -> Result {
+        let tracee = Tracee(Pid::from_raw(parent.tracee.message()?));
+        let stop = match self.unclaimed.iter().position(|(early, _)| *early == tracee) {
+            Some(early) => self.unclaimed.swap_remove(early).1,
+            None => self.waiter.only(tracee)?,
+        };
+        let clone_argument =
+            |arguments: u64, index: u64| ProcessMemory(parent.tracee.0).word(arguments + 8 * index).unwrap_or(0);
+        let (flags, given_stack) = match parent.syscall {
+            Some((libc::SYS_clone, [flags, ..])) => (flags as i32, None),
+            Some((libc::SYS_clone3, [at, ..])) => {
+                (clone_argument(at, 0) as i32, Some(clone_argument(at, 5)).filter(|&low| low != 0))
+            }
+            Some((libc::SYS_vfork, _)) => (libc::CLONE_VM, None),
+            _ => (0, None),
+        };
+        let space =
+            if flags & libc::CLONE_VM != 0 { parent.space.clone() } else { shared(parent.space.borrow().clone()) };
+        let mut child = if flags & libc::CLONE_THREAD != 0 {
+            parent.process.borrow_mut().has_had_threads = true;
+            let rsp = tracee.registers().map_or(0, |registers| registers.rsp);
+            // The mapping leaves out the guard page, but a stack from the heap is only part of its mapping.
+            let mapping = space::stack_around(tracee, rsp);
+            self.new_task(
+                tracee,
+                parent.process.clone(),
+                space,
+                mapping.start.max(given_stack.unwrap_or(0))..mapping.end.min(rsp + 16),
+                None,
+            )
+        } else {
+            let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
+            let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
+            (child.base, child.floor, child.detours) = (parent.base, parent.floor, parent.detours.clone());
+            child
+        };
+        child.trap_blocked = parent.trap_blocked;
+        let started = child.ensure_buffer().and_then(|()| self.steer(&child));
+        self.tasks.insert(tracee, child);
+        self.waiter.put_back(tracee, stop);
+        self.resume(parent, 0).and(started)
+    }
+
+    /// When any other thread execs, it takes the main thread's id, and the main thread ends unreported.
+    pub(super) fn take_over_leader(&mut self, leader: Tracee) -> Result {
+        let former = Tracee(Pid::from_raw(leader.message()?));
+        if former != leader
+            && let Some(mut task) = self.tasks.remove(&former)
+        {
+            task.tracee = leader;
+            if let Some(mut replaced) = self.tasks.insert(leader, task) {
+                self.end_thread(&mut replaced, Cause::Exec);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn exec(&mut self, task: &mut Task) -> Result {
+        let (tracee, pid) = (task.tracee, task.tracee.0);
+        (task.buffer, task.syscall) = (None, None);
+        task.detours.clear();
+        // Calls can be injected only once the exec has returned.
+        tracee.resume(0)?;
+        match self.waiter.only(tracee)? {
+            Stop::Syscall => {}
+            end => {
+                self.waiter.put_back(tracee, end);
+                return Ok(());
+            }
+        }
+        let registers = tracee.registers()?;
+        let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        let top = space::stack_around(tracee, registers.rsp).end;
+        task.bounds = top.saturating_sub(stack_limit(pid).min(top / 2)).next_multiple_of(4096)..top;
+        (task.base, task.floor) = (registers.rsp + 16, registers.rsp);
+        self.sink.record(Record::Exec {
+            thread: task.number,
+            path: executable.to_string_lossy().into_owned(),
+            stack: task.bounds.clone(),
+        });
+
+        let ignored = task.ignores_trap() || tracee.ignores(libc::SIGTRAP);
+        task.process.borrow_mut().trap_action = if ignored { IGNORE_ACTION } else { DEFAULT_ACTION };
+        task.note_mask()?;
+        let mut space = Space::default();
+        space.executable = executable;
+        task.space = shared(space);
+
+        self.refresh_modules(task)?;
+        self.resume(task, 0)
+    }
+
+    fn status(&self, end: Stop) -> Status {
+        match end {
+            Stop::Killed(libc::SIGKILL | libc::SIGINT) if self.options.stopper.is_stopped() => Status::Stopped,
+            Stop::Killed(signal) => Status::Signal(signal),
+            Stop::Exited(code) => Status::Code(code),
+            _ => Status::Code(0),
+        }
+    }
+
+    fn cause(&self, task: &Task, end: Stop) -> Cause {
+        let execs = |other: &Task| {
+            Rc::ptr_eq(&other.process, &task.process)
+                && matches!(other.syscall, Some((libc::SYS_execve | libc::SYS_execveat, _)))
+        };
+        match self.status(end) {
+            Status::Stopped => Cause::Stopped,
+            Status::Signal(_) => Cause::Signal,
+            _ if matches!(task.syscall, Some((libc::SYS_exit, _))) && task.process.borrow().has_had_threads => {
+                Cause::PthreadExit
+            }
+            _ if self.tasks.values().any(|other| execs(other)) => Cause::Exec,
+            Status::Code(_) => Cause::Exit,
+        }
+    }
+
+    /// The thread is about to end. If it was killed, this is the last chance to see where it was.
+    pub(super) fn exiting(&mut self, task: &mut Task) -> Result {
+        let cause = self.cause(task, Stop::of(task.tracee.message()?));
+        let mut registers = task.tracee.registers()?;
+        task.settle(&mut registers, true);
+        self.drain(task);
+        if matches!(cause, Cause::Signal | Cause::Stopped) && !task.crashed {
+            let snapshot = task.snapshot(&registers, None, &[]);
+            self.sink.record(Record::Snapshot { thread: task.number, snapshot });
+        }
+        self.end_thread(task, cause);
+        Ok(task.tracee.resume(0)?)
+    }
+
+    fn end_thread(&mut self, task: &mut Task, cause: Cause) {
+        if !std::mem::replace(&mut task.ended, true) {
+            self.drain(task);
+            task.buffer = None;
+            self.collect_output(task);
+            self.sink.record(Record::ThreadEnd { thread: task.number, cause });
+        }
+    }
+
+    pub(super) fn reap(&mut self, task: &mut Task, end: Stop) {
+        self.end_thread(task, self.cause(task, end));
+        let process = task.process.borrow();
+        if process.pid == task.tracee.0 {
+            let status = self.status(end);
+            self.options.stopper.forget(process.pid);
+            self.summary.status = self.summary.status.or((process.number == 1).then_some(status));
+            self.sink.record(Record::Exit { thread: task.number, status });
+        }
+    }
+
+    /// A child whose parent was killed before it could report the fork would stay stopped for ever.
+    pub(super) fn end_unclaimed(&mut self) {
+        for (tracee, mut stop) in std::mem::take(&mut self.unclaimed) {
+            while !matches!(stop, Stop::Exited(_) | Stop::Killed(_)) && tracee.raise(libc::SIGKILL).is_ok() {
+                tracee.resume(0).ok();
+                let Ok(next) = self.waiter.only(tracee) else { break };
+                stop = next;
+            }
+        }
+    }
+}
+
+fn stack_limit(pid: Pid) -> u64 {
+    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
+    limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max stack size")?.split_whitespace().next()?.parse().ok())
+        .unwrap_or(u64::MAX)
+}

@@ -1,0 +1,166 @@
+//! Signals: tells our traps from the program's, and hides the probes from its handlers.
+
+use super::{Result, Session, Task};
+use crate::{
+    process::{ProcessMemory, RawRegisters, SignalInfo},
+    run::{Detail, Handler, Record, Signal},
+    unwind::Memory,
+};
+use nix::libc::{self, SIGTRAP};
+
+pub(super) const DEFAULT_ACTION: [u64; 4] = [0; 4];
+pub(super) const IGNORE_ACTION: [u64; 4] = [libc::SIG_IGN as u64, 0, 0, 0];
+const TRAP_BIT: u64 = 1 << (SIGTRAP - 1);
+
+impl Task {
+    pub(super) fn note_mask(&mut self) -> Result {
+        self.trap_blocked = self.tracee.blocked()? & TRAP_BIT != 0;
+        Ok(())
+    }
+
+    pub(super) fn ignores_trap(&self) -> bool {
+        self.process.borrow().trap_action[0] == IGNORE_ACTION[0]
+    }
+
+    fn handles_trap(&self) -> bool {
+        self.process.borrow().trap_action[0] > IGNORE_ACTION[0]
+    }
+
+    /// Takes an interrupted thread out of any probe. Its rip becomes the program's; gives where it must go on.
+    pub(super) fn settle(&self, registers: &mut RawRegisters, faulted: bool) -> u64 {
+        let pc = registers.rip;
+        let Some(position) = self.space.borrow().patches(pc).find_map(|patch| patch.position(pc)) else { return pc };
+        self.restore(registers, &position);
+        // The return has been reported, so the handler must not find the frame still there.
+        match ProcessMemory(self.tracee.0)
+            .word(registers.rsp)
+            .filter(|to| position.returning && !faulted && to >> 47 == 0)
+        {
+            Some(to) => {
+                (registers.rip, registers.rsp) = (to, registers.rsp + 8);
+                to
+            }
+            None => position.resume,
+        }
+    }
+
+    /// Sends a thread that is coming back from a handler to where its next instruction really is. Gives its rsp.
+    pub(super) fn end_detour(&mut self) -> Result<u64> {
+        let registers = self.tracee.registers()?;
+        let (pc, space) = (registers.rip, self.space.borrow());
+        let detour = self
+            .detours
+            .iter()
+            .rposition(|(shown, _)| *shown == (pc, registers.rsp))
+            .map(|last| self.detours.remove(last).1);
+        // A handler may have moved the pc on, say past an instruction that faulted.
+        let moved = || space.patches(pc).filter(|patch| patch.has_emptied(pc)).find_map(|patch| patch.moved_to(pc));
+        if let Some(rip) = detour.or_else(moved) {
+            self.tracee.set_registers(&RawRegisters { rip, ..registers })?;
+        }
+        Ok(registers.rsp)
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn signal(&mut self, task: &mut Task, number: i32) -> Result {
+        if let Some(signal) = task.entering.take() {
+            if number == SIGTRAP {
+                return self.handler_entered(task, signal);
+            }
+            // The kernel had no room for the handler's frame, and raises SIGSEGV instead.
+            self.sink.record(Record::Signal { thread: task.number, signal });
+            task.end_detour()?;
+        }
+        let (registers, info) = (task.tracee.registers()?, task.tracee.signal_info()?);
+        // A real SIGTRAP that was already pending swallows ours. It gets through a mask only because of ours.
+        let is_int3 = number == SIGTRAP && (info.code == libc::SI_KERNEL || task.trap_blocked);
+        let at = registers.rip.wrapping_sub(u64::from(number == SIGTRAP));
+        let ours = task.space.borrow().patches(at).find_map(|patch| {
+            let mid_instruction =
+                number == SIGTRAP && patch.has_emptied(registers.rip) && patch.moved_to(registers.rip).is_none();
+            let probe_faulted = info.address.is_some() && patch.is_in_probe(at);
+            (is_int3 || mid_instruction || probe_faulted).then(|| Some((patch.clone(), patch.fire(at)?)))?
+        });
+        let Some((patch, fire)) = ours else { return self.deliver(task, number, info, registers) };
+        if number == SIGTRAP {
+            self.repair_trap(task, info)?;
+        }
+        self.fire(task, registers, &patch, fire)
+    }
+
+    /// An `int3` under a mask that blocks SIGTRAP makes the kernel unblock it and drop its handler.
+    fn repair_trap(&mut self, task: &Task, info: SignalInfo) -> Result {
+        if task.trap_blocked {
+            task.tracee.set_blocked(task.tracee.blocked()? | TRAP_BIT)?;
+            self.restore_trap_handler(task)?;
+        }
+        if info.code != libc::SI_KERNEL {
+            task.tracee.raise(SIGTRAP)?;
+        }
+        Ok(())
+    }
+
+    /// "Ignore" is played by the tracer instead: setting it would discard other threads' pending traps.
+    fn restore_trap_handler(&mut self, task: &Task) -> Result {
+        if task.handles_trap() {
+            task.space.borrow().set_trap_action(&mut self.workshop(task), &task.process.borrow().trap_action)?;
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, task: &mut Task, number: i32, info: SignalInfo, mut registers: RawRegisters) -> Result {
+        let (tracee, thread, interrupted_at) = (task.tracee, task.number, registers.rip);
+        let resume = task.settle(&mut registers, info.address.is_some());
+        self.drain(task);
+        let names_pc = info.address == Some(interrupted_at);
+        let address = if names_pc { Some(registers.rip) } else { info.address };
+        let signal = Signal { number, code: info.code, address, pc: registers.rip, rsp: registers.rsp, handler: None };
+
+        let caught = tracee.catches(number);
+        let demand = self.sink.demand(thread);
+        if signal.is_crash() || caught && self.options.detail >= Detail::Frames && demand.calm == 0 {
+            let snapshot = task.snapshot(&registers, (!signal.is_crash()).then_some(demand.rebuilt_below), &[]);
+            self.sink.record(Record::Snapshot { thread, snapshot });
+        }
+        task.note_rsp(registers.rsp);
+        if !caught {
+            tracee.set_registers(&RawRegisters { rip: resume, ..registers })?;
+            task.crashed = signal.is_crash();
+            if task.crashed {
+                self.sink.record(Record::Signal { thread, signal });
+            }
+            let sent_trap = number == SIGTRAP && info.code <= 0;
+            if number == SIGTRAP && task.handles_trap() && !task.trap_blocked {
+                // Another thread's trap has just dropped the handler.
+                self.restore_trap_handler(task)?;
+                tracee.raise(SIGTRAP)?;
+                return self.resume(task, 0);
+            }
+            return self.resume(task, if sent_trap && task.ignores_trap() { 0 } else { number });
+        }
+
+        let shown = (registers.rip, registers.rsp);
+        task.detours.retain(|(other, _)| *other != shown);
+        task.detours.extend((resume != registers.rip).then_some((shown, resume)));
+        tracee.set_registers(&registers)?;
+        if names_pc {
+            tracee.set_fault_address(registers.rip)?;
+        }
+        task.entering = Some(signal);
+        Ok(tracee.enter_handler(number)?)
+    }
+
+    fn handler_entered(&mut self, task: &mut Task, signal: Signal) -> Result {
+        let registers = task.tracee.registers()?;
+        task.note_mask()?;
+        let mut process = task.process.borrow_mut();
+        if signal.number == SIGTRAP && process.trap_action[1] & libc::SA_RESETHAND as u32 as u64 != 0 {
+            process.trap_action = DEFAULT_ACTION;
+        }
+        drop(process);
+        let handler = Some(Handler { pc: registers.rip, rsp: registers.rsp });
+        self.sink.record(Record::Signal { thread: task.number, signal: Signal { handler, ..signal } });
+        self.resume(task, 0)
+    }
+}

@@ -1,0 +1,158 @@
+//! System calls. Stopping at them orders output among the events, and shows libraries as they are loaded and
+//! the signal state that a trap would otherwise destroy unseen.
+
+use super::{Result, Session, Task};
+use crate::{
+    binary::Mapping,
+    process::{self, Capture, ProcessMemory, RawRegisters, Syscall},
+    run::{Detail, Record, Stream},
+    tracer::TraceError,
+    unwind::Memory,
+};
+use nix::libc;
+
+const WRITES: [i64; 8] = [
+    libc::SYS_write,
+    libc::SYS_writev,
+    libc::SYS_pwrite64,
+    libc::SYS_pwritev,
+    libc::SYS_pwritev2,
+    libc::SYS_sendfile,
+    libc::SYS_splice,
+    libc::SYS_copy_file_range,
+];
+/// Stands for any 32-bit call, which may be a write too.
+const FOREIGN: i64 = -1;
+const ARCH_SET_GS: u64 = 0x1001;
+
+impl Session<'_> {
+    pub(super) fn syscall(&mut self, task: &mut Task) -> Result {
+        match task.tracee.syscall()? {
+            Syscall::Entry { number, arguments } => self.syscall_entry(task, number, arguments)?,
+            Syscall::Foreign => self.syscall_entry(task, FOREIGN, [0; 6])?,
+            Syscall::Exit { result } => {
+                if let Some((number, arguments)) = task.syscall.take() {
+                    self.syscall_exit(task, number, arguments, result)?;
+                }
+            }
+        }
+        self.resume(task, 0)
+    }
+
+    fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
+        self.drain(task);
+        task.syscall = Some((number, arguments));
+        match (number, arguments[0]) {
+            (libc::SYS_read | libc::SYS_readv, 0) => self.sink.record(Record::AwaitsInput { thread: task.number }),
+            (libc::SYS_arch_prctl, ARCH_SET_GS) if task.buffer.is_some() => return Err(TraceError::UsesGs),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn syscall_exit(&mut self, task: &mut Task, number: i64, arguments: [u64; 6], result: i64) -> Result {
+        let [first, second, third, _, fd, _] = arguments;
+        match number {
+            libc::SYS_rt_sigreturn => {
+                task.note_mask()?;
+                self.sink.record(Record::SignalReturn { thread: task.number, rsp: task.end_detour()? });
+            }
+            _ if result < 0 => {}
+            _ if number == FOREIGN || WRITES.contains(&number) => self.collect_output(task),
+            libc::SYS_rt_sigprocmask => task.note_mask()?,
+            libc::SYS_rt_sigaction if first as i32 == libc::SIGTRAP => note_trap_action(task, second, third)?,
+            libc::SYS_mmap if third as i32 & libc::PROT_EXEC != 0 && fd as i32 >= 0 => self.refresh_modules(task)?,
+            libc::SYS_munmap if task.space.borrow().overlaps_module(&(first..first.saturating_add(second))) => {
+                self.refresh_modules(task)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn collect_output(&mut self, task: &mut Task) {
+        let written: Vec<_> = self.captures.iter().map(Capture::take).zip([Stream::Stdout, Stream::Stderr]).collect();
+        for (bytes, stream) in written.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
+            let (thread, demand) = (task.number, self.sink.demand(task.number));
+            let is_due = self.options.detail >= Detail::Frames && demand.calm == 0 && !task.ended;
+            let registers = is_due.then(|| task.tracee.registers().ok()).flatten().map(|mut registers| {
+                task.settle(&mut registers, true);
+                let snapshot = task.snapshot(&registers, Some(demand.rebuilt_below), &[]);
+                self.sink.record(Record::Snapshot { thread, snapshot });
+                registers
+            });
+            self.sink.record(Record::Output { thread, stream, bytes });
+            if let Some(registers) = registers {
+                self.reread_if_asked(task, &registers, &[]);
+            }
+        }
+    }
+
+    /// Reports the loaded files, and puts probes into any new one that is traced.
+    pub(super) fn refresh_modules(&mut self, task: &mut Task) -> Result {
+        let (shared, process) = (task.space.clone(), task.process.borrow().number);
+        let mut space = shared.borrow_mut();
+        let files = process::loaded_files(&process::areas(task.tracee.0));
+        let mapping = |(path, range): (std::path::PathBuf, std::ops::Range<u64>)| {
+            if path.is_relative() && self.catalog.files.read(&path).is_err() {
+                self.catalog.files.insert(
+                    path.clone(),
+                    ProcessMemory(task.tracee.0).bytes(range.start, (range.end - range.start) as usize),
+                );
+            }
+            Mapping { traced: path == space.executable || self.options.selection.takes_library(&path), path, range }
+        };
+        let mappings: Vec<Mapping> = files.into_iter().map(mapping).collect();
+        let modules = space.modules.updated(self.catalog, mappings.clone());
+        let is_new = |start| space.modules.iter().all(|old| old.mapping.range.start != start);
+        let new: Vec<_> = modules
+            .iter()
+            .filter(|module| module.mapping.traced && is_new(module.mapping.range.start))
+            .cloned()
+            .collect();
+        space.set_modules(modules);
+        self.sink.record(Record::Modules { process, mappings });
+
+        for module in new {
+            // A program without symbols is most often a shell or a launcher, and its exports are not its story.
+            let is_executable = module.mapping.path == space.executable;
+            if module.image().is_some_and(|(image, _)| !(is_executable && image.functions().stripped)) {
+                let options = self.options;
+                let probes = space.install(&mut self.workshop(task), &module, options)?;
+                self.sink.record(Record::Probes { process, probes });
+            }
+        }
+        let executable = space.modules.iter().find(|module| module.mapping.path == space.executable).cloned();
+        if let Some(module) =
+            executable.filter(|module| !self.options.selection.libraries.is_empty() && module.image().is_some())
+        {
+            let jumps = self.options.jumps();
+            space.prepare(&mut self.workshop(task), &module.mapping.range, jumps)?;
+        }
+        drop(space);
+        task.ensure_buffer()
+    }
+}
+
+impl Task {
+    /// Gives the thread a buffer, if its space has jump probes.
+    pub(super) fn ensure_buffer(&mut self) -> Result {
+        if let (None, Some(pool)) = (&self.buffer, &self.space.borrow().pool) {
+            let buffer = self.buffer.insert(pool.take()?);
+            self.tracee.set_registers(&RawRegisters { gs_base: buffer.gs_base(), ..self.tracee.registers()? })?;
+        }
+        Ok(())
+    }
+}
+
+fn note_trap_action(task: &Task, new: u64, old: u64) -> Result {
+    let memory = ProcessMemory(task.tracee.0);
+    let words = [0, 8, 16, 24].map(|offset| memory.word(new.wrapping_add(offset)).unwrap_or(0));
+    if old != 0 && task.ignores_trap() {
+        memory.write(old, &(libc::SIG_IGN as u64).to_le_bytes())?;
+    }
+    if new != 0 {
+        task.process.borrow_mut().trap_action = words;
+    }
+    Ok(())
+}

@@ -1,0 +1,265 @@
+//! One address space: its modules, and the code that has been put into it.
+
+use super::{
+    Options, Summary,
+    buffer::{POOL_BYTES, Pool},
+    patch::{Assembler, INT3, Patch},
+    plan::{Door, Plan, RESULT_REGISTERS},
+};
+use crate::{
+    binary::{Module, Modules, code},
+    process::{self, Injector, ProcessMemory, SharedMemory, Tracee, Waiter},
+    run::{Detail, Probe, Role},
+    unwind::Memory,
+};
+use nix::{Result, errno::Errno, libc};
+use rustc_hash::FxHashMap;
+use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
+
+const SYSCALL: [u8; 2] = [0x0f, 0x05];
+const PAGE: u64 = 4096;
+/// An area starts with a page for injected calls: a `syscall`, a name, and room for a structure.
+const NAME: u64 = 16;
+const SCRATCH: u64 = 64;
+const TABLE_BYTES: u64 = 8 << 16;
+const ANNEX_BYTES: u64 = 256 << 10;
+
+/// What a fork copies, and a vfork or a thread shares.
+#[derive(Clone, Default)]
+pub(super) struct Space {
+    pub executable: PathBuf,
+    pub modules: Modules,
+    pub pool: Option<Rc<Pool>>,
+    /// The first area that was mapped.
+    home: Option<u64>,
+    /// The patch of each traced module, by where the module starts.
+    patches: Vec<(u64, Rc<Patch>)>,
+    /// The patches of single return addresses, and the free parts of the areas that hold them.
+    returns: FxHashMap<u64, Rc<Patch>>,
+    annexes: Vec<Range<u64>>,
+    steps_disarmed: bool,
+}
+
+/// What it takes to change a space: a stopped thread, and the run's counts.
+pub(super) struct Workshop<'a> {
+    pub tracee: Tracee,
+    pub waiter: &'a mut Waiter,
+    pub next_probe: &'a mut u32,
+    pub summary: &'a mut Summary,
+}
+
+impl Space {
+    /// Every patch, with those of return addresses first, since they lie over the others.
+    pub fn patches(&self, address: u64) -> impl Iterator<Item = &Rc<Patch>> {
+        self.returns
+            .get(&address)
+            .into_iter()
+            .chain(self.patches.iter().map(|(_, patch)| patch))
+            .chain(self.returns.values())
+    }
+
+    /// Whether the program has unmapped or replaced a loaded file, by changing these addresses.
+    pub fn overlaps_module(&self, range: &Range<u64>) -> bool {
+        self.modules
+            .iter()
+            .any(|module| range.start <= module.mapping.range.start && module.mapping.range.start < range.end)
+    }
+
+    pub fn set_modules(&mut self, modules: Modules) {
+        self.patches.retain(|(start, _)| modules.iter().any(|module| module.mapping.range.start == *start));
+        self.returns.retain(|address, _| modules.at(*address).is_some());
+        self.modules = modules;
+    }
+
+    fn inject<T>(&self, shop: &mut Workshop<'_>, work: impl FnOnce(&mut Injector<'_>) -> Result<T>) -> Result<T> {
+        if let Some(home) = self.home {
+            return Injector::with(shop.tracee, shop.waiter, home, work);
+        }
+        // The first area is mapped while the program has one thread, so its next instruction can be borrowed.
+        let (memory, pc) = (ProcessMemory(shop.tracee.0), shop.tracee.registers()?.rip);
+        let displaced = memory.bytes(pc, SYSCALL.len());
+        memory.write(pc, &SYSCALL)?;
+        let result = Injector::with(shop.tracee, shop.waiter, pc, work);
+        memory.write(pc, &displaced).and(result)
+    }
+
+    /// Maps `bytes` of code within reach of `near`, but far from where the kernel and `brk` will put things.
+    fn map_area(&mut self, shop: &mut Workshop<'_>, near: &Range<u64>, bytes: u64) -> Result<u64> {
+        const GIB: u64 = 1 << 30;
+        let step = bytes.next_multiple_of(1 << 20);
+        let highest =
+            near.start.checked_sub(GIB).filter(|&below| below > GIB).unwrap_or(near.start + GIB + GIB / 2 + GIB / 4)
+                & !0xfffff;
+        let (protection, flags) =
+            (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE);
+        let area = self.inject(shop, |injector| {
+            let places = (1..).map(|i| highest - i * step).take_while(|place| highest - place < GIB / 2 + GIB / 4);
+            let mut tries = places.map(|place| {
+                injector.syscall(libc::SYS_mmap, &[place, bytes, protection as u64, flags as u64, u64::MAX])
+            });
+            tries.find(|result| *result != Err(Errno::EEXIST)).unwrap_or(Err(Errno::ENOMEM))
+        })?;
+        if self.home.is_none() {
+            let mut page = [0; SCRATCH as usize];
+            page[..2].copy_from_slice(&SYSCALL);
+            page[NAME as usize..][..9].copy_from_slice(b"stacklens");
+            ProcessMemory(shop.tracee.0).write(area, &page)?;
+            self.home = Some(area);
+        }
+        Ok(area)
+    }
+
+    fn map_pool(&self, shop: &mut Workshop<'_>, home: u64) -> Result<Rc<Pool>> {
+        /// Far below the libraries, and inside what the sanitizers leave to the program.
+        const PLACE: u64 = 0x7f00_0000_0000;
+        let pid = shop.tracee.0;
+        self.inject(shop, |injector| {
+            let fd = injector.syscall(libc::SYS_memfd_create, &[home + NAME, libc::MFD_CLOEXEC.into()])?;
+            let ours = File::options()
+                .read(true)
+                .write(true)
+                .open(format!("/proc/{pid}/fd/{fd}"))
+                .and_then(|file| SharedMemory::map(&file, POOL_BYTES));
+            let ours = ours.map_err(|error| Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)))?;
+            let (bytes, protection) = (POOL_BYTES as u64, libc::PROT_READ | libc::PROT_WRITE);
+            let address =
+                injector.syscall(libc::SYS_mmap, &[PLACE, bytes, protection as u64, libc::MAP_SHARED as u64, fd])?;
+            injector.syscall(libc::SYS_close, &[fd])?;
+            injector.syscall(libc::SYS_madvise, &[address, bytes, libc::MADV_DONTDUMP as u64])?;
+            Ok(Pool::new(ours, address))
+        })
+    }
+
+    /// Maps what every thread must have before the second one starts, in case a library needs it later.
+    pub fn prepare(&mut self, shop: &mut Workshop<'_>, near: &Range<u64>, jumps: bool) -> Result<()> {
+        let home = self.home.map_or_else(|| self.map_area(shop, near, PAGE), Ok)?;
+        if jumps && self.pool.is_none() {
+            self.pool = Some(self.map_pool(shop, home)?);
+        }
+        Ok(())
+    }
+
+    /// Plans and installs a module's probes, and gives them. No thread may be running the module's code yet.
+    pub fn install(&mut self, shop: &mut Workshop<'_>, module: &Module, options: &Options) -> Result<Vec<Probe>> {
+        let Some((image, bias)) = module.image() else { return Ok(Vec::new()) };
+        let plan = Plan::new(image, options);
+        if plan.windows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let area = self.map_area(shop, &module.mapping.range, PAGE + TABLE_BYTES + Assembler::most_bytes(&plan))?;
+        self.prepare(shop, &module.mapping.range, plan.jumps)?;
+        let assembler = Assembler::new(
+            area + PAGE + TABLE_BYTES,
+            area + PAGE,
+            bias,
+            *shop.next_probe,
+            options.detail > Detail::Calls,
+        );
+        let built = assembler.plan(image, &plan);
+        let memory = ProcessMemory(shop.tracee.0);
+        memory.write(built.patch.start, &built.stubs)?;
+        memory.write(built.doors.0, &built.doors.1)?;
+        if self.steps_disarmed {
+            set_steps(memory, &built.patch, false)?;
+        }
+
+        shop.summary.functions += plan.functions.iter().filter(|decoded| decoded.traced).count() as u64;
+        for window in &plan.windows {
+            let decoded = &plan.functions[window.function];
+            let sites =
+                decoded.probes[decoded.probes_in(&window.instructions)].chunk_by(|a, b| a.0 == b.0).count() as u64;
+            shop.summary.sites += sites;
+            shop.summary.trap_sites += if plan.jumps && window.door != Door::Trap { 0 } else { sites };
+        }
+        *shop.next_probe += built.patch.probes.len() as u32;
+        let probes = built.patch.probes.clone();
+        self.patches.push((module.mapping.range.start, Rc::new(built.patch)));
+        Ok(probes)
+    }
+
+    /// Makes sure that a return to `address` is seen, and gives the probe if that takes a new one. Only one byte
+    /// of the program changes, so other threads may be running.
+    pub fn probe_return(&mut self, shop: &mut Workshop<'_>, address: u64) -> Result<Option<Probe>> {
+        let is_return_address =
+            || self.modules.locate(address).is_some_and(|(image, address)| image.follows_call(address));
+        if self.returns.contains_key(&address)
+            || self.patches.iter().any(|(_, patch)| patch.has_resume_probe(address))
+            || !is_return_address()
+        {
+            return Ok(None);
+        }
+        let memory = ProcessMemory(shop.tracee.0);
+        let bytes = memory.bytes(address, code::LONGEST_INSTRUCTION);
+        let Some(instruction) = code::decode(&bytes, address).next().filter(|i| !i.is_invalid()) else {
+            return Ok(None);
+        };
+
+        const STUB_BYTES: u64 = 64;
+        let serves =
+            |annex: &Range<u64>| annex.end - annex.start >= STUB_BYTES && annex.start.abs_diff(address) < 0x7800_0000;
+        if !self.annexes.iter().any(serves) {
+            let area = self.map_area(shop, &(address..address), ANNEX_BYTES)?;
+            self.annexes.push(area + PAGE..area + ANNEX_BYTES);
+        }
+        let annex = self.annexes.iter_mut().find(|annex| serves(annex)).ok_or(Errno::ENOMEM)?;
+        let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
+        let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
+        let built = Assembler::new(annex.start, 0, 0, *shop.next_probe, false).single(
+            probe.clone(),
+            &instruction,
+            &bytes[..instruction.len()],
+            moved,
+        );
+        annex.start += STUB_BYTES;
+        memory.write(built.patch.start, &built.stubs)?;
+        memory.write(built.doors.0, &built.doors.1)?;
+        self.returns.insert(address, Rc::new(built.patch));
+        *shop.next_probe += 1;
+        shop.summary.sites += 1;
+        shop.summary.trap_sites += 1;
+        Ok(Some(probe))
+    }
+
+    /// Turns the traps of lines and instructions on or off.
+    pub fn arm_steps(&mut self, tracee: Tracee, armed: bool) -> Result<()> {
+        if std::mem::replace(&mut self.steps_disarmed, !armed) != armed {
+            return Ok(());
+        }
+        let memory = ProcessMemory(tracee.0);
+        self.patches.iter().try_for_each(|(_, patch)| set_steps(memory, patch, armed))?;
+        self.returns.keys().try_for_each(|&address| memory.write(address, &[INT3]))
+    }
+
+    /// Sets SIGTRAP's action, given as the kernel's `struct sigaction`.
+    pub fn set_trap_action(&self, shop: &mut Workshop<'_>, action: &[u64; 4]) -> Result<()> {
+        let Some(home) = self.home else { return Ok(()) };
+        ProcessMemory(shop.tracee.0).write(home + SCRATCH, action.map(u64::to_le_bytes).as_flattened())?;
+        self.inject(shop, |injector| {
+            injector.syscall(libc::SYS_rt_sigaction, &[libc::SIGTRAP as u64, home + SCRATCH, 0, 8]).map(drop)
+        })
+    }
+}
+
+fn set_steps(memory: ProcessMemory, patch: &Patch, armed: bool) -> Result<()> {
+    let stubs = patch.start..patch.start + patch.length;
+    let (in_stubs, in_program): (Vec<&(u64, u8)>, Vec<_>) =
+        patch.step_traps.iter().partition(|(address, _)| stubs.contains(address));
+    for traps in [in_stubs, in_program] {
+        let (Some(&&(start, _)), Some(&&(last, _))) = (traps.first(), traps.last()) else { continue };
+        let mut bytes = memory.bytes(start, (last + 1 - start) as usize);
+        for &(address, otherwise) in traps {
+            *bytes.get_mut((address - start) as usize).ok_or(Errno::ESRCH)? = if armed { INT3 } else { otherwise };
+        }
+        memory.write(start, &bytes)?;
+    }
+    Ok(())
+}
+
+/// The mapping that holds `rsp`, which is a new thread's stack.
+pub fn stack_around(tracee: Tracee, rsp: u64) -> Range<u64> {
+    process::areas(tracee.0)
+        .into_iter()
+        .map(|area| area.range)
+        .find(|range| range.contains(&rsp.wrapping_sub(1)))
+        .unwrap_or(rsp..rsp)
+}

@@ -1,0 +1,182 @@
+//! The walk that evaluates call frame information, and so needs no frame pointer.
+
+use super::{Memory, Registers, evaluate::Context};
+use crate::binary::{
+    Modules,
+    cfi::{CfaRule, Row, Rule},
+    register::{CALLEE_SAVED, RIP, RSP, Register},
+};
+
+/// One frame of the hardware stack.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    /// The registers as this frame will see them again; rip and rsp are always known.
+    pub registers: Registers,
+    /// It is running or was interrupted by a signal, so rip is its next instruction, not a return address.
+    pub interrupted: bool,
+    /// rsp before the call that made it.
+    pub cfa: u64,
+    /// Where it returns to. The outermost frame has nowhere.
+    pub return_address: Option<u64>,
+    /// Where it has saved its caller's registers, with the return address as rip.
+    pub saved: Vec<(Register, u64)>,
+    /// The kernel built it, to call a signal handler.
+    pub signal: bool,
+}
+
+impl Frame {
+    /// An address inside the current instruction. A return address may already be in the next line or function.
+    pub fn inside(&self) -> u64 {
+        inside(&self.registers, self.interrupted)
+    }
+
+    /// Where the frame has saved `register`.
+    pub fn slot_of(&self, register: Register) -> Option<u64> {
+        self.saved.iter().find(|(saved, _)| *saved == register).map(|&(_, slot)| slot)
+    }
+}
+
+fn inside(registers: &Registers, interrupted: bool) -> u64 {
+    registers.pc().wrapping_sub((!interrupted).into())
+}
+
+/// Why a walk stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Ending {
+    #[error("the outermost frame")]
+    Outermost,
+    #[error("{0:#x} is not the address of any loaded code")]
+    NotCode(u64),
+    #[error("the code at {0:#x} has no call frame information")]
+    NoCfi(u64),
+    #[error("a saved register leads outside the stack")]
+    Unreadable,
+}
+
+/// The frames of a stack, newest first.
+pub struct CfiWalk<'a> {
+    modules: &'a Modules,
+    memory: &'a dyn Memory,
+    next: Result<(Registers, bool), Ending>,
+    signals_left: u32,
+}
+
+impl<'a> CfiWalk<'a> {
+    /// Starts at a thread's own registers.
+    pub fn new(modules: &'a Modules, memory: &'a dyn Memory, registers: Registers) -> Self {
+        // Only a signal frame may move the walk downwards, so bounding them bounds the walk.
+        Self { modules, memory, next: Ok((registers, true)), signals_left: 100_000 }
+    }
+
+    /// Goes on from a frame that is waiting for a call to return, with what is known of its registers.
+    pub fn restart_at(&mut self, registers: Registers) {
+        self.next = Ok((registers, false));
+    }
+
+    /// The registers of the next frame.
+    pub fn caller(&self) -> Option<&Registers> {
+        self.next.as_ref().ok().map(|(registers, _)| registers)
+    }
+
+    /// Why the walk stopped, once it has.
+    pub fn ending(&self) -> Option<Ending> {
+        self.next.err()
+    }
+
+    fn step(&mut self, registers: Registers, interrupted: bool) -> Result<Frame, Ending> {
+        let pc = registers.pc();
+        let (image, address) = self
+            .modules
+            .locate(inside(&registers, interrupted))
+            .filter(|(image, at)| image.is_code(*at))
+            .ok_or(Ending::NotCode(pc))?;
+        let row = image.cfi().row(address).ok_or(Ending::NoCfi(pc))?;
+        let context = Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, bias: 0 };
+        let cfa = match &row.cfa {
+            CfaRule::Offset(register, offset) => registers.get(*register).map(|base| base.wrapping_add_signed(*offset)),
+            CfaRule::Expression(expression) => context.number(expression, None),
+        };
+        let cfa = cfa
+            .filter(|&cfa| {
+                cfa > registers.rsp() || row.signal && self.signals_left > 0 || interrupted && cfa == registers.rsp()
+            })
+            .ok_or(Ending::Unreadable)?;
+        self.signals_left -= u32::from(row.signal && self.signals_left > 0);
+
+        let (caller, mut saved) = recover(&row, &context, cfa);
+        // A program without libc starts in a function that expects a return address, and has none.
+        let is_entry = self.modules.function_at(pc).is_some_and(|function| function.entry == image.entry);
+        let outermost =
+            is_entry || !row.rules.iter().any(|(register, rule)| *register == RIP && !matches!(rule, Rule::Undefined));
+        let return_address = caller.get(RIP).filter(|_| !outermost);
+        saved.retain(|(register, _)| *register != RIP || !outermost);
+        self.next = match return_address {
+            Some(0) if !row.signal => Err(Ending::Outermost),
+            Some(_) => Ok((caller, row.signal)),
+            None if outermost => Err(Ending::Outermost),
+            None => return Err(Ending::Unreadable),
+        };
+        Ok(Frame { registers, interrupted, cfa, return_address, saved, signal: row.signal })
+    }
+}
+
+/// The caller's registers, and the slots that they were read from.
+fn recover(row: &Row, context: &Context<'_>, cfa: u64) -> (Registers, Vec<(Register, u64)>) {
+    let mut caller = Registers::default();
+    for register in CALLEE_SAVED {
+        caller.set(register, context.registers.get(register));
+    }
+    caller.set(RSP, Some(cfa));
+    let mut saved = Vec::new();
+    for (register, rule) in &row.rules {
+        let mut load = |slot: u64| {
+            saved.push((*register, slot));
+            context.memory.word(slot)
+        };
+        let value = match rule {
+            Rule::Undefined => None,
+            Rule::At(offset) => load(cfa.wrapping_add_signed(*offset)),
+            Rule::AtExpression(expression) => context.number(expression, Some(cfa)).and_then(load),
+            Rule::Is(offset) => Some(cfa.wrapping_add_signed(*offset)),
+            Rule::IsExpression(expression) => context.number(expression, Some(cfa)),
+            Rule::In(other) => context.registers.get(*other),
+        };
+        caller.set(*register, value.or((*register == RSP).then_some(cfa)));
+    }
+    (caller, saved)
+}
+
+impl Iterator for CfiWalk<'_> {
+    type Item = Frame;
+
+    fn next(&mut self) -> Option<Frame> {
+        let (registers, interrupted) = self.next.ok()?;
+        match self.step(registers, interrupted) {
+            Ok(frame) => Some(frame),
+            // A call through a bad pointer has pushed its return address and nothing else.
+            Err(Ending::NotCode(pc)) if interrupted => {
+                let row = Row { cfa: CfaRule::Offset(RSP, 8), rules: vec![(RIP, Rule::At(-8))], signal: false };
+                let context =
+                    Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, bias: 0 };
+                let cfa = registers.rsp().wrapping_add(8);
+                let (caller, saved) = recover(&row, &context, cfa);
+                let called =
+                    self.modules.locate(caller.pc()).is_some_and(|(image, address)| image.follows_call(address));
+                self.next = if called { Ok((caller, false)) } else { Err(Ending::NotCode(pc)) };
+                called.then(|| Frame {
+                    registers,
+                    interrupted,
+                    cfa,
+                    return_address: Some(caller.pc()),
+                    saved,
+                    signal: false,
+                })
+            }
+            Err(ending) => {
+                self.next = Err(ending);
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Runs DWARF expressions against a frame.
+
+use super::{Memory, Registers};
+use crate::binary::{Bytes, Expression, register::Register};
+use gimli::{EvaluationResult, Location, Piece, Value};
+
+/// What an expression may ask about.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub memory: &'a dyn Memory,
+    pub registers: &'a Registers,
+    pub cfa: Option<u64>,
+    pub frame_base: Option<u64>,
+    pub bias: u64,
+}
+
+impl Context<'_> {
+    /// The pieces that `expression` describes, or None if it needs something that is lost.
+    pub fn pieces(&self, expression: &Expression, pushed: Option<u64>) -> Option<Vec<Piece<Bytes>>> {
+        let mut evaluation = expression.code.clone().evaluation(expression.encoding);
+        evaluation.set_max_iterations(1000);
+        if let Some(value) = pushed {
+            evaluation.set_initial_value(value);
+        }
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state.ok()? {
+                EvaluationResult::Complete => return Some(evaluation.result()),
+                EvaluationResult::RequiresMemory { address, size, base_type: gimli::UnitOffset(0), .. } => {
+                    let mut word = [0; 8];
+                    let wanted = word.get_mut(..size.into())?;
+                    (self.memory.read(address, wanted) == usize::from(size)).then_some(())?;
+                    evaluation.resume_with_memory(Value::Generic(u64::from_le_bytes(word)))
+                }
+                EvaluationResult::RequiresRegister { register, base_type: gimli::UnitOffset(0) } => evaluation
+                    .resume_with_register(Value::Generic(self.registers.get(Register::from_dwarf(register)?)?)),
+                EvaluationResult::RequiresFrameBase => evaluation.resume_with_frame_base(self.frame_base?),
+                EvaluationResult::RequiresCallFrameCfa => evaluation.resume_with_call_frame_cfa(self.cfa?),
+                EvaluationResult::RequiresRelocatedAddress(address) => {
+                    evaluation.resume_with_relocated_address(address.wrapping_add(self.bias))
+                }
+                _ => return None,
+            };
+        }
+    }
+
+    /// The one number that `expression` computes.
+    pub fn number(&self, expression: &Expression, pushed: Option<u64>) -> Option<u64> {
+        match &self.pieces(expression, pushed)?.first()?.location {
+            Location::Address { address } => Some(*address),
+            Location::Value { value } => value.to_u64(u64::MAX).ok(),
+            Location::Register { register } => self.registers.get(Register::from_dwarf(*register)?),
+            _ => None,
+        }
+    }
+}

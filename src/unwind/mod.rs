@@ -1,0 +1,34 @@
+//! Reads a stack out of memory: two independent walkers, and the variables of a walked frame.
+//!
+//! Nothing here knows whether the memory is a live process's, a core file's or a recording's.
+
+mod cfi;
+mod evaluate;
+mod rbp;
+mod registers;
+mod variables;
+
+pub use cfi::{CfiWalk, Ending, Frame};
+pub use rbp::{Link, RbpWalk};
+pub use registers::Registers;
+pub use variables::{Home, Located, Scope};
+
+/// The memory of a stopped program.
+pub trait Memory {
+    /// Fills the start of `into` from `address`, and says how many bytes could be read.
+    fn read(&self, address: u64, into: &mut [u8]) -> usize;
+
+    /// The eight bytes at `address`.
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read(address, &mut bytes) == 8).then(|| u64::from_le_bytes(bytes))
+    }
+
+    /// As many of `length` bytes at `address` as can be read.
+    fn bytes(&self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let read = self.read(address, &mut bytes);
+        bytes.truncate(read);
+        bytes
+    }
+}

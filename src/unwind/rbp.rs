@@ -1,0 +1,74 @@
+//! The textbook walk: follow the chain of saved frame pointers. It uses no CFI.
+
+use super::{Memory, Registers};
+use crate::binary::{
+    Modules,
+    code::{FlowControl, Mnemonic},
+    register::RBP,
+};
+use iced_x86::Register;
+
+/// One frame as the rbp chain gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    /// The address just above the return address, which is the CFA unless the frame was realigned.
+    pub top: u64,
+    /// Where the frame returns to.
+    pub return_address: u64,
+}
+
+/// The frames on the rbp chain, newest first. It ends where rbp stops leading up the stack.
+pub struct RbpWalk<'a> {
+    memory: &'a dyn Memory,
+    /// Where the newest frame's return address is, if that frame is not on the chain yet or any more.
+    unlinked: Option<u64>,
+    rbp: Option<u64>,
+    floor: u64,
+}
+
+impl<'a> RbpWalk<'a> {
+    /// Starts at a thread's own registers.
+    pub fn new(modules: &Modules, memory: &'a dyn Memory, registers: &Registers) -> Self {
+        let unlinked = unlinked_depth(modules, registers.pc()).map(|pushed| registers.rsp().wrapping_add(pushed));
+        Self { memory, unlinked, rbp: registers.get(RBP), floor: registers.rsp() }
+    }
+}
+
+/// How many bytes lie on the return address, if at `pc` rbp is the caller's: before
+/// `mov rbp, rsp`, or on the way out after rbp is popped.
+fn unlinked_depth(modules: &Modules, pc: u64) -> Option<u64> {
+    let (image, pc) = modules.locate(pc)?;
+    if image.instruction_at(pc)?.flow_control() == FlowControl::Return {
+        return Some(0);
+    }
+    let symbol = image.symbol_at(pc).filter(|symbol| symbol.suffix().is_none_or(|suffix| !suffix.contains("cold")))?;
+    let mut pushed = Some(0);
+    for instruction in image.instructions(&(symbol.range.start..pc)) {
+        pushed = match (instruction.mnemonic(), instruction.op0_register(), instruction.flow_control()) {
+            (Mnemonic::Mov, Register::RBP, _) | (_, Register::RSP, _) => None,
+            (Mnemonic::Leave, ..) | (Mnemonic::Pop, Register::RBP, _) => Some(0),
+            (Mnemonic::Push, ..) => pushed.map(|bytes| bytes + 8),
+            // What follows a jump is reached from elsewhere, most likely from the body.
+            (.., FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch) => None,
+            _ => pushed,
+        };
+    }
+    pushed
+}
+
+impl Iterator for RbpWalk<'_> {
+    type Item = Link;
+
+    fn next(&mut self) -> Option<Link> {
+        let slot = match self.unlinked.take() {
+            Some(slot) => slot,
+            None => {
+                let rbp = self.rbp.take().filter(|&rbp| rbp >= self.floor && rbp % 8 == 0)?;
+                self.rbp = self.memory.word(rbp);
+                rbp.checked_add(8)?
+            }
+        };
+        self.floor = slot.checked_add(8)?;
+        Some(Link { top: self.floor, return_address: self.memory.word(slot)? })
+    }
+}

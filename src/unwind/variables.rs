@@ -1,0 +1,121 @@
+//! Finds a walked frame's variables and reads their bytes.
+
+use super::{Frame, Memory, evaluate::Context};
+use crate::binary::{Body, Function, Image, Location, Modules, Type, Variable, register::Register};
+use std::rc::Rc;
+
+/// Enough of a large array for everything that is printed of it.
+const MOST_BYTES: u64 = 1024;
+
+/// Where some of a variable's bytes are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// At this address.
+    Memory(u64),
+    /// In this register.
+    Register(Register),
+    /// Nowhere, but DWARF says what they would be.
+    Computed(Vec<u8>),
+    /// Nowhere.
+    Lost,
+}
+
+/// A variable as one frame has it.
+#[derive(Clone, Debug)]
+pub struct Located<'a> {
+    /// What DWARF says of it.
+    pub variable: &'a Variable,
+    /// Its type, with a VLA's length filled in.
+    pub ty: Rc<Type>,
+    /// Its pieces in order, each with its size. There are none if it is optimised out.
+    pub pieces: Vec<(Home, u64)>,
+}
+
+/// A frame of a function that DWARF describes.
+pub struct Scope<'a> {
+    /// The file that the function is in.
+    pub image: &'a Image,
+    /// The function.
+    pub function: &'a Function,
+    /// Its variables and inlined calls.
+    pub body: &'a Body,
+    /// The frame's current instruction, as an address of the file.
+    pub address: u64,
+    context: Context<'a>,
+    xmm: &'a [u128],
+}
+
+impl<'a> Scope<'a> {
+    /// The scope of `frame`. `xmm` holds the vector registers if the frame is the newest, and is else empty.
+    pub fn of(modules: &'a Modules, memory: &'a dyn Memory, frame: &'a Frame, xmm: &'a [u128]) -> Option<Self> {
+        let (image, address) = modules.locate_traced(frame.inside())?;
+        let function = image.function_at(address)?;
+        let body = function.body(image);
+        let bias = frame.inside().wrapping_sub(address);
+        let mut context = Context { memory, registers: &frame.registers, cfa: Some(frame.cfa), frame_base: None, bias };
+        context.frame_base = body.frame_base.at(address).and_then(|base| context.number(base, None));
+        Some(Self { image, function, body, address, context, xmm })
+    }
+
+    /// Finds one of the body's variables, in scope or not. A fixed location holds only once the frame is built.
+    pub fn locate(&self, variable: &'a Variable) -> Located<'a> {
+        let length = |at: &Location, computed| match computed {
+            true => self.context.number(at.at(self.address)?, None),
+            false => self
+                .read_pieces(&self.pieces(at, 8)?)
+                .into_iter()
+                .rev()
+                .try_fold(0, |sum, byte| Some(sum << 8 | u64::from(byte?))),
+        };
+        let ty = variable.ty.sized(&length);
+        let pieces = ty.as_ref().and_then(|ty| self.pieces(&variable.location, ty.size)).unwrap_or_default();
+        Located { variable, ty: ty.unwrap_or_else(|| variable.ty.clone()), pieces }
+    }
+
+    fn pieces(&self, location: &Location, size: u64) -> Option<Vec<(Home, u64)>> {
+        if let Location::Constant(bytes) = location {
+            return Some(vec![(Home::Computed(bytes.clone()), size)]);
+        }
+        let pieces = self.context.pieces(location.at(self.address)?, None)?.into_iter().map(|piece| {
+            let home = match piece.location {
+                _ if piece.bit_offset.is_some() => Home::Lost,
+                gimli::Location::Address { address } => Home::Memory(address),
+                gimli::Location::Register { register } => {
+                    Register::from_dwarf(register).map_or(Home::Lost, Home::Register)
+                }
+                gimli::Location::Value { value } => {
+                    value.to_u64(u64::MAX).map_or(Home::Lost, |number| Home::Computed(number.to_le_bytes().into()))
+                }
+                gimli::Location::Bytes { value } => Home::Computed(value.to_vec()),
+                _ => Home::Lost,
+            };
+            (home, piece.size_in_bits.map_or(size, |bits| bits / 8))
+        });
+        Some(pieces.collect())
+    }
+
+    /// The variable's bytes, as [`crate::binary::value::format`] takes them.
+    pub fn read(&self, located: &Located<'_>) -> Vec<Option<u8>> {
+        self.read_pieces(&located.pieces)
+    }
+
+    fn read_pieces(&self, pieces: &[(Home, u64)]) -> Vec<Option<u8>> {
+        let mut bytes = Vec::new();
+        for (home, size) in pieces {
+            let size = (*size).min(MOST_BYTES.saturating_sub(bytes.len() as u64)) as usize;
+            let known = match home {
+                Home::Memory(address) => self.context.memory.bytes(*address, size),
+                Home::Register(xmm) if xmm.is_xmm() => {
+                    self.xmm.get(usize::from(xmm.encoding())).map(|all| all.to_le_bytes().into()).unwrap_or_default()
+                }
+                Home::Register(general) => {
+                    self.context.registers.get(*general).map(|word| word.to_le_bytes().into()).unwrap_or_default()
+                }
+                Home::Computed(known) => known.clone(),
+                Home::Lost => Vec::new(),
+            };
+            bytes.extend((0..size).map(|i| known.get(i).copied()));
+        }
+        bytes
+    }
+}

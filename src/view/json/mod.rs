@@ -1,0 +1,62 @@
+//! JSON. Addresses are `"0x…"` strings, and a value is a string or null with an `unavailable` reason.
+
+pub mod events;
+pub mod tree;
+
+use crate::binary::value::Value;
+use serde::{Serialize, Serializer, ser::SerializeMap};
+
+/// Serialises as `"0x…"`, because JSON numbers lose the low bits of an address.
+#[derive(Clone, Copy)]
+pub struct Address(pub u64);
+
+impl Serialize for Address {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{:#x}", self.0))
+    }
+}
+
+/// The keys `value` and, if that is null, `unavailable`. Flatten it into an object. None is `void`.
+pub struct Valued<'a>(pub Option<&'a Value>);
+
+impl Serialize for Valued<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("value", &self.0.and_then(|value| value.as_ref().ok()))?;
+        match self.0 {
+            Some(Ok(_)) => {}
+            Some(Err(why)) => map.serialize_entry("unavailable", &why.to_string())?,
+            None => map.serialize_entry("unavailable", "void")?,
+        }
+        map.end()
+    }
+}
+
+/// An argument or a variable.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Named<'a> {
+    pub name: &'a str,
+    #[serde(flatten)]
+    pub value: Valued<'a>,
+}
+
+/// How an activation began. A plain call has none of these keys.
+#[derive(Serialize)]
+pub struct Began {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    tail_call: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    inherited: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    handles: Option<String>,
+}
+
+impl From<&crate::run::Activation> for Began {
+    fn from(activation: &crate::run::Activation) -> Self {
+        use crate::run::{Origin, signal_name};
+        let handles =
+            if let Origin::Signal(number) = activation.origin { Some(signal_name(number.into())) } else { None };
+        Self { tail_call: activation.origin == Origin::TailCall, inherited: activation.inherited, handles }
+    }
+}

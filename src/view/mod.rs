@@ -1,0 +1,4 @@
+//! Draws what [`analysis`](crate::analysis) computed. Text from the traced program stays text in every format.
+
+pub mod json;
+pub mod text;

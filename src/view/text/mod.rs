@@ -1,0 +1,127 @@
+//! Text for a terminal or a handout.
+
+pub mod events;
+pub mod tree;
+
+use crate::subject::About;
+use anstyle::{AnsiColor, Style};
+use std::{borrow::Cow, fmt};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// For headings and the things that a reader looks for first.
+pub const STRONG: Style = Style::new().bold();
+/// For what is only there for completeness.
+pub const FAINT: Style = Style::new().dimmed();
+/// For calls.
+pub const CALL: Style = AnsiColor::Green.on_default();
+/// For returns and results.
+pub const RETURN: Style = AnsiColor::Blue.on_default();
+/// For the program's output, and for markers.
+pub const NOTE: Style = AnsiColor::Yellow.on_default();
+/// For unwinds, signals and damage.
+pub const ALARM: Style = AnsiColor::Red.on_default();
+
+/// The page that text is written for.
+#[derive(Clone, Copy, Debug)]
+pub struct Look {
+    /// Use colour.
+    pub colour: bool,
+    /// Columns.
+    pub width: usize,
+}
+
+impl Default for Look {
+    fn default() -> Self {
+        Self { colour: false, width: 80 }
+    }
+}
+
+impl Look {
+    /// `text` in `style`, if there is colour. Pad it first: escape codes have no width but do have length.
+    pub fn paint(self, style: Style, text: impl fmt::Display) -> impl fmt::Display {
+        let style = if self.colour { style } else { Style::new() };
+        fmt::from_fn(move |f| write!(f, "{style}{text}{style:#}"))
+    }
+}
+
+/// `text` with its control characters spelled out, so that nothing from the program can drive the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// `text`, made printable and padded to at least `width` columns.
+pub fn padded(text: &str, width: usize) -> String {
+    let text = printable(text);
+    format!("{text}{:1$}", "", width.saturating_sub(text.width()))
+}
+
+/// `text`, made printable and cut to at most `width` columns, with `…` if it was cut.
+pub fn clipped(text: &str, width: usize) -> String {
+    let text = printable(text);
+    if text.width() <= width {
+        return text.into_owned();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// A number with its thousands marked.
+pub fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// Such as `1 call` or `2,500 calls`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// Such as `fib.c · gcc 12.2 -O0`.
+pub fn title(about: &About) -> String {
+    printable(&[Some(&about.name), about.build.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" · "))
+        .into_owned()
+}
+
+/// Spells stack addresses by their last digits, where they share the rest with one address that a heading gives.
+#[derive(Clone, Copy, Debug)]
+pub struct ShortAddresses {
+    prefix: u64,
+    digits: usize,
+}
+
+impl ShortAddresses {
+    /// The shortest spelling, of four digits or more, that tells apart all addresses from `low` to `high`.
+    pub fn between(low: u64, high: u64) -> Self {
+        let digits = (64 - (low ^ high).leading_zeros()).div_ceil(4).clamp(4, 15) as usize;
+        Self { prefix: high >> (4 * digits), digits }
+    }
+
+    /// How many columns a short address takes.
+    pub fn width(self) -> usize {
+        self.digits
+    }
+
+    /// The short spelling, or the full one with `0x` for an address elsewhere.
+    pub fn spell(self, address: u64) -> String {
+        let low = address & ((1 << (4 * self.digits)) - 1);
+        if address >> (4 * self.digits) == self.prefix {
+            format!("{low:00$x}", self.digits)
+        } else {
+            format!("{address:#x}")
+        }
+    }
+
+    /// Such as `stack addresses start 0x7fffffff`.
+    pub fn legend(self) -> String {
+        format!("stack addresses start {:#x}", self.prefix)
+    }
+}
