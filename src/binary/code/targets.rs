@@ -27,7 +27,7 @@ pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Inst
     for address in mentioned {
         if function.contains(address) {
             labels.push(address);
-        } else if has_indirect_jump {
+        } else if has_indirect_jump && !image.bytes_at(address).is_empty() {
             tables.push(address);
         }
     }
