@@ -73,8 +73,9 @@ fn writes_to_other_files_are_not_output() {
 
 #[test]
 fn inherited_streams_are_left_alone() {
-    let trace = Target::program("chatter.c").trace(&["--streams", "inherit"]);
-    assert_eq!(trace.outcome.stdout, CHATTER_STDOUT);
+    let target = Target::program("chatter.c");
+    let trace = target.trace(&["--streams", "inherit"]);
+    assert_eq!(trace.outcome.stdout, target.native().stdout);
     assert_eq!(trace.outcome.stderr, "warning\n");
     assert_eq!(captured(&trace), "");
 }
@@ -83,7 +84,7 @@ fn inherited_streams_are_left_alone() {
 fn json_on_stdout_sends_inherited_output_to_stderr() {
     let options = ["--streams", "inherit", "--format", "jsonl"];
     let outcome = Target::program("chatter.c").command("trace", &options).run().succeeds();
-    assert!(outcome.stderr.contains(CHATTER_STDOUT), "{outcome:?}");
+    assert!(outcome.stderr.contains("no newlinetwo parts\nbuffered\n"), "{outcome:?}");
     for line in outcome.stdout.lines() {
         serde_json::from_str::<serde_json::Value>(line).unwrap();
     }

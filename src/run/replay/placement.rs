@@ -126,7 +126,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         while let Some(top) = self.thread.stack.top().filter(|_| self.thread.stack.depth() > depth) {
             let cause = match cause {
                 _ if top.hijacked => Cause::Overwritten,
-                None | Some(Cause::Longjmp) if self.thread.exiting => Cause::PthreadExit,
+                None | Some(Cause::Longjmp | Cause::Exit) if self.thread.exiting => Cause::PthreadExit,
                 _ => *cause.get_or_insert_with(|| self.likely_cause(depth)),
             };
             self.emit(Kind::Unwind(cause));
