@@ -1,6 +1,8 @@
 //! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
 
+pub mod graves;
 pub mod label;
+pub mod layout;
 pub mod merged;
 pub mod moment;
 pub mod scene;

@@ -1,9 +1,11 @@
 //! One thread at one moment: its control stack and its machine, kept for after the run.
 
 use super::{
+    graves::{Grave, Graves},
     label,
     moment::{Matcher, Moment, NeverCame},
 };
+use crate::binary::value::Value;
 use crate::run::{Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Signal};
 use std::ops::Range;
 
@@ -40,6 +42,10 @@ pub struct Scene {
     pub machine: Machine,
     /// The machine's step at the thread's previous numbered event: later changes are news.
     pub previous_step: u32,
+    /// What the top activation is returning, if it is returning something.
+    pub result: Option<Value>,
+    /// The frames that last died near the top, from [`Graves::near`]. They name where dangling pointers lead.
+    pub graves: Vec<Grave>,
 }
 
 impl Scene {
@@ -51,6 +57,7 @@ impl Scene {
             (event.seq, event.process, event.thread, label::event(event, &top));
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
+        self.result = event.result();
         self.phase = match event.kind {
             Kind::Call | Kind::Built { .. } => Phase::Called,
             Kind::Return(_) => Phase::Returning,
@@ -76,6 +83,7 @@ pub struct Finder {
     fault_depth: Option<usize>,
     /// The machine's step at each thread's last numbered event.
     steps: Vec<u32>,
+    graves: Graves,
 }
 
 impl Finder {
@@ -91,6 +99,7 @@ impl Finder {
             wants_whole: false,
             fault_depth,
             steps,
+            graves: Graves::default(),
         }
     }
 
@@ -113,6 +122,7 @@ impl Finder {
             self.blind = Some(label::event(event, ""));
             return;
         }
+        scene.graves = self.graves.near(event.stack.depth());
         self.scene = Some(scene);
         self.building = event.stack.top().filter(|_| matches!(event.kind, Kind::Call)).map(|top| top.id);
         self.wants_whole = !self.matcher.moment().needs_hindsight();
@@ -178,11 +188,13 @@ impl Observer for Finder {
             _ if is_now => self.take(event),
             _ => {}
         }
-        if let Some(machine) =
-            event.machine.filter(|_| event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. }))
-        {
-            self.steps.resize(self.steps.len().max(event.thread as usize + 1), 0);
-            self.steps[event.thread as usize] = machine.step;
+        self.graves.event(event);
+        if event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. }) {
+            if self.steps.len() <= event.thread as usize {
+                self.steps.resize(event.thread as usize + 1, 0);
+            }
+            // After an event without a machine, nothing is known to be news.
+            self.steps[event.thread as usize] = event.machine.map_or(u32::MAX, |machine| machine.step);
         }
     }
 

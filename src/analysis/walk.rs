@@ -44,9 +44,11 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Walks from `registers`: the machine's own, or those from before an epilogue.
     pub fn new(machine: &'a Machine, registers: Registers, stack: &'a ControlStack) -> Self {
+        // A call that left by a jump to untraced code is seen to return only after its `ret`.
+        let returned = stack.frames().iter().rev().take_while(|a| a.cfa() == registers.rsp() && !a.hijacked).count();
         Self {
             cfi: CfiWalk::new(&machine.modules, machine, registers),
-            activations: stack.frames(),
+            activations: &stack.frames()[..stack.depth() - returned],
             evidence: Evidence::Walked,
             rsp: registers.rsp(),
         }

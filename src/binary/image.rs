@@ -44,6 +44,7 @@ pub struct Image {
     pub(super) bytes: Bytes,
     segments: Vec<Segment>,
     symbols: OnceCell<Symbols>,
+    objects: OnceCell<Symbols>,
     links: OnceCell<Links>,
     cfi: OnceCell<Cfi>,
     debug_file: OnceCell<Bytes>,
@@ -103,6 +104,7 @@ impl Image {
             segments: segments.collect::<Option<_>>().ok_or(ImageError::Damaged)?,
             bytes: bytes.clone(),
             symbols: OnceCell::new(),
+            objects: OnceCell::new(),
             links: OnceCell::new(),
             cfi: OnceCell::new(),
             debug_file: OnceCell::new(),
@@ -158,6 +160,11 @@ impl Image {
     /// The function symbol that covers `address`.
     pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
         self.symbols().at(address)
+    }
+
+    /// The data symbol that covers `address`.
+    pub fn object_at(&self, address: u64) -> Option<&Symbol> {
+        self.objects.get_or_init(|| Symbols::of_kind(&self.elf(), object::SymbolKind::Data)).at(address)
     }
 
     fn links(&self) -> &Links {

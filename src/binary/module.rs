@@ -133,6 +133,14 @@ impl Modules {
         Some(image.symbol_at(address)?.source_name())
     }
 
+    /// The static variable that holds `address`, such as `table` or `table+8`.
+    pub fn object_at(&self, address: u64) -> Option<String> {
+        let (image, address) = self.locate(address)?;
+        let object = image.object_at(address)?;
+        let offset = address - object.range.start;
+        Some(if offset == 0 { object.source_name() } else { format!("{}+{offset}", object.source_name()) })
+    }
+
     /// Where a return address leads: `fib+36` in traced code, else the module's name.
     pub fn describe_return(&self, address: u64) -> Option<String> {
         let call = address.checked_sub(1)?;

@@ -3,12 +3,12 @@
 use object::{Object, ObjectSymbol, SymbolKind};
 use std::ops::Range;
 
-/// A function as the linker knew it.
+/// A function or a static variable, as the linker knew it.
 #[derive(Clone, Debug)]
 pub struct Symbol {
     /// Mangled, with any suffix such as `.isra.0`.
     pub name: String,
-    /// The function's code.
+    /// Its bytes.
     pub range: Range<u64>,
     /// No other file can call it by name.
     pub local: bool,
@@ -52,10 +52,14 @@ pub(super) struct Symbols {
 
 impl Symbols {
     pub fn read(elf: &object::File<'_>) -> Self {
+        Self::of_kind(elf, SymbolKind::Text)
+    }
+
+    pub fn of_kind(elf: &object::File<'_>, kind: SymbolKind) -> Self {
         let stripped = elf.symbols().next().is_none();
         let table = if stripped { elf.dynamic_symbols() } else { elf.symbols() };
         let mut all: Vec<Symbol> = table
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+            .filter(|symbol| symbol.kind() == kind && !symbol.is_undefined())
             .filter_map(|symbol| {
                 Some(Symbol {
                     name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned(),

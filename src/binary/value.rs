@@ -18,6 +18,10 @@ pub enum Why {
     NotAssigned,
     #[error("not known to be assigned")]
     MaybeAssigned,
+    #[error("out of scope")]
+    OutOfScope,
+    #[error("its frame is not standing")]
+    NoFrame,
     #[error("overwritten")]
     Overwritten,
     #[error("not recorded")]
@@ -160,6 +164,13 @@ fn text_in(element: &Type, bytes: &[Option<u8>]) -> Option<Vec<u8>> {
     (plain_char && !text.is_empty()).then_some(text)
 }
 
+/// The string literal of `bytes` up to a NUL, with `...` if there is none.
+pub fn quoted(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    quote(&mut text, bytes, false);
+    text
+}
+
 /// Writes a string literal of `bytes` up to a NUL, with `...` if neither a NUL nor `complete` ends it.
 fn quote(out: &mut String, bytes: &[u8], complete: bool) {
     let end = bytes.iter().position(|&byte| byte == 0);
@@ -239,11 +250,6 @@ mod tests {
 
     #[test]
     fn strings_are_escaped_and_say_when_they_are_cut() {
-        let quoted = |bytes: &[u8]| {
-            let mut text = String::new();
-            quote(&mut text, bytes, false);
-            text
-        };
         assert_eq!(quoted(b"a\"\x1b[0m\n\xff\0rest"), r#""a\"\033[0m\n\377""#);
         assert_eq!(quoted("é".as_bytes()), "\"é\"...");
     }

@@ -1,10 +1,14 @@
 //! Machine code: its instructions, where they lead, and what a prologue does.
 
+mod flow;
 mod prologue;
+mod spans;
 mod targets;
 
+pub use flow::{Facts, Flow, REALIGNED};
 pub use iced_x86::{FlowControl, Instruction, Mnemonic};
 pub use prologue::Prologue;
+pub use spans::Spans;
 pub use targets::{indirect_targets, is_switch, landing_pads};
 
 use super::{Function, Image};

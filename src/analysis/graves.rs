@@ -1,0 +1,38 @@
+//! Which frames have died where, so that a dangling pointer can name the frame that it outlived.
+
+use crate::run::{Event, Kind, Observer, RoutineId};
+
+/// A frame that has ended.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Grave {
+    pub cfa: u64,
+    pub routine: RoutineId,
+    /// The number of the event that ended it.
+    pub seq: u64,
+}
+
+/// The last frame to die at each depth.
+#[derive(Default)]
+pub struct Graves(Vec<Option<Grave>>);
+
+impl Graves {
+    /// Those within a few levels of `depth`.
+    pub fn near(&self, depth: usize) -> Vec<Grave> {
+        const LEVELS: usize = 16;
+        self.0.iter().skip(depth.saturating_sub(LEVELS)).take(2 * LEVELS).flatten().copied().collect()
+    }
+}
+
+impl Observer for Graves {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        if let (Kind::Return(_) | Kind::Unwind(_), Some(top)) = (event.kind, event.stack.top()) {
+            let depth = event.stack.depth();
+            if self.0.len() < depth {
+                self.0.resize(depth, None);
+            }
+            self.0[depth - 1] = Some(Grave { cfa: top.cfa(), routine: top.routine, seq: event.seq });
+        }
+    }
+}

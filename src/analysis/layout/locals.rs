@@ -1,0 +1,300 @@
+//! A frame's variables, and whether each has been assigned.
+//!
+//! A scalar is assigned if every path to here stores to it, or if one of its bytes has changed since the
+//! frame was built. It is not assigned yet if no path can have stored to it. Anything else is not known.
+
+use super::{
+    Local, State,
+    survey::{self, Survey},
+};
+use crate::{
+    analysis::walk::Matched,
+    binary::{
+        Count, Kind, Location, Source, Type,
+        code::{Facts, Flow, REALIGNED},
+        register::{RBP, RBX, RSP},
+        value::{self, Why},
+    },
+    unwind::{Frame, Home, Located, Scope},
+};
+use std::ops::Range;
+
+/// What a function's code says of one of its frames, by run-time address.
+pub(super) struct Written<'a> {
+    pub facts: &'a Facts,
+    frame: &'a Frame,
+    /// The address that [`REALIGNED`] stands for.
+    realigned: Option<u64>,
+}
+
+impl<'a> Written<'a> {
+    pub fn new(flow: &'a Flow, frame: &'a Frame, address: u64) -> Option<Self> {
+        let facts = flow.at(address)?;
+        let realigned = [RSP, RBP, RBX].into_iter().find_map(|register| {
+            let offset = facts.offset_in(register).filter(|&offset| offset < REALIGNED / 2)?;
+            Some(frame.registers.get(register)?.wrapping_add_signed(REALIGNED.wrapping_sub(offset)))
+        });
+        Some(Self { facts, frame, realigned })
+    }
+
+    /// The offsets that the function's code uses for `range`.
+    fn offsets(&self, range: &Range<u64>) -> Range<i64> {
+        let origin = match self.realigned {
+            Some(base) if range.start < base => base.wrapping_add_signed(-REALIGNED),
+            _ => self.frame.cfa,
+        };
+        range.start.wrapping_sub(origin) as i64..range.end.wrapping_sub(origin) as i64
+    }
+
+    pub fn address(&self, offset: i64) -> Option<u64> {
+        if offset < REALIGNED / 2 {
+            return Some(self.realigned?.wrapping_add_signed(offset.wrapping_sub(REALIGNED)));
+        }
+        Some(self.frame.cfa.wrapping_add_signed(offset))
+    }
+
+    /// The parts of `range` that every path has stored to.
+    pub fn surely(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+        let parts = self.facts.written.within(self.offsets(range));
+        parts.filter_map(|part| Some(self.address(part.start)?..self.address(part.end)?)).collect()
+    }
+
+    /// Whether any path can have stored to `part` of `variable`.
+    fn possibly(&self, part: &Range<u64>, variable: &Range<u64>) -> bool {
+        // A call that is under way may be using any address that has been taken.
+        self.facts.touched.meets(self.offsets(part))
+            || self.facts.reached.meets(self.offsets(variable))
+            || !self.frame.interrupted && self.facts.escaped.meets(self.offsets(variable))
+    }
+}
+
+/// One frame, while its variables are judged.
+struct Judge<'a> {
+    survey: &'a Survey<'a>,
+    frame: &'a Frame,
+    scope: &'a Scope<'a>,
+    flow: &'a Flow,
+    written: Option<Written<'a>>,
+    /// The step at which the frame was complete, if its call was seen.
+    built_at: Option<u32>,
+}
+
+impl Survey<'_> {
+    /// The frame's variables: those in scope, and those out of it that have a place in memory.
+    pub(super) fn locals(&self, matched: &Matched) -> Vec<Local> {
+        let mut locals = self.bare_locals(matched);
+        for local in &mut locals {
+            let is_constant = |&address: &u64| !self.machine.modules.text_at(address).is_empty();
+            let is_string = local.value.as_ref().is_ok_and(|text| text.starts_with('"'));
+            let address = local.points_to.filter(|address| !(is_string && is_constant(address)));
+            local.target = address.and_then(|address| self.target(address, local.memory().next(), matched));
+        }
+        locals
+    }
+
+    fn bare_locals(&self, matched: &Matched) -> Vec<Local> {
+        let frame = &matched.frame;
+        let (Some(scope), Some(flow)) = (self.scope(frame), self.flow(frame)) else { return Vec::new() };
+        let judge = Judge {
+            survey: self,
+            frame,
+            scope: &scope,
+            flow: &flow,
+            written: Written::new(&flow, frame, scope.address),
+            built_at: self.activation(matched).map(|activation| activation.built_at),
+        };
+        let all = placed(&scope, &flow, frame);
+        all.iter().map(|located| judge.local(located, &all)).collect()
+    }
+}
+
+/// Locates the variables of a frame, and forgets each place in it that does not exist at this instruction.
+pub(super) fn placed<'a>(scope: &Scope<'a>, flow: &Flow, frame: &Frame) -> Vec<Located<'a>> {
+    let stands = flow.stands_at(scope.function, scope.address);
+    let floor = if flow.is_leaf { survey::reach(frame).start } else { frame.registers.rsp() };
+    let is_wanted = |variable: &&crate::binary::Variable| {
+        // Out of its scope, a VLA's place is computed from leftovers.
+        variable.in_scope(scope.address) || matches!(variable.location, Location::Fixed(_)) && variable.ty.size > 0
+    };
+    let located = scope.body.variables.iter().filter(is_wanted).map(|variable| {
+        let mut located = scope.locate(variable);
+        let is_vla = variable.ty.size == 0 && matches!(variable.ty.kind, Kind::Array { .. });
+        let exists = |(home, size): &(Home, u64)| match *home {
+            Home::Memory(at) if is_vla => stands && at >= floor && at.saturating_add(*size) <= fixed_floor(flow, frame),
+            Home::Memory(at) => stands && !(floor.saturating_sub(1 << 20)..floor).contains(&at),
+            _ => stands || scope.function.optimised,
+        };
+        if !located.pieces.iter().all(exists) {
+            located.pieces.clear();
+        }
+        located
+    });
+    located.filter(|located| located.variable.in_scope(scope.address) || in_memory(located).is_some()).collect()
+}
+
+/// Where the prologue leaves rsp. VLAs lie below.
+fn fixed_floor(flow: &Flow, frame: &Frame) -> u64 {
+    frame.cfa.wrapping_add_signed(flow.prologue.rsp.unwrap_or(0))
+}
+
+/// A variable's addresses, if it is in memory in one piece.
+pub(super) fn in_memory(located: &Located<'_>) -> Option<Range<u64>> {
+    if let [(Home::Memory(at), size @ 1..)] = located.pieces[..] { Some(at..at.checked_add(size)?) } else { None }
+}
+
+impl Judge<'_> {
+    fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
+        let (Located { variable, ty, pieces }, Scope { function, body, address, .. }) = (located, self.scope);
+        let mut local = Local {
+            name: variable.name.clone(),
+            declaration: ty.declare(&variable.name),
+            parameter: variable.parameter,
+            inlined_from: variable.inlined.map(|index| body.inlined[index].name.clone()),
+            in_scope: variable.in_scope(*address),
+            homes: pieces.clone(),
+            state: None,
+            value: Err(Why::OptimisedOut),
+            reads: None,
+            points_to: None,
+            target: None,
+            arrived_in: self.arrival(located),
+            changed: false,
+        };
+        let machine = self.survey.machine;
+        let overlaps = |ours: Range<u64>| {
+            let mut others = all.iter().filter(|other| !std::ptr::eq(*other, located) && !other.variable.parameter);
+            others
+                .any(|other| in_memory(other).is_some_and(|theirs| theirs.start < ours.end && ours.start < theirs.end))
+        };
+        let is_shared = in_memory(located).is_some_and(overlaps);
+        let mut bytes = self.scope.read(located);
+        let is_current =
+            |range: Range<u64>| machine.is_current(range.start..range.end.min(range.start + bytes.len() as u64));
+        let obstacle = match () {
+            () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
+            () if pieces.is_empty() && !self.flow.stands_at(function, *address) => Some(Why::NoFrame),
+            () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
+            () if pieces.is_empty() => Some(Why::OptimisedOut),
+            () if !local.in_scope && (is_shared || function.optimised) => Some(Why::OutOfScope),
+            () if !local.memory().all(is_current) => Some(Why::NotRecorded),
+            () => None,
+        };
+        if let Some(why) = obstacle {
+            return Local { value: Err(why), arrived_in: None, ..local };
+        }
+
+        let spell = |bytes: &[Option<u8>]| value::format(ty, bytes, &|at| machine.text_at(at));
+        let whole = bytes.clone();
+        let (state, is_telling) = match in_memory(located) {
+            _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
+            Some(range) => self.judge(located, &range, is_shared, &mut bytes),
+            // A `register` variable has its register from the start, unlike one that the optimiser moved there.
+            None if !function.optimised && matches!(pieces[..], [(Home::Register(_), _)]) => (State::Maybe, true),
+            None => (State::Assigned, false),
+        };
+        local.value = match state {
+            State::NotYet => Err(Why::NotAssigned),
+            State::Maybe => Err(Why::MaybeAssigned),
+            State::Assigned | State::Partly => spell(&bytes),
+        };
+        local.state = Some(state).filter(|_| local.value != Err(Why::OptimisedOut));
+        local.reads = is_telling.then(|| spell(&whole).ok()).flatten();
+        if local.value.is_ok() {
+            let word = bytes.iter().rev().try_fold(0_u64, |word, byte| Some(word << 8 | u64::from((*byte)?)));
+            local.points_to = word.filter(|_| matches!(ty.kind, Kind::Pointer { .. }));
+            let changed = local.memory().any(|range| self.survey.is_news(range));
+            local.changed = changed;
+        }
+        local
+    }
+
+    /// The state of a variable in memory, and whether its unproved bytes are worth reading. Forgets those bytes.
+    fn judge(
+        &self,
+        located: &Located<'_>,
+        range: &Range<u64>,
+        is_shared: bool,
+        bytes: &mut [Option<u8>],
+    ) -> (State, bool) {
+        let (machine, written) = (self.survey.machine, self.written.as_ref());
+        let is_vla = located.variable.ty.size == 0;
+        let is_elsewhere = !survey::reach(self.frame).contains(&range.start);
+        // What an earlier tenant of the same bytes stored proves nothing about this one.
+        let inherited = is_shared && self.written_before_scope(located, range)
+            || is_vla && written.is_none_or(|written| written.facts.grown_over_callees);
+        let has_changed = |part: &Range<u64>| self.built_at.is_some_and(|step| machine.changed_at(part.clone()) > step);
+
+        let mut parts = Vec::new();
+        scalars(&located.ty, 0, bytes, &mut parts);
+        let (mut proved, mut possible, mut is_telling) = (0, 0, true);
+        for offsets in &parts {
+            let part = range.start + offsets.start as u64..range.start + offsets.end as u64;
+            let is_stored = written.is_some_and(|written| written.facts.written.covers(written.offsets(&part)));
+            if is_stored || has_changed(&part) {
+                if !inherited {
+                    proved += 1;
+                    continue;
+                }
+            } else {
+                // Without a record of the call, as in a core file, the bytes are all that there is.
+                is_telling &= self.built_at.is_none() || bytes[offsets.clone()].iter().all(|byte| *byte == Some(0));
+            }
+            let is_possible = inherited || is_vla || is_elsewhere || written.is_none_or(|w| w.possibly(&part, range));
+            possible += usize::from(is_possible);
+            bytes[offsets.clone()].fill(None);
+        }
+        match (proved, possible) {
+            _ if proved == parts.len() => (State::Assigned, false),
+            (0, 0) => (State::NotYet, false),
+            (0, _) => (State::Maybe, is_telling),
+            _ => (State::Partly, is_telling && possible > 0),
+        }
+    }
+
+    fn written_before_scope(&self, located: &Located<'_>, range: &Range<u64>) -> bool {
+        let Some((start, now)) = located.variable.scope.first().zip(self.written.as_ref()) else { return false };
+        self.flow.at(start.start).is_none_or(|facts| Written { facts, ..*now }.possibly(range, range))
+    }
+
+    /// The registers that a parameter came in, if it has left them.
+    fn arrival(&self, located: &Located<'_>) -> Option<String> {
+        let variable = Some(located.variable).filter(|v| v.parameter && v.inlined.is_none())?;
+        let parameters = &self.scope.function.signature(self.scope.image).parameters;
+        let place = &parameters.iter().find(|parameter| parameter.name == variable.name && variable.name != "_")?.place;
+        let registers = place.sources().map(|source| if let Source::Register(r) = source { Some(r) } else { None });
+        let registers: Vec<_> = registers.collect::<Option<_>>()?;
+        let has_moved =
+            registers.first().is_some_and(|&r| located.pieces.first().is_none_or(|p| p.0 != Home::Register(r)));
+        has_moved.then(|| registers.iter().map(|r| r.part(variable.ty.size)).collect::<Vec<_>>().join(":"))
+    }
+}
+
+/// The parts of a value that are each assigned as one, as far as `bytes` goes. A string is one, up to its NUL.
+fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], into: &mut Vec<Range<usize>>) {
+    let end = start.saturating_add(ty.size as usize).min(bytes.len());
+    match &ty.kind {
+        _ if start >= end => {}
+        Kind::Array { element, .. } if matches!(element.kind, Kind::Char { signed: true }) => {
+            let nul = bytes[start..end].iter().position(|byte| *byte == Some(0));
+            into.push(start..nul.map_or(end, |nul| start + nul + 1));
+        }
+        Kind::Array { element, count: Count::Fixed(_), .. } if element.size > 0 => {
+            (start..end).step_by(element.size as usize).for_each(|at| scalars(element, at, bytes, into));
+        }
+        // Any one member of a union will do.
+        Kind::Record { members, .. } if members.len() == 1 || members.iter().any(|member| member.bit_offset > 0) => {
+            for member in members {
+                let at = start.saturating_add((member.bit_offset / 8) as usize);
+                match member.bits {
+                    Some(bits) if at < end => {
+                        into.push(at..at.saturating_add((member.bit_offset % 8 + bits).div_ceil(8) as usize).min(end));
+                    }
+                    _ => scalars(&member.ty, at, bytes, into),
+                }
+            }
+        }
+        Kind::Record { members, .. } if members.is_empty() => {}
+        Kind::X87 => into.push(start..end.min(start + 10)),
+        _ => into.push(start..end),
+    }
+}

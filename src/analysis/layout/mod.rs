@@ -1,0 +1,146 @@
+//! Accounts for every byte of a [`Scene`]'s frames.
+//!
+//! The CFI walk gives each frame's extent and saved registers, DWARF its variables, and the function's own
+//! code whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
+
+mod locals;
+mod model;
+mod slots;
+mod startup;
+mod survey;
+mod targets;
+
+pub use model::{Content, Fold, FrameLayout, Layout, Local, Role, Slot, State, Target};
+
+use super::{scene::Scene, walk::Matched};
+use crate::{
+    binary::{Function, Image, code::Flow, register::RBP},
+    run::Program,
+    unwind::Ending,
+};
+use rustc_hash::FxHashMap;
+use std::{cell::RefCell, collections::VecDeque, rc::Rc};
+use survey::Survey;
+
+/// The bytes below rsp that a function may use without claiming them.
+const RED_ZONE: u64 = 128;
+
+/// Which frames to lay out, and how fully.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    /// How many of the newest frames.
+    pub newest: usize,
+    /// How many of the oldest. With none, the time taken does not depend on the stack's depth.
+    pub oldest: usize,
+    /// Go on past the program's first function, through libc to what the kernel put on the stack.
+    pub all: bool,
+    /// Fill [`Slot::bytes`], and mask no canary.
+    pub raw: bool,
+}
+
+impl Window {
+    /// The `count` newest frames.
+    pub const fn newest(count: usize) -> Self {
+        Self { newest: count, oldest: 0, all: false, raw: false }
+    }
+}
+
+/// Lays out scenes. Keep one for a whole run: it studies each function once.
+#[derive(Default)]
+pub struct Layouter {
+    /// Each entry keeps its function alive, so that the address stays unique.
+    flows: RefCell<FxHashMap<*const Function, Studied>>,
+}
+
+type Studied = (Rc<Function>, Rc<Flow>);
+
+impl Layouter {
+    /// The frames in `window`. A scene without activations takes an empty `program`.
+    pub fn layout(&self, scene: &Scene, program: &Program, window: Window) -> Layout {
+        let mut survey = Survey::new(self, scene, program, window.raw);
+        let Chosen { frames, gap, broken } = choose(&survey, window);
+        survey.frames = frames;
+        let startup = if window.all { survey.startup() } else { Vec::new() };
+
+        // The newest of the old frames is there only as the callee of the next.
+        let hidden = gap.filter(|_| window.oldest > 0).map(|(index, ..)| index);
+        let shown = (0..survey.frames.len()).rev().filter(|index| Some(*index) != hidden);
+        let frames: Vec<_> = shown.map(|index| survey.frame(index)).collect();
+        let fold = gap.map(|(newer, count, bytes)| Fold { before: frames.len() - newer, frames: count, bytes });
+        let rbp = survey.registers.get(RBP).filter(|&rbp| frames.iter().any(|frame| frame.rbp == Some(rbp)));
+        Layout { frames, fold, startup, rsp: survey.registers.rsp(), rbp, broken }
+    }
+
+    /// The locals in scope in the newest frame that is the program's own.
+    pub fn locals(&self, scene: &Scene, program: &Program) -> Vec<Local> {
+        let survey = Survey::new(self, scene, program, false);
+        let own = survey.walk().find(|matched| survey.is_own(matched));
+        own.map(|own| survey.locals(&own)).into_iter().flatten().filter(|local| local.in_scope).collect()
+    }
+
+    /// The frame that holds `address`; [`FrameLayout::slot_at`] then gives the slot.
+    pub fn frame_at(&self, scene: &Scene, program: &Program, address: u64) -> Option<FrameLayout> {
+        let mut survey = Survey::new(self, scene, program, false);
+        let mut walk = survey.walk();
+        let mut callee = None;
+        let holder = loop {
+            let matched = walk.next()?;
+            if survey::reach(&matched.frame).contains(&address) {
+                break matched;
+            }
+            callee = Some(matched);
+        };
+        survey.frames = callee.into_iter().chain([holder]).chain(walk.next()).collect();
+        let index = survey.frames.iter().position(|matched| survey::reach(&matched.frame).contains(&address))?;
+        Some(survey.frame(index))
+    }
+
+    fn flow(&self, function: &Rc<Function>, image: &Image) -> Rc<Flow> {
+        let study = || (function.clone(), Rc::new(Flow::of(function, image)));
+        self.flows.borrow_mut().entry(Rc::as_ptr(function)).or_insert_with(study).1.clone()
+    }
+}
+
+/// The walked frames that a window needs, newest first.
+struct Chosen {
+    frames: Vec<Matched>,
+    /// How many frames are newer than those left out, how many those are, and their bytes.
+    gap: Option<(usize, u64, u64)>,
+    broken: Option<Ending>,
+}
+
+fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
+    let mut walk = survey.walk();
+    let (mut frames, mut oldest) = (Vec::new(), VecDeque::new());
+    let (mut dropped, mut dropped_bytes) = (0, 0);
+    // Library frames count only once one of the program's own turns up beyond them.
+    let mut waiting: Vec<Matched> = Vec::new();
+    let mut is_over = false;
+    while !is_over {
+        let next = walk.next();
+        is_over = next.is_none();
+        let counts = next.as_ref().map_or(frames.is_empty(), |next| window.all || survey.is_own(next));
+        waiting.extend(next);
+        for matched in waiting.drain(..if counts { waiting.len() } else { 0 }) {
+            if frames.len() < window.newest {
+                frames.push(matched);
+            } else if window.oldest == 0 {
+                let root = survey.scene.stack.frames().first().map_or(matched.frame.cfa, |root| root.cfa());
+                let bytes = root.saturating_sub(matched.frame.registers.rsp());
+                let gap = Some((frames.len(), matched.activations.end.max(1) as u64, bytes));
+                return Chosen { frames, gap, broken: None };
+            } else {
+                oldest.push_back(matched);
+                if let Some(old) =
+                    (oldest.len() > window.oldest.saturating_add(1)).then(|| oldest.pop_front()).flatten()
+                {
+                    (dropped, dropped_bytes) = (dropped + 1, dropped_bytes + survey::size(&old.frame));
+                }
+            }
+        }
+    }
+    let hidden = oldest.front().filter(|_| dropped > 0);
+    let gap = hidden.map(|hidden| (frames.len(), dropped + 1, dropped_bytes + survey::size(&hidden.frame)));
+    frames.extend(oldest);
+    Chosen { frames, gap, broken: walk.ending().filter(|ending| *ending != Ending::Outermost) }
+}

@@ -1,0 +1,309 @@
+//! A laid-out stack as plain data, which every view draws.
+
+use crate::{
+    analysis::walk::Evidence,
+    binary::{
+        Line,
+        value::{Value, Why},
+    },
+    unwind::{Ending, Home},
+};
+use std::ops::Range;
+
+/// A thread's stack at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// Oldest first.
+    pub frames: Vec<FrameLayout>,
+    /// The frames that the window leaves out.
+    pub fold: Option<Fold>,
+    /// What the kernel put above the first frame, highest first. Only [`super::Window::all`] fills it.
+    pub startup: Vec<Slot>,
+    /// rsp as drawn: a returning frame is drawn standing.
+    pub rsp: u64,
+    /// rbp, if it is some frame's frame pointer.
+    pub rbp: Option<u64>,
+    /// Why the walk stopped short of the outermost frame, if it did.
+    pub broken: Option<Ending>,
+}
+
+/// A run of frames that is left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fold {
+    /// The index in [`Layout::frames`] of the first frame that is newer.
+    pub before: usize,
+    /// How many there are. Without [`super::Window::oldest`] they are not walked, and activations are counted.
+    pub frames: u64,
+    /// How much stack they take.
+    pub bytes: u64,
+}
+
+/// One frame. Its slots cover `cfa - size..cfa`, each byte once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FrameLayout {
+    /// The source name, or else the file that the code is in.
+    pub function: String,
+    /// Such as `fib(3)`.
+    pub label: String,
+    /// Its activation's id and depth, unless it is untraced.
+    pub activation: Option<(u64, usize)>,
+    /// It is the program's own, or traced; not a library's or start-up code.
+    pub own: bool,
+    /// The file that its code is in, such as `libc`.
+    pub module: Option<String>,
+    /// Its next instruction, if that is known.
+    pub pc: Option<u64>,
+    /// The line that it is at.
+    pub line: Option<Line>,
+    /// The inlined calls that are under way, outermost first.
+    pub inlined: Vec<String>,
+    /// The labels of the activations that gave it their frame by tail calls, oldest first.
+    pub tail_callers: Vec<String>,
+    /// rsp before the call.
+    pub cfa: u64,
+    /// From the CFA down to rsp.
+    pub size: u64,
+    /// Its frame pointer, if it keeps one.
+    pub rbp: Option<u64>,
+    /// As memory has it now.
+    pub return_address: Option<u64>,
+    /// What its place on the stack rests on.
+    pub evidence: Evidence,
+    /// Highest first.
+    pub slots: Vec<Slot>,
+    /// What it uses below rsp, highest first and without gaps.
+    pub red_zone: Vec<Slot>,
+    /// Its parameters and locals that are in scope, wherever they are.
+    pub locals: Vec<Local>,
+}
+
+/// What some bytes of a frame are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Role {
+    ReturnAddress,
+    SavedRegister,
+    Variable,
+    StackArgument,
+    Canary,
+    Unnamed,
+}
+
+/// What a slot holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// A value as C would print it.
+    Text(String),
+    /// An address, or an untyped word.
+    Word(u64),
+    /// Nothing that can be trusted.
+    Unknown(Why),
+    /// A leftover or a secret, which would differ from run to run.
+    Masked,
+}
+
+/// Whether a variable has been given a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// All of it has.
+    Assigned,
+    /// Some members or elements have; the value shows the others as `?`.
+    Partly,
+    /// It may have, as after `scanf(&x)`, but nothing proves it.
+    Maybe,
+    /// No instruction can have written it.
+    NotYet,
+}
+
+/// Where a pointer leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Target {
+    pub address: u64,
+    /// Such as `main.a[2]` or `dead frame of stash`.
+    pub name: String,
+    /// The frame that it pointed into has ended.
+    pub dangling: bool,
+}
+
+/// Bytes of a frame that have one purpose.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Slot {
+    pub address: u64,
+    pub size: u64,
+    pub role: Role,
+    /// A variable's or a register's.
+    pub name: Option<String>,
+    /// Such as `char label[16]`.
+    pub declaration: Option<String>,
+    pub content: Content,
+    /// All that there is to say of it, such as `return address → fib+36, line 4`. Empty for unused bytes.
+    pub note: String,
+    pub target: Option<Target>,
+    /// For a variable.
+    pub state: Option<State>,
+    /// It is new or different since the last step.
+    pub changed: bool,
+    /// Something has replaced what the call or the prologue put here.
+    pub overwritten: bool,
+    /// What an overwritten slot held, if that was recorded.
+    pub original: Option<u64>,
+    /// Its first bytes, as far as they are known. Only [`super::Window::raw`] fills it.
+    pub bytes: Vec<u8>,
+}
+
+/// A parameter or a local variable of one frame.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Local {
+    pub name: String,
+    /// Such as `char label[16]`.
+    pub declaration: String,
+    pub parameter: bool,
+    /// The inlined callee that it belongs to.
+    pub inlined_from: Option<String>,
+    pub in_scope: bool,
+    /// Its pieces, each with its size. There are none if it is optimised out.
+    pub homes: Vec<(Home, u64)>,
+    /// None if it has no bytes to judge by.
+    pub state: Option<State>,
+    pub value: Value,
+    /// What its bytes read as, where they are not proved assigned but are no arbitrary leftover either.
+    pub reads: Option<String>,
+    /// The address that it holds, if it is a pointer.
+    pub points_to: Option<u64>,
+    pub target: Option<Target>,
+    /// The registers that a parameter came in, such as `edi`.
+    pub arrived_in: Option<String>,
+    /// Its bytes in memory differ since the last step.
+    pub changed: bool,
+}
+
+impl Layout {
+    /// The slot that holds `address`, with its frame.
+    pub fn slot_at(&self, address: u64) -> Option<(&FrameLayout, &Slot)> {
+        self.frames.iter().rev().find_map(|frame| Some((frame, frame.slot_at(address)?)))
+    }
+}
+
+impl FrameLayout {
+    /// The slot that holds `address`, in the frame or its red zone.
+    pub fn slot_at(&self, address: u64) -> Option<&Slot> {
+        self.slots.iter().chain(&self.red_zone).find(|slot| slot.range().contains(&address))
+    }
+
+    /// The locals that are not in memory: in registers, known to the compiler, or optimised out.
+    pub fn off_stack(&self) -> impl Iterator<Item = &Local> {
+        self.locals.iter().filter(|local| local.homes.is_empty() || local.memory().count() < local.homes.len())
+    }
+
+    /// How many of its bytes have `role`.
+    pub fn bytes_of(&self, role: Role) -> u64 {
+        self.slots.iter().filter(|slot| slot.role == role).map(|slot| slot.size).sum()
+    }
+}
+
+impl Role {
+    /// Every role, in the order in which a frame usually has them.
+    pub const ALL: [Self; 6] =
+        [Self::ReturnAddress, Self::SavedRegister, Self::Canary, Self::Variable, Self::StackArgument, Self::Unnamed];
+
+    /// The word that JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReturnAddress => "return_address",
+            Self::SavedRegister => "saved_register",
+            Self::Variable => "variable",
+            Self::StackArgument => "stack_argument",
+            Self::Canary => "canary",
+            Self::Unnamed => "unnamed",
+        }
+    }
+}
+
+impl State {
+    /// The words that reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Assigned => "assigned",
+            Self::Partly => "partly assigned",
+            Self::Maybe => "not known to be assigned",
+            Self::NotYet => "not assigned yet",
+        }
+    }
+}
+
+impl Slot {
+    pub(super) fn new(range: Range<u64>, role: Role, content: Content, note: impl Into<String>) -> Self {
+        Self {
+            address: range.start,
+            size: range.end - range.start,
+            role,
+            name: None,
+            declaration: None,
+            content,
+            note: note.into(),
+            target: None,
+            state: None,
+            changed: false,
+            overwritten: false,
+            original: None,
+            bytes: Vec::new(),
+        }
+    }
+
+    /// Its addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address + self.size
+    }
+}
+
+impl Local {
+    /// Its pieces in memory.
+    pub fn memory(&self) -> impl Iterator<Item = Range<u64>> {
+        self.homes.iter().filter_map(|(home, size)| match home {
+            Home::Memory(address) => Some(*address..address.saturating_add(*size)),
+            _ => None,
+        })
+    }
+
+    /// Where it is, such as `rbx`, `rax:rdx` or `stack`. None if it is nowhere.
+    pub fn place(&self) -> Option<String> {
+        let places = self.homes.iter().filter_map(|(home, size)| match home {
+            Home::Memory(_) => Some("stack".to_owned()),
+            Home::Register(register) => Some(register.part(*size)),
+            Home::Computed(_) | Home::Lost => None,
+        });
+        Some(places.collect::<Vec<_>>().join(":")).filter(|places| !places.is_empty())
+    }
+
+    /// Its value, as a slot holds it.
+    pub fn content(&self) -> Content {
+        match (&self.value, self.points_to) {
+            (Ok(text), Some(address)) if text.starts_with("0x") => Content::Word(address),
+            (Ok(text), _) => Content::Text(text.clone()),
+            (Err(why), _) => Content::Unknown(*why),
+        }
+    }
+
+    /// Its declaration and what else there is to say, such as `int *p → main.a (arrived in rdi)`.
+    pub fn note(&self) -> String {
+        let doubt = match (&self.value, self.state) {
+            (Err(why), _) => Some(why.to_string()),
+            (_, Some(State::Partly)) => Some(State::Partly.name().to_owned()),
+            _ => None,
+        };
+        let remarks = [
+            self.inlined_from.as_ref().map(|callee| format!("inlined from {callee}")),
+            self.arrived_in.as_ref().map(|registers| format!("arrived in {registers}")),
+            (!self.in_scope && self.value != Err(Why::OutOfScope)).then(|| Why::OutOfScope.to_string()),
+            doubt,
+            self.reads.as_ref().map(|reads| format!("reads {reads}")),
+        ];
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        let target = self.target.as_ref().map(|target| format!(" → {}", target.name)).unwrap_or_default();
+        let remarks = if remarks.is_empty() { remarks } else { format!(" ({remarks})") };
+        format!("{}{target}{remarks}", self.declaration)
+    }
+}

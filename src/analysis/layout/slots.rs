@@ -1,0 +1,248 @@
+//! Tiles a frame. Claims are made in order of certainty, and what nothing claims is unnamed.
+
+use super::{
+    Content, Local, Role, Slot, Target,
+    locals::Written,
+    survey::{self, Survey},
+};
+use crate::{
+    analysis::walk::Matched,
+    binary::{
+        Source,
+        register::{RBP, RIP, Register},
+        value::{self, Why},
+    },
+    unwind::Memory,
+};
+use std::{collections::BTreeMap, ops::Range};
+
+/// A larger slot gives only its first bytes.
+const MOST_RAW_BYTES: u64 = 4096;
+
+/// Slots that do not overlap, within some bounds.
+struct Tiling {
+    bounds: Range<u64>,
+    slots: BTreeMap<u64, Slot>,
+}
+
+impl Tiling {
+    /// Adds `slot`, unless some of its bytes are taken or out of bounds.
+    fn claim(&mut self, slot: Slot) {
+        let Range { start, end } = slot.range();
+        let is_taken = self.slots.range(..end).next_back().is_some_and(|(_, below)| below.range().end > start);
+        if self.bounds.start <= start && start < end && end <= self.bounds.end && !is_taken {
+            self.slots.insert(start, slot);
+        }
+    }
+
+    /// The unclaimed ranges from `floor` up.
+    fn gaps(&self, floor: u64) -> Vec<Range<u64>> {
+        let starts = [floor].into_iter().chain(self.slots.values().map(|slot| slot.range().end));
+        let ends = self.slots.keys().copied().chain([self.bounds.end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect()
+    }
+
+    /// The slots, highest first: those above `rsp`, and those below. One that spans it is in both.
+    fn finish(mut self, rsp: u64) -> (Vec<Slot>, Vec<Slot>) {
+        let floor = self.slots.keys().next().map_or(rsp, |&lowest| lowest.min(rsp));
+        for gap in self.gaps(floor) {
+            self.claim(Slot::new(gap, Role::Unnamed, Content::Masked, ""));
+        }
+        let within = |bounds: Range<u64>| {
+            let clipped = self.slots.values().rev().filter_map(|slot| {
+                let (address, end) = (slot.address.max(bounds.start), slot.range().end.min(bounds.end));
+                (address < end).then(|| Slot { address, size: end - address, ..slot.clone() })
+            });
+            clipped.collect()
+        };
+        (within(rsp..u64::MAX), within(0..rsp))
+    }
+}
+
+fn word_at(address: u64) -> Range<u64> {
+    address..address.saturating_add(8)
+}
+
+fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
+    let part = if local.homes.len() > 1 { "part of " } else { "" };
+    Slot {
+        name: Some(local.name.clone()),
+        declaration: Some(local.declaration.clone()),
+        target: local.target.clone(),
+        state: local.state,
+        ..Slot::new(range, role, local.content(), format!("{part}{}", local.note()))
+    }
+}
+
+impl Survey<'_> {
+    /// The slots of one of [`Survey::frames`], and those of its red zone.
+    pub(super) fn slots(&self, index: usize, locals: &[Local]) -> (Vec<Slot>, Vec<Slot>) {
+        let matched @ Matched { frame, .. } = &self.frames[index];
+        let (flow, rsp) = (self.flow(frame), frame.registers.rsp());
+        let address = self.machine.modules.locate(frame.inside()).map_or(0, |(_, address)| address);
+        let written = flow.as_ref().and_then(|flow| Written::new(flow, frame, address));
+        let uses_red_zone = flow.as_ref().is_some_and(|flow| flow.is_leaf)
+            && self
+                .scope(frame)
+                .zip(flow.as_ref())
+                .is_some_and(|(scope, flow)| flow.stands_at(scope.function, address));
+        let bounds = if uses_red_zone { survey::reach(frame) } else { survey::extent(frame) };
+        let mut tiling = Tiling { bounds, slots: BTreeMap::new() };
+
+        for &(register, address) in &frame.saved {
+            tiling.claim(self.saved(index, register, address));
+        }
+        let canary = written.as_ref().and_then(|written| {
+            let range = word_at(written.address(flow.as_ref()?.canary?)?);
+            (!written.surely(&range).is_empty()).then(|| self.canary(matched, range))
+        });
+        canary.into_iter().for_each(|canary| tiling.claim(canary));
+        let is_callee = |newer: &&Matched| newer.frame.cfa == rsp && !frame.interrupted;
+        let callee = index.checked_sub(1).map(|newer| &self.frames[newer]).filter(is_callee);
+        // An optimiser may hand the callee one of the caller's own variables where it lies.
+        for in_scope in [true, false] {
+            for local in locals.iter().filter(|local| local.in_scope == in_scope) {
+                local.memory().for_each(|range| tiling.claim(variable(range, Role::Variable, local)));
+            }
+            if let Some(callee) = callee.filter(|_| in_scope) {
+                self.claim_arguments(&mut tiling, callee, written.as_ref().map_or(0, |written| written.facts.pushed));
+            }
+        }
+        if let Some(written) = &written {
+            for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.surely(gap)) {
+                let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
+                tiling.claim(Slot::new(part, Role::Unnamed, content, "stored by the compiler, with no name"));
+            }
+        }
+
+        let (mut slots, mut red_zone) = tiling.finish(rsp);
+        let is_new = self.activation(matched).is_some_and(|activation| {
+            activation.built_at == self.machine.step && activation.built_at > self.scene.previous_step
+        });
+        for slot in slots.iter_mut().chain(&mut red_zone) {
+            let is_shown = matches!(slot.content, Content::Text(_) | Content::Word(_)) || slot.role == Role::Canary;
+            slot.changed = is_shown && (is_new || self.is_news(slot.range()));
+            self.add_bytes(slot);
+        }
+        (slots, red_zone)
+    }
+
+    /// Whether a byte of `range` has changed since the last step.
+    pub(super) fn is_news(&self, range: Range<u64>) -> bool {
+        self.machine.changed_at(range) > self.scene.previous_step
+    }
+
+    pub(super) fn add_bytes(&self, slot: &mut Slot) {
+        let length = slot.size.min(MOST_RAW_BYTES);
+        if self.raw && self.machine.is_current(slot.address..slot.address + length) {
+            slot.bytes = self.machine.bytes(slot.address, length as usize);
+        }
+    }
+
+    /// Up to eight bytes as a number.
+    fn word(&self, range: &Range<u64>) -> Content {
+        if !self.machine.is_current(range.clone()) {
+            return Content::Unknown(Why::NotRecorded);
+        }
+        let bytes = self.machine.bytes(range.start, (range.end - range.start) as usize);
+        Content::Word(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    }
+
+    fn saved(&self, index: usize, register: Register, address: u64) -> Slot {
+        let (matched, range) = (&self.frames[index], word_at(address));
+        let content = self.word(&range);
+        let now = if let Content::Word(word) = content { Some(word) } else { None };
+        let entered_with = self.sharers(matched).last().and_then(|activation| match register {
+            RIP => Some(activation.return_address).filter(|&address| address != 0),
+            RBP => Some(activation.rbp),
+            _ => None,
+        });
+        let original = entered_with.filter(|&original| now.is_some_and(|now| now != original));
+        let meant = entered_with.or(now);
+        let (role, what, leads_to) = match register {
+            RIP if matched.frame.signal => {
+                (Role::ReturnAddress, "saved rip".to_owned(), meant.and_then(|to| self.code(to)))
+            }
+            RIP => (Role::ReturnAddress, "return address".to_owned(), meant.and_then(|to| self.code(to))),
+            RBP => (Role::SavedRegister, "saved rbp".to_owned(), meant.and_then(|rbp| self.frame_linked_by(rbp))),
+            _ => (Role::SavedRegister, format!("saved {register}"), None),
+        };
+        let arrow = leads_to.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
+        let note = match original {
+            Some(original) => format!("{what}, overwritten; was {original:#x}{arrow}"),
+            None => format!("{what}{arrow}"),
+        };
+        let target = now.zip(leads_to).filter(|_| original.is_none());
+        Slot {
+            name: (register != RIP).then(|| register.to_string()),
+            target: target.map(|(address, name)| Target { address, name, dangling: false }),
+            overwritten: original.is_some(),
+            original,
+            ..Slot::new(range, role, content, note)
+        }
+    }
+
+    /// Such as `fib+36, line 4`.
+    fn code(&self, return_address: u64) -> Option<String> {
+        let modules = &self.machine.modules;
+        let line = modules.line_at(return_address.wrapping_sub(1)).map(|line| format!(", line {}", line.number));
+        Some(modules.describe_return(return_address)? + &line.unwrap_or_default())
+    }
+
+    /// The label of the frame whose frame pointer is `rbp`.
+    fn frame_linked_by(&self, rbp: u64) -> Option<String> {
+        let holder = self.holder(rbp).filter(|holder| survey::frame_pointer(&holder.frame) == Some(rbp))?;
+        Some(self.label(&holder))
+    }
+
+    fn canary(&self, matched: &Matched, range: Range<u64>) -> Slot {
+        // One that is stored after the prologue changes after the frame is built, and means no harm by it.
+        let is_early = self.flow(&matched.frame).is_some_and(|flow| flow.prologue.canary.is_some());
+        let changed_at = self.machine.changed_at(range.clone());
+        let was_stored_by = self.activation(matched).filter(|_| is_early).map(|activation| activation.built_at);
+        let overwritten = was_stored_by.is_some_and(|step| changed_at > step);
+        let content = if self.raw { self.word(&range) } else { Content::Masked };
+        let note = if overwritten { "canary, overwritten" } else { "canary" };
+        Slot { overwritten, ..Slot::new(range, Role::Canary, content, note) }
+    }
+
+    /// Claims what the frame has put on the stack for `callee`: named arguments, and the rest of what it `pushed`.
+    fn claim_arguments(&self, tiling: &mut Tiling, callee: &Matched, pushed: u64) {
+        let (cfa, function) = (callee.frame.cfa, self.function(callee));
+        let scope = self.scope(&callee.frame);
+        let signature = scope.as_ref().map(|scope| scope.function.signature(scope.image)).filter(|s| s.known);
+        let mut locals = None;
+        for parameter in signature.iter().flat_map(|signature| &signature.parameters) {
+            let Some(Source::Stack(offset)) = parameter.place.sources().next() else { continue };
+            let start = cfa.wrapping_add_signed(i64::from(offset) - 8);
+            let range = start..start.saturating_add(parameter.ty.size);
+            let locals = locals.get_or_insert_with(|| self.locals(callee));
+            let mut slot = match locals.iter().find(|local| local.memory().next().as_ref() == Some(&range)) {
+                Some(local) => variable(range, Role::StackArgument, local),
+                None => {
+                    let bytes = self.machine.bytes(start, parameter.ty.size.min(MOST_RAW_BYTES) as usize);
+                    let bytes: Vec<_> = bytes.into_iter().map(Some).collect();
+                    let value = match self.machine.is_current(range.clone()) {
+                        true => value::format(&parameter.ty, &bytes, &|at| self.machine.text_at(at)),
+                        false => Err(Why::NotRecorded),
+                    };
+                    let (content, declaration) =
+                        (value.map_or_else(Content::Unknown, Content::Text), parameter.ty.declare(&parameter.name));
+                    Slot {
+                        name: Some(parameter.name.clone()),
+                        declaration: Some(declaration.clone()),
+                        ..Slot::new(range, Role::StackArgument, content, declaration)
+                    }
+                }
+            };
+            slot.note = format!("{}, argument of {function}", slot.note);
+            tiling.claim(slot);
+        }
+        if signature.is_none_or(|signature| signature.variadic) {
+            for range in (cfa..cfa.saturating_add(pushed)).step_by(8).map(word_at) {
+                let content = self.word(&range);
+                tiling.claim(Slot::new(range, Role::StackArgument, content, format!("argument of {function}")));
+            }
+        }
+    }
+}

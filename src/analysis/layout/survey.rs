@@ -1,0 +1,169 @@
+//! One scene while it is being laid out: its walk, and who each frame belongs to.
+
+use super::{FrameLayout, Layouter, RED_ZONE};
+use crate::{
+    analysis::{
+        label,
+        scene::{Phase, Scene},
+        walk::{Evidence, Matched, Walk},
+    },
+    binary::{
+        code::Flow,
+        register::{RBP, RIP, RSP},
+    },
+    run::{Activation, Machine, Program},
+    unwind::{Frame, Registers, Scope},
+};
+use std::{ops::Range, rc::Rc};
+
+pub(super) struct Survey<'a> {
+    pub layouter: &'a Layouter,
+    pub scene: &'a Scene,
+    pub machine: &'a Machine,
+    pub program: &'a Program,
+    /// The registers that the walk starts from.
+    pub registers: Registers,
+    /// The frames that are being laid out, newest first.
+    pub frames: Vec<Matched>,
+    pub raw: bool,
+}
+
+/// How many bytes a frame has.
+pub(super) fn size(frame: &Frame) -> u64 {
+    /// More than the kernel saves of any CPU.
+    const SIGNAL_FRAME: u64 = 32 << 10;
+    let (rsp, size) = (frame.registers.rsp(), frame.cfa.wrapping_sub(frame.registers.rsp()));
+    if frame.signal && size > SIGNAL_FRAME {
+        // The handler runs on another stack than the one that the CFA is on.
+        return frame.saved.iter().map(|(_, slot)| slot.saturating_add(8).saturating_sub(rsp)).max().unwrap_or(0);
+    }
+    frame.cfa.saturating_sub(rsp)
+}
+
+/// A frame's bytes.
+pub(super) fn extent(frame: &Frame) -> Range<u64> {
+    frame.registers.rsp()..frame.registers.rsp() + size(frame)
+}
+
+/// A frame's bytes, with the red zone if it can be using that.
+pub(super) fn reach(frame: &Frame) -> Range<u64> {
+    let Range { start, end } = extent(frame);
+    start.saturating_sub(if frame.interrupted { RED_ZONE } else { 0 })..end
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, raw: bool) -> Self {
+        let machine = &scene.machine;
+        let mut survey =
+            Self { layouter, scene, machine, program, registers: machine.registers, frames: Vec::new(), raw };
+        let standing = if scene.phase == Phase::Returning { machine.standing } else { survey.before_hijack() };
+        survey.registers = standing.unwrap_or(machine.registers);
+        survey
+    }
+
+    /// A smashed frame is taken down before its `ret` faults. Its bytes are still there, and an unoptimised
+    /// prologue says where rsp and rbp stood.
+    fn before_hijack(&self) -> Option<Registers> {
+        let mut registers = self.machine.registers;
+        let top =
+            self.scene.stack.top().filter(|top| top.hijacked && (top.rsp..=top.cfa()).contains(&registers.rsp()))?;
+        let routine = &self.program[top.routine];
+        let (image, function) = routine.code.as_ref().filter(|(_, function)| !function.optimised)?;
+        let flow = self.layouter.flow(function, image);
+        registers.set(RIP, Some(flow.last_standing(function)?.wrapping_add(routine.bias)));
+        registers.set(RSP, Some(top.cfa().wrapping_add_signed(flow.prologue.rsp?)));
+        registers.set(RBP, Some(top.cfa().wrapping_add_signed(flow.prologue.rbp?)));
+        Some(registers)
+    }
+
+    pub fn walk(&self) -> Walk<'a> {
+        Walk::new(self.machine, self.registers, &self.scene.stack)
+    }
+
+    pub fn is_own(&self, matched: &Matched) -> bool {
+        !matched.activations.is_empty()
+            || self.machine.modules.function_at(matched.frame.inside()).is_some_and(|f| f.own)
+    }
+
+    /// The activations that share a frame, oldest first.
+    pub fn sharers(&self, matched: &Matched) -> &'a [Activation] {
+        &self.scene.stack.frames()[matched.activations.clone()]
+    }
+
+    /// The activation whose code is using the frame. After a jump to untraced code there is none.
+    pub fn activation(&self, matched: &Matched) -> Option<&'a Activation> {
+        self.sharers(matched).last().filter(|newest| {
+            let routine = &self.program[newest.routine];
+            matched.evidence == Evidence::Recorded || routine.code.is_none() || routine.contains(matched.frame.inside())
+        })
+    }
+
+    pub fn scope<'f>(&'f self, frame: &'f Frame) -> Option<Scope<'f>> {
+        let xmm = if frame.registers == self.machine.registers { &self.machine.xmm[..] } else { &[] };
+        Scope::of(&self.machine.modules, self.machine, frame, xmm)
+    }
+
+    pub fn flow(&self, frame: &Frame) -> Option<Rc<Flow>> {
+        let (image, address) = self.machine.modules.locate_traced(frame.inside())?;
+        Some(self.layouter.flow(image.function_at(address)?, image))
+    }
+
+    pub fn function(&self, matched: &Matched) -> String {
+        let (modules, inside) = (&self.machine.modules, matched.frame.inside());
+        match self.activation(matched) {
+            Some(activation) => self.program[activation.routine].name.clone(),
+            None if matched.frame.signal => "signal frame".to_owned(),
+            None => modules
+                .name_at(inside)
+                .or_else(|| Some(modules.at(inside)?.name()))
+                .unwrap_or_else(|| format!("{:#x}", matched.frame.registers.pc())),
+        }
+    }
+
+    pub fn label(&self, matched: &Matched) -> String {
+        self.activation(matched).map_or_else(|| self.function(matched), |activation| self.label_of(activation))
+    }
+
+    pub fn label_of(&self, activation: &Activation) -> String {
+        let Scene { stack, phase, .. } = self.scene;
+        // A string that can change is the argument's only at the call itself.
+        let at_its_call = *phase == Phase::Called && stack.top().is_some_and(|top| top.id == activation.id);
+        let peek = |at| if at_its_call { self.machine.text_at(at) } else { self.machine.modules.text_at(at) };
+        label::call(&self.program[activation.routine], &self.program.arguments(stack, activation, &peek))
+    }
+
+    /// Lays out one of [`Survey::frames`].
+    pub fn frame(&self, index: usize) -> FrameLayout {
+        let matched @ Matched { frame, evidence, .. } = &self.frames[index];
+        let (modules, activation, sharers) = (&self.machine.modules, self.activation(matched), self.sharers(matched));
+        let mut locals = self.locals(matched);
+        let (slots, red_zone) = self.slots(index, &locals);
+        locals.retain(|local| local.in_scope);
+        let inlined = |scope: Scope<'_>| scope.body.inlined_at(scope.address).map(|call| call.name.clone()).collect();
+        let tail_callers = &sharers[..sharers.len() - usize::from(activation.is_some())];
+        FrameLayout {
+            function: self.function(matched),
+            label: self.label(matched),
+            activation: activation.map(|activation| (activation.id, matched.activations.end)),
+            own: self.is_own(matched),
+            module: modules.at(frame.inside()).map(|module| module.name()),
+            pc: (*evidence != Evidence::Recorded).then(|| frame.registers.pc()),
+            line: modules.line_at(frame.inside()),
+            inlined: self.scope(frame).map(inlined).unwrap_or_default(),
+            tail_callers: tail_callers.iter().map(|caller| self.label_of(caller)).collect(),
+            cfa: extent(frame).end,
+            size: size(frame),
+            rbp: frame_pointer(frame),
+            return_address: frame.return_address,
+            evidence: *evidence,
+            slots,
+            red_zone,
+            locals,
+        }
+    }
+}
+
+/// rbp, if it points at the saved rbp.
+pub(super) fn frame_pointer(frame: &Frame) -> Option<u64> {
+    frame.registers.get(RBP).filter(|&rbp| frame.slot_of(RBP) == Some(rbp) && extent(frame).contains(&rbp))
+}

@@ -1,0 +1,105 @@
+//! Names what a pointer points at.
+
+use super::{
+    RED_ZONE, Target, locals,
+    survey::{self, Survey},
+};
+use crate::{
+    analysis::walk::Matched,
+    binary::{Kind, Type},
+    run::Activation,
+};
+use std::ops::Range;
+
+/// A pointer into a frame that is not laid out is followed this many frames down.
+const MOST_FRAMES: usize = 64;
+
+impl Survey<'_> {
+    /// Where `address` leads. The pointer belongs to `owner`, and is kept at `home` unless it is in a register.
+    pub(super) fn target(&self, address: u64, home: Option<Range<u64>>, owner: &Matched) -> Option<Target> {
+        let target = |name, dangling| Some(Target { address, name, dangling });
+        if let Some(module) = self.machine.modules.at(address) {
+            let name = self.machine.modules.name_at(address).or_else(|| self.machine.modules.object_at(address));
+            return target(name.unwrap_or_else(|| format!("data of {}", module.name())), false);
+        }
+        let (bounds, rsp) = (&self.scene.bounds, self.registers.rsp());
+        if !bounds.contains(&address) && !self.machine.is_current(address..address.saturating_add(1)) {
+            return None;
+        }
+        let Some(holder) = self.holder(address) else {
+            if address < rsp && bounds.contains(&rsp) {
+                return target(self.dead_frame(address), true);
+            }
+            let activations = self.scene.stack.frames();
+            let above = activations[..activations.partition_point(|activation| activation.cfa() > address)].last();
+            return target(format!("frame of {}", self.label_of(above?)), false);
+        };
+        let variable = self.variable_at(&holder, address);
+        if variable.is_none() && address < holder.frame.registers.rsp() {
+            return target(self.dead_frame(address), true);
+        }
+        let name = variable.unwrap_or_else(|| format!("frame of {}", self.label(&holder)));
+        // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
+        let is_older = |(tenant, home): (&Activation, Range<u64>)| {
+            // A change is dated exactly only while each step reads the whole stack.
+            let is_dated = owner.frame.cfa.saturating_sub(rsp) < 8 << 10;
+            is_dated && (1..tenant.built_at).contains(&self.machine.changed_at(home))
+        };
+        let is_reused = holder.frame.cfa < owner.frame.cfa && self.activation(&holder).zip(home).is_some_and(is_older);
+        if is_reused { target(format!("{}, now {name}", self.dead_frame(address)), true) } else { target(name, false) }
+    }
+
+    /// The live frame that holds `address`.
+    pub(super) fn holder(&self, address: u64) -> Option<Matched> {
+        let holds = |matched: &Matched| survey::reach(&matched.frame).contains(&address);
+        // A signal's frame ends with the red zone of the frame that it interrupted.
+        let known = self.frames.iter().rfind(|matched| holds(matched)).cloned();
+        known.or_else(|| self.walk().take(MOST_FRAMES).find(holds))
+    }
+
+    /// Such as `main.points[2].x`.
+    fn variable_at(&self, holder: &Matched, address: u64) -> Option<String> {
+        let (scope, flow) = self.scope(&holder.frame).zip(self.flow(&holder.frame))?;
+        let all = locals::placed(&scope, &flow, &holder.frame);
+        let holding = all.iter().filter_map(|located| Some((located, locals::in_memory(located)?)));
+        let holding = holding.filter(|(_, range)| range.contains(&address));
+        let (located, range) = holding.min_by_key(|(located, _)| !located.variable.in_scope(scope.address))?;
+        // Only arguments tell apart the activations of a recursive function.
+        let routine = self.activation(holder).map(|activation| activation.routine);
+        let near = self.scene.stack.frames().iter().skip(holder.activations.end.saturating_sub(4)).take(8);
+        let is_recursive = near.filter(|activation| Some(activation.routine) == routine).count() > 1;
+        let owner = if is_recursive { self.label(holder) } else { self.function(holder) };
+        Some(format!("{owner}.{}{}", located.variable.name, path(&located.ty, address - range.start)))
+    }
+
+    fn dead_frame(&self, address: u64) -> String {
+        let covering = self.scene.graves.iter().filter(|grave| {
+            self.program[grave.routine].code.as_ref().is_some_and(|(image, function)| {
+                let flow = self.layouter.flow(function, image);
+                let size = flow.prologue.rsp.unwrap_or(0).unsigned_abs() + if flow.is_leaf { RED_ZONE } else { 0 };
+                (grave.cfa.saturating_sub(size)..grave.cfa).contains(&address)
+            })
+        });
+        match covering.max_by_key(|grave| grave.seq) {
+            Some(grave) => format!("dead frame of {}", self.program[grave.routine].name),
+            None => "a dead frame".to_owned(),
+        }
+    }
+}
+
+/// The way to the outermost part of a value that starts at `offset`, such as `[2].x`.
+fn path(ty: &Type, offset: u64) -> String {
+    let inner = match &ty.kind {
+        _ if offset == 0 => return String::new(),
+        Kind::Array { element, .. } if element.size > 0 => {
+            Some(format!("[{}]{}", offset / element.size, path(element, offset % element.size)))
+        }
+        Kind::Record { members, .. } => members.iter().find_map(|member| {
+            let inside = offset.checked_sub(member.bit_offset / 8).filter(|&inside| inside < member.ty.size)?;
+            let dot = if member.name.is_empty() { "" } else { "." };
+            Some(format!("{dot}{}{}", member.name, path(&member.ty, inside)))
+        }),
+        _ => None,
+    };
+    inner.unwrap_or_else(|| format!("+{offset}"))
+}
