@@ -68,7 +68,7 @@ impl Ownership {
     }
 }
 
-fn is_system(file: &str) -> bool {
+pub(super) fn is_system(file: &str) -> bool {
     SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
         || TOOLCHAIN_FOLDERS.iter().any(|folder| file.contains(folder))
 }

@@ -52,14 +52,32 @@ impl Image {
         self.debug().map(|debug| debug.lines_in(range)).unwrap_or_default()
     }
 
+    fn source_bytes(&self, file: &str) -> Result<super::Bytes, NoSource> {
+        let path = Path::new(file);
+        if self
+            .files
+            .modified(path)
+            .is_some_and(|edited| self.files.modified(&self.path).is_some_and(|built| edited > built))
+        {
+            return Err(NoSource::Edited);
+        }
+        self.files.read(path).map_err(|_| NoSource::Missing)
+    }
+
+    /// Reads each of the program's own source files, so that a recording gets them.
+    pub fn read_sources(&self) {
+        let files: rustc_hash::FxHashSet<&str> =
+            self.debug().into_iter().flat_map(|debug| debug.file_names()).collect();
+        files
+            .into_iter()
+            .filter(|file| !super::ownership::is_system(file))
+            .for_each(|file| drop(self.source_bytes(file)));
+    }
+
     /// The text of one of this file's sources, unless its lines may no longer be the compiled ones.
     pub fn source(&self, file: &str) -> Result<SourceText, NoSource> {
         let read = || {
-            let path = Path::new(file);
-            if self.files.modified(&self.path).is_some_and(|built| self.files.modified(path) > Some(built)) {
-                return Err(NoSource::Edited);
-            }
-            let bytes = self.files.read(path).map_err(|_| NoSource::Missing)?;
+            let bytes = self.source_bytes(file)?;
             Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
         };
         self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()

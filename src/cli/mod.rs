@@ -2,6 +2,8 @@
 
 mod build;
 mod interrupt;
+mod progress;
+mod record;
 mod report;
 mod samples;
 mod target;
@@ -23,6 +25,7 @@ struct Cli {
 enum Command {
     Trace(trace::Trace),
     Tree(tree::Tree),
+    Record(record::Record),
     Samples(samples::Samples),
 }
 
@@ -34,6 +37,7 @@ pub fn main() -> ExitCode {
     let exit = match Cli::parse().command {
         Command::Trace(command) => command.run(),
         Command::Tree(command) => command.run(),
+        Command::Record(command) => command.run(),
         Command::Samples(command) => command.run(),
     };
     exit.unwrap_or_else(|error| {

@@ -2,13 +2,13 @@
 
 use super::{
     build::{self, Built, Toolchain},
-    interrupt, note,
+    interrupt, note, progress,
 };
 use crate::{
-    process::{Launch, Stopper, Streams},
+    process::{Launch, Streams},
     run::{ControlStack, Demand, Detail, Event, Kind, Observer, Status},
-    subject::{About, Outcome, Subject},
-    tracer::{Firing, Options, Selection},
+    subject::{About, Outcome, Subject, SubjectError},
+    tracer::{Firing, Options, Selection, Summary},
     view::text::{counted, grouped, printable},
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -108,13 +108,14 @@ pub struct Needs {
     pub inherits: bool,
     /// A machine-readable report has standard output.
     pub claims_stdout: bool,
+    /// The report is written while the program runs, so a progress line would get in its way.
+    pub streaming: bool,
 }
 
 /// A TARGET that is ready to run.
 pub struct Target<'a> {
     pub subject: Subject,
     args: &'a TargetArgs,
-    stopper: Stopper,
     _built: Option<Built>,
 }
 
@@ -134,14 +135,13 @@ impl TargetArgs {
             libraries: GlobSet::new(&self.lib)?,
             library_calls: self.libcalls,
         };
-        let stopper = Stopper::default();
         let options = Options {
             detail,
             firing: self.probes,
             selection,
             growth: needs.growth,
             sparse: needs.sparse,
-            stopper: stopper.clone(),
+            ..Options::default()
         };
         let streams = match self.streams.map_or(needs.inherits, |choice| matches!(choice, StreamsChoice::Inherit)) {
             false => Streams::Capture,
@@ -152,13 +152,31 @@ impl TargetArgs {
         let arguments = [argv0.to_owned()].into_iter().chain(self.arguments.iter().cloned()).collect();
         let launch =
             Launch { path, arguments, streams, aslr: self.aslr, stack_limit: self.stack_size, pad: built.is_some() };
-        let name = first.file_name().unwrap_or_default().to_string_lossy();
-        let mut subject =
-            Subject::program(&name, launch, options).map_err(|error| anyhow!("{} {error}", first.display()))?;
-        if let (Some(built), Some(build)) = (&built, &mut subject.about.build) {
-            *build = describe_build(build, &built.flags);
+        let mut subject = Subject::open(launch, options).map_err(|error| anyhow!("{} {error}", first.display()))?;
+        if let Some(built) = &built {
+            subject.about.name = first.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            subject.about.build = subject.about.build.take().map(|build| describe_build(&build, &built.flags));
         }
-        Ok(Target { subject, args: self, stopper, _built: built })
+        if let Some(option) = subject.recorded_detail().and(self.live_option()) {
+            bail!("{} is a recording, so {option} cannot apply; give that to `stacklens record`", first.display());
+        }
+        let shares_terminal = needs.streaming && io::stdout().is_terminal();
+        subject.progress = (io::stderr().is_terminal() && !shares_terminal).then(Default::default);
+        Ok(Target { subject, args: self, _built: built })
+    }
+
+    /// An option that was given, and that would change what a live run captures.
+    fn live_option(&self) -> Option<&'static str> {
+        let given = [
+            ("--only", !self.only.is_empty()),
+            ("--skip", !self.skip.is_empty()),
+            ("--lib", !self.lib.is_empty()),
+            ("--libcalls", self.libcalls),
+            ("--aslr", self.aslr),
+            ("--stack-size", self.stack_size.is_some()),
+            ("the program's arguments", !self.arguments.is_empty()),
+        ];
+        given.into_iter().find(|(_, given)| *given).map(|(option, _)| option)
     }
 }
 
@@ -188,24 +206,23 @@ impl Target<'_> {
         &self.subject.about
     }
 
-    /// Shows `observer` the run. A run with nothing in it is an error.
-    pub fn observe(&self, observer: &mut impl Observer) -> Result<Outcome> {
-        let name = self.args.targets[0].display();
-        let mut front =
-            Front { observer, thread: self.args.thread, unseen: io::stdin().is_terminal().then(String::new) };
-        let outcome = interrupt::during(&self.stopper, self.args.timeout, || self.subject.observe(&mut front));
-        let outcome = outcome.map_err(|error| anyhow!("{name} {error}"))?;
+    /// Does `work` on the subject, with Ctrl-C, the timeout and the progress line.
+    fn attend<T>(&self, work: impl FnOnce() -> Result<T, SubjectError>) -> Result<T> {
+        let result = progress::during(self.subject.progress.as_ref(), || {
+            interrupt::during(self.subject.stopper(), self.args.timeout, work)
+        });
+        result.map_err(|error| anyhow!("{} {error}", self.args.targets[0].display()))
+    }
 
-        if let Some(summary) = outcome.summary.filter(|_| self.args.verbose) {
+    /// Reports on the probes if asked to, and fails if there were none.
+    fn review(&self, summary: Summary) -> Result<()> {
+        let name = self.args.targets[0].display();
+        if self.args.verbose {
             let (sites, functions) = (counted(summary.sites, "site"), counted(summary.functions, "function"));
-            note(&format!(
-                "{sites} in {functions}, {} of them traps; {} at a trap",
-                grouped(summary.trap_sites),
-                counted(summary.traps, "stop")
-            ));
+            let (traps, stops) = (grouped(summary.trap_sites), counted(summary.traps, "stop"));
+            note(&format!("{sites} in {functions}, {traps} of them traps; {stops} at a trap"));
         }
-        let routines = outcome.totals.program.routines();
-        if routines.is_empty() && outcome.status != Some(Status::Stopped) {
+        if summary.functions == 0 && summary.status != Some(Status::Stopped) {
             ensure!(
                 self.args.only.is_empty() && self.args.skip.is_empty(),
                 "no function of {name} is left to trace; check --only and --skip"
@@ -214,6 +231,38 @@ impl Target<'_> {
                 "{name} has no function that can be traced: it is stripped, or runs only stripped programs; build it with -g"
             );
         }
+        Ok(())
+    }
+
+    /// Saves the run to `out`. Gives how the program ended, and how writing went.
+    pub fn record(
+        &self,
+        out: impl Write + Send,
+        steering: Option<&mut dyn Observer>,
+    ) -> Result<(Option<Status>, io::Result<()>)> {
+        ensure!(
+            self.args.thread.is_none(),
+            "a recording keeps every thread; give --thread to the command that reads it"
+        );
+        let (summary, written) = self.attend(|| self.subject.record(out, steering))?;
+        self.review(summary).map(|()| (summary.status, written))
+    }
+
+    /// Shows `observer` the run. A run with nothing in it is an error.
+    pub fn observe(&self, observer: &mut impl Observer) -> Result<Outcome> {
+        let name = self.args.targets[0].display();
+        let prompts = self.subject.recorded_detail().is_none() && io::stdin().is_terminal();
+        let mut front = Front { observer, thread: self.args.thread, unseen: prompts.then(String::new) };
+        let outcome = self.attend(|| self.subject.observe(&mut front))?;
+        match (outcome.summary, outcome.status) {
+            (Some(summary), _) => self.review(summary)?,
+            (None, None) => note(&format!(
+                "{name} is cut off; this is the run up to its last whole block, event {}",
+                outcome.totals.events
+            )),
+            (None, Some(_)) => {}
+        }
+        let routines = outcome.totals.program.routines();
         if !routines.is_empty()
             && routines
                 .iter()

@@ -51,8 +51,12 @@ impl Trace {
             "--from needs a moment that is known when it comes; `stacklens show` gives the event number of the deepest point and of a crash"
         );
         let detail = if self.from.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Calls };
-        let target =
-            self.target.open(Needs { detail, claims_stdout: self.report.claims_stdout(), ..Needs::default() })?;
+        let target = self.target.open(Needs {
+            detail,
+            streaming: true,
+            claims_stdout: self.report.claims_stdout(),
+            ..Needs::default()
+        })?;
         let report = self.report.open()?;
         let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about()));
         let room = self.limit.unwrap_or(if report.is_terminal && table.is_some() { TERMINAL_ROWS } else { u64::MAX });

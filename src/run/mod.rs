@@ -2,6 +2,7 @@
 //! control stacks from them and shows each [`Event`] to an [`Observer`].
 
 mod event;
+pub mod header;
 mod machine;
 mod mirror;
 mod program;
@@ -15,7 +16,7 @@ pub use machine::Machine;
 pub use mirror::PAGE;
 pub use program::{Program, Routine, RoutineId};
 pub use record::{
-    Cause, Demand, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream, UNREADABLE,
+    About, Cause, Demand, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream,
 };
 pub use replay::{Replay, Totals};
 pub use signal::{Handler, Signal, signal_name};

@@ -24,21 +24,36 @@ pub enum Detail {
     Instructions,
 }
 
+impl std::fmt::Display for Detail {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What is known of a run before it starts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct About {
+    /// What the user called the program.
+    pub name: String,
+    /// What built it, such as `gcc 12.2 -O0`.
+    pub build: Option<String>,
+    /// The most that is captured.
+    pub detail: Detail,
+    /// Each move of rsp below a prologue's is reported.
+    pub growth: bool,
+}
+
 /// Receives a run.
 pub trait Sink {
     /// Something other than a hit happened.
     fn record(&mut self, record: Record);
 
-    /// A thread hit probes. Each hit is the probe's number, then rsp, then a word for each of the probe's
-    /// sources. The number has [`UNREADABLE`] set if a source could not be read.
+    /// A thread hit probes. Each hit is a [`super::header`], then rsp, then a word for each of the probe's sources.
     fn hits(&mut self, thread: u32, words: &[u64]);
 
     /// What the receiver wants of a live thread next.
     fn demand(&self, thread: u32) -> Demand;
 }
-
-/// Marks a hit whose values cannot be trusted.
-pub const UNREADABLE: u64 = 1 << 32;
 
 /// Steers a live run. It can only ask for less than the run's [`Detail`] allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

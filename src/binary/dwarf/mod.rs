@@ -43,6 +43,11 @@ impl Debug {
         self.lines.get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf.clone()).ok()).as_ref()
     }
 
+    /// The files that the line tables name, some of them many times.
+    pub fn file_names(&self) -> impl Iterator<Item = &str> {
+        self.units.iter().flat_map(|unit| unit.files.iter().flatten()).map(|name| &**name)
+    }
+
     pub fn line_at(&self, address: u64) -> Option<Line> {
         self.line(&self.lines()?.find_location(address).ok()??)
     }

@@ -3,7 +3,11 @@
 use super::Cursor;
 use crate::{
     binary::Source,
-    run::{Activation, Captured, Escape, Kind, Observer, Origin, Role, RoutineId, UNREADABLE, program::Site},
+    run::{
+        Activation, Captured, Detail, Escape, Kind, Observer, Origin, Role, RoutineId,
+        header::{self, UNREADABLE},
+        program::Site,
+    },
 };
 
 /// A call that starts this little below the top activation is its child: no other stack can be so near.
@@ -13,7 +17,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     pub(super) fn hits(&mut self, mut words: &[u64]) {
         let program = self.program;
         while let [header, rsp, rest @ ..] = words
-            && let Some(site) = program.sites.get(*header as u32 as usize)
+            && let Some(site) = program.sites.get(header::probe(*header) as usize)
             && let Some((captured, after)) = rest.split_at_checked(site.sources.len())
         {
             words = after;
@@ -63,7 +67,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             inherited: false,
             left: false,
             hijacked: false,
-            probe: header as u32,
+            probe: header::probe(header),
             words_at: stack.words.len() as u32,
             unreadable: header & UNREADABLE != 0,
         });
@@ -134,9 +138,18 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 self.push(header, routine, origin, [rsp, rbp, return_address], captured);
                 self.emit(Kind::Call);
             }
-            (Role::Line, _) => self.line(site.address),
-            (Role::Instruction, _) => self.emit(Kind::Instruction { pc: site.address }),
+            (Role::Line, _) => self.step(Detail::Lines, site.address),
+            (Role::Instruction, _) => self.step(Detail::Instructions, site.address),
             _ => {}
+        }
+    }
+
+    /// A recording may hold steps that this replay was not asked for, and they must not take event numbers.
+    fn step(&mut self, detail: Detail, pc: u64) {
+        match detail {
+            _ if detail > self.detail || self.observer.demand(&self.thread.stack).no_steps => {}
+            Detail::Lines => self.line(pc),
+            _ => self.emit(Kind::Instruction { pc }),
         }
     }
 

@@ -4,8 +4,8 @@ mod hits;
 mod placement;
 
 use super::{
-    Activation, Cause, ControlStack, Demand, Escape, Event, Kind, Machine, Observer, Program, Record, Sink, Status,
-    Stream,
+    Activation, Cause, ControlStack, Demand, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
+    Status, Stream,
 };
 use crate::binary::{Catalog, Modules};
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
@@ -13,6 +13,7 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc};
 /// A [`Sink`] that shows an [`Observer`] the run's events.
 pub struct Replay<'o, O: ?Sized> {
     catalog: Rc<Catalog>,
+    detail: Detail,
     program: Program,
     processes: Vec<Process>,
     threads: Vec<Thread>,
@@ -81,6 +82,7 @@ struct Interruption {
 
 /// One thread of a replay, borrowed for a while.
 struct Cursor<'a, O: ?Sized> {
+    detail: Detail,
     program: &'a Program,
     process: &'a mut Process,
     thread: &'a mut Thread,
@@ -89,10 +91,11 @@ struct Cursor<'a, O: ?Sized> {
 }
 
 impl<'o, O: Observer + ?Sized> Replay<'o, O> {
-    /// A replay that reads the program's files through `catalog`.
-    pub fn new(catalog: &Rc<Catalog>, observer: &'o mut O) -> Self {
+    /// A replay that reads the program's files through `catalog`, and shows no more than `detail`.
+    pub fn new(catalog: &Rc<Catalog>, detail: Detail, observer: &'o mut O) -> Self {
         Self {
             catalog: catalog.clone(),
+            detail,
             program: Program::default(),
             processes: Vec::new(),
             threads: Vec::new(),
@@ -117,7 +120,14 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
     fn cursor(&mut self, thread: u32) -> Option<Cursor<'_, O>> {
         let thread = self.threads.get_mut(index(thread))?;
         let process = self.processes.get_mut(index(thread.process))?;
-        Some(Cursor { program: &self.program, process, thread, counts: &mut self.counts, observer: self.observer })
+        Some(Cursor {
+            detail: self.detail,
+            program: &self.program,
+            process,
+            thread,
+            counts: &mut self.counts,
+            observer: self.observer,
+        })
     }
 
     /// A record that names an unknown thread or process is dropped: only a forged recording has one.
@@ -223,6 +233,7 @@ impl<O: Observer + ?Sized> Sink for Replay<'_, O> {
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
         if let Some(mut cursor) = self.cursor(thread) {
+            cursor.thread.fresh &= cursor.detail > Detail::Calls;
             cursor.hits(words);
             cursor.thread.fresh = false;
         }

@@ -3,7 +3,10 @@
 use super::{Result, Session, Task};
 use crate::{
     process::{ProcessMemory, RawRegisters},
-    run::{Detail, Probe, Record, Role, Snapshot, UNREADABLE},
+    run::{
+        Detail, Probe, Record, Role, Snapshot,
+        header::{self, UNREADABLE},
+    },
     tracer::{
         buffer::{SAVED_RAX, SAVED_RCX},
         patch::{Fire, Patch, Position},
@@ -89,11 +92,11 @@ impl Session<'_> {
         let (reader, mut words) = (Words::new(task.tracee, registers), std::mem::take(&mut self.words));
         words.clear();
         for (number, probe) in probes.clone() {
-            let header = words.len();
-            words.extend([number.into(), registers.rsp]);
+            let start = words.len();
+            words.extend([header::of(number), registers.rsp]);
             for &source in &probe.sources {
                 let word = reader.get(source);
-                words[header] |= if word.is_none() { UNREADABLE } else { 0 };
+                words[start] |= if word.is_none() { UNREADABLE } else { 0 };
                 words.push(word.unwrap_or(0));
             }
             if probe.role == Role::Tail {

@@ -1,0 +1,191 @@
+//! Packs a batch of hits, several times as fast as a general compressor and smaller.
+//!
+//! A program repeats itself, so each word is predicted to equal the word a fixed *distance* before it. Only
+//! the misses are stored, as small differences. A miss in a hit's header or rsp means that the program has
+//! taken another path, and the distance then moves to the last time that it took that path.
+//!
+//! Each operation starts with a byte: a count of correct words in its high five bits, and a code in its low three.
+
+use crate::run::header;
+
+/// No batch is longer.
+pub const MOST_WORDS: usize = 1 << 19;
+
+/// Codes 0 to 5 are a difference in 1 to 6 bytes.
+const WHOLE_DIFFERENCE: u8 = 7;
+/// A new distance in 3 bytes.
+const DISTANCE: u8 = 6;
+/// A count that stands for one in the next 3 bytes, with no miss after it.
+const LONG_RUN: usize = 31;
+const TABLE_BITS: u32 = 14;
+/// The most bytes that one miss takes, with a long run before it.
+const LONGEST_OPERATION: usize = 16;
+
+/// Packs batches. Each unpacks by itself.
+pub struct Packer {
+    /// Where a header and rsp were last seen after a miss. An entry from an earlier batch is just a bad guess.
+    seen: Box<[u32; 1 << TABLE_BITS]>,
+    bytes: Vec<u8>,
+}
+
+impl Default for Packer {
+    fn default() -> Self {
+        Self { seen: Box::new([0; 1 << TABLE_BITS]), bytes: vec![0; (MOST_WORDS + 1) * LONGEST_OPERATION] }
+    }
+}
+
+/// How many words are equal at the start of both.
+#[inline(always)]
+fn equal_words(these: &[u64], those: &[u64]) -> usize {
+    let chunks = these.as_chunks::<4>().0.iter().zip(those.as_chunks::<4>().0);
+    for (index, (a, b)) in chunks.enumerate() {
+        let differences = [a[0] ^ b[0], a[1] ^ b[1], a[2] ^ b[2], a[3] ^ b[3]];
+        if differences[0] | differences[1] | differences[2] | differences[3] != 0 {
+            // Counted without branches, because which word misses is hard to predict.
+            let [first, second, third, _] = differences;
+            return 4 * index
+                + usize::from(first == 0)
+                + usize::from(first | second == 0)
+                + usize::from(first | second | third == 0);
+        }
+    }
+    let whole = these.len() / 4 * 4;
+    whole + these[whole..].iter().zip(&those[whole..]).take_while(|(a, b)| a == b).count()
+}
+
+impl Packer {
+    /// Packs at most [`MOST_WORDS`] words.
+    pub fn pack(&mut self, words: &[u64]) -> &[u8] {
+        let (out, mut length) = (&mut self.bytes[..], 0);
+        let mut put = |operation: u8, number: u64, bytes: usize| {
+            let slot = &mut out[length..length + 9];
+            slot[0] = operation;
+            slot[1..].copy_from_slice(&number.to_le_bytes());
+            length += 1 + bytes;
+        };
+        let Some(&first) = words.first() else { return &[] };
+        put(WHOLE_DIFFERENCE, zigzag(first), 8);
+        let (mut at, mut distance) = (1, 1);
+        loop {
+            let mut run = equal_words(&words[at..], &words[at - distance..]);
+            at += run;
+            let missed = words.get(at);
+            let start = if run > 0 && header::is_one(words[at - 1]) { at - 1 } else { at };
+            if run >= LONG_RUN || missed.is_none() {
+                put((LONG_RUN as u8) << 3, std::mem::take(&mut run) as u64, 3);
+            }
+            let (Some(&word), count) = (missed, (run as u8) << 3) else { break };
+            let earlier =
+                words[start..].first_chunk().filter(|[first, _]| header::is_one(*first)).and_then(|&[first, rsp]| {
+                    let hash = (first ^ rsp << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - TABLE_BITS);
+                    let earlier = std::mem::replace(&mut self.seen[hash as usize], start as u32) as usize;
+                    (earlier < start && words[earlier] == first && words[earlier + at - start] == word)
+                        .then_some(earlier)
+                });
+            if let Some(earlier) = earlier {
+                distance = start - earlier;
+                put(count | DISTANCE, distance as u64, 3);
+            } else {
+                let difference = zigzag(word.wrapping_sub(words[at - distance]));
+                let code = (difference | 1).ilog2() as u8 / 8;
+                let code = code | u8::from(code == DISTANCE);
+                put(count | code, difference, usize::from(code) + 1);
+            }
+            at += 1;
+        }
+        &self.bytes[..length]
+    }
+}
+
+fn zigzag(difference: u64) -> u64 {
+    difference << 1 ^ (difference as i64 >> 63) as u64
+}
+
+/// Fills `words` from what [`Packer::pack`] gave for that many. Gives None if the bytes are not that.
+pub fn unpack(mut bytes: &[u8], words: &mut [u64]) -> Option<()> {
+    let (mut at, mut distance) = (0_usize, 1);
+    while let Some((&operation, rest)) = bytes.split_first() {
+        let (count, code) = (usize::from(operation >> 3), operation & 7);
+        let length = if count == LONG_RUN || code == DISTANCE { 3 } else { usize::from(code) + 1 };
+        let padded =
+            rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0)));
+        let number = u64::from_le_bytes(padded) & u64::MAX >> (64 - 8 * length);
+        bytes = rest.get(length..)?;
+
+        let run = if count == LONG_RUN { number as usize } else { count };
+        repeat(words, at, distance, run)?;
+        at += run;
+        if count != LONG_RUN {
+            distance = if code == DISTANCE { number as usize } else { distance };
+            let predicted = if at == 0 { 0 } else { *words.get(at.checked_sub(distance)?)? };
+            let difference = if code == DISTANCE { 0 } else { number >> 1 ^ (number & 1).wrapping_neg() };
+            *words.get_mut(at)? = predicted.wrapping_add(difference);
+            at += 1;
+        }
+    }
+    (at == words.len()).then_some(())
+}
+
+/// Copies `count` words to `at` from `distance` before it. The two stretches may overlap.
+#[inline(always)]
+fn repeat(words: &mut [u64], at: usize, distance: usize, count: usize) -> Option<()> {
+    /// Copying a fixed number of words is quicker than copying fewer. The rest are overwritten later.
+    const STRIDE: usize = 8;
+    if distance >= STRIDE && at + count + STRIDE <= words.len() {
+        let from = at.checked_sub(distance)?;
+        (0..count.max(1))
+            .step_by(STRIDE)
+            .for_each(|done| words.copy_within(from + done..from + done + STRIDE, at + done));
+        return Some(());
+    }
+    (at..at + count).try_for_each(|to| {
+        *words.get_mut(to)? = *words.get(to.checked_sub(distance)?)?;
+        Some(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Loops of hits whose values drift, with a change of path now and then.
+    fn batch(random: &mut fastrand::Rng) -> Vec<u64> {
+        let mut words = Vec::new();
+        while words.len() < random.usize(..3000) {
+            let mut turn: Vec<u64> = (0..random.usize(1..40))
+                .map(|i| if i % 4 == 0 { header::of(random.u32(..5)) } else { random.u64(..) >> random.u32(..64) })
+                .collect();
+            for _ in 0..random.usize(1..9) {
+                words.extend(&turn);
+                let drifting = random.usize(..turn.len());
+                turn[drifting] = turn[drifting].wrapping_add_signed(random.i64(..) >> random.u32(..64));
+            }
+        }
+        words
+    }
+
+    #[test]
+    fn any_batch_unpacks_to_itself() {
+        let (mut random, mut packer) = (fastrand::Rng::with_seed(1), Packer::default());
+        for _ in 0..500 {
+            let words = batch(&mut random);
+            let mut unpacked = vec![0; words.len()];
+            assert_eq!(unpack(packer.pack(&words), &mut unpacked), Some(()));
+            assert_eq!(unpacked, words);
+        }
+    }
+
+    #[test]
+    fn damage_is_refused_or_gives_other_words_but_never_panics() {
+        let (mut random, mut packer, mut refused) = (fastrand::Rng::with_seed(2), Packer::default(), 0);
+        for _ in 0..2000 {
+            let words = batch(&mut random);
+            let mut packed = packer.pack(&words).to_vec();
+            if let Some(at) = random.choice(0..packed.len()) {
+                packed[at] = random.u8(..);
+            }
+            refused += usize::from(unpack(&packed, &mut vec![0; words.len()]).is_none());
+        }
+        assert!(refused > 100, "{refused}");
+    }
+}

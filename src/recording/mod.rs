@@ -1,0 +1,51 @@
+//! A run in a file. `docs/recordings.md` describes the format.
+//!
+//! A recording holds the tracer's raw records and the program's own files, not what was made of them. It goes
+//! through the same replay as a live run, and later versions can draw more from it.
+
+mod blocks;
+mod hits;
+mod reader;
+mod writer;
+
+pub use reader::Recording;
+pub use writer::Recorder;
+
+use crate::run::{About, Record, Status};
+use serde::{Deserialize, Serialize};
+
+/// The first bytes of every recording.
+pub const MAGIC: &[u8; 8] = b"\x89STKLNS\n";
+const VERSION: u32 = 1;
+
+/// One entry of a recording. Variants are only ever appended.
+#[derive(Serialize, Deserialize)]
+enum Item<'a> {
+    About(About),
+    File {
+        #[serde(with = "serde_bytes")]
+        path: &'a [u8],
+        #[serde(with = "serde_bytes")]
+        bytes: &'a [u8],
+    },
+    Record(Record),
+    Hits {
+        thread: u32,
+        words: u32,
+        #[serde(with = "serde_bytes")]
+        packed: &'a [u8],
+    },
+    End(Option<Status>),
+}
+
+/// Why a recording cannot be read. Each message follows the file's name, and ends with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum RecordingError {
+    #[error("is a recording in format {0}, and this stacklens reads format {VERSION}; use a newer stacklens")]
+    Version(u32),
+    #[error("is a corrupt recording: the block at byte {0} is damaged; copy it again, or record again")]
+    Corrupt(usize),
+    #[error("is a recording that is cut off before its first block ends; copy it again, or record again")]
+    Empty,
+}

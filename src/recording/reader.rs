@@ -1,0 +1,83 @@
+//! Plays a recording into a [`Sink`], in memory that does not grow with its length.
+
+use super::{Item, RecordingError, blocks, hits};
+use crate::{
+    binary::{Bytes, Files},
+    run::{About, Sink, Status},
+};
+use std::{
+    ffi::OsStr,
+    ops::{ControlFlow, Range},
+    os::unix::ffi::OsStrExt,
+};
+
+/// A recording whose checksums hold.
+pub struct Recording {
+    /// What was recorded.
+    pub about: About,
+    file: Bytes,
+    blocks: Vec<Range<usize>>,
+}
+
+impl Recording {
+    /// Checks the whole of `file`, which starts with [`super::MAGIC`], so that no report is begun from a corrupt one.
+    pub fn open(file: Bytes) -> Result<Self, RecordingError> {
+        let mut recording = Self { about: About::default(), blocks: blocks::index(&file)?, file };
+        let first = recording
+            .items(|item| ControlFlow::Break(if let Item::About(about) = item { Some(about) } else { None }))?;
+        recording.about = first.ok_or(RecordingError::Empty)?;
+        Ok(recording)
+    }
+
+    /// Visits each whole item, until `visit` breaks with a result, or with None for an item that makes no sense.
+    fn items<T>(&self, mut visit: impl FnMut(Item<'_>) -> ControlFlow<Option<T>>) -> Result<Option<T>, RecordingError> {
+        let mut stream = Vec::new();
+        let mut block = Vec::with_capacity(blocks::MOST_BYTES);
+        let mut decompressor = zstd::bulk::Decompressor::default();
+        for stored in &self.blocks {
+            let corrupt = || RecordingError::Corrupt(stored.start);
+            decompressor.decompress_to_buffer(&self.file.bytes()[stored.clone()], &mut block).map_err(|_| corrupt())?;
+            stream.extend(&block);
+            let mut rest = &stream[..];
+            while let Some((length, after)) = rest.split_first_chunk()
+                && let Some((item, after)) = after.split_at_checked(u32::from_le_bytes(*length) as usize)
+            {
+                rest = after;
+                if let ControlFlow::Break(result) = visit(postcard::from_bytes(item).map_err(|_| corrupt())?) {
+                    return result.map(Some).ok_or_else(corrupt);
+                }
+            }
+            stream.drain(..stream.len() - rest.len());
+        }
+        Ok(None)
+    }
+
+    /// Puts the saved files into `files` and the run into `sink`, until it ends or `is_stopped`. Gives how the
+    /// first process ended, or None if the file is cut off before that.
+    pub fn play(
+        &self,
+        files: &Files,
+        sink: &mut dyn Sink,
+        is_stopped: impl Fn() -> bool,
+    ) -> Result<Option<Status>, RecordingError> {
+        let mut buffer = vec![0; hits::MOST_WORDS];
+        let end = self.items(|item| {
+            match item {
+                Item::About(_) => {}
+                Item::File { path, bytes } => files.insert(OsStr::from_bytes(path).into(), bytes.to_vec()),
+                Item::Record(record) => sink.record(record),
+                Item::Hits { thread, words, packed } => {
+                    let Some(words) = buffer.get_mut(..words as usize) else { return ControlFlow::Break(None) };
+                    let Some(()) = hits::unpack(packed, words) else { return ControlFlow::Break(None) };
+                    sink.hits(thread, words);
+                    if is_stopped() || sink.demand(thread).done {
+                        return ControlFlow::Break(Some(Some(Status::Stopped)));
+                    }
+                }
+                Item::End(status) => return ControlFlow::Break(Some(status)),
+            }
+            ControlFlow::Continue(())
+        });
+        Ok(end?.flatten())
+    }
+}

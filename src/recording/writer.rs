@@ -1,0 +1,119 @@
+//! Writes a live run to a file. Hits are packed as they come, and another thread compresses and writes.
+
+use super::{Item, blocks, hits::Packer};
+use crate::{
+    binary::{Catalog, Mapping},
+    run::{About, Demand, Record, Sink, Status},
+};
+use std::{
+    io::{self, Write},
+    rc::Rc,
+    sync::mpsc::{self, SyncSender},
+    thread::{Scope, ScopedJoinHandle},
+};
+
+/// A crash of the machine loses about this much.
+const BLOCK_BYTES: usize = 256 << 10;
+const QUEUED_BLOCKS: usize = 32;
+
+/// A [`Sink`] that saves the run.
+pub struct Recorder<'scope> {
+    catalog: Rc<Catalog>,
+    packer: Packer,
+    pending: Vec<u8>,
+    /// Loaded files that are saved only if a stack is: nothing else needs their CFI and symbols.
+    libraries: Vec<Mapping>,
+    /// Traced files whose source has not been saved yet.
+    traced: Vec<Mapping>,
+    queue: SyncSender<Vec<u8>>,
+    writer: ScopedJoinHandle<'scope, io::Result<()>>,
+}
+
+impl<'scope> Recorder<'scope> {
+    /// Starts a recording of a run that reads its files through `catalog`.
+    pub fn new(
+        scope: &'scope Scope<'scope, '_>,
+        out: impl Write + Send + 'scope,
+        about: &About,
+        catalog: &Rc<Catalog>,
+    ) -> Self {
+        let (queue, pieces) = mpsc::sync_channel(QUEUED_BLOCKS);
+        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter()));
+        let (packer, pending, libraries, traced) = Default::default();
+        let mut recorder = Self { catalog: catalog.clone(), packer, pending, libraries, traced, queue, writer };
+        append(&mut recorder.pending, &Item::About(about.clone()));
+        recorder.send();
+        recorder
+    }
+
+    /// Completes the file, and says whether all of it was written.
+    pub fn finish(mut self, status: Option<Status>) -> io::Result<()> {
+        append(&mut self.pending, &Item::End(status));
+        self.send();
+        drop(self.queue);
+        self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn send(&mut self) {
+        // If the writer has failed, `finish` says why.
+        self.queue.send(std::mem::take(&mut self.pending)).ok();
+    }
+
+    fn send_if_full(&mut self) {
+        if self.pending.len() >= BLOCK_BYTES {
+            self.send();
+        }
+    }
+
+    /// Reads the files that a replay of `record` may ask for, so that they are saved before it.
+    fn gather_files(&mut self, record: &Record) {
+        match record {
+            Record::Modules { mappings, .. } => {
+                let new = |mapping: &&Mapping| self.libraries.iter().all(|known| known.path != mapping.path);
+                let (traced, libraries): (Vec<_>, Vec<_>) =
+                    mappings.iter().filter(new).cloned().partition(|mapping| mapping.traced);
+                self.traced = traced;
+                self.libraries.extend(libraries);
+            }
+            Record::Probes { .. } => {
+                self.traced
+                    .drain(..)
+                    .filter_map(|mapping| self.catalog.image(&mapping.path).ok())
+                    .for_each(|image| image.read_sources());
+            }
+            Record::Snapshot { .. } => {
+                self.libraries.drain(..).for_each(|library| drop(self.catalog.files.read(&library.path)))
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Appends an item after its length.
+fn append(stream: &mut Vec<u8>, item: &Item<'_>) {
+    let start = stream.len();
+    stream.extend([0; 4]);
+    postcard::to_io(item, &mut *stream).expect("a vector takes any item");
+    let length = (stream.len() - start - 4) as u32;
+    stream[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
+impl Sink for Recorder<'_> {
+    fn record(&mut self, record: Record) {
+        self.gather_files(&record);
+        for (path, bytes) in self.catalog.files.newly_read() {
+            append(&mut self.pending, &Item::File { path: path.as_os_str().as_encoded_bytes(), bytes: &bytes });
+        }
+        append(&mut self.pending, &Item::Record(record));
+        self.send_if_full();
+    }
+
+    fn hits(&mut self, thread: u32, words: &[u64]) {
+        append(&mut self.pending, &Item::Hits { thread, words: words.len() as u32, packed: self.packer.pack(words) });
+        self.send_if_full();
+    }
+
+    fn demand(&self, _: u32) -> Demand {
+        Demand { done: self.writer.is_finished(), ..Demand::default() }
+    }
+}

@@ -1,0 +1,33 @@
+//! Probes leave no mark, and nearly all of them are jumps.
+
+use crate::support::{Launch, Target};
+
+#[test]
+fn the_stack_has_the_same_bytes_as_without_probes() {
+    for level in ["-O0", "-O2"] {
+        let target = Target::compile("cc", "tests/programs/dumps_stack.c", &["-g", level, "-static", "-e", "start"]);
+        let native = target.native().succeeds().stdout;
+        assert!(native.lines().filter(|line| line.contains(|digit| digit != '0')).count() > 40, "{native}");
+        for probes in ["jump", "trap"] {
+            let traced = target.text("tree", &["--probes", probes, "--streams", "inherit", "-o", "tree.txt"]);
+            let differences: Vec<_> = traced.lines().zip(native.lines()).filter(|(a, b)| a != b).collect();
+            assert_eq!((traced.len(), differences), (native.len(), vec![]), "{level} {probes}");
+        }
+    }
+}
+
+#[test]
+fn verbose_counts_the_traps_and_their_stops() {
+    let notes =
+        |probes| Target::named("sample:fib").command("tree", &["-v", "--probes", probes]).run().succeeds().stderr;
+    assert!(notes("auto").contains("4 sites in 2 functions, 0 of them traps; 0 stops"), "{}", notes("auto"));
+    assert!(notes("trap").contains("4 of them traps; 12 stops"), "{}", notes("trap"));
+}
+
+#[test]
+fn full_buffers_lose_no_call() {
+    let paths = Target::named("sample:fib").with_args(["27"]).text("tree", &["--format", "folded"]);
+    let calls: u64 = paths.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum();
+    // fib(n) makes 2 fib(n + 1) - 1 calls, and main is one more.
+    assert_eq!(calls, 2 * 317_811);
+}

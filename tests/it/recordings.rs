@@ -1,0 +1,99 @@
+//! A recording gives what the live run gave, without the program, and survives what files suffer.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::support::{Case, DEBUG, Launch, Target, project_file};
+
+fn record(target: &Target, options: &[&str]) -> Target {
+    target.command("record", &[options, &["-o", "run.stacklens"]].concat()).run();
+    Target::named(target.file("run.stacklens"))
+}
+
+/// A recording of many blocks.
+fn long_recording(target: &Target) -> (PathBuf, Vec<u8>) {
+    let path = record(target, &["--detail", "frames"]).path;
+    (path.clone(), fs::read(path).unwrap())
+}
+
+#[test]
+fn every_detail_replays_the_live_events() {
+    for name in ["longjmp_then_deeper", "tail_chain", "coroutines", "own_sigtrap", "struct_by_value", "dwarf5_split"] {
+        let target = Case::load(name).build();
+        let recording = record(&target, &["--detail", "lines", "--streams", "capture"]);
+        for detail in ["calls", "frames"] {
+            let options = ["--detail", detail];
+            println!("{name} {detail}");
+            recording.trace_once(&options).assert_repeats(&target.trace_once(&options));
+        }
+    }
+}
+
+#[test]
+fn it_opens_after_the_program_and_its_source_are_gone() {
+    let scratch = Target::named("");
+    fs::copy(project_file("samples/abacus.c"), scratch.file("abacus.c")).unwrap();
+    let target = Target::compile("cc", scratch.file("abacus.c"), DEBUG);
+    let reports = |of: &Target| [of.text("trace", &["--detail", "lines"]), of.text("tree", &[]), of.text("show", &[])];
+    let (live, recording) = (reports(&target), record(&target, &["--detail", "lines"]));
+    fs::remove_file(&target.path).unwrap();
+    drop(scratch);
+    assert!(live[0].contains("computer(info)"), "{}", live[0]);
+    assert_eq!(reports(&recording), live);
+}
+
+#[test]
+fn record_passes_on_the_programs_status_and_streams() {
+    let outcome = Case::load("exit_deep_hooks").build().command("record", &["-o", "run"]).run().exits(5);
+    assert_eq!(outcome.stdout, "early\nhook\nlate\n");
+    Case::load("smashed_return").build().command("record", &["-o", "run"]).run().exits(128 + 11);
+}
+
+#[test]
+fn too_little_detail_says_how_to_record_more() {
+    let target = Target::named("sample:fib");
+    let message = record(&target, &[]).command("trace", &["--detail", "lines"]).run().exits(2).stderr;
+    assert!(message.contains("run.stacklens") && message.contains("again with --detail lines"), "{message}");
+}
+
+#[test]
+fn a_cut_off_file_opens_up_to_its_last_whole_block() {
+    let target = Target::named("sample:fib").with_args(["13"]);
+    let (path, whole) = long_recording(&target);
+    let all = Target::named(&path).trace_once(&[]).script(1);
+    fs::write(&path, &whole[..whole.len() - 5]).unwrap();
+    let cut = Target::named(&path).trace_once(&[]);
+    assert!(cut.outcome.stderr.contains("cut off"), "{:?}", cut.outcome);
+    assert!((100..all.len()).contains(&cut.events.len()) && all.starts_with(&cut.script(1)));
+
+    fs::write(&path, &whole[..20]).unwrap();
+    assert!(Target::named(&path).command("tree", &[]).run().exits(2).stderr.contains("cut off"));
+}
+
+#[test]
+fn any_damaged_byte_is_refused() {
+    let target = Target::named("sample:fib");
+    let (path, whole) = long_recording(&target);
+    let mut random = fastrand::Rng::with_seed(7);
+    for at in (8..40).chain(std::iter::repeat_with(|| random.usize(40..whole.len())).take(20)) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 0x10;
+        fs::write(&path, damaged).unwrap();
+        let outcome = Target::named(&path).command("trace", &[]).run().exits(2);
+        assert!(outcome.stderr.contains(if at < 12 { "newer stacklens" } else { "corrupt" }), "{at}: {outcome:?}");
+        assert_eq!(outcome.stdout, "");
+    }
+}
+
+#[test]
+fn a_full_disk_is_an_error_that_spares_the_old_file() {
+    let target = Target::compile("cc", "samples/fib.c", DEBUG);
+    assert!(target.command("record", &["-o", "/dev/full"]).run().exits(2).stderr.contains("No space"));
+
+    fs::write(target.file("old"), "precious").unwrap();
+    let limited = "trap '' XFSZ; ulimit -f 1; exec \"$0\" record ./program --probes trap -o old";
+    let outcome = target.tool("sh").args(["-c", limited, env!("CARGO_BIN_EXE_stacklens")]).run().exits(2);
+    assert!(outcome.stderr.contains("cannot write old"), "{outcome:?}");
+    assert_eq!(fs::read_to_string(target.file("old")).unwrap(), "precious");
+    assert_eq!(fs::read_dir(target.file("")).unwrap().count(), 2);
+}
