@@ -34,7 +34,11 @@ pub(super) fn is_rust(symbol: &str) -> bool {
 
 pub(super) fn source_name(symbol: &str) -> String {
     if is_rust(symbol) {
-        return format!("{:#}", rustc_demangle::demangle(symbol));
+        let name = format!("{:#}", rustc_demangle::demangle(symbol));
+        // Rust's newer mangling writes a method as `<Type>::method`, and the older one as the source does.
+        let method =
+            name.strip_prefix('<').and_then(|rest| rest.split_once(">::")).filter(|(ty, _)| !ty.contains([' ', '<']));
+        return method.map_or_else(|| name.clone(), |(ty, method)| format!("{ty}::{method}"));
     }
     let stem = symbol.split(['.', '@']).next().unwrap_or(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();

@@ -15,12 +15,11 @@
 
 use super::TraceError;
 use crate::process::SharedMemory;
+use nix::sys::resource::{Resource, getrlimit};
 use std::{cell::RefCell, rc::Rc};
 
 /// The most words that one probe captures.
 pub const MOST_SOURCES: usize = SLACK / 8 - 2;
-/// The size of the shared mapping.
-pub const POOL_BYTES: usize = 512 << 20;
 
 const FULL: usize = 1 << 24;
 const SLACK: usize = 3072;
@@ -37,6 +36,15 @@ const TAIL: usize = 4096;
 const LARGE: usize = 2 << 20;
 const LARGE_COUNT: usize = 6;
 const SMALL: usize = 60 << 10;
+
+/// The size of the shared mapping, unless limits on file size or address space leave no room for a useful one.
+pub fn pool_bytes() -> Option<usize> {
+    const MOST: u64 = 512 << 20;
+    const LEAST: u64 = 32 << 20;
+    let limit = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft);
+    let bytes = MOST.min(limit(Resource::RLIMIT_FSIZE)).min(limit(Resource::RLIMIT_AS) / 16);
+    (bytes >= LEAST).then_some(bytes as usize)
+}
 
 /// The shared memory of one program and its forks.
 pub struct Pool {
@@ -57,8 +65,9 @@ pub struct Buffer {
 
 fn pairs() -> impl Iterator<Item = (usize, usize)> {
     let sizes = std::iter::repeat_n(LARGE, LARGE_COUNT).chain(std::iter::repeat(SMALL));
+    let bytes = pool_bytes().unwrap_or(0);
     let pairs = sizes.scan(0, |next, size| Some((std::mem::replace(next, *next + 2 * (size + TAIL)), size)));
-    pairs.take_while(|(start, size)| start + 2 * (size + TAIL) <= POOL_BYTES)
+    pairs.take_while(move |(start, size)| start + 2 * (size + TAIL) <= bytes)
 }
 
 impl Pool {

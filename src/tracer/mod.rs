@@ -74,8 +74,8 @@ impl Options {
     fn jumps(&self) -> bool {
         match (self.firing, self.detail) {
             (Firing::Trap, _) | (_, Detail::Lines | Detail::Instructions) => false,
-            (Firing::Auto, Detail::Frames) => self.sparse,
-            _ => true,
+            (Firing::Auto, Detail::Frames) if !self.sparse => false,
+            _ => buffer::pool_bytes().is_some(),
         }
     }
 }

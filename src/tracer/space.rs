@@ -2,7 +2,7 @@
 
 use super::{
     Options, Summary,
-    buffer::{POOL_BYTES, Pool},
+    buffer::{self, Pool},
     patch::{Assembler, INT3, Patch},
     plan::{Door, Plan, RESULT_REGISTERS},
 };
@@ -112,16 +112,16 @@ impl Space {
     fn map_pool(&self, shop: &mut Workshop<'_>, home: u64) -> Result<Rc<Pool>> {
         /// Far below the libraries, and inside what the sanitizers leave to the program.
         const PLACE: u64 = 0x7f00_0000_0000;
-        let pid = shop.tracee.0;
+        let (pid, bytes) = (shop.tracee.0, buffer::pool_bytes().ok_or(Errno::ENOMEM)?);
         self.inject(shop, |injector| {
             let fd = injector.syscall(libc::SYS_memfd_create, &[home + NAME, libc::MFD_CLOEXEC.into()])?;
             let ours = File::options()
                 .read(true)
                 .write(true)
                 .open(format!("/proc/{pid}/fd/{fd}"))
-                .and_then(|file| SharedMemory::map(&file, POOL_BYTES));
+                .and_then(|file| SharedMemory::map(&file, bytes));
             let ours = ours.map_err(|error| Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)))?;
-            let (bytes, protection) = (POOL_BYTES as u64, libc::PROT_READ | libc::PROT_WRITE);
+            let (bytes, protection) = (bytes as u64, libc::PROT_READ | libc::PROT_WRITE);
             let address =
                 injector.syscall(libc::SYS_mmap, &[PLACE, bytes, protection as u64, libc::MAP_SHARED as u64, fd])?;
             injector.syscall(libc::SYS_close, &[fd])?;

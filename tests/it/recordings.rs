@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::support::{Case, DEBUG, Launch, Target, project_file};
+use crate::support::{DEBUG, Launch, Target, case::Case, project_file};
 
 fn record(target: &Target, options: &[&str]) -> Target {
     target.command("record", &[options, &["-o", "run.stacklens"]].concat()).run();
