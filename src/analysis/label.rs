@@ -84,9 +84,12 @@ pub fn event(event: &Event<'_>, top: &str) -> String {
         Kind::Exec { path } => format!("exec {path}"),
         Kind::Exit(end) => status(end),
         Kind::ThreadEnd(cause) => format!("end of thread {} [{}]", event.thread, cause.name()),
-        Kind::Grown { .. } | Kind::Hijack { .. } | Kind::Reread | Kind::AwaitsInput | Kind::ThreadStart => {
-            String::new()
-        }
+        Kind::Grown { .. }
+        | Kind::Hijack { .. }
+        | Kind::Reread
+        | Kind::AwaitsInput
+        | Kind::ThreadStart
+        | Kind::Written { .. } => String::new(),
     }
 }
 

@@ -112,13 +112,29 @@ pub enum Kind<'a> {
     ThreadStart,
     /// Not numbered: the thread ends. Unwinds for its live activations follow.
     ThreadEnd(Cause),
+    /// Not numbered: nothing has written the thread's stack below the page of `lowest`, and in that page only
+    /// zeros lie below it. The page is `stale` if it had been written before the thread began.
+    Written {
+        lowest: u64,
+        stale: bool,
+    },
 }
 
 impl Kind<'_> {
     /// Whether reports list it, with a number of its own.
     pub fn is_numbered(&self) -> bool {
         use Kind::*;
-        !matches!(self, Built { .. } | Grown { .. } | Hijack { .. } | Reread | AwaitsInput | ThreadStart | ThreadEnd(_))
+        !matches!(
+            self,
+            Built { .. }
+                | Grown { .. }
+                | Hijack { .. }
+                | Reread
+                | AwaitsInput
+                | ThreadStart
+                | ThreadEnd(_)
+                | Written { .. }
+        )
     }
 }
 

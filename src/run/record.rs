@@ -294,4 +294,15 @@ pub enum Record {
         thread: u32,
         status: Status,
     },
+    /// See [`super::Kind::Written`].
+    Written {
+        thread: u32,
+        lowest: u64,
+        stale: bool,
+    },
+    /// A main thread has changed its stack limit.
+    Bounds {
+        thread: u32,
+        stack: Range<u64>,
+    },
 }

@@ -164,6 +164,8 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
                 self.cursor(thread)?.emit_last(Kind::Output { stream, text: &text });
             }
             Record::AwaitsInput { thread } => self.cursor(thread)?.emit(Kind::AwaitsInput),
+            Record::Written { thread, lowest, stale } => self.cursor(thread)?.emit(Kind::Written { lowest, stale }),
+            Record::Bounds { thread, stack } => self.cursor(thread)?.thread.bounds = stack,
             Record::ThreadEnd { thread, cause } => self.cursor(thread)?.end_thread(cause),
             Record::Exit { thread, status } => {
                 let mut cursor = self.cursor(thread)?;

@@ -5,7 +5,7 @@ use super::{
     signals::{DEFAULT_ACTION, IGNORE_ACTION},
 };
 use crate::{
-    process::{ProcessMemory, Stop, Tracee},
+    process::{self, ProcessMemory, Stop, Tracee},
     run::{Cause, Record, Status},
     tracer::space::{self, Space},
     unwind::Memory,
@@ -45,6 +45,7 @@ impl Session<'_> {
             bounds,
             base,
             floor,
+            stale_from: None,
             syscall,
             trap_blocked: false,
             entering,
@@ -80,22 +81,23 @@ impl Session<'_> {
             if flags & libc::CLONE_VM != 0 { parent.space.clone() } else { shared(parent.space.borrow().clone()) };
         let mut child = if flags & libc::CLONE_THREAD != 0 {
             parent.process.borrow_mut().has_had_threads = true;
-            let rsp = tracee.registers().map_or(0, |registers| registers.rsp);
+            let (rsp, thread_pointer) =
+                tracee.registers().map_or((0, 0), |registers| (registers.rsp, registers.fs_base));
             // The mapping leaves out the guard page, but a stack from the heap is only part of its mapping.
             let mapping = space::stack_around(tracee, rsp);
-            self.new_task(
-                tracee,
-                parent.process.clone(),
-                space,
-                mapping.start.max(given_stack.unwrap_or(0))..mapping.end.min(rsp + 16),
-                None,
-            )
+            let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
+            let bounds = process::thread_stack(room, rsp, thread_pointer);
+            let mut child = self.new_task(tracee, parent.process.clone(), space, bounds, None);
+            child.base = child.base.min(rsp + 16);
+            child.floor = child.base;
+            child
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
             (child.base, child.floor, child.detours) = (parent.base, parent.floor, parent.detours.clone());
             child
         };
+        self.note_stale_pages(&mut child);
         child.trap_blocked = parent.trap_blocked;
         let started = child.ensure_buffer().and_then(|()| self.steer(&child));
         self.tasks.insert(tracee, child);
@@ -119,7 +121,7 @@ impl Session<'_> {
 
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
-        (task.buffer, task.syscall) = (None, None);
+        (task.buffer, task.syscall, task.stale_from) = (None, None, None);
         task.detours.clear();
         // Calls can be injected only once the exec has returned.
         tracee.resume(0)?;
@@ -133,7 +135,7 @@ impl Session<'_> {
         let registers = tracee.registers()?;
         let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
         let top = space::stack_around(tracee, registers.rsp).end;
-        task.bounds = top.saturating_sub(stack_limit(pid).min(top / 2)).next_multiple_of(4096)..top;
+        task.bounds = process::main_stack(pid, top);
         (task.base, task.floor) = (registers.rsp + 16, registers.rsp);
         self.sink.record(Record::Exec {
             thread: task.number,
@@ -183,6 +185,7 @@ impl Session<'_> {
         let mut registers = task.tracee.registers()?;
         task.settle(&mut registers, true);
         self.drain(task);
+        self.report_written(task);
         if matches!(cause, Cause::Signal | Cause::Stopped) && !task.crashed {
             let snapshot = task.snapshot(&registers, None, &[]);
             self.sink.record(Record::Snapshot { thread: task.number, snapshot });
@@ -221,12 +224,4 @@ impl Session<'_> {
             }
         }
     }
-}
-
-fn stack_limit(pid: Pid) -> u64 {
-    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
-    limits
-        .lines()
-        .find_map(|line| line.strip_prefix("Max stack size")?.split_whitespace().next()?.parse().ok())
-        .unwrap_or(u64::MAX)
 }

@@ -3,6 +3,7 @@
 mod hits;
 mod lifecycle;
 mod signals;
+mod stack;
 mod syscalls;
 
 use super::{
@@ -51,6 +52,8 @@ struct Task {
     bounds: Range<u64>,
     base: u64,
     floor: u64,
+    /// How far down its stack had been written before it began.
+    stale_from: Option<u64>,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
     trap_blocked: bool,

@@ -23,6 +23,7 @@ const WRITES: [i64; 8] = [
 ];
 /// Stands for any 32-bit call, which may be a write too.
 const FOREIGN: i64 = -1;
+const STACK_LIMIT: u64 = libc::RLIMIT_STACK as u64;
 const ARCH_SET_GS: u64 = 0x1001;
 
 impl Session<'_> {
@@ -44,6 +45,11 @@ impl Session<'_> {
         task.syscall = Some((number, arguments));
         match (number, arguments[0]) {
             (libc::SYS_read | libc::SYS_readv, 0) => self.sink.record(Record::AwaitsInput { thread: task.number }),
+            (libc::SYS_execve | libc::SYS_execveat, _) => self.report_written(task),
+            // glibc gives back most of a thread's stack just before the thread exits.
+            (libc::SYS_madvise, start) if task.bounds.contains(&start.saturating_add(arguments[1]).wrapping_sub(1)) => {
+                self.report_written(task)
+            }
             (libc::SYS_arch_prctl, ARCH_SET_GS) if task.buffer.is_some() => return Err(TraceError::UsesGs),
             _ => {}
         }
@@ -59,6 +65,8 @@ impl Session<'_> {
             }
             _ if result < 0 => {}
             _ if number == FOREIGN || WRITES.contains(&number) => self.collect_output(task),
+            libc::SYS_setrlimit if first == STACK_LIMIT => self.refresh_limit(task),
+            libc::SYS_prlimit64 if second == STACK_LIMIT && third != 0 => self.refresh_limit(task),
             libc::SYS_rt_sigprocmask => task.note_mask()?,
             libc::SYS_rt_sigaction if first as i32 == libc::SIGTRAP => note_trap_action(task, second, third)?,
             libc::SYS_mmap if third as i32 & libc::PROT_EXEC != 0 && fd as i32 >= 0 => self.refresh_modules(task)?,
