@@ -6,5 +6,6 @@ pub mod layout;
 pub mod merged;
 pub mod moment;
 pub mod scene;
+pub mod steps;
 pub mod tree;
 pub mod walk;

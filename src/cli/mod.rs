@@ -9,6 +9,7 @@ mod samples;
 mod target;
 mod trace;
 mod tree;
+mod window;
 
 use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};

@@ -4,16 +4,17 @@ use super::{
     Exit, note,
     report::{Report, ReportArgs},
     target::{Needs, TargetArgs},
+    window::WindowArgs,
 };
 use crate::{
-    analysis::moment::{Matcher, Moment},
+    analysis::steps::{Listings, SourceLine, Watch, Window},
+    binary::code::Syntax,
     run::{ControlStack, Demand, Detail, Event, Kind, Observer},
     view::{
         json,
         text::{self, events::Table},
     },
 };
-use anyhow::ensure;
 use std::{
     io::{self, Write},
     process::ExitCode,
@@ -30,66 +31,87 @@ enum Format {
 
 /// List each call and return, with the control stack after it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stacklens trace sample:fib --from 'call:fib(2)' --limit 10 -- 5")]
+#[command(after_help = "Examples:
+  stacklens trace sample:fib --from 'call:fib(2)' --limit 10 -- 5
+  stacklens trace sample:abacus --detail lines
+  stacklens trace sample:fib --detail instructions --from 'call:fib(1)' --steps 20")]
 pub struct Trace {
     #[command(flatten)]
     report: ReportArgs<Format>,
-    /// Start at this moment: an event number, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
-    #[arg(long, value_name = "MOMENT")]
-    from: Option<Moment>,
-    /// List at most N events [default: 2000 on a terminal, else all]
+    #[command(flatten)]
+    window: WindowArgs,
+    /// List at most N events, from the moment of --from [default: 2000 on a terminal, else all]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
+    /// How instructions are spelled
+    #[arg(long, default_value = "att")]
+    syntax: Syntax,
     #[command(flatten)]
     target: TargetArgs,
 }
 
 impl Trace {
     pub fn run(self) -> Exit {
-        ensure!(
-            !self.from.as_ref().is_some_and(Moment::needs_hindsight),
-            "--from needs a moment that is known when it comes; `stacklens show` gives the event number of the deepest point and of a crash"
-        );
-        let detail = if self.from.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Calls };
+        let (window, claims_stdout) = (self.window.window()?, self.report.claims_stdout());
         let target = self.target.open(Needs {
-            detail,
+            detail: self.window.detail(),
             streaming: true,
-            claims_stdout: self.report.claims_stdout(),
+            claims_stdout,
             ..Needs::default()
         })?;
         let report = self.report.open()?;
         let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about()));
-        let room = self.limit.unwrap_or(if report.is_terminal && table.is_some() { TERMINAL_ROWS } else { u64::MAX });
-        let mut lister =
-            Lister { report, table, start: self.from.map(Matcher::new), room, left_out: 0, next: 0, written: Ok(()) };
+        let limit = self.limit.or((report.is_terminal && table.is_some()).then_some(TERMINAL_ROWS));
+        let has_steps = target.about().detail >= Detail::Lines;
+        let mut lister = Lister {
+            report,
+            table,
+            window,
+            has_steps,
+            lists_earlier_calls: has_steps && limit.is_none(),
+            listings: Listings::new(self.syntax),
+            watch: Watch::default(),
+            room: limit.unwrap_or(u64::MAX),
+            left_out: 0,
+            next: 0,
+            written: Ok(()),
+        };
 
         let outcome = target.observe(&mut lister);
-        let Lister { report, start, left_out, next, written, .. } = lister;
+        let Lister { mut report, table, window, left_out, next, written, .. } = lister;
+        let written = written.and_then(|()| table.map_or(Ok(()), |mut table| table.end_row(&mut report)));
         if written.is_ok() {
             outcome?;
-            start.map_or(Ok(()), |start| Err(start.never_came()))?;
+            window.opened()?;
         }
         report.finish(written)?;
         if left_out > 0 {
-            note(&format!(
-                "{} not listed; go on with --from {next}, or raise --limit",
-                text::counted(left_out, "more event")
-            ));
+            let more = text::counted(left_out, "more event");
+            let bound = if has_steps { "at least " } else { "" };
+            note(&format!("{bound}{more} not listed; go on with --from {next}, or raise --limit"));
+        } else if let Some(next) = window.closed_after() {
+            let steps = text::counted(window.taken(), "step");
+            note(&format!("after {steps} only calls were traced; go on with --from {next}, or raise --steps"));
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Writes the events of a window as they come.
+/// Writes the events as they come.
 struct Lister {
     report: Report,
     /// None for JSON lines.
     table: Option<Table>,
-    /// Until the window opens.
-    start: Option<Matcher>,
+    window: Window,
+    has_steps: bool,
+    /// `--from` moves only the steps, and the whole run's calls are listed.
+    lists_earlier_calls: bool,
+    listings: Listings,
+    watch: Watch,
+    /// How many more events may be listed, and how many came after those.
     room: u64,
     left_out: u64,
-    /// The first event after the window.
+    /// Where a next listing would start.
     next: u64,
     written: io::Result<()>,
 }
@@ -97,30 +119,61 @@ struct Lister {
 impl Lister {
     fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
         self.room -= 1;
-        self.next = event.seq + 1;
-        match &mut self.table {
-            Some(table) => table.row(&mut self.report, event)?,
-            None => json::events::write(&mut self.report, event)?,
+        // Steps have no numbers that `--from` knows, so they go on from the event before them.
+        self.next = self.window.last_call_number() + u64::from(!self.has_steps);
+        let (out, fills_window) = (&mut self.report, self.window.is_full());
+        match (event.kind, &mut self.table) {
+            (Kind::Line { pc }, table) => {
+                let Some(source) = SourceLine::at(event.modules, pc) else { return Ok(()) };
+                let (locals, changes) = self.watch.update(event);
+                match table {
+                    Some(table) => {
+                        table.changes(out, event, &changes).and_then(|()| table.line(out, event, &source))?
+                    }
+                    None => json::steps::Writer { event, pc, fills_window }.line(out, &source, locals, &changes)?,
+                }
+            }
+            (Kind::Instruction { pc }, table) => {
+                let Some((listing, index)) = self.listings.at(event.modules, pc) else { return Ok(()) };
+                match table {
+                    Some(table) => table.instruction(out, event, &listing[index])?,
+                    None => json::steps::Writer { event, pc, fills_window }.instruction(out, &listing[index])?,
+                }
+            }
+            (_, Some(table)) => table.row(out, event)?,
+            (_, None) => json::events::write(out, event)?,
         }
-        if self.report.is_terminal || matches!(event.kind, Kind::Output { .. }) { self.report.flush() } else { Ok(()) }
+        if out.is_terminal || matches!(event.kind, Kind::Output { .. }) { out.flush() } else { Ok(()) }
+    }
+
+    fn remark_on_window(&mut self) -> io::Result<()> {
+        let text = format!("the window of {} ends; only calls follow", text::counted(self.window.taken(), "step"));
+        self.table.as_mut().map_or(Ok(()), |table| table.remark(&mut self.report, &text))
     }
 }
 
 impl Observer for Lister {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
-        self.start.take_if(|start| start.is_now(event));
-        if self.start.is_some() || !event.kind.is_numbered() || self.written.is_err() {
+        let was_open = self.window.closed_after().is_none();
+        let admitted = self.window.admit(event);
+        if self.written.is_err() || !event.kind.is_numbered() || !(self.window.has_begun() || self.lists_earlier_calls)
+        {
             return;
         }
-        if self.room == 0 {
-            self.left_out += 1;
-        } else {
-            self.written = self.write(event);
+        match admitted {
+            Some(_) if self.room == 0 => self.left_out += 1,
+            Some(event) => self.written = self.write(&event),
+            None if was_open && self.window.closed_after().is_some() && self.room > 0 => {
+                self.written = self.remark_on_window()
+            }
+            None => {}
         }
     }
 
     fn demand(&self, _: &ControlStack) -> Demand {
-        Demand { done: self.written.is_err(), ..if self.room == 0 { Demand::CALLS } else { Demand::default() } }
+        let outside_window = self.has_steps && !self.window.wants_steps();
+        let demand = if self.room == 0 || outside_window { Demand::CALLS } else { Demand::default() };
+        Demand { done: self.written.is_err(), ..demand }
     }
 }

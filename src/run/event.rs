@@ -121,6 +121,11 @@ pub enum Kind<'a> {
 }
 
 impl Kind<'_> {
+    /// Whether it is a line or an instruction.
+    pub fn is_step(&self) -> bool {
+        matches!(self, Self::Line { .. } | Self::Instruction { .. })
+    }
+
     /// Whether reports list it, with a number of its own.
     pub fn is_numbered(&self) -> bool {
         use Kind::*;

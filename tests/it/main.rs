@@ -21,5 +21,6 @@ mod real_programs;
 mod recordings;
 mod rust_programs;
 mod samples;
+mod steps;
 mod unwinds;
 mod witnesses;

@@ -1,14 +1,18 @@
 //! Machine code: its instructions, where they lead, and what a prologue does.
 
+mod duty;
 mod flow;
 mod prologue;
 mod spans;
+mod syntax;
 mod targets;
 
+pub use duty::{Duty, duties};
 pub use flow::{Facts, Flow, REALIGNED};
 pub use iced_x86::{FlowControl, Instruction, Mnemonic};
 pub use prologue::Prologue;
 pub use spans::Spans;
+pub use syntax::Syntax;
 pub use targets::{indirect_targets, is_switch, landing_pads};
 
 use super::{Function, Image};

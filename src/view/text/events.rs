@@ -1,9 +1,15 @@
 //! `trace`: a row for each event, with the control stack after it. Rows are written as the run goes.
 
-use super::{ALARM, CALL, FAINT, Look, NOTE, RETURN, STRONG, ShortAddresses, clipped, grouped, padded, printable};
+use super::{
+    ALARM, CALL, FAINT, Look, NOTE, RETURN, STRONG, ShortAddresses, clipped, grouped, padded, printable,
+    steps::{self, Row},
+};
 use crate::{
-    analysis::label::{self, Labels},
-    run::{Event, Kind},
+    analysis::{
+        label::{self, Labels},
+        steps::{Change, Listed, SourceLine},
+    },
+    run::{Detail, Event, Kind},
     subject::About,
 };
 use anstyle::Style;
@@ -60,16 +66,27 @@ pub struct Table {
     addresses: Option<ShortAddresses>,
     /// The process, thread and stack of the last row.
     last: (u32, u32, u32),
+    has_instructions: bool,
+    /// A step's row waits for what the step changes.
+    open: Option<Row>,
 }
 
 impl Table {
     /// A table with no rows yet.
     pub fn new(look: Look, about: &About) -> Self {
-        Self { look, title: super::title(about), labels: Labels::default(), addresses: None, last: (1, 1, 1) }
+        Self {
+            look,
+            title: super::title(about),
+            labels: Labels::default(),
+            addresses: None,
+            last: (1, 1, 1),
+            has_instructions: about.detail == Detail::Instructions,
+            open: None,
+        }
     }
 
     fn event_width(&self) -> usize {
-        self.look.width * 3 / 10
+        if self.has_instructions { steps::INSTRUCTION } else { self.look.width * 3 / 10 }
     }
 
     fn heading(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<ShortAddresses> {
@@ -79,7 +96,53 @@ impl Table {
         let (event, rsp) = (padded("event", self.event_width()), padded("rsp", addresses.width()));
         let heading =
             format!("{:>SEQ$}  {event} {rsp}  {:RETURNS_TO$} control stack (bottom → top)", "#", "returns to");
-        writeln!(out, "{}", self.look.paint(FAINT, heading)).map(|()| addresses)
+        writeln!(out, "{}", self.look.paint(FAINT, heading))?;
+        if self.has_instructions {
+            self.open.insert(Row::start(out, self.look, "")?).heading(out, addresses)?;
+        }
+        Ok(addresses)
+    }
+
+    /// Ends the last row. Call it when there are no more.
+    pub fn end_row(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.open.take().map_or(Ok(()), |_| writeln!(out))
+    }
+
+    /// Writes a remark between two rows.
+    pub fn remark(&mut self, out: &mut impl Write, text: &str) -> io::Result<()> {
+        self.end_row(out)?;
+        writeln!(out, "{:SEQ$}  {}", "", self.look.paint(FAINT, format!("── {text} ──")))
+    }
+
+    /// Writes all that must come before the row of `event`.
+    fn make_way(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<ShortAddresses> {
+        let addresses = self.addresses.map_or_else(|| self.heading(out, event), Ok)?;
+        self.divider(out, event)?;
+        self.end_row(out).map(|()| addresses)
+    }
+
+    /// Writes what the steps before `event` have changed: beside the last of them, if that is the last row.
+    pub fn changes(&mut self, out: &mut impl Write, event: &Event<'_>, changes: &[Change]) -> io::Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        if self.open.is_none() || self.has_instructions || self.last.1 != event.thread {
+            self.make_way(out, event)?;
+            self.open = Some(Row::start(out, self.look, "")?);
+        }
+        self.open.as_mut().map_or(Ok(()), |row| row.changes(out, changes))
+    }
+
+    /// Writes the row of a line.
+    pub fn line(&mut self, out: &mut impl Write, event: &Event<'_>, source: &SourceLine) -> io::Result<()> {
+        self.make_way(out, event)?;
+        self.open.insert(Row::start(out, self.look, &event.seq.to_string())?).line(out, source)
+    }
+
+    /// Writes the row of an instruction.
+    pub fn instruction(&mut self, out: &mut impl Write, event: &Event<'_>, listed: &Listed) -> io::Result<()> {
+        let addresses = self.make_way(out, event)?;
+        self.open.insert(Row::start(out, self.look, &event.seq.to_string())?).instruction(out, event, listed, addresses)
     }
 
     /// Says so when a row is of another thread or stack than the one before.
@@ -96,17 +159,12 @@ impl Table {
             .filter(|(_, now, before)| now != before)
             .map(|(what, now, _)| format!("{what} {now}"))
             .collect();
-        if changed.is_empty() {
-            Ok(())
-        } else {
-            writeln!(out, "{:SEQ$}  {}", "", self.look.paint(FAINT, format!("── {} ──", changed.join(", "))))
-        }
+        if changed.is_empty() { Ok(()) } else { self.remark(out, &changed.join(", ")) }
     }
 
-    /// Writes the row of a numbered event.
+    /// Writes the row of a numbered event that is no step.
     pub fn row(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
-        let addresses = self.addresses.map_or_else(|| self.heading(out, event), Ok)?;
-        self.divider(out, event)?;
+        let addresses = self.make_way(out, event)?;
         let (look, style, seq) = (self.look, style_of(&event.kind), event.seq);
         if let Kind::Output { stream, text } = event.kind {
             return text.lines().enumerate().try_for_each(|(index, line)| {
@@ -138,7 +196,15 @@ impl Table {
         let columns = format!("{}  {returns_to}", addresses.spell(top.rsp));
         let room = look.width.saturating_sub(SEQ + 4 + width + columns.width());
         let after = depth - usize::from(!matches!(event.kind, Kind::Call));
-        let stack = folded_stack(after, room, |index| clipped(self.labels.at(event, index), room.max(24) * 2 / 3));
+        let mut fold = |room: usize| {
+            folded_stack(after, room, |index| clipped(self.labels.at(event, index), room.max(24) * 2 / 3))
+        };
+        let mut stack = fold(room);
+        if stack.width() > room {
+            let room = look.width - 2 * steps::MARGIN;
+            stack = format!("{:>1$}", clipped(&fold(room), room), look.width);
+            return writeln!(out, " {}\n{stack}", columns.trim_end());
+        }
         writeln!(out, " {}", format!("{columns} {stack}").trim_end())
     }
 }

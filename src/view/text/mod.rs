@@ -1,6 +1,7 @@
 //! Text for a terminal or a handout.
 
 pub mod events;
+mod steps;
 pub mod tree;
 
 use crate::subject::About;

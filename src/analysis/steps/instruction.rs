@@ -1,0 +1,101 @@
+//! An instruction as a step: its text, its phase of the call, and the word that it pushes or pops.
+
+use crate::{
+    binary::{
+        Function, Modules,
+        code::{self, Duty, Instruction, Mnemonic, Syntax},
+        register::{RBP, Register},
+    },
+    run::Machine,
+    unwind::Memory,
+};
+use iced_x86::OpKind;
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// An instruction of a function.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// As its file has it, at the file's address.
+    pub instruction: Instruction,
+    /// Its distance from the function's entry.
+    pub offset: i64,
+    /// Such as `push %rbp`.
+    pub text: String,
+    /// Its phase of the call.
+    pub duty: Duty,
+}
+
+/// A word that goes on or comes off the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// It goes on.
+    pub push: bool,
+    /// None if it comes from memory that was not read.
+    pub word: Option<u64>,
+}
+
+impl Listed {
+    /// Whether it is a `call` or a `ret`.
+    pub fn moves_return_address(&self) -> bool {
+        matches!(self.instruction.mnemonic(), Mnemonic::Call | Mnemonic::Ret)
+    }
+
+    /// What it will push or pop, if `machine` is about to run it.
+    pub fn transfer(&self, machine: &Machine) -> Option<Transfer> {
+        let (instruction, registers) = (&self.instruction, &machine.registers);
+        let register = |operand| registers.get(Register::from_operand(operand)?);
+        let pushed = || match instruction.op0_kind() {
+            OpKind::Register => register(instruction.op0_register()),
+            OpKind::Memory if instruction.is_ip_rel_memory_operand() => None,
+            OpKind::Memory => {
+                let address = instruction.virtual_address(0, 0, |operand, _, _| {
+                    let is_flat = operand.is_segment_register() && operand < iced_x86::Register::FS;
+                    if is_flat { Some(0) } else { register(operand) }
+                })?;
+                machine.word(address).filter(|_| machine.is_current(address..address.saturating_add(8)))
+            }
+            _ => instruction.try_immediate(0).ok(),
+        };
+        let (push, word) = match instruction.mnemonic() {
+            Mnemonic::Push => (true, pushed()),
+            Mnemonic::Call => (true, Some(registers.pc() + instruction.len() as u64)),
+            Mnemonic::Pop | Mnemonic::Ret => (false, machine.word(registers.rsp())),
+            Mnemonic::Leave => (false, registers.get(RBP).and_then(|rbp| machine.word(rbp))),
+            _ => return None,
+        };
+        Some(Transfer { push, word })
+    }
+}
+
+/// The disassembly of the functions that a run steps through, each made once.
+pub struct Listings {
+    syntax: Syntax,
+    known: FxHashMap<*const Function, Rc<[Listed]>>,
+}
+
+impl Listings {
+    /// Nothing is listed yet.
+    pub fn new(syntax: Syntax) -> Self {
+        Self { syntax, known: FxHashMap::default() }
+    }
+
+    /// The listing of the traced function that holds `pc`, in order of address, and the index of `pc` in it.
+    pub fn at(&mut self, modules: &Modules, pc: u64) -> Option<(&Rc<[Listed]>, usize)> {
+        let (image, address) = modules.locate_traced(pc)?;
+        let function = image.function_at(address)?;
+        let listing = self.known.entry(Rc::as_ptr(function)).or_insert_with(|| {
+            let mut duties = code::duties(function, image);
+            duties.sort_by_key(|(instruction, _)| instruction.ip());
+            let listed = |(instruction, duty): (Instruction, Duty)| Listed {
+                instruction,
+                offset: instruction.ip().wrapping_sub(function.entry) as i64,
+                text: image.spell(&instruction, self.syntax),
+                duty,
+            };
+            duties.into_iter().map(listed).collect()
+        });
+        let index = listing.partition_point(|listed| listed.instruction.ip() <= address).checked_sub(1)?;
+        Some((listing, index))
+    }
+}

@@ -1,0 +1,34 @@
+//! Lines and instructions: which of them are captured, what each says, and what each changes.
+
+mod instruction;
+mod locals;
+mod window;
+
+pub use instruction::{Listed, Listings, Transfer};
+pub use locals::{Change, Watch};
+pub use window::{USUAL_STEPS, Window, Windowed};
+
+use crate::binary::{Line, Modules, NoSource, SourceText};
+
+/// A line of a traced file, with that file's text.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct SourceLine {
+    pub line: Line,
+    pub file: Result<SourceText, NoSource>,
+}
+
+impl SourceLine {
+    /// The line that `pc` was compiled from.
+    pub fn at(modules: &Modules, pc: u64) -> Option<Self> {
+        let (image, address) = modules.locate_traced(pc)?;
+        let line = image.line_at(address)?;
+        Some(Self { file: image.source(&line.file), line })
+    }
+
+    /// Its text without the indentation. A file that is too short cannot be the one that was compiled.
+    pub fn text(&self) -> Result<&str, NoSource> {
+        let lines = self.file.as_ref().map_err(|why| *why)?;
+        lines.get((self.line.number as usize).wrapping_sub(1)).map(|text| text.trim()).ok_or(NoSource::Edited)
+    }
+}

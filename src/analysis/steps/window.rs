@@ -1,0 +1,105 @@
+//! The stretch of a run in which lines and instructions are captured.
+//!
+//! A step outside the window takes no number, even if it was captured. So up to the window's start, events have
+//! the numbers that they have at `--detail calls`, whether the run is live or recorded.
+
+use crate::{
+    analysis::moment::{Matcher, Moment, NeverCame},
+    run::{ControlStack, Demand, Event, Observer},
+};
+
+/// How many steps a window has, unless the user says otherwise.
+pub const USUAL_STEPS: u64 = 10_000;
+
+/// Decides which steps are seen. [`Windowed`] puts it before an observer.
+pub struct Window {
+    /// Until it opens.
+    start: Option<Matcher>,
+    size: u64,
+    taken: u64,
+    dropped: u64,
+    /// The number at `--detail calls` of the last event that has one.
+    last_call_number: u64,
+    /// The same, when the first step came that did not fit.
+    closed_after: Option<u64>,
+}
+
+impl Window {
+    /// At most `size` steps, from a moment or else from the start.
+    pub fn new(from: Option<Moment>, size: u64) -> Self {
+        Self { start: from.map(Matcher::new), size, taken: 0, dropped: 0, last_call_number: 0, closed_after: None }
+    }
+
+    /// `event` with its final number, unless it is a step outside the window. Show it every event, in order.
+    #[inline]
+    pub fn admit<'a>(&mut self, event: &Event<'a>) -> Option<Event<'a>> {
+        let (event, is_step) = (Event { seq: event.seq - self.dropped, ..*event }, event.kind.is_step());
+        self.start.take_if(|start| (!is_step || start.moment().needs_lines()) && start.is_now(&event));
+        if !is_step {
+            self.last_call_number = event.seq - self.taken;
+        } else if self.has_begun() && !self.is_full() {
+            self.taken += 1;
+        } else {
+            self.dropped += 1;
+            self.closed_after = self.closed_after.or(self.has_begun().then_some(self.last_call_number));
+            return None;
+        }
+        Some(event)
+    }
+
+    /// Whether its moment has come.
+    pub fn has_begun(&self) -> bool {
+        self.start.is_none()
+    }
+
+    /// Whether it has all the steps that it has room for.
+    pub fn is_full(&self) -> bool {
+        self.taken == self.size
+    }
+
+    /// How many steps it has.
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// The moment that names the last event other than a step.
+    pub fn last_call_number(&self) -> u64 {
+        self.last_call_number
+    }
+
+    /// If the run had more steps than fitted, the moment at which a next window would miss none of them.
+    pub fn closed_after(&self) -> Option<u64> {
+        self.closed_after
+    }
+
+    /// Whether a live run must capture steps now. It takes one too many, to learn that there were more.
+    pub fn wants_steps(&self) -> bool {
+        self.start.as_ref().map_or(self.closed_after.is_none(), |start| start.moment().needs_lines())
+    }
+
+    /// After the run: fails if the window never opened.
+    pub fn opened(&self) -> Result<(), NeverCame> {
+        self.start.as_ref().map_or(Ok(()), |start| Err(start.never_came()))
+    }
+}
+
+/// An observer that sees every call of a run, but only the steps of a window.
+#[allow(missing_docs)]
+pub struct Windowed<O> {
+    pub window: Window,
+    pub observer: O,
+}
+
+impl<O: Observer> Observer for Windowed<O> {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        if let Some(event) = self.window.admit(event) {
+            self.observer.event(&event);
+        }
+    }
+
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        let demand = self.observer.demand(stack);
+        Demand { no_steps: demand.no_steps || !self.window.wants_steps(), ..demand }
+    }
+}

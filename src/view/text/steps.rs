@@ -1,0 +1,104 @@
+//! The rows of `trace` for lines and instructions, after their numbers.
+
+use super::{FAINT, Look, NOTE, STRONG, ShortAddresses, clipped, padded, printable};
+use crate::{
+    analysis::steps::{Change, Listed, SourceLine},
+    binary::register::RBP,
+    run::Event,
+};
+use anstyle::Style;
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+/// The columns that a row's number takes.
+pub const MARGIN: usize = 6;
+/// The columns of an instruction with its offset.
+pub const INSTRUCTION: usize = 26;
+const WORD: usize = 9;
+
+/// Writes cells at their columns where it can. One that would pass the edge starts a new line.
+pub struct Row {
+    look: Look,
+    column: usize,
+}
+
+impl Row {
+    /// Starts the row of the event with this number.
+    pub fn start(out: &mut impl Write, look: Look, seq: &str) -> io::Result<Self> {
+        let number = format!("{seq:>0$} ", MARGIN - 2);
+        write!(out, "{number}").map(|()| Self { look, column: number.len() })
+    }
+
+    fn cell(&mut self, out: &mut impl Write, column: usize, style: Style, text: &str) -> io::Result<()> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        let (text, mut start) = (clipped(text, self.look.width - MARGIN), column.max(self.column + 1));
+        if start + text.width() > self.look.width {
+            start = column.min(self.look.width - text.width());
+            if start <= self.column {
+                writeln!(out)?;
+                self.column = 0;
+            }
+        }
+        write!(out, "{:1$}{2}", "", start - self.column, self.look.paint(style, &text))?;
+        self.column = start + text.width();
+        Ok(())
+    }
+
+    /// A source line.
+    pub fn line(&mut self, out: &mut impl Write, source: &SourceLine) -> io::Result<()> {
+        let place = format!("{}:{}", printable(source.line.file_name()), padded(&source.line.number.to_string(), 2));
+        self.cell(out, MARGIN, FAINT, &place)?;
+        let (style, text) = match source.text() {
+            Ok(text) => (STRONG, text.replace('\t', " ")),
+            Err(why) => (FAINT, format!("({why})")),
+        };
+        let room = self.look.width.saturating_sub(self.column + 2).max(20);
+        self.cell(out, self.column + 2, style, &clipped(&text, room))
+    }
+
+    /// What has become of variables.
+    pub fn changes(&mut self, out: &mut impl Write, changes: &[Change]) -> io::Result<()> {
+        let column = self.look.width * 5 / 8;
+        changes.iter().try_for_each(|change| {
+            self.cell(out, column.max(self.column + 2).min(self.look.width), NOTE, &change.to_string())
+        })
+    }
+
+    fn machine(&mut self, out: &mut impl Write, digits: usize, cells: [(Style, &str); 5]) -> io::Result<()> {
+        let mut column = MARGIN;
+        for ((style, text), width) in cells.into_iter().zip([INSTRUCTION, digits + 1, digits, WORD, 0]) {
+            self.cell(out, column, style, text)?;
+            column += width + 1;
+        }
+        Ok(())
+    }
+
+    /// The heading of instructions' rows.
+    pub fn heading(&mut self, out: &mut impl Write, addresses: ShortAddresses) -> io::Result<()> {
+        let cells = ["or instruction, before it:", "rsp", "rbp", "push/pop", "phase of the call"];
+        self.machine(out, addresses.width(), cells.map(|cell| (FAINT, cell)))
+    }
+
+    /// An instruction, with the machine from before it.
+    pub fn instruction(
+        &mut self,
+        out: &mut impl Write,
+        event: &Event<'_>,
+        listed: &Listed,
+        addresses: ShortAddresses,
+    ) -> io::Result<()> {
+        let spell = |word: Option<u64>| word.map_or("?".to_owned(), |word| addresses.spell(word));
+        let registers = event.machine.map(|machine| machine.registers);
+        let (rsp, rbp) = (spell(registers.map(|all| all.rsp())), spell(registers.and_then(|all| all.get(RBP))));
+        let word = event.machine.and_then(|machine| listed.transfer(machine)).map_or(String::new(), |transfer| {
+            let place = transfer.word.filter(|_| listed.moves_return_address());
+            place.and_then(|word| event.modules.describe_return(word)).unwrap_or_else(|| spell(transfer.word))
+        });
+        let text = format!("{:<+4} {}", listed.offset, listed.text);
+        let plain = Style::new();
+        let cells = [(plain, &*text), (plain, &rsp), (plain, &rbp), (NOTE, &word), (FAINT, listed.duty.words())];
+        self.machine(out, addresses.width(), cells)
+    }
+}
