@@ -19,6 +19,8 @@ use super::{Function, Image};
 use iced_x86::{Decoder, DecoderOptions, OpKind};
 use std::ops::Range;
 
+/// The opcode of a jump with a 32-bit distance.
+pub const JMP: u8 = 0xe9;
 /// No instruction is longer.
 pub const LONGEST_INSTRUCTION: usize = 15;
 

@@ -2,13 +2,13 @@
 
 use super::{
     Entrance, INT3, Kind, Patch, Spot,
-    copy::{self, JMP, Moved, SHORT_JMP},
+    copy::{self, Moved, SHORT_JMP},
     probe::Writer,
 };
 use crate::{
     binary::{
         Image,
-        code::{FlowControl, Instruction},
+        code::{self, FlowControl, Instruction, JMP},
     },
     run::{Probe, Role},
     tracer::plan::{Door, Plan, Window},
@@ -211,6 +211,10 @@ impl Assembler {
                     continue;
                 }
                 Door::Jump => door,
+                Door::Prefixed(prefix) => {
+                    text[at(door)] = prefix;
+                    door + 1
+                }
                 Door::Island(island) => {
                     text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, island.wrapping_sub(door + 2) as u8]);
                     self.patch.islands.push((island.wrapping_add(self.bias), entrance.window.start));
@@ -223,7 +227,28 @@ impl Assembler {
                 self.patch.address(entrance.spot as usize),
             ));
         }
+        if plan.jumps {
+            self.call_past_traps(plan, start, &mut text);
+        }
         (start.wrapping_add(self.bias), text)
+    }
+
+    /// Aims the calls of a function that is too small for any jump straight at its stub.
+    fn call_past_traps(&self, plan: &Plan, start: u64, text: &mut [u8]) {
+        let at_entry = |window: &&Window| window.door == Door::Trap && window.instructions.start == 0;
+        let trapped: Vec<u64> = plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
+        let callers = plan.functions.iter().filter(|_| !trapped.is_empty());
+        for call in callers.flat_map(|decoded| &decoded.instructions).filter(|i| i.is_call_near()) {
+            let target = code::direct_target(call).filter(|target| trapped.binary_search(target).is_ok());
+            let stub = target.and_then(|target| self.patch.moved_to(target.wrapping_add(self.bias)));
+            let field =
+                (call.next_ip() - 4).checked_sub(start).and_then(|at| text.get_mut(at as usize..)?.first_chunk_mut());
+            if let (Some(stub), Some(field)) = (stub, field)
+                && self.patch.entrance(call.ip().wrapping_add(self.bias)).is_none()
+            {
+                *field = distance(call.next_ip().wrapping_add(self.bias), stub);
+            }
+        }
     }
 }
 

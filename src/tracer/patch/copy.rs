@@ -1,9 +1,8 @@
 //! Rewrites one instruction so that it does the same at another address.
 
-use crate::binary::code::{self, Instruction, Mnemonic};
+use crate::binary::code::{self, Instruction, JMP, Mnemonic};
 use iced_x86::{Code, Encoder, Register};
 
-pub const JMP: u8 = 0xe9;
 pub const SHORT_JMP: u8 = 0xeb;
 /// The length of the `push` that starts a moved call.
 pub const PUSH_BYTES: u64 = 6;

@@ -2,13 +2,14 @@
 //!
 //! Code is cut into blocks that can be entered only at their first byte. A block with a probe moves whole. Its
 //! first five bytes become a jump; if it has only two to four, they become a short jump to an *island*, five
-//! spare bytes inside a neighbour that has moved too. A trap is the last resort. A `call` stays in place where
-//! it can, so that the processor still predicts its return.
+//! spare bytes inside a neighbour that has moved too. A block of one byte has room for a short jump's
+//! opcode alone, and shares the distance with the first byte of the next block's door. A trap is the last
+//! resort. A `call` stays in place where it can, so that the processor still predicts its return.
 
 use super::Decoded;
 use crate::binary::{
     Image,
-    code::{self, FlowControl, Instruction, Mnemonic},
+    code::{self, FlowControl, Instruction, JMP, Mnemonic},
 };
 use std::ops::Range;
 
@@ -19,6 +20,8 @@ const SHORT_JUMP: u64 = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Door {
     Jump,
+    /// A jump after a prefix that does nothing, but is the distance of the short jump before it.
+    Prefixed(u8),
     /// A short jump to a jump at this address.
     Island(u64),
     Trap,
@@ -41,7 +44,7 @@ struct Block {
     kind: Kind,
     /// It can be entered other than from the block before it.
     is_target: bool,
-    /// The islands in it, by their distance from its start in jumps.
+    /// The addresses of the islands in it.
     islands: Vec<u64>,
 }
 
@@ -182,14 +185,23 @@ impl Block {
         self.window.bytes.end - self.window.bytes.start
     }
 
-    /// The first free island that a short jump from `from` reaches. The block's own jump is number 0.
+    /// Whether the five bytes at `island` would be spare if the block moved.
+    fn has_room_at(&self, island: u64) -> bool {
+        let door = JUMP + u64::from(matches!(self.window.door, Door::Prefixed(_)));
+        let inside = self.window.bytes.start + door <= island && island + JUMP <= self.window.bytes.end;
+        inside && self.kind == Kind::Plain && self.islands.iter().all(|other| other.abs_diff(island) >= JUMP)
+    }
+
+    /// The first free island that a short jump from `from` reaches.
     fn free_island(&self, from: u64) -> Option<u64> {
-        let reaches = |number: &u64| {
-            i8::try_from((self.window.bytes.start + number * JUMP).wrapping_sub(from + SHORT_JUMP) as i64).is_ok()
-        };
-        (1..self.size() / JUMP)
-            .filter(reaches)
-            .find(|number| self.kind == Kind::Plain && !self.islands.contains(number))
+        let reaches = |island: &u64| i8::try_from(island.wrapping_sub(from + SHORT_JUMP) as i64).is_ok();
+        self.window.bytes.clone().step_by(JUMP as usize).filter(reaches).find(|&island| self.has_room_at(island))
+    }
+
+    fn take_island(&mut self, island: u64) -> u64 {
+        self.moves = true;
+        self.islands.push(island);
+        island
     }
 }
 
@@ -198,14 +210,15 @@ fn open_doors(blocks: &mut [Block], functions: &[Decoded]) {
         if !blocks[index].moves || blocks[index].size() >= JUMP || blocks[index].window.door != Door::Trap {
             continue;
         }
-        let island = (blocks[index].size() >= SHORT_JUMP).then(|| find_island(blocks, index)).flatten();
+        let island =
+            if blocks[index].size() >= SHORT_JUMP { find_island(blocks, index) } else { share_distance(blocks, index) };
         match island {
             Some(island) => blocks[index].window.door = Door::Island(island),
             None if take_next_call(blocks, index) => {}
             None => move_predecessors(blocks, index, functions),
         }
     }
-    for block in blocks.iter_mut().filter(|block| block.size() >= JUMP) {
+    for block in blocks.iter_mut().filter(|block| block.size() >= JUMP && block.window.door == Door::Trap) {
         block.window.door = Door::Jump;
     }
 }
@@ -221,11 +234,28 @@ fn find_island(blocks: &mut [Block], index: usize) -> Option<u64> {
     let from = blocks[index].window.bytes.start;
     let offers = neighbours(blocks, index).filter_map(|donor| Some((donor, blocks[donor].free_island(from)?)));
     // A block that moves anyway costs nothing more.
-    let (donor, number) = offers.min_by_key(|&(donor, _)| (!blocks[donor].moves, donor.abs_diff(index)))?;
-    let donor = &mut blocks[donor];
-    donor.moves = true;
-    donor.islands.push(number);
-    Some(donor.window.bytes.start + number * JUMP)
+    let (donor, island) = offers.min_by_key(|&(donor, _)| (!blocks[donor].moves, donor.abs_diff(index)))?;
+    Some(blocks[donor].take_island(island))
+}
+
+/// Finds an island for a one-byte block, at a distance that the next block's door can start with.
+fn share_distance(blocks: &mut [Block], index: usize) -> Option<u64> {
+    /// A jump ignores these segment and REX prefixes.
+    const IDLE_PREFIXES: [u8; 4] = [0x26, 0x2e, 0x36, 0x3e];
+    const REX: Range<u8> = 0x40..0x50;
+    let end = blocks[index].window.bytes.end;
+    let next = blocks
+        .get(index + 1)
+        .filter(|next| next.window.bytes.start == end && next.kind == Kind::Plain && next.size() >= JUMP)?;
+    let prefixes =
+        IDLE_PREFIXES.into_iter().chain(REX).filter(|_| next.size() > JUMP && !next.islands.contains(&(end + JUMP)));
+    let mut doors = [(JMP, Door::Jump)].into_iter().chain(prefixes.map(|prefix| (prefix, Door::Prefixed(prefix))));
+    let (door, donor, island) = doors.find_map(|(first_byte, door)| {
+        let island = (end + 1).wrapping_add_signed((first_byte as i8).into());
+        Some((door, neighbours(blocks, index).find(|&donor| blocks[donor].has_room_at(island))?, island))
+    })?;
+    (blocks[index + 1].moves, blocks[index + 1].window.door) = (true, door);
+    Some(blocks[donor].take_island(island))
 }
 
 /// Grows a short block over the `call` that follows it.
