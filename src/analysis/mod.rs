@@ -1,10 +1,12 @@
 //! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
 
+pub mod climax;
 pub mod graves;
 pub mod label;
 pub mod layout;
 pub mod merged;
 pub mod moment;
+pub mod opening;
 pub mod scene;
 pub mod steps;
 pub mod tree;

@@ -76,6 +76,8 @@ pub struct Finder {
     /// The moment came at an event that has no machine.
     blind: Option<String>,
     greatest_depth: usize,
+    /// See [`Finder::exact_to`].
+    exact_depth: usize,
     /// The scene is of a call, and that activation may yet report its frame built.
     building: Option<u64>,
     wants_whole: bool,
@@ -95,12 +97,18 @@ impl Finder {
             scene,
             blind,
             greatest_depth: 0,
+            exact_depth: usize::MAX,
             building,
             wants_whole: false,
             fault_depth,
             steps,
             graves: Graves::default(),
         }
+    }
+
+    /// Beyond `depth`, settles for a stack within a hundredth of the deepest, and so for far fewer stops.
+    pub fn exact_to(self, depth: usize) -> Self {
+        Self { exact_depth: depth, ..self }
     }
 
     /// The scene, or what happened instead.
@@ -167,6 +175,7 @@ impl Observer for Finder {
                 if self.building == event.stack.top().map(|top| top.id) =>
             {
                 (scene.machine, self.building) = (machine.clone(), None);
+                scene.stack.follow(event.stack);
                 self.wants_whole = !self.matcher.moment().needs_hindsight();
             }
             (Kind::Return(_) | Kind::Unwind(_) | Kind::Call, Some(_), _) => {
@@ -205,7 +214,8 @@ impl Observer for Finder {
         match self.matcher.moment() {
             _ if is_building => Demand { calm: 0, whole, ..Demand::CALLS },
             Moment::Deepest => {
-                Demand { calm: (self.greatest_depth + 1).saturating_sub(stack.depth()) as u32, ..Demand::CALLS }
+                let stride = if self.greatest_depth < self.exact_depth { 1 } else { self.greatest_depth.div_ceil(100) };
+                Demand { calm: (self.greatest_depth + stride).saturating_sub(stack.depth()) as u32, ..Demand::CALLS }
             }
             Moment::Crash => Demand::CALLS,
             _ if is_over => Demand { whole, ..Demand::CALLS },

@@ -1,11 +1,13 @@
 //! The command line: arguments, building a TARGET, and the exit status. Each command is a module.
 
 mod build;
+mod frames;
 mod interrupt;
 mod progress;
 mod record;
 mod report;
 mod samples;
+mod show;
 mod target;
 mod trace;
 mod tree;
@@ -24,8 +26,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Show(show::Show),
     Trace(trace::Trace),
     Tree(tree::Tree),
+    Frames(frames::Frames),
     Record(record::Record),
     Samples(samples::Samples),
 }
@@ -36,8 +40,10 @@ type Exit = anyhow::Result<ExitCode>;
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let exit = match Cli::parse().command {
+        Command::Show(command) => command.run(),
         Command::Trace(command) => command.run(),
         Command::Tree(command) => command.run(),
+        Command::Frames(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Samples(command) => command.run(),
     };

@@ -4,7 +4,7 @@ use super::{Memory, Registers, evaluate::Context};
 use crate::binary::{
     Modules,
     cfi::{CfaRule, Row, Rule},
-    register::{CALLEE_SAVED, RIP, RSP, Register},
+    register::{CALLEE_SAVED, RBP, RIP, RSP, Register},
 };
 
 /// One frame of the hardware stack.
@@ -28,6 +28,11 @@ impl Frame {
     /// An address inside the current instruction. A return address may already be in the next line or function.
     pub fn inside(&self) -> u64 {
         inside(&self.registers, self.interrupted)
+    }
+
+    /// rbp, if it points at the saved rbp.
+    pub fn frame_pointer(&self) -> Option<u64> {
+        self.registers.get(RBP).filter(|&rbp| self.slot_of(RBP) == Some(rbp) && rbp >= self.registers.rsp())
     }
 
     /// Where the frame has saved `register`.

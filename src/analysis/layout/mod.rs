@@ -10,7 +10,7 @@ mod startup;
 mod survey;
 mod targets;
 
-pub use model::{Content, Fold, FrameLayout, Layout, Local, Role, Slot, State, Target};
+pub use model::{Content, Fold, FrameLayout, Layout, Local, Returned, Role, Slot, State, Target};
 
 use super::{scene::Scene, walk::Matched};
 use crate::{

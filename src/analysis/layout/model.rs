@@ -69,12 +69,23 @@ pub struct FrameLayout {
     pub return_address: Option<u64>,
     /// What its place on the stack rests on.
     pub evidence: Evidence,
+    /// Its result, unless it is `void`.
+    pub result: Option<Returned>,
     /// Highest first.
     pub slots: Vec<Slot>,
     /// What it uses below rsp, highest first and without gaps.
     pub red_zone: Vec<Slot>,
     /// Its parameters and locals that are in scope, wherever they are.
     pub locals: Vec<Local>,
+}
+
+/// How a function hands back its result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Returned {
+    /// Such as `eax`.
+    pub place: String,
+    /// Only while it is returning.
+    pub value: Option<Value>,
 }
 
 /// What some bytes of a frame are for.

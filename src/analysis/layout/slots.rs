@@ -191,7 +191,7 @@ impl Survey<'_> {
 
     /// The label of the frame whose frame pointer is `rbp`.
     fn frame_linked_by(&self, rbp: u64) -> Option<String> {
-        let holder = self.holder(rbp).filter(|holder| survey::frame_pointer(&holder.frame) == Some(rbp))?;
+        let holder = self.holder(rbp).filter(|holder| holder.frame.frame_pointer() == Some(rbp))?;
         Some(self.label(&holder))
     }
 

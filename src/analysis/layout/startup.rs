@@ -29,8 +29,13 @@ impl Survey<'_> {
     fn startup_at(&self, start: u64) -> Option<Vec<Slot>> {
         let (memory, top) = (self.machine, self.scene.bounds.end);
         // The address of the first 0 among the words that lie `step` apart.
-        let null_from =
-            |from: u64, step| (from..top).step_by(step).find(|&at| memory.word(at).is_none_or(|word| word == 0));
+        let null_from = |from: u64, step| {
+            (from..top)
+                .step_by(step)
+                .map_while(|at| Some((at, memory.word(at)?)))
+                .find(|(_, word)| *word == 0)
+                .map(|(at, _)| at)
+        };
         let (argc, argv) = (memory.word(start)?, start + 8);
         let envp = null_from(argv, 8).filter(|&null| argc > 0 && (null - argv) / 8 == argc)? + 8;
         let auxv = null_from(envp, 8)? + 8;

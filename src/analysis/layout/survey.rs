@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{FrameLayout, Layouter, RED_ZONE};
+use super::{FrameLayout, Layouter, RED_ZONE, Returned};
 use crate::{
     analysis::{
         label,
@@ -8,6 +8,7 @@ use crate::{
         walk::{Evidence, Matched, Walk},
     },
     binary::{
+        Source,
         code::Flow,
         register::{RBP, RIP, RSP},
     },
@@ -132,6 +133,22 @@ impl<'a> Survey<'a> {
         label::call(&self.program[activation.routine], &self.program.arguments(stack, activation, &peek))
     }
 
+    fn result(&self, matched: &Matched) -> Option<Returned> {
+        let scope = self.scope(&matched.frame)?;
+        let result = scope.function.signature(scope.image).result.as_ref()?;
+        let places = result.place.sources().filter_map(|source| match source {
+            Source::Register(register) => Some(register.part(result.ty.size)),
+            Source::X87(0) => Some("st0".to_owned()),
+            _ => None,
+        });
+        let place = match result.place.is_indirect() {
+            true => "the caller's memory".to_owned(),
+            false => places.collect::<Vec<_>>().join(":"),
+        };
+        let is_top = !matched.activations.is_empty() && matched.activations.end == self.scene.stack.depth();
+        Some(Returned { place, value: self.scene.result.clone().filter(|_| is_top) })
+    }
+
     /// Lays out one of [`Survey::frames`].
     pub fn frame(&self, index: usize) -> FrameLayout {
         let matched @ Matched { frame, evidence, .. } = &self.frames[index];
@@ -153,17 +170,13 @@ impl<'a> Survey<'a> {
             tail_callers: tail_callers.iter().map(|caller| self.label_of(caller)).collect(),
             cfa: extent(frame).end,
             size: size(frame),
-            rbp: frame_pointer(frame),
+            rbp: frame.frame_pointer(),
             return_address: frame.return_address,
             evidence: *evidence,
+            result: self.result(matched),
             slots,
             red_zone,
             locals,
         }
     }
-}
-
-/// rbp, if it points at the saved rbp.
-pub(super) fn frame_pointer(frame: &Frame) -> Option<u64> {
-    frame.registers.get(RBP).filter(|&rbp| frame.slot_of(RBP) == Some(rbp) && extent(frame).contains(&rbp))
 }

@@ -8,6 +8,7 @@ use crate::{
     analysis::walk::Matched,
     binary::{Kind, Type},
     run::Activation,
+    unwind::Memory,
 };
 use std::ops::Range;
 
@@ -53,8 +54,9 @@ impl Survey<'_> {
     pub(super) fn holder(&self, address: u64) -> Option<Matched> {
         let holds = |matched: &Matched| survey::reach(&matched.frame).contains(&address);
         // A signal's frame ends with the red zone of the frame that it interrupted.
-        let known = self.frames.iter().rfind(|matched| holds(matched)).cloned();
-        known.or_else(|| self.walk().take(MOST_FRAMES).find(holds))
+        let near = self.frames.iter().skip(self.frames.partition_point(|matched| matched.frame.cfa <= address)).take(2);
+        let known = near.rev().find(|matched| holds(matched)).cloned();
+        known.or_else(|| self.machine.word(address).and_then(|_| self.walk().take(MOST_FRAMES).find(holds)))
     }
 
     /// Such as `main.points[2].x`.

@@ -1,6 +1,7 @@
 //! JSON. Addresses are `"0x…"` strings, and a value is a string or null with an `unavailable` reason.
 
 pub mod events;
+pub mod frames;
 pub mod steps;
 pub mod tree;
 

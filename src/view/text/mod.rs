@@ -1,6 +1,8 @@
 //! Text for a terminal or a handout.
 
 pub mod events;
+pub mod frames;
+pub mod opening;
 mod steps;
 pub mod tree;
 
@@ -74,6 +76,22 @@ pub fn clipped(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
+/// `text`, made printable and broken at spaces to fit `width` columns. The first line starts with `lead`, and
+/// the others are indented as far.
+pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
+    let (mut lines, mut used) = (lead.to_owned(), 0);
+    for word in printable(text).split(' ') {
+        if used > 0 && lead.width() + used + word.width() > width {
+            lines.pop();
+            lines.push_str(&format!("\n{:1$}", "", lead.width()));
+            used = 0;
+        }
+        lines.extend([word, " "]);
+        used += word.width() + 1;
+    }
+    lines.trim_end().to_owned()
+}
+
 /// A number with its thousands marked.
 pub fn grouped(number: u64) -> String {
     let digits = number.to_string();
@@ -90,6 +108,13 @@ pub fn counted(number: u64, noun: &str) -> String {
 pub fn title(about: &About) -> String {
     printable(&[Some(&about.name), about.build.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" · "))
         .into_owned()
+}
+
+/// The first line of a page that spells its addresses short.
+pub fn heading(about: &About, addresses: ShortAddresses, look: Look) -> String {
+    let (title, legend) = (title(about), addresses.legend());
+    let gap = if title.width() + 3 + legend.len() <= look.width { " · " } else { "\n" };
+    format!("{}{gap}{legend}", look.paint(STRONG, title))
 }
 
 /// Spells stack addresses by their last digits, where they share the rest with one address that a heading gives.

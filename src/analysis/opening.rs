@@ -1,0 +1,156 @@
+//! The first events of a run, each with the control stack as it is walked from memory, and the run's last words.
+
+use super::{
+    label::Labels,
+    walk::{Evidence, Walk},
+};
+use crate::run::{ControlStack, Demand, Event, Kind, Observer, Stream};
+use std::collections::VecDeque;
+
+/// How many lines of output, signals and endings are kept from after the opening.
+const LAST_ROWS: usize = 10;
+/// A longer line of output is cut.
+const MOST_CHARACTERS: usize = 1000;
+
+/// What a row is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Topic {
+    Call,
+    Return,
+    Output(Stream),
+    /// An unwind or a signal.
+    Upset,
+    Other,
+}
+
+/// An event, or one line of an event's output.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Row {
+    pub seq: u64,
+    pub process: u32,
+    pub thread: u32,
+    pub topic: Topic,
+    pub text: String,
+    /// At a call or a return.
+    pub frame: Option<Framed>,
+}
+
+/// The frame that a call pushes or a return pops.
+#[derive(Clone, Debug)]
+pub struct Framed {
+    id: u64,
+    /// Where its return address is.
+    pub rsp: u64,
+    /// Its own frame pointer, if it keeps one.
+    pub rbp: Option<u64>,
+    /// Such as `fib+36`.
+    pub returns_to: String,
+    /// The control stack after the event, oldest first: each label, and whether memory alone led there.
+    pub stack: Vec<(String, bool)>,
+}
+
+/// Keeps the rows as the run goes.
+pub struct Opening {
+    /// The first rows.
+    pub first: Vec<Row>,
+    /// The last of the later rows that are not calls, returns or unwinds.
+    pub last: VecDeque<Row>,
+    /// How many lines of output are in neither.
+    pub lost_lines: u64,
+    room: usize,
+    labels: Labels,
+}
+
+impl Opening {
+    /// An opening of `room` rows.
+    pub fn new(room: usize) -> Self {
+        Self { first: Vec::new(), last: VecDeque::new(), lost_lines: 0, room, labels: Labels::default() }
+    }
+
+    fn is_full(&self) -> bool {
+        self.first.len() >= self.room
+    }
+
+    fn add(&mut self, event: &Event<'_>, topic: Topic, text: String, frame: Option<Framed>) {
+        let row = Row { seq: event.seq, process: event.process, thread: event.thread, topic, text, frame };
+        if !self.is_full() {
+            return self.first.push(row);
+        }
+        self.last.push_back(row);
+        let lost = (self.last.len() > LAST_ROWS).then(|| self.last.pop_front()).flatten();
+        self.lost_lines += u64::from(lost.is_some_and(|row| matches!(row.topic, Topic::Output(_))));
+    }
+
+    fn framed(&mut self, event: &Event<'_>) -> Option<Framed> {
+        let top = event.stack.top()?;
+        let after = event.stack.depth() - usize::from(!matches!(event.kind, Kind::Call));
+        let mut walked = vec![false; event.stack.depth()];
+        for matched in event.machine.into_iter().flat_map(|machine| Walk::new(machine, machine.registers, event.stack))
+        {
+            walked[matched.activations].fill(matched.evidence == Evidence::Walked);
+        }
+        let call = self.first.iter().rev().filter_map(|row| row.frame.as_ref()).find(|frame| frame.id == top.id);
+        Some(Framed {
+            id: top.id,
+            rsp: top.rsp,
+            rbp: call.and_then(|call| call.rbp),
+            returns_to: event.modules.describe_return(top.return_address).unwrap_or_default(),
+            stack: (0..after).map(|index| (self.labels.at(event, index).to_owned(), walked[index])).collect(),
+        })
+    }
+
+    /// The row of the top activation's call, if that is its thread's last.
+    fn building(&self, stack: &ControlStack) -> Option<usize> {
+        let id = stack.top()?.id;
+        let is_its_call =
+            |row: &Row| row.topic == Topic::Call && row.frame.as_ref().is_some_and(|frame| frame.id == id);
+        self.first.iter().rposition(is_its_call)
+    }
+
+    fn list(&mut self, event: &Event<'_>) {
+        let (topic, frame) = match event.kind {
+            Kind::Output { stream, text } => {
+                for line in text.lines() {
+                    self.add(event, Topic::Output(stream), line.chars().take(MOST_CHARACTERS).collect(), None);
+                }
+                return;
+            }
+            Kind::Built { .. } => {
+                let rbp = event.machine.and_then(|machine| machine.walk().next()?.frame_pointer());
+                let row = self.building(event.stack).and_then(|index| self.first[index].frame.as_mut());
+                return row.into_iter().for_each(|frame| frame.rbp = rbp);
+            }
+            Kind::Call => (Topic::Call, self.framed(event)),
+            Kind::Return(_) => (Topic::Return, self.framed(event)),
+            Kind::Unwind(_) | Kind::Signal(_) => (Topic::Upset, None),
+            kind if kind.is_numbered() => (Topic::Other, None),
+            _ => return,
+        };
+        let text = self.labels.event(event);
+        self.add(event, topic, text, frame);
+    }
+
+    /// The last row is a call whose own rbp is still to be read.
+    fn awaits_frame(&self, stack: &ControlStack) -> bool {
+        let frame = self.first.last().filter(|row| row.topic == Topic::Call).and_then(|row| row.frame.as_ref());
+        frame.zip(stack.top()).is_some_and(|(frame, top)| frame.id == top.id && frame.rbp.is_none())
+    }
+}
+
+impl Observer for Opening {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        match event.kind {
+            Kind::Call | Kind::Return(_) | Kind::Unwind(_) if self.is_full() => {}
+            Kind::Built { .. } if self.is_full() && !self.awaits_frame(event.stack) => {}
+            Kind::Line { .. } | Kind::Instruction { .. } => {}
+            _ => self.list(event),
+        }
+    }
+
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        Demand { calm: if self.is_full() && !self.awaits_frame(stack) { u32::MAX } else { 0 }, ..Demand::CALLS }
+    }
+}

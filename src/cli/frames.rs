@@ -1,0 +1,159 @@
+//! `frames`.
+
+use super::{
+    Exit,
+    report::ReportArgs,
+    target::{Needs, TargetArgs},
+};
+use crate::{
+    analysis::{
+        climax::{Climax, Reason},
+        layout::{Layouter, Window},
+        moment::Moment,
+        scene::{Finder, Scene},
+    },
+    run::{ControlStack, Demand, Detail, Event, Observer, Program},
+    subject::About,
+    view::{
+        json,
+        text::{
+            self,
+            frames::{self, Drawing, Handout},
+        },
+    },
+};
+use anyhow::ensure;
+use std::{io::Write, process::ExitCode};
+
+/// How many frames stay readable as text.
+const READABLE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Growth {
+    /// High addresses and the oldest frame at the top of the page
+    Down,
+    /// Low addresses and the newest frame at the top of the page
+    Up,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Boundary {
+    /// A return address is in the callee's frame, as gcc's -fstack-usage counts it
+    Cfa,
+    /// A return address is in the caller's frame, as CS:APP draws it
+    Csapp,
+}
+
+/// Draw every byte of the stack at one moment
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stacklens frames sample:abacus --at return:computer --record")]
+pub struct Frames {
+    #[command(flatten)]
+    report: ReportArgs<Format>,
+    /// deepest, crash, an event number, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
+    /// [default: the crash if there is one, else deepest]
+    #[arg(long, value_name = "MOMENT")]
+    at: Option<Moment>,
+    /// Go on through libc, to what the kernel put on the stack
+    #[arg(long)]
+    all: bool,
+    /// Fold the middle of a stack of more than N frames [default: 16 in text, else none]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Add each slot's bytes, canaries and leftovers included
+    #[arg(long)]
+    raw: bool,
+
+    /// Add the textbook's activation record to each frame
+    #[arg(long, help_heading = "Handouts")]
+    record: bool,
+    /// Which way the stack grows on the page
+    #[arg(long, value_name = "WAY", default_value = "down", help_heading = "Handouts")]
+    grow: Growth,
+    /// Where one frame ends and the next begins
+    #[arg(long, default_value = "cfa", help_heading = "Handouts")]
+    boundary: Boundary,
+    /// Leave the values blank, for a worksheet; its key is the same command without --blank
+    #[arg(long, help_heading = "Handouts")]
+    blank: bool,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+/// A window of `frames` frames, most of them the newest.
+pub(super) fn window(frames: usize) -> Window {
+    let oldest = frames.div_ceil(4);
+    Window { oldest, ..Window::newest((frames - oldest).max(1)) }
+}
+
+impl Frames {
+    pub fn run(self) -> Exit {
+        let Handout { record, upwards, csapp, blank, .. } = self.handout();
+        ensure!(
+            self.report.format() == Format::Text || !(record || upwards || csapp || blank),
+            "--record, --grow, --boundary and --blank change only the text; leave them out, or use --format text"
+        );
+        let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
+        let claims_stdout = self.report.claims_stdout();
+        let target = self.target.open(Needs { detail, sparse: true, claims_stdout, ..Needs::default() })?;
+        let (outcome, (scene, reason)) = if let Some(moment) = &self.at {
+            let mut observers = (Finder::new(moment.clone()), Attentive::default());
+            (target.observe(&mut observers)?, (observers.0.finish()?, None))
+        } else {
+            let mut observers = (Climax::default(), Attentive::default());
+            (target.observe(&mut observers)?, observers.0.finish().map(|(scene, reason)| (scene, Some(reason)))?)
+        };
+        self.draw(target.about(), &scene, reason, &outcome.totals.program)
+    }
+
+    fn handout(&self) -> Handout {
+        let Self { record, blank, all, .. } = *self;
+        let (upwards, csapp) = (self.grow == Growth::Up, self.boundary == Boundary::Csapp);
+        Handout { record, upwards, csapp, blank, all, changes: !blank }
+    }
+
+    fn draw(&self, about: &About, scene: &Scene, reason: Option<Reason>, program: &Program) -> Exit {
+        let is_text = self.report.format() == Format::Text;
+        let limit = self.limit.map_or(if is_text { READABLE } else { usize::MAX }, |limit| limit as usize);
+        let layout =
+            Layouter::default().layout(scene, program, Window { all: self.all, raw: self.raw, ..window(limit) });
+        let mut report = self.report.open()?;
+        let written = if is_text {
+            let (look, handout) = (report.look, self.handout());
+            let drawing = Drawing::new(&layout, look, handout);
+            let (title, caption) =
+                (text::heading(about, drawing.addresses, look), frames::caption(scene, reason, handout, look));
+            writeln!(report, "{title}\n{caption}\n").and_then(|()| drawing.write(&mut report))
+        } else {
+            json::frames::write(&mut report, scene, &layout)
+        };
+        report.finish(written)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Asks for every snapshot at the start of a run. A short run then shows exactly what was assigned and changed.
+#[derive(Default)]
+struct Attentive {
+    seq: u64,
+}
+
+impl Observer for Attentive {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        self.seq = event.seq;
+    }
+
+    fn demand(&self, _: &ControlStack) -> Demand {
+        const EVENTS: u64 = 1000;
+        // What the kernel put on the stack is read once.
+        Demand { calm: if self.seq < EVENTS { 0 } else { u32::MAX }, whole: self.seq == 1, ..Demand::CALLS }
+    }
+}

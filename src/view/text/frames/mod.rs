@@ -1,0 +1,266 @@
+//! A laid-out stack as a table: a box for each frame, and a row for each slot.
+
+mod record;
+mod rows;
+
+use super::{ALARM, FAINT, Look, STRONG, ShortAddresses, clipped, counted, grouped, wrapped};
+use crate::analysis::{
+    climax::Reason,
+    layout::{Fold, FrameLayout, Layout, Local, Role, Slot},
+    scene::{Phase, Scene},
+    walk::Evidence,
+};
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+/// How the frames are drawn for a handout.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Handout {
+    /// Add the textbook's activation record to each frame.
+    pub record: bool,
+    /// Put the newest frame and the lowest address at the top of the page.
+    pub upwards: bool,
+    /// Give a return address to the caller's frame, as CS:APP does.
+    pub csapp: bool,
+    /// Leave values and targets for the reader to fill in.
+    pub blank: bool,
+    /// Draw the slots of library frames too.
+    pub all: bool,
+    /// Mark what has changed since the last step.
+    pub changes: bool,
+}
+
+/// Draws one layout.
+pub struct Drawing<'a> {
+    layout: &'a Layout,
+    look: Look,
+    handout: Handout,
+    /// How stack addresses are spelled; its legend belongs in the page's title.
+    pub addresses: ShortAddresses,
+    /// The widths of the columns for offsets and sizes.
+    offset: usize,
+    size: usize,
+}
+
+/// One box. Its rows go from the highest address down, and each may have several lines.
+#[derive(Default)]
+struct Block {
+    title: String,
+    size: String,
+    rows: Vec<String>,
+    /// What comes after the rows, whichever way those go.
+    notes: Vec<String>,
+}
+
+/// Says which moment a scene is of, and why it was chosen.
+pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Look) -> String {
+    let what = if handout.blank && scene.phase == Phase::Returning {
+        scene.what.rsplit_once(") = ").map_or_else(
+            || scene.what.split(" = ").next().unwrap_or_default().to_owned(),
+            |(call, _)| format!("{call})"),
+        )
+    } else {
+        scene.what.clone()
+    };
+    let thread = if scene.thread == 1 { String::new() } else { format!(" in thread {}", scene.thread) };
+    let event = format!("event {}{thread}: {what}", scene.seq);
+    let text = match (reason, scene.phase) {
+        (Some(Reason::Stopped), _) => format!("Where it was stopped{thread}"),
+        (_, Phase::Ended(_)) => format!("Where it was killed{thread}"),
+        (Some(Reason::Crash), _) => format!("At the crash, {event}"),
+        (Some(Reason::Deepest), _) => format!("At the deepest point, {event}"),
+        (Some(Reason::NearlyDeepest(depth)), _) => {
+            let [depth, near] = [depth, scene.stack.depth()].map(|depth| grouped(depth as u64));
+            format!("At depth {near} of {depth} (`frames --at deepest` goes all the way), {event}")
+        }
+        (None, _) => format!("At {event}"),
+    };
+    look.paint(STRONG, wrapped("", &text, look.width)).to_string()
+}
+
+impl<'a> Drawing<'a> {
+    /// Measures the columns.
+    pub fn new(layout: &'a Layout, look: Look, handout: Handout) -> Self {
+        let drawn = || layout.frames.iter().filter(|frame| frame.own || handout.all);
+        let slots =
+            || drawn().flat_map(|frame| frame.slots.iter().chain(&frame.red_zone).map(move |slot| (frame, slot)));
+        let all = || slots().map(|(_, slot)| slot).chain(&layout.startup);
+        // A second stack, such as a signal handler's, has its addresses spelled out.
+        let high = all().map(|slot| slot.address).max().unwrap_or(layout.rsp);
+        let low = all().map(|slot| slot.address).filter(|low| high - low < 1 << 28).min().unwrap_or(high);
+        Self {
+            layout,
+            look,
+            handout,
+            addresses: ShortAddresses::between(low, high),
+            offset: slots().map(|(frame, slot)| offset(frame, slot.address).len()).fold("offset".len(), usize::max),
+            size: all().map(|slot| grouped(slot.size).len()).fold("size".len(), usize::max),
+        }
+    }
+
+    /// Writes the table, and the sums under it.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let (look, mut blocks) = (self.look, self.blocks());
+        if self.handout.upwards {
+            blocks.reverse();
+            blocks.iter_mut().for_each(|block| block.rows.reverse());
+        }
+        writeln!(out, "{}", look.paint(FAINT, self.heading()))?;
+        for (index, block) in blocks.iter().enumerate() {
+            writeln!(out, "{}", self.rule(if index == 0 { ['┌', '┐'] } else { ['├', '┤'] }, block))?;
+            block.rows.iter().chain(&block.notes).try_for_each(|row| writeln!(out, "{row}"))?;
+        }
+        writeln!(out, "{}", self.rule(['└', '┘'], &Block::default()))?;
+        if let Some(ending) = self.layout.broken {
+            writeln!(out, "{}", look.paint(ALARM, wrapped("", &format!("The walk ends early: {ending}"), look.width)))?;
+        }
+        self.footnotes().iter().try_for_each(|note| writeln!(out, "{}", look.paint(FAINT, note)))
+    }
+
+    fn margin(&self) -> usize {
+        self.address_width() + 2
+    }
+
+    fn address_width(&self) -> usize {
+        let lowest = self.layout.frames.iter().rfind(|frame| frame.own || self.handout.all);
+        lowest.map_or(0, |frame| self.addresses.spell(frame.cfa).len()).max(self.addresses.width())
+    }
+
+    fn rule(&self, [left, right]: [char; 2], Block { title, size, .. }: &Block) -> String {
+        let spaced = |text: &str| if text.is_empty() { String::new() } else { format!(" {text} ") };
+        let (room, size) = (self.look.width.min(100) - self.margin() - 4, spaced(size));
+        let title = spaced(&clipped(title, room.saturating_sub(size.width() + 3)));
+        let line = "─".repeat(room.saturating_sub(title.width() + size.width()));
+        let [start, end] =
+            [format!("{left}─"), format!("{line}{size}─{right}")].map(|part| self.look.paint(FAINT, part));
+        format!("{:1$}{start}{2}{end}", "", self.margin(), self.look.paint(STRONG, title))
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        let Layout { frames, fold, startup, .. } = self.layout;
+        let mut blocks = Vec::new();
+        if !startup.is_empty() {
+            let rows = startup.iter().map(|slot| self.row(None, slot)).collect();
+            let size = counted(startup.iter().map(|slot| slot.size).sum(), "byte");
+            blocks.push(Block { title: "put here by the kernel".to_owned(), size, rows, notes: Vec::new() });
+        }
+        for (index, frame) in frames.iter().enumerate() {
+            if let Some(Fold { frames, bytes, .. }) = fold.filter(|fold| fold.before == index) {
+                let title = format!("… {} not shown; see --limit", counted(frames, "frame"));
+                blocks.push(Block { title, size: counted(bytes, "byte"), ..Block::default() });
+            }
+            if let Some(slot) = self.given_up(frame) {
+                if blocks.is_empty() {
+                    blocks.push(Block { title: format!("the caller of {}", frame.function), ..Block::default() });
+                }
+                let caller = index.checked_sub(1).filter(|_| fold.is_none_or(|fold| fold.before != index));
+                let row = self.row(caller.map(|caller| &frames[caller]).filter(|caller| caller.own), slot);
+                blocks.last_mut().into_iter().for_each(|caller| caller.rows.push(row.clone()));
+            }
+            blocks.push(self.block(index));
+            if !frame.red_zone.is_empty() {
+                let rows = frame.red_zone.iter().map(|slot| self.row(Some(frame), slot)).collect();
+                let size = counted(frame.red_zone.iter().map(|slot| slot.size).sum(), "byte");
+                let notes = blocks.last_mut().map(|block| std::mem::take(&mut block.notes)).unwrap_or_default();
+                blocks.push(Block { title: format!("red zone of {}, below rsp", frame.function), size, rows, notes });
+            }
+        }
+        blocks
+    }
+
+    /// The return address, if it is drawn in the caller's frame.
+    fn given_up(&self, frame: &'a FrameLayout) -> Option<&'a Slot> {
+        frame.slots.first().filter(|slot| self.handout.csapp && slot.role == Role::ReturnAddress)
+    }
+
+    /// The size of a frame, and how much of it is a return address.
+    fn measure(&self, index: usize) -> (u64, u64) {
+        let frame = &self.layout.frames[index];
+        let moved = |frame: &'a FrameLayout| self.given_up(frame).map_or(0, |slot| slot.size);
+        let is_followed = self.layout.fold.is_some_and(|fold| fold.before == index + 1) && self.handout.csapp;
+        let gained = if is_followed { 8 } else { self.layout.frames.get(index + 1).map_or(0, moved) };
+        (frame.size - moved(frame) + gained, frame.bytes_of(Role::ReturnAddress) - moved(frame) + gained)
+    }
+
+    fn block(&self, index: usize) -> Block {
+        let frame = &self.layout.frames[index];
+        let name = if self.handout.blank { &frame.function } else { &frame.label };
+        let place = match (&frame.line, &frame.module) {
+            (Some(line), _) => Some(line.to_string()),
+            (None, Some(module)) if !frame.own && *module != frame.function => Some(module.clone()),
+            _ => None,
+        };
+        let title = [Some(name.clone()), place].into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        let mut block = Block { title, size: counted(self.measure(index).0, "byte"), ..Block::default() };
+        if !frame.own && !self.handout.all {
+            return block;
+        }
+        let slots = frame.slots.iter().skip(self.given_up(frame).iter().len());
+        block.rows = slots.map(|slot| self.row(Some(frame), slot)).collect();
+        block.notes = frame.off_stack().filter_map(|local| self.register_row(local)).collect();
+
+        let is_absent = |local: &&Local| local.place().is_none() && local.value.is_err();
+        let absent: Vec<_> = frame.off_stack().filter(is_absent).collect();
+        for same in absent.chunk_by(|a, b| a.value == b.value) {
+            let names: Vec<_> = same.iter().map(|local| local.name.as_str()).collect();
+            block
+                .notes
+                .extend(same[0].value.as_ref().err().map(|why| self.remark(&format!("{why}: {}", names.join(", ")))));
+        }
+        let remarks = [
+            (!frame.inlined.is_empty()).then(|| format!("now in inlined {}", frame.inlined.join(" > "))),
+            (!frame.tail_callers.is_empty()).then(|| format!("taken over by tail call from {}", tail_callers(frame))),
+            (frame.evidence != Evidence::Walked)
+                .then(|| "found by the record of calls, not by memory alone".to_owned()),
+        ];
+        block.notes.extend(remarks.into_iter().flatten().map(|text| self.remark(&text)));
+        if self.handout.record && frame.own {
+            block.notes.extend(self.record(frame));
+        }
+        block
+    }
+
+    fn remark(&self, text: &str) -> String {
+        self.look.paint(FAINT, wrapped(&" ".repeat(self.margin()), text, self.look.width)).to_string()
+    }
+
+    /// The sum of each different frame, and what the marks mean.
+    fn footnotes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        let own = || self.layout.frames.iter().enumerate().filter(|(_, frame)| frame.own);
+        for (index, frame) in own() {
+            let (size, return_address) = self.measure(index);
+            let terms = Role::ALL.into_iter().filter_map(|role| {
+                let bytes = if role == Role::ReturnAddress { return_address } else { frame.bytes_of(role) };
+                let plural = matches!(role, Role::SavedRegister | Role::Variable | Role::StackArgument);
+                let name = role.name().replace('_', " ") + if plural { "s" } else { "" };
+                (bytes > 0).then(|| format!("{} {name}", grouped(bytes)))
+            });
+            let lead = format!("{}: {} = ", clipped(&frame.function, 30), grouped(size));
+            let sum = wrapped(&lead, &terms.collect::<Vec<_>>().join(" + "), self.look.width);
+            if size > 0 && !notes.contains(&sum) {
+                notes.push(sum);
+            }
+        }
+        let mut slots = own().flat_map(|(_, frame)| frame.slots.iter().chain(&frame.red_zone));
+        if slots.any(|slot| self.is_marked(slot)) {
+            notes.push("* new or changed since the event before".to_owned());
+        }
+        notes
+    }
+
+    fn is_marked(&self, slot: &Slot) -> bool {
+        slot.changed && self.handout.changes
+    }
+}
+
+/// Such as `rbp-20`, or `rsp+8` in a frame without a frame pointer.
+fn offset(frame: &FrameLayout, address: u64) -> String {
+    let (register, base) = frame.rbp.map_or(("rsp", frame.cfa - frame.size), |rbp| ("rbp", rbp));
+    format!("{register}{:+}", address.wrapping_sub(base) as i64)
+}
+
+/// A loop of tail calls can leave millions of them.
+fn tail_callers(frame: &FrameLayout) -> String {
+    super::events::folded_stack(frame.tail_callers.len(), 100, |index| frame.tail_callers[index].clone())
+}
