@@ -79,8 +79,7 @@ impl Subject {
         }
         let catalog = Catalog::new(Files::on_disk());
         let image = if file.starts_with(b"#!") { None } else { Some(catalog.image(&path)?) };
-        let build =
-            image.and_then(|image| image.functions().iter().filter(|f| f.own).find_map(|f| f.compiler.describe()));
+        let build = image.and_then(|image| image.build());
         let name = launch.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let about = About { name, build, detail: options.detail, growth: options.growth };
         Ok(Self { about, progress: None, catalog, options, origin: Origin::Live(launch) })

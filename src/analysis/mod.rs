@@ -1,6 +1,7 @@
 //! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
 
 pub mod climax;
+pub mod depth;
 pub mod graves;
 pub mod label;
 pub mod layout;

@@ -220,6 +220,11 @@ impl Image {
         self.functions.get_or_init(|| Functions::index(self))
     }
 
+    /// What built the program's own code, such as `gcc 12.2 -O0`.
+    pub fn build(&self) -> Option<String> {
+        self.functions().iter().filter(|function| function.own).find_map(|function| function.compiler.describe())
+    }
+
     /// The function whose code holds `address`.
     pub fn function_at(&self, address: u64) -> Option<&Rc<Function>> {
         self.functions().at(address)

@@ -1,7 +1,9 @@
 //! The command line: arguments, building a TARGET, and the exit status. Each command is a module.
 
 mod build;
+mod depth;
 mod frames;
+mod frozen;
 mod interrupt;
 mod progress;
 mod record;
@@ -30,6 +32,7 @@ enum Command {
     Trace(trace::Trace),
     Tree(tree::Tree),
     Frames(frames::Frames),
+    Depth(depth::Depth),
     Record(record::Record),
     Samples(samples::Samples),
 }
@@ -44,6 +47,7 @@ pub fn main() -> ExitCode {
         Command::Trace(command) => command.run(),
         Command::Tree(command) => command.run(),
         Command::Frames(command) => command.run(),
+        Command::Depth(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Samples(command) => command.run(),
     };

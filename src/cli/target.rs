@@ -57,7 +57,7 @@ pub struct TargetArgs {
     probes: Firing,
     /// Report on this thread only; threads are numbered from 1
     #[arg(long, value_name = "N", help_heading = "Tracing")]
-    thread: Option<u32>,
+    pub thread: Option<u32>,
     /// Say how many probes there were, and how many were traps
     #[arg(short, long, help_heading = "Tracing")]
     verbose: bool,
@@ -129,12 +129,7 @@ impl TargetArgs {
         }
         let path = built.as_ref().map_or_else(|| find_program(first), |built| Ok(built.path.clone()))?;
         let detail = self.detail.unwrap_or_default().max(needs.detail);
-        let selection = Selection {
-            only: GlobSet::new(&self.only)?,
-            skip: GlobSet::new(&self.skip)?,
-            libraries: GlobSet::new(&self.lib)?,
-            library_calls: self.libcalls,
-        };
+        let selection = self.selection()?;
         let options = Options {
             detail,
             firing: self.probes,
@@ -165,8 +160,18 @@ impl TargetArgs {
         Ok(Target { subject, args: self, _built: built })
     }
 
+    /// Which functions the options choose.
+    pub fn selection(&self) -> Result<Selection> {
+        Ok(Selection {
+            only: GlobSet::new(&self.only)?,
+            skip: GlobSet::new(&self.skip)?,
+            libraries: GlobSet::new(&self.lib)?,
+            library_calls: self.libcalls,
+        })
+    }
+
     /// An option that was given, and that would change what a live run captures.
-    fn live_option(&self) -> Option<&'static str> {
+    pub fn live_option(&self) -> Option<&'static str> {
         let given = [
             ("--only", !self.only.is_empty()),
             ("--skip", !self.skip.is_empty()),
@@ -189,7 +194,7 @@ fn describe_build(from_dwarf: &str, flags: &[String]) -> String {
 }
 
 /// A bare name is a file here if there is one, and else a program on PATH.
-fn find_program(target: &Path) -> Result<PathBuf> {
+pub fn find_program(target: &Path) -> Result<PathBuf> {
     if target.components().count() > 1 {
         return Ok(target.to_owned());
     }

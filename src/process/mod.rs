@@ -1,6 +1,9 @@
 //! Linux processes: starting, stopping, reading and steering them. Nothing here knows of DWARF.
 
+mod attach;
 mod capture;
+mod core;
+mod halted;
 mod inject;
 mod launch;
 mod maps;
@@ -10,7 +13,10 @@ mod shared;
 mod stack;
 mod stopper;
 
+pub use attach::{AttachError, Attached};
 pub use capture::Capture;
+pub use core::{CoreError, CoreMemory, read_core};
+pub use halted::{Halted, HaltedThread};
 pub use inject::Injector;
 pub use launch::{Launch, LaunchError, Streams};
 pub use maps::{Area, areas, loaded_files};

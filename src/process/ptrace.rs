@@ -65,7 +65,7 @@ pub struct Waiter {
 impl Waiter {
     /// The next stop of any tracee.
     pub fn any(&mut self) -> Result<(Tracee, Stop)> {
-        self.put_back.pop_front().map_or_else(|| wait(-1), Ok)
+        self.put_back.pop_front().map_or_else(wait, Ok)
     }
 
     /// The next stop of `tracee`. Others' stops are kept for later, since its end may wait for theirs.
@@ -74,7 +74,7 @@ impl Waiter {
             if let Some(found) = self.put_back.iter().position(|(who, _)| *who == tracee) {
                 return Ok(self.put_back.remove(found).expect("it was just found").1);
             }
-            self.put_back.push_back(wait(-1)?);
+            self.put_back.push_back(wait()?);
         }
     }
 
@@ -84,13 +84,17 @@ impl Waiter {
     }
 }
 
-fn wait(pid: i32) -> Result<(Tracee, Stop)> {
+fn wait() -> Result<(Tracee, Stop)> {
+    wait_for(-1, 0)?.ok_or(Errno::ECHILD)
+}
+
+fn wait_for(pid: i32, flags: i32) -> Result<Option<(Tracee, Stop)>> {
     let mut status = 0;
     loop {
         // SAFETY: `status` outlives the call.
-        match Errno::result(unsafe { libc::waitpid(pid, &mut status, libc::__WALL | libc::__WNOTHREAD) }) {
+        match Errno::result(unsafe { libc::waitpid(pid, &mut status, flags | libc::__WALL | libc::__WNOTHREAD) }) {
             Err(Errno::EINTR) => {}
-            result => return Ok((Tracee(Pid::from_raw(result?)), Stop::of(status))),
+            result => return result.map(|pid| (pid != 0).then(|| (Tracee(Pid::from_raw(pid)), Stop::of(status)))),
         }
     }
 }
@@ -119,6 +123,14 @@ pub struct SignalInfo {
     pub address: Option<u64>,
 }
 
+impl SignalInfo {
+    /// From the fields of a `siginfo_t`.
+    pub fn new(number: i32, code: i32, address: u64) -> Self {
+        let is_fault = code > 0 && [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&number);
+        Self { code, address: is_fault.then_some(address) }
+    }
+}
+
 impl Tracee {
     /// A request whose `data` is a number, or the address of something that lives through the call.
     fn request(self, request: c_uint, address: usize, data: usize) -> Result<()> {
@@ -141,6 +153,16 @@ impl Tracee {
         self.request(libc::PTRACE_LISTEN as _, 0, 0)
     }
 
+    /// Lets it go untraced, delivering `signal` unless it is 0.
+    pub fn detach(self, signal: i32) -> Result<()> {
+        self.request(libc::PTRACE_DETACH as _, 0, signal as usize)
+    }
+
+    /// Its next stop, if that has come.
+    pub fn poll(self) -> Result<Option<Stop>> {
+        Ok(wait_for(self.0.as_raw(), libc::WNOHANG)?.map(|(_, stop)| stop))
+    }
+
     /// The general registers.
     pub fn registers(self) -> Result<RawRegisters> {
         ptrace::getregs(self.0)
@@ -154,6 +176,12 @@ impl Tracee {
     /// The xmm and x87 registers.
     pub fn float_registers(self) -> Result<FloatRegisters> {
         ptrace::getregset::<ptrace::regset::NT_PRFPREG>(self.0)
+    }
+
+    /// xmm0 to xmm15, or none if they cannot be read.
+    pub fn xmm(self) -> Vec<u128> {
+        let join = |parts: &[u32; 4]| parts.iter().rev().fold(0, |sum, &part| sum << 32 | u128::from(part));
+        self.float_registers().map(|all| all.xmm_space.as_chunks().0.iter().map(join).collect()).unwrap_or_default()
     }
 
     /// The number that comes with the current stop: a new or a former thread id, or a wait status.
@@ -180,10 +208,8 @@ impl Tracee {
     /// The signal that it is about to receive.
     pub fn signal_info(self) -> Result<SignalInfo> {
         let info = ptrace::getsiginfo(self.0)?;
-        let is_fault =
-            info.si_code > 0 && [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&info.si_signo);
-        // SAFETY: the kernel fills in the address of every fault that it raises.
-        Ok(SignalInfo { code: info.si_code, address: is_fault.then(|| unsafe { info.si_addr() } as u64) })
+        // SAFETY: the field is a plain number whatever the signal, and is kept only for a fault.
+        Ok(SignalInfo::new(info.si_signo, info.si_code, unsafe { info.si_addr() } as u64))
     }
 
     /// Changes the address that the pending fault names.
@@ -222,11 +248,14 @@ impl Tracee {
         self.has_in_status("SigIgn:", signal)
     }
 
+    /// What follows `field` in the kernel's account of the thread.
+    pub(super) fn status(self, field: &str) -> Option<String> {
+        let status = fs::read(format!("/proc/{}/status", self.0)).ok()?;
+        String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(field)?.trim().to_owned()))
+    }
+
     fn has_in_status(self, set: &str, signal: i32) -> bool {
-        let status = fs::read(format!("/proc/{}/status", self.0)).unwrap_or_default();
-        let mask = String::from_utf8_lossy(&status)
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix(set)?.trim(), 16).ok());
+        let mask = self.status(set).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
         mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
     }
 }

@@ -48,7 +48,8 @@ impl Selection {
         (self.only.is_empty() || self.only.is_match(name)) && !self.skip.is_match(name)
     }
 
-    fn takes_library(&self, path: &Path) -> bool {
+    /// Whether the shared library at `path` is traced.
+    pub fn takes_library(&self, path: &Path) -> bool {
         self.libraries.is_match(path) || path.file_name().is_some_and(|name| self.libraries.is_match(name))
     }
 }

@@ -107,19 +107,10 @@ pub fn take(
             }
         }
     }
-    let xmm = tracee.float_registers().map(|floats| {
-        floats
-            .xmm_space
-            .as_chunks::<4>()
-            .0
-            .iter()
-            .map(|parts| parts.iter().rev().fold(0, |sum, &part| sum << 32 | u128::from(part)))
-            .collect()
-    });
     let mut snapshot = Snapshot {
         registers: process::registers_of(registers),
         flags: registers.eflags,
-        xmm: xmm.unwrap_or_default(),
+        xmm: tracee.xmm(),
         stack: wanted.into_iter().filter_map(|range| read_mapped(tracee, range)).collect(),
         texts: Vec::new(),
     };

@@ -2,6 +2,7 @@
 
 mod duty;
 mod flow;
+mod footprint;
 mod prologue;
 mod spans;
 mod syntax;
@@ -9,6 +10,7 @@ mod targets;
 
 pub use duty::{Duty, duties};
 pub use flow::{Facts, Flow, REALIGNED};
+pub use footprint::{Footprint, RED_ZONE};
 pub use iced_x86::{FlowControl, Instruction, Mnemonic};
 pub use prologue::Prologue;
 pub use spans::Spans;

@@ -1,5 +1,6 @@
 //! Text for a terminal or a handout.
 
+pub mod depth;
 pub mod events;
 pub mod frames;
 pub mod opening;

@@ -1,0 +1,110 @@
+//! Measures the stack use of a run, with one [`Meter`] for each live thread.
+
+use super::{Depth, FunctionUse, ThreadUse, meter::Meter};
+use crate::{
+    binary::code::Footprint,
+    run::{ControlStack, Demand, Event, Kind, Observer, Program},
+};
+use rustc_hash::FxHashMap;
+
+/// The observer that finds a run's [`Depth`]. Unless the run reports growth, it misses `alloca` and libraries.
+#[derive(Default)]
+pub struct Gauge {
+    /// That of the last event's thread.
+    current: Meter,
+    others: FxHashMap<u32, Meter>,
+    /// By routine, once it has been called.
+    footprints: Vec<Option<Footprint>>,
+    functions: Vec<Option<FunctionUse>>,
+    threads: Vec<ThreadUse>,
+    /// Processes whose program has run traced code.
+    traced: Vec<u32>,
+}
+
+impl Gauge {
+    /// What was measured. `program` is the run's.
+    pub fn finish(mut self, program: &Program) -> Depth {
+        let current = std::mem::take(&mut self.current);
+        for meter in std::mem::take(&mut self.others).into_values().chain([current]) {
+            self.close(meter, program);
+        }
+        // A shell or a helper that the program runs is not what is being measured.
+        self.traced.sort_unstable();
+        self.threads.retain(|thread| thread.overflow.is_some() || self.traced.binary_search(&thread.process).is_ok());
+        Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false)
+    }
+
+    fn close(&mut self, meter: Meter, program: &Program) {
+        let mut called = false;
+        for (index, tally) in meter.tallies().iter().enumerate().filter(|(_, tally)| tally.most_alive > 0) {
+            self.functions.resize(self.functions.len().max(index + 1), None);
+            let function = self.functions[index].get_or_insert_with(|| FunctionUse {
+                name: program.routines()[index].name.clone(),
+                calls: Some(0),
+                frame_bytes: 0,
+                red_zone_bytes: tally.footprint.red_zone,
+                most_alive: 0,
+            });
+            function.calls = function.calls.map(|calls| calls + tally.calls);
+            function.frame_bytes = function.frame_bytes.max(tally.greatest_frame);
+            function.most_alive = function.most_alive.max(tally.most_alive.into());
+            called |= tally.calls > 0;
+        }
+        self.traced.extend(called.then_some(meter.process));
+        if meter.thread != 0 && (called || !meter.replaced) {
+            self.threads.push(meter.finish(program));
+        }
+    }
+
+    #[cold]
+    fn switch_to(&mut self, event: &Event<'_>) {
+        let next = self.others.remove(&event.thread).unwrap_or_default();
+        let previous = std::mem::replace(&mut self.current, next);
+        // A thread's unwinds follow its end at once, so nothing more can concern its stack.
+        if previous.ended {
+            self.close(previous, event.program);
+        } else {
+            self.others.insert(previous.thread, previous);
+        }
+    }
+
+    #[inline(never)]
+    fn first_call(&mut self, event: &Event<'_>, routine: usize) {
+        self.footprints.resize(self.footprints.len().max(routine + 1), None);
+        let code = &event.program.routines()[routine].code;
+        let read = || code.as_ref().map(|(image, function)| Footprint::of(function, image)).unwrap_or_default();
+        self.current.introduce(routine, *self.footprints[routine].get_or_insert_with(read));
+    }
+
+    #[inline(never)]
+    fn start_thread(&mut self, event: &Event<'_>) {
+        let mut replaced = std::mem::replace(&mut self.current, Meter::new(event));
+        replaced.replaced = true;
+        self.close(replaced, event.program);
+    }
+}
+
+impl Observer for Gauge {
+    #[inline(always)]
+    fn event(&mut self, event: &Event<'_>) {
+        if event.thread != self.current.thread {
+            self.switch_to(event);
+        }
+        match (event.kind, event.stack.top()) {
+            (Kind::Call, Some(top)) => {
+                if !self.current.knows(top.routine) {
+                    self.first_call(event, top.routine.0 as usize);
+                }
+                self.current.call(event, top);
+            }
+            (Kind::Return(_) | Kind::Unwind(_), Some(top)) => self.current.leave(event, top),
+            (Kind::Grown { rsp }, Some(top)) => self.current.grow(event, top, rsp),
+            (Kind::ThreadStart, _) => self.start_thread(event),
+            _ => self.current.other(event),
+        }
+    }
+
+    fn demand(&self, _: &ControlStack) -> Demand {
+        Demand::CALLS
+    }
+}

@@ -1,0 +1,291 @@
+//! Measures one thread. A call or a return costs a few comparisons; all else waits until something is a record.
+
+use super::{Below, Estimate, Fault, Nature, Overflow, ThreadUse, fault, path::Path};
+use crate::{
+    binary::{Modules, code::Footprint},
+    run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, RoutineId, Signal},
+};
+use std::ops::Range;
+
+/// When the plot has this many points, each two become one.
+const MOST_POINTS: usize = 128;
+const PAGE: u64 = 4096;
+
+/// One routine in one thread.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub calls: u64,
+    pub most_alive: u32,
+    pub greatest_frame: u64,
+    pub footprint: Footprint,
+    alive: u32,
+}
+
+/// A moment that may turn out to be the one to show. Its stack is copied only when that is about to shrink,
+/// so a long descent costs nothing, and an overflow no copy at all.
+#[derive(Default)]
+struct Mark {
+    stack: ControlStack,
+    modules: Modules,
+    /// The number of the stack that has yet to be copied, or 0.
+    due: u32,
+    depth: usize,
+    /// Where the newest frame ends, and where the red zone or a signal's frame below it does.
+    rsp: u64,
+    lowest: u64,
+    signalled: bool,
+}
+
+impl Mark {
+    #[inline]
+    fn set(&mut self, stack: &ControlStack, rsp: u64, lowest: u64) {
+        (self.due, self.depth, self.rsp, self.lowest, self.signalled) =
+            (stack.number, stack.depth(), rsp, lowest, false);
+    }
+
+    fn save(&mut self, event: &Event<'_>) {
+        if self.due == event.stack.number {
+            self.stack.follow(event.stack);
+            (self.modules, self.due) = (event.modules.clone(), 0);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Meter {
+    pub thread: u32,
+    pub process: u32,
+    pub ended: bool,
+    /// An exec has given the thread a new program.
+    pub replaced: bool,
+    bounds: Range<u64>,
+    tallies: Vec<Tally>,
+    max_depth: usize,
+    peak: Mark,
+    deepest: Mark,
+    /// The plot so far, as addresses; the point being gathered; the calls in a point, and those left in this one.
+    points: Vec<u64>,
+    point: u64,
+    stride: u64,
+    calls_left: u64,
+    /// The index and the id of an activation whose frame reaches past the end of the stack.
+    crossing: Option<(usize, u64)>,
+    written: Option<(u64, bool)>,
+    /// The last signal found no room for its handler.
+    undelivered: bool,
+    fault: Option<Fault>,
+    killed: bool,
+    overflow: Option<Box<ThreadUse>>,
+}
+
+impl Meter {
+    pub fn new(event: &Event<'_>) -> Self {
+        let top = event.bounds.end;
+        let peak = Mark { rsp: top, lowest: top, ..Mark::default() };
+        let (thread, process, bounds) = (event.thread, event.process, event.bounds.clone());
+        Self { thread, process, bounds, peak, point: top, stride: 1, calls_left: 1, ..Self::default() }
+    }
+
+    pub fn tallies(&self) -> &[Tally] {
+        &self.tallies
+    }
+
+    #[inline(always)]
+    pub fn knows(&self, routine: RoutineId) -> bool {
+        self.tallies.get(routine.0 as usize).is_some_and(|tally| tally.most_alive > 0)
+    }
+
+    pub fn introduce(&mut self, routine: usize, footprint: Footprint) {
+        self.tallies.resize(self.tallies.len().max(routine + 1), Tally::default());
+        self.tallies[routine] = Tally { footprint, greatest_frame: footprint.frame, ..Tally::default() };
+    }
+
+    #[inline(always)]
+    pub fn call(&mut self, event: &Event<'_>, top: &Activation) {
+        let tally = &mut self.tallies[top.routine.0 as usize];
+        tally.calls += u64::from(!top.inherited);
+        tally.alive += 1;
+        tally.most_alive = tally.most_alive.max(tally.alive);
+        let rsp = top.cfa().saturating_sub(tally.footprint.frame);
+        let lowest = rsp.saturating_sub(tally.footprint.red_zone);
+        if self.calls_left == 0 {
+            self.next_point();
+        }
+        self.calls_left = self.calls_left.wrapping_sub(1);
+        if lowest < self.point || event.stack.depth() > self.max_depth {
+            self.reach(event.stack, event.bounds, rsp, lowest);
+        }
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, event: &Event<'_>, top: &Activation) {
+        if let Some(tally) = self.tallies.get_mut(top.routine.0 as usize) {
+            // A coroutine can end in another thread than it began in.
+            tally.alive = tally.alive.saturating_sub(1);
+        }
+        if self.peak.due | self.deepest.due != 0 {
+            self.save(event);
+        }
+    }
+
+    #[inline]
+    pub fn grow(&mut self, event: &Event<'_>, top: &Activation, rsp: u64) {
+        if let Some(tally) = self.tallies.get_mut(top.routine.0 as usize).filter(|tally| !tally.footprint.switches) {
+            tally.greatest_frame = tally.greatest_frame.max(top.cfa().saturating_sub(rsp));
+            let lowest = rsp.saturating_sub(tally.footprint.red_zone);
+            if lowest < self.point {
+                self.reach(event.stack, event.bounds, rsp, lowest);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn save(&mut self, event: &Event<'_>) {
+        self.peak.save(event);
+        self.deepest.save(event);
+    }
+
+    /// The top activation has gone deeper, or lower, than any for a while.
+    #[inline(never)]
+    fn reach(&mut self, stack: &ControlStack, bounds: &Range<u64>, rsp: u64, lowest: u64) {
+        let Some(top) = stack.top() else { return };
+        let is_deepest = stack.depth() > self.max_depth;
+        self.max_depth = self.max_depth.max(stack.depth());
+        if !self.has_crossed(stack) {
+            if !bounds.contains(&top.rsp) {
+                return;
+            }
+            self.crossing = (rsp < bounds.start).then_some((stack.depth() - 1, top.id));
+        }
+        self.point = self.point.min(lowest);
+        if self.overflow.is_none() {
+            if lowest < self.peak.lowest {
+                self.peak.set(stack, rsp, lowest);
+            }
+            if is_deepest {
+                self.deepest.set(stack, rsp, lowest);
+            }
+        }
+    }
+
+    /// Whether the frames outside the thread's bounds have grown there, rather than being on another stack.
+    fn has_crossed(&self, stack: &ControlStack) -> bool {
+        self.crossing.is_some_and(|(index, id)| stack.frames().get(index).is_some_and(|frame| frame.id == id))
+    }
+
+    #[inline(never)]
+    fn next_point(&mut self) {
+        self.points.push(std::mem::replace(&mut self.point, self.bounds.end));
+        if self.points.len() == MOST_POINTS {
+            self.points = self.points.as_chunks().0.iter().map(|&[a, b]| a.min(b)).collect();
+            self.stride *= 2;
+        }
+        self.calls_left = self.stride;
+    }
+
+    #[inline(never)]
+    pub fn other(&mut self, event: &Event<'_>) {
+        self.bounds.start = event.bounds.start;
+        match event.kind {
+            Kind::Signal(signal) => self.signal(event, signal),
+            Kind::Written { lowest, stale } => {
+                self.written = self.written.into_iter().chain([(lowest, stale)]).min();
+            }
+            Kind::ThreadEnd(cause) => (self.ended, self.killed) = (true, cause == Cause::Signal),
+            _ => {}
+        }
+    }
+
+    fn signal(&mut self, event: &Event<'_>, signal: &Signal) {
+        let undelivered = std::mem::replace(&mut self.undelivered, signal.handler.is_none());
+        if self.overflow.is_some() {
+            return;
+        }
+        if let Some(machine) = event.machine.filter(|_| signal.is_crash()) {
+            let own = self.has_crossed(event.stack)
+                || fault::ran_off(signal, &self.bounds, machine)
+                || undelivered && fault::left_no_room(signal, &self.bounds);
+            let in_frame = |top: &Activation| fault::hit_own_frame(signal, top.cfa(), self.frame_bytes(top.routine));
+            if own || event.stack.top().is_some_and(in_frame) {
+                self.overflow = Some(Box::new(self.explain(event, signal, machine, own)));
+                (self.peak, self.deepest) = Default::default();
+                return;
+            }
+        }
+        // The first fault says more than the signal that its handler ends the program with.
+        let in_handler = self.fault.as_ref().is_some_and(|fault| fault.handled) && signal.code <= 0;
+        if signal.is_crash() && !in_handler {
+            self.fault = Some(Fault::of(signal, event.modules));
+        }
+        let on_own_stack = |rsp: &u64| self.bounds.contains(rsp) && *rsp < self.peak.lowest;
+        if let Some(lowest) = signal.handler.map(|handler| handler.rsp).filter(on_own_stack) {
+            self.peak.set(event.stack, signal.rsp, lowest);
+            (self.peak.signalled, self.point) = (true, lowest);
+        }
+    }
+
+    fn frame_bytes(&self, routine: RoutineId) -> u64 {
+        self.tallies.get(routine.0 as usize).map_or(0, |tally| tally.greatest_frame)
+    }
+
+    /// The report of an overflow, made now so that the stack need not be copied. `own` is unset if the stack
+    /// ended elsewhere than the thread's bounds say.
+    fn explain(&self, event: &Event<'_>, signal: &Signal, machine: &Machine, own: bool) -> ThreadUse {
+        let mut path = Path::new(event.modules, signal.rsp)
+            .with_activations(event.program, event.stack, event.stack.depth(), |routine| self.frame_bytes(routine))
+            .with_walk(machine);
+        path.complete_newest_frame();
+        let foreign = !own && !self.bounds.contains(&signal.rsp);
+        let mut bounds = self.bounds.clone();
+        if foreign {
+            bounds.end = path.top(0);
+        }
+        if !own {
+            bounds.start = signal.address.map_or(signal.rsp, |address| (address | (PAGE - 1)).saturating_add(1));
+        }
+        let mut usage =
+            ThreadUse::overflowed(self.thread, self.process, bounds, &path, Some(Fault::of(signal, event.modules)));
+        usage.overflow.iter_mut().for_each(|overflow: &mut Overflow| overflow.foreign = foreign);
+        usage
+    }
+
+    fn path<'a>(&self, mark: &'a Mark, program: &'a Program) -> Path<'a> {
+        let frame_bytes = |routine| self.frame_bytes(routine);
+        let mut path =
+            Path::new(&mark.modules, mark.lowest).with_activations(program, &mark.stack, mark.depth, frame_bytes);
+        if mark.lowest < mark.rsp {
+            path.end_with(if mark.signalled { Nature::Signal } else { Nature::RedZone }, mark.rsp);
+        }
+        path
+    }
+
+    pub fn finish(mut self, program: &Program) -> ThreadUse {
+        let mut usage = self.overflow.take().map_or_else(|| self.at_peak(program), |usage| *usage);
+        let points = self.points.iter().chain([&self.point]);
+        usage.plot = points.map(|&lowest| self.bounds.end.saturating_sub(lowest)).collect();
+        usage.max_depth = self.max_depth;
+        usage
+    }
+
+    fn at_peak(&self, program: &Program) -> ThreadUse {
+        let (path, bounds, lowest) = (self.path(&self.peak, program), self.bounds.clone(), self.peak.lowest);
+        if self.peak.rsp < bounds.start {
+            return ThreadUse::overflowed(self.thread, self.process, bounds, &path, None);
+        }
+        let mut usage = ThreadUse::new(self.thread, self.process, bounds, lowest, path.outline(self.bounds.end));
+        usage.crash = self.fault.clone().filter(|_| self.killed);
+        let down_to = |written: u64| lowest.saturating_sub((written / PAGE * PAGE).max(self.bounds.start));
+        usage.below = match self.written {
+            Some((written, _)) if written >= lowest => Below::Measured(0),
+            Some((written, false)) => Below::Measured(down_to(written)),
+            Some((written, true)) => Below::AtMost(down_to(written)),
+            None => Below::Unknown,
+        };
+        // The peak may be one large frame, and the recursion elsewhere.
+        let deepest = (usage.path.recursion().is_none() && self.deepest.depth > 1)
+            .then(|| self.path(&self.deepest, program).outline(self.bounds.end));
+        let recursion = deepest.as_ref().unwrap_or(&usage.path).recursion();
+        let estimate = recursion.zip(usage.limit).and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
+        ThreadUse { estimate, ..usage }
+    }
+}

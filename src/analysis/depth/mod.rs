@@ -1,0 +1,198 @@
+//! How much stack each thread used, who used it, and why it overflowed.
+//!
+//! `gauge` measures a run and `frozen` a stopped process. Both make a `path` of frames, which `outline` shortens
+//! with the cycles that `fold` finds. `costs` looks inside the frames, and `fault` tells overflows from other crashes.
+
+mod costs;
+mod fault;
+mod fold;
+mod frozen;
+mod gauge;
+mod meter;
+mod outline;
+mod path;
+
+pub use costs::{Cost, Hoisting, Local};
+pub use fault::Fault;
+pub use gauge::Gauge;
+pub use outline::{Link, Outline, Part, Recursion};
+pub use path::Nature;
+
+use std::ops::Range;
+
+/// The stack use of a program.
+pub struct Depth {
+    /// In the order of their numbers.
+    pub threads: Vec<ThreadUse>,
+    /// Those that were called, the one that can hold the most stack first.
+    pub functions: Vec<FunctionUse>,
+    /// It is of one moment, so a peak is only what was in use then.
+    pub frozen: bool,
+}
+
+/// The stack use of one thread.
+pub struct ThreadUse {
+    /// The thread's number.
+    pub thread: u32,
+    /// Its process's number.
+    pub process: u32,
+    /// The addresses that its stack may use.
+    pub bounds: Range<u64>,
+    /// How large that is, unless it is unlimited or not known.
+    pub limit: Option<u64>,
+    /// From the top of the stack to the lowest byte of any frame that was seen.
+    pub traced_bytes: u64,
+    /// What untraced code used below that.
+    pub below: Below,
+    /// The most activations that were alive at once.
+    pub max_depth: usize,
+    /// The frames at the peak, or at the overflow.
+    pub path: Outline,
+    /// Set if it ran out of stack.
+    pub overflow: Option<Overflow>,
+    /// A fault that is no overflow, and that the process died of.
+    pub crash: Option<Fault>,
+    /// What more of its recursion would do.
+    pub estimate: Option<Estimate>,
+    /// The most bytes in use in each of some equal runs of calls.
+    pub plot: Vec<u64>,
+}
+
+/// The bytes that untraced code used below the traced peak, to the page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Below {
+    /// It wrote in the page that ends this far down.
+    Measured(u64),
+    /// The pages down to there had been written before the thread began, so they tell nothing more.
+    AtMost(u64),
+    /// Nothing was measured.
+    Unknown,
+}
+
+/// A stack that ran out.
+pub struct Overflow {
+    /// None if a frame jumped the guard page and no signal came.
+    pub fault: Option<Fault>,
+    /// What took most of the stack.
+    pub culprit: Culprit,
+    /// The stack was a coroutine's or a signal's, so the thread's figures are those of that stack's frames.
+    pub foreign: bool,
+}
+
+/// What took most of a stack.
+pub enum Culprit {
+    /// The path's [`Outline::recursion`].
+    Recursion,
+    /// One frame.
+    Frame(Cost),
+    /// Neither: these are the largest of many frames.
+    Chain(Vec<Cost>),
+}
+
+/// Where a recursion would overflow if each further turn cost what those seen did.
+pub struct Estimate {
+    /// The recursion, as it was seen.
+    pub recursion: Recursion,
+    /// The turn in which the recursion itself would reach the limit.
+    pub overflow_turn: u64,
+    /// How many activations would be alive then.
+    pub overflow_depth: u64,
+    /// The most turns that leave room for what was used below the last one.
+    pub safe_turns: u64,
+}
+
+/// One function's share, over all threads.
+#[derive(Clone)]
+pub struct FunctionUse {
+    /// The source name.
+    pub name: String,
+    /// None for a stopped process, which does not tell.
+    pub calls: Option<u64>,
+    /// Its largest frame, with the return address.
+    pub frame_bytes: u64,
+    /// What it keeps below rsp besides.
+    pub red_zone_bytes: u64,
+    /// The most activations that it had at once in one thread.
+    pub most_alive: u64,
+}
+
+impl Depth {
+    fn new(mut threads: Vec<ThreadUse>, mut functions: Vec<FunctionUse>, frozen: bool) -> Self {
+        threads.sort_by_key(|thread| thread.thread);
+        let weight = |function: &FunctionUse| {
+            function.frame_bytes.saturating_mul(function.most_alive).saturating_add(function.red_zone_bytes)
+        };
+        functions.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.name.cmp(&b.name)));
+        Self { threads, functions, frozen }
+    }
+
+    /// Whether any thread ran out of stack.
+    pub fn overflowed(&self) -> bool {
+        self.threads.iter().any(|thread| thread.overflow.is_some())
+    }
+}
+
+impl ThreadUse {
+    /// A thread whose frames are `path`, and of which nothing else is known yet.
+    fn new(thread: u32, process: u32, bounds: Range<u64>, lowest: u64, path: Outline) -> Self {
+        /// The kernel lets an unlimited stack have about half of the address space.
+        const UNLIMITED: u64 = 1 << 45;
+        Self {
+            thread,
+            process,
+            limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|&bytes| bytes < UNLIMITED),
+            traced_bytes: bounds.end.saturating_sub(lowest),
+            bounds,
+            below: Below::Unknown,
+            max_depth: 0,
+            path,
+            overflow: None,
+            crash: None,
+            estimate: None,
+            plot: Vec::new(),
+        }
+    }
+
+    /// A thread whose stack ran out under `path`.
+    fn overflowed(thread: u32, process: u32, bounds: Range<u64>, path: &path::Path<'_>, fault: Option<Fault>) -> Self {
+        let outline = path.outline(bounds.end);
+        let culprit = path.culprit(&outline, bounds.end.saturating_sub(bounds.start));
+        let overflow = Some(Overflow { fault, culprit, foreign: false });
+        Self { overflow, ..Self::new(thread, process, bounds, path.bottom, outline) }
+    }
+
+    /// The most stack that it is known to have used.
+    pub fn peak_bytes(&self) -> u64 {
+        self.traced_bytes + if let Below::Measured(bytes) = self.below { bytes } else { 0 }
+    }
+
+    /// What was left at the peak.
+    pub fn margin(&self) -> Option<u64> {
+        self.limit.map(|limit| if self.overflow.is_some() { 0 } else { limit.saturating_sub(self.peak_bytes()) })
+    }
+
+    /// Whether it used more than a `budget`.
+    pub fn breaks(&self, budget: Option<u64>) -> bool {
+        budget.is_some_and(|budget| self.peak_bytes() > budget)
+    }
+
+    /// How many bytes its frames reach past the end of its stack.
+    pub fn excess(&self) -> u64 {
+        self.limit.map_or(0, |limit| self.traced_bytes.saturating_sub(limit))
+    }
+}
+
+impl Estimate {
+    /// For a `recursion` that had `used` bytes of `limit` in use below its last turn.
+    fn of(recursion: &Recursion, used: u64, limit: u64) -> Option<Self> {
+        let (turns, per_turn) = (recursion.repeats, recursion.bytes_per_repeat);
+        let overflow_turn = recursion.last_turn_in(limit, per_turn)?;
+        let frames = (overflow_turn as f64 * recursion.frames_per_repeat) as u64;
+        Some(Self {
+            recursion: recursion.clone(),
+            overflow_turn,
+            overflow_depth: recursion.frames_before + frames,
+            safe_turns: (turns + limit.saturating_sub(used) / per_turn).min(overflow_turn.saturating_sub(1)),
+        })
+    }
+}

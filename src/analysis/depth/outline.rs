@@ -1,0 +1,216 @@
+//! A path of any length in a few dozen entries, with its recursions folded.
+
+use super::{
+    Cost, Culprit, Hoisting, Nature,
+    fold::{self, Fold},
+    path::Path,
+};
+use crate::{binary::Line, unwind::Ending};
+use std::{cmp::Reverse, ops::Range};
+
+/// Of a longer run of frames that do not repeat, only both ends are kept.
+const MOST_FRAMES: usize = 200;
+
+/// The frames of a stack, oldest first.
+#[derive(Clone, Default)]
+pub struct Outline {
+    /// What lies above the first frame: the environment or thread-local data, and start-up code.
+    pub base_bytes: u64,
+    /// The frames.
+    pub parts: Vec<Part>,
+    /// Why the oldest frames are missing, if they are.
+    pub broken: Option<Ending>,
+}
+
+/// Some frames in a row.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub enum Part {
+    Frame(Link),
+    Recursion(Box<Recursion>),
+    Omitted { frames: u64, bytes: u64 },
+}
+
+/// One frame.
+#[derive(Clone)]
+pub struct Link {
+    /// The function's name.
+    pub function: String,
+    /// The name with the arguments.
+    pub label: String,
+    /// What it is.
+    pub nature: Nature,
+    /// Its size. One that has made a tail call has none.
+    pub bytes: u64,
+    /// The line that it has reached.
+    pub line: Option<Line>,
+    /// The inlined calls that are under way in it, outermost first.
+    pub inlined: Vec<String>,
+}
+
+/// A cycle of calls, and how often it went round.
+#[derive(Clone)]
+pub struct Recursion {
+    /// A turn of the commonest shape.
+    pub turn: Vec<Link>,
+    /// How many shapes the turns have.
+    pub shapes: usize,
+    /// How many turns began.
+    pub repeats: u64,
+    /// What a whole turn takes on average.
+    pub bytes_per_repeat: u64,
+    /// Every whole turn took the same.
+    pub steady: bool,
+    /// What all turns take.
+    pub bytes: u64,
+    /// What was in use before the first.
+    pub bytes_before: u64,
+    /// The frame that began it.
+    pub caller: Option<Link>,
+    /// The first frame of the first turn.
+    pub first: Link,
+    /// The first frame of the last turn.
+    pub last: Link,
+    /// Each function's share of an average turn, largest first.
+    pub costs: Vec<Cost>,
+    /// What keeping some functions from being inlined would save.
+    pub hoisting: Option<Hoisting>,
+    pub(super) frames_before: u64,
+    pub(super) frames_per_repeat: f64,
+}
+
+impl Recursion {
+    /// The turn in which a stack of `limit` bytes would run out, at `bytes_per_repeat`.
+    pub fn last_turn_in(&self, limit: u64, bytes_per_repeat: u64) -> Option<u64> {
+        (bytes_per_repeat > 0).then(|| limit.saturating_sub(self.bytes_before).div_ceil(bytes_per_repeat))
+    }
+}
+
+impl Part {
+    /// How much of the stack it takes.
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Frame(link) => link.bytes,
+            Self::Recursion(recursion) => recursion.bytes,
+            Self::Omitted { bytes, .. } => *bytes,
+        }
+    }
+}
+
+impl Outline {
+    /// The recursion that takes the most bytes.
+    pub fn recursion(&self) -> Option<&Recursion> {
+        let all = self.parts.iter().filter_map(|part| if let Part::Recursion(it) = part { Some(&**it) } else { None });
+        all.max_by_key(|recursion| recursion.bytes)
+    }
+
+    /// The oldest of the program's own functions.
+    pub fn root(&self) -> Option<&str> {
+        let mut links = self.parts.iter().flat_map(|part| match part {
+            Part::Frame(link) => std::slice::from_ref(link),
+            Part::Recursion(recursion) => &recursion.turn,
+            Part::Omitted { .. } => &[],
+        });
+        links.find(|link| link.nature == Nature::Function).map(|link| link.function.as_str())
+    }
+}
+
+impl Path<'_> {
+    /// The outline of a path on a stack that starts at `top`.
+    pub(super) fn outline(&self, top: u64) -> Outline {
+        // Different functions of a stripped library share its name, so a few of them in a row prove no recursion.
+        let is_real = |fold: &Fold| {
+            fold.turns > 16 || fold.sample.clone().any(|index| self.kind(index).nature == Nature::Function)
+        };
+        let (mut parts, mut done) = (Vec::new(), 0);
+        for fold in fold::folds(&self.kind_of).into_iter().filter(is_real) {
+            self.list(done..fold.range.start, &mut parts);
+            done = fold.range.end;
+            parts.push(Part::Recursion(Box::new(self.recursion(&fold, top))));
+        }
+        self.list(done..self.steps.len(), &mut parts);
+        Outline { base_bytes: top.saturating_sub(self.top(0)), parts, broken: self.broken }
+    }
+
+    /// What is to blame if this path, whose outline is given, overflowed a stack of `limit` bytes.
+    pub(super) fn culprit(&self, outline: &Outline, limit: u64) -> Culprit {
+        const LISTED: usize = 5;
+        let cost = |&index: &usize| Cost::of(self.kind(index), self.bytes(index), self.bytes(index));
+        let size = |&index: &usize| self.bytes(index);
+        let recursive = outline.recursion().map_or(0, |recursion| recursion.bytes);
+        match (0..self.steps.len()).max_by_key(size) {
+            Some(largest) if size(&largest) >= (limit / 2).max(1) || size(&largest) >= (limit / 4).max(recursive) => {
+                Culprit::Frame(cost(&largest))
+            }
+            _ if recursive > 0 && recursive >= limit.saturating_sub(outline.base_bytes) / 4 => Culprit::Recursion,
+            _ => {
+                let mut order: Vec<_> = (0..self.steps.len()).collect();
+                order.sort_by_key(|index| Reverse(size(index)));
+                order.dedup_by_key(|index| self.kind_of[*index]);
+                Culprit::Chain(order.iter().take(LISTED).map(cost).collect())
+            }
+        }
+    }
+
+    fn list(&self, range: Range<usize>, parts: &mut Vec<Part>) {
+        let frame = |index| Part::Frame(self.link(index));
+        if range.len() <= MOST_FRAMES {
+            return parts.extend(range.map(frame));
+        }
+        let middle = range.start + MOST_FRAMES / 2..range.end - MOST_FRAMES / 2;
+        parts.extend((range.start..middle.start).map(frame));
+        parts.push(Part::Omitted { frames: middle.len() as u64, bytes: self.span(&middle) });
+        parts.extend((middle.end..range.end).map(frame));
+    }
+
+    fn span(&self, range: &Range<usize>) -> u64 {
+        self.top(range.start).saturating_sub(self.top(range.end))
+    }
+
+    fn link(&self, index: usize) -> Link {
+        let (kind, pc) = (self.kind(index), self.steps[index].pc);
+        let inlined = kind.code.as_ref().zip(self.modules.locate_traced(pc)).map(|((image, function), (_, at))| {
+            function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
+        });
+        Link {
+            function: kind.name.clone(),
+            label: self.label(index),
+            nature: kind.nature,
+            bytes: self.bytes(index),
+            line: self.modules.line_at(pc),
+            inlined: inlined.unwrap_or_default(),
+        }
+    }
+
+    fn recursion(&self, fold: &Fold, top: u64) -> Recursion {
+        let (whole, turns) = (fold.range.start..fold.last, fold.turns as u64 - 1);
+        let mean = |sum: u64, count: u64| sum.saturating_add(count / 2) / count;
+        let mut sums = vec![(0_u64, 0); self.kinds.len()];
+        for index in whole.clone() {
+            let (bytes, frames) = &mut sums[self.kind_of[index] as usize];
+            (*bytes, *frames) = (bytes.saturating_add(self.bytes(index)), *frames + 1);
+        }
+        let shares = self.kinds.iter().zip(sums).filter(|(_, (_, frames))| *frames > 0);
+        let mut costs: Vec<_> =
+            shares.map(|(kind, (bytes, frames))| Cost::of(kind, mean(bytes, turns), mean(bytes, frames))).collect();
+        costs.sort_by_key(|cost| Reverse(cost.bytes));
+        let functions =
+            |range: Range<usize>| range.filter(|&index| self.kind(index).nature == Nature::Function).count();
+        Recursion {
+            turn: fold.sample.clone().take(MOST_FRAMES).map(|index| self.link(index)).collect(),
+            shapes: fold.shapes,
+            repeats: fold.turns as u64,
+            bytes_per_repeat: mean(self.span(&whole), turns),
+            steady: fold.shapes == 1 && self.span(&fold.sample).checked_mul(turns) == Some(self.span(&whole)),
+            bytes: self.span(&fold.range),
+            bytes_before: top.saturating_sub(self.top(whole.start)),
+            caller: whole.start.checked_sub(1).map(|caller| self.link(caller)),
+            first: self.link(whole.start),
+            last: self.link(fold.last),
+            costs,
+            hoisting: Hoisting::of(self, fold.sample.clone()),
+            frames_before: functions(0..whole.start) as u64,
+            frames_per_repeat: functions(whole) as f64 / turns as f64,
+        }
+    }
+}

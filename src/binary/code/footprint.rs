@@ -1,0 +1,79 @@
+//! How much stack a function takes, as far as its code alone tells.
+
+use super::{Instruction, Mnemonic, Prologue};
+use crate::binary::{Function, Image};
+use iced_x86::{
+    OpKind,
+    Register::{self, RBP, RSP},
+};
+
+/// The ABI lets a function use this many bytes below rsp.
+pub const RED_ZONE: u64 = 128;
+
+/// A function's use of the stack.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// From the CFA to rsp after the prologue. A frame that is realigned, or built later, is larger.
+    pub frame: u64,
+    /// How far below rsp it keeps data.
+    pub red_zone: u64,
+    /// It lowers rsp by a computed amount, for `alloca` or a variable-length array.
+    pub allocates: bool,
+    /// It points rsp at another stack.
+    pub switches: bool,
+}
+
+impl Default for Footprint {
+    /// A return address and nothing else.
+    fn default() -> Self {
+        Self { frame: 8, red_zone: 0, allocates: false, switches: false }
+    }
+}
+
+impl Footprint {
+    /// Reads all of `function`'s code.
+    pub fn of(function: &Function, image: &Image) -> Self {
+        let prologue = Prologue::of(function, image);
+        let code: Vec<_> = function.ranges.iter().flat_map(|range| image.instructions(range)).collect();
+        let allocates = allocates(&code);
+        let loads_rsp = |i: &Instruction| {
+            matches!(i.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg) && i.op0_register() == RSP && i.op1_register() != RBP
+        };
+        // A call would overwrite the red zone, so only a leaf has one.
+        let is_leaf = code.iter().all(|instruction| instruction.mnemonic() != Mnemonic::Call);
+        let rbp_above_rsp =
+            prologue.rbp.zip(prologue.rsp).filter(|_| !allocates).map(|(rbp, rsp)| rbp.wrapping_sub(rsp));
+        let below_rsp = |instruction: &Instruction| {
+            let base = match instruction.memory_base() {
+                _ if !is_leaf || instruction.op0_register() == RSP => return None,
+                RSP => 0,
+                RBP => rbp_above_rsp?,
+                _ => return None,
+            };
+            Some(base.wrapping_add(instruction.memory_displacement64() as i64).min(0).unsigned_abs())
+        };
+        Self {
+            frame: prologue.rsp.map_or(8, i64::unsigned_abs),
+            red_zone: code.iter().filter_map(below_rsp).max().unwrap_or(0).min(RED_ZONE),
+            allocates,
+            switches: !allocates && code.iter().any(loads_rsp),
+        }
+    }
+}
+
+/// gcc subtracts from rsp itself. clang subtracts from a copy, and moves that back.
+fn allocates(code: &[Instruction]) -> bool {
+    let mut copies: Vec<Register> = Vec::new();
+    let mut lowered = copies.clone();
+    code.iter().any(|instruction| {
+        let (to, from) = (instruction.op0_register(), instruction.op1_register());
+        match (instruction.mnemonic(), to, from) {
+            (Mnemonic::Sub, RSP, _) => return instruction.op1_kind() == OpKind::Register,
+            (Mnemonic::Mov, RSP, _) => return lowered.contains(&from),
+            (Mnemonic::Mov, _, RSP) if !copies.contains(&to) => copies.push(to),
+            (Mnemonic::Sub | Mnemonic::Add, ..) if copies.contains(&to) && !lowered.contains(&to) => lowered.push(to),
+            _ => {}
+        }
+        false
+    })
+}

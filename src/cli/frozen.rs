@@ -1,0 +1,56 @@
+//! `--core` and `--pid`, which read a process at one moment instead of running TARGET.
+
+use super::{build, note, target::TargetArgs};
+use crate::{frozen::Frozen, view::text::counted};
+use anyhow::{Result, anyhow, bail, ensure};
+use nix::unistd::Pid;
+use std::path::{Path, PathBuf};
+
+/// Flatten it after [`TargetArgs`], whose TARGET it makes optional.
+#[derive(clap::Args)]
+#[command(next_help_heading = "After the fact", mut_args(spare_target))]
+pub struct FrozenArgs {
+    /// Read this core file; TARGET is its executable [default: the one that the core names]
+    #[arg(long, value_name = "FILE", conflicts_with = "pid")]
+    core: Option<PathBuf>,
+    /// Stop this process for a moment, read every thread, and let it go on
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+}
+
+fn spare_target(arg: clap::Arg) -> clap::Arg {
+    if arg.get_id() == "targets" { arg.required(false).required_unless_present_any(["core", "pid"]) } else { arg }
+}
+
+impl FrozenArgs {
+    /// The process, if either option was given. It has only the thread that `--thread` names, if that does.
+    pub fn open(&self, target: &TargetArgs) -> Result<Option<Frozen>> {
+        let name = match (&self.core, self.pid) {
+            (Some(core), _) => core.display().to_string(),
+            (_, Some(pid)) => format!("process {pid}"),
+            _ => return Ok(None),
+        };
+        if let Some(option) = target.live_option().filter(|option| *option != "--lib") {
+            bail!("stacklens does not run {name}, so {option} cannot apply; leave it out");
+        }
+        let executable = match &target.targets[..] {
+            [] => None,
+            [one] if !build::is_source(one) => Some(super::target::find_program(one)?),
+            _ => bail!("{name} needs the very executable that was running; give that alone as TARGET"),
+        };
+        let selection = target.selection()?;
+        let (executable, traced) = (executable.as_deref(), |library: &Path| selection.takes_library(library));
+        let frozen = match &self.core {
+            Some(core) => Frozen::from_core(core, executable, &traced),
+            None => Frozen::from_process(Pid::from_raw(self.pid.unwrap_or_default()), executable, &traced),
+        };
+        let mut frozen = frozen.map_err(|error| anyhow!("{name} {error}"))?;
+        for library in &frozen.changed {
+            note(&format!("{} is missing or has changed since it was loaded, so walks end there", library.display()));
+        }
+        let threads = frozen.threads.len() as u64;
+        frozen.threads.retain(|thread| target.thread.is_none_or(|wanted| wanted == thread.number));
+        ensure!(!frozen.threads.is_empty(), "{name} has {}; check --thread", counted(threads, "thread"));
+        Ok(Some(frozen))
+    }
+}

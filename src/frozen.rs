@@ -1,0 +1,195 @@
+//! A process at one moment, from a core file or a short stop. Whatever comes after cannot tell which.
+
+use crate::{
+    binary::{Catalog, Files, ImageError, Mapping, Modules},
+    process::{self, AttachError, Attached, CoreError, Halted, HaltedThread},
+    run::{Detail, Machine, PAGE, Region, Signal, Snapshot},
+    subject::About,
+    unwind::Memory,
+};
+use nix::unistd::Pid;
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+/// The red zone, and some more.
+const BELOW_RSP: u64 = 512;
+/// How much is read of a stack that is not the thread's own.
+const FOREIGN_STACK: u64 = 4 << 20;
+
+/// The threads of a process, with their stacks.
+pub struct Frozen {
+    /// What the program is.
+    pub about: About,
+    /// The main thread, then the others in the order of their ids.
+    pub threads: Vec<Thread>,
+    /// Libraries that are missing or are not the ones that were loaded. No walk gets past their frames.
+    pub changed: Vec<PathBuf>,
+}
+
+/// A thread that is not running.
+pub struct Thread {
+    /// Counted from 1.
+    pub number: u32,
+    /// The addresses that its own stack may use, or else those that it has grown to.
+    pub bounds: Range<u64>,
+    /// A core file does not record how far the main thread's stack may grow.
+    pub limit_is_known: bool,
+    /// Its registers and stack.
+    pub machine: Machine,
+    /// The signal that stopped it.
+    pub signal: Option<Signal>,
+}
+
+/// Why there is nothing to read. Each message follows the core's name or the process's id, and ends with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum FrozenError {
+    #[error("cannot be read: {0}; check the path and its permissions")]
+    Unreadable(#[from] std::io::Error),
+    #[error(transparent)]
+    Core(#[from] CoreError),
+    #[error(transparent)]
+    Attach(#[from] AttachError),
+    #[error("needs its executable, and {path} {1}", path = .0.display())]
+    Executable(PathBuf, ImageError),
+    #[error("is not of {}, or that has been rebuilt since; give the executable that was running as TARGET", .0.display())]
+    OtherExecutable(PathBuf),
+}
+
+/// Which libraries count as the program's own.
+pub type Traced<'a> = &'a dyn Fn(&Path) -> bool;
+
+impl Frozen {
+    /// Reads a core file. Without an `executable`, the one that it names is used.
+    pub fn from_core(core: &Path, executable: Option<&Path>, traced: Traced<'_>) -> Result<Self, FrozenError> {
+        let data = Files::on_disk().read(core)?;
+        let (halted, memory) = process::read_core(&data)?;
+        // Each stack is copied once, and each thread may be on a second one. A file that asks for more is forged.
+        let copy = Copy::take(halted, &memory, data.len() as u64 * 2).ok_or(CoreError::Damaged)?;
+        copy.thaw(executable, traced, None)
+    }
+
+    /// Stops a process for as long as it takes to copy its stacks.
+    pub fn from_process(pid: Pid, executable: Option<&Path>, traced: Traced<'_>) -> Result<Self, FrozenError> {
+        let attached = Attached::to(pid)?;
+        let memory = attached.memory();
+        let copy = Copy::take(attached.halted(), &memory, u64::MAX).filter(|copy| !copy.halted.threads.is_empty());
+        drop(attached);
+        // This link holds even if the file has been replaced or deleted.
+        let running = PathBuf::from(format!("/proc/{}/exe", memory.0));
+        copy.ok_or(AttachError::Gone)?.thaw(executable.or(Some(&running)), traced, Some(memory.0))
+    }
+}
+
+/// What is needed of the process's memory.
+struct Copy {
+    halted: Halted,
+    /// For each thread: what is mapped of its stack, and the parts in use.
+    stacks: Vec<(Range<u64>, Vec<Region>)>,
+    /// Each loaded file, its addresses and its first bytes.
+    files: Vec<(PathBuf, Range<u64>, Vec<u8>)>,
+}
+
+impl Copy {
+    /// None if that would take more than `room` bytes.
+    fn take(mut halted: Halted, memory: &dyn Memory, mut room: u64) -> Option<Self> {
+        let mut read = |range: Range<u64>| {
+            let length = range.end.saturating_sub(range.start);
+            room = room.checked_sub(length)?;
+            Some(memory.bytes(range.start, length as usize))
+        };
+        let pid = halted.pid;
+        halted.threads.sort_by_key(|thread| (thread.id != pid, thread.id));
+        let mut stacks = Vec::new();
+        for thread in &halted.threads {
+            let (own, rsp) = (halted.stack_of(thread).unwrap_or_default(), thread.registers.rsp());
+            let from_rsp = |area: &Range<u64>| rsp.saturating_sub(BELOW_RSP).max(area.start)..area.end;
+            let mut wanted = vec![if own.contains(&rsp) { from_rsp(&own) } else { own.clone() }];
+            if let Some(other) = halted.area_around(rsp).filter(|_| !own.contains(&rsp)) {
+                wanted.push(from_rsp(&(other.start..other.end.min(rsp.saturating_add(FOREIGN_STACK)))));
+            }
+            let regions = wanted.into_iter().map(|range| {
+                let start = range.start / PAGE as u64 * PAGE as u64;
+                Some(Region { start, bytes: read(start..range.end.checked_next_multiple_of(PAGE as u64)?)? })
+            });
+            stacks.push((own, regions.collect::<Option<_>>()?));
+        }
+        let files = process::loaded_files(&halted.files).into_iter().map(|(path, range)| {
+            // The vDSO is no file, so all of it is kept.
+            let start = match path.is_relative() {
+                true => read(range.clone())?,
+                false => memory.bytes(range.start, PAGE),
+            };
+            Some((path, range, start))
+        });
+        Some(Self { stacks, files: files.collect::<Option<_>>()?, halted })
+    }
+
+    fn thaw(self, executable: Option<&Path>, traced: Traced<'_>, live: Option<Pid>) -> Result<Frozen, FrozenError> {
+        let catalog = Catalog::new(Files::on_disk());
+        let (mut about, mut mappings, mut changed) = (None, Vec::new(), Vec::new());
+        for (path, range, start) in self.files {
+            if range.contains(&self.halted.entry) {
+                let name = executable.filter(|_| live.is_none()).unwrap_or(&path).file_name().unwrap_or_default();
+                let name = name.to_string_lossy().into_owned();
+                let path = executable.map_or(path, |given| given.canonicalize().unwrap_or_else(|_| given.to_owned()));
+                if !is_same(&catalog, &path, &start).map_err(|error| FrozenError::Executable(path.clone(), error))? {
+                    return Err(FrozenError::OtherExecutable(path));
+                }
+                let build = catalog.image(&path).ok().and_then(|image| image.build());
+                about = Some(About { name, build, detail: Detail::Frames, ..About::default() });
+                mappings.push(Mapping { path, range, traced: true });
+            } else if path.is_relative() {
+                catalog.files.insert(path.clone(), start);
+                mappings.push(Mapping { path, range, traced: false });
+            } else if is_same(&catalog, &path, &start).unwrap_or(false) {
+                mappings.push(Mapping { traced: traced(&path), path, range });
+            } else if start.starts_with(b"\x7fELF") {
+                changed.push(path);
+            }
+        }
+        let modules = Modules::default().updated(&catalog, mappings);
+        let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, thread), (mapped, stack))| {
+            let is_main = thread.id == self.halted.pid;
+            let bounds = live.filter(|_| is_main).map_or(mapped.clone(), |pid| process::main_stack(pid, mapped.end));
+            Thread::new(number, bounds, live.is_some() || !is_main, thread, stack, &modules)
+        });
+        Ok(Frozen { about: about.ok_or(CoreError::Damaged)?, threads: threads.collect(), changed })
+    }
+}
+
+impl Thread {
+    fn new(
+        number: u32,
+        bounds: Range<u64>,
+        limit_is_known: bool,
+        halted: HaltedThread,
+        stack: Vec<Region>,
+        modules: &Modules,
+    ) -> Self {
+        let HaltedThread { registers, flags, xmm, signal, .. } = halted;
+        let (pc, rsp) = (registers.pc(), registers.rsp());
+        let signal = signal.map(|(number, info)| Signal {
+            number,
+            code: info.code,
+            address: info.address,
+            pc,
+            rsp,
+            handler: None,
+        });
+        let mut machine = Machine::default();
+        machine.advance(Snapshot { registers, flags, xmm, stack, texts: Vec::new() }, modules);
+        Self { number, bounds, limit_is_known, machine, signal: signal.filter(Signal::is_crash) }
+    }
+}
+
+/// Whether the file at `path` is the one whose first bytes were `start`. They hold its segments' sizes and its
+/// build id. Its ELF header is left out, which stripping changes.
+fn is_same(catalog: &Rc<Catalog>, path: &Path, start: &[u8]) -> Result<bool, ImageError> {
+    const ELF_HEADER: usize = 64;
+    let image = catalog.image(path)?;
+    Ok(image.bytes_at(image.extent().start).iter().zip(start).skip(ELF_HEADER).all(|(file, loaded)| file == loaded))
+}

@@ -1,0 +1,168 @@
+//! Holds every thread of a running process still for a moment, and lets it go on as if nothing had happened.
+
+use super::{Halted, HaltedThread, ProcessMemory, RawRegisters, Stop, Tracee, areas, halted::auxiliary, registers_of};
+use nix::{errno::Errno, libc, sys::ptrace, unistd::Pid};
+use std::{
+    collections::BTreeSet,
+    fs,
+    time::{Duration, Instant},
+};
+
+/// A thread that waits for a disk or for a `vfork` child cannot stop, and the others must not wait long for it.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Calls that fail with EINTR after any stop, though no handler has run and they have done nothing (signal(7)).
+const NEVER_RESTARTED: [i64; 19] = {
+    use libc::*;
+    [
+        SYS_epoll_wait,
+        SYS_epoll_pwait,
+        SYS_epoll_pwait2,
+        SYS_rt_sigtimedwait,
+        SYS_semop,
+        SYS_semtimedop,
+        SYS_io_getevents,
+        SYS_accept,
+        SYS_accept4,
+        SYS_read,
+        SYS_readv,
+        SYS_recvfrom,
+        SYS_recvmsg,
+        SYS_recvmmsg,
+        SYS_write,
+        SYS_writev,
+        SYS_sendto,
+        SYS_sendmsg,
+        SYS_sendmmsg,
+    ]
+};
+/// The kernel's own result for "start the call again, unless a handler runs".
+const ERESTARTNOHAND: i64 = 514;
+
+/// Why a process cannot be read. Each message follows its id, and ends with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum AttachError {
+    #[error("is not running; check the id with `ps`")]
+    Gone,
+    #[error(
+        "cannot be attached to: a debugger has it, or you may not trace it; \
+         detach the debugger, use sudo, or check /proc/sys/kernel/yama/ptrace_scope"
+    )]
+    Refused,
+    #[error("has a thread that waits in the kernel and cannot be stopped; try again")]
+    Stuck,
+}
+
+/// A stopped process, which goes on when this is dropped. The kernel lets it go if stacklens dies first.
+#[derive(Default)]
+pub struct Attached {
+    /// Each stopped thread, and the signal that it was about to receive, or 0.
+    stopped: Vec<(Tracee, i32)>,
+}
+
+impl Attached {
+    /// Stops the process that has the thread `pid`.
+    pub fn to(pid: Pid) -> Result<Self, AttachError> {
+        let (mut attached, mut seen) = (Self::default(), BTreeSet::new());
+        // A thread that is still running can start another.
+        loop {
+            let new: Vec<_> = threads(pid).into_iter().filter(|thread| seen.insert(thread.0)).collect();
+            if new.is_empty() {
+                return if attached.stopped.is_empty() { Err(AttachError::Gone) } else { Ok(attached) };
+            }
+            let (mut seized, mut outcome) = (Vec::new(), Ok(()));
+            for thread in new {
+                match ptrace::seize(thread.0, ptrace::Options::empty()).and_then(|()| ptrace::interrupt(thread.0)) {
+                    Ok(()) => seized.push(thread),
+                    Err(Errno::EPERM) if is_alive(thread) => outcome = Err(AttachError::Refused),
+                    Err(_) => {}
+                }
+            }
+            attached.await_stops(seized).and(outcome)?;
+        }
+    }
+
+    fn await_stops(&mut self, mut running: Vec<Tracee>) -> Result<(), AttachError> {
+        let start = Instant::now();
+        loop {
+            running.retain(|&thread| {
+                match thread.poll() {
+                    Ok(None) => return is_alive(thread),
+                    Ok(Some(Stop::Exited(_) | Stop::Killed(_))) | Err(_) => {}
+                    Ok(Some(Stop::Signal(signal))) => self.stopped.push((thread, signal)),
+                    Ok(Some(stop)) => {
+                        self.stopped.push((thread, 0));
+                        if stop == Stop::Paused {
+                            hide_interruption(thread).ok();
+                        }
+                    }
+                }
+                false
+            });
+            match running.is_empty() {
+                true => return Ok(()),
+                false if start.elapsed() > PATIENCE => return Err(AttachError::Stuck),
+                false => std::thread::sleep(Duration::from_micros(100)),
+            }
+        }
+    }
+
+    /// Its memory, through a thread that is alive: the main one may have exited.
+    pub fn memory(&self) -> ProcessMemory {
+        ProcessMemory(self.stopped[0].0.0)
+    }
+
+    /// Its threads and its map.
+    pub fn halted(&self) -> Halted {
+        let live = self.memory().0;
+        let areas = areas(live);
+        let auxv = fs::read(format!("/proc/{live}/auxv")).unwrap_or_default();
+        let thread = |&(tracee, _): &(Tracee, i32)| {
+            let raw = tracee.registers().ok()?;
+            Some(HaltedThread {
+                id: tracee.0.as_raw(),
+                registers: registers_of(&raw),
+                flags: raw.eflags,
+                xmm: tracee.xmm(),
+                thread_pointer: raw.fs_base,
+                signal: None,
+            })
+        };
+        Halted {
+            pid: Tracee(live).status("Tgid:").and_then(|id| id.parse().ok()).unwrap_or(0),
+            threads: self.stopped.iter().filter_map(thread).collect(),
+            writable: areas.iter().filter(|area| area.readable).map(|area| area.range.clone()).collect(),
+            files: areas,
+            entry: auxiliary(&auxv, libc::AT_ENTRY).unwrap_or(0),
+            in_main_stack: auxiliary(&auxv, libc::AT_RANDOM).unwrap_or(0),
+        }
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        for &(thread, signal) in &self.stopped {
+            // It fails only for a thread that has been killed since.
+            thread.detach(signal).ok();
+        }
+    }
+}
+
+fn threads(pid: Pid) -> Vec<Tracee> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some(Tracee(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)))).collect()
+}
+
+fn is_alive(thread: Tracee) -> bool {
+    thread.status("State:").is_some_and(|state| !state.starts_with(['Z', 'X']))
+}
+
+/// Makes a call that our stop has broken off start again.
+fn hide_interruption(thread: Tracee) -> nix::Result<()> {
+    let registers = thread.registers()?;
+    if registers.rax as i64 == -i64::from(libc::EINTR) && NEVER_RESTARTED.contains(&(registers.orig_rax as i64)) {
+        thread.set_registers(&RawRegisters { rax: -ERESTARTNOHAND as u64, ..registers })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! A process at one moment, as a core file or a short stop gives it.
+
+use super::{Area, SignalInfo};
+use crate::unwind::Registers;
+use std::ops::Range;
+
+/// All but its memory.
+#[derive(Default)]
+pub struct Halted {
+    /// The id of its main thread.
+    pub pid: i32,
+    /// In no particular order.
+    pub threads: Vec<HaltedThread>,
+    /// The areas that map files, lowest first.
+    pub files: Vec<Area>,
+    /// The areas that can hold a stack, lowest first.
+    pub writable: Vec<Range<u64>>,
+    /// An address in its executable.
+    pub entry: u64,
+    /// An address in its main thread's stack.
+    pub in_main_stack: u64,
+}
+
+/// One of its threads.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct HaltedThread {
+    /// The kernel's id.
+    pub id: i32,
+    pub registers: Registers,
+    pub flags: u64,
+    pub xmm: Vec<u128>,
+    /// `fs_base`, which libc points at the top of a thread's stack.
+    pub thread_pointer: u64,
+    /// The signal that it was given, with its number.
+    pub signal: Option<(i32, SignalInfo)>,
+}
+
+impl Halted {
+    /// The area that holds `address`.
+    pub fn area_around(&self, address: u64) -> Option<Range<u64>> {
+        let before = &self.writable[..self.writable.partition_point(|area| area.start <= address)];
+        before.last().filter(|area| area.contains(&address)).cloned()
+    }
+
+    /// What is mapped of a thread's own stack. rsp is the last resort, as it is elsewhere after an overflow.
+    pub fn stack_of(&self, thread: &HaltedThread) -> Option<Range<u64>> {
+        if thread.id == self.pid {
+            return self.area_around(self.in_main_stack);
+        }
+        let from_libc = |area: Range<u64>| super::thread_stack(area.clone(), area.start, thread.thread_pointer);
+        self.area_around(thread.thread_pointer).map(from_libc).or_else(|| self.area_around(thread.registers.rsp()))
+    }
+}
+
+/// The value of `key` in an auxiliary vector.
+pub(super) fn auxiliary(vector: &[u8], key: u64) -> Option<u64> {
+    let mut pairs = vector.as_chunks().0.iter().map(|pair| u128::from_le_bytes(*pair));
+    pairs.find(|pair| *pair as u64 == key).map(|pair| (pair >> 64) as u64)
+}

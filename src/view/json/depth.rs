@@ -1,0 +1,144 @@
+//! `depth --format json`.
+
+use super::Address;
+use crate::{
+    analysis::depth::{
+        Below, Cost, Culprit, Depth, Estimate, Fault, Link, Nature, Overflow, Part, Recursion, ThreadUse,
+    },
+    run::signal_name,
+};
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+/// Writes `{threads: [...], functions: [...]}`.
+pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
+    let threads: Vec<_> = depth.threads.iter().map(|it| thread(it, budget)).collect();
+    let functions = depth.functions.iter().map(|it| {
+        json!({
+            "name": it.name,
+            "calls": it.calls,
+            "frame_bytes": it.frame_bytes,
+            "red_zone_bytes": it.red_zone_bytes,
+            "most_alive": it.most_alive,
+        })
+    });
+    let report = json!({"threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget});
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
+
+fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
+    let (measured, at_most) = match it.below {
+        Below::Measured(bytes) => (Some(bytes), Some(bytes)),
+        Below::AtMost(bytes) => (None, Some(bytes)),
+        Below::Unknown => (None, None),
+    };
+    json!({
+        "thread": it.thread,
+        "process": it.process,
+        "started_at": it.path.root(),
+        "stack_bytes": it.limit,
+        "stack_top": Address(it.bounds.end),
+        "peak_bytes": it.peak_bytes(),
+        "traced_bytes": it.traced_bytes,
+        "library_bytes": measured,
+        "library_bytes_at_most": at_most,
+        "base_bytes": it.path.base_bytes,
+        "margin_bytes": it.margin(),
+        "over_budget": it.breaks(budget),
+        "max_depth": it.max_depth,
+        "path": it.path.parts.iter().map(part).collect::<Vec<_>>(),
+        "path_broken": it.path.broken.map(|why| why.to_string()),
+        "overflow": it.overflow.as_ref().map(|found| overflow(it, found)),
+        "crash": it.crash.as_ref().map(fault),
+        "estimate": it.estimate.as_ref().map(estimate),
+        "plot": it.plot,
+    })
+}
+
+fn overflow(thread: &ThreadUse, it: &Overflow) -> Value {
+    let no_cycle =
+        |costs: &[Cost]| json!({"cycle": [], "repeats": 0, "bytes_per_repeat": 0, "costs": self::costs(costs)});
+    let (cause, mut value) = match &it.culprit {
+        Culprit::Recursion => ("recursion", thread.path.recursion().map_or_else(|| no_cycle(&[]), recursion)),
+        Culprit::Frame(cost) => ("frame", no_cycle(std::slice::from_ref(cost))),
+        Culprit::Chain(costs) => ("chain", no_cycle(costs)),
+    };
+    value["cause"] = cause.into();
+    value["fault"] = it.fault.as_ref().map(fault).into();
+    value["own_stack"] = (!it.foreign).into();
+    value
+}
+
+fn estimate(it: &Estimate) -> Value {
+    json!({
+        "cycle": cycle(&it.recursion),
+        "bytes_per_repeat": it.recursion.bytes_per_repeat,
+        "overflow_repeats": it.overflow_turn,
+        "overflow_depth": it.overflow_depth,
+        "safe_repeats": it.safe_turns,
+    })
+}
+
+fn fault(it: &Fault) -> Value {
+    json!({
+        "signal": signal_name(it.signal),
+        "address": it.address.map(Address),
+        "function": it.function,
+        "line": it.line.as_ref().map(ToString::to_string),
+        "handled": it.handled,
+    })
+}
+
+fn part(part: &Part) -> Value {
+    match part {
+        Part::Frame(frame) => link(frame),
+        Part::Recursion(it) => recursion(it),
+        Part::Omitted { frames, bytes } => json!({"kind": "omitted", "frames": frames, "bytes": bytes}),
+    }
+}
+
+fn link(it: &Link) -> Value {
+    let kind = match it.nature {
+        Nature::Function => "frame",
+        Nature::Untraced => "untraced",
+        Nature::Signal => "signal_frame",
+        Nature::RedZone => "red_zone",
+    };
+    let line = it.line.as_ref().map(ToString::to_string);
+    json!({"kind": kind, "function": it.function, "call": it.label, "bytes": it.bytes, "line": line, "inlined": it.inlined})
+}
+
+fn cycle(recursion: &Recursion) -> Vec<&str> {
+    recursion.turn.iter().map(|link| link.function.as_str()).collect()
+}
+
+fn recursion(it: &Recursion) -> Value {
+    json!({
+        "kind": "recursion",
+        "cycle": cycle(it),
+        "repeats": it.repeats,
+        "bytes_per_repeat": it.bytes_per_repeat,
+        "steady": it.steady,
+        "routes": it.shapes,
+        "bytes": it.bytes,
+        "bytes_before": it.bytes_before,
+        "began_in": it.caller.as_ref().map(link),
+        "first": it.first.label,
+        "last": it.last.label,
+        "turn": it.turn.iter().map(link).collect::<Vec<_>>(),
+        "costs": costs(&it.costs),
+        "noinline": it.hoisting.as_ref().map(|it| json!({"functions": it.functions, "saves_bytes": it.bytes})),
+    })
+}
+
+fn costs(costs: &[Cost]) -> Vec<Value> {
+    let cost = |cost: &Cost| {
+        let variables = cost.locals.iter().map(|it| {
+            let line = it.line.as_ref().map(ToString::to_string);
+            json!({"declaration": it.declaration, "bytes": it.bytes, "line": line, "inlined_from": it.inlined_from})
+        });
+        json!({"function": cost.function, "bytes": cost.bytes, "variables": variables.collect::<Vec<_>>()})
+    };
+    costs.iter().map(cost).collect()
+}

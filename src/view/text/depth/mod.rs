@@ -1,0 +1,174 @@
+//! `depth` as text: an overflow explained, or else each thread's peak and margin.
+
+mod overflow;
+mod path;
+mod peak;
+
+use super::{FAINT, Look, STRONG, clipped, counted, grouped, padded, printable, title};
+use crate::{
+    analysis::depth::{Depth, Fault, ThreadUse},
+    run::signal_name,
+    subject::About,
+};
+use anstyle::Style;
+use std::{
+    cmp::Reverse,
+    io::{self, Write},
+};
+use unicode_width::UnicodeWidthStr;
+
+/// How many threads are drawn in full, and how many threads or functions a table lists. JSON has them all.
+const MOST_DRAWN: usize = 3;
+const MOST_ROWS: usize = 12;
+/// Where the text after a field's name starts.
+const FIELD: usize = 7;
+
+/// Writes the whole report. A thread that used more than `budget` is marked, and drawn first.
+pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
+    if depth.overflowed() {
+        return write_overflows(out, look, about, depth);
+    }
+    let mut page = Page { out, look, title: Some(title(about)) };
+    let mut threads: Vec<_> = depth.threads.iter().collect();
+    // Margins are compared in steps, so that threads with about as much room stay in their order.
+    let room = |thread: &ThreadUse| thread.margin().unwrap_or(u64::MAX).checked_ilog2();
+    threads.sort_by_key(|it| (!it.breaks(budget), it.crash.is_none(), room(it), Reverse(it.peak_bytes())));
+    let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MOST_ROWS } else { MOST_DRAWN }).collect();
+    drawn.sort_by_key(|thread| (!thread.breaks(budget), thread.thread));
+    for thread in drawn {
+        page.peak(thread, depth.frozen, budget)?;
+    }
+    if threads.len() > 1 {
+        page.threads(&threads, depth.frozen)?;
+    }
+    page.functions(depth)
+}
+
+/// Explains each thread that ran out of stack.
+pub fn write_overflows(out: &mut impl Write, look: Look, about: &About, depth: &Depth) -> io::Result<()> {
+    let mut page = Page { out, look, title: Some(title(about)) };
+    let all: Vec<_> = depth.threads.iter().filter_map(|thread| Some((thread, thread.overflow.as_ref()?))).collect();
+    for (thread, overflow) in all.iter().take(MOST_DRAWN) {
+        page.overflow(thread, overflow)?;
+    }
+    page.more(all.len().saturating_sub(MOST_DRAWN), "more overflow")
+}
+
+struct Page<'a> {
+    out: &'a mut dyn Write,
+    look: Look,
+    /// Until the first heading has shown it.
+    title: Option<String>,
+}
+
+impl Page<'_> {
+    fn heading(&mut self, style: Style, text: &str) -> io::Result<()> {
+        let (text, width) = (clipped(text, self.look.width), self.look.width);
+        let heading = self.look.paint(style, &text);
+        match self.title.take() {
+            Some(title) if text.width() + 2 + title.width() <= width => {
+                let gap = width - text.width() - title.width();
+                writeln!(self.out, "{heading}{:gap$}{}\n", "", self.look.paint(FAINT, title))
+            }
+            Some(title) => writeln!(self.out, "{}\n{heading}\n", self.look.paint(FAINT, clipped(&title, width))),
+            None => writeln!(self.out, "\n{heading}\n"),
+        }
+    }
+
+    fn section(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.out, "\n{}", self.look.paint(STRONG, text))
+    }
+
+    /// Writes `lead`, then `words`, which go on below themselves where the page ends.
+    fn flow<'w>(&mut self, lead: &str, words: impl IntoIterator<Item = &'w str>) -> io::Result<()> {
+        let room = self.look.width.saturating_sub(lead.width());
+        write!(self.out, "{lead}")?;
+        let mut used = 0;
+        for word in words.into_iter().map(|word| clipped(word, room)) {
+            if used > 0 && used + 1 + word.width() > room {
+                write!(self.out, "\n{:1$}", "", lead.width())?;
+                used = 0;
+            }
+            write!(self.out, "{}{word}", if used > 0 { " " } else { "" })?;
+            used += usize::from(used > 0) + word.width();
+        }
+        writeln!(self.out)
+    }
+
+    fn field(&mut self, name: &str, text: &str) -> io::Result<()> {
+        self.flow(&padded(name, FIELD), text.split(' '))
+    }
+
+    fn sentence(&mut self, text: &str) -> io::Result<()> {
+        self.flow("", text.split(' '))
+    }
+
+    fn more(&mut self, count: usize, noun: &str) -> io::Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let text = format!("{}; --format json lists all", counted(count as u64, noun));
+        writeln!(self.out, "  {}", self.look.paint(FAINT, text))
+    }
+
+    /// Columns of numbers, and last a name. The first row is the heading.
+    fn table(&mut self, rows: &[Vec<String>]) -> io::Result<()> {
+        let widths = (0..rows[0].len() - 1).map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+        let widths: Vec<_> = widths.collect();
+        for (index, row) in rows.iter().enumerate() {
+            let numbers: String = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}")).collect();
+            let line = clipped(format!("{numbers}  {}", row[widths.len()]).trim_end(), self.look.width);
+            writeln!(self.out, "{}", self.look.paint(if index == 0 { FAINT } else { Style::new() }, line))?;
+        }
+        Ok(())
+    }
+
+    fn threads(&mut self, threads: &[&ThreadUse], frozen: bool) -> io::Result<()> {
+        self.section("Threads, the tightest first")?;
+        let heading = ["thread", if frozen { "in use" } else { "peak" }, "limit", "margin", "depth", "started at"];
+        let known = |bytes: Option<u64>| bytes.map_or("-".to_owned(), grouped);
+        let row = |it: &&ThreadUse| {
+            let numbers =
+                [Some(it.thread.into()), Some(it.peak_bytes()), it.limit, it.margin(), Some(it.max_depth as u64)];
+            numbers.map(known).into_iter().chain([it.path.root().unwrap_or_default().to_owned()]).collect()
+        };
+        let rows = [heading.map(String::from).into()].into_iter().chain(threads.iter().take(MOST_ROWS).map(row));
+        self.table(&rows.collect::<Vec<_>>())?;
+        self.more(threads.len().saturating_sub(MOST_ROWS), "more thread")
+    }
+
+    fn functions(&mut self, depth: &Depth) -> io::Result<()> {
+        if depth.functions.is_empty() {
+            return Ok(());
+        }
+        self.section("Functions, the heaviest first")?;
+        let heading = ["calls", "frame bytes", if depth.frozen { "alive" } else { "most alive" }, "function"];
+        let mut rows = vec![Vec::from(heading.map(String::from))];
+        for it in depth.functions.iter().take(MOST_ROWS) {
+            let name = match it.red_zone_bytes {
+                0 => it.name.clone(),
+                bytes => format!("{} (and {bytes} bytes of red zone)", it.name),
+            };
+            rows.push(vec![grouped(it.calls.unwrap_or(0)), grouped(it.frame_bytes), grouped(it.most_alive), name]);
+        }
+        rows.iter_mut().for_each(|row| drop(row.drain(..usize::from(depth.frozen))));
+        self.table(&rows)?;
+        self.more(depth.functions.len().saturating_sub(MOST_ROWS), "more function")
+    }
+}
+
+/// Such as `thread 2 (started at run)`.
+fn name(thread: &ThreadUse) -> String {
+    let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
+    let root = thread.path.root().map(|root| format!(" (started at {})", printable(root))).unwrap_or_default();
+    format!("thread {}{process}{root}", thread.thread)
+}
+
+/// Such as `SIGSEGV at 0x10, in walk, list.c:12`. `whereabouts` says more of the address.
+fn fault(fault: &Fault, whereabouts: &str) -> String {
+    let address = fault.address.map(|address| format!(" at {address:#x}{whereabouts}")).unwrap_or_default();
+    let function = fault.function.as_ref().map(|function| format!(", in {function}")).unwrap_or_default();
+    let line = fault.line.as_ref().map(|line| format!(", {line}")).unwrap_or_default();
+    let handled = if fault.handled { "; the program's handler ran" } else { "" };
+    format!("{}{address}{function}{line}{handled}", signal_name(fault.signal))
+}

@@ -1,0 +1,112 @@
+//! A thread that did not overflow: what it used, what is left, and how long that would last.
+
+use super::{Page, fault, name, path};
+use crate::{
+    analysis::depth::{Below, Estimate, ThreadUse},
+    view::text::{ALARM, STRONG, counted, grouped},
+};
+use std::io;
+
+impl Page<'_> {
+    pub(super) fn peak(&mut self, thread: &ThreadUse, frozen: bool, budget: Option<u64>) -> io::Result<()> {
+        match (thread.breaks(budget), &thread.crash) {
+            (true, _) => self.heading(ALARM.bold(), &format!("Over budget: {}", name(thread)))?,
+            (_, Some(_)) => self.heading(ALARM.bold(), &format!("No overflow, but a crash in {}", name(thread)))?,
+            _ => self.heading(STRONG, &format!("Stack use of {}", name(thread)))?,
+        }
+        if let Some(crash) = &thread.crash {
+            self.field("Crash", &fault(crash, ""))?;
+        }
+        self.figures(thread, frozen, budget)?;
+        self.section(match (frozen, thread.below) {
+            (true, _) => "Bytes in each frame",
+            (_, Below::Measured(0)) => "Bytes in each frame at the peak",
+            _ => "Bytes in each frame at the peak of traced code",
+        })?;
+        // Only a process's first stack holds its environment.
+        let is_main = thread.path.root() == Some("main") || thread.thread == 1;
+        let data = if is_main { "environment and arguments" } else { "thread-local data" };
+        self.frames(&thread.path, &if frozen { data.to_owned() } else { format!("{data}, and start-up code") })?;
+        self.plot(&thread.plot)?;
+        thread.estimate.as_ref().map_or(Ok(()), |estimate| self.estimate(estimate))
+    }
+
+    fn figures(&mut self, thread: &ThreadUse, frozen: bool, budget: Option<u64>) -> io::Result<()> {
+        let peak = thread.peak_bytes();
+        self.field(if frozen { "In use" } else { "Peak" }, &counted(peak, "byte"))?;
+        let traced = grouped(thread.traced_bytes);
+        let below = match thread.below {
+            _ if frozen => None,
+            Below::Measured(0) => Some("exactly; no library went lower".to_owned()),
+            Below::Measured(bytes) => {
+                Some(format!("{traced} exactly, and {} more in libraries, to the page", grouped(bytes)))
+            }
+            Below::AtMost(bytes) => Some(format!(
+                "in traced code; libraries may have used up to {} more, in pages that were written before the thread began",
+                grouped(bytes)
+            )),
+            Below::Unknown => Some("in traced code; what libraries used was not measured".to_owned()),
+        };
+        below.map_or(Ok(()), |text| self.field("", &text))?;
+        if let Some(budget) = budget {
+            let verdict = if peak > budget { "exceeded by" } else { "kept, with a margin of" };
+            self.field(
+                "Budget",
+                &format!("{}, {verdict} {}", counted(budget, "byte"), grouped(peak.abs_diff(budget))),
+            )?;
+        }
+        match thread.limit.zip(thread.margin()) {
+            Some((limit, margin)) => {
+                // Rounded down, so that a stack in use never reads 100% free.
+                let percent = (1000.0 * margin as f64 / limit.max(1) as f64).floor() / 10.0;
+                self.field("Limit", &counted(limit, "byte"))?;
+                self.field("Margin", &format!("{}, {percent}% of the limit", counted(margin, "byte")))?;
+            }
+            None => self.field("Limit", if frozen { "none, or not recorded" } else { "none" })?,
+        }
+        let depth = thread.max_depth as u64;
+        self.field("Depth", &if frozen { counted(depth, "frame") } else { counted(depth, "activation") + " at most" })
+    }
+
+    fn plot(&mut self, points: &[u64]) -> io::Result<()> {
+        const ROWS: u64 = 4;
+        const COLUMNS: usize = 64;
+        const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+        let (low, high) = (points.iter().copied().min().unwrap_or(0), points.iter().copied().max().unwrap_or(0));
+        if points.len() < 3 || low == high {
+            return Ok(());
+        }
+        self.section("Bytes in traced code, from the first call to the last")?;
+        let digits = grouped(high).len();
+        let columns = COLUMNS.min(self.look.width.saturating_sub(digits + 4)).min(4 * points.len());
+        let column = |index: usize| {
+            let first = index * points.len() / columns;
+            let most =
+                points[first..((index + 1) * points.len() / columns).max(first + 1)].iter().max().unwrap_or(&low);
+            1 + ((most - low) as f64 / (high - low) as f64 * (8 * ROWS - 1) as f64) as u64
+        };
+        for row in (0..ROWS).rev() {
+            let label =
+                [(ROWS - 1, high), (0, low)].iter().find(|(at, _)| *at == row).map(|(_, bytes)| grouped(*bytes));
+            let bars: String =
+                (0..columns).map(|index| BARS[column(index).saturating_sub(8 * row).min(8) as usize]).collect();
+            writeln!(self.out, "  {:>digits$} │{}", label.unwrap_or_default(), bars.trim_end())?;
+        }
+        Ok(())
+    }
+
+    fn estimate(&mut self, estimate: &Estimate) -> io::Result<()> {
+        self.section("Estimate, not observed")?;
+        let Estimate { recursion, overflow_turn, overflow_depth, safe_turns } = estimate;
+        let text = format!(
+            "At {} a turn, the recursion of {} would overflow in turn {}, at a depth of {}. \
+             Up to {} leave room for what ran below the last one.",
+            path::turn_cost(recursion),
+            recursion.first.function,
+            grouped(*overflow_turn),
+            grouped(*overflow_depth),
+            counted(*safe_turns, "turn"),
+        );
+        self.flow("  ", text.split(' '))
+    }
+}
