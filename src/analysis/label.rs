@@ -29,6 +29,14 @@ pub fn call(routine: &Routine, arguments: &[Argument<'_>]) -> String {
     format!("{}({})", routine.name, values.join(", "))
 }
 
+/// A call's label, or `name(…)` if that is longer than `most` characters.
+pub fn short(label: &str, most: usize) -> String {
+    match label.split_once('(').filter(|_| label.chars().nth(most).is_some()) {
+        Some((name, _)) if !name.is_empty() => format!("{name}(…)"),
+        _ => label.to_owned(),
+    }
+}
+
 /// The label of one of the event's live activations.
 pub fn activation(event: &Event<'_>, activation: &Activation) -> String {
     call(&event.program[activation.routine], &event.arguments_of(activation))

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 /// How many lines of output, signals and endings are kept from after the opening.
 const LAST_ROWS: usize = 10;
-/// A longer line of output is cut.
+/// A longer line of output is cut to about this.
 const MOST_CHARACTERS: usize = 1000;
 
 /// What a row is about.
@@ -29,6 +29,8 @@ pub enum Topic {
 #[allow(missing_docs)]
 pub struct Row {
     pub seq: u64,
+    /// A line that several writes make up stands for them all.
+    pub last_seq: u64,
     pub process: u32,
     pub thread: u32,
     pub topic: Topic,
@@ -59,6 +61,8 @@ pub struct Opening {
     pub last: VecDeque<Row>,
     /// How many lines of output are in neither.
     pub lost_lines: u64,
+    /// The newest row is a line of output that has not ended.
+    is_mid_line: bool,
     room: usize,
     labels: Labels,
 }
@@ -66,7 +70,14 @@ pub struct Opening {
 impl Opening {
     /// An opening of `room` rows.
     pub fn new(room: usize) -> Self {
-        Self { first: Vec::new(), last: VecDeque::new(), lost_lines: 0, room, labels: Labels::default() }
+        Self {
+            first: Vec::new(),
+            last: VecDeque::new(),
+            lost_lines: 0,
+            is_mid_line: false,
+            room,
+            labels: Labels::default(),
+        }
     }
 
     fn is_full(&self) -> bool {
@@ -74,13 +85,34 @@ impl Opening {
     }
 
     fn add(&mut self, event: &Event<'_>, topic: Topic, text: String, frame: Option<Framed>) {
-        let row = Row { seq: event.seq, process: event.process, thread: event.thread, topic, text, frame };
+        let row = Row {
+            seq: event.seq,
+            last_seq: event.seq,
+            process: event.process,
+            thread: event.thread,
+            topic,
+            text,
+            frame,
+        };
         if !self.is_full() {
             return self.first.push(row);
         }
         self.last.push_back(row);
         let lost = (self.last.len() > LAST_ROWS).then(|| self.last.pop_front()).flatten();
         self.lost_lines += u64::from(lost.is_some_and(|row| matches!(row.topic, Topic::Output(_))));
+    }
+
+    fn output(&mut self, event: &Event<'_>, topic: Topic, text: &str) {
+        let mut lines = text.lines();
+        let continues = |row: &&mut Row| (row.topic, row.thread, row.last_seq + 1) == (topic, event.thread, event.seq);
+        if let Some(row) = self.last.back_mut().or(self.first.last_mut()).filter(continues).filter(|_| self.is_mid_line)
+        {
+            let room = MOST_CHARACTERS.saturating_sub(row.text.len());
+            row.text.extend(lines.next().unwrap_or_default().chars().take(room));
+            row.last_seq = event.seq;
+        }
+        lines.for_each(|line| self.add(event, topic, line.chars().take(MOST_CHARACTERS).collect(), None));
+        self.is_mid_line = !text.ends_with('\n');
     }
 
     fn framed(&mut self, event: &Event<'_>) -> Option<Framed> {
@@ -101,7 +133,7 @@ impl Opening {
         })
     }
 
-    /// The row of the top activation's call, if that is its thread's last.
+    /// The row of the top activation's call.
     fn building(&self, stack: &ControlStack) -> Option<usize> {
         let id = stack.top()?.id;
         let is_its_call =
@@ -111,12 +143,7 @@ impl Opening {
 
     fn list(&mut self, event: &Event<'_>) {
         let (topic, frame) = match event.kind {
-            Kind::Output { stream, text } => {
-                for line in text.lines() {
-                    self.add(event, Topic::Output(stream), line.chars().take(MOST_CHARACTERS).collect(), None);
-                }
-                return;
-            }
+            Kind::Output { stream, text } => return self.output(event, Topic::Output(stream), text),
             Kind::Built { .. } => {
                 let rbp = event.machine.and_then(|machine| machine.walk().next()?.frame_pointer());
                 let row = self.building(event.stack).and_then(|index| self.first[index].frame.as_mut());

@@ -5,7 +5,7 @@
 
 use super::{
     Expression, Function, Image, Kind, Language, Location, Type, Variable, abi,
-    code::Prologue,
+    code::{Flow, Prologue},
     dwarf::Prototype,
     register::{RBP, RSP, Register},
     value::Why,
@@ -123,6 +123,16 @@ impl Signature {
         let follows_abi = !(rust || function.private_abi || promoted);
         let prologue = (!follows_abi).then(|| Prologue::of(function, image));
 
+        // LLVM's callers leave the slot of an unread argument unfilled, though DWARF still names it.
+        let flow =
+            (function.optimised && function.compiler.is_llvm() && stack_bytes > 0).then(|| Flow::of(function, image));
+        let is_unread = |variable: &Variable, by_abi: &Place| match (&flow, by_abi.sources().next()) {
+            (Some(flow), Some(Source::Stack(offset))) => {
+                let start = i64::from(offset) - 8;
+                !flow.uses(start..start.saturating_add_unsigned(variable.ty.size))
+            }
+            _ => false,
+        };
         let place = |variable: &Variable, by_abi: Place| match &prologue {
             // LLVM's callers do not pass an argument that the callee never reads.
             None if function.optimised
@@ -132,6 +142,7 @@ impl Signature {
             {
                 Place::Unavailable(Why::OptimisedOut)
             }
+            None if is_unread(variable, &by_abi) => Place::Unavailable(Why::OptimisedOut),
             None => by_abi,
             Some(prologue) => Entry { function, prototype: &prototype, prologue }.place(variable, &by_abi),
         };

@@ -11,6 +11,7 @@ mod workloads;
 mod bad_input;
 mod binaries;
 mod cases;
+mod frames;
 mod libraries;
 mod lifecycle;
 mod matrix;

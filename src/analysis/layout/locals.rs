@@ -10,7 +10,7 @@ use super::{
 use crate::{
     analysis::walk::Matched,
     binary::{
-        Count, Kind, Location, Source, Type,
+        Count, Kind, Location, Parameter, Place, Source, Type, Variable,
         code::{Facts, Flow, REALIGNED},
         register::{RBP, RBX, RSP},
         value::{self, Why},
@@ -112,7 +112,7 @@ impl Survey<'_> {
 pub(super) fn placed<'a>(scope: &Scope<'a>, flow: &Flow, frame: &Frame) -> Vec<Located<'a>> {
     let stands = flow.stands_at(scope.function, scope.address);
     let floor = if flow.is_leaf { survey::reach(frame).start } else { frame.registers.rsp() };
-    let is_wanted = |variable: &&crate::binary::Variable| {
+    let is_wanted = |variable: &&Variable| {
         // Out of its scope, a VLA's place is computed from leftovers.
         variable.in_scope(scope.address) || matches!(variable.location, Location::Fixed(_)) && variable.ty.size > 0
     };
@@ -124,12 +124,20 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, flow: &Flow, frame: &Frame) -> Vec<L
             Home::Memory(at) => stands && !(floor.saturating_sub(1 << 20)..floor).contains(&at),
             _ => stands || scope.function.optimised,
         };
-        if !located.pieces.iter().all(exists) {
+        let was_not_passed = in_memory(&located).is_some_and(|at| at.start >= frame.cfa)
+            && parameter(scope, variable).is_some_and(|p| p.place == Place::Unavailable(Why::OptimisedOut));
+        if was_not_passed || !located.pieces.iter().all(exists) {
             located.pieces.clear();
         }
         located
     });
     located.filter(|located| located.variable.in_scope(scope.address) || in_memory(located).is_some()).collect()
+}
+
+/// How `variable` was passed, if it is a named parameter of the function itself.
+fn parameter<'a>(scope: &Scope<'a>, variable: &Variable) -> Option<&'a Parameter> {
+    let name = Some(&variable.name).filter(|name| variable.parameter && variable.inlined.is_none() && *name != "_")?;
+    scope.function.signature(scope.image).parameters.iter().find(|parameter| parameter.name == *name)
 }
 
 /// Where the prologue leaves rsp. VLAs lie below.
@@ -140,6 +148,14 @@ fn fixed_floor(flow: &Flow, frame: &Frame) -> u64 {
 /// A variable's addresses, if it is in memory in one piece.
 pub(super) fn in_memory(located: &Located<'_>) -> Option<Range<u64>> {
     if let [(Home::Memory(at), size @ 1..)] = located.pieces[..] { Some(at..at.checked_add(size)?) } else { None }
+}
+
+/// The other locals that the compiler has given some of the same bytes.
+fn tenants<'a, 'b>(located: &Located<'_>, all: &'a [Located<'b>]) -> Vec<&'a Located<'b>> {
+    let Some(ours) = in_memory(located) else { return Vec::new() };
+    let others =
+        all.iter().filter(|other| !std::ptr::eq(other.variable, located.variable) && !other.variable.parameter);
+    others.filter(|other| in_memory(other).is_some_and(|at| at.start < ours.end && ours.start < at.end)).collect()
 }
 
 impl Judge<'_> {
@@ -161,12 +177,6 @@ impl Judge<'_> {
             changed: false,
         };
         let machine = self.survey.machine;
-        let overlaps = |ours: Range<u64>| {
-            let mut others = all.iter().filter(|other| !std::ptr::eq(*other, located) && !other.variable.parameter);
-            others
-                .any(|other| in_memory(other).is_some_and(|theirs| theirs.start < ours.end && ours.start < theirs.end))
-        };
-        let is_shared = in_memory(located).is_some_and(overlaps);
         let mut bytes = self.scope.read(located);
         let is_current =
             |range: Range<u64>| machine.is_current(range.start..range.end.min(range.start + bytes.len() as u64));
@@ -175,7 +185,7 @@ impl Judge<'_> {
             () if pieces.is_empty() && !self.flow.stands_at(function, *address) => Some(Why::NoFrame),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
-            () if !local.in_scope && (is_shared || function.optimised) => Some(Why::OutOfScope),
+            () if !local.in_scope && (function.optimised || !tenants(located, all).is_empty()) => Some(Why::OutOfScope),
             () if !local.memory().all(is_current) => Some(Why::NotRecorded),
             () => None,
         };
@@ -187,7 +197,7 @@ impl Judge<'_> {
         let whole = bytes.clone();
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
-            Some(range) => self.judge(located, &range, is_shared, &mut bytes),
+            Some(range) => self.judge(located, &range, all, &mut bytes),
             // A `register` variable has its register from the start, unlike one that the optimiser moved there.
             None if !function.optimised && matches!(pieces[..], [(Home::Register(_), _)]) => (State::Maybe, true),
             None => (State::Assigned, false),
@@ -213,20 +223,22 @@ impl Judge<'_> {
         &self,
         located: &Located<'_>,
         range: &Range<u64>,
-        is_shared: bool,
+        all: &[Located<'_>],
         bytes: &mut [Option<u8>],
     ) -> (State, bool) {
         let (machine, written) = (self.survey.machine, self.written.as_ref());
         let is_vla = located.variable.ty.size == 0;
         let is_elsewhere = !survey::reach(self.frame).contains(&range.start);
-        // What an earlier tenant of the same bytes stored proves nothing about this one.
-        let inherited = is_shared && self.written_before_scope(located, range)
+        // What another tenant of the same bytes stored proves nothing about this one.
+        let is_shared = self.is_shared(located, range, all);
+        let inherited = is_shared
+            || self.runs_into_temporary(range, all)
             || is_vla && written.is_none_or(|written| written.facts.grown_over_callees);
         let has_changed = |part: &Range<u64>| self.built_at.is_some_and(|step| machine.changed_at(part.clone()) > step);
 
         let mut parts = Vec::new();
         scalars(&located.ty, 0, bytes, &mut parts);
-        let (mut proved, mut possible, mut is_telling) = (0, 0, true);
+        let (mut proved, mut possible, mut is_telling) = (0, 0, !is_shared);
         for offsets in &parts {
             let part = range.start + offsets.start as u64..range.start + offsets.end as u64;
             let is_stored = written.is_some_and(|written| written.facts.written.covers(written.offsets(&part)));
@@ -251,16 +263,33 @@ impl Judge<'_> {
         }
     }
 
-    fn written_before_scope(&self, located: &Located<'_>, range: &Range<u64>) -> bool {
-        let Some((start, now)) = located.variable.scope.first().zip(self.written.as_ref()) else { return false };
-        self.flow.at(start.start).is_none_or(|facts| Written { facts, ..*now }.possibly(range, range))
+    /// Whether another variable has the same bytes now, or may have filled them before this one's scope began.
+    fn is_shared(&self, located: &Located<'_>, range: &Range<u64>, all: &[Located<'_>]) -> bool {
+        let tenants = tenants(located, all);
+        let code_size =
+            |of: &Located<'_>| of.variable.scope.iter().map(|code| code.end - code.start).reduce(|a, b| a + b);
+        let is_inner = |other: &&Located<'_>| {
+            other.variable.in_scope(self.scope.address)
+                && code_size(other).is_some_and(|theirs| code_size(located).is_none_or(|ours| theirs <= ours))
+        };
+        let earlier =
+            located.variable.scope.first().and_then(|code| self.flow.at(code.start)).zip(self.written.as_ref());
+        let was_filled = || earlier.is_none_or(|(facts, now)| Written { facts, ..*now }.possibly(range, range));
+        tenants.iter().any(is_inner) || !tenants.is_empty() && was_filled()
+    }
+
+    /// An optimiser lends a variable's bytes to a larger temporary, which shows as stores that go on past its end.
+    fn runs_into_temporary(&self, range: &Range<u64>, all: &[Located<'_>]) -> bool {
+        let Some(written) = self.written.as_ref().filter(|_| self.scope.function.optimised) else { return false };
+        let above = written.offsets(&(range.end..range.end.saturating_add(1)));
+        Some(above.start) != self.flow.canary
+            && written.facts.written.covers(above)
+            && !all.iter().flat_map(in_memory).any(|other| other.contains(&range.end))
     }
 
     /// The registers that a parameter came in, if it has left them.
     fn arrival(&self, located: &Located<'_>) -> Option<String> {
-        let variable = Some(located.variable).filter(|v| v.parameter && v.inlined.is_none())?;
-        let parameters = &self.scope.function.signature(self.scope.image).parameters;
-        let place = &parameters.iter().find(|parameter| parameter.name == variable.name && variable.name != "_")?.place;
+        let (variable, place) = (located.variable, &parameter(self.scope, located.variable)?.place);
         let registers = place.sources().map(|source| if let Source::Register(r) = source { Some(r) } else { None });
         let registers: Vec<_> = registers.collect::<Option<_>>()?;
         let has_moved =

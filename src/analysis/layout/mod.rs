@@ -25,10 +25,13 @@ use survey::Survey;
 /// The bytes below rsp that a function may use without claiming them.
 const RED_ZONE: u64 = 128;
 
+/// So many library frames do not count against a window, so that an `abort` does not hide its caller.
+const MOST_LIBRARY_FRAMES: usize = 32;
+
 /// Which frames to lay out, and how fully.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
-    /// How many of the newest frames.
+    /// How many of the newest frames. Without `all`, library frames among them come on top.
     pub newest: usize,
     /// How many of the oldest. With none, the time taken does not depend on the stack's depth.
     pub oldest: usize,
@@ -115,14 +118,16 @@ fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
     let (mut dropped, mut dropped_bytes) = (0, 0);
     // Library frames count only once one of the program's own turns up beyond them.
     let mut waiting: Vec<Matched> = Vec::new();
-    let mut is_over = false;
+    let (mut is_over, mut free) = (false, 0);
     while !is_over {
         let next = walk.next();
         is_over = next.is_none();
         let counts = next.as_ref().map_or(frames.is_empty(), |next| window.all || survey.is_own(next));
         waiting.extend(next);
         for matched in waiting.drain(..if counts { waiting.len() } else { 0 }) {
-            if frames.len() < window.newest {
+            let is_free = !window.all && !survey.is_own(&matched) && free < MOST_LIBRARY_FRAMES;
+            if frames.len() - free < window.newest {
+                free += usize::from(is_free);
                 frames.push(matched);
             } else if window.oldest == 0 {
                 let root = survey.scene.stack.frames().first().map_or(matched.frame.cfa, |root| root.cfa());

@@ -204,9 +204,11 @@ impl FrameLayout {
         self.slots.iter().chain(&self.red_zone).find(|slot| slot.range().contains(&address))
     }
 
-    /// The locals that are not in memory: in registers, known to the compiler, or optimised out.
+    /// The locals that its slots do not hold: in registers, in a caller's frame, known to the compiler, or lost.
     pub fn off_stack(&self) -> impl Iterator<Item = &Local> {
-        self.locals.iter().filter(|local| local.homes.is_empty() || local.memory().count() < local.homes.len())
+        self.locals.iter().filter(|local| {
+            local.homes.is_empty() || local.memory().filter(|at| at.start < self.cfa).count() < local.homes.len()
+        })
     }
 
     /// How many of its bytes have `role`.

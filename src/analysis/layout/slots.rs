@@ -63,6 +63,14 @@ fn word_at(address: u64) -> Range<u64> {
     address..address.saturating_add(8)
 }
 
+/// A few words' worth of bytes, cut at each word. More stay whole.
+fn words(range: Range<u64>) -> Vec<Range<u64>> {
+    if range.end - range.start > 32 {
+        return vec![range];
+    }
+    (range.start & !7..range.end).step_by(8).map(|at| at.max(range.start)..range.end.min(at + 8)).collect()
+}
+
 fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
     let part = if local.homes.len() > 1 { "part of " } else { "" };
     Slot {
@@ -101,7 +109,9 @@ impl Survey<'_> {
         let callee = index.checked_sub(1).map(|newer| &self.frames[newer]).filter(is_callee);
         // An optimiser may hand the callee one of the caller's own variables where it lies.
         for in_scope in [true, false] {
-            for local in locals.iter().filter(|local| local.in_scope == in_scope) {
+            let (known, unknown): (Vec<_>, Vec<_>) =
+                locals.iter().filter(|local| local.in_scope == in_scope).partition(|local| local.value.is_ok());
+            for local in known.into_iter().chain(unknown) {
                 local.memory().for_each(|range| tiling.claim(variable(range, Role::Variable, local)));
             }
             if let Some(callee) = callee.filter(|_| in_scope) {
@@ -110,8 +120,10 @@ impl Survey<'_> {
         }
         if let Some(written) = &written {
             for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.surely(gap)) {
-                let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
-                tiling.claim(Slot::new(part, Role::Unnamed, content, "stored by the compiler, with no name"));
+                for part in words(part) {
+                    let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
+                    tiling.claim(Slot::new(part, Role::Unnamed, content, "the compiler's temporary"));
+                }
             }
         }
 
@@ -192,7 +204,7 @@ impl Survey<'_> {
     /// The label of the frame whose frame pointer is `rbp`.
     fn frame_linked_by(&self, rbp: u64) -> Option<String> {
         let holder = self.holder(rbp).filter(|holder| holder.frame.frame_pointer() == Some(rbp))?;
-        Some(self.label(&holder))
+        Some(self.short_label(&holder))
     }
 
     fn canary(&self, matched: &Matched, range: Range<u64>) -> Slot {
@@ -209,15 +221,22 @@ impl Survey<'_> {
     /// Claims what the frame has put on the stack for `callee`: named arguments, and the rest of what it `pushed`.
     fn claim_arguments(&self, tiling: &mut Tiling, callee: &Matched, pushed: u64) {
         let (cfa, function) = (callee.frame.cfa, self.function(callee));
+        let argument = |slot: Slot| Slot { note: format!("{}, argument of {function}", slot.note), ..slot };
         let scope = self.scope(&callee.frame);
         let signature = scope.as_ref().map(|scope| scope.function.signature(scope.image)).filter(|s| s.known);
         let mut locals = None;
+        // C++ passes a class with a destructor as the address of a copy that the caller has made.
+        if signature.iter().flat_map(|signature| &signature.parameters).any(|parameter| parameter.place.is_indirect()) {
+            for local in locals.insert(self.locals(callee)).iter().filter(|local| local.parameter) {
+                local.memory().for_each(|range| tiling.claim(argument(variable(range, Role::StackArgument, local))));
+            }
+        }
         for parameter in signature.iter().flat_map(|signature| &signature.parameters) {
             let Some(Source::Stack(offset)) = parameter.place.sources().next() else { continue };
             let start = cfa.wrapping_add_signed(i64::from(offset) - 8);
             let range = start..start.saturating_add(parameter.ty.size);
             let locals = locals.get_or_insert_with(|| self.locals(callee));
-            let mut slot = match locals.iter().find(|local| local.memory().next().as_ref() == Some(&range)) {
+            let slot = match locals.iter().find(|local| local.memory().next().as_ref() == Some(&range)) {
                 Some(local) => variable(range, Role::StackArgument, local),
                 None => {
                     let bytes = self.machine.bytes(start, parameter.ty.size.min(MOST_RAW_BYTES) as usize);
@@ -235,8 +254,7 @@ impl Survey<'_> {
                     }
                 }
             };
-            slot.note = format!("{}, argument of {function}", slot.note);
-            tiling.claim(slot);
+            tiling.claim(argument(slot));
         }
         if signature.is_none_or(|signature| signature.variadic) {
             for range in (cfa..cfa.saturating_add(pushed)).step_by(8).map(word_at) {

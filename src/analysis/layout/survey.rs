@@ -17,6 +17,9 @@ use crate::{
 };
 use std::{ops::Range, rc::Rc};
 
+/// The most characters of a label inside a note.
+pub(super) const SHORT_LABEL: usize = 24;
+
 pub(super) struct Survey<'a> {
     pub layouter: &'a Layouter,
     pub scene: &'a Scene,
@@ -123,6 +126,10 @@ impl<'a> Survey<'a> {
 
     pub fn label(&self, matched: &Matched) -> String {
         self.activation(matched).map_or_else(|| self.function(matched), |activation| self.label_of(activation))
+    }
+
+    pub fn short_label(&self, matched: &Matched) -> String {
+        label::short(&self.label(matched), SHORT_LABEL)
     }
 
     pub fn label_of(&self, activation: &Activation) -> String {

@@ -2,10 +2,10 @@
 
 use super::{
     RED_ZONE, Target, locals,
-    survey::{self, Survey},
+    survey::{self, SHORT_LABEL, Survey},
 };
 use crate::{
-    analysis::walk::Matched,
+    analysis::{label, walk::Matched},
     binary::{Kind, Type},
     run::Activation,
     unwind::Memory,
@@ -33,13 +33,13 @@ impl Survey<'_> {
             }
             let activations = self.scene.stack.frames();
             let above = activations[..activations.partition_point(|activation| activation.cfa() > address)].last();
-            return target(format!("frame of {}", self.label_of(above?)), false);
+            return target(format!("frame of {}", label::short(&self.label_of(above?), SHORT_LABEL)), false);
         };
         let variable = self.variable_at(&holder, address);
         if variable.is_none() && address < holder.frame.registers.rsp() {
             return target(self.dead_frame(address), true);
         }
-        let name = variable.unwrap_or_else(|| format!("frame of {}", self.label(&holder)));
+        let name = variable.unwrap_or_else(|| format!("frame of {}", self.short_label(&holder)));
         // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
         let is_older = |(tenant, home): (&Activation, Range<u64>)| {
             // A change is dated exactly only while each step reads the whole stack.
@@ -70,7 +70,7 @@ impl Survey<'_> {
         let routine = self.activation(holder).map(|activation| activation.routine);
         let near = self.scene.stack.frames().iter().skip(holder.activations.end.saturating_sub(4)).take(8);
         let is_recursive = near.filter(|activation| Some(activation.routine) == routine).count() > 1;
-        let owner = if is_recursive { self.label(holder) } else { self.function(holder) };
+        let owner = if is_recursive { self.short_label(holder) } else { self.function(holder) };
         Some(format!("{owner}.{}{}", located.variable.name, path(&located.ty, address - range.start)))
     }
 

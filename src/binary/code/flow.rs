@@ -8,6 +8,7 @@ use crate::binary::{
     register::{CALLEE_SAVED, RBP, RCX, RDI, RDX, RSP, Register},
 };
 use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
+use std::ops::Range;
 
 /// Offsets are from the CFA. A realigned rsp has no fixed distance from that, so it counts from here instead.
 pub const REALIGNED: i64 = -1 << 48;
@@ -77,11 +78,22 @@ impl Flow {
     pub fn stands_at(&self, function: &Function, address: u64) -> bool {
         let Prologue { end, rsp, rbp, .. } = self.prologue;
         let intact = |facts: &Facts| {
-            let is_deep_enough = |now| now <= rsp.unwrap_or(REALIGNED) && (self.is_leaf || now < -8);
+            // gcc counts places from the CFA, and may make room for a call's arguments along with the frame.
+            let floor = if function.compiler.is_llvm() { rsp.unwrap_or(REALIGNED) } else { -8 };
+            let is_deep_enough = |now| now <= floor && (self.is_leaf || now < -8);
             rbp.is_none_or(|rbp| facts.offset_in(RBP) == Some(rbp) || function.optimised)
                 && facts.offset_in(RSP).is_none_or(is_deep_enough)
         };
         !(function.entry..end).contains(&address) && self.at(address).is_none_or(intact)
+    }
+
+    /// Whether any instruction mentions a byte of `range`, or takes its address.
+    pub fn uses(&self, range: Range<i64>) -> bool {
+        self.instructions.iter().zip(&self.facts).any(|(instruction, facts)| {
+            let offset = facts.as_ref().and_then(|facts| facts.operand(instruction));
+            let bytes = instruction.memory_size().size().max(1) as i64;
+            offset.is_some_and(|offset| offset < range.end && range.start < offset.saturating_add(bytes))
+        })
     }
 
     /// The last instruction before the function's last `ret` at which its frame stands.

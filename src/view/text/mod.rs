@@ -147,6 +147,20 @@ impl ShortAddresses {
         }
     }
 
+    /// `text` with each stack address in it spelled short. Text that has a string in it is left alone.
+    pub fn abridge(self, text: &str) -> String {
+        if text.contains('"') {
+            return text.to_owned();
+        }
+        let mut parts = text.split("0x");
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |done, part| {
+            let (digits, rest) = part.split_at(part.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(part.len()));
+            let address = u64::from_str_radix(digits, 16).ok().filter(|&address| address > u32::MAX.into());
+            done + &address.map_or_else(|| format!("0x{digits}"), |address| self.spell(address)) + rest
+        })
+    }
+
     /// Such as `stack addresses start 0x7fffffff`.
     pub fn legend(self) -> String {
         format!("stack addresses start {:#x}", self.prefix)

@@ -1,8 +1,7 @@
 //! The event table of `show`.
 
 use super::{
-    ALARM, CALL, FAINT, Look, NOTE, RETURN, ShortAddresses, clipped, counted, events::folded_stack, padded, printable,
-    wrapped,
+    ALARM, CALL, FAINT, Look, NOTE, RETURN, ShortAddresses, clipped, counted, events::folded_stack, padded, wrapped,
 };
 use crate::analysis::{
     label,
@@ -30,7 +29,8 @@ impl<'a> Table<'a> {
     /// Measures the rows.
     pub fn new(opening: &'a Opening, look: Look, addresses: ShortAddresses) -> Self {
         let framed = || opening.first.iter().filter_map(|row| Some((row, row.frame.as_ref()?)));
-        let fitting = framed().map(|(row, _)| row.text.width()).filter(|&width| width <= look.width * 2 / 5);
+        let fitting =
+            framed().map(|(row, _)| addresses.abridge(&row.text).width()).filter(|&width| width <= look.width * 2 / 5);
         let last = opening.last.back().or(opening.first.last());
         Self {
             opening,
@@ -65,7 +65,7 @@ impl<'a> Table<'a> {
             }
             let number = if row.seq == previous { String::new() } else { row.seq.to_string() };
             self.row(out, row, &format!("{number:>seq$}  "), row.seq == deepest)?;
-            previous = row.seq;
+            previous = row.last_seq;
         }
         if events > previous {
             writeln!(out, "{}", remark(format!("… {}", counted(events - previous, "event"))))?;
@@ -89,11 +89,11 @@ impl<'a> Table<'a> {
             Topic::Upset => ALARM,
             Topic::Other => Style::new(),
             Topic::Output(stream) => {
-                let line = format!("{} │ {}", label::stream(stream), printable(&row.text));
-                return writeln!(out, "{lead}{}", look.paint(NOTE, line));
+                let lead = format!("{lead}{} │ ", label::stream(stream));
+                return writeln!(out, "{}", look.paint(NOTE, wrapped(&lead, &row.text, look.width)));
             }
         };
-        let text = clipped(&row.text, look.width - lead.len());
+        let text = clipped(&self.addresses.abridge(&row.text), look.width - lead.len());
         let Some(frame) = &row.frame else { return writeln!(out, "{lead}{}", look.paint(style, text)) };
         write!(out, "{lead}{}", look.paint(style, padded(&text, self.event)))?;
         if text.width() > self.event {
@@ -104,7 +104,7 @@ impl<'a> Table<'a> {
         let columns =
             format!("  {address}  {}  ", padded(&clipped(&frame.returns_to, self.returns_to), self.returns_to));
         let used = lead.len() + self.event + columns.width();
-        let stack = stack(frame, look.width.saturating_sub(used));
+        let stack = stack(frame, self.addresses, look.width.saturating_sub(used));
         write!(out, "{}", format!("{columns}{stack}").trim_end())?;
         if is_deepest && used + stack.width() + DEEPEST.width() > look.width {
             write!(out, "\n{:1$}", "", look.width - DEEPEST.width())?;
@@ -113,10 +113,10 @@ impl<'a> Table<'a> {
     }
 }
 
-fn stack(frame: &Framed, room: usize) -> String {
-    let label = |index: usize| {
-        let (label, walked) = &frame.stack[index];
-        format!("{}{}", clipped(label, room.max(24) * 2 / 3), if *walked { "" } else { "*" })
-    };
-    clipped(&folded_stack(frame.stack.len(), room, label), room.max(12))
+/// Long arguments go before any activation does.
+fn stack(frame: &Framed, addresses: ShortAddresses, room: usize) -> String {
+    let labels: Vec<_> = frame.stack.iter().map(|(label, _)| addresses.abridge(label)).collect();
+    let most = if labels.join(", ").width() <= room { room } else { room / 2 };
+    let label = |index: usize| label::short(&labels[index], most) + if frame.stack[index].1 { "" } else { "*" };
+    clipped(&folded_stack(labels.len(), room, label), room.max(12))
 }

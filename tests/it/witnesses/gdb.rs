@@ -3,13 +3,13 @@
 use super::{frames_from_main, testimony};
 use crate::support::{Launch, Outcome, Target, Trace, project_file};
 
-fn ask_gdb(target: &Target, question: &str) -> Outcome {
+pub fn ask_gdb(target: &Target, question: &str) -> Outcome {
     let mut gdb = target.tool("gdb");
     gdb.args(["-batch", "-nx", "-x"]).arg(project_file("tests/programs/witness.py"));
     gdb.args(["-ex", &format!("python {question}()")]).arg(&target.path).run().succeeds()
 }
 
-fn ask_stacklens(target: &Target, command: &str, options: &[&str]) -> Outcome {
+pub fn ask_stacklens(target: &Target, command: &str, options: &[&str]) -> Outcome {
     target.command(command, options).env_clear().run().succeeds()
 }
 

@@ -1,5 +1,6 @@
 //! Generated programs in which every function prints where it is.
 
+use super::random::Random;
 use super::{frames_from_main, testimony};
 use crate::support::{Address, Outcome, Target};
 
@@ -12,15 +13,6 @@ const PRELUDE: &str = r#"#include <stdio.h>
 #define REPORT dprintf(1, "@ %s 0x%lx 0x%lx 0x%lx 0x%lx\n", __func__, WORD(__builtin_frame_address(0)), \
     WORD(*(void **)__builtin_frame_address(0)), WORD(__builtin_return_address(0)), WORD(local))
 "#;
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) % bound
-    }
-}
 
 /// Functions `f0`, `f1`, ... with random parameters and frame sizes. Each calls the one before it
 /// and some earlier ones; `main` comes last.

@@ -2,6 +2,8 @@
 
 mod gdb;
 mod generated;
+mod layout;
+mod random;
 
 use serde::Deserialize;
 

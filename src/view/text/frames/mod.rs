@@ -6,11 +6,15 @@ mod rows;
 use super::{ALARM, FAINT, Look, STRONG, ShortAddresses, clipped, counted, grouped, wrapped};
 use crate::analysis::{
     climax::Reason,
+    label,
     layout::{Fold, FrameLayout, Layout, Local, Role, Slot},
     scene::{Phase, Scene},
     walk::Evidence,
 };
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    ops::Range,
+};
 use unicode_width::UnicodeWidthStr;
 
 /// How the frames are drawn for a handout.
@@ -149,7 +153,8 @@ impl<'a> Drawing<'a> {
                 let title = format!("… {} not shown; see --limit", counted(frames, "frame"));
                 blocks.push(Block { title, size: counted(bytes, "byte"), ..Block::default() });
             }
-            if let Some(slot) = self.given_up(frame) {
+            let shows_link = frame.own || self.handout.all || index > 0 && frames[index - 1].own;
+            if let Some(slot) = self.given_up(frame).filter(|_| shows_link) {
                 if blocks.is_empty() {
                     blocks.push(Block { title: format!("the caller of {}", frame.function), ..Block::default() });
                 }
@@ -157,7 +162,16 @@ impl<'a> Drawing<'a> {
                 let row = self.row(caller.map(|caller| &frames[caller]).filter(|caller| caller.own), slot);
                 blocks.last_mut().into_iter().for_each(|caller| caller.rows.push(row.clone()));
             }
-            blocks.push(self.block(index));
+            let is_library = |frame: &FrameLayout| !frame.own && !self.handout.all;
+            let follows = |index: usize| index > 0 && fold.is_none_or(|fold| fold.before != index);
+            let joins = |index: usize| follows(index) && frames[index - 1..=index].iter().all(is_library);
+            if !is_library(frame) {
+                blocks.push(self.block(index));
+            } else if !joins(index) {
+                blocks.push(
+                    self.library(index..(index + 1..frames.len()).find(|&next| !joins(next)).unwrap_or(frames.len())),
+                );
+            }
             if !frame.red_zone.is_empty() {
                 let rows = frame.red_zone.iter().map(|slot| self.row(Some(frame), slot)).collect();
                 let size = counted(frame.red_zone.iter().map(|slot| slot.size).sum(), "byte");
@@ -182,19 +196,26 @@ impl<'a> Drawing<'a> {
         (frame.size - moved(frame) + gained, frame.bytes_of(Role::ReturnAddress) - moved(frame) + gained)
     }
 
+    /// One line for a run of library frames.
+    fn library(&self, run: Range<usize>) -> Block {
+        let frames = &self.layout.frames[run.clone()];
+        let mut names: Vec<_> = frames.iter().map(|frame| frame.function.as_str()).collect();
+        names.dedup();
+        let title = format!("{}: {}", counted(frames.len() as u64, "library frame"), names.join(" > "));
+        Block { title, size: counted(run.map(|index| self.measure(index).0).sum(), "byte"), ..Block::default() }
+    }
+
     fn block(&self, index: usize) -> Block {
         let frame = &self.layout.frames[index];
-        let name = if self.handout.blank { &frame.function } else { &frame.label };
+        let label = if self.handout.blank { &frame.function } else { &frame.label };
+        let name = label::short(&self.addresses.abridge(label), self.look.width / 2);
         let place = match (&frame.line, &frame.module) {
             (Some(line), _) => Some(line.to_string()),
             (None, Some(module)) if !frame.own && *module != frame.function => Some(module.clone()),
             _ => None,
         };
-        let title = [Some(name.clone()), place].into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        let title = [Some(name), place].into_iter().flatten().collect::<Vec<_>>().join(" · ");
         let mut block = Block { title, size: counted(self.measure(index).0, "byte"), ..Block::default() };
-        if !frame.own && !self.handout.all {
-            return block;
-        }
         let slots = frame.slots.iter().skip(self.given_up(frame).iter().len());
         block.rows = slots.map(|slot| self.row(Some(frame), slot)).collect();
         block.notes = frame.off_stack().filter_map(|local| self.register_row(local)).collect();

@@ -29,7 +29,7 @@ impl Drawing<'_> {
             Content::Unknown(_) => "?".to_owned(),
             Content::Masked => "·".to_owned(),
             _ if self.handout.blank => BLANK.to_owned(),
-            Content::Text(text) => printable(text).into_owned(),
+            Content::Text(text) => printable(&without_repeats(&self.addresses.abridge(text))).into_owned(),
             Content::Word(word) if *word > 0xffff => self.addresses.spell(*word),
             Content::Word(word) => format!("{word:#x}"),
         }
@@ -69,9 +69,11 @@ impl Drawing<'_> {
         lines.join("\n")
     }
 
-    /// The line of a variable that is in registers, or that only the compiler knows.
+    /// The line of a variable that is in registers, in a caller's frame, or that only the compiler knows.
     pub(super) fn register_row(&self, local: &Local) -> Option<String> {
-        let place = local.place().map(|place| format!("in {place}"));
+        let elsewhere = local.memory().next().filter(|_| local.homes.len() == 1);
+        let place = elsewhere.map(|at| format!("at {}", self.addresses.spell(at.start)));
+        let place = place.or_else(|| Some(format!("in {}", local.place()?)));
         let place = place.or_else(|| local.value.is_ok().then(|| "not stored".to_owned()))?;
         let columns = self.lead("", ' ', "", "").width() - self.margin() - 1;
         let lead = format!("{:1$}{2} ", "", self.margin(), padded(&place, columns));
@@ -107,4 +109,16 @@ impl Drawing<'_> {
         let lines = shown.chunks(if indent + 47 <= self.look.width { 16 } else { 8 }).map(hex).chain(rest);
         lines.map(|line| format!("{:indent$}{}", "", self.look.paint(FAINT, line))).collect()
     }
+}
+
+/// A flat array with each long run of one element counted: `{7, 0 × 63, ...}`.
+fn without_repeats(value: &str) -> String {
+    let flat = value.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let Some(elements) = flat.filter(|elements| !elements.contains(['{', '"'])) else { return value.to_owned() };
+    let elements: Vec<_> = elements.split(", ").collect();
+    let runs = elements.chunk_by(|a, b| a == b).map(|run| match run.len() {
+        0..8 => run.join(", "),
+        times => format!("{} × {times}", run[0]),
+    });
+    format!("{{{}}}", runs.collect::<Vec<_>>().join(", "))
 }
