@@ -1,9 +1,12 @@
 //! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
 
 pub mod climax;
+pub mod compare;
+pub mod damage;
 pub mod depth;
 pub mod graves;
 pub mod label;
+pub mod laws;
 pub mod layout;
 pub mod merged;
 pub mod moment;

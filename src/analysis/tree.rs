@@ -85,15 +85,57 @@ pub struct Tree {
     /// In order of their first calls.
     pub forests: Vec<Forest>,
     limits: Limits,
+    most_children: usize,
     by_stack: FxHashMap<u32, usize>,
     /// The stack number and the forest of the last event.
     last: (u32, usize),
 }
 
 impl Tree {
+    /// An empty tree that keeps only so many children of each activation.
+    pub fn narrow(limits: Limits, most_children: usize) -> Self {
+        Self { most_children, ..Self::new(limits) }
+    }
+
     /// An empty tree.
     pub fn new(limits: Limits) -> Self {
-        Self { nodes: Vec::new(), forests: Vec::new(), limits, by_stack: FxHashMap::default(), last: (0, 0) }
+        Self {
+            nodes: Vec::new(),
+            forests: Vec::new(),
+            limits,
+            most_children: usize::MAX,
+            by_stack: FxHashMap::default(),
+            last: (0, 0),
+        }
+    }
+
+    /// Leaves out the deepest level of activations, now and from now on. Gives how many levels are left.
+    pub fn fold_deepest(&mut self) -> usize {
+        let depth = self.nodes.iter().map(|node| node.depth).max().unwrap_or(0).saturating_sub(1).max(1);
+        self.limits.depth = depth;
+        let mut kept = 0..;
+        let places: Vec<_> =
+            self.nodes.iter().map(|node| (node.depth <= depth).then(|| kept.next()).flatten()).collect();
+        for index in 0..self.nodes.len() {
+            let mut family = std::mem::take(&mut self.nodes[index].family);
+            for child in std::mem::take(&mut family.children) {
+                let below = &self.nodes[child].family;
+                family.children.extend(places[child]);
+                if places[child].is_none() {
+                    family.folded_children += 1;
+                    family.folded_calls += 1 + below.folded_calls;
+                    family.folded_depth = family.folded_depth.max(below.folded_depth).max(depth + 1);
+                }
+            }
+            self.nodes[index].family = family;
+        }
+        self.nodes.retain(|node| node.depth <= depth);
+        for forest in &mut self.forests {
+            for indices in [&mut forest.roots.children, &mut forest.path] {
+                *indices = indices.iter().filter_map(|&index| places[index]).collect();
+            }
+        }
+        depth
     }
 
     /// How many activations are left out.
@@ -131,7 +173,8 @@ impl Tree {
         let is_child = depth == path.len() + 1;
         let may_be_late =
             parent.is_none_or(|parent| parent < self.limits.nodes) && family.late_children < LATE_CHILDREN;
-        if !(is_child && depth <= self.limits.depth && (index < self.limits.nodes || may_be_late)) {
+        let has_room = depth <= self.limits.depth && family.children.len() < self.most_children;
+        if !(is_child && has_room && (index < self.limits.nodes || may_be_late)) {
             family.folded_children += u64::from(is_child);
             family.folded_calls += 1;
             family.folded_depth = family.folded_depth.max(depth);

@@ -82,6 +82,8 @@ pub struct Inlined {
     pub ranges: Rc<[Range<u64>]>,
     /// The line that makes the call.
     pub called_at: Option<Line>,
+    /// The callee is the program's own, not from a system header.
+    pub own: bool,
 }
 
 /// What is inside a function.

@@ -9,7 +9,7 @@ use std::{
 };
 use tempfile::TempDir;
 
-const FLAGS: [&str; 3] = ["-g", "-O0", "-fno-omit-frame-pointer"];
+const FLAGS: [&str; 2] = ["-g", "-O0"];
 const CXX: [&str; 5] = ["cpp", "cc", "cxx", "c++", "C"];
 const OTHER_SOURCES: [&str; 3] = ["c", "s", "S"];
 const HEADERS: [&str; 3] = ["h", "hpp", "hh"];
@@ -24,6 +24,9 @@ pub struct Toolchain {
     /// Flags to add after `-g -O0 -fno-omit-frame-pointer`, such as '-O2 -lz'
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     pub cflags: Vec<String>,
+    /// Leave it to the optimisation level whether there is a frame pointer.
+    #[arg(skip)]
+    pub may_omit_frame_pointer: bool,
 }
 
 /// An executable that lasts as long as this does.
@@ -87,7 +90,8 @@ impl Toolchain {
         let path = folder.path().join(first.file_stem().unwrap_or_default());
 
         let mut command = Command::new(compiler);
-        command.args(FLAGS).args(&sources).args(&flags).arg("-o").arg(&path).stdin(Stdio::null());
+        command.args(FLAGS).args((!self.may_omit_frame_pointer).then_some("-fno-omit-frame-pointer"));
+        command.args(&sources).args(&flags).arg("-o").arg(&path).stdin(Stdio::null());
         // Courses assume the maths library. It is linked only if it is used.
         command.args(["-Wl,--as-needed", "-lm"].iter().filter(|_| !flags.iter().any(|flag| flag == "-nostdlib")));
         let done = command.output().with_context(|| {

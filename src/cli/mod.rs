@@ -1,9 +1,12 @@
 //! The command line: arguments, building a TARGET, and the exit status. Each command is a module.
 
 mod build;
+mod check;
+mod compare;
 mod depth;
 mod frames;
 mod frozen;
+mod input;
 mod interrupt;
 mod progress;
 mod record;
@@ -34,6 +37,8 @@ enum Command {
     Frames(frames::Frames),
     Depth(depth::Depth),
     Record(record::Record),
+    Check(check::Check),
+    Compare(compare::Compare),
     Samples(samples::Samples),
 }
 
@@ -49,6 +54,8 @@ pub fn main() -> ExitCode {
         Command::Frames(command) => command.run(),
         Command::Depth(command) => command.run(),
         Command::Record(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Compare(command) => command.run(),
         Command::Samples(command) => command.run(),
     };
     exit.unwrap_or_else(|error| {

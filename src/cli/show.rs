@@ -8,6 +8,7 @@ use super::{
 use crate::{
     analysis::{
         climax::{Climax, Reason},
+        damage::{Incident, Watch},
         layout::{Layout, Layouter},
         opening::Opening,
         scene::Scene,
@@ -28,6 +29,8 @@ use std::{
 /// What fits a page.
 const TREE: Limits = Limits { nodes: 24, depth: 12 };
 const FRAMES: usize = 6;
+/// So many events are searched for damage. After them, only a crash is.
+const WATCHED: u64 = 5000;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -57,20 +60,23 @@ struct Page<'a> {
     /// None if no traced function was ever called.
     climax: Option<(Scene, Reason)>,
     layout: Layout,
+    damage: Vec<Incident>,
 }
 
 impl Show {
     pub fn run(self) -> Exit {
         let target = self.target.open(Needs { detail: Detail::Frames, sparse: true, ..Needs::default() })?;
         let mut report = self.report.open()?;
-        let mut observers = (Opening::new(self.limit.into()), (Tree::new(TREE), Climax::default()));
+        let mut observers =
+            ((Opening::new(self.limit.into()), Watch::new(WATCHED)), (Tree::new(TREE), Climax::default()));
         let totals = target.observe(&mut observers)?.totals;
-        let (opening, (tree, climax)) = observers;
+        let ((opening, watch), (tree, climax)) = observers;
 
         let (deepest_seq, climax) = (climax.deepest_seq(), climax.finish().ok());
         let lay_out = |(scene, _): &_| Layouter::default().layout(scene, &totals.program, frames::window(FRAMES));
         let layout = climax.as_ref().map(lay_out).unwrap_or_default();
-        let page = Page { about: target.about(), opening, events: totals.events, deepest_seq, tree, climax, layout };
+        let (about, events, damage) = (target.about(), totals.events, watch.incidents);
+        let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage };
         let written = page.write(&mut report);
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
@@ -95,6 +101,7 @@ impl Page<'_> {
 
         let Some((scene, reason)) = &self.climax else { return Ok(()) };
         writeln!(out, "\n{}", text::frames::caption(scene, Some(*reason), handout, look))?;
-        drawing.write(out)
+        drawing.write(out)?;
+        text::damage::write(out, look, self.about.detail, &self.damage)
     }
 }

@@ -115,6 +115,8 @@ pub struct Needs {
 /// A TARGET that is ready to run.
 pub struct Target<'a> {
     pub subject: Subject,
+    /// How long the run may take.
+    pub timeout: Option<Duration>,
     args: &'a TargetArgs,
     _built: Option<Built>,
 }
@@ -157,7 +159,7 @@ impl TargetArgs {
         }
         let shares_terminal = needs.streaming && io::stdout().is_terminal();
         subject.progress = (io::stderr().is_terminal() && !shares_terminal).then(Default::default);
-        Ok(Target { subject, args: self, _built: built })
+        Ok(Target { subject, timeout: self.timeout, args: self, _built: built })
     }
 
     /// Which functions the options choose.
@@ -214,7 +216,7 @@ impl Target<'_> {
     /// Does `work` on the subject, with Ctrl-C, the timeout and the progress line.
     fn attend<T>(&self, work: impl FnOnce() -> Result<T, SubjectError>) -> Result<T> {
         let result = progress::during(self.subject.progress.as_ref(), || {
-            interrupt::during(self.subject.stopper(), self.args.timeout, work)
+            interrupt::during(self.subject.stopper(), self.timeout, work)
         });
         result.map_err(|error| anyhow!("{} {error}", self.args.targets[0].display()))
     }

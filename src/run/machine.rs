@@ -56,6 +56,11 @@ impl Machine {
         self.mirror.was_read_at(range, self.step)
     }
 
+    /// The stack memory that was read at this very step, and no other.
+    pub fn current(&self) -> impl Memory + '_ {
+        Current(self)
+    }
+
     /// The step at which a byte of `range` last changed, or 0 if none was seen to. If the bytes were not read
     /// at every step, it is the earliest step that the change can belong to.
     pub fn changed_at(&self, range: Range<u64>) -> u32 {
@@ -75,5 +80,17 @@ impl Machine {
 impl Memory for Machine {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
         self.mirror.read(address, into)
+    }
+}
+
+struct Current<'a>(&'a Machine);
+
+impl Memory for Current<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        if self.0.is_current(address..address.saturating_add(into.len() as u64)) {
+            self.0.read(address, into)
+        } else {
+            0
+        }
     }
 }

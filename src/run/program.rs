@@ -27,6 +27,11 @@ impl Routine {
         self.code.as_ref().map(|(image, function)| function.signature(image)).filter(|signature| signature.known)
     }
 
+    /// The run-time address of its first instruction.
+    pub fn entry(&self) -> Option<u64> {
+        self.code.as_ref().map(|(_, function)| function.entry.wrapping_add(self.bias))
+    }
+
     /// Whether a run-time address is in its code.
     pub fn contains(&self, address: u64) -> bool {
         self.code.as_ref().is_some_and(|(_, function)| function.contains(address.wrapping_sub(self.bias)))

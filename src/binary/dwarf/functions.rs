@@ -1,7 +1,7 @@
 //! Functions, their prototypes and their variables.
 
 use super::{Debug, DieRef, Unit, die::Die};
-use crate::binary::{Body, Function, Inlined, Language, Location, Type, Variable, symbols};
+use crate::binary::{Body, Function, Inlined, Language, Location, Type, Variable, ownership::is_system, symbols};
 use std::{ops::Range, rc::Rc};
 
 /// What a function takes and gives, in the order of the source.
@@ -72,6 +72,7 @@ impl Debug {
                                 name: qualified_name(&child),
                                 ranges: ranges.clone(),
                                 called_at,
+                                own: child.declared().is_none_or(|line| !is_system(&line.file)),
                             });
                             blocks.push_back((child, ranges, Some(body.inlined.len() - 1)));
                         }

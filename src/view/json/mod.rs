@@ -1,8 +1,10 @@
 //! JSON. Addresses are `"0x…"` strings, and a value is a string or null with an `unavailable` reason.
 
+pub mod compare;
 pub mod depth;
 pub mod events;
 pub mod frames;
+pub mod laws;
 pub mod steps;
 pub mod tree;
 

@@ -1,8 +1,11 @@
 //! Text for a terminal or a handout.
 
+pub mod compare;
+pub mod damage;
 pub mod depth;
 pub mod events;
 pub mod frames;
+pub mod laws;
 pub mod opening;
 mod steps;
 pub mod tree;

@@ -9,7 +9,7 @@ use crate::analysis::{
 use std::io::{self, Write};
 
 /// Writes an outline without recursion. `expand` gives an item's text and its children.
-fn outline<T>(
+pub(super) fn outline<T>(
     out: &mut impl Write,
     look: Look,
     roots: Vec<T>,

@@ -1,0 +1,77 @@
+//! Why a build makes no call where another does, if its DWARF or its code proves why.
+
+use crate::{
+    binary::{
+        Function, Image, Line,
+        code::{self, FlowControl, Instruction, Mnemonic},
+    },
+    run::Routine,
+};
+use rustc_hash::FxHashSet;
+
+fn instructions(image: &Image, function: &Function) -> Vec<Instruction> {
+    let mut all: Vec<_> = function.ranges.iter().flat_map(|range| image.instructions(range)).collect();
+    all.sort_by_key(Instruction::ip);
+    all
+}
+
+/// The instructions of `function` that may call a function named `callee`, or jump to another such.
+fn calls_of<'a>(image: &'a Image, function: &'a Function, callee: &'a str) -> impl Iterator<Item = Instruction> + 'a {
+    instructions(image, function).into_iter().filter(move |instruction| {
+        let is_call = instruction.mnemonic() == Mnemonic::Call;
+        let leaves = is_call || code::direct_target(instruction).is_some_and(|target| !function.contains(target));
+        leaves && image.callee_name(instruction).is_none_or(|name| name == callee)
+    })
+}
+
+/// `host` has the code of `callee` for the call at `line`, and no call of it is left at that line.
+pub(super) fn is_inlined(host: &Routine, callee: &str, line: Option<&Line>) -> bool {
+    let Some((image, function)) = &host.code else { return false };
+    // Each build of a sample has a folder of its own.
+    let is_here = |other: Option<&Line>| {
+        line.zip(other).is_none_or(|(line, other)| (line.number, line.file_name()) == (other.number, other.file_name()))
+    };
+    function.body(image).inlined.iter().any(|call| call.name == callee && is_here(call.called_at.as_ref()))
+        && !calls_of(image, function, callee).any(|call| is_here(image.line_at(call.ip()).as_ref()))
+}
+
+/// `recursive` has no loop, and what `host` has of it in another build has a loop and no call of itself.
+pub(super) fn is_loop(host: &Routine, recursive: &Routine) -> bool {
+    let (Some((image, function)), Some((other_image, other))) = (&host.code, &recursive.code) else { return false };
+    let name = &recursive.name;
+    calls_of(image, function, name).next().is_none()
+        && has_loop(image, function, name)
+        && !has_loop(other_image, other, name)
+}
+
+/// Whether a branch closes a cycle in the code that `function` has from the source of `name`.
+fn has_loop(image: &Image, function: &Function, name: &str) -> bool {
+    let all = instructions(image, function);
+    let source_of = |at| function.body(image).inlined_at(at).last().map_or(&function.name, |call| &call.name);
+    let reaches = |from: u64, goal: u64| {
+        let (mut seen, mut pending) = (FxHashSet::default(), vec![from]);
+        while let Some(at) = pending.pop() {
+            let Some(instruction) = all
+                .binary_search_by_key(&at, Instruction::ip)
+                .ok()
+                .map(|index| &all[index])
+                .filter(|_| seen.insert(at))
+            else {
+                continue;
+            };
+            let flow = instruction.flow_control();
+            let jumps = matches!(flow, FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch);
+            pending.extend(code::direct_target(instruction).filter(|_| jumps));
+            let stops =
+                matches!(flow, FlowControl::UnconditionalBranch | FlowControl::IndirectBranch | FlowControl::Return);
+            pending.extend((!stops).then(|| instruction.next_ip()));
+        }
+        seen.contains(&goal)
+    };
+    let closes_cycle = |branch: &Instruction| {
+        let back =
+            code::direct_target(branch).filter(|&target| target <= branch.ip() && branch.mnemonic() != Mnemonic::Call);
+        back.is_some_and(|target| source_of(branch.ip()) == name && reaches(target, branch.ip()))
+    };
+    all.iter().any(closes_cycle)
+}

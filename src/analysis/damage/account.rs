@@ -1,0 +1,182 @@
+//! What there is to tell of overwritten slots.
+
+use crate::{
+    analysis::{
+        label,
+        layout::{Layouter, Role},
+        scene::{Phase, Scene},
+    },
+    binary::{Line, register::Register},
+    run::{Event, Kind, Origin},
+};
+
+const MOST_CALLERS: usize = 16;
+
+/// What a watched slot holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Content {
+    ReturnAddress,
+    Saved(Register),
+    Canary,
+}
+
+impl std::fmt::Display for Content {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::ReturnAddress => write!(f, "return address"),
+            Self::Saved(register) => write!(f, "saved {register}"),
+            Self::Canary => write!(f, "canary"),
+        }
+    }
+}
+
+/// An event, as an account cites it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    /// Its number.
+    pub seq: u64,
+    /// The number is its own, and not that of the event before.
+    pub is_numbered: bool,
+    /// It in a few words, if they were kept.
+    pub what: Option<String>,
+}
+
+/// One overwritten word.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    /// Where it is.
+    pub address: u64,
+    /// What it held.
+    pub content: Content,
+    /// The function whose frame it is in.
+    pub function: String,
+    /// The right value.
+    pub before: u64,
+    /// The last wrong value that was seen.
+    pub after: u64,
+    /// For a return address, where each of the two leads, if to code.
+    pub leads: [Option<String>; 2],
+}
+
+/// An activation that was live, as it was recorded at its entry.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    /// The source name.
+    pub function: String,
+    /// Such as `fib(3)`.
+    pub label: String,
+    /// The line that called it.
+    pub called_at: Option<Line>,
+}
+
+/// The array that lies nearest below an incident's slots, in the same frame.
+#[derive(Clone, Debug)]
+pub struct Neighbour {
+    /// Such as `char buffer[8]`.
+    pub declaration: String,
+    /// The address just past its end.
+    pub end: u64,
+}
+
+/// The slots that were overwritten between two events, or by one line.
+#[derive(Clone, Debug)]
+pub struct Incident {
+    /// The thread whose stack it is.
+    pub thread: u32,
+    /// In order of discovery.
+    pub slots: Vec<Slot>,
+    /// The last event at which they were seen intact, if there was one.
+    pub intact_at: Option<Mark>,
+    /// The event at which the first was found overwritten.
+    pub found_at: Mark,
+    /// The line that ran in between, with its text, where lines were stepped.
+    pub line: Option<(Line, Option<String>)>,
+    /// What may have been overrun.
+    pub neighbour: Option<Neighbour>,
+    /// The newest activations at that time, newest first.
+    pub callers: Vec<Caller>,
+    /// How many older ones there were.
+    pub older_callers: usize,
+    /// An overwritten return address was used: the function, and where its `ret` went.
+    pub hijack: Option<(String, u64)>,
+    /// The activation that was running.
+    pub(super) running: Option<u64>,
+}
+
+impl Mark {
+    pub(super) fn of(event: &Event<'_>) -> Self {
+        let top = event.stack.top().map(|top| label::activation(event, top)).unwrap_or_default();
+        let what = match event.kind {
+            Kind::Hijack { .. } => format!("the ret of {top}"),
+            Kind::AwaitsInput => "the read of standard input".to_owned(),
+            _ => label::event(event, &top),
+        };
+        // A frame that has just been built is the call's.
+        let is_numbered = event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. });
+        Self { seq: event.seq, is_numbered, what: Some(what) }
+    }
+}
+
+impl Incident {
+    /// All that the event tells, at which the slot at `address` is found overwritten.
+    pub(super) fn found(event: &Event<'_>, address: u64) -> Self {
+        let frames = event.stack.frames();
+        let frames = &frames[..frames.len() - usize::from(matches!(event.kind, Kind::Call))];
+        let callers = frames.iter().rev().take(MOST_CALLERS).map(|activation| Caller {
+            function: event.program[activation.routine].name.clone(),
+            label: label::activation(event, activation),
+            called_at: event
+                .modules
+                .line_at(activation.return_address.wrapping_sub(1))
+                .filter(|_| activation.origin == Origin::Call),
+        });
+        Self {
+            thread: event.thread,
+            slots: Vec::new(),
+            intact_at: None,
+            found_at: Mark::of(event),
+            line: None,
+            neighbour: neighbour(event, address),
+            callers: callers.collect(),
+            older_callers: frames.len().saturating_sub(MOST_CALLERS),
+            hijack: None,
+            running: None,
+        }
+    }
+}
+
+fn neighbour(event: &Event<'_>, address: u64) -> Option<Neighbour> {
+    let mut scene = Scene::default();
+    scene.capture(event, 0).then_some(())?;
+    if let Kind::Hijack { .. } = event.kind {
+        scene.phase = Phase::Returning;
+    }
+    let frame = Layouter::default().frame_at(&scene, event.program, address)?;
+    let below = frame
+        .slots
+        .iter()
+        .chain(&frame.red_zone)
+        .filter(|slot| slot.role == Role::Variable && slot.range().end <= address);
+    let mut declared =
+        below.filter_map(|slot| Some(Neighbour { declaration: slot.declaration.clone()?, end: slot.range().end }));
+    declared.find(|variable| variable.declaration.ends_with(']') && !variable.declaration.contains(")["))
+}
+
+/// Where a `ret` to `address` goes, such as `main+36, fib.c:11`, if to code.
+pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
+    let modules = event.modules;
+    let (image, inside) = modules.locate(address).filter(|(image, inside)| image.is_code(*inside))?;
+    if !image.follows_call(inside) && image.symbol_at(inside).is_some_and(|symbol| symbol.range.start == inside) {
+        return modules.name_at(address).map(|name| format!("the start of {name}"));
+    }
+    let place = modules.describe_return(address)?;
+    Some(modules.line_at(address - 1).map_or(place.clone(), |line| format!("{place}, {line}")))
+}
+
+/// The line at `pc`, and its text if the source is at hand.
+pub(super) fn source_line(event: &Event<'_>, pc: u64) -> Option<(Line, Option<String>)> {
+    let (line, (image, _)) = (event.modules.line_at(pc)?, event.modules.locate(pc)?);
+    let text = image.source(&line.file).ok().and_then(|text| text.get(line.number.checked_sub(1)? as usize).cloned());
+    Some((line, text.map(|text| text.trim().to_owned())))
+}

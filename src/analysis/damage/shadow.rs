@@ -1,0 +1,31 @@
+//! An analysis's own notes on each live activation.
+
+use crate::run::{Event, Kind};
+use rustc_hash::FxHashMap;
+
+/// A `T` for each activation of each machine stack. It need not see every event.
+#[derive(Default)]
+pub struct Shadow<T> {
+    stacks: FxHashMap<u32, (Vec<u64>, Vec<T>)>,
+}
+
+impl<T: Default> Shadow<T> {
+    /// The notes on the event's activations, oldest first. It takes time for what has changed, not for the depth.
+    pub fn of(&mut self, event: &Event<'_>) -> &mut [T] {
+        let (frames, (ids, notes)) = (event.stack.frames(), self.stacks.entry(event.stack.number).or_default());
+        let shared = ids.iter().zip(frames).rposition(|(id, frame)| *id == frame.id).map_or(0, |last| last + 1);
+        ids.truncate(shared);
+        ids.extend(frames[shared..].iter().map(|frame| frame.id));
+        notes.truncate(shared);
+        notes.resize_with(frames.len(), T::default);
+        notes
+    }
+
+    /// Forgets the event's stack if the event empties it, since a run can use up any number of stacks.
+    #[inline]
+    pub fn release(&mut self, event: &Event<'_>) {
+        if event.stack.depth() == 1 && matches!(event.kind, Kind::Return(_) | Kind::Unwind(_)) {
+            self.stacks.remove(&event.stack.number);
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What the machine code says for or against an explanation.
+
+use crate::binary::{
+    Function, Image, Modules,
+    code::{self, FlowControl, Instruction},
+};
+use rustc_hash::FxHashSet;
+
+/// The instructions by which control can leave `function` for other code, without returning.
+fn exits<'a>(image: &'a Image, function: &'a Function) -> impl Iterator<Item = Instruction> + 'a {
+    function.ranges.iter().flat_map(|range| image.instructions(range)).filter(|instruction| {
+        match instruction.flow_control() {
+            FlowControl::Call | FlowControl::IndirectCall => instruction.mnemonic() == code::Mnemonic::Call,
+            // A switch jumps through a register; a tail call through the offset table does not.
+            FlowControl::IndirectBranch => instruction.is_ip_rel_memory_operand(),
+            _ => code::direct_target(instruction).is_some_and(|target| !function.contains(target)),
+        }
+    })
+}
+
+/// Whether `function` can reach code that is not `traced`, where a longjmp or a throw can start unseen.
+pub(super) fn calls_out(image: &Image, function: &Function, traced: impl Fn(&Function) -> bool) -> bool {
+    exits(image, function).any(|exit| image.callee(&exit).is_none_or(|callee| !traced(callee)))
+}
+
+/// Whether `function` calls only functions of its own file that do likewise. A compiler sees all such code, and
+/// knows whether it needs an aligned stack.
+pub(super) fn is_self_contained(image: &Image, function: &Function) -> bool {
+    let (mut seen, mut pending) = (FxHashSet::from_iter([function.entry]), vec![function]);
+    while let Some(caller) = pending.pop() {
+        for exit in exits(image, caller) {
+            match image.callee(&exit).filter(|callee| callee.compiler.producer == function.compiler.producer) {
+                Some(callee) => pending.extend(seen.insert(callee.entry).then_some(&**callee)),
+                None => return false,
+            }
+        }
+    }
+    true
+}
+
+/// The name of what the call that ends at `address` leads to.
+pub(super) fn callee_before(image: &Image, address: u64) -> Option<&str> {
+    // A direct call takes five bytes, and one through the offset table six.
+    let call = |length| image.instruction_at(address.checked_sub(length)?).filter(|call| call.next_ip() == address);
+    [5, 6].into_iter().find_map(|length| image.callee_name(&call(length)?))
+}
+
+/// Whether the code at `address` is what ends a signal handler.
+pub(super) fn is_signal_return(modules: &Modules, address: u64) -> bool {
+    modules.locate(address).and_then(|(image, address)| image.cfi().row(address)).is_some_and(|row| row.signal)
+}

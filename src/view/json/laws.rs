@@ -1,0 +1,64 @@
+//! `check`: the laws, the departures from them, and the damage.
+
+use super::Address;
+use crate::analysis::{
+    damage::{Content, Incident, Mark},
+    laws::Ledger,
+};
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+fn mark(mark: &Mark) -> Value {
+    json!({"seq": mark.seq, "event": mark.what})
+}
+
+fn incident(incident: &Incident) -> Value {
+    let slots = incident.slots.iter().map(|slot| {
+        let (role, name) = match slot.content {
+            Content::ReturnAddress => ("return_address", None),
+            Content::Saved(register) => ("saved_register", Some(register.to_string())),
+            Content::Canary => ("canary", None),
+        };
+        json!({
+            "address": Address(slot.address), "role": role, "name": name, "function": slot.function,
+            "before": Address(slot.before), "after": Address(slot.after),
+        })
+    });
+    let callers = incident.callers.iter().map(
+        |caller| json!({"function": caller.function, "called_at": caller.called_at.as_ref().map(ToString::to_string)}),
+    );
+    json!({
+        "thread": incident.thread,
+        "slots": Value::from_iter(slots),
+        "intact_at": incident.intact_at.as_ref().map(mark),
+        "found_at": mark(&incident.found_at),
+        "line": incident.line.as_ref().map(|(line, _)| line.to_string()),
+        "above": incident.neighbour.as_ref().map(|neighbour| &neighbour.declaration),
+        "returned_to": incident.hijack.as_ref().map(|(_, to)| Address(*to)),
+        "callers": Value::from_iter(callers),
+        "older_callers": incident.older_callers,
+    })
+}
+
+/// Writes the whole report as one object.
+pub fn write(out: &mut impl Write, ledger: &Ledger, incidents: &[Incident]) -> io::Result<()> {
+    let laws = ledger.laws().map(|(law, tally)| {
+        json!({
+            "name": law.name(), "holds": tally.holds(), "checked": tally.checked,
+            "explained": tally.explained, "failed": tally.failed,
+        })
+    });
+    let departures = ledger.departures.iter().map(|departure| {
+        json!({
+            "kind": departure.reason.name(), "function": departure.function, "seq": departure.seq,
+            "thread": departure.thread, "events": departure.events, "evidence": departure.evidence,
+            "laws": Value::from_iter(departure.laws.iter().map(|law| law.name())),
+        })
+    });
+    let report = json!({
+        "laws": Value::from_iter(laws),
+        "departures": Value::from_iter(departures),
+        "damage": Value::from_iter(incidents.iter().map(incident)),
+    });
+    writeln!(out, "{report}")
+}

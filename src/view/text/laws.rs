@@ -1,0 +1,83 @@
+//! `check`: a row for each law, the departures by reason, the damage, and a verdict.
+
+use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, grouped, padded, title, wrapped};
+use crate::{
+    analysis::{
+        damage::Incident,
+        laws::{Departure, Ledger, Reason},
+    },
+    subject::About,
+};
+use std::io::{self, Write};
+
+/// How many functions are named for one reason.
+const MOST_NAMED: usize = 3;
+const MOST_UNEXPLAINED: usize = 12;
+
+fn table(out: &mut impl Write, look: Look, ledger: &Ledger) -> io::Result<()> {
+    writeln!(out, "{}", look.paint(FAINT, format!("   {:39}{:>10}  result", "law", "tests")))?;
+    for (law, tally) in ledger.laws() {
+        let (style, result) = match (tally.checked, tally.failed, tally.explained) {
+            (0, ..) => (FAINT, "not tested".to_owned()),
+            (_, 0, 0) => (CALL, "holds".to_owned()),
+            (_, 0, explained) => (NOTE, format!("{} explained", grouped(explained))),
+            (_, 1, _) => (ALARM, "broken once".to_owned()),
+            (_, failed, _) => (ALARM, format!("broken {} times", grouped(failed))),
+        };
+        let (number, statement, tests) = (law.number(), law.statement(), grouped(tally.checked));
+        writeln!(out, "{number}  {statement:39}{tests:>10}  {}", look.paint(style, result))?;
+    }
+    Ok(())
+}
+
+fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Departure]) -> io::Result<()> {
+    let mut laws: Vec<_> = departures.iter().flat_map(|each| &each.laws).map(|law| law.number().to_string()).collect();
+    laws.sort();
+    laws.dedup();
+    let laws = match &laws[..] {
+        [] => String::new(),
+        [one] => format!(" (law {one})"),
+        several => format!(" (laws {})", several.join(", ")),
+    };
+    let (style, most) = if reason.is_failure() { (ALARM, MOST_UNEXPLAINED) } else { (STRONG, MOST_NAMED) };
+    writeln!(out, "\n{}{laws}", look.paint(style, reason.name().replace('_', " ")))?;
+    for departure in departures.iter().take(most) {
+        let lead = padded(&format!("  event {}", departure.seq), 10) + "  ";
+        writeln!(out, "{}", wrapped(&lead, &format!("{}: {}", departure.function, departure.evidence), look.width))?;
+    }
+    if departures.len() > most {
+        let more = counted((departures.len() - most) as u64, "more function");
+        writeln!(out, "  {}", look.paint(FAINT, format!("… {more}")))?;
+    }
+    Ok(())
+}
+
+/// Writes the whole report. `ending` says how the program ended.
+pub fn write(
+    out: &mut impl Write,
+    look: Look,
+    about: &About,
+    ending: Option<String>,
+    ledger: &Ledger,
+    incidents: &[Incident],
+) -> io::Result<()> {
+    let ending = ending.map(|ending| format!(" · {ending}")).unwrap_or_default();
+    writeln!(out, "{}{ending}\n", look.paint(STRONG, title(about)))?;
+    table(out, look, ledger)?;
+    let mut reasons = Vec::new();
+    for departure in ledger.departures.iter().filter(|departure| departure.reason != Reason::Overwritten) {
+        if !reasons.contains(&departure.reason) {
+            reasons.push(departure.reason);
+            let same: Vec<_> = ledger.departures.iter().filter(|other| other.reason == departure.reason).collect();
+            group(out, look, departure.reason, &same)?;
+        }
+    }
+    damage::write(out, look, about.detail, incidents)?;
+    let (style, verdict) = match (incidents, ledger.has_failure(), &ledger.departures[..]) {
+        ([_, ..], ..) => (ALARM, "The stack was damaged."),
+        (_, true, _) => (ALARM, "The machine departed from the textbook, and nothing explains it."),
+        (.., []) => (CALL, "The machine did as the textbook says."),
+        _ => (CALL, "Every departure from the textbook is explained, and no damage was found."),
+    };
+    writeln!(out, "\n{}", look.paint(style, verdict))
+}

@@ -1,0 +1,159 @@
+//! `check`: each law has a program that breaks it, each departure one that shows it, and damage is accounted for.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::case::Case;
+use crate::support::{DEBUG, Target, project_file};
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+/// Each departure, as `kind: function`.
+fn departures(report: &Value) -> Vec<String> {
+    let text = |departure: &Value, key: &str| departure[key].as_str().unwrap().to_owned();
+    list(&report["departures"]).iter().map(|each| text(each, "kind") + ": " + &text(each, "function")).collect()
+}
+
+fn laws_where(report: &Value, test: impl Fn(&Value) -> bool) -> Vec<&str> {
+    list(&report["laws"]).iter().filter(|law| test(law)).map(|law| law["name"].as_str().unwrap()).collect()
+}
+
+fn lawless(what: &str) -> Target {
+    Target::compile("cc", "tests/programs/lawless.c", &[DEBUG, &["-fcf-protection=none"]].concat()).with_args([what])
+}
+
+fn vandal(what: &str) -> Target {
+    let flags = [DEBUG, &["-fstack-protector-all"]].concat();
+    Target::compile("cc", "tests/programs/vandal.c", &flags).with_args([what])
+}
+
+#[test]
+fn the_textbook_build_obeys_every_law_at_every_event() {
+    for (n, calls) in [("1", 2), ("3", 6), ("10", 178)] {
+        let (report, _) = Target::named("sample:fib").with_args([n]).json("check", &[], 0);
+        let checked: Vec<_> = list(&report["laws"]).iter().map(|law| law["checked"].as_u64().unwrap()).collect();
+        assert_eq!(checked, [calls, 2 * calls, 2 * calls, calls, calls]);
+        assert_eq!(laws_where(&report, |law| law["holds"] == true).len(), 5);
+        assert_eq!(report["departures"], json!([]));
+    }
+}
+
+#[test]
+fn a_law_that_is_broken_for_no_reason_is_a_failure() {
+    let culprits = [
+        ("nesting", "returns_for_its_caller"),
+        ("stack_is_path", "uncalled"),
+        ("returns_to_caller", "spoils_rbx"),
+        ("grows_down_aligned", "calls_libc"),
+    ];
+    for (law, function) in culprits {
+        let (report, _) = lawless(law).json("check", &[], 1);
+        assert_eq!(laws_where(&report, |law| law["failed"] != 0)[0], law, "{report}");
+        assert!(departures(&report).contains(&format!("unexplained: {function}")), "{report}");
+        assert_eq!(report["damage"], json!([]));
+    }
+}
+
+#[test]
+fn each_departure_is_explained_and_is_no_failure() {
+    let sample = |name: &str| Target::named(format!("sample:{name}"));
+    let shows = |target: Target, options: &[&str], departure: &str, law: Option<&str>| {
+        let (report, _) = target.json("check", options, 0);
+        assert!(departures(&report).iter().any(|found| found == departure), "{report}");
+        let departed = laws_where(&report, |law| law["holds"] == false);
+        assert!(law.is_none_or(|law| departed.contains(&law)), "{report}");
+    };
+    shows(sample("fib"), &["--cflags=-fomit-frame-pointer"], "no_frame_pointer: fib", Some("walks_agree"));
+    shows(sample("tail_call"), &[], "tail_call: square_next", Some("stack_is_path"));
+    shows(sample("parser"), &["--cflags=-O2"], "inlined: number", None);
+    shows(sample("longjmp"), &[], "longjmp: inner", Some("nesting"));
+    shows(sample("signal"), &[], "signal: handler", Some("returns_to_caller"));
+    shows(Case::load("stacks_inside_frame").build(), &[], "stack_switch: body", Some("nesting"));
+    shows(Case::load("alternate_stack_above").build(), &[], "signal: handler", Some("grows_down_aligned"));
+    shows(lawless("leaf"), &[], "unaligned_leaf: leaf", Some("grows_down_aligned"));
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn an_exception_is_explained() {
+    let (report, _) = Case::load("cxx_unwind_cleanup").build().json("check", &[], 0);
+    assert!(departures(&report).iter().any(|found| found.starts_with("exception: ")), "{report}");
+}
+
+#[test]
+fn finer_detail_and_narrower_tracing_raise_no_alarm() {
+    let options: [&[&str]; 4] =
+        [&["--detail", "instructions"], &["--detail", "lines"], &["--libcalls"], &["--skip", "*e*"]];
+    for name in ["tail_chain", "nested_handlers_jump", "callback_tail_calls_libc", "realigned_stack", "coroutines"] {
+        let target = Case::load(name).build();
+        for options in options {
+            target.json("check", options, 0);
+        }
+    }
+}
+
+#[test]
+fn damage_is_as_the_program_itself_reports_it() {
+    let source = fs::read_to_string(project_file("tests/programs/vandal.c")).unwrap();
+    let line = source.lines().position(|line| line.ends_with("// the write")).unwrap() + 1;
+    let slots = [
+        ("return_address", "return_address"),
+        ("rbp", "saved_register"),
+        ("rbx", "saved_register"),
+        ("canary", "canary"),
+    ];
+    for (what, role) in slots {
+        let (report, outcome) = vandal(what).json("check", &["--detail", "lines", "--streams", "inherit"], 1);
+        let [incident] = list(&report["damage"]) else { panic!("{report}") };
+        let printed = outcome.stdout.replace("(nil)", "0x0");
+        let printed: Vec<_> = printed.split_whitespace().collect();
+        let slot = json!({
+            "address": printed[0], "before": printed[1], "after": printed[2],
+            "role": role, "name": (what != role).then_some(what), "function": "victim",
+        });
+        assert_eq!(incident["slots"], json!([slot]));
+        assert_eq!(incident["line"], format!("vandal.c:{line}"));
+        assert_eq!(incident["above"], "char buffer[24]");
+        let callers: Vec<_> = list(&incident["callers"]).iter().map(|caller| &caller["function"]).collect();
+        assert_eq!(callers, ["poke", "victim", "outer", "main"]);
+        assert_eq!(incident["returned_to"], json!((what == "return_address").then_some(printed[2])));
+        assert!(departures(&report).iter().all(|found| !found.starts_with("unexplained")), "{report}");
+    }
+}
+
+#[test]
+fn without_lines_damage_lies_between_two_events() {
+    let (report, _) = vandal("rbx").json("check", &["--streams", "inherit"], 1);
+    let incident = &report["damage"][0];
+    assert_eq!([&incident["intact_at"]["seq"], &incident["found_at"]["seq"]], [4, 5]);
+    assert_eq!(incident["line"], Value::Null);
+}
+
+#[test]
+fn show_gives_the_account_of_a_crash() {
+    let page = Target::named("sample:overrun").text("show", &[]);
+    for part in ["return address of greet", "main+", "\", Counte\"", "char buffer[8]", "called at overrun.c:14"] {
+        assert!(page.split_once("Stack damage").unwrap().1.contains(part), "{part}: {page}");
+    }
+}
+
+#[test]
+fn show_finds_the_damage_of_a_long_run() {
+    let source = "#include <string.h>
+        int idle(int n) { return n; }
+        void smash(char *text) { char small[8]; strcpy(small, text); }
+        int main(void) { for (int n = 0; n < 9000; n++) idle(n); smash(\"0123456789abcdefZZZZZZZ\"); }";
+    let page = Target::from_text("cc", source, &[DEBUG, &["-fno-stack-protector"]].concat()).text("show", &[]);
+    assert!(page.contains("return address of smash") && page.contains("\"ZZZZZZZ\""), "{page}");
+}
+
+#[test]
+fn a_runaway_recursion_is_checked_at_some_of_its_calls() {
+    let (report, _) = Target::named("sample:endless").json("check", &["--stack-size", "256K"], 0);
+    let [walks, calls] = [1, 4].map(|law| report["laws"][law]["checked"].as_u64().unwrap());
+    assert!(calls > 7000 && (2048..2300).contains(&walks), "{report}");
+    assert_eq!(departures(&report), ["killed: sum_even", "killed: main"]);
+}
