@@ -90,6 +90,12 @@ impl Subject {
         if let Origin::Recorded(recording) = &self.origin { Some(recording.about.detail) } else { None }
     }
 
+    /// Takes all that there is: instructions of a live run, or whatever a recording has.
+    pub fn use_finest_detail(&mut self) {
+        self.about.detail = self.recorded_detail().unwrap_or(Detail::Instructions);
+        self.options.detail = self.about.detail;
+    }
+
     /// Ends the run early, from any thread.
     pub fn stopper(&self) -> &Stopper {
         &self.options.stopper

@@ -4,8 +4,10 @@ mod build;
 mod check;
 mod compare;
 mod depth;
+mod film;
 mod frames;
 mod frozen;
+mod html;
 mod input;
 mod interrupt;
 mod progress;
@@ -36,6 +38,7 @@ enum Command {
     Tree(tree::Tree),
     Frames(frames::Frames),
     Depth(depth::Depth),
+    Html(html::Html),
     Record(record::Record),
     Check(check::Check),
     Compare(compare::Compare),
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Tree(command) => command.run(),
         Command::Frames(command) => command.run(),
         Command::Depth(command) => command.run(),
+        Command::Html(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Compare(command) => command.run(),

@@ -1,4 +1,5 @@
 //! Draws what [`analysis`](crate::analysis) computed. Text from the traced program stays text in every format.
 
+pub mod html;
 pub mod json;
 pub mod text;

@@ -18,6 +18,7 @@ mod libraries;
 mod lifecycle;
 mod matrix;
 mod output;
+mod page;
 mod probes;
 mod processes;
 mod real_programs;

@@ -46,7 +46,7 @@ fn data_address(signal: &Signal) -> Option<u64> {
 /// Whether `signal` is an access to a frame that has grown past the end of `bounds`.
 ///
 /// The address alone does not tell: a wild pointer can hit the guard page, and a large frame can miss it.
-pub(super) fn ran_off(signal: &Signal, bounds: &Range<u64>, machine: &Machine) -> bool {
+pub fn ran_off(signal: &Signal, bounds: &Range<u64>, machine: &Machine) -> bool {
     /// `-fstack-check` touches the stack up to about this far ahead of rsp.
     const PROBE_REACH: u64 = 20 << 10;
     let Some(address) = data_address(signal).filter(|&address| address < bounds.start) else { return false };

@@ -13,7 +13,7 @@ mod outline;
 mod path;
 
 pub use costs::{Cost, Hoisting, Local};
-pub use fault::Fault;
+pub use fault::{Fault, ran_off};
 pub use gauge::Gauge;
 pub use outline::{Link, Outline, Part, Recursion};
 pub use path::Nature;

@@ -5,12 +5,14 @@
 
 mod locals;
 mod model;
+mod record;
 mod slots;
 mod startup;
 mod survey;
 mod targets;
 
 pub use model::{Content, Fold, FrameLayout, Layout, Local, Returned, Role, Slot, State, Target};
+pub use record::Entry;
 
 use super::{scene::Scene, walk::Matched};
 use crate::{

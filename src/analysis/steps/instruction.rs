@@ -9,7 +9,7 @@ use crate::{
     run::Machine,
     unwind::Memory,
 };
-use iced_x86::OpKind;
+use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -41,18 +41,31 @@ impl Listed {
         matches!(self.instruction.mnemonic(), Mnemonic::Call | Mnemonic::Ret)
     }
 
+    /// The address that its first operand names, unless that is thread-local.
+    fn first_operand(&self, machine: &Machine) -> Option<u64> {
+        let instruction = Some(&self.instruction).filter(|instruction| instruction.op0_kind() == OpKind::Memory)?;
+        let address = instruction.virtual_address(0, 0, |operand, _, _| {
+            let is_flat = operand.is_segment_register() && operand < iced_x86::Register::FS;
+            if is_flat { Some(0) } else { machine.registers.get(Register::from_operand(operand)?) }
+        })?;
+        let bias = machine.registers.pc().wrapping_sub(instruction.ip());
+        Some(address.wrapping_add(if instruction.is_ip_rel_memory_operand() { bias } else { 0 }))
+    }
+
+    /// Where it will store, apart from a push, if `machine` is about to run it.
+    pub fn stores_at(&self, machine: &Machine) -> Option<u64> {
+        let access = || InstructionInfoFactory::new().info(&self.instruction).op0_access();
+        self.first_operand(machine).filter(|_| matches!(access(), OpAccess::Write | OpAccess::ReadWrite))
+    }
+
     /// What it will push or pop, if `machine` is about to run it.
     pub fn transfer(&self, machine: &Machine) -> Option<Transfer> {
         let (instruction, registers) = (&self.instruction, &machine.registers);
         let register = |operand| registers.get(Register::from_operand(operand)?);
         let pushed = || match instruction.op0_kind() {
             OpKind::Register => register(instruction.op0_register()),
-            OpKind::Memory if instruction.is_ip_rel_memory_operand() => None,
             OpKind::Memory => {
-                let address = instruction.virtual_address(0, 0, |operand, _, _| {
-                    let is_flat = operand.is_segment_register() && operand < iced_x86::Register::FS;
-                    if is_flat { Some(0) } else { register(operand) }
-                })?;
+                let address = self.first_operand(machine)?;
                 machine.word(address).filter(|_| machine.is_current(address..address.saturating_add(8)))
             }
             _ => instruction.try_immediate(0).ok(),

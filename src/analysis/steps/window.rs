@@ -57,6 +57,11 @@ impl Window {
         self.taken == self.size
     }
 
+    /// How many steps it has room for.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
     /// How many steps it has.
     pub fn taken(&self) -> u64 {
         self.taken

@@ -10,6 +10,8 @@ pub mod opening;
 mod steps;
 pub mod tree;
 
+pub use crate::analysis::words::{counted, grouped};
+
 use crate::subject::About;
 use anstyle::{AnsiColor, Style};
 use std::{borrow::Cow, fmt};
@@ -94,18 +96,6 @@ pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
         used += word.width() + 1;
     }
     lines.trim_end().to_owned()
-}
-
-/// A number with its thousands marked.
-pub fn grouped(number: u64) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// Such as `1 call` or `2,500 calls`.
-pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
 /// Such as `fib.c · gcc 12.2 -O0`.

@@ -97,7 +97,7 @@ impl<'a> Drawing<'a> {
             look,
             handout,
             addresses: ShortAddresses::between(low, high),
-            offset: slots().map(|(frame, slot)| offset(frame, slot.address).len()).fold("offset".len(), usize::max),
+            offset: slots().map(|(frame, slot)| frame.offset(slot.address).len()).fold("offset".len(), usize::max),
             size: all().map(|slot| grouped(slot.size).len()).fold("size".len(), usize::max),
         }
     }
@@ -273,12 +273,6 @@ impl<'a> Drawing<'a> {
     fn is_marked(&self, slot: &Slot) -> bool {
         slot.changed && self.handout.changes
     }
-}
-
-/// Such as `rbp-20`, or `rsp+8` in a frame without a frame pointer.
-fn offset(frame: &FrameLayout, address: u64) -> String {
-    let (register, base) = frame.rbp.map_or(("rsp", frame.cfa - frame.size), |rbp| ("rbp", rbp));
-    format!("{register}{:+}", address.wrapping_sub(base) as i64)
 }
 
 /// A loop of tail calls can leave millions of them.

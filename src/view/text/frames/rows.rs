@@ -1,6 +1,6 @@
 //! The row of one slot, or of one variable in a register.
 
-use super::{Drawing, offset};
+use super::Drawing;
 use crate::{
     analysis::layout::{Content, FrameLayout, Local, Role, Slot},
     view::text::{ALARM, FAINT, NOTE, RETURN, counted, grouped, padded, printable, wrapped},
@@ -48,7 +48,7 @@ impl Drawing<'_> {
     /// The lines of `slot`, with its offset in `frame`.
     pub(super) fn row(&self, frame: Option<&FrameLayout>, slot: &Slot) -> String {
         let mark = if self.is_marked(slot) { '*' } else { ' ' };
-        let offset = frame.map(|frame| offset(frame, slot.address)).unwrap_or_default();
+        let offset = frame.map(|frame| frame.offset(slot.address)).unwrap_or_default();
         let lead = self.lead(&self.addresses.spell(slot.address), mark, &offset, &grouped(slot.size));
         let registers = [("rbp", self.layout.rbp), ("rsp", Some(self.layout.rsp))];
         let here: Vec<_> =

@@ -1,0 +1,296 @@
+//! Makes a film as the run goes.
+//!
+//! It takes a window's lines and instructions, and as many other events again. Of the rest of a longer run it keeps
+//! stills: the deepest point, the crash and the end.
+
+use super::{
+    Film, Grain, Output, Picture, Step, StepKind, marks,
+    narrator::{self, Narrator},
+    nodes::Nodes,
+    painter::Painter,
+    shelf::Shelf,
+};
+use crate::{
+    analysis::{
+        graves::Graves,
+        laws::Checker,
+        moment::{Moment, NeverCame},
+        scene::{Finder, Phase, Scene},
+        steps::{Watch, Window},
+        words::{counted, grouped},
+    },
+    binary::code::Syntax,
+    run::{Cause, ControlStack, Demand, Detail, Event, Kind, Observer, Program, Stream},
+    subject::About,
+};
+use rustc_hash::FxHashMap;
+
+/// Of more output, the film has the start.
+const MOST_OUTPUT: usize = 256 << 10;
+/// Beyond this depth a run is most likely overflowing, and its deepest point is not worth a stop at every call.
+const EXACT_DEPTH: usize = 10_000;
+
+/// An [`Observer`] that makes a [`Film`]. The run must have at least [`Detail::Frames`].
+pub struct Camera {
+    film: Film,
+    detail: Detail,
+    window: Window,
+    /// How many more events that are no steps the film has room for.
+    room: u64,
+    /// The first event that it had no room for.
+    left_out_from: Option<u64>,
+    output_bytes: usize,
+    shelf: Shelf,
+    painter: Painter,
+    nodes: Nodes,
+    narrator: Narrator,
+    watch: Watch,
+    /// By machine stack, so that following one takes time for what differs.
+    scenes: FxHashMap<u32, Scene>,
+    /// By thread: the index of its last step, and of its last call if that frame is not built yet.
+    last: FxHashMap<u32, usize>,
+    building: FxHashMap<u32, usize>,
+    graves: Graves,
+    checker: Checker,
+    /// Of the deepest point and of the crash.
+    stills: (Finder, Finder),
+}
+
+impl Camera {
+    /// A camera that has seen nothing.
+    pub fn new(about: &About, window: Window, syntax: Syntax) -> Self {
+        let (shelf, room) = (Shelf::new(syntax), window.size());
+        let (painter, nodes, narrator, watch, scenes, last, building, graves, checker) = Default::default();
+        Self {
+            film: Film { name: about.name.clone(), build: about.build.clone(), ..Film::default() },
+            detail: about.detail,
+            window,
+            room,
+            left_out_from: None,
+            output_bytes: 0,
+            shelf,
+            painter,
+            nodes,
+            narrator,
+            watch,
+            scenes,
+            last,
+            building,
+            graves,
+            checker,
+            stills: (Finder::new(Moment::Deepest).exact_to(EXACT_DEPTH), Finder::new(Moment::Crash)),
+        }
+    }
+
+    fn is_rolling(&self) -> bool {
+        self.window.has_begun() && self.left_out_from.is_none()
+    }
+
+    /// The step of a scene, as far as it does not depend on the steps before it.
+    fn shoot(&mut self, scene: &Scene, program: &Program, kind: StepKind, still: bool) -> Step {
+        let (call, line, instruction) = (Grain::Call as u8, Grain::Line as u8, Grain::Instruction as u8);
+        // An instruction shows what a call or a return does, unless the window has ended.
+        let has_instructions = self.detail == Detail::Instructions && !self.window.is_full() && !still;
+        let grains = match kind {
+            StepKind::Line => line,
+            StepKind::Instruction => instruction,
+            StepKind::Call | StepKind::Return if has_instructions => call | line,
+            _ => call | line | instruction,
+        };
+        let picture = self.painter.paint(&mut self.shelf, scene, program, still);
+        let (node, depth) = (self.nodes.reach(scene, program), scene.stack.depth() as u32);
+        let sentence = if scene.phase == Phase::Running { 0 } else { self.caption(scene, &picture) };
+        Step { seq: scene.seq, kind, grains, thread: scene.thread, depth, sentence, node, picture }
+    }
+
+    fn caption(&mut self, scene: &Scene, picture: &Picture) -> super::Id {
+        let frame = self.shelf.tables.stack(picture.stack).next().map_or("no room", |(_, frame)| &frame.summary);
+        self.shelf.sentence(narrator::phase(scene, &self.nodes, frame))
+    }
+
+    /// Adds the step of an event that has a machine.
+    fn take(&mut self, event: &Event<'_>, kind: StepKind) {
+        let Some(scene) = self.scene(event) else { return };
+        let mut step = self.shoot(&scene, event.program, kind, false);
+        let sentence = match event.kind {
+            Kind::Line { pc } => event.modules.line_at(pc).map(|line| {
+                let (top, (_, changes)) = (self.nodes.label(&scene, 0).unwrap_or_default(), self.watch.update(event));
+                self.narrator.line(&scene, top, line.number, &changes)
+            }),
+            Kind::Instruction { pc } => self.shelf.listings.at(event.modules, pc).map(|(listing, index)| {
+                self.narrator.instruction(&scene, &listing[index], &self.shelf.tables, &step.picture)
+            }),
+            _ => None,
+        };
+        step.sentence = sentence.map_or(step.sentence, |sentence| self.shelf.sentence(sentence));
+        self.building.extend((kind == StepKind::Call).then_some((event.thread, self.film.steps.len())));
+        self.scenes.insert(event.stack.number, scene);
+        self.push(step);
+    }
+
+    fn scene(&mut self, event: &Event<'_>) -> Option<Scene> {
+        let mut scene = self.scenes.remove(&event.stack.number).unwrap_or_default();
+        scene.graves = self.graves.near(event.stack.depth());
+        scene.capture(event, u32::MAX).then_some(scene)
+    }
+
+    /// Draws the thread's last call again, now that its frame is complete.
+    fn build(&mut self, event: &Event<'_>) -> Option<()> {
+        let index = self
+            .building
+            .remove(&event.thread)
+            .filter(|&at| self.film.steps[at].depth as usize == event.stack.depth())?;
+        let (scene, (_, function)) = (self.scene(event)?, event.routine()?.code.as_ref()?);
+        let mut built = self.shoot(&scene, event.program, StepKind::Call, false);
+        let entry = function.entry.wrapping_add(event.routine()?.bias);
+        built.picture.place = self.shelf.place(event.modules, entry, scene.machine.registers.pc());
+        let call = &mut self.film.steps[index];
+        (call.picture, call.sentence) = (built.picture, built.sentence);
+        self.scenes.insert(event.stack.number, scene);
+        Some(())
+    }
+
+    /// Adds a step for which no memory was read.
+    fn tell(&mut self, event: &Event<'_>, kind: StepKind, sentence: String, step: Step) {
+        let (sentence, depth) = (self.shelf.sentence(sentence), event.stack.depth() as u32);
+        self.push(Step { seq: event.seq, kind, grains: u8::MAX, thread: event.thread, depth, sentence, ..step });
+    }
+
+    fn unwind(&mut self, event: &Event<'_>, cause: Cause, node: super::Id) {
+        let (links, depth) = (&self.shelf.tables.links, event.stack.depth() as u32);
+        let last = self.last.get(&event.thread).map(|&last| self.film.steps[last].picture).unwrap_or_default();
+        let stack = std::iter::successors(last.stack, |&id| links[id as usize].older)
+            .find(|&id| links[id as usize].depth == depth);
+        let place = stack.and_then(|id| links[id as usize].place).or(last.place);
+        let sentence = narrator::unwind(&self.nodes.all[node as usize].label, cause);
+        let picture = Picture { place, stack, ..Picture::default() };
+        self.tell(event, StepKind::Unwind, sentence, Step { node: Some(node), picture, ..Step::default() });
+    }
+
+    fn push(&mut self, step: Step) {
+        self.room = self.room.saturating_sub(u64::from(!matches!(step.kind, StepKind::Line | StepKind::Instruction)));
+        self.last.insert(step.thread, self.film.steps.len());
+        self.film.steps.push(step);
+    }
+
+    fn roll(&mut self, event: &Event<'_>) {
+        match event.kind {
+            Kind::Built { .. } => drop(self.build(event)),
+            Kind::Line { .. } => self.take(event, StepKind::Line),
+            Kind::Instruction { .. } => self.take(event, StepKind::Instruction),
+            Kind::Output { text, .. } => self.narrator.hear(event.thread, text),
+            Kind::Call | Kind::Return(_) if self.room == 0 => self.left_out_from = Some(event.seq),
+            Kind::Call => self.take(event, StepKind::Call),
+            Kind::Return(_) => self.take(event, StepKind::Return),
+            Kind::Signal(_) if self.room > 0 => {
+                self.narrator.interrupt(event.thread);
+                self.take(event, StepKind::Signal);
+            }
+            Kind::Exec { path } => {
+                self.tell(event, StepKind::End, format!("The process became {path}."), Step::default())
+            }
+            _ => {}
+        }
+    }
+
+    /// The index of a scene's step, which is added if the film does not have it.
+    fn still(&mut self, scene: &Scene, program: &Program) -> usize {
+        let at = self.film.steps.partition_point(|step| step.seq < scene.seq);
+        let kind = match scene.phase {
+            Phase::Called => StepKind::Call,
+            Phase::Interrupted(_) => StepKind::Signal,
+            _ => StepKind::End,
+        };
+        // The end of a thread has no number of its own, and follows the event whose number it repeats.
+        let is_filmed = self.film.steps.get(at).is_some_and(|step| step.seq == scene.seq);
+        if is_filmed && kind != StepKind::End {
+            return at;
+        }
+        let (step, at) = (self.shoot(scene, program, kind, true), at + usize::from(is_filmed));
+        self.film.steps.insert(at, step);
+        at
+    }
+
+    fn notices(&self) -> Vec<String> {
+        let steps = self.window.closed_after().map(|next| {
+            let steps = counted(self.window.taken(), "step");
+            format!("A window on a longer run: after {steps} only calls are shown (see --steps, or --from {next}).")
+        });
+        let calls = self.left_out_from.map(|seq| {
+            format!("From event {} on, only the deepest point, a crash and the end are shown.", grouped(seq))
+        });
+        let output =
+            (self.output_bytes > MOST_OUTPUT).then(|| format!("Output is cut off after {} KB.", MOST_OUTPUT >> 10));
+        [steps, calls, output].into_iter().flatten().collect()
+    }
+
+    /// The film of the run, whose routines are `program`.
+    pub fn finish(mut self, program: &Program) -> Result<Film, NeverCame> {
+        self.window.opened()?;
+        let idle = || Finder::new(Moment::Crash);
+        let (deepest, crash) = std::mem::replace(&mut self.stills, (idle(), idle()));
+        let (deepest, crash) = (deepest.finish(), crash.finish().ok());
+        // An overflow's deepest point is its crash.
+        let is_apart = |scene: &&Scene| crash.as_ref().is_none_or(|crash| crash.stack.depth() < scene.stack.depth());
+        if let Some(scene) = deepest.as_ref().ok().filter(is_apart) {
+            self.still(scene, program);
+        }
+        self.film.crash = crash.map(|scene| self.still(&scene, program));
+        if self.film.steps.iter().all(|step| step.picture.stack.is_none()) {
+            deepest?;
+        }
+        let notices = self.notices();
+        let mut film = Film { notices, tables: self.shelf.tables, nodes: self.nodes.all, ..self.film };
+        let kinds = [(Grain::Line, StepKind::Line), (Grain::Instruction, StepKind::Instruction)];
+        let finer = kinds.into_iter().filter(|(_, kind)| film.steps.iter().any(|step| step.kind == *kind));
+        film.grains = [Grain::Call].into_iter().chain(finer.map(|(grain, _)| grain)).collect();
+        film.threads =
+            film.steps.iter().map(|step| step.thread).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+        film.deepest = (0..film.steps.len()).rev().max_by_key(|&at| film.steps[at].depth).unwrap_or(0);
+        film.marks = marks::marks(&film, &self.checker);
+        Ok(film)
+    }
+}
+
+impl Observer for Camera {
+    fn event(&mut self, event: &Event<'_>) {
+        let Some(event) = &self.window.admit(event) else { return };
+        self.checker.event(event);
+        self.stills.event(event);
+        if self.is_rolling() {
+            self.roll(event);
+        }
+        self.graves.event(event);
+        match event.kind {
+            Kind::Return(_) => drop(self.nodes.end(event)),
+            Kind::Unwind(cause) => {
+                // When the whole process ends, one step says so.
+                let goes_on =
+                    !matches!(cause, Cause::Exit | Cause::Exec | Cause::Signal | Cause::Stopped | Cause::Overwritten);
+                if let Some(node) = self.nodes.end(event).filter(|_| goes_on && self.is_rolling()) {
+                    self.unwind(event, cause, node);
+                }
+            }
+            Kind::Output { stream, text } if self.output_bytes <= MOST_OUTPUT => {
+                let kept = text[..text.floor_char_boundary(MOST_OUTPUT - self.output_bytes)].to_owned();
+                self.output_bytes += text.len();
+                self.film.output.push(Output { seq: event.seq, stderr: stream == Stream::Stderr, text: kept });
+            }
+            Kind::Exit(status) if event.process == 1 || self.is_rolling() => {
+                self.tell(event, StepKind::End, narrator::exit(status), Step::default());
+            }
+            _ => {}
+        }
+    }
+
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        // Until the window opens, any event may be its first, and need a machine.
+        let stills = self.stills.demand(stack);
+        let is_over = self.left_out_from.is_some();
+        Demand {
+            calm: if is_over { stills.calm } else { 0 },
+            no_steps: is_over || !self.window.wants_steps(),
+            ..stills
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Pins what `check` found to a film's steps.
+
+use super::{Film, Mark};
+use crate::analysis::{
+    damage::Incident,
+    laws::{Checker, Departure, Reason},
+    words::counted,
+};
+
+fn departure(departure: &Departure) -> String {
+    let Departure { reason, function, evidence, events, .. } = departure;
+    let repeats = if *events > 1 { format!(" (the first of {})", counted(*events, "event")) } else { String::new() };
+    let mut reason = reason.name().replace('_', " ");
+    reason[..1].make_ascii_uppercase();
+    format!("{reason}, {function}: {evidence}{repeats}.")
+}
+
+fn damage(incident: &Incident) -> String {
+    let mut slots: Vec<_> =
+        incident.slots.iter().take(3).map(|slot| format!("the {} of {}", slot.content, slot.function)).collect();
+    slots.extend((incident.slots.len() > 3).then(|| counted(incident.slots.len() as u64 - 3, "more slot")));
+    let culprit = incident.line.as_ref().map_or("Something".to_owned(), |(line, _)| format!("Line {}", line.number));
+    let overrun = incident.neighbour.as_ref().map(|array| format!(", past the end of {}", array.declaration));
+    format!("{culprit} overwrote {}{}.", super::narrator::listed(slots), overrun.unwrap_or_default())
+}
+
+pub(super) fn marks(film: &Film, checker: &Checker) -> Vec<Mark> {
+    let mark = |seq: u64, thread: u32, damage, text: String| {
+        let later = (film.step_of(seq)..film.steps.len()).find(|&at| film.steps[at].thread == thread);
+        let step = later.unwrap_or(film.step_of(seq));
+        // Outside the film, the nearest step has to do.
+        let is_far = film.steps[step].seq.abs_diff(seq) > 2;
+        Mark { step, damage, text: if is_far { format!("At event {seq}: {text}") } else { text } }
+    };
+    let incidents = checker.watch.incidents.iter().map(|it| mark(it.found_at.seq, it.thread, true, damage(it)));
+    // Damage has an account of its own, and a crash a step.
+    let departures =
+        checker.ledger.departures.iter().filter(|it| !matches!(it.reason, Reason::Overwritten | Reason::Killed));
+    let mut marks: Vec<_> =
+        incidents.chain(departures.map(|it| mark(it.seq, it.thread, it.reason.is_failure(), departure(it)))).collect();
+    marks.sort_by_key(|mark| mark.step);
+    marks
+}

@@ -1,0 +1,52 @@
+//! A run that can be stepped through, forwards and backwards: what the page and the terminal stepper both draw.
+//!
+//! Show a [`Camera`] the run, and [`Camera::finish`] gives the [`Film`].
+
+mod camera;
+mod marks;
+mod model;
+mod narrator;
+mod nodes;
+mod painter;
+mod shelf;
+
+pub use camera::Camera;
+pub use model::*;
+
+impl Film {
+    /// The nearest step after the one `at` an index, or before it, that is of the same thread, is a stop at `grain`
+    /// and is no deeper than `depth`. The step's own depth steps over calls, and one less steps out.
+    pub fn seek(&self, at: usize, forwards: bool, grain: Grain, depth: u32) -> Option<usize> {
+        let is_stop = |index: &usize| {
+            let step = &self.steps[*index];
+            step.thread == self.steps[at].thread && step.grains & grain as u8 != 0 && step.depth <= depth
+        };
+        if forwards { (at + 1..self.steps.len()).find(is_stop) } else { (0..at).rfind(is_stop) }
+    }
+
+    /// The index of the first step at or after an event, or else of the last.
+    pub fn step_of(&self, seq: u64) -> usize {
+        self.steps.partition_point(|step| step.seq < seq).min(self.steps.len() - 1)
+    }
+}
+
+impl Tables {
+    /// The frames of a stack, newest first.
+    pub fn stack(&self, newest: Option<Id>) -> impl Iterator<Item = (&Link, &Frame)> {
+        let link = |id: Option<Id>| id.map(|id| &self.links[id as usize]);
+        std::iter::successors(link(newest), move |newer| link(newer.older))
+            .map(|link| (link, &self.frames[link.frame as usize]))
+    }
+
+    /// The slots of all of a stack's frames.
+    pub fn slots_of(&self, newest: Option<Id>) -> impl Iterator<Item = &Slot> {
+        self.stack(newest).flat_map(|(_, frame)| &frame.slots).map(|&id| &self.slots[id as usize])
+    }
+}
+
+impl Slot {
+    /// Whether `address` is one of its bytes.
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.size
+    }
+}

@@ -1,0 +1,209 @@
+//! One plain sentence for each step, about what the thread has just done.
+
+use super::{Picture, Tables, nodes::Nodes, painter::word};
+use crate::{
+    analysis::{
+        depth, label,
+        scene::{Phase, Scene},
+        steps::{Change, Listed, Transfer},
+        words::{counted, grouped},
+    },
+    binary::{
+        code::{FlowControl, Mnemonic},
+        register::{RAX, RIP, RSP, Register},
+    },
+    run::{Cause, Origin, Signal, Status, signal_name},
+    unwind::Registers,
+};
+use rustc_hash::FxHashMap;
+
+const MOST_CHANGES: usize = 3;
+
+/// An instruction that a thread was about to run.
+struct Pending {
+    listed: Listed,
+    registers: Registers,
+    transfer: Option<Transfer>,
+    stores_at: Option<u64>,
+}
+
+/// Remembers what each thread did last.
+#[derive(Default)]
+pub(super) struct Narrator {
+    /// By machine stack and depth: an activation and its last line.
+    lines: FxHashMap<(u32, usize), (u64, u32)>,
+    /// By thread: what it has written since its last step by line.
+    printed: FxHashMap<u32, String>,
+    pending: FxHashMap<u32, Pending>,
+}
+
+pub(super) fn listed(mut parts: Vec<String>) -> String {
+    let last = parts.pop().unwrap_or_default();
+    if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }
+}
+
+/// What a call, a return, a signal or a stop means. `frame` is the newest frame's summary.
+pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: &str) -> String {
+    let (top, caller) = (nodes.label(scene, 0).unwrap_or("untraced code"), nodes.label(scene, 1));
+    let activation = scene.stack.top();
+    let returns_to = activation.and_then(|top| scene.machine.modules.function_at(top.return_address.wrapping_sub(1)));
+    let caller_or_library = caller.filter(|_| returns_to.is_some()).unwrap_or("library code");
+    match (scene.phase, activation.map(|top| top.origin)) {
+        (Phase::Called, Some(Origin::TailCall)) => {
+            format!("{} jumped to {top}: a tail call, which pushes no return address.", caller.unwrap_or("Its caller"))
+        }
+        (Phase::Called, Some(Origin::Signal(number))) => {
+            format!("The kernel started {top} to handle {}.", signal_name(number.into()))
+        }
+        (Phase::Called, _) => {
+            format!(
+                "{} called {top}, whose frame takes {frame}.",
+                caller_or_library.replace("library code", "Library code")
+            )
+        }
+        (Phase::Returning, origin) => {
+            let result = match &scene.result {
+                Some(result @ Ok(_)) => format!(" {}", label::brief(result)),
+                _ => String::new(),
+            };
+            match (origin, caller) {
+                (Some(Origin::TailCall), Some(caller)) => format!("{top} returns{result}, for {caller} too."),
+                _ => format!("{top} returns{result} to {caller_or_library}, and gives up its frame."),
+            }
+        }
+        (Phase::Interrupted(signal), _) => interruption(scene, top, &signal),
+        (Phase::Ended(Cause::Stopped), _) => format!("stacklens stopped the program here, in {top}."),
+        (Phase::Ended(_) | Phase::Running, _) => format!("The program was killed here, in {top}."),
+    }
+}
+
+fn interruption(scene: &Scene, top: &str, signal: &Signal) -> String {
+    let name = signal_name(signal.number);
+    match signal.address.filter(|_| signal.code != nix::libc::SI_KERNEL) {
+        _ if !signal.is_crash() => format!("{name} interrupted {top}."),
+        _ if scene.stack.top().is_some_and(|top| top.hijacked) => {
+            format!("{name}: {top} could not return, because its return address was overwritten.")
+        }
+        _ if depth::ran_off(signal, &scene.bounds, &scene.machine) => {
+            let (depth, bytes) = (grouped(scene.stack.depth() as u64), scene.bounds.end - scene.bounds.start);
+            format!("{name}: the stack overflowed its {} in {top}, {depth} calls deep.", counted(bytes, "byte"))
+        }
+        Some(address) => format!("{name} in {top}, at address {address:#x}."),
+        None => format!("{name} in {top}."),
+    }
+}
+
+pub(super) fn unwind(label: &str, cause: Cause) -> String {
+    format!("{label} ended without returning ({}); its frame is drawn as it was last seen.", cause.name())
+}
+
+pub(super) fn exit(status: Status) -> String {
+    match status {
+        Status::Code(code) => format!("The process exited with status {code}."),
+        other => format!("The process was {}.", label::status(other)),
+    }
+}
+
+impl Narrator {
+    pub fn hear(&mut self, thread: u32, text: &str) {
+        const ENOUGH: usize = 200;
+        let printed = self.printed.entry(thread).or_default();
+        printed.extend(text.chars().take(ENOUGH.saturating_sub(printed.len())));
+    }
+
+    /// The thread will not go straight on from its last instruction.
+    pub fn interrupt(&mut self, thread: u32) {
+        self.pending.remove(&thread);
+    }
+
+    /// The top activation, named `top`, is about to run line `number`.
+    pub fn line(&mut self, scene: &Scene, top: &str, number: u32, changes: &[Change]) -> String {
+        let id = scene.stack.top().map_or(0, |top| top.id);
+        let last = self.lines.insert((scene.stack.number, scene.stack.depth()), (id, number));
+        let printed = self.printed.remove(&scene.thread);
+        let Some((_, last)) = last.filter(|(last_id, _)| *last_id == id) else {
+            return format!("{top} is about to run line {number}.");
+        };
+        let set = |change: &Change| format!("set {} to {}", change.name, label::brief(&change.after));
+        let mut deeds: Vec<_> = changes.iter().take(MOST_CHANGES).map(set).collect();
+        deeds.extend((changes.len() > MOST_CHANGES).then(|| format!("changed {} more", changes.len() - MOST_CHANGES)));
+        deeds.extend(
+            printed.map(|text| format!("printed “{}”", label::brief(&Ok(text.trim_end().replace('\n', " ↵ "))))),
+        );
+        if deeds.is_empty() {
+            format!("Line {last} ran, and line {number} is next.")
+        } else {
+            format!("Line {last} {}; line {number} is next.", listed(deeds))
+        }
+    }
+
+    /// The thread is about to run `next`, and looks like `picture`.
+    pub fn instruction(&mut self, scene: &Scene, next: &Listed, tables: &Tables, picture: &Picture) -> String {
+        let machine = &scene.machine;
+        let pending = Pending {
+            listed: next.clone(),
+            registers: machine.registers,
+            transfer: next.transfer(machine),
+            stores_at: next.stores_at(machine),
+        };
+        let deed = self.pending.insert(scene.thread, pending).and_then(|done| done.deed(scene, tables, picture));
+        deed.unwrap_or_else(|| format!("{} is about to run.", next.text))
+    }
+}
+
+impl Pending {
+    /// What it did, unless other code has run since.
+    fn deed(&self, scene: &Scene, tables: &Tables, picture: &Picture) -> Option<String> {
+        let (Listed { text, instruction, .. }, before, after) = (&self.listed, self.registers, scene.machine.registers);
+        let went_on = after.pc() == before.pc() + instruction.len() as u64;
+        let moved = after.rsp().wrapping_sub(before.rsp()) as i64;
+        let rsp = format!("rsp {} by {}", if moved < 0 { "fell" } else { "rose" }, moved.unsigned_abs());
+        let moving = self.transfer.and_then(|transfer| transfer.word);
+        let what = moving.map_or("a word".to_owned(), |moving| word(scene, moving));
+        Some(match (instruction.mnemonic(), instruction.flow_control()) {
+            (Mnemonic::Call, _) if moved == -8 => format!("{text} pushed the return address {what}, and {rsp}."),
+            (Mnemonic::Call, _) if went_on && moved == 0 => {
+                format!("{text} ran at full speed and came back, with {} in rax.", word(scene, after.get(RAX)?))
+            }
+            (Mnemonic::Ret, _) if moving == Some(after.pc()) => {
+                format!("ret popped the return address {what}, and {rsp}.")
+            }
+            (_, FlowControl::ConditionalBranch) => {
+                format!("{text} {}.", if went_on { "did not jump" } else { "jumped" })
+            }
+            (_, FlowControl::UnconditionalBranch | FlowControl::IndirectBranch) if moved == 0 => {
+                format!("{text} jumped.")
+            }
+            _ if !went_on => return None,
+            (Mnemonic::Push, _) => format!("{text} put {what} on the stack, and {rsp}."),
+            (Mnemonic::Pop, _) => format!("{text} took {what} off the stack, and {rsp}."),
+            (Mnemonic::Leave, _) => format!("leave dropped the frame and popped {what} into rbp; {rsp}."),
+            _ if moved != 0 => format!("{text} {} the frame: {rsp}.", if moved < 0 { "grew" } else { "shrank" }),
+            (Mnemonic::Cmp | Mnemonic::Test, _) => format!("{text} compared its operands and set the flags."),
+            _ => format!("{text} {}.", self.effect(scene, tables, picture)),
+        })
+    }
+
+    fn effect(&self, scene: &Scene, tables: &Tables, picture: &Picture) -> String {
+        if let Some(address) = self.stores_at {
+            return match tables.slots_of(picture.stack).find(|slot| slot.holds(address)) {
+                Some(slot) if slot.known => {
+                    let name = slot.name.clone().unwrap_or_else(|| format!("the slot at {}", slot.offset));
+                    format!("set {name} to {}", label::brief(&Ok(slot.value.clone())))
+                }
+                _ => format!("wrote to memory at {}", word(scene, address)),
+            };
+        }
+        let (after, named) = (scene.machine.registers, Register::from_operand(self.listed.instruction.op0_register()));
+        let is_set = |&r: &Register| r != RSP && (Some(r) == named || after.get(r) != self.registers.get(r));
+        let set = (0..RIP.0)
+            .map(Register)
+            .filter(is_set)
+            .filter_map(|r| Some(format!("{r} to {}", word(scene, after.get(r)?))));
+        match (set.collect::<Vec<_>>(), named) {
+            (set, _) if !set.is_empty() => format!("set {}", listed(set)),
+            (_, Some(vector)) => format!("used {vector}"),
+            _ => "ran".to_owned(),
+        }
+    }
+}

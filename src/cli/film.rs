@@ -1,0 +1,37 @@
+//! The options of the commands that step through a run.
+
+use super::{
+    target::{Needs, TargetArgs},
+    window::WindowArgs,
+};
+use crate::{
+    analysis::film::{Camera, Film},
+    binary::code::Syntax,
+    run::Detail,
+};
+use anyhow::Result;
+
+#[derive(clap::Args)]
+pub struct FilmArgs {
+    #[command(flatten)]
+    window: WindowArgs,
+    /// How instructions are spelled
+    #[arg(long, default_value = "att")]
+    syntax: Syntax,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+impl FilmArgs {
+    /// Runs the program, with instructions unless `--detail` or a recording has less.
+    pub fn film(&self, claims_stdout: bool) -> Result<Film> {
+        let (window, detail) = (self.window.window()?, self.window.detail().max(Detail::Frames));
+        let mut target = self.target.open(Needs { detail, claims_stdout, ..Needs::default() })?;
+        if self.target.detail.is_none() {
+            target.subject.use_finest_detail();
+        }
+        let mut camera = Camera::new(target.about(), window, self.syntax);
+        let outcome = target.observe(&mut camera)?;
+        Ok(camera.finish(&outcome.totals.program)?)
+    }
+}

@@ -1,0 +1,32 @@
+//! `html`.
+
+use super::{Exit, film::FilmArgs, note, report::Report};
+use crate::view::html;
+use std::{path::PathBuf, process::ExitCode};
+
+/// Write a page that steps through the run, forwards and backwards
+#[derive(clap::Args)]
+#[command(
+    after_help = "The page is one file that works offline. It has lines and instructions, unless --detail says less.
+
+Example:\n  stacklens html sample:fib -o fib.html -- 4"
+)]
+pub struct Html {
+    /// Write the page to FILE
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    film: FilmArgs,
+}
+
+impl Html {
+    pub fn run(self) -> Exit {
+        let mut report = Report::open(self.output.as_deref())?;
+        anyhow::ensure!(!report.is_terminal, "a page is not for a terminal; name a file with -o, such as -o run.html");
+        let film = self.film.film(self.output.is_none())?;
+        let written = html::write(&mut report, &film);
+        report.finish(written)?;
+        film.notices.iter().for_each(|notice| note(notice));
+        Ok(ExitCode::SUCCESS)
+    }
+}

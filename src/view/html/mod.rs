@@ -1,0 +1,39 @@
+//! `html`: one file that holds a film and the page that draws it.
+
+use crate::analysis::film::{Film, REGISTERS};
+use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
+use flate2::{Compression, write::GzEncoder};
+use std::io::{self, BufWriter, Write};
+
+const PAGE: &str = include_str!("page/page.html");
+const STYLES: [&str; 3] =
+    [include_str!("page/page.css"), include_str!("page/panes.css"), include_str!("page/narrow.css")];
+/// Each after those that it imports. They become one module, so their names must not clash.
+const SCRIPTS: [&str; 7] = [
+    include_str!("page/dom.js"),
+    include_str!("page/film.js"),
+    include_str!("page/source.js"),
+    include_str!("page/stack.js"),
+    include_str!("page/tree.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/main.js"),
+];
+
+#[derive(serde::Serialize)]
+struct Data<'a> {
+    registers: &'a [&'a str],
+    #[serde(flatten)]
+    film: &'a Film,
+}
+
+/// Writes the page. All that comes from the traced program is inside base64, where nothing can be markup.
+pub fn write(out: &mut impl Write, film: &Film) -> io::Result<()> {
+    let lines = SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n'));
+    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
+    let page = PAGE.replace("/*style*/", &STYLES.concat()).replace("/*script*/", &script);
+    let (before, after) = page.split_once("/*film*/").expect("the page has a place for the film");
+    out.write_all(before.as_bytes())?;
+    let mut json = BufWriter::new(GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(4)));
+    serde_json::to_writer(&mut json, &Data { registers: REGISTERS.as_flattened(), film })?;
+    json.into_inner()?.finish()?.finish()?.write_all(after.as_bytes())
+}

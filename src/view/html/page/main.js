@@ -1,0 +1,249 @@
+// Holds the current step, and turns keys, clicks and the address bar into moves.
+
+import { byId, classes, fill, html } from "./dom.js";
+import { seek, stepBefore, stepOf, unpack } from "./film.js";
+import { drawSource } from "./source.js";
+import { drawStack } from "./stack.js";
+import { drawTimeline, fraction } from "./timeline.js";
+import { drawTree, familiesOf } from "./tree.js";
+
+/** @import { Grain, View } from "./film.js" */
+
+const PLAY_MILLISECONDS = 700;
+const MOST_WRITES = 200;
+
+const film = await unpack(byId("film").textContent ?? "");
+const families = familiesOf(film);
+const scrubber = /** @type {HTMLInputElement} */ (byId("scrubber"));
+const picker = /** @type {HTMLSelectElement} */ (byId("thread"));
+const help = /** @type {HTMLDialogElement} */ (byId("help"));
+const usualGrain = film.grains.includes("line") ? "line" : "call";
+/** @type {View} */
+const view = { film, at: 0, grain: usualGrain, assembly: false, textbook: false };
+let [player, linkTimer, plotted] = [0, 0, 0];
+
+const depthNow = () => film.steps[view.at].depth;
+
+/** Where each move leads from here, if anywhere. @type {Record<string, () => number | undefined>} */
+const moves = {
+  first: () => (seek(view, -1) === undefined ? undefined : ownSteps()[0]),
+  previous: () => seek(view, -1),
+  next: () => seek(view, 1),
+  last: () => (seek(view, 1) === undefined ? undefined : ownSteps()[1]),
+  over: () => seek(view, 1, depthNow()),
+  backOver: () => seek(view, -1, depthNow()),
+  out: () => seek(view, 1, depthNow() - 1),
+  backOut: () => seek(view, -1, depthNow() - 1),
+  deepest: () => film.deepest,
+  crash: () => film.crash ?? undefined,
+  mark: () => (film.marks.find((mark) => mark.step > view.at) ?? film.marks[0])?.step,
+  thread: () =>
+    stepOfThread(film.threads[(film.threads.indexOf(film.steps[view.at].thread) + 1) % film.threads.length]),
+};
+
+/** @type {Record<string, () => void>} */
+const switches = {
+  call: () => setGrain("call"),
+  line: () => setGrain("line"),
+  instruction: () => setGrain("instruction"),
+  assembly: () => Object.assign(view, { assembly: !view.assembly }),
+  textbook: () => Object.assign(view, { textbook: !view.textbook }),
+  help: () => (help.open ? help.close() : help.showModal()),
+  theme: () => {
+    const root = document.documentElement;
+    const isDark = getComputedStyle(root).colorScheme === "dark";
+    root.dataset.theme = isDark ? "light" : "dark";
+  },
+};
+
+/** @type {Record<string, string>} */
+const KEYS = {
+  ...{ ArrowRight: "next", ArrowLeft: "previous", n: "next", p: "previous", Home: "first", End: "last", " ": "play" },
+  ...{ o: "over", O: "backOver", u: "out", U: "backOut", d: "deepest", x: "crash", m: "mark", t: "thread" },
+  ...{ c: "call", l: "line", i: "instruction", a: "assembly", b: "textbook", "?": "help" },
+};
+
+/** The first and the last step of the current thread. */
+function ownSteps() {
+  const isOwn = (/** @type {{thread: number}} */ step) => step.thread === film.steps[view.at].thread;
+  return [film.steps.findIndex(isOwn), film.steps.findLastIndex(isOwn)];
+}
+
+/** Where a thread is by now, or else where it starts. @param {number} thread */
+function stepOfThread(thread) {
+  const latest = film.steps.findLastIndex((step, index) => index <= view.at && step.thread === thread);
+  return latest >= 0 ? latest : film.steps.findIndex((step) => step.thread === thread);
+}
+
+/** @param {Grain} grain */
+function setGrain(grain) {
+  if (film.grains.includes(grain)) Object.assign(view, { grain, assembly: view.assembly || grain === "instruction" });
+}
+
+function drawRegisters() {
+  /** @param {number} at */
+  const valuesAt = (at) => film.steps[at].registers?.flatMap((bank) => film.banks[bank]) ?? [];
+  const [now, before] = [valuesAt(view.at), valuesAt(stepBefore(view) ?? view.at)];
+  const rows = film.registers.map((name, index) => {
+    const value = now[index] ?? "";
+    const changed = value !== "" && index < before.length && value !== before[index];
+    const cell = Object.assign(html("dd", "", value), { title: value });
+    return html("div", classes({ register: true, changed }), html("dt", "", name), cell);
+  });
+  fill(byId("registers"), rows);
+}
+
+function drawOutput() {
+  const [pane, count] = [byId("output"), film.output.findLastIndex(({ seq }) => seq <= film.steps[view.at].seq) + 1];
+  const writes = film.output.slice(Math.max(0, count - MOST_WRITES), count);
+  const spans = writes.map(({ stderr, text }) => html("span", stderr ? "stderr" : "", text));
+  fill(pane, count > 0 ? [count > MOST_WRITES && "…\n", ...spans] : [html("span", "empty", "Nothing yet.")]);
+  pane.scrollTop = pane.scrollHeight;
+}
+
+function drawControls() {
+  const step = film.steps[view.at];
+  const pressed = { [view.grain]: true, assembly: view.assembly, textbook: view.textbook, play: player !== 0 };
+  for (const button of document.querySelectorAll("button")) {
+    const action = button.dataset.action ?? "";
+    if (button.ariaPressed)
+      button.ariaPressed = String(/** @type {Record<string, boolean>} */ (pressed)[action] ?? false);
+    if (action in moves) button.ariaDisabled = String(moves[action]() === undefined);
+  }
+  byId("position").textContent = `Step ${step.seq.toLocaleString("en")} · depth ${step.depth.toLocaleString("en")}`;
+  byId("timeline").style.setProperty("--at", `${100 * fraction(film, view.at)}%`);
+  [scrubber.value, picker.value] = [String(view.at), String(step.thread)];
+  if (plotted !== step.thread) drawTimeline(film, step.thread);
+  plotted = step.thread;
+}
+
+function draw() {
+  const step = film.steps[view.at];
+  document.body.className = classes({ "with-assembly": view.assembly, "with-textbook": view.textbook });
+  Object.assign(byId("kind"), { textContent: step.kind, className: step.kind });
+  fill(byId("sentence"), [film.sentences[step.sentence]]);
+  const marks = film.marks.filter((mark) => mark.step === view.at);
+  fill(
+    byId("remarks"),
+    marks.slice(0, 2).map(({ damage, text }) => html("p", classes({ damage }), text)),
+  );
+  drawControls();
+  drawRegisters();
+  drawOutput();
+  drawSource(view);
+  drawStack(view);
+  drawTree(view, families);
+  // Browsers limit how often the address may change.
+  clearTimeout(linkTimer);
+  linkTimer = window.setTimeout(writeLink, 100);
+}
+
+function writeLink() {
+  const options = [
+    view.grain !== usualGrain && `by=${view.grain}`,
+    view.assembly && "assembly",
+    view.textbook && "textbook",
+  ];
+  history.replaceState(null, "", `#${[`step=${film.steps[view.at].seq}`, ...options.filter(Boolean)].join("&")}`);
+}
+
+function readLink() {
+  const link = new URLSearchParams(location.hash.slice(1));
+  const seq = Number(link.get("step")) || 0;
+  view.grain = film.grains.find((grain) => grain === link.get("by")) ?? usualGrain;
+  Object.assign(view, { assembly: link.has("assembly"), textbook: link.has("textbook") });
+  go(stepOf(film, seq));
+}
+
+function pause() {
+  clearInterval(player);
+  player = 0;
+}
+
+/** @param {number | undefined} at */
+function go(at) {
+  pause();
+  view.at = at ?? view.at;
+  draw();
+}
+
+function play() {
+  if (moves.next() === undefined) view.at = ownSteps()[0];
+  player = window.setInterval(() => {
+    view.at = moves.next() ?? view.at;
+    if (moves.next() === undefined) pause();
+    draw();
+  }, PLAY_MILLISECONDS);
+}
+
+/** @param {string} action */
+function act(action) {
+  if (action in moves) return go(moves[action]());
+  if (action === "play") (player ? pause : play)();
+  switches[action]?.();
+  draw();
+}
+
+/** The data of the nearest element around an event's target that has `name`. @param {Event} event @param {string} name */
+function dataAt({ target }, name) {
+  return (target instanceof Element && target.closest(`[data-${name}]`)?.getAttribute(`data-${name}`)) || undefined;
+}
+
+/** The next step at this line of the file that is shown, from the start again if need be. @param {number} number */
+function stepAtLine(number) {
+  const file = Number(byId("source").dataset.file);
+  const visits = film.steps.flatMap(({ kind, place }, at) => {
+    const line = kind === "line" && place !== undefined ? film.places[place].line : undefined;
+    return line?.[0] === file && line[1] === number ? [at] : [];
+  });
+  return visits.find((at) => at > view.at) ?? visits[0];
+}
+
+addEventListener("keydown", (event) => {
+  const action = KEYS[event.key];
+  const isForControl = event.target === picker || (event.key === " " && event.target instanceof HTMLButtonElement);
+  if (!action || isForControl || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  act(action);
+});
+addEventListener("click", (event) => {
+  const [action, step, seq, tab] = ["action", "step", "seq", "tab"].map((name) => dataAt(event, name));
+  if (tab) byId("panes").dataset.shown = tab;
+  if (action || tab) act(action ?? "");
+  if (step) go(Number(step));
+  if (seq) go(stepOf(film, Number(seq)));
+  // After a click with the mouse, the space bar should play and not press that button again.
+  if (event.detail > 0 && document.activeElement instanceof HTMLButtonElement) document.activeElement.blur();
+});
+byId("source").addEventListener("click", (event) => {
+  if (getSelection()?.isCollapsed) go(stepAtLine(Number(dataAt(event, "row"))));
+});
+for (const type of ["pointerover", "pointerleave", "focusin", "focusout"]) {
+  byId("stack").addEventListener(type, (event) => {
+    const leads = type === "focusout" ? undefined : dataAt(event, "leads");
+    drawSource(view, leads === undefined ? undefined : Number(leads));
+  });
+}
+scrubber.addEventListener("input", () => {
+  go(seek(view, -1, Infinity, Number(scrubber.value)) ?? ownSteps()[0]);
+});
+picker.addEventListener("change", () => {
+  go(stepOfThread(Number(picker.value)));
+  picker.blur();
+});
+addEventListener("hashchange", readLink);
+addEventListener("resize", draw);
+
+fill(byId("notices"), [film.notices.join(" ")]);
+fill(
+  picker,
+  film.threads.map((thread) => new Option(`Thread ${thread}`, String(thread))),
+);
+picker.hidden = film.threads.length < 2;
+scrubber.max = String(film.steps.length - 1);
+[byId("name").textContent, byId("build").textContent] = [film.name, film.build ?? ""];
+document.title = `${film.name} · stacklens`;
+for (const grain of /** @type {Grain[]} */ (["line", "instruction"]))
+  byId(`by-${grain}`).hidden = !film.grains.includes(grain);
+[byId("to-crash").hidden, byId("to-mark").hidden] = [film.crash === null, film.marks.length === 0];
+readLink();

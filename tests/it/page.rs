@@ -1,0 +1,103 @@
+//! `html`, as far as it can be tested without a browser. `tests/page` drives the page in one.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use serde_json::Value;
+
+use crate::support::{Launch, Target};
+
+/// The page's size, and the film in it.
+fn page(target: &Target, options: &[&str]) -> (usize, Value) {
+    let page = target.text("html", options);
+    let packed = page.split_once("application/octet-stream\">").unwrap().1.split_once('<').unwrap().0;
+    let bytes = base64::engine::general_purpose::STANDARD.decode(packed).unwrap();
+    (page.len(), serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(&*bytes))).unwrap())
+}
+
+fn entry<'a>(film: &'a Value, table: &str, id: &Value) -> &'a Value {
+    &film[table][id.as_u64().unwrap() as usize]
+}
+
+/// The frames of a step, newest first.
+fn frames<'a>(film: &'a Value, step: &Value) -> impl Iterator<Item = &'a Value> {
+    let link = |id: &Value| id.is_number().then(|| entry(film, "links", id));
+    std::iter::successors(link(&step["stack"]), move |newer| link(&newer["older"]))
+        .map(|link| entry(film, "frames", &link["frame"]))
+}
+
+fn slots<'a>(film: &'a Value, frame: &'a Value) -> impl Iterator<Item = &'a Value> {
+    frame["slots"].as_array().unwrap().iter().map(|id| entry(film, "slots", id))
+}
+
+fn sentences(film: &Value) -> Vec<&str> {
+    film["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|step| entry(film, "sentences", &step["sentence"]).as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_small_run_makes_a_small_page_that_tells_its_story() {
+    let (bytes, film) = page(&Target::named("sample:abacus"), &[]);
+    assert!(bytes < 300_000, "{bytes}");
+    let told = sentences(&film);
+    for sentence in [
+        "Line 17 set rc to 1; line 18 is next.",
+        "Line 18 printed “abacus one”; line 19 is next.",
+        "abacus(0) returns 3 to main, and gives up its frame.",
+        "The process exited with status 0.",
+    ] {
+        assert!(told.contains(&sentence), "{sentence} is not in {told:#?}");
+    }
+}
+
+/// A film lays out only the newest frame while its callers stand still; `frames` starts afresh each time.
+#[test]
+fn a_store_into_a_caller_shows_at_its_very_instruction() {
+    let target = Target::named("sample:swap");
+    let (_, film) = page(&target, &[]);
+    let in_swap = |step: &&Value| step["depth"] == 2 && step["kind"] == "instruction";
+    let mut seen = Vec::new();
+    for step in film["steps"].as_array().unwrap().iter().filter(in_swap).skip(8) {
+        let main = frames(&film, step).last().unwrap();
+        let shown: HashMap<_, _> =
+            slots(&film, main).map(|slot| (slot["address"].as_u64().unwrap(), &slot["value"])).collect();
+        let (witness, _) = target.json("frames", &["--detail", "instructions", "--at", &step["seq"].to_string()], 0);
+        let variables =
+            witness["frames"][0]["slots"].as_array().unwrap().iter().filter(|slot| slot["role"] == "variable");
+        let values: Vec<_> = variables
+            .map(|slot| {
+                let address = crate::support::Address::parse(slot["address"].as_str().unwrap()).unwrap().0;
+                assert_eq!(shown[&address], &slot["value"], "{step}");
+                slot["value"].clone()
+            })
+            .collect();
+        seen.push(values);
+    }
+    seen.dedup();
+    assert_eq!(seen.len(), 3, "{seen:?}");
+}
+
+#[test]
+fn a_long_run_keeps_its_window_its_deepest_point_and_its_end() {
+    let target = Target::named("sample:fib").with_args(["12"]);
+    let (_, film) = page(&target, &["--from", "call:fib(8)#3", "--steps", "30"]);
+    let steps = film["steps"].as_array().unwrap();
+    assert!(steps.len() <= 62 && steps.windows(2).all(|pair| pair[0]["seq"].as_u64() < pair[1]["seq"].as_u64()));
+    assert_eq!(frames(&film, entry(&film, "steps", &film["deepest"])).count(), 13);
+    assert_eq!(sentences(&film).last(), Some(&"The process exited with status 0."));
+    assert_eq!(film["output"][0]["text"], "144\n");
+    assert!(film["notices"].to_string().contains("after 30 steps"), "{}", film["notices"]);
+}
+
+#[test]
+fn a_recording_gives_the_same_film_with_what_detail_it_has() {
+    let target = Target::named("sample:fib");
+    target.command("record", &["--detail", "lines", "-o", "run"]).run().succeeds();
+    let (_, recorded) = page(&Target::named(target.file("run")), &[]);
+    assert_eq!(recorded["grains"], serde_json::json!(["call", "line"]));
+    assert_eq!(recorded, page(&target, &["--detail", "lines"]).1);
+}
