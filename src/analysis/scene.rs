@@ -6,7 +6,8 @@ use super::{
     moment::{Matcher, Moment, NeverCame},
 };
 use crate::binary::value::Value;
-use crate::run::{Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Signal};
+use crate::frozen;
+use crate::run::{Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Signal, signal_name};
 use std::ops::Range;
 
 /// Where in its life the top activation is.
@@ -21,6 +22,8 @@ pub enum Phase {
     Interrupted(Signal),
     /// The process was killed, or stacklens ended it.
     Ended(Cause),
+    /// It is from a core file or a running process, so there are no events and no activations.
+    Frozen,
     /// Anything else: a line, an instruction, output, an unwind.
     Running,
 }
@@ -66,6 +69,21 @@ impl Scene {
             _ => Phase::Running,
         };
         true
+    }
+}
+
+impl From<&frozen::Thread> for Scene {
+    fn from(thread: &frozen::Thread) -> Self {
+        Self {
+            process: 1,
+            thread: thread.number,
+            what: thread.signal.map_or("stopped".to_owned(), |it| format!("signal {}", signal_name(it.number))),
+            phase: Phase::Frozen,
+            bounds: thread.bounds.clone(),
+            machine: thread.machine.clone(),
+            previous_step: u32::MAX,
+            ..Self::default()
+        }
     }
 }
 

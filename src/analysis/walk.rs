@@ -60,11 +60,7 @@ impl<'a> Walk<'a> {
     }
 
     fn bridge(&mut self, activation: &Activation) {
-        let mut caller = Registers::default();
-        caller.set(RIP, Some(activation.return_address));
-        caller.set(RSP, Some(activation.cfa()));
-        caller.set(RBP, Some(activation.rbp));
-        self.cfi.restart_at(caller);
+        self.cfi.restart_at(activation.caller());
         self.evidence = Evidence::Bridged;
     }
 

@@ -88,6 +88,11 @@ impl Cfi {
         self.rows.borrow_mut().entry(address).or_insert_with(|| find().map(Rc::new)).clone()
     }
 
+    /// The start of the function, or of the piece of one, that holds `address`.
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        entry_at(&self.eh_entries, address).map(Fde::initial_address)
+    }
+
     /// The start of the code around `address` and the address of its exception table, if it has one.
     pub fn exception_table(&self, address: u64) -> Option<(u64, u64)> {
         let entry = entry_at(&self.eh_entries, address)?;

@@ -3,11 +3,13 @@
 use super::{
     Exit,
     frozen::FrozenArgs,
+    note,
     report::ReportArgs,
     target::{Needs, TargetArgs, size},
 };
 use crate::{
     analysis::depth::{self, Gauge},
+    run::Status,
     view::{json, text},
 };
 use std::process::ExitCode;
@@ -47,6 +49,9 @@ impl Depth {
                     self.target.open(Needs { growth: true, inherits: true, claims_stdout, ..Needs::default() })?;
                 let mut gauge = Gauge::default();
                 let outcome = target.observe(&mut gauge)?;
+                if outcome.status == Some(Status::Stopped) {
+                    note("the program was stopped, so this is its peak so far");
+                }
                 (target.about().clone(), gauge.finish(&outcome.totals.program))
             }
         };

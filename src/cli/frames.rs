@@ -2,6 +2,8 @@
 
 use super::{
     Exit,
+    frozen::FrozenArgs,
+    note,
     report::ReportArgs,
     target::{Needs, TargetArgs},
 };
@@ -12,6 +14,7 @@ use crate::{
         moment::Moment,
         scene::{Finder, Scene},
     },
+    frozen::Frozen,
     run::{ControlStack, Demand, Detail, Event, Observer, Program},
     subject::About,
     view::{
@@ -58,7 +61,7 @@ pub struct Frames {
     report: ReportArgs<Format>,
     /// deepest, crash, an event number, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
     /// [default: the crash if there is one, else deepest]
-    #[arg(long, value_name = "MOMENT")]
+    #[arg(long, value_name = "MOMENT", conflicts_with_all = ["core", "pid"])]
     at: Option<Moment>,
     /// Go on through libc, to what the kernel put on the stack
     #[arg(long)]
@@ -85,6 +88,8 @@ pub struct Frames {
 
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    frozen: FrozenArgs,
 }
 
 /// A window of `frames` frames, most of them the newest.
@@ -100,6 +105,9 @@ impl Frames {
             self.report.format() == Format::Text || !(record || upwards || csapp || blank),
             "--record, --grow, --boundary and --blank change only the text; leave them out, or use --format text"
         );
+        if let Some(frozen) = self.frozen.open(&self.target)? {
+            return self.draw_frozen(frozen);
+        }
         let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
         let claims_stdout = self.report.claims_stdout();
         let target = self.target.open(Needs { detail, sparse: true, claims_stdout, ..Needs::default() })?;
@@ -110,7 +118,7 @@ impl Frames {
             let mut observers = (Climax::default(), Attentive::default());
             (target.observe(&mut observers)?, observers.0.finish().map(|(scene, reason)| (scene, Some(reason)))?)
         };
-        self.draw(target.about(), &scene, reason, &outcome.totals.program)
+        self.draw(target.about(), &[scene], reason, &outcome.totals.program)
     }
 
     fn handout(&self) -> Handout {
@@ -119,21 +127,37 @@ impl Frames {
         Handout { record, upwards, csapp, blank, all, changes: !blank }
     }
 
-    fn draw(&self, about: &About, scene: &Scene, reason: Option<Reason>, program: &Program) -> Exit {
+    /// A thread that crashed comes first. JSON holds one thread.
+    fn draw_frozen(&self, mut frozen: Frozen) -> Exit {
+        frozen.threads.sort_by_key(|thread| thread.signal.is_none());
+        if self.report.format() == Format::Json && frozen.threads.len() > 1 {
+            note(&format!(
+                "this is thread {} of {}; --thread gives another",
+                frozen.threads[0].number,
+                frozen.threads.len()
+            ));
+            frozen.threads.truncate(1);
+        }
+        let scenes: Vec<_> = frozen.threads.iter().map(Scene::from).collect();
+        self.draw(&frozen.about, &scenes, None, &Program::default())
+    }
+
+    fn draw(&self, about: &About, scenes: &[Scene], reason: Option<Reason>, program: &Program) -> Exit {
         let is_text = self.report.format() == Format::Text;
         let limit = self.limit.map_or(if is_text { READABLE } else { usize::MAX }, |limit| limit as usize);
-        let layout =
-            Layouter::default().layout(scene, program, Window { all: self.all, raw: self.raw, ..window(limit) });
-        let mut report = self.report.open()?;
-        let written = if is_text {
+        let (layouter, mut report) = (Layouter::default(), self.report.open()?);
+        let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
+            let layout = layouter.layout(scene, program, Window { all: self.all, raw: self.raw, ..window(limit) });
+            if !is_text {
+                return json::frames::write(&mut report, scene, &layout);
+            }
             let (look, handout) = (report.look, self.handout());
             let drawing = Drawing::new(&layout, look, handout);
             let (title, caption) =
                 (text::heading(about, drawing.addresses, look), frames::caption(scene, reason, handout, look));
-            writeln!(report, "{title}\n{caption}\n").and_then(|()| drawing.write(&mut report))
-        } else {
-            json::frames::write(&mut report, scene, &layout)
-        };
+            writeln!(report, "{}{title}\n{caption}\n", if index > 0 { "\n" } else { "" })?;
+            drawing.write(&mut report)
+        });
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -9,6 +9,7 @@ use crate::{
     analysis::{
         climax::{Climax, Reason},
         damage::{Incident, Watch},
+        depth::{Depth, Gauge},
         layout::{Layout, Layouter},
         opening::Opening,
         scene::Scene,
@@ -61,22 +62,26 @@ struct Page<'a> {
     climax: Option<(Scene, Reason)>,
     layout: Layout,
     damage: Vec<Incident>,
+    depth: Depth,
 }
 
 impl Show {
     pub fn run(self) -> Exit {
         let target = self.target.open(Needs { detail: Detail::Frames, sparse: true, ..Needs::default() })?;
         let mut report = self.report.open()?;
-        let mut observers =
-            ((Opening::new(self.limit.into()), Watch::new(WATCHED)), (Tree::new(TREE), Climax::default()));
+        let mut observers = (
+            (Opening::new(self.limit.into()), Watch::new(WATCHED)),
+            (Tree::new(TREE), (Climax::default(), Gauge::default())),
+        );
         let totals = target.observe(&mut observers)?.totals;
-        let ((opening, watch), (tree, climax)) = observers;
+        let ((opening, watch), (tree, (climax, gauge))) = observers;
 
         let (deepest_seq, climax) = (climax.deepest_seq(), climax.finish().ok());
         let lay_out = |(scene, _): &_| Layouter::default().layout(scene, &totals.program, frames::window(FRAMES));
         let layout = climax.as_ref().map(lay_out).unwrap_or_default();
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
-        let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage };
+        let depth = gauge.finish(&totals.program);
+        let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage, depth };
         let written = page.write(&mut report);
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
@@ -99,9 +104,12 @@ impl Page<'_> {
             writeln!(out, "{}", look.paint(FAINT, format!("{folded} folded; `tree --merge` counts them all")))?;
         }
 
-        let Some((scene, reason)) = &self.climax else { return Ok(()) };
-        writeln!(out, "\n{}", text::frames::caption(scene, Some(*reason), handout, look))?;
-        drawing.write(out)?;
+        if self.depth.overflowed() {
+            text::depth::write_overflows(out, look, None, &self.depth)?;
+        } else if let Some((scene, reason)) = &self.climax {
+            writeln!(out, "\n{}", text::frames::caption(scene, Some(*reason), handout, look))?;
+            drawing.write(out)?;
+        }
         text::damage::write(out, look, self.about.detail, &self.damage)
     }
 }

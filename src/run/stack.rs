@@ -1,6 +1,10 @@
 //! The control stack: the live activations on one machine stack.
 
 use super::RoutineId;
+use crate::{
+    binary::register::{RBP, RIP, RSP},
+    unwind::Registers,
+};
 
 /// How an activation began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +50,15 @@ impl Activation {
     /// rsp before the call.
     pub fn cfa(&self) -> u64 {
         self.rsp.wrapping_add(8)
+    }
+
+    /// What its entry tells of its caller's registers, which is enough to walk on from.
+    pub fn caller(&self) -> Registers {
+        let mut caller = Registers::default();
+        for (register, value) in [(RIP, self.return_address), (RSP, self.cfa()), (RBP, self.rbp)] {
+            caller.set(register, Some(value));
+        }
+        caller
     }
 }
 

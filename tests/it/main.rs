@@ -12,6 +12,7 @@ mod bad_input;
 mod binaries;
 mod cases;
 mod compare;
+mod depth;
 mod frames;
 mod laws;
 mod libraries;

@@ -72,9 +72,9 @@ KEEP int compare(const void *a, const void *b) {
     if (forever) qsort(pair, 2, sizeof *pair, compare);
     return a < b;
 }
-KEEP void nested_regex(void) {
+KEEP void nested_regex(size_t nesting) {
     regex_t compiled;
-    regcomp(&compiled, memset(calloc(100001, 1), '(', 100000), REG_EXTENDED);
+    regcomp(&compiled, memset(calloc(nesting + 1, 1), '(', nesting), REG_EXTENDED);
     sink++;
 }
 
@@ -120,7 +120,7 @@ KEEP void *play(void *scenario) {
     IF("vla") variable_length(5000 + sink);
     IF("red-zone") leaf();
     IF("signal") signal(SIGUSR1, on_signal), raise(SIGUSR1);
-    IF("library") fprintf(stderr, "%.9000Lf\n", 1e4000L);
+    IF("library") nested_regex(100);
     IF("countdown") countdown(100);
     IF("raised-limit") setrlimit(RLIMIT_STACK, &(struct rlimit){32 << 20, 32 << 20}), huge();
     IF("huge") huge();
@@ -129,7 +129,7 @@ KEEP void *play(void *scenario) {
     IF("handled") handle_faults(), endless(0);
     IF("irregular") value();
     IF("callback") compare(NULL, NULL);
-    IF("regex") nested_regex();
+    IF("regex") nested_regex(100000);
     IF("jump-guard") jump_guard();
     IF("coroutine") switch_stacks();
     IF("coroutine-ends") forever = 0, switch_stacks();

@@ -14,7 +14,7 @@ pub struct Fault {
     pub signal: i32,
     /// The address that could not be used, if the processor named one.
     pub address: Option<u64>,
-    /// The function that it interrupted, or else its file.
+    /// The function that it interrupted.
     pub function: Option<String>,
     /// The line there.
     pub line: Option<Line>,
@@ -27,7 +27,7 @@ impl Fault {
         Self {
             signal: signal.number,
             address: address(signal),
-            function: modules.name_at(signal.pc).or_else(|| Some(modules.at(signal.pc)?.name())),
+            function: super::path::name_at(modules, signal.pc),
             line: modules.line_at(signal.pc),
             handled: signal.handler.is_some(),
         }

@@ -1,6 +1,6 @@
 //! The stack use of a process at one moment, from a walk of each thread.
 
-use super::{Depth, Estimate, Fault, FunctionUse, Nature, ThreadUse, fault, path::Path};
+use super::{Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
     binary::code::Footprint,
     frozen::Thread,
@@ -24,7 +24,7 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, u64), FunctionUse>
     let handled = machine.walk().filter(|frame| frame.signal).filter_map(|frame| fault_behind(&frame, machine));
     let overflow = handled.chain(thread.signal).find(|signal| fault::ran_off(signal, bounds, machine));
 
-    let mut path = Path::new(&machine.modules, machine.registers.rsp()).with_walk(machine);
+    let mut path = Path::walked(machine);
     // A handler on a stack of its own takes nothing from the thread's.
     let leaves = |&index: &usize| {
         path.kind(index).nature == Nature::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
@@ -35,7 +35,11 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, u64), FunctionUse>
     }
     let mut usage = if let Some(signal) = overflow {
         path.complete_newest_frame();
-        ThreadUse::overflowed(*number, 1, bounds.clone(), &path, Some(Fault::of(&signal, &machine.modules)))
+        let usage =
+            ThreadUse::overflowed(*number, 1, bounds.clone(), &path, Some(Fault::of(&signal, &machine.modules)));
+        // A stack that could not grow by one more page had reached its limit.
+        let was_full = signal.address.is_some_and(|address| address.abs_diff(bounds.start) <= PAGE);
+        ThreadUse { limit: usage.limit.filter(|_| thread.limit_is_known || was_full), ..usage }
     } else {
         let lowest = if bounds.contains(&path.bottom) { path.bottom } else { bounds.end };
         let mut usage = ThreadUse::new(*number, 1, bounds.clone(), lowest, path.outline(bounds.end));

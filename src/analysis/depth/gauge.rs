@@ -30,7 +30,8 @@ impl Gauge {
         }
         // A shell or a helper that the program runs is not what is being measured.
         self.traced.sort_unstable();
-        self.threads.retain(|thread| thread.overflow.is_some() || self.traced.binary_search(&thread.process).is_ok());
+        let matters = |process| self.traced.is_empty() || self.traced.binary_search(&process).is_ok();
+        self.threads.retain(|thread| thread.overflow.is_some() || matters(thread.process));
         Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false)
     }
 

@@ -1,6 +1,6 @@
 //! Measures one thread. A call or a return costs a few comparisons; all else waits until something is a record.
 
-use super::{Below, Estimate, Fault, Nature, Overflow, ThreadUse, fault, path::Path};
+use super::{Below, Estimate, Fault, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
     binary::{Modules, code::Footprint},
     run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, RoutineId, Signal},
@@ -9,7 +9,6 @@ use std::ops::Range;
 
 /// When the plot has this many points, each two become one.
 const MOST_POINTS: usize = 128;
-const PAGE: u64 = 4096;
 
 /// One routine in one thread.
 #[derive(Clone, Copy, Default)]
@@ -231,9 +230,8 @@ impl Meter {
     /// The report of an overflow, made now so that the stack need not be copied. `own` is unset if the stack
     /// ended elsewhere than the thread's bounds say.
     fn explain(&self, event: &Event<'_>, signal: &Signal, machine: &Machine, own: bool) -> ThreadUse {
-        let mut path = Path::new(event.modules, signal.rsp)
-            .with_activations(event.program, event.stack, event.stack.depth(), |routine| self.frame_bytes(routine))
-            .with_walk(machine);
+        let (code, stack) = ((event.program, event.modules), (event.stack, event.stack.depth()));
+        let mut path = Path::traced(code, stack, Some(machine), signal.rsp, |routine| self.frame_bytes(routine));
         path.complete_newest_frame();
         let foreign = !own && !self.bounds.contains(&signal.rsp);
         let mut bounds = self.bounds.clone();
@@ -245,32 +243,30 @@ impl Meter {
         }
         let mut usage =
             ThreadUse::overflowed(self.thread, self.process, bounds, &path, Some(Fault::of(signal, event.modules)));
-        usage.overflow.iter_mut().for_each(|overflow: &mut Overflow| overflow.foreign = foreign);
+        usage.overflow.iter_mut().for_each(|overflow| overflow.foreign = foreign);
         usage
     }
 
     fn path<'a>(&self, mark: &'a Mark, program: &'a Program) -> Path<'a> {
-        let frame_bytes = |routine| self.frame_bytes(routine);
-        let mut path =
-            Path::new(&mark.modules, mark.lowest).with_activations(program, &mark.stack, mark.depth, frame_bytes);
-        if mark.lowest < mark.rsp {
-            path.end_with(if mark.signalled { Nature::Signal } else { Nature::RedZone }, mark.rsp);
-        }
-        path
+        Path::traced((program, &mark.modules), (&mark.stack, mark.depth), None, mark.lowest, |it| self.frame_bytes(it))
     }
 
     pub fn finish(mut self, program: &Program) -> ThreadUse {
         let mut usage = self.overflow.take().map_or_else(|| self.at_peak(program), |usage| *usage);
-        let points = self.points.iter().chain([&self.point]);
+        // Calls on other stacks leave a point where it began.
+        let points = self.points.iter().chain([&self.point]).filter(|&&lowest| lowest != self.bounds.end);
         usage.plot = points.map(|&lowest| self.bounds.end.saturating_sub(lowest)).collect();
         usage.max_depth = self.max_depth;
         usage
     }
 
     fn at_peak(&self, program: &Program) -> ThreadUse {
-        let (path, bounds, lowest) = (self.path(&self.peak, program), self.bounds.clone(), self.peak.lowest);
+        let (mut path, bounds, lowest) = (self.path(&self.peak, program), self.bounds.clone(), self.peak.lowest);
         if self.peak.rsp < bounds.start {
             return ThreadUse::overflowed(self.thread, self.process, bounds, &path, None);
+        }
+        if lowest < self.peak.rsp {
+            path.end_with(if self.peak.signalled { Nature::Signal } else { Nature::RedZone }, self.peak.rsp);
         }
         let mut usage = ThreadUse::new(self.thread, self.process, bounds, lowest, path.outline(self.bounds.end));
         usage.crash = self.fault.clone().filter(|_| self.killed);

@@ -20,6 +20,9 @@ pub use path::Nature;
 
 use std::ops::Range;
 
+/// The kernel maps and guards stacks in pages of this size.
+pub const PAGE: u64 = 4096;
+
 /// The stack use of a program.
 pub struct Depth {
     /// In the order of their numbers.

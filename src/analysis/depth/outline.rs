@@ -118,12 +118,8 @@ impl Outline {
 impl Path<'_> {
     /// The outline of a path on a stack that starts at `top`.
     pub(super) fn outline(&self, top: u64) -> Outline {
-        // Different functions of a stripped library share its name, so a few of them in a row prove no recursion.
-        let is_real = |fold: &Fold| {
-            fold.turns > 16 || fold.sample.clone().any(|index| self.kind(index).nature == Nature::Function)
-        };
         let (mut parts, mut done) = (Vec::new(), 0);
-        for fold in fold::folds(&self.kind_of).into_iter().filter(is_real) {
+        for fold in fold::folds(&self.kind_of) {
             self.list(done..fold.range.start, &mut parts);
             done = fold.range.end;
             parts.push(Part::Recursion(Box::new(self.recursion(&fold, top))));
@@ -193,7 +189,7 @@ impl Path<'_> {
         let shares = self.kinds.iter().zip(sums).filter(|(_, (_, frames))| *frames > 0);
         let mut costs: Vec<_> =
             shares.map(|(kind, (bytes, frames))| Cost::of(kind, mean(bytes, turns), mean(bytes, frames))).collect();
-        costs.sort_by_key(|cost| Reverse(cost.bytes));
+        costs.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.function.cmp(&b.function)));
         let functions =
             |range: Range<usize>| range.filter(|&index| self.kind(index).nature == Nature::Function).count();
         Recursion {

@@ -1,6 +1,6 @@
 //! A stack as a list of frames, oldest first. It may have millions, so a frame is a few numbers until it is shown.
 //!
-//! Activations give the frames where there are any. Only what lies below them is walked.
+//! Activations give the frames where there are any. Only untraced code is walked.
 
 use crate::{
     analysis::label,
@@ -9,8 +9,8 @@ use crate::{
         code::{Footprint, Prologue},
         value::{self, Why},
     },
-    run::{ControlStack, Machine, Origin, Program, RoutineId},
-    unwind::{CfiWalk, Ending, Frame, Scope},
+    run::{Activation, ControlStack, Machine, Origin, Program, RoutineId},
+    unwind::{CfiWalk, Ending, Registers, Scope},
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -51,8 +51,8 @@ pub(super) struct Step {
 enum Source {
     /// This index of the control stack.
     Activation(u32),
-    /// So many frames from the start of the walk.
-    Walk(u32),
+    /// So many frames on from a checkpoint.
+    Walk(u32, u8),
     None,
 }
 
@@ -69,72 +69,114 @@ pub(super) struct Path<'a> {
     named: FxHashMap<String, u32>,
     by_pc: FxHashMap<u64, u32>,
     traced: Option<(&'a Program, &'a ControlStack)>,
-    walked: Option<(&'a Machine, Vec<Frame>)>,
+    machine: Option<&'a Machine>,
+    /// A frame's registers, and whether it was interrupted.
+    checkpoints: Vec<(Registers, bool)>,
 }
 
 impl<'a> Path<'a> {
-    pub fn new(modules: &'a Modules, bottom: u64) -> Self {
-        let (steps, kind_of, kinds, named, by_pc) = Default::default();
-        Self { modules, steps, kind_of, kinds, bottom, broken: None, named, by_pc, traced: None, walked: None }
+    fn new(modules: &'a Modules, machine: Option<&'a Machine>, bottom: u64) -> Self {
+        let (steps, kind_of, kinds, named, by_pc, checkpoints) = Default::default();
+        Self { modules, steps, kind_of, kinds, bottom, broken: None, named, by_pc, traced: None, machine, checkpoints }
     }
 
-    /// Starts the path with the oldest `depth` activations of `stack`.
-    /// `frame_bytes` tells where a routine's own frame ends, for when untraced frames follow it.
-    pub fn with_activations(
-        mut self,
-        program: &'a Program,
-        stack: &'a ControlStack,
-        depth: usize,
+    /// The frames that a walk of `machine` finds.
+    pub fn walked(machine: &'a Machine) -> Self {
+        let mut path = Self::new(&machine.modules, Some(machine), machine.registers.rsp());
+        path.walk((machine.registers, true), None);
+        path.trim_startup();
+        path
+    }
+
+    /// The oldest `depth` activations of `stack`, down to `bottom`. With a `machine`, the untraced frames around
+    /// them are walked. Else each run of those is one step, and `frame_bytes` tells where a routine's frame ends.
+    pub fn traced(
+        (program, modules): (&'a Program, &'a Modules),
+        (stack, depth): (&'a ControlStack, usize),
+        machine: Option<&'a Machine>,
+        bottom: u64,
         frame_bytes: impl Fn(RoutineId) -> u64,
     ) -> Self {
-        self.traced = Some((program, stack));
+        let mut path = Self { traced: Some((program, stack)), ..Self::new(modules, machine, bottom) };
         let frames = &stack.frames()[..depth.min(stack.depth())];
-        self.steps.reserve(frames.len() + CHECKPOINT);
-        self.kind_of.reserve(frames.len() + CHECKPOINT);
+        path.steps.reserve(frames.len() + CHECKPOINT);
+        path.kind_of.reserve(frames.len() + CHECKPOINT);
+        if let Some(root) = frames.first() {
+            path.walk((root.caller(), false), None);
+            path.broken = None;
+            path.drop_oldest(if path.is_startup(path.steps.len(), root.cfa()) { path.steps.len() } else { 0 });
+        }
         let mut kinds = vec![None; program.routines().len()];
         for (index, activation) in frames.iter().enumerate() {
             let (routine, cfa) = (&program[activation.routine], activation.cfa());
             let kind = *kinds[activation.routine.0 as usize].get_or_insert_with(|| {
-                self.add_kind(Kind { name: routine.name.clone(), nature: Nature::Function, code: routine.code.clone() })
+                path.add_kind(Kind { name: routine.name.clone(), nature: Nature::Function, code: routine.code.clone() })
             });
             let callee = frames.get(index + 1).filter(|callee| callee.origin != Origin::TailCall);
             let call = callee.map_or(0, |callee| callee.return_address.wrapping_sub(1));
             let is_direct = routine.contains(call);
             let source = Source::Activation(index as u32);
-            self.push(kind, Step { cfa, pc: if is_direct { call } else { 0 }, source });
-            if let Some(callee) = callee.filter(|_| !is_direct) {
+            path.push(kind, Step { cfa, pc: if is_direct { call } else { 0 }, source });
+            if let Some(callee) = callee.filter(|callee| !is_direct && !path.walk((callee.caller(), false), Some(cfa)))
+            {
                 let own = if activation.left { 0 } else { frame_bytes(activation.routine) };
-                let kind = if callee.origin == Origin::Call { self.kind_at(call) } else { self.marker(Nature::Signal) };
-                self.push(kind, Step { cfa: cfa.saturating_sub(own).max(callee.cfa()), pc: 0, source: Source::None });
+                let kind = if callee.origin == Origin::Call { path.run_at(call) } else { path.marker(Nature::Signal) };
+                path.push(kind, Step { cfa: cfa.saturating_sub(own).max(callee.cfa()), pc: 0, source: Source::None });
             }
         }
-        self
+        if let Some(machine) = machine {
+            path.walk((machine.registers, true), frames.last().map(Activation::cfa));
+        }
+        path
     }
 
-    /// Adds the frames that `machine` has below those so far. If the walk is cut short, they are left out.
-    pub fn with_walk(mut self, machine: &'a Machine) -> Self {
-        let (known, meets) = (self.steps.len(), self.steps.last().map(|step| step.cfa));
-        let (mut walk, mut checkpoints) = (machine.walk(), Vec::new());
+    /// Adds the frames from `start` up to the last step, which has the CFA `until`, or else up to the oldest.
+    /// Says whether it did: a walk that misses the last step is left out.
+    fn walk(&mut self, start: (Registers, bool), until: Option<u64>) -> bool {
+        let Some(machine) = self.machine else { return false };
+        let (known, mut walk) = (self.steps.len(), walk_from(machine, start));
         let mut met = None;
         for (index, frame) in walk.by_ref().enumerate() {
-            if Some(frame.cfa) == meets && !frame.signal {
+            if Some(frame.cfa) == until && !frame.signal {
                 met = Some(frame.inside());
                 break;
             }
+            self.checkpoints.extend(index.is_multiple_of(CHECKPOINT).then_some((frame.registers, frame.interrupted)));
+            let source = Source::Walk(self.checkpoints.len() as u32 - 1, (index % CHECKPOINT) as u8);
             let kind = if frame.signal { self.marker(Nature::Signal) } else { self.kind_at(frame.inside()) };
-            self.push(kind, Step { cfa: frame.cfa, pc: frame.inside(), source: Source::Walk(index as u32) });
-            checkpoints.extend(index.is_multiple_of(CHECKPOINT).then_some(frame));
+            self.push(kind, Step { cfa: frame.cfa, pc: frame.inside(), source });
         }
         self.steps[known..].reverse();
         self.kind_of[known..].reverse();
-        match (met, known.checked_sub(1)) {
-            (Some(pc), Some(last)) if self.is_in(last, pc) => self.steps[last].pc = pc,
-            (Some(_), _) => {}
-            (None, Some(_)) => self.truncate(known),
-            (None, None) => self.broken = walk.ending().filter(|ending| *ending != Ending::Outermost),
+        match (until, met) {
+            (None, _) => self.broken = walk.ending().filter(|ending| *ending != Ending::Outermost),
+            (_, Some(pc)) if self.is_in(known - 1, pc) => self.steps[known - 1].pc = pc,
+            // The activation has jumped to untraced code, which has its frame now.
+            (Some(cfa), Some(pc)) => {
+                let kind = self.kind_at(pc);
+                self.steps.insert(known, Step { cfa, pc, source: Source::None });
+                self.kind_of.insert(known, kind);
+            }
+            (_, None) => self.truncate(known),
         }
-        self.walked = Some((machine, checkpoints));
-        self
+        until.is_none() || met.is_some()
+    }
+
+    /// Whether the first `steps`, which end at `end`, are few and small enough to be only what starts a thread.
+    fn is_startup(&self, steps: usize, end: u64) -> bool {
+        const MOST_FRAMES: usize = 32;
+        const MOST_BYTES: u64 = 4096;
+        steps <= MOST_FRAMES && self.steps.first().is_none_or(|first| first.cfa.saturating_sub(end) <= MOST_BYTES)
+    }
+
+    fn trim_startup(&mut self) {
+        let first_own = (0..self.steps.len()).find(|&index| self.kind(index).nature == Nature::Function);
+        self.drop_oldest(first_own.filter(|&own| self.is_startup(own, self.top(own))).unwrap_or(0));
+    }
+
+    fn drop_oldest(&mut self, steps: usize) {
+        self.steps.drain(..steps);
+        self.kind_of.drain(..steps);
     }
 
     /// Ends the path with something that is no function's frame, from `top` down.
@@ -143,11 +185,13 @@ impl<'a> Path<'a> {
         self.push(kind, Step { cfa: top, pc: 0, source: Source::None });
     }
 
-    /// A fault can come while the newest frame is being built. This gives it the size that it was to have.
+    /// A fault can come while the newest frame is being built. This gives it the size that it was to have,
+    /// with its red zone.
     pub fn complete_newest_frame(&mut self) {
         let Some(newest) = self.steps.len().checked_sub(1) else { return };
         if let Some((image, function)) = &self.kind(newest).code {
-            self.bottom = self.bottom.min(self.top(newest).saturating_sub(Footprint::of(function, image).frame));
+            let Footprint { frame, red_zone, .. } = Footprint::of(function, image);
+            self.bottom = self.bottom.min(self.top(newest).saturating_sub(frame.saturating_add(red_zone)));
         }
     }
 
@@ -182,18 +226,27 @@ impl<'a> Path<'a> {
         self.intern(name.to_owned(), Kind { name: name.to_owned(), nature, code: None })
     }
 
-    /// The kind of a frame that no activation stands for. Code without a symbol goes by its file's name.
+    /// The kind of a run of untraced frames, the newest of which is at `pc`. A library's goes by the file's name.
+    fn run_at(&mut self, pc: u64) -> u32 {
+        let own = self.modules.function_at(pc).map(|function| function.name.clone());
+        let name = own.or_else(|| Some(self.modules.at(pc)?.name())).unwrap_or_else(|| format!("{pc:#x}"));
+        self.intern(name.clone(), Kind { name, nature: Nature::Untraced, code: None })
+    }
+
+    /// The kind of a walked frame.
     fn kind_at(&mut self, pc: u64) -> u32 {
         if let Some(&kind) = self.by_pc.get(&pc) {
             return kind;
         }
-        let modules = self.modules;
-        let code =
-            modules.locate_traced(pc).and_then(|(image, at)| Some((image.clone(), image.function_at(at)?.clone())));
-        let name = modules.name_at(pc).or_else(|| Some(modules.at(pc)?.name())).unwrap_or_else(|| format!("{pc:#x}"));
+        let code = self
+            .modules
+            .locate_traced(pc)
+            .and_then(|(image, at)| Some((image.clone(), image.function_at(at)?.clone())));
+        let name = name_at(self.modules, pc).unwrap_or_else(|| format!("{pc:#x}"));
         let key = format!("{name} {:?}", code.as_ref().map(|(_, function)| function.entry));
-        let nature = if self.traced.is_none() && code.is_some() { Nature::Function } else { Nature::Untraced };
-        let kind = self.intern(key, Kind { name, nature, code });
+        let is_own = self.traced.is_none() && code.as_ref().is_some_and(|(_, function)| function.own);
+        let kind =
+            self.intern(key, Kind { name, nature: if is_own { Nature::Function } else { Nature::Untraced }, code });
         *self.by_pc.entry(pc).or_insert(kind)
     }
 
@@ -219,7 +272,7 @@ impl<'a> Path<'a> {
                 let arguments = program.arguments(stack, activation, &|at| self.modules.text_at(at));
                 label::call(&program[activation.routine], &arguments)
             }
-            (Source::Walk(index), _) if name != "main" => match self.parameters(index as usize) {
+            (Source::Walk(checkpoint, after), _) if name != "main" => match self.parameters(checkpoint, after) {
                 Some(values) if !values.is_empty() => format!("{name}({})", values.join(", ")),
                 _ => name.clone(),
             },
@@ -227,15 +280,10 @@ impl<'a> Path<'a> {
         }
     }
 
-    fn parameters(&self, index: usize) -> Option<Vec<String>> {
-        let (machine, checkpoints) = self.walked.as_ref()?;
-        let from = &checkpoints[index / CHECKPOINT];
-        let mut walk = CfiWalk::new(self.modules, *machine, from.registers);
-        if !from.interrupted {
-            walk.restart_at(from.registers);
-        }
-        let frame = walk.nth(index % CHECKPOINT)?;
-        let scope = Scope::of(self.modules, *machine, &frame, &[])?;
+    fn parameters(&self, checkpoint: u32, after: u8) -> Option<Vec<String>> {
+        let machine = self.machine?;
+        let frame = walk_from(machine, self.checkpoints[checkpoint as usize]).nth(after.into())?;
+        let scope = Scope::of(self.modules, machine, &frame, &[])?;
         let is_built = !frame.interrupted || scope.address >= Prologue::of(scope.function, scope.image).end;
         let parameters =
             scope.body.variables.iter().filter(|variable| variable.parameter && variable.inlined.is_none());
@@ -246,4 +294,21 @@ impl<'a> Path<'a> {
         });
         Some(values.collect())
     }
+}
+
+/// The function at `pc`. One without a symbol goes by where it starts, such as `libc+0xe8b20`.
+pub(super) fn name_at(modules: &Modules, pc: u64) -> Option<String> {
+    modules.name_at(pc).or_else(|| {
+        let module = modules.at(pc)?;
+        let start = module.locate(pc).and_then(|(image, at)| image.cfi().start_of(at));
+        Some(module.name() + &start.map(|start| format!("+{start:#x}")).unwrap_or_default())
+    })
+}
+
+fn walk_from(machine: &Machine, (registers, interrupted): (Registers, bool)) -> CfiWalk<'_> {
+    let mut walk = CfiWalk::new(&machine.modules, machine, registers);
+    if !interrupted {
+        walk.restart_at(registers);
+    }
+    walk
 }

@@ -63,15 +63,18 @@ impl Footprint {
 
 /// gcc subtracts from rsp itself. clang subtracts from a copy, and moves that back.
 fn allocates(code: &[Instruction]) -> bool {
-    let mut copies: Vec<Register> = Vec::new();
-    let mut lowered = copies.clone();
+    let (mut copies, mut lowered): (Vec<Register>, _) = (vec![RSP], false);
     code.iter().any(|instruction| {
         let (to, from) = (instruction.op0_register(), instruction.op1_register());
         match (instruction.mnemonic(), to, from) {
             (Mnemonic::Sub, RSP, _) => return instruction.op1_kind() == OpKind::Register,
-            (Mnemonic::Mov, RSP, _) => return lowered.contains(&from),
-            (Mnemonic::Mov, _, RSP) if !copies.contains(&to) => copies.push(to),
-            (Mnemonic::Sub | Mnemonic::Add, ..) if copies.contains(&to) && !lowered.contains(&to) => lowered.push(to),
+            (Mnemonic::Mov, RSP, _) => return lowered && ![RBP, Register::None].contains(&from),
+            (Mnemonic::Mov, ..)
+                if copies.contains(&from) && ![RBP, Register::None].contains(&to) && !copies.contains(&to) =>
+            {
+                copies.push(to)
+            }
+            (Mnemonic::Sub | Mnemonic::Add, ..) if to != RSP => lowered |= copies.contains(&to),
             _ => {}
         }
         false

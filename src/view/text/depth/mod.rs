@@ -26,7 +26,7 @@ const FIELD: usize = 7;
 /// Writes the whole report. A thread that used more than `budget` is marked, and drawn first.
 pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
     if depth.overflowed() {
-        return write_overflows(out, look, about, depth);
+        return write_overflows(out, look, Some(about), depth);
     }
     let mut page = Page { out, look, title: Some(title(about)) };
     let mut threads: Vec<_> = depth.threads.iter().collect();
@@ -34,7 +34,7 @@ pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, bud
     let room = |thread: &ThreadUse| thread.margin().unwrap_or(u64::MAX).checked_ilog2();
     threads.sort_by_key(|it| (!it.breaks(budget), it.crash.is_none(), room(it), Reverse(it.peak_bytes())));
     let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MOST_ROWS } else { MOST_DRAWN }).collect();
-    drawn.sort_by_key(|thread| (!thread.breaks(budget), thread.thread));
+    drawn.sort_by_key(|thread| (!thread.breaks(budget), thread.crash.is_none(), thread.thread));
     for thread in drawn {
         page.peak(thread, depth.frozen, budget)?;
     }
@@ -44,9 +44,9 @@ pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, bud
     page.functions(depth)
 }
 
-/// Explains each thread that ran out of stack.
-pub fn write_overflows(out: &mut impl Write, look: Look, about: &About, depth: &Depth) -> io::Result<()> {
-    let mut page = Page { out, look, title: Some(title(about)) };
+/// Explains each thread that ran out of stack. Without `about`, it goes on from a page that has a title.
+pub fn write_overflows(out: &mut impl Write, look: Look, about: Option<&About>, depth: &Depth) -> io::Result<()> {
+    let mut page = Page { out, look, title: about.map(title) };
     let all: Vec<_> = depth.threads.iter().filter_map(|thread| Some((thread, thread.overflow.as_ref()?))).collect();
     for (thread, overflow) in all.iter().take(MOST_DRAWN) {
         page.overflow(thread, overflow)?;
@@ -97,6 +97,16 @@ impl Page<'_> {
 
     fn field(&mut self, name: &str, text: &str) -> io::Result<()> {
         self.flow(&padded(name, FIELD), text.split(' '))
+    }
+
+    /// The signal and its address, of which `whereabouts` says more, and below them the code that it interrupted.
+    fn fault(&mut self, name: &str, fault: &Fault, whereabouts: &str) -> io::Result<()> {
+        let address = fault.address.map(|address| format!(" at {address:#x}{whereabouts}")).unwrap_or_default();
+        self.field(name, &format!("{}{address}", signal_name(fault.signal)))?;
+        let function = fault.function.as_deref().unwrap_or("no known code");
+        let line = fault.line.as_ref().map(|line| format!(", {line}")).unwrap_or_default();
+        let handled = if fault.handled { "; the program's handler ran" } else { "" };
+        self.field("", &format!("in {function}{line}{handled}"))
     }
 
     fn sentence(&mut self, text: &str) -> io::Result<()> {
@@ -162,13 +172,4 @@ fn name(thread: &ThreadUse) -> String {
     let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
     let root = thread.path.root().map(|root| format!(" (started at {})", printable(root))).unwrap_or_default();
     format!("thread {}{process}{root}", thread.thread)
-}
-
-/// Such as `SIGSEGV at 0x10, in walk, list.c:12`. `whereabouts` says more of the address.
-fn fault(fault: &Fault, whereabouts: &str) -> String {
-    let address = fault.address.map(|address| format!(" at {address:#x}{whereabouts}")).unwrap_or_default();
-    let function = fault.function.as_ref().map(|function| format!(", in {function}")).unwrap_or_default();
-    let line = fault.line.as_ref().map(|line| format!(", {line}")).unwrap_or_default();
-    let handled = if fault.handled { "; the program's handler ran" } else { "" };
-    format!("{}{address}{function}{line}{handled}", signal_name(fault.signal))
 }

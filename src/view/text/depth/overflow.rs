@@ -1,13 +1,11 @@
 //! Why a stack overflowed, on one screen.
 
-use super::{Page, fault, name, path};
+use super::{Page, name, path};
 use crate::{
-    analysis::depth::{Culprit, Overflow, Recursion, ThreadUse},
+    analysis::depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
     view::text::{ALARM, counted, grouped},
 };
 use std::io;
-
-const GUARD_PAGE: u64 = 4096;
 
 impl Page<'_> {
     pub(super) fn overflow(&mut self, thread: &ThreadUse, overflow: &Overflow) -> io::Result<()> {
@@ -17,10 +15,10 @@ impl Page<'_> {
             Some(it) => {
                 let whereabouts = match it.address.map_or(0, |address| bounds.start.saturating_sub(address)) {
                     0 => String::new(),
-                    1..=GUARD_PAGE => ", just past the end of the stack".to_owned(),
+                    1..=PAGE => ", just past the end of the stack".to_owned(),
                     bytes => format!(", {} past the end of the stack", counted(bytes, "byte")),
                 };
-                self.field("Fault", &fault(it, &whereabouts))?;
+                self.fault("Fault", it, &whereabouts)?;
             }
             None => {
                 let past = counted(thread.excess(), "byte");
@@ -31,7 +29,11 @@ impl Page<'_> {
                 self.field("Fault", &text)?;
             }
         }
-        let whose = if overflow.foreign { ", a coroutine's or a signal handler's" } else { "" };
+        let whose = match thread.limit {
+            _ if overflow.foreign => ", a coroutine's or a signal handler's",
+            None => " so far; a core file does not record the limit",
+            Some(_) => "",
+        };
         let size = format!("{} from {:#x} down to {:#x}{whose}", counted(limit, "byte"), bounds.end, bounds.start);
         self.field("Stack", &size)?;
         let recursion = thread.path.recursion().filter(|_| matches!(overflow.culprit, Culprit::Recursion));

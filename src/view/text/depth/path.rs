@@ -134,15 +134,17 @@ impl Page<'_> {
         let mut rows = Vec::new();
         for cost in costs.iter().take(MOST_FUNCTIONS) {
             let mut head = Some([cost.function.clone(), grouped(cost.bytes)]);
-            for local in cost.locals.iter().filter(|local| share(local) >= 5.0).take(MOST_LOCALS) {
+            for local in cost.locals.iter().filter(|local| local.bytes > 8 && share(local) >= 5.0).take(MOST_LOCALS) {
                 let [function, bytes] = head.take().unwrap_or_default();
                 rows.push([function, bytes, local.declaration.clone(), format!("{:.0}%", share(local)), origin(local)]);
             }
             rows.extend(head.map(|[function, bytes]| [function, bytes, String::new(), String::new(), String::new()]));
         }
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(self.look.width / 3);
+        let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
         let [names, digits, declarations, shares] = [0, 1, 2, 3].map(width);
+        let third = self.look.width / 3;
+        let (names, declarations) =
+            (names.min(if declarations == 0 { 2 * third } else { third }), declarations.min(third));
         let cell = |text: &str, width| padded(&clipped(text, width), width);
         for [function, bytes, declaration, share, origin] in &rows {
             let (function, declaration) = (cell(function, names), cell(declaration, declarations));

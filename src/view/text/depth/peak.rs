@@ -1,6 +1,6 @@
 //! A thread that did not overflow: what it used, what is left, and how long that would last.
 
-use super::{Page, fault, name, path};
+use super::{Page, name, path};
 use crate::{
     analysis::depth::{Below, Estimate, ThreadUse},
     view::text::{ALARM, STRONG, counted, grouped},
@@ -15,7 +15,8 @@ impl Page<'_> {
             _ => self.heading(STRONG, &format!("Stack use of {}", name(thread)))?,
         }
         if let Some(crash) = &thread.crash {
-            self.field("Crash", &fault(crash, ""))?;
+            self.fault("Crash", crash, "")?;
+            self.field("", "`stacklens frames` draws the stack there")?;
         }
         self.figures(thread, frozen, budget)?;
         self.section(match (frozen, thread.below) {
@@ -26,7 +27,7 @@ impl Page<'_> {
         // Only a process's first stack holds its environment.
         let is_main = thread.path.root() == Some("main") || thread.thread == 1;
         let data = if is_main { "environment and arguments" } else { "thread-local data" };
-        self.frames(&thread.path, &if frozen { data.to_owned() } else { format!("{data}, and start-up code") })?;
+        self.frames(&thread.path, &format!("{data}, and start-up code"))?;
         self.plot(&thread.plot)?;
         thread.estimate.as_ref().map_or(Ok(()), |estimate| self.estimate(estimate))
     }
@@ -39,10 +40,10 @@ impl Page<'_> {
             _ if frozen => None,
             Below::Measured(0) => Some("exactly; no library went lower".to_owned()),
             Below::Measured(bytes) => {
-                Some(format!("{traced} exactly, and {} more in libraries, to the page", grouped(bytes)))
+                Some(format!("{traced} exactly, and {} more in pages that library code wrote", grouped(bytes)))
             }
             Below::AtMost(bytes) => Some(format!(
-                "in traced code; libraries may have used up to {} more, in pages that were written before the thread began",
+                "in traced code; libraries may have written up to {} more, in pages that were written before the thread began",
                 grouped(bytes)
             )),
             Below::Unknown => Some("in traced code; what libraries used was not measured".to_owned()),
@@ -62,7 +63,7 @@ impl Page<'_> {
                 self.field("Limit", &counted(limit, "byte"))?;
                 self.field("Margin", &format!("{}, {percent}% of the limit", counted(margin, "byte")))?;
             }
-            None => self.field("Limit", if frozen { "none, or not recorded" } else { "none" })?,
+            None => self.field("Limit", if frozen { "unlimited, or not recorded" } else { "unlimited" })?,
         }
         let depth = thread.max_depth as u64;
         self.field("Depth", &if frozen { counted(depth, "frame") } else { counted(depth, "activation") + " at most" })

@@ -70,6 +70,7 @@ pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Lo
     let event = format!("event {}{thread}: {what}", scene.seq);
     let text = match (reason, scene.phase) {
         (Some(Reason::Stopped), _) => format!("Where it was stopped{thread}"),
+        (_, Phase::Frozen) => format!("Thread {}, {what}", scene.thread),
         (_, Phase::Ended(_)) => format!("Where it was killed{thread}"),
         (Some(Reason::Crash), _) => format!("At the crash, {event}"),
         (Some(Reason::Deepest), _) => format!("At the deepest point, {event}"),

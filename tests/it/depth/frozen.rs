@@ -1,0 +1,140 @@
+//! `--core` and `--pid`.
+
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use serde_json::{Value, json};
+
+use super::{assert_adds_up, number, overflowed, stack_use};
+use crate::support::{Launch, Target, stacklens};
+
+const CORE: &[&str] = &["--core", "core"];
+
+/// Has gdb run the program until it dies, and dump it as `core`. Where the kernel's dumps go is up to the system.
+fn dump(target: &Target, args: &str) {
+    let mut gdb = target.tool("gdb");
+    let on_fault = if args.contains("handled") { "handle SIGSEGV nostop" } else { "handle SIGSEGV stop" };
+    gdb.args(["-batch", "-nx", "-ex", on_fault]);
+    gdb.args(["-ex", &format!("run {args}"), "-ex", "gcore core"]).arg(&target.path).run().succeeds();
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_core_tells_what_a_run_does() {
+    let mut target = stack_use("cc", "-O0");
+    for scenario in ["endless", "handled", "irregular", "huge"] {
+        dump(&target, &format!("{scenario} 64"));
+        let (from_core, _) = target.json("depth", CORE, 1);
+        target = target.with_args([scenario, "64"]);
+        let (live, _) = target.json("depth", &[], 1);
+        target = target.with_args([""; 0]);
+        let (from_core, live) = (overflowed(&from_core), overflowed(&live));
+        for key in ["thread", "stack_bytes", "base_bytes"] {
+            assert_eq!(from_core[key], live[key], "{scenario}: {key}");
+        }
+        for key in ["cause", "cycle", "repeats", "bytes_per_repeat", "first", "costs"] {
+            assert_eq!(from_core["overflow"][key], live["overflow"][key], "{scenario}: {key}");
+        }
+    }
+
+    dump(&target, "null");
+    assert_eq!(target.json("depth", CORE, 0).0["threads"][0]["crash"]["function"], "poke");
+    assert_eq!(functions(&target.json("frames", CORE, 0).0), ["main", "play", "poke"]);
+    let rebuilt = stack_use("cc", "-O2");
+    let refused = rebuilt.command("depth", &["--core", target.file("core").to_str().unwrap()]).run().exits(2);
+    assert!(refused.stderr.contains("has been rebuilt"), "{}", refused.stderr);
+}
+
+fn functions(report: &Value) -> Vec<&str> {
+    let own = report["frames"].as_array().unwrap().iter().filter(|frame| frame["own"] == true);
+    own.map(|frame| frame["function"].as_str().unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_damaged_core_gets_a_report_or_an_error() {
+    let target = stack_use("cc", "-O0");
+    dump(&target, "handled 64");
+    let core = fs::read(target.file("core")).unwrap();
+    let word = |at: usize| u64::from_le_bytes(core[at..at + 8].try_into().unwrap()) as usize;
+    // gdb lists the notes first. The words of the headers and the notes are those that steer the reader.
+    let notes = word(64 + 8)..word(64 + 8) + word(64 + 32);
+    let steering: Vec<usize> = (0..2048).chain(notes).step_by(4).filter(|&at| core[at..at + 4] != [0; 4]).collect();
+    let mut state = 1_u64;
+    let mut roll = |bound: usize| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 33) as usize % bound
+    };
+    let mut outcomes = [0; 3];
+    for round in 0..150 {
+        let mut damaged = core.clone();
+        for _ in 0..1 + roll(12) {
+            let at = steering[roll(steering.len())];
+            let bytes = [u64::MAX, 0, 1 << 63, 1 << 40, roll(1 << 16) as u64][roll(5)].to_le_bytes();
+            let length = [1, 4, 8][roll(3)].min(core.len() - at);
+            damaged[at..at + length].copy_from_slice(&bytes[..length]);
+        }
+        damaged.truncate(if round % 15 == 0 { roll(core.len()) } else { core.len() });
+        fs::write(target.file("damaged"), damaged).unwrap();
+        let outcome = target.command(["depth", "frames"][round % 2], &["--core", "damaged"]).run();
+        let code = outcome.status.code().filter(|code| (0..=2).contains(code));
+        outcomes[code.unwrap_or_else(|| panic!("round {round}: {outcome:?}")) as usize] += 1;
+    }
+    assert!(outcomes.iter().all(|&count| count > 5), "{outcomes:?}");
+}
+
+#[test]
+fn what_is_no_core_and_no_process_is_refused() {
+    let target = Target::program("waiters.c");
+    let refusal = |options: &[&str]| target.command("depth", options).run().exits(2).stderr;
+    assert!(refusal(&["--core", "program"]).contains("program is not an x86-64 core file"));
+    assert!(refusal(&["--core", "missing"]).contains("missing cannot be read"));
+    assert!(refusal(&["--core", "program", "--aslr"]).contains("--aslr cannot apply"));
+    // The kernel's ids end at 2^22.
+    assert!(refusal(&["--pid", "2000000000"]).contains("process 2000000000 is not running"));
+}
+
+#[test]
+fn a_process_goes_on_unharmed_whether_it_was_waiting_or_stopped() {
+    let target = Target::program("waiters.c");
+    let mut process = target.tool(&target.path).start(None);
+    let pid = process.pid();
+    let states = || -> String {
+        let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let stats = tasks.filter_map(|task| fs::read_to_string(task.path().join("stat")).ok());
+        stats.filter_map(|stat| stat.rsplit_once(") ")?.1.chars().next()).collect()
+    };
+    let read = |command: &[&str]| -> Value {
+        let outcome = stacklens().args(command).args(["--format", "json", "--pid", &pid.to_string()]).run().succeeds();
+        serde_json::from_str(&outcome.stdout).unwrap()
+    };
+    let check = || {
+        let report = read(&["depth"]);
+        for (thread, function, turns) in [(1, "in_epoll", 31), (2, "in_read", 41)] {
+            let thread = &report["threads"][thread];
+            assert_eq!(
+                (&thread["path"][1]["cycle"], number(&thread["path"][1]["repeats"])),
+                (&json!([function]), turns)
+            );
+            assert_eq!(thread["path"][1]["first"], format!("{function}({})", turns - 1));
+            assert_adds_up(thread);
+        }
+    };
+    process.wait_for("both threads waiting", || states().ends_with("SS") && states().len() == 3);
+    (0..10).for_each(|_| check());
+    assert_eq!(functions(&read(&["frames", "--thread", "3"])).len(), 1 + 41);
+    fs::write(target.file("go"), "").unwrap();
+    process.finish().succeeds();
+
+    // SIGSTOP itself breaks off epoll_wait, so this half needs a process of its own.
+    let mut sleeper = target.tool("sleep").arg("1000").start(None);
+    let pid = sleeper.pid();
+    let is_in = |state| fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(&format!("(sleep) {state}"));
+    sleeper.wait_for("the sleep", || is_in('S'));
+    kill(pid, Signal::SIGSTOP).unwrap();
+    sleeper.wait_for("the stop", || is_in('T'));
+    stacklens().args(["depth", "--pid", &pid.to_string()]).run().succeeds();
+    sleeper.wait_for("still being stopped", || is_in('T'));
+    kill(pid, Signal::SIGCONT).unwrap();
+    sleeper.wait_for("the sleep going on", || is_in('S'));
+}

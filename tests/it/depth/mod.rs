@@ -1,0 +1,35 @@
+//! `depth`, against what programs, compilers and valgrind say of the same stacks.
+
+mod frozen;
+mod overflows;
+mod peaks;
+
+use serde_json::Value;
+
+use crate::support::Target;
+
+/// `tests/programs/stack_use.c`, which takes a scenario and perhaps a thread's stack size.
+fn stack_use(compiler: &str, level: &str) -> Target {
+    Target::compile(compiler, "tests/programs/stack_use.c", &["-g", level, "-pthread", "-fno-stack-clash-protection"])
+}
+
+#[track_caller]
+fn number(value: &Value) -> u64 {
+    let address = || u64::from_str_radix(value.as_str()?.trim().strip_prefix("0x")?, 16).ok();
+    value.as_u64().or_else(address).unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+/// The only thread that overflowed.
+#[track_caller]
+fn overflowed(report: &Value) -> &Value {
+    let threads: Vec<_> = report["threads"].as_array().unwrap().iter().filter(|it| !it["overflow"].is_null()).collect();
+    assert_eq!(threads.len(), 1, "{report:#}");
+    threads[0]
+}
+
+/// Every byte down to the traced peak belongs to one entry of the path.
+#[track_caller]
+fn assert_adds_up(thread: &Value) {
+    let frames: u64 = thread["path"].as_array().unwrap().iter().map(|part| number(&part["bytes"])).sum();
+    assert_eq!(number(&thread["base_bytes"]) + frames, number(&thread["traced_bytes"]), "{thread:#}");
+}
