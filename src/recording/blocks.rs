@@ -5,17 +5,29 @@ use std::io::{self, Write};
 
 /// No block holds more.
 pub const MOST_BYTES: usize = 1 << 20;
-/// zstd's fast levels save little more time than this one, and cost a lot of space.
+/// zstd's faster levels save little time over this one, until they hardly search at all.
 const LEVEL: i32 = -1;
+const HARDLY: i32 = -1000;
 const PREAMBLE: usize = MAGIC.len() + 4;
 
+/// Some of the stream.
+#[derive(Default)]
+pub struct Piece {
+    pub bytes: Vec<u8>,
+    /// It is mostly hits from a program at full speed, and already packed.
+    pub is_urgent: bool,
+}
+
 /// Writes a recording's preamble, then each piece of the stream as one or more blocks.
-pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
+pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>) -> io::Result<()> {
     out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
     let mut compressor = zstd::bulk::Compressor::new(LEVEL)?;
     let mut stored = Vec::with_capacity(zstd::zstd_safe::compress_bound(MOST_BYTES));
+    // The program and the tracer keep two cores busy, and compressing must not slow either.
+    let has_own_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
     for piece in pieces {
-        for bytes in piece.chunks(MOST_BYTES) {
+        compressor.set_compression_level(if piece.is_urgent && !has_own_core { HARDLY } else { LEVEL })?;
+        for bytes in piece.bytes.chunks(MOST_BYTES) {
             compressor.compress_to_buffer(bytes, &mut stored)?;
             // The length has its own checksum, or damage to it would read as a cut-off file.
             let head = [stored.len() as u32, crc32fast::hash(&stored)].map(u32::to_le_bytes).concat();

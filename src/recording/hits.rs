@@ -153,7 +153,7 @@ mod tests {
         let mut words = Vec::new();
         while words.len() < random.usize(..3000) {
             let mut turn: Vec<u64> = (0..random.usize(1..40))
-                .map(|i| if i % 4 == 0 { header::of(random.u32(..5)) } else { random.u64(..) >> random.u32(..64) })
+                .map(|i| if i % 4 == 0 { header::of(random.u32(..5), 2) } else { random.u64(..) >> random.u32(..64) })
                 .collect();
             for _ in 0..random.usize(1..9) {
                 words.extend(&turn);

@@ -1,6 +1,10 @@
 //! Writes a live run to a file. Hits are packed as they come, and another thread compresses and writes.
 
-use super::{Item, blocks, hits::Packer};
+use super::{
+    Item,
+    blocks::{self, Piece},
+    hits::Packer,
+};
 use crate::{
     binary::{Catalog, Mapping},
     run::{About, Demand, Record, Sink, Status},
@@ -20,12 +24,12 @@ const QUEUED_BLOCKS: usize = 32;
 pub struct Recorder<'scope> {
     catalog: Rc<Catalog>,
     packer: Packer,
-    pending: Vec<u8>,
+    pending: Piece,
     /// Loaded files that are saved only if a stack is: nothing else needs their CFI and symbols.
     libraries: Vec<Mapping>,
     /// Traced files whose source has not been saved yet.
     traced: Vec<Mapping>,
-    queue: SyncSender<Vec<u8>>,
+    queue: SyncSender<Piece>,
     writer: ScopedJoinHandle<'scope, io::Result<()>>,
 }
 
@@ -60,7 +64,7 @@ impl<'scope> Recorder<'scope> {
     }
 
     fn send_if_full(&mut self) {
-        if self.pending.len() >= BLOCK_BYTES {
+        if self.pending.bytes.len() >= BLOCK_BYTES {
             self.send();
         }
     }
@@ -90,7 +94,11 @@ impl<'scope> Recorder<'scope> {
 }
 
 /// Appends an item after its length.
-fn append(stream: &mut Vec<u8>, item: &Item<'_>) {
+fn append(piece: &mut Piece, item: &Item<'_>) {
+    /// Fewer words than this come from a thread that keeps stopping anyway.
+    const FULL_SPEED: u32 = 4096;
+    piece.is_urgent = matches!(item, Item::Hits { words: FULL_SPEED.., .. });
+    let stream = &mut piece.bytes;
     let start = stream.len();
     stream.extend([0; 4]);
     postcard::to_io(item, &mut *stream).expect("a vector takes any item");

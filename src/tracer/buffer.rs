@@ -14,15 +14,12 @@
 //! without changing a flag.
 
 use super::TraceError;
-use crate::process::SharedMemory;
+use crate::{process::SharedMemory, run::header};
 use nix::sys::resource::{Resource, getrlimit};
 use std::{cell::RefCell, rc::Rc};
 
-/// The most words that one probe captures.
-pub const MOST_SOURCES: usize = SLACK / 8 - 2;
-
 const FULL: usize = 1 << 24;
-const SLACK: usize = 3072;
+const SLACK: usize = (8 * (2 + header::MOST_SOURCES)).next_multiple_of(64);
 const HEADER: u32 = (FULL + SLACK) as u32;
 pub const CURSOR: u32 = HEADER;
 pub const SAVED_RCX: u32 = HEADER + 8;

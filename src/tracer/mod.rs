@@ -13,7 +13,7 @@ mod space;
 use crate::{
     binary::Catalog,
     process::{Launch, LaunchError, Stopper},
-    run::{Detail, Sink, Status},
+    run::{Detail, Sink, Status, header},
 };
 use globset::GlobSet;
 use std::{path::Path, rc::Rc};
@@ -106,6 +106,11 @@ pub enum TraceError {
     System(#[from] nix::Error),
     #[error("has more than {0} threads and processes at once; trace it with --probes trap")]
     TooManyThreads(usize),
+    #[error(
+        "needs more than {} probes; narrow them with --only or --skip, or ask for less --detail",
+        header::MOST_PROBES
+    )]
+    TooManyProbes,
     #[error("sets the gs register, which jump probes need; trace it with --probes trap")]
     UsesGs,
 }

@@ -170,11 +170,18 @@ impl<'a> Die<'a> {
     }
 
     pub fn children(&self) -> Vec<Self> {
+        self.children_until(|_| false)
+    }
+
+    /// The children before the first whose tag `ends` them.
+    pub fn children_until(&self, ends: impl Fn(DwTag) -> bool) -> Vec<Self> {
         let mut children = Vec::new();
         let Ok(mut tree) = self.unit().unit.entries_tree(Some(self.entry.offset())) else { return children };
         let Ok(root) = tree.root() else { return children };
         let mut nodes = root.children();
-        while let Ok(Some(node)) = nodes.next() {
+        while let Ok(Some(node)) = nodes.next()
+            && !ends(node.entry().tag())
+        {
             children.push(Self { debug: self.debug, unit: self.unit, entry: node.entry().clone() });
         }
         children

@@ -28,7 +28,7 @@ impl Debug {
 
     pub fn prototype(&self, function: DieRef) -> Option<Prototype> {
         let die = self.die(function)?;
-        let children = children(&die);
+        let children = head(&die);
         let mut parameters: Vec<_> =
             children.iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).collect();
         // A clone lists the parameters that it dropped last; their abstract entries keep the order.
@@ -50,7 +50,7 @@ impl Debug {
         let mut body = Body { frame_base: die.location(gimli::DW_AT_frame_base), ..Body::default() };
         let mut blocks = std::collections::VecDeque::from([(die, Rc::from([]), None)]);
         while let Some((block, scope, inlined)) = blocks.pop_front() {
-            for child in children(&block) {
+            for child in open_packs(block.children()) {
                 match child.tag() {
                     gimli::DW_TAG_formal_parameter => body.variables.push(variable(&child, &scope, inlined)),
                     gimli::DW_TAG_variable if is_automatic(&child) => {
@@ -134,14 +134,22 @@ fn function(die: &Die<'_>, unit_has_lists: bool) -> Option<Function> {
 }
 
 fn keeps_parameters_in_its_frame(die: &Die<'_>) -> bool {
-    children(die).iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).any(|parameter| {
+    head(die).iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).any(|parameter| {
         matches!(parameter.home(), Location::Fixed(at) if matches!(at.operations()[..], [gimli::Operation::FrameOffset { .. }]))
     })
 }
 
-/// An entry's children, with a template's parameter pack opened.
-fn children<'a>(die: &Die<'a>) -> Vec<Die<'a>> {
-    let mut children = die.children();
+/// A function's children as far as its parameters go. Reading the rest would double a large program's start-up.
+fn head<'a>(die: &Die<'a>) -> Vec<Die<'a>> {
+    use gimli::constants::*;
+    const BODY: [gimli::DwTag; 5] =
+        [DW_TAG_variable, DW_TAG_lexical_block, DW_TAG_inlined_subroutine, DW_TAG_call_site, DW_TAG_GNU_call_site];
+    let may_be_clone = die.own(DW_AT_abstract_origin).is_some();
+    open_packs(die.children_until(|tag| !may_be_clone && BODY.contains(&tag)))
+}
+
+/// Replaces each of a template's parameter packs with its members.
+fn open_packs(mut children: Vec<Die<'_>>) -> Vec<Die<'_>> {
     while let Some(pack) = children.iter().position(|child| child.tag() == gimli::DW_TAG_GNU_formal_parameter_pack) {
         let members = children[pack].children();
         children.splice(pack..=pack, members);

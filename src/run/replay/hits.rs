@@ -18,14 +18,14 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let program = self.program;
         while let [header, rsp, rest @ ..] = words
             && let Some(site) = program.sites.get(header::probe(*header) as usize)
-            && let Some((captured, after)) = rest.split_at_checked(site.sources.len())
+            && let Some((captured, after)) = rest.split_at_checked(header::sources(*header))
         {
             words = after;
             self.thread.highest_rsp = self.thread.highest_rsp.max(*rsp);
             match (&site.role, site.routine, captured) {
                 (Role::Entry { .. }, Some(routine), &[rbp, return_address, ..]) => {
                     let origin = self.place_call(*rsp, return_address);
-                    self.push(*header, routine, origin, [*rsp, rbp, return_address], captured);
+                    self.push(*header, routine, origin, [*rsp, rbp, return_address], captured, rest);
                     self.emit(Kind::Call);
                 }
                 (Role::Return, _, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
@@ -51,6 +51,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         origin: Origin,
         [rsp, rbp, return_address]: [u64; 3],
         captured: &[u64],
+        onwards: &[u64],
     ) {
         self.counts.activations += 1;
         let built_at = self.next_step();
@@ -71,7 +72,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             words_at: stack.words.len() as u32,
             unreadable: header & UNREADABLE != 0,
         });
-        stack.words.extend_from_slice(captured);
+        // A fixed number of words is copied without a call of memcpy, so a few from the next hit come too.
+        match onwards.first_chunk::<6>().filter(|words| words.len() >= captured.len()) {
+            Some(words) => stack.words.extend_from_slice(words),
+            None => stack.words.extend_from_slice(captured),
+        }
     }
 
     #[inline(always)]
@@ -103,6 +108,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
     }
 
+    #[inline(never)]
     fn rare_hit(&mut self, header: u64, site: &Site, rsp: u64, captured: &[u64]) {
         let untaken = matches!((site.sources.last(), captured.last()), (Some(Source::Condition(_)), Some(&word)) if word as u8 == 0);
         let step = self.next_step();
@@ -135,7 +141,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     Some(next) => (self.place_call(rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
                     None => (Origin::TailCall, rsp, captured.get(1).copied().unwrap_or(0)),
                 };
-                self.push(header, routine, origin, [rsp, rbp, return_address], captured);
+                self.push(header, routine, origin, [rsp, rbp, return_address], captured, captured);
                 self.emit(Kind::Call);
             }
             (Role::Line, _) => self.step(Detail::Lines, site.address),

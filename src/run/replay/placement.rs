@@ -17,6 +17,7 @@ const NEIGHBOURS: usize = 4;
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     /// Makes the top activation the parent of a call that starts at `rsp`.
+    #[inline(never)]
     pub(super) fn place_unusual_call(&mut self, rsp: u64, return_address: u64) -> Origin {
         let stack = &self.thread.stack;
         if let Some(handler) = self
@@ -38,6 +39,15 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }) {
             self.thread.machine.standing = None;
             return Origin::TailCall;
+        }
+        let has_large_frame =
+            |top: &Activation| rsp < top.rsp && self.program[top.routine].contains(return_address.wrapping_sub(1));
+        if escape.is_none()
+            && self.process.parked.is_empty()
+            && stack.number == self.thread.native
+            && stack.top().is_some_and(has_large_frame)
+        {
+            return Origin::Call;
         }
         let caller = self.program.routine_at(&self.process.modules, return_address.wrapping_sub(1));
         if caller.is_none() || !self.resume_frame(rsp, |frame| Some(frame.routine) == caller && frame.rsp > rsp) {

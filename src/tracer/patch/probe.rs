@@ -48,7 +48,7 @@ impl Writer<'_> {
             self.check_return_address();
         }
         self.header(&[LOAD], RCX, CURSOR);
-        self.store_number(0, header::of(number) as u32);
+        self.store_number(0, header::of(number, probe.sources.len()) as u32);
         self.store(8, RSP);
         // Registers first, while rax is still the program's.
         let slots = || probe.sources.iter().copied().zip((16..).step_by(8));

@@ -8,8 +8,8 @@ use crate::{
         code::{self, FlowControl, Instruction, Mnemonic, Prologue},
         register::{RAX, RBP, RDX, RSP, Register, XMM0},
     },
-    run::{Detail, Escape, Landing, Probe, Role},
-    tracer::{Options, buffer},
+    run::{Detail, Escape, Landing, Probe, Role, header},
+    tracer::Options,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -90,7 +90,7 @@ impl Placer<'_> {
         let Some(index) = index else { return };
         let mut distinct = Vec::new();
         for source in sources {
-            if !distinct.contains(&source) && distinct.len() < buffer::MOST_SOURCES {
+            if !distinct.contains(&source) && distinct.len() < header::MOST_SOURCES {
                 distinct.push(source);
             }
         }

@@ -99,7 +99,7 @@ impl Session<'_> {
         words.clear();
         for (number, probe) in probes.clone() {
             let start = words.len();
-            words.extend([header::of(number), registers.rsp]);
+            words.extend([header::of(number, probe.sources.len()), registers.rsp]);
             for &source in &probe.sources {
                 let word = reader.get(source);
                 words[start] |= if word.is_none() { UNREADABLE } else { 0 };

@@ -5,7 +5,7 @@ use super::{Result, Session, Task};
 use crate::{
     binary::Mapping,
     process::{self, Capture, ProcessMemory, RawRegisters, Syscall},
-    run::{Detail, Record, Stream},
+    run::{Detail, Record, Stream, header},
     tracer::TraceError,
     unwind::Memory,
 };
@@ -127,6 +127,9 @@ impl Session<'_> {
             if module.image().is_some_and(|(image, _)| !(is_executable && image.functions().stripped)) {
                 let options = self.options;
                 let probes = space.install(&mut self.workshop(task), &module, options)?;
+                if self.next_probe >= header::MOST_PROBES {
+                    return Err(TraceError::TooManyProbes);
+                }
                 self.sink.record(Record::Probes { process, probes });
             }
         }
