@@ -10,6 +10,7 @@ mod frozen;
 mod html;
 mod input;
 mod interrupt;
+mod manual;
 mod progress;
 mod record;
 mod report;
@@ -43,6 +44,8 @@ enum Command {
     Check(check::Check),
     Compare(compare::Compare),
     Samples(samples::Samples),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 /// A command's exit status, unless it could not run.
@@ -61,6 +64,8 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Compare(command) => command.run(),
         Command::Samples(command) => command.run(),
+        Command::Completions(command) => command.run(),
+        Command::Man(command) => command.run(),
     };
     exit.unwrap_or_else(|error| {
         // Whoever reads the report has seen enough.

@@ -4,8 +4,13 @@ use super::{
     Exit,
     report::Report,
     target::{Needs, TargetArgs},
+    window::WindowArgs,
 };
-use crate::run::{Detail, Status};
+use crate::{
+    analysis::steps::Window,
+    run::{ControlStack, Demand, Detail, Event, Observer, Status},
+};
+use anyhow::ensure;
 use std::{path::PathBuf, process::ExitCode};
 
 /// Save a run; every other command then takes the file as its TARGET
@@ -18,6 +23,8 @@ pub struct Record {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    window: WindowArgs,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
@@ -25,15 +32,35 @@ impl Record {
     pub fn run(self) -> Exit {
         /// What shells add to the number of the signal that killed a command.
         const KILLED: i32 = 128;
-        let inherits = self.target.detail.unwrap_or_default() == Detail::Calls;
-        let target = self.target.open(Needs { growth: true, inherits, ..Needs::default() })?;
+        let detail = self.target.detail.unwrap_or_default().max(self.window.detail());
+        ensure!(
+            self.window.from.is_none() || detail >= Detail::Lines,
+            "--from places lines and instructions; add --detail lines"
+        );
+        let mut steering = Steering(self.window.window()?);
+        let target =
+            self.target.open(Needs { detail, growth: true, inherits: detail == Detail::Calls, ..Needs::default() })?;
         let mut report = Report::open(Some(&self.output))?;
-        let (status, written) = target.record(&mut report, None)?;
+        let (status, written) = target.record(&mut report, (detail >= Detail::Lines).then_some(&mut steering))?;
         report.finish(written)?;
+        steering.0.opened()?;
         Ok(match status {
             Some(Status::Code(code)) => ExitCode::from(code as u8),
             Some(Status::Signal(signal)) => ExitCode::from((KILLED + signal) as u8),
             Some(Status::Stopped) | None => ExitCode::SUCCESS,
         })
+    }
+}
+
+/// Saves the steps inside the window, and stack memory throughout.
+struct Steering(Window);
+
+impl Observer for Steering {
+    fn event(&mut self, event: &Event<'_>) {
+        self.0.admit(event);
+    }
+
+    fn demand(&self, _: &ControlStack) -> Demand {
+        Demand { no_steps: !self.0.wants_steps(), ..Demand::default() }
     }
 }

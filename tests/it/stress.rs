@@ -1,0 +1,95 @@
+//! Crowds, storms and sudden deaths: no event lost or doubled, no hang, no stray process.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::thread::sleep;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Launch, Target, Trace, wait_until};
+
+fn crowds(kind: &str, crowd: u64, calls: u64) -> Target {
+    Target::program("crowds.c").with_args([kind.to_owned(), crowd.to_string(), calls.to_string()])
+}
+
+/// What the program printed, and the calls of each function in all threads and processes.
+fn count(target: &Target, options: &[&str]) -> (Vec<u64>, BTreeMap<String, u64>) {
+    let (tree, outcome) = target.json("tree", &[&["--merge", "--streams", "inherit"], options].concat(), 0);
+    let mut calls = BTreeMap::new();
+    for path in tree["paths"].as_array().unwrap() {
+        *calls.entry(path["function"].as_str().unwrap().to_owned()).or_default() += path["calls"].as_u64().unwrap();
+    }
+    (outcome.stdout.split_whitespace().map(|number| number.parse().unwrap()).collect(), calls)
+}
+
+#[test]
+fn two_hundred_threads() {
+    for (probes, each) in [("jump", 20_000), ("trap", 50)] {
+        let (_, calls) = count(&crowds("threads", 200, each), &["--probes", probes]);
+        assert_eq!((calls["worker"], calls["unit"]), (200, 200 * each), "{probes}");
+    }
+}
+
+#[test]
+fn a_thousand_forks() {
+    for (probes, each) in [("jump", 3000), ("trap", 5)] {
+        let (failures, calls) = count(&crowds("forks", 1000, each), &["--probes", probes]);
+        assert_eq!((failures, calls["main"], calls["unit"]), (vec![0], 1, 1000 * each), "{probes}");
+    }
+}
+
+#[test]
+fn a_storm_of_signals() {
+    for (probes, each) in [("jump", 5000), ("trap", 5)] {
+        let (printed, calls) = count(&crowds("signals", 2000, each), &["--probes", probes]);
+        assert_eq!((calls["unit"], calls["on_signal"]), (printed[0] * each, printed[1]), "{probes}");
+    }
+}
+
+#[test]
+fn a_million_frames() {
+    let target = crowds("frames", 1_000_000, 0);
+    let tree = target.text("tree", &["--stack-size", "64M"]);
+    assert!(tree.contains("down to depth 1,000,003") && tree.lines().count() < 40, "{tree}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_hundred_million_calls() {
+    assert_eq!(count(&crowds("threads", 2, 50_000_000), &[]).1["unit"], 100_000_000);
+}
+
+/// Whether any process that is not a zombie is in the process group.
+fn group_is_alive(group: Pid) -> bool {
+    fs::read_dir("/proc").unwrap().flatten().any(|entry| {
+        let stat = fs::read_to_string(entry.path().join("stat")).unwrap_or_default();
+        let fields: Vec<_> = stat.rsplit_once(") ").map_or(Vec::new(), |(_, rest)| rest.split(' ').collect());
+        fields.len() > 2 && fields[0] != "Z" && fields[2] == group.to_string()
+    })
+}
+
+#[test]
+fn sigkill_of_either_side_at_random_moments() {
+    let (target, mut random) = (crowds("churn", 0, 30), fastrand::Rng::with_seed(11));
+    for round in 0..24 {
+        let (kills_program, probes) = (round % 2 == 0, ["jump", "trap"][round / 2 % 2]);
+        let options = ["--probes", probes, "--streams", "inherit", "-o", "events.jsonl"];
+        let printed = fs::File::create(target.file("pid")).unwrap();
+        let mut running = target.command("trace", &options).process_group(0).start(Some(printed.into()));
+        let (group, pid) = (running.pid(), || fs::read_to_string(target.file("pid")).unwrap().trim().parse().ok());
+        running.wait_for("the program's pid", || pid().is_some());
+        sleep(Duration::from_micros(random.u64(..20_000)));
+
+        kill(if kills_program { Pid::from_raw(pid().unwrap()) } else { group }, Signal::SIGKILL).unwrap();
+        let outcome = running.finish();
+        if kills_program {
+            let trace = Trace::read(&target.file("events.jsonl"), outcome.succeeds());
+            assert_eq!(trace.end(), "exit SIGKILL");
+            trace.assert_balanced();
+        }
+        wait_until("every process to end", || !group_is_alive(group));
+    }
+}
