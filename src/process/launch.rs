@@ -192,6 +192,8 @@ fn attach(tracee: Tracee, tell_traced: OwnedFd, failure: OwnedFd, waiter: &mut W
                 File::from(failure).read_exact(&mut errno).ok();
                 return Err(LaunchError::Exec(Errno::from_raw(errno[0].into())));
             }
+            // The kernel raises SIGSEGV if it finds the file damaged when it is too late to fail.
+            Stop::Signal(signal) => tracee.resume(signal)?,
             _ => tracee.resume(0)?,
         }
     }

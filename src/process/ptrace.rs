@@ -40,8 +40,7 @@ pub enum Stop {
 }
 
 impl Stop {
-    /// Decodes a wait status.
-    pub fn of(status: i32) -> Self {
+    fn of(status: i32) -> Self {
         match (status >> 16, libc::WSTOPSIG(status)) {
             _ if libc::WIFEXITED(status) => Self::Exited(libc::WEXITSTATUS(status)),
             _ if libc::WIFSIGNALED(status) => Self::Killed(libc::WTERMSIG(status)),
@@ -68,13 +67,19 @@ impl Waiter {
         self.put_back.pop_front().map_or_else(wait, Ok)
     }
 
-    /// The next stop of `tracee`. Others' stops are kept for later, since its end may wait for theirs.
+    /// The next stop of `tracee`. Others' stops are kept for later.
     pub fn only(&mut self, tracee: Tracee) -> Result<Stop> {
         loop {
             if let Some(found) = self.put_back.iter().position(|(who, _)| *who == tracee) {
                 return Ok(self.put_back.remove(found).expect("it was just found").1);
             }
-            self.put_back.push_back(wait()?);
+            // A main thread's end is not reported while another thread is held at its own.
+            let may_be_held_up = self.put_back.iter().any(|(_, stop)| *stop == Stop::Exiting);
+            match wait_for(-1, if may_be_held_up { libc::WNOHANG } else { 0 })? {
+                None if tracee.has_ended() => return Err(Errno::ESRCH),
+                None => std::thread::yield_now(),
+                Some(stop) => self.put_back.push_back(stop),
+            }
         }
     }
 
@@ -184,9 +189,21 @@ impl Tracee {
         self.float_registers().map(|all| all.xmm_space.as_chunks().0.iter().map(join).collect()).unwrap_or_default()
     }
 
-    /// The number that comes with the current stop: a new or a former thread id, or a wait status.
-    pub fn message(self) -> Result<i32> {
-        ptrace::getevent(self.0).map(|message| message as i32)
+    /// The thread that it has just made, or the id that it had before its exec.
+    pub fn other_thread(self) -> Result<Self> {
+        let id = ptrace::getevent(self.0)?;
+        // SIGKILL moves a thread from any stop to its last, whose message is a status.
+        let was_killed = ptrace::getsiginfo(self.0)?.si_code >> 8 == libc::PTRACE_EVENT_EXIT;
+        if was_killed { Err(Errno::ESRCH) } else { Ok(Self(Pid::from_raw(id as i32))) }
+    }
+
+    /// How a thread that is [`Stop::Exiting`] will end.
+    pub fn coming_end(self) -> Result<Stop> {
+        ptrace::getevent(self.0).map(|status| Stop::of(status as i32))
+    }
+
+    fn has_ended(self) -> bool {
+        self.status("State:").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
     /// The system call that it is stopped in.

@@ -62,7 +62,7 @@ impl Session<'_> {
     }
 
     pub(super) fn spawn(&mut self, parent: &mut Task) -> Result {
-        let tracee = Tracee(Pid::from_raw(parent.tracee.message()?));
+        let tracee = parent.tracee.other_thread()?;
         let stop = match self.unclaimed.iter().position(|(early, _)| *early == tracee) {
             Some(early) => self.unclaimed.swap_remove(early).1,
             None => self.waiter.only(tracee)?,
@@ -107,7 +107,7 @@ impl Session<'_> {
 
     /// When any other thread execs, it takes the main thread's id, and the main thread ends unreported.
     pub(super) fn take_over_leader(&mut self, leader: Tracee) -> Result {
-        let former = Tracee(Pid::from_raw(leader.message()?));
+        let former = leader.other_thread()?;
         if former != leader
             && let Some(mut task) = self.tasks.remove(&former)
         {
@@ -181,7 +181,7 @@ impl Session<'_> {
 
     /// The thread is about to end. If it was killed, this is the last chance to see where it was.
     pub(super) fn exiting(&mut self, task: &mut Task) -> Result {
-        let cause = self.cause(task, Stop::of(task.tracee.message()?));
+        let cause = self.cause(task, task.tracee.coming_end()?);
         let mut registers = task.tracee.registers()?;
         task.settle(&mut registers, true);
         self.drain(task);

@@ -118,6 +118,11 @@ impl Session<'_> {
             self.take_over_leader(tracee)?;
         }
         let Some(mut task) = self.tasks.remove(&tracee) else {
+            self.unclaimed.retain(|(other, _)| *other != tracee);
+            // Its parent was killed too and may never claim it, but cannot end before it does.
+            if stop == Stop::Exiting {
+                return Ok(tracee.resume(0)?);
+            }
             self.unclaimed.push((tracee, stop));
             return Ok(());
         };
