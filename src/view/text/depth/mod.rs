@@ -4,7 +4,7 @@ mod overflow;
 mod path;
 mod peak;
 
-use super::{FAINT, Look, STRONG, clipped, counted, grouped, padded, printable, title};
+use super::{FAINT, Look, STRONG, clipped, counted, grouped, padded, title};
 use crate::{
     analysis::depth::{Depth, Fault, ThreadUse},
     run::signal_name,
@@ -103,7 +103,7 @@ impl Page<'_> {
     fn fault(&mut self, name: &str, fault: &Fault, whereabouts: &str) -> io::Result<()> {
         let address = fault.address.map(|address| format!(" at {address:#x}{whereabouts}")).unwrap_or_default();
         self.field(name, &format!("{}{address}", signal_name(fault.signal)))?;
-        let function = fault.function.as_deref().unwrap_or("no known code");
+        let function = fault.function.as_deref().map_or("no known code".to_owned(), path::short);
         let line = fault.line.as_ref().map(|line| format!(", {line}")).unwrap_or_default();
         let handled = if fault.handled { "; the program's handler ran" } else { "" };
         self.field("", &format!("in {function}{line}{handled}"))
@@ -156,8 +156,8 @@ impl Page<'_> {
         let mut rows = vec![Vec::from(heading.map(String::from))];
         for it in depth.functions.iter().take(MOST_ROWS) {
             let name = match it.red_zone_bytes {
-                0 => it.name.clone(),
-                bytes => format!("{} (and {bytes} bytes of red zone)", it.name),
+                0 => path::short(&it.name),
+                bytes => format!("{} (and {bytes} bytes of red zone)", path::short(&it.name)),
             };
             rows.push(vec![grouped(it.calls.unwrap_or(0)), grouped(it.frame_bytes), grouped(it.most_alive), name]);
         }
@@ -170,6 +170,6 @@ impl Page<'_> {
 /// Such as `thread 2 (started at run)`.
 fn name(thread: &ThreadUse) -> String {
     let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
-    let root = thread.path.root().map(|root| format!(" (started at {})", printable(root))).unwrap_or_default();
+    let root = thread.path.root().map(|root| format!(" (started at {})", path::short(root))).unwrap_or_default();
     format!("thread {}{process}{root}", thread.thread)
 }

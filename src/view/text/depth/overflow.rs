@@ -62,7 +62,7 @@ impl Page<'_> {
             self.field("Began", &format!("in {}", path::located(caller)))?;
         }
         self.field("First", &path::located(&recursion.first))?;
-        self.field("Last", &format!("{}, turn {}", recursion.last.label, grouped(recursion.repeats)))?;
+        self.field("Last", &format!("{}, turn {}", path::label(&recursion.last), grouped(recursion.repeats)))?;
         if recursion.shapes > 1 {
             self.field("Turns", &format!("take {} routes; the commonest is shown", grouped(recursion.shapes as u64)))?;
         }

@@ -11,6 +11,33 @@ use unicode_width::UnicodeWidthStr;
 /// A longer name is cut where it shares a line.
 const MOST_NAME: usize = 40;
 
+/// A name with its template or generic arguments left out, the innermost first, until it is short.
+pub(super) fn short(name: &str) -> String {
+    let without = |levels: usize| {
+        let mut depth = 0_usize;
+        let keep = |c: char| {
+            let before = depth;
+            depth = (depth + usize::from(c == '<')).saturating_sub(usize::from(c == '>'));
+            match (before.min(depth) > levels, c == '<' && before == levels) {
+                (true, _) => String::new(),
+                (_, true) => "<…".to_owned(),
+                _ => c.to_string(),
+            }
+        };
+        name.chars().map(keep).collect::<String>()
+    };
+    // An operator's name has brackets that do not pair up.
+    if name.width() <= MOST_NAME || name.contains("operator<") || name.contains("operator>") {
+        return name.to_owned();
+    }
+    [2, 1].into_iter().map(without).find(|name| name.width() <= MOST_NAME).unwrap_or_else(|| without(0))
+}
+
+/// The frame's name, made short, and its arguments.
+pub(super) fn label(link: &Link) -> String {
+    short(&link.function) + link.label.strip_prefix(&link.function).unwrap_or_default()
+}
+
 /// `parts`, with the middle of each run of more than `most` plain frames left out.
 fn shortened(parts: &[Part], most: usize) -> Vec<Part> {
     let is_plain = |part: &Part| !matches!(part, Part::Recursion(_));
@@ -30,8 +57,8 @@ fn shortened(parts: &[Part], most: usize) -> Vec<Part> {
 
 /// The frame's name, then those of the calls inlined in it.
 fn names(link: &Link) -> impl Iterator<Item = String> {
-    let inlined = link.inlined.iter().map(|name| format!("({})", clipped(name, MOST_NAME)));
-    [clipped(&link.function, MOST_NAME)].into_iter().chain(inlined)
+    let inlined = link.inlined.iter().map(|name| format!("({})", clipped(&short(name), MOST_NAME)));
+    [clipped(&short(&link.function), MOST_NAME)].into_iter().chain(inlined)
 }
 
 /// Joins names with `>`, into words that a line may break between.
@@ -55,7 +82,7 @@ fn bracketed(recursion: &Recursion) -> Vec<String> {
 
 /// The frame with its arguments and its line.
 pub(super) fn located(link: &Link) -> String {
-    link.line.as_ref().map_or(link.label.clone(), |line| format!("{}, {line}", link.label))
+    link.line.as_ref().map_or_else(|| label(link), |line| format!("{}, {line}", label(link)))
 }
 
 /// Such as `48 bytes`, or `52 bytes on average`.
@@ -101,7 +128,7 @@ impl Page<'_> {
                     let cost = format!(" ({} a turn)", turn_cost(it));
                     self.flow(&bytes, chained(bracketed(it)).iter().chain([&cost]).map(String::as_str))?;
                     if it.first.label != it.last.label {
-                        let ends = [format!("from {}", it.first.label), format!("to {}", it.last.label)];
+                        let ends = [format!("from {}", label(&it.first)), format!("to {}", label(&it.last))];
                         self.flow(&format!("{}  ", lead(None)), ends.iter().map(String::as_str))?;
                     }
                 }
@@ -111,7 +138,7 @@ impl Page<'_> {
     }
 
     fn row(&self, link: &Link, indent: usize) -> String {
-        let mut text = chained([link.label.clone()].into_iter().chain(names(link).skip(1)).collect()).join(" ");
+        let mut text = chained([label(link)].into_iter().chain(names(link).skip(1)).collect()).join(" ");
         text += match link.nature {
             Nature::Untraced => " (not traced)",
             Nature::Function if link.bytes == 0 => " (made a tail call)",
@@ -133,7 +160,7 @@ impl Page<'_> {
         };
         let mut rows = Vec::new();
         for cost in costs.iter().take(MOST_FUNCTIONS) {
-            let mut head = Some([cost.function.clone(), grouped(cost.bytes)]);
+            let mut head = Some([short(&cost.function), grouped(cost.bytes)]);
             for local in cost.locals.iter().filter(|local| local.bytes > 8 && share(local) >= 5.0).take(MOST_LOCALS) {
                 let [function, bytes] = head.take().unwrap_or_default();
                 rows.push([function, bytes, local.declaration.clone(), format!("{:.0}%", share(local)), origin(local)]);
@@ -154,5 +181,17 @@ impl Page<'_> {
             )?;
         }
         self.more(costs.len().saturating_sub(MOST_FUNCTIONS), "more function")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::short;
+
+    #[test]
+    fn long_names_lose_their_innermost_arguments_first() {
+        assert_eq!(short("max<std::pair<int, int> >"), "max<std::pair<int, int> >");
+        assert_eq!(short("walk<std::map<std::string, std::vector<Node> > >"), "walk<std::map<…> >");
+        assert_eq!(short("std::unique_ptr<Node, std::default_delete<Node> >::reset"), "std::unique_ptr<…>::reset");
     }
 }

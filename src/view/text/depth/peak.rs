@@ -103,7 +103,7 @@ impl Page<'_> {
             "At {} a turn, the recursion of {} would overflow in turn {}, at a depth of {}. \
              Up to {} leave room for what ran below the last one.",
             path::turn_cost(recursion),
-            recursion.first.function,
+            path::short(&recursion.first.function),
             grouped(*overflow_turn),
             grouped(*overflow_depth),
             counted(*safe_turns, "turn"),
