@@ -24,5 +24,5 @@ pub use memory::ProcessMemory;
 pub use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};
 pub use ptrace::{SignalInfo, Stop, Syscall, Tracee, Waiter, registers_of};
 pub use shared::SharedMemory;
-pub use stack::{lowest_written, main_stack, thread_stack};
+pub use stack::{UNLIMITED, lowest_written, main_stack, thread_stack};
 pub use stopper::Stopper;

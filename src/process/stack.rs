@@ -6,13 +6,15 @@ use nix::unistd::Pid;
 use std::{fs, ops::Range, os::unix::fs::FileExt};
 
 const PAGE: u64 = 4096;
+/// The size that an unlimited stack is given. The heap, and so a coroutine's stack, starts further down.
+pub const UNLIMITED: u64 = 1 << 45;
 
 /// What the main thread's stack, which ends at `top`, may grow to under the process's present limit.
 pub fn main_stack(pid: Pid, top: u64) -> Range<u64> {
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
     let limit = limits.lines().find_map(|line| line.strip_prefix("Max stack size")?.split_whitespace().next());
     let limit = limit.and_then(|bytes| bytes.parse().ok()).unwrap_or(u64::MAX);
-    (top - limit.min(top / 2)).next_multiple_of(PAGE)..top
+    (top - limit.min(UNLIMITED).min(top)).next_multiple_of(PAGE)..top
 }
 
 /// The stack of any other thread, which starts at the start of `room` and is in use from `rsp` up.
@@ -32,7 +34,7 @@ pub fn lowest_written(pid: Pid, stack: &Range<u64>) -> Option<u64> {
     const PRESENT: u64 = 1 << 63;
     const SWAPPED: u64 = 1 << 62;
     const EXCLUSIVE: u64 = 1 << 56;
-    let start = areas(pid).iter().find(|area| area.range.end > stack.start)?.range.start.max(stack.start);
+    let start = areas(pid).iter().find(|area| area.range.end >= stack.end)?.range.start.max(stack.start);
     let pages = start / PAGE..stack.end.div_ceil(PAGE);
     let mut entries = vec![0; 8 * pages.end.checked_sub(pages.start)? as usize];
     fs::File::open(format!("/proc/{pid}/pagemap")).ok()?.read_exact_at(&mut entries, 8 * pages.start).ok()?;

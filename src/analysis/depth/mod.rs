@@ -18,6 +18,7 @@ pub use gauge::Gauge;
 pub use outline::{Link, Outline, Part, Recursion};
 pub use path::Nature;
 
+use crate::process::UNLIMITED;
 use std::ops::Range;
 
 /// The kernel maps and guards stacks in pages of this size.
@@ -138,8 +139,6 @@ impl Depth {
 impl ThreadUse {
     /// A thread whose frames are `path`, and of which nothing else is known yet.
     fn new(thread: u32, process: u32, bounds: Range<u64>, lowest: u64, path: Outline) -> Self {
-        /// The kernel lets an unlimited stack have about half of the address space.
-        const UNLIMITED: u64 = 1 << 45;
         Self {
             thread,
             process,

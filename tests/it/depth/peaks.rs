@@ -93,6 +93,17 @@ fn a_threads_total_is_within_a_page_of_drds() {
 }
 
 #[test]
+fn an_unlimited_stack_has_a_peak_and_no_margin() {
+    let target = stack_use("cc", "-O0");
+    let mut shell = target.tool("sh");
+    let script = r#"ulimit -s unlimited && "$0" depth ./program --format json -- huge"#;
+    let outcome = shell.args(["-c", script, env!("CARGO_BIN_EXE_stacklens")]).run().succeeds();
+    let thread = &serde_json::from_str::<Value>(&outcome.stdout).unwrap()["threads"][0];
+    assert_eq!((&thread["stack_bytes"], &thread["margin_bytes"]), (&Value::Null, &Value::Null));
+    assert_eq!(number(&thread["peak_bytes"]) >> 20, 16);
+}
+
+#[test]
 fn a_budget_holds_to_the_byte_and_names_the_path_that_breaks_it() {
     let target = stack_use("cc", "-O0").with_args(["alloca", "128"]);
     let peak = number(&target.json("depth", &[], 0).0["threads"][1]["peak_bytes"]);
