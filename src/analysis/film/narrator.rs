@@ -72,7 +72,7 @@ pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: &str) -> String {
             }
         }
         (Phase::Interrupted(signal), _) => interruption(scene, top, &signal),
-        (Phase::Ended(Cause::Stopped), _) => format!("stacklens stopped the program here, in {top}."),
+        (Phase::Ended(Cause::Stopped) | Phase::Frozen, _) => format!("stacklens stopped the program here, in {top}."),
         (Phase::Ended(_) | Phase::Running, _) => format!("The program was killed here, in {top}."),
     }
 }
