@@ -45,6 +45,8 @@ pub struct Scene {
     pub machine: Machine,
     /// The machine's step at the thread's previous numbered event: later changes are news.
     pub previous_step: u32,
+    /// The top activation has ended without returning, perhaps with others; the machine shows what came after.
+    pub unwound: bool,
     /// What the top activation is returning, if it is returning something.
     pub result: Option<Value>,
     /// The frames that last died near the top, from [`Graves::near`]. They name where dangling pointers lead.
@@ -60,7 +62,7 @@ impl Scene {
             (event.seq, event.process, event.thread, label::event(event, &top));
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
-        self.result = event.result();
+        (self.result, self.unwound) = (event.result(), matches!(event.kind, Kind::Unwind(_)));
         self.phase = match event.kind {
             Kind::Call | Kind::Built { .. } => Phase::Called,
             Kind::Return(_) => Phase::Returning,

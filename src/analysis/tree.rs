@@ -219,8 +219,9 @@ impl Observer for Tree {
         }
     }
 
-    fn demand(&self, _: &ControlStack) -> Demand {
+    fn demand(&self, stack: &ControlStack) -> Demand {
         // Snapshots bring the strings behind pointers, which only kept nodes show.
-        Demand { calm: if self.nodes.len() < self.limits.nodes { 0 } else { u32::MAX }, ..Demand::CALLS }
+        let keeps_next = self.nodes.len() < self.limits.nodes && stack.depth() < self.limits.depth;
+        Demand { calm: if keeps_next { 0 } else { u32::MAX }, ..Demand::CALLS }
     }
 }

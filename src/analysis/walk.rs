@@ -54,6 +54,13 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Leaves out the activations that a jump has passed over.
+    pub fn without_dead(mut self) -> Self {
+        let dead = self.activations.iter().rev().take_while(|activation| activation.cfa() <= self.rsp).count();
+        self.activations = &self.activations[..self.activations.len() - dead];
+        self
+    }
+
     /// Why the walk stopped, once it has.
     pub fn ending(&self) -> Option<Ending> {
         self.cfi.ending()

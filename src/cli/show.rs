@@ -28,7 +28,7 @@ use std::{
 };
 
 /// What fits a page.
-const TREE: Limits = Limits { nodes: 24, depth: 12 };
+const TREE: Limits = Limits { nodes: 20, depth: 9 };
 const FRAMES: usize = 6;
 /// So many events are searched for damage. After them, only a crash is.
 const WATCHED: u64 = 5000;

@@ -74,6 +74,17 @@ fn a_crash_is_the_default_and_shows_the_smashed_frame_standing() {
 }
 
 #[test]
+fn an_unwind_shows_the_frames_that_survive_it() {
+    let report = report(&sample("longjmp"), &["--at", "4"]);
+    assert!(report["event"].as_str().unwrap().starts_with("unwind"), "{report}");
+    let frames = report["frames"].as_array().unwrap().iter();
+    assert_eq!(
+        frames.map(|frame| (&frame["function"], &frame["id"])).collect::<Vec<_>>(),
+        [(&json!("main"), &json!(1))]
+    );
+}
+
+#[test]
 fn only_what_changed_is_marked() {
     let report = report(&sample("abacus"), &["--at", "return:computer"]);
     assert_eq!(slot(&report, "name", "rc")["changed"], false);
@@ -139,6 +150,13 @@ fn a_long_run_keeps_its_output_and_its_end() {
     let page = sample("fib").with_args(["20"]).text("show", &[]);
     assert_has(&page, &["stdout │ 6765", "exit 0", "◄ deepest", "… 43,743 events"]);
     assert!(page.lines().count() < 200 && page.lines().all(|line| line.chars().count() <= 80), "{page}");
+}
+
+#[test]
+fn a_long_run_is_stopped_only_for_what_the_page_shows() {
+    let stderr = sample("fib").with_args(["24"]).command("show", &["-v"]).run().succeeds().stderr;
+    let stops = stderr.split("; ").nth(1).and_then(|rest| rest.split(' ').next()?.parse::<u32>().ok());
+    assert!(stops.is_some_and(|stops| stops < 1000), "{stderr}");
 }
 
 #[test]

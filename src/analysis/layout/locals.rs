@@ -207,7 +207,10 @@ impl Judge<'_> {
             State::Maybe => Err(Why::MaybeAssigned),
             State::Assigned | State::Partly => spell(&bytes),
         };
-        local.state = Some(state).filter(|_| local.value != Err(Why::OptimisedOut));
+        if local.value == Err(Why::OptimisedOut) && local.memory().next().is_none() {
+            return Local { homes: Vec::new(), arrived_in: None, ..local };
+        }
+        local.state = Some(state);
         local.reads = is_telling.then(|| spell(&whole).ok()).flatten();
         if local.value.is_ok() {
             let word = bytes.iter().rev().try_fold(0_u64, |word, byte| Some(word << 8 | u64::from((*byte)?)));

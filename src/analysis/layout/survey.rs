@@ -81,7 +81,8 @@ impl<'a> Survey<'a> {
     }
 
     pub fn walk(&self) -> Walk<'a> {
-        Walk::new(self.machine, self.registers, &self.scene.stack)
+        let walk = Walk::new(self.machine, self.registers, &self.scene.stack);
+        if self.scene.unwound { walk.without_dead() } else { walk }
     }
 
     pub fn is_own(&self, matched: &Matched) -> bool {

@@ -20,6 +20,7 @@ pub struct Table<'a> {
     addresses: ShortAddresses,
     seq: usize,
     event: usize,
+    address: usize,
     returns_to: usize,
     /// Some frame keeps a frame pointer. If none does, the table gives rsp.
     has_rbp: bool,
@@ -38,6 +39,7 @@ impl<'a> Table<'a> {
             addresses,
             seq: last.map_or(0, |row| row.seq.to_string().len()).max(2),
             event: fitting.max().unwrap_or(0).max("event".len()),
+            address: framed().map(|(_, frame)| addresses.spell(frame.rsp).len()).fold(addresses.width(), usize::max),
             returns_to: framed().map(|(_, frame)| frame.returns_to.width()).max().unwrap_or(0).clamp(10, 16),
             has_rbp: framed().any(|(_, frame)| frame.rbp.is_some()),
         }
@@ -46,7 +48,7 @@ impl<'a> Table<'a> {
     /// Writes the rows of a run of `events` events, whose stack was deepest at event `deepest`.
     pub fn write(&self, out: &mut impl Write, events: u64, deepest: u64) -> io::Result<()> {
         let Self { opening, look, seq, .. } = *self;
-        let register = padded(if self.has_rbp { "rbp" } else { "rsp" }, self.addresses.width());
+        let register = padded(if self.has_rbp { "rbp" } else { "rsp" }, self.address);
         let (event, returns_to) = (padded("event", self.event), padded("returns to", self.returns_to));
         let heading = format!("{:>seq$}  {event}  {register}  {returns_to}  control stack", "#");
         let direction = Some(" (bottom → top)").filter(|text| heading.width() + text.width() <= look.width);
@@ -100,13 +102,21 @@ impl<'a> Table<'a> {
             write!(out, "\n{:1$}", "", lead.len() + self.event)?;
         }
         let address = if self.has_rbp { frame.rbp } else { Some(frame.rsp) };
-        let address = padded(&address.map_or("–".to_owned(), |at| self.addresses.spell(at)), self.addresses.width());
+        let address = padded(&address.map_or("–".to_owned(), |at| self.addresses.spell(at)), self.address);
         let columns =
             format!("  {address}  {}  ", padded(&clipped(&frame.returns_to, self.returns_to), self.returns_to));
-        let used = lead.len() + self.event + columns.width();
-        let stack = stack(frame, self.addresses, look.width.saturating_sub(used));
-        write!(out, "{}", format!("{columns}{stack}").trim_end())?;
-        if is_deepest && used + stack.width() + DEEPEST.width() > look.width {
+        let mut used = lead.len() + self.event + columns.width();
+        let fitted = stack(frame, self.addresses, look.width.saturating_sub(used));
+        if used + fitted.width() <= look.width {
+            write!(out, "{}", format!("{columns}{fitted}").trim_end())?;
+            used += fitted.width();
+        } else {
+            let room = look.width - lead.len();
+            let stack = clipped(&stack(frame, self.addresses, room), room);
+            write!(out, "{}\n{:2$}{stack}", columns.trim_end(), "", look.width - stack.width())?;
+            used = look.width;
+        }
+        if is_deepest && used + DEEPEST.width() > look.width {
             write!(out, "\n{:1$}", "", look.width - DEEPEST.width())?;
         }
         if is_deepest { writeln!(out, "{}", look.paint(NOTE, DEEPEST)) } else { writeln!(out) }
@@ -118,5 +128,5 @@ fn stack(frame: &Framed, addresses: ShortAddresses, room: usize) -> String {
     let labels: Vec<_> = frame.stack.iter().map(|(label, _)| addresses.abridge(label)).collect();
     let most = if labels.join(", ").width() <= room { room } else { room / 2 };
     let label = |index: usize| label::short(&labels[index], most) + if frame.stack[index].1 { "" } else { "*" };
-    clipped(&folded_stack(labels.len(), room, label), room.max(12))
+    folded_stack(labels.len(), room, label)
 }

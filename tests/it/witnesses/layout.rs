@@ -138,7 +138,7 @@ fn slots_tile_every_frame() {
 #[test]
 #[ignore = "needs clang"]
 fn slots_tile_every_frame_of_clang() {
-    assert_tiled("clang", 2);
+    assert_tiled("clang", 1);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn sizes_are_those_of_stack_usage() {
             let line = usage.lines().find(|line| line.split(['\t', '.']).any(|part| part.ends_with(&name))).unwrap();
             let [_, bytes, kind] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let (bytes, size) = (bytes.parse::<u64>().unwrap(), frame["size"].as_u64().unwrap());
-            let is_aligned = |slot: &Value| slot["role"] == "variable" && address(&slot["address"]) % 64 == 0;
+            let is_aligned = |slot: &Value| slot["role"] == "variable" && address(&slot["address"]).is_multiple_of(64);
             // gcc leaves out VLAs, and allows for the worst case of realignment.
             match kind {
                 "dynamic" => assert!(size + 64 >= bytes, "{size} for {line}"),

@@ -41,7 +41,8 @@ pub struct Drawing<'a> {
     handout: Handout,
     /// How stack addresses are spelled; its legend belongs in the page's title.
     pub addresses: ShortAddresses,
-    /// The widths of the columns for offsets and sizes.
+    /// The widths of the first three columns.
+    address: usize,
     offset: usize,
     size: usize,
 }
@@ -90,14 +91,24 @@ impl<'a> Drawing<'a> {
         let slots =
             || drawn().flat_map(|frame| frame.slots.iter().chain(&frame.red_zone).map(move |slot| (frame, slot)));
         let all = || slots().map(|(_, slot)| slot).chain(&layout.startup);
-        // A second stack, such as a signal handler's, has its addresses spelled out.
-        let high = all().map(|slot| slot.address).max().unwrap_or(layout.rsp);
-        let low = all().map(|slot| slot.address).filter(|low| high - low < 1 << 28).min().unwrap_or(high);
+        // The oldest frame's stack is spelled short, and any other, such as a signal handler's, in full.
+        let frames = layout.frames.iter().enumerate();
+        let is_joined = |(index, frame): &(usize, &FrameLayout)| {
+            let above = index.checked_sub(1).map(|above| &layout.frames[above]);
+            above.is_none_or(|above| above.cfa - above.size == frame.cfa)
+                || layout.fold.is_some_and(|f| f.before == *index)
+        };
+        let lowest =
+            frames.take_while(is_joined).last().and_then(|(_, frame)| frame.red_zone.last().or(frame.slots.last()));
+        let high = all().map(|slot| slot.address).next().unwrap_or(layout.rsp);
+        let high = layout.startup.first().map_or(high, |top| top.address);
+        let addresses = ShortAddresses::between(lowest.map_or(high, |slot| slot.address), high);
         Self {
             layout,
             look,
             handout,
-            addresses: ShortAddresses::between(low, high),
+            addresses,
+            address: all().map(|slot| addresses.spell(slot.address).len()).fold(addresses.width(), usize::max),
             offset: slots().map(|(frame, slot)| frame.offset(slot.address).len()).fold("offset".len(), usize::max),
             size: all().map(|slot| grouped(slot.size).len()).fold("size".len(), usize::max),
         }
@@ -123,12 +134,7 @@ impl<'a> Drawing<'a> {
     }
 
     fn margin(&self) -> usize {
-        self.address_width() + 2
-    }
-
-    fn address_width(&self) -> usize {
-        let lowest = self.layout.frames.iter().rfind(|frame| frame.own || self.handout.all);
-        lowest.map_or(0, |frame| self.addresses.spell(frame.cfa).len()).max(self.addresses.width())
+        self.address + 2
     }
 
     fn rule(&self, [left, right]: [char; 2], Block { title, size, .. }: &Block) -> String {

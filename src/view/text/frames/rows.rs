@@ -19,7 +19,7 @@ impl Drawing<'_> {
     }
 
     fn lead(&self, address: &str, mark: char, offset: &str, size: &str) -> String {
-        let (address, offset) = (padded(address, self.address_width()), padded(offset, self.offset));
+        let (address, offset) = (padded(address, self.address), padded(offset, self.offset));
         format!("{address}{mark} {offset}  {size:>0$}  ", self.size)
     }
 
@@ -38,7 +38,7 @@ impl Drawing<'_> {
     /// On a worksheet, a meaning stops short of anything that gives the value away.
     fn meaning(&self, note: &str, declaration: Option<&String>) -> String {
         match (note.split_once(" → "), declaration) {
-            _ if !self.handout.blank => note.to_owned(),
+            _ if !self.handout.blank => self.addresses.abridge(note),
             (Some((what, _)), _) => format!("{} → {BLANK}", what.split("; was").next().unwrap_or(what)),
             (None, Some(declaration)) => declaration.clone(),
             (None, None) => note.split("; was").next().unwrap_or(note).to_owned(),
