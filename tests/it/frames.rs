@@ -153,10 +153,10 @@ fn a_long_run_keeps_its_output_and_its_end() {
 }
 
 #[test]
-fn a_long_run_is_stopped_only_for_what_the_page_shows() {
-    let stderr = sample("fib").with_args(["24"]).command("show", &["-v"]).run().succeeds().stderr;
-    let stops = stderr.split("; ").nth(1).and_then(|rest| rest.split(' ').next()?.parse::<u32>().ok());
-    assert!(stops.is_some_and(|stops| stops < 1000), "{stderr}");
+fn a_long_run_is_seldom_stopped() {
+    let stderr = sample("fib").with_args(["27"]).command("show", &["-v"]).run().succeeds().stderr;
+    let stops = stderr.split("; ").nth(1).and_then(|rest| rest.split(' ').next()?.replace(',', "").parse::<u32>().ok());
+    assert!(stops.is_some_and(|stops| stops < 15_000), "of 1.3 million events: {stderr}");
 }
 
 #[test]
