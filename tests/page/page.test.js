@@ -164,7 +164,7 @@ test("a node leads to its call, a link to its step, and a return address to its 
 test("damage is marked at its line, and an overflow is folded", async () => {
   const overrun = await open(build("sample:overrun"));
   await overrun.locator(".mark.damage").first().click();
-  assert.match((await texts(overrun, "#remarks"))[0], /Line 8 overwrote .*the return address of greet/);
+  assert.match((await texts(overrun, "#remarks"))[0], /Line 8 .*overwrote .*return address of greet/);
   assert.ok((await overrun.locator(".slot.return_address.damaged").count()) > 0);
   const overflow = await open(build("sample:endless", "--stack-size", "256K", "--steps", "100"));
   await press(overflow, "x");

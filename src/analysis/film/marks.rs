@@ -1,8 +1,8 @@
 //! Pins what `check` found to a film's steps.
 
-use super::{Film, Mark};
+use super::{Film, Mark, narrator::listed};
 use crate::analysis::{
-    damage::Incident,
+    damage::{Incident, Slot},
     laws::{Checker, Departure, Reason},
     words::counted,
 };
@@ -16,12 +16,17 @@ fn departure(departure: &Departure) -> String {
 }
 
 fn damage(incident: &Incident) -> String {
-    let mut slots: Vec<_> =
-        incident.slots.iter().take(3).map(|slot| format!("the {} of {}", slot.content, slot.function)).collect();
-    slots.extend((incident.slots.len() > 3).then(|| counted(incident.slots.len() as u64 - 3, "more slot")));
+    const MOST_FRAMES: usize = 2;
+    let frames = incident.slots.chunk_by(|a, b| a.function == b.function);
+    let of_frame = |slots: &[Slot]| {
+        format!("the {} of {}", listed(slots.iter().map(|slot| slot.content.to_string()).collect()), slots[0].function)
+    };
+    let mut parts: Vec<_> = frames.clone().take(MOST_FRAMES).map(of_frame).collect();
+    let more = frames.skip(MOST_FRAMES).flatten().count() as u64;
+    parts.extend((more > 0).then(|| counted(more, "more slot")));
     let culprit = incident.line.as_ref().map_or("Something".to_owned(), |(line, _)| format!("Line {}", line.number));
-    let overrun = incident.neighbour.as_ref().map(|array| format!(", past the end of {}", array.declaration));
-    format!("{culprit} overwrote {}{}.", super::narrator::listed(slots), overrun.unwrap_or_default())
+    let overrun = incident.neighbour.as_ref().map(|array| format!(" wrote past the end of {}, and", array.declaration));
+    format!("{culprit}{} overwrote {}.", overrun.unwrap_or_default(), parts.join(", and "))
 }
 
 pub(super) fn marks(film: &Film, checker: &Checker) -> Vec<Mark> {

@@ -9,6 +9,7 @@ mod narrator;
 mod nodes;
 mod painter;
 mod shelf;
+mod spelling;
 
 pub use camera::Camera;
 pub use model::*;

@@ -1,6 +1,10 @@
 //! One plain sentence for each step, about what the thread has just done.
 
-use super::{Picture, Tables, nodes::Nodes, painter::word};
+use super::{
+    Picture, Tables,
+    nodes::Nodes,
+    spelling::{shortened, word},
+};
 use crate::{
     analysis::{
         depth, label,
@@ -63,7 +67,7 @@ pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: &str) -> String {
         }
         (Phase::Returning, origin) => {
             let result = match &scene.result {
-                Some(result @ Ok(_)) => format!(" {}", label::brief(result)),
+                Some(result @ Ok(_)) => format!(" {}", shortened(scene, &label::brief(result))),
                 _ => String::new(),
             };
             match (origin, caller) {
@@ -124,7 +128,8 @@ impl Narrator {
         let Some((_, last)) = last.filter(|(last_id, _)| *last_id == id) else {
             return format!("{top} is about to run line {number}.");
         };
-        let set = |change: &Change| format!("set {} to {}", change.name, label::brief(&change.after));
+        let set =
+            |change: &Change| format!("set {} to {}", change.name, shortened(scene, &label::brief(&change.after)));
         let mut deeds: Vec<_> = changes.iter().take(MOST_CHANGES).map(set).collect();
         deeds.extend((changes.len() > MOST_CHANGES).then(|| format!("changed {} more", changes.len() - MOST_CHANGES)));
         deeds.extend(

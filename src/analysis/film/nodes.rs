@@ -1,6 +1,6 @@
 //! The part of the activation tree that a film's steps show.
 
-use super::{Id, Node};
+use super::{Id, Node, spelling::shortened};
 use crate::{
     analysis::{
         label,
@@ -57,7 +57,7 @@ impl Nodes {
             let at_its_call = scene.phase == Phase::Called && index + 1 == frames.len();
             let peek = |at| if at_its_call { scene.machine.text_at(at) } else { scene.machine.modules.text_at(at) };
             let label = label::call(&program[frame.routine], &program.arguments(&scene.stack, frame, &peek));
-            self.index.insert(frame.id, add(label, index + 1));
+            self.index.insert(frame.id, add(shortened(scene, &label), index + 1));
         }
         parent
     }

@@ -1,13 +1,20 @@
 //! Turns a scene's layout into a film's frames and slots.
 
-use super::{Frame, FrameKind, Id, Link, Picture, REGISTERS, Slot, shelf::Shelf};
+use super::{
+    Frame, FrameKind, Id, Link, Picture, REGISTERS, Slot,
+    shelf::Shelf,
+    spelling::{flags, shortened, spell, tail, word},
+};
 use crate::{
     analysis::{
         layout::{self, Content, Entry, FrameLayout, Layouter, Local, Role, Window},
         scene::{Phase, Scene},
         words::counted,
     },
-    binary::register::{RBP, Register},
+    binary::{
+        register::{RBP, Register},
+        value::Why,
+    },
     run::Program,
 };
 use std::ops::Range;
@@ -19,32 +26,6 @@ const NEWEST: usize = 4;
 const OLDEST: usize = 2;
 /// Finding the oldest frames takes a walk through all the others, so beyond this depth only a still does it.
 const WALKED: usize = 256;
-
-/// Spells a word: an address of the stack or of a loaded file by its last digits, a small number in decimal.
-pub(super) fn word(scene: &Scene, word: u64) -> String {
-    match word {
-        _ if scene.bounds.contains(&word) || word >> 32 > 0 && scene.machine.modules.at(word).is_some() => {
-            format!("0x…{:04x}", word & 0xffff)
-        }
-        0..1_000_000 => word.to_string(),
-        _ => format!("{word:#x}"),
-    }
-}
-
-/// The condition flags that are set.
-fn flags(rflags: u64) -> String {
-    let set = [(0, "CF"), (6, "ZF"), (7, "SF"), (11, "OF")].into_iter().filter(|(bit, _)| rflags >> bit & 1 == 1);
-    Some(set.map(|(_, name)| name).collect::<Vec<_>>().join(" ")).filter(|set| !set.is_empty()).unwrap_or("none".into())
-}
-
-fn spell(scene: &Scene, content: &Content) -> String {
-    match content {
-        Content::Text(text) => text.clone(),
-        Content::Word(value) => word(scene, *value),
-        Content::Unknown(why) => why.to_string(),
-        Content::Masked => String::new(),
-    }
-}
 
 /// The frames under the newest, which mostly stay as they are while it runs.
 struct Callers {
@@ -146,8 +127,11 @@ fn own_link(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, place: Option
     let slots = frame.slots.iter().chain(&frame.red_zone).map(|each| slot(shelf, scene, frame, each)).collect();
     let red_zone: u64 = frame.red_zone.iter().map(|slot| slot.size).sum();
     let red_zone = if red_zone > 0 { format!(" + {red_zone} in the red zone") } else { String::new() };
-    let off_stack = frame.off_stack().map(|local| {
-        let place = local.place().map(|place| format!(", in {place}")).unwrap_or_default();
+    let (lost, kept): (Vec<_>, Vec<_>) = frame.off_stack().partition(|local| local.value == Err(Why::OptimisedOut));
+    let lost: Vec<_> = lost.iter().map(|local| local.name.as_str()).collect();
+    let lost = (!lost.is_empty()).then(|| format!("{}: {}", lost.join(", "), Why::OptimisedOut));
+    let off_stack = kept.into_iter().map(|local| {
+        let place = local.place().map(|place| format!(", kept in {place}")).unwrap_or_default();
         format!("{}{place}", variable(scene, local))
     });
     let inlined = frame.inlined.iter().map(|callee| format!("running {callee}, inlined"));
@@ -155,10 +139,10 @@ fn own_link(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, place: Option
         frame.tail_callers.last().map(|caller| format!("took over the frame of {caller} by a tail call"));
     let painted = Frame {
         kind: FrameKind::Own,
-        label: frame.label.clone(),
+        label: shortened(scene, &frame.label),
         summary: counted(frame.size, "byte") + &red_zone,
         slots,
-        aside: off_stack.chain(inlined).chain(tail_callers).collect(),
+        aside: off_stack.chain(lost).chain(inlined).chain(tail_callers).collect(),
         record: record(scene, frame),
     };
     let (frame, depth) = (shelf.frame(painted), frame.activation.map_or(0, |(_, depth)| depth as u32));
@@ -173,7 +157,9 @@ fn record(scene: &Scene, frame: &FrameLayout) -> Vec<(&'static str, String)> {
     let entry = |entry: &Entry<'_>| match entry {
         Entry::Variable(local) => variable(scene, local),
         Entry::Result(result) => result.content().map_or("not yet".to_owned(), |content| spell(scene, &content)),
-        Entry::Link(slot) => slot.target.as_ref().map_or_else(|| spell(scene, &slot.content), |to| to.name.clone()),
+        Entry::Link(slot) => {
+            slot.target.as_ref().map_or_else(|| spell(scene, &slot.content), |to| shortened(scene, &to.name))
+        }
         Entry::Unlinked => "none".to_owned(),
         Entry::Saved(slot) => slot.name.clone().unwrap_or_default(),
     };
@@ -202,13 +188,13 @@ fn slot(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, slot: &layout::Sl
     shelf.slot(Slot {
         address: slot.address,
         size: slot.size,
-        label: format!("{:04x}", slot.address & 0xffff),
+        label: tail(slot.address),
         offset: frame.offset(slot.address),
         role: slot.role.name(),
         name: slot.name.clone(),
         value,
         known: matches!(slot.content, Content::Text(_) | Content::Word(_)),
-        meaning: meaning[declaration.len()..].to_owned(),
+        meaning: shortened(scene, &meaning[declaration.len()..]),
         declaration,
         target: slot.target.as_ref().map(|target| target.address).filter(|_| slot.role != Role::ReturnAddress),
         leads,

@@ -27,7 +27,7 @@ function slotRow(slot, step, changed) {
     html("span", "markers", ...markers.map((name) => html("b", name, name))),
     html("span", "address", slot.label),
     html("span", "offset", slot.offset),
-    html("span", slot.known && slot.value.length > 13 ? "value long" : "value", slot.value),
+    html("span", "value", slot.value),
     html("span", "meaning", html("b", "", slot.declaration), slot.meaning),
   );
   row.title = `${slot.declaration}${slot.meaning}\n${slot.value}\n${slot.size} bytes at 0x${slot.address.toString(16)}`;
@@ -88,7 +88,8 @@ export function drawStack(view) {
     const record = view.textbook && frame.record.length > 0 && textbookRecord(frame);
     return html("div", `frame ${frame.kind} ${frame.kind === "own" ? hue(link.depth) : ""}`, machine, record);
   });
-  const sheet = html("div", "sheet", ...sections);
+  const wide = [...rows.keys()].some((slot) => slot.known && slot.value.length > 11);
+  const sheet = html("div", classes({ sheet: true, wide }), ...sections);
   fill(pane, [links.length > 0 ? sheet : html("p", "empty", "There is no stack to show at this step.")]);
   sheet.append(arrows(sheet, rows));
   reveal(pane, sections.at(-1) ?? null, 8);

@@ -1,0 +1,49 @@
+//! How a film spells words. A slide has little room, so known addresses go by their last four digits.
+
+use crate::analysis::{layout::Content, scene::Scene};
+
+/// The last digits of an address.
+pub(super) fn tail(address: u64) -> String {
+    format!("{:04x}", address & 0xffff)
+}
+
+/// An address of the stack or of a loaded file, shortened. Low ones are short already.
+fn short(scene: &Scene, word: u64) -> Option<String> {
+    let is_known = scene.bounds.contains(&word) || word >> 32 > 0 && scene.machine.modules.at(word).is_some();
+    is_known.then(|| format!("0x…{}", tail(word)))
+}
+
+/// An untyped word, in decimal if it is small.
+pub(super) fn word(scene: &Scene, word: u64) -> String {
+    short(scene, word).unwrap_or_else(|| if word < 1_000_000 { word.to_string() } else { format!("{word:#x}") })
+}
+
+/// `text` with its known addresses shortened, up to its first string: those are the program's words.
+pub(super) fn shortened(scene: &Scene, text: &str) -> String {
+    let (ours, theirs) = text.split_at(text.find('"').unwrap_or(text.len()));
+    let mut parts = ours.split("0x");
+    let first = parts.next().unwrap_or_default().to_owned();
+    let rest = parts.map(|part| {
+        let (digits, after) = part.split_at(part.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(part.len()));
+        let address = u64::from_str_radix(digits, 16).ok().and_then(|address| short(scene, address));
+        address.unwrap_or_else(|| format!("0x{digits}")) + after
+    });
+    first + &rest.collect::<String>() + theirs
+}
+
+/// What a slot holds, or why that is not known.
+pub(super) fn spell(scene: &Scene, content: &Content) -> String {
+    match content {
+        Content::Text(text) => shortened(scene, text),
+        Content::Word(value) => word(scene, *value),
+        Content::Unknown(why) => why.to_string(),
+        Content::Masked => String::new(),
+    }
+}
+
+/// The condition flags that are set.
+pub(super) fn flags(rflags: u64) -> String {
+    let set = [(0, "CF"), (6, "ZF"), (7, "SF"), (11, "OF")].into_iter().filter(|(bit, _)| rflags >> bit & 1 == 1);
+    let names: Vec<_> = set.map(|(_, name)| name).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(" ") }
+}
