@@ -193,7 +193,9 @@ fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> Fate {
 /// Each of the function's own variables, with its homes. A name that several blocks declare gets its line.
 fn variables(image: &Image, function: &Function) -> Vec<(String, Vec<String>)> {
     let (body, prologue) = (function.body(image), &Prologue::of(function, image));
-    let own = || body.variables.iter().filter(|variable| variable.inlined.is_none() && !variable.name.is_empty());
+    // Compilers add variables of their own, such as `__closure`.
+    let is_written = |name: &str| !name.is_empty() && !name.starts_with("__");
+    let own = || body.variables.iter().filter(|variable| variable.inlined.is_none() && is_written(&variable.name));
     let named = own().map(|variable| {
         let is_shared = own().filter(|other| other.name == variable.name).count() > 1;
         let line = variable.declared.as_ref().filter(|_| is_shared).map(|line| format!(":{}", line.number));

@@ -31,7 +31,10 @@ fn landing(event: &Event<'_>) -> Option<(Reason, String)> {
     let function = image.function_at(inside)?;
     let place = |at| image.line_at(at).map_or(function.name.clone(), |line| format!("{}, {line}", function.name));
     if code::landing_pads(image, function).contains(&inside) {
-        return Some((Reason::Exception, format!("never returned; the unwinder resumed {}", place(inside))));
+        return Some((
+            Reason::Exception,
+            format!("never returned; the unwinder landed above it, in {}", place(inside)),
+        ));
     }
     let callee = evidence::callee_before(image, inside)?.trim_start_matches('_');
     ["setjmp", "sigsetjmp", "getcontext", "swapcontext"]
