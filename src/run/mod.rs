@@ -20,4 +20,4 @@ pub use record::{
 };
 pub use replay::{Replay, Totals};
 pub use signal::{Handler, Signal, signal_name};
-pub use stack::{Activation, ControlStack, Origin};
+pub use stack::{Activation, ControlStack, Origin, without_newest_frame};

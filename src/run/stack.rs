@@ -62,6 +62,16 @@ impl Activation {
     }
 }
 
+/// `path` without its newest activation, and without those that handed their frame on to it by tail calls.
+pub fn without_newest_frame(path: &[Activation]) -> &[Activation] {
+    match path {
+        // A chain of tail calls can be millions long, and only its activations have this rsp.
+        [.., top] if top.origin == Origin::TailCall => &path[..path.partition_point(|older| older.rsp != top.rsp)],
+        [older @ .., _] => older,
+        [] => path,
+    }
+}
+
 /// The path from a root of the activation tree to the running activation.
 #[derive(Clone, Debug, Default)]
 pub struct ControlStack {

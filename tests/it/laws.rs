@@ -157,3 +157,13 @@ fn a_runaway_recursion_is_checked_at_some_of_its_calls() {
     assert!(calls > 7000 && (2048..2300).contains(&walks), "{report}");
     assert_eq!(departures(&report), ["killed: sum_even", "killed: main"]);
 }
+
+#[test]
+fn a_long_chain_of_tail_calls_is_one_frame() {
+    let source = "int odd(int n);
+        __attribute__((noinline)) int even(int n) { return n ? odd(n - 1) : 1; }
+        __attribute__((noinline)) int odd(int n) { return n ? even(n - 1) : 0; }
+        int main(int argc, char **argv) { return 7 * even(49999 + argc); }";
+    let (report, _) = Target::from_text("cc", source, &["-g", "-O2"]).json("check", &[], 0);
+    assert_eq!(report["laws"][4]["explained"], 50_000, "{report}");
+}

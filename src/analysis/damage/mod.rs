@@ -10,7 +10,9 @@ use crate::{
         code::Prologue,
         register::{CALLEE_SAVED, RBP},
     },
-    run::{Activation, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, PAGE, RoutineId},
+    run::{
+        Activation, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, PAGE, RoutineId, without_newest_frame,
+    },
     unwind::{CfiWalk, Frame, Memory},
 };
 use account::{code_at, source_line};
@@ -60,6 +62,8 @@ pub struct Watch {
     canaries: FxHashMap<RoutineId, Option<i64>>,
     damaged_stacks: FxHashSet<u32>,
     top_entry: Option<[u64; 6]>,
+    /// The last event was a tail-called function's return, so the next is that of one whose frame is long gone.
+    mid_return: bool,
     snapshots_wanted: u64,
 }
 
@@ -67,7 +71,16 @@ impl Watch {
     /// A watch that looks at each of the first so many events, and after them at no call or return.
     pub fn new(snapshots_wanted: u64) -> Self {
         let (incidents, lives, previous, canaries, damaged_stacks) = Default::default();
-        Self { incidents, lives, previous, canaries, damaged_stacks, top_entry: None, snapshots_wanted }
+        Self {
+            incidents,
+            lives,
+            previous,
+            canaries,
+            damaged_stacks,
+            top_entry: None,
+            mid_return: false,
+            snapshots_wanted,
+        }
     }
 
     /// Whether anything on this stack has been overwritten so far.
@@ -87,9 +100,6 @@ impl Watch {
         let newest = lives.len() - 1;
         if matches!(event.kind, Kind::Call) {
             lives[newest].entry = Some(CALLEE_SAVED.map(|register| machine.registers.get(register).unwrap_or(0)));
-            if top.origin == Origin::TailCall && newest > 0 {
-                lives[newest - 1].guards.clear();
-            }
         }
         let mut walk = CfiWalk::new(event.modules, &memory, machine.registers).take(MOST_UNTRACED);
         let routine = &event.program[top.routine];
@@ -125,9 +135,7 @@ impl Watch {
         let (mut pages, mut changed) = (Pages::new(&memory), Vec::new());
         let mut read = |index: usize| {
             let (live, mut current) = (&mut lives[index], false);
-            if frames.get(index + 1).is_none_or(|child| child.origin != Origin::TailCall) {
-                live.guard_return(event, &frames[index]);
-            }
+            live.guard_return(event, &frames[index]);
             for (number, guard) in
                 live.guards.iter_mut().enumerate().filter(|(_, g)| index < newest || g.address >= floor)
             {
@@ -141,9 +149,17 @@ impl Watch {
             }
             current || live.guards.is_empty() || index == newest
         };
-        // Only the two ends of a deep stack are current.
-        let gap = (0..=newest).rev().find(|&index| !read(index));
-        (0..gap.unwrap_or(0)).all(read);
+        // A frame belongs to the last activation that was handed it. Only the two ends of a deep stack are current.
+        let older = |&index: &usize| without_newest_frame(&frames[..=index]).len().checked_sub(1);
+        let gap = std::iter::successors(Some(newest), older).find(|&index| !read(index)).unwrap_or(0);
+        let mut index = 0;
+        while index < gap {
+            let rsp = frames[index].rsp;
+            index += frames[index..].partition_point(|activation| activation.rsp == rsp).max(1);
+            if index > gap || !read(index - 1) {
+                break;
+            }
+        }
         changed
     }
 
@@ -214,7 +230,9 @@ impl Watch {
             lives[newest].line = Some(pc);
         }
         self.top_entry = lives[newest].entry;
-        let runs = newest.checked_sub(matches!(event.kind, Kind::Return(_)).into());
+        let is_return = matches!(event.kind, Kind::Return(_));
+        let runs =
+            if is_return { without_newest_frame(event.stack.frames()).len().checked_sub(1) } else { Some(newest) };
         let running = runs.map(|index| (event.stack.frames()[index].id, lives[index].line));
         for (index, number, after) in changed {
             self.report(event, index, number, after);
@@ -275,8 +293,12 @@ impl Observer for Watch {
     fn event(&mut self, event: &Event<'_>) {
         self.snapshots_wanted = self.snapshots_wanted.saturating_sub(1);
         self.top_entry = None;
+        let ends_tail_call = matches!(event.kind, Kind::Return(_))
+            && event.stack.top().is_some_and(|top| top.origin == Origin::TailCall);
+        let shares_ret = std::mem::replace(&mut self.mid_return, ends_tail_call);
         let looks = match event.kind {
             Kind::Hijack { .. } => true,
+            Kind::Return(_) if shares_ret => false,
             // An unwind shows the machine as it is afterwards.
             Kind::Unwind(_) | Kind::Reread | Kind::Grown { .. } => false,
             Kind::Call | Kind::Built { .. } | Kind::Return(_) if self.snapshots_wanted == 0 => false,

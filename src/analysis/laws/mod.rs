@@ -10,13 +10,16 @@ pub use ledger::{Departure, Law, Ledger, Reason, Tally};
 use super::damage::Watch;
 use crate::{
     binary::register::CALLEE_SAVED,
-    run::{Activation, Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, RoutineId, signal_name},
+    run::{
+        Activation, Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, RoutineId, signal_name,
+        without_newest_frame,
+    },
     unwind::Memory,
 };
 use ledger::{Breach, Verdict, breach};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A recursion that is deeper than this, and than it has ever been, has its memory read at every `STRIDE`th call.
+/// A stack that is deeper than this, and about as deep as it has ever been, is read at every `STRIDE`th level.
 const DEEP: usize = 2048;
 const STRIDE: usize = 64;
 
@@ -115,7 +118,7 @@ impl Checker {
         let Some(machine) = event.machine else { return false };
         let path = event.stack.frames();
         // A library call is reported just before it has a frame, and a jump to untraced code ends just after.
-        let path = if machine.registers.rsp() == top.cfa() { walks::without_newest_frame(path) } else { path };
+        let path = if machine.registers.rsp() == top.cfa() { without_newest_frame(path) } else { path };
         let is_native = self.thread(event).native == event.stack.number;
         let mut walked = walks::walk(event, machine, path, is_native);
         for (law, verdict) in [(Law::Path, walked.path.take()), (Law::Chain, walked.chain(event, machine))] {
@@ -190,7 +193,7 @@ impl Checker {
         if event.modules.locate(top.return_address).is_none_or(|(image, address)| image.follows_call(address)) {
             return Ok(());
         }
-        let older = walks::without_newest_frame(event.stack.frames()).len();
+        let older = without_newest_frame(event.stack.frames()).len();
         let first = &event.stack.frames()[older];
         if matches!(first.origin, Origin::Signal(_)) || evidence::is_signal_return(event.modules, top.return_address) {
             handler(event, first)
@@ -277,11 +280,10 @@ impl Observer for Checker {
     }
 
     fn demand(&self, stack: &ControlStack) -> Demand {
-        let depth = stack.depth();
-        let is_runaway = depth > DEEP && depth >= self.greatest_depth;
-        Demand {
-            calm: if is_runaway { (depth.next_multiple_of(STRIDE) - depth) as u32 } else { 0 },
-            ..Demand::default()
-        }
+        // Each level of a recursion may make calls of its own, so it need only stay near its greatest depth.
+        let (depth, greatest) = (stack.depth(), self.greatest_depth.max(stack.depth()));
+        let is_runaway = depth > DEEP && depth + STRIDE > greatest;
+        let calm = if is_runaway { greatest.next_multiple_of(STRIDE) - depth } else { 0 };
+        Demand { calm: calm as u32, ..Demand::default() }
     }
 }

@@ -3,7 +3,7 @@
 use super::ledger::{Reason, Verdict, breach};
 use crate::{
     binary::register::RBP,
-    run::{Activation, Event, Machine, Origin},
+    run::{Activation, Event, Machine, Origin, without_newest_frame},
     unwind::{CfiWalk, Ending, Frame, RbpWalk},
 };
 
@@ -92,11 +92,6 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
         walked.path = Some(breach(Reason::Unexplained, &function, evidence));
     }
     walked
-}
-
-/// Drops the newest activation, and those that handed their frame on to it.
-pub(super) fn without_newest_frame(path: &[Activation]) -> &[Activation] {
-    &path[..path.iter().rposition(|activation| activation.origin != Origin::TailCall).unwrap_or(0)]
 }
 
 /// The departure that every law gives for a tail call.

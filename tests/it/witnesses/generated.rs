@@ -78,6 +78,15 @@ fn calls_are_where_the_program_says() {
 }
 
 #[test]
+fn each_call_that_the_program_reports_is_checked_and_obeys_the_laws() {
+    for target in programs() {
+        let (report, outcome) = target.json("check", &["--streams", "inherit"], 0);
+        assert_eq!(report["laws"][3]["checked"], reports(&outcome).len(), "{report}");
+        assert_eq!(report["departures"], serde_json::json!([]));
+    }
+}
+
+#[test]
 fn frames_are_where_the_program_says() {
     for target in programs() {
         // f0 is the only leaf, so all who spoke before its first return are still on the stack.
