@@ -7,7 +7,7 @@ use super::{
 use crate::run::{Cause, ControlStack, Demand, Event, Kind, Observer};
 
 /// Beyond this depth, not every new maximum is worth a stop: the run is most likely overflowing.
-const EXACT_DEPTH: usize = 10_000;
+const EXACT_DEPTH: usize = 2_000;
 
 /// Why a scene was chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

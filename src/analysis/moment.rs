@@ -99,6 +99,11 @@ impl Moment {
         matches!(self, Self::Nth(Pattern::Line { .. }, _))
     }
 
+    /// The call that it is a moment of, as it was written.
+    pub fn callee(&self) -> Option<&str> {
+        if let Self::Nth(Pattern::Call(callee) | Pattern::Return(callee), _) = self { Some(&callee.text) } else { None }
+    }
+
     /// Whether it is known only once the run is over, so that nothing can start there.
     pub fn needs_hindsight(&self) -> bool {
         matches!(self, Self::Deepest | Self::Crash)
@@ -127,6 +132,11 @@ impl Matcher {
     /// What it watches for.
     pub fn moment(&self) -> &Moment {
         &self.moment
+    }
+
+    /// The number of the last event that it has seen.
+    pub fn last_seq(&self) -> u64 {
+        self.last_seq
     }
 
     /// Whether `event` is the moment. Show it every event, in order.

@@ -3,7 +3,7 @@
 use super::{
     graves::{Grave, Graves},
     label,
-    moment::{Matcher, Moment, NeverCame},
+    moment::{Matcher, Moment, NeverCame, Pattern},
 };
 use crate::binary::value::Value;
 use crate::frozen;
@@ -239,7 +239,15 @@ impl Observer for Finder {
             }
             Moment::Crash => Demand::CALLS,
             _ if is_over => Demand { whole, ..Demand::CALLS },
-            _ => Demand::default(),
+            Moment::Nth(Pattern::Call(_) | Pattern::Return(_), _) => Demand { countdown: Some(0), ..Demand::CALLS },
+            // A hit makes at most one call, and each live or new activation ends at most once.
+            Moment::Event(number) => {
+                match number.saturating_sub(self.matcher.last_seq() + stack.depth() as u64 + 4) / 2 {
+                    0 => Demand::default(),
+                    hits => Demand { countdown: Some(hits.min(u32::MAX.into()) as u32), ..Demand::CALLS },
+                }
+            }
+            Moment::Nth(Pattern::Line { .. }, _) => Demand::default(),
         }
     }
 }

@@ -110,7 +110,8 @@ impl Frames {
         }
         let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
         let claims_stdout = self.report.claims_stdout();
-        let target = self.target.open(Needs { detail, sparse: true, claims_stdout, ..Needs::default() })?;
+        let focus = self.at.as_ref().and_then(Moment::callee);
+        let target = self.target.open(Needs { detail, focus, sparse: true, claims_stdout, ..Needs::default() })?;
         let (outcome, (scene, reason)) = if let Some(moment) = &self.at {
             let mut observers = (Finder::new(moment.clone()), Attentive::default());
             (target.observe(&mut observers)?, (observers.0.finish()?, None))

@@ -97,11 +97,13 @@ fn seconds(text: &str) -> Result<Duration> {
 
 /// What a command needs of a run.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
+pub struct Needs<'a> {
     /// The least detail that will do.
     pub detail: Detail,
     /// See [`Options::growth`].
     pub growth: bool,
+    /// See [`Options::focus`].
+    pub focus: Option<&'a str>,
     /// See [`Options::sparse`].
     pub sparse: bool,
     /// The program keeps its own streams, unless the user says otherwise.
@@ -123,7 +125,7 @@ pub struct Target<'a> {
 
 impl TargetArgs {
     /// Builds or finds the program, or opens the recording.
-    pub fn open(&self, needs: Needs) -> Result<Target<'_>> {
+    pub fn open(&self, needs: Needs<'_>) -> Result<Target<'_>> {
         let first = &self.targets[0];
         let built = build::is_source(first).then(|| self.toolchain.build(&self.targets)).transpose()?;
         if let (None, Some(extra)) = (&built, self.targets.get(1)) {
@@ -138,6 +140,7 @@ impl TargetArgs {
             selection,
             growth: needs.growth,
             sparse: needs.sparse,
+            focus: needs.focus.map(str::to_owned),
             ..Options::default()
         };
         let streams = match self.streams.map_or(needs.inherits, |choice| matches!(choice, StreamsChoice::Inherit)) {

@@ -110,6 +110,7 @@ impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
         self.gather_files(&record);
         for (path, bytes) in self.catalog.files.newly_read() {
+            self.pending.bytes.reserve(bytes.len() + BLOCK_BYTES);
             append(&mut self.pending, &Item::File { path: path.as_os_str().as_encoded_bytes(), bytes: &bytes });
         }
         append(&mut self.pending, &Item::Record(record));

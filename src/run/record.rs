@@ -60,6 +60,8 @@ pub trait Sink {
 pub struct Demand {
     /// No snapshot is needed until the thread's stack is this many activations deeper. 0 wants every one.
     pub calm: u32,
+    /// A snapshot is needed after this many more hits, of which only those in the run's focus count.
+    pub countdown: Option<u32>,
     /// Lines and instructions are not needed for now, in any thread.
     pub no_steps: bool,
     /// Read the whole stack now. A usual snapshot skips the middle of a deep one.
@@ -72,7 +74,8 @@ pub struct Demand {
 
 impl Demand {
     /// Calls and returns only.
-    pub const CALLS: Self = Self { calm: u32::MAX, no_steps: true, whole: false, done: false, rebuilt_below: 0 };
+    pub const CALLS: Self =
+        Self { calm: u32::MAX, countdown: None, no_steps: true, whole: false, done: false, rebuilt_below: 0 };
 }
 
 /// A place in the code that reports when it is reached.

@@ -7,7 +7,7 @@
 //! gs:0        (not mapped)
 //!     ...
 //! gs:FULL     hits end here, but the last may run on into the slack
-//! gs:HEADER   cursor, saved rcx and rax, room, fxsave area
+//! gs:HEADER   cursor, saved rcx and rax, room, countdown, fxsave area
 //! ```
 //!
 //! The cursor is an offset from `gs`. Its top byte is 0 until the buffer is full, which a probe can test
@@ -26,6 +26,8 @@ pub const SAVED_RCX: u32 = HEADER + 8;
 pub const SAVED_RAX: u32 = HEADER + 16;
 /// How many more activations may be pushed before a snapshot is due.
 pub const ROOM: u32 = HEADER + 24;
+/// How many more hits in the run's focus may pass before one is.
+pub const COUNTDOWN: u32 = HEADER + 32;
 pub const FXSAVE: u32 = HEADER + 64;
 const TAIL: usize = 4096;
 

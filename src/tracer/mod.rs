@@ -67,6 +67,8 @@ pub struct Options {
     pub growth: bool,
     /// The observer will want few snapshots, so [`Firing::Auto`] takes jumps at [`Detail::Frames`] too.
     pub sparse: bool,
+    /// The function, or a call such as `fib(1)`, whose hits [`crate::run::Demand::countdown`] counts. Else all do.
+    pub focus: Option<String>,
     /// Ends the run early.
     pub stopper: Stopper,
 }

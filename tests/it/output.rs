@@ -4,8 +4,6 @@ use std::fs::{self, File};
 
 use crate::support::{DEBUG, Kind, Launch, Target, Trace};
 
-const CHATTER_STDOUT: &str = "buffered\nno newlinetwo parts\n\x1b[31m\"red\"\n";
-
 fn captured(trace: &Trace) -> String {
     let texts = trace.events.iter().filter_map(|event| match &event.kind {
         Kind::Output { text, .. } => Some(text.as_str()),

@@ -31,3 +31,18 @@ fn full_buffers_lose_no_call() {
     // fib(n) makes 2 fib(n + 1) - 1 calls, and main is one more.
     assert_eq!(calls, 2 * 317_811);
 }
+
+#[test]
+fn a_late_moment_is_reached_with_few_stops() {
+    let text = "int step(int n) { return n + 1; }\nint last(int n) { return n; }\n\
+                int main(void) { int n = 0; while (n < 300000) n = step(n); return last(n) != n; }";
+    let target = Target::from_text("cc", text, crate::support::DEBUG);
+    for (moment, event) in
+        [("call:last", "call last(300000)"), ("return:last", "return last(300000)"), ("500000", "call step(249999)")]
+    {
+        let outcome = target.command("frames", &["--at", moment, "-v"]).run().succeeds();
+        assert!(outcome.stdout.contains(event) && outcome.stdout.contains("int n"), "{}", outcome.stdout);
+        let stops = outcome.stderr.rsplit_once("; ").unwrap().1.split(' ').next().unwrap().replace(',', "");
+        assert!(stops.parse::<u32>().unwrap() < 3000, "{}", outcome.stderr);
+    }
+}

@@ -23,6 +23,8 @@ pub struct Assembler {
     code: Vec<u8>,
     bias: u64,
     watches_depth: bool,
+    /// Of the window that is being written.
+    in_focus: bool,
     /// The end of each branch in `code`, its target, and whether it goes round that target's entry probe.
     branches: Vec<(usize, u64, bool)>,
     past_entries: FxHashMap<u64, u64>,
@@ -42,13 +44,21 @@ impl Assembler {
     pub fn new(start: u64, table: u64, bias: u64, first_probe: u32, watches_depth: bool) -> Self {
         let (probes, step_traps, spots, entrances, islands) = Default::default();
         let patch = Patch { start, length: 0, table, probes, first_probe, step_traps, spots, entrances, islands };
-        Self { patch, code: Vec::new(), bias, watches_depth, branches: Vec::new(), past_entries: FxHashMap::default() }
+        Self {
+            patch,
+            code: Vec::new(),
+            bias,
+            watches_depth,
+            in_focus: false,
+            branches: Vec::new(),
+            past_entries: FxHashMap::default(),
+        }
     }
 
     /// An upper bound for the length of a plan's stubs.
     pub fn most_bytes(plan: &Plan) -> u64 {
         let probes =
-            plan.functions.iter().flat_map(|decoded| &decoded.probes).map(|(_, probe)| 160 + 40 * probe.sources.len());
+            plan.functions.iter().flat_map(|decoded| &decoded.probes).map(|(_, probe)| 200 + 40 * probe.sources.len());
         (probes.sum::<usize>() + plan.windows.iter().map(|window| 32 + 16 * window.instructions.len()).sum::<usize>())
             as u64
     }
@@ -90,6 +100,7 @@ impl Assembler {
 
     fn window(&mut self, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
         let decoded = &plan.functions[window.function];
+        self.in_focus = decoded.in_focus;
         let span = window.bytes.start.wrapping_add(self.bias)..window.bytes.end.wrapping_add(self.bias);
         self.patch.entrances.push(Entrance {
             window: span.clone(),
@@ -141,8 +152,9 @@ impl Assembler {
             if jumps {
                 let (offset, index) = (self.code.len(), self.patch.probes.len() as u32);
                 let table = self.patch.table.wrapping_sub(self.patch.start) as i64;
-                let commit = Writer { code: &mut self.code, table, watches_depth: self.watches_depth }
-                    .probe(self.patch.first_probe + index, &probe);
+                let commit =
+                    Writer { code: &mut self.code, table, watches_depth: self.watches_depth, in_focus: self.in_focus }
+                        .probe(self.patch.first_probe + index, &probe);
                 self.spot(offset, *address, Kind::Probe { index, commit: (commit - offset) as u16 });
             }
             self.patch.probes.push(probe);

@@ -10,7 +10,7 @@ use crate::{
         register::{RAX, RCX, RSP, Register},
     },
     run::{Probe, Role, header},
-    tracer::buffer::{CURSOR, FXSAVE, ROOM, SAVED_RAX, SAVED_RCX},
+    tracer::buffer::{COUNTDOWN, CURSOR, FXSAVE, ROOM, SAVED_RAX, SAVED_RCX},
 };
 
 /// A probe has saved rcx once it is this many bytes in, and rax after as many again.
@@ -34,6 +34,8 @@ pub struct Writer<'a> {
     pub table: i64,
     /// Probes count depth, and stop when a snapshot is due.
     pub watches_depth: bool,
+    /// They count their own hits too.
+    pub in_focus: bool,
 }
 
 impl Writer<'_> {
@@ -43,6 +45,12 @@ impl Writer<'_> {
         self.header(&[REX_W, STORE], RAX, SAVED_RAX);
         if self.watches_depth {
             self.watch_depth(&probe.role);
+        }
+        if self.watches_depth && self.in_focus {
+            self.header(&[LOAD], RCX, COUNTDOWN);
+            self.code.extend(STOP_IF_ZERO);
+            self.add_to_ecx(-1);
+            self.header(&[STORE], RCX, COUNTDOWN);
         }
         if probe.role == Role::Tail {
             self.check_return_address();

@@ -13,7 +13,7 @@ use crate::{
         Function, Image, Language,
         code::{self, FlowControl, Instruction, Mnemonic},
     },
-    run::Probe,
+    run::{Probe, Role},
 };
 use std::{ops::Range, rc::Rc};
 
@@ -30,6 +30,7 @@ pub(super) struct Plan {
 pub(super) struct Decoded {
     pub function: Rc<Function>,
     pub traced: bool,
+    pub in_focus: bool,
     /// Each part of the function in turn.
     pub instructions: Vec<Instruction>,
     /// Each probe with the index of its instruction, in the order in which they fire.
@@ -44,7 +45,22 @@ impl Plan {
             |i: &Instruction| i.segment_prefix() == iced_x86::Register::GS || i.mnemonic() == Mnemonic::Wrgsbase;
         let jumps = options.jumps() && !functions.iter().flat_map(|f| &f.instructions).any(uses_gs);
         sites::place(image, &mut functions, options, jumps);
+        if let Some(focus) = options.focus.as_ref().filter(|_| !options.selection.library_calls) {
+            narrow_focus(&mut functions, focus);
+        }
         Self { windows: windows::choose(image, &functions, jumps), functions, jumps }
+    }
+}
+
+/// Leaves only the function that `focus` names in focus, unless it can end at another function's probe.
+fn narrow_focus(functions: &mut [Decoded], focus: &str) {
+    let is_named = |decoded: &Decoded| {
+        focus.strip_prefix(&decoded.function.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+    };
+    let jumps_away =
+        |(_, probe): &(usize, Probe)| matches!(probe.role, Role::Tail | Role::Entry { tail_jumps: true, .. });
+    if !functions.iter().any(|decoded| is_named(decoded) && decoded.probes.iter().any(jumps_away)) {
+        functions.iter_mut().for_each(|decoded| decoded.in_focus = is_named(decoded));
     }
 }
 
@@ -72,6 +88,7 @@ fn decode(image: &Image, options: &Options) -> Vec<Decoded> {
         starts_well.then(|| Decoded {
             function: function.clone(),
             traced: is_traced(function),
+            in_focus: true,
             instructions,
             probes: Vec::new(),
             landing_pads,

@@ -124,7 +124,7 @@ impl Session<'_> {
                 .collect::<Vec<_>>()
         };
         let hits = has_memory.then(hits).unwrap_or_default();
-        if has_memory && demand.calm <= pushes.into() {
+        if has_memory && (demand.calm <= pushes.into() || demand.countdown == Some(0)) {
             let snapshot = task.snapshot(registers, Some(demand.rebuilt_below), &hits);
             self.sink.record(Record::Snapshot { thread, snapshot });
         }

@@ -163,6 +163,7 @@ impl Session<'_> {
         }
         if let Some(buffer) = &task.buffer {
             buffer.set(buffer::ROOM, demand.calm.min(i32::MAX as u32).into());
+            buffer.set(buffer::COUNTDOWN, demand.countdown.unwrap_or(u32::MAX).into());
         }
         if self.options.detail >= Detail::Lines {
             task.space.borrow_mut().arm_steps(task.tracee, !demand.no_steps)?;
