@@ -89,9 +89,9 @@ impl Trace {
             let more = text::counted(left_out, "more event");
             let bound = if has_steps { "at least " } else { "" };
             note(&format!("{bound}{more} not listed; go on with --from {next}, or raise --limit"));
-        } else if let Some(next) = window.closed_after() {
+        } else if let Some(advice) = window.advice() {
             let steps = text::counted(window.taken(), "step");
-            note(&format!("after {steps} only calls were traced; go on with --from {next}, or raise --steps"));
+            note(&format!("after {steps} only calls were traced; {advice}"));
         }
         Ok(ExitCode::SUCCESS)
     }

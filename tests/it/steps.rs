@@ -123,7 +123,7 @@ fn a_window_says_where_it_ends_and_when_it_never_opens() {
     let target = Target::named("sample:fib");
     let short = target.command("trace", &["--from", "line:fib.c:7#2", "--steps", "2"]).run().succeeds();
     assert!(short.stdout.contains("4  fib.c:7") && short.stdout.contains("window of 2 steps ends"), "{short:?}");
-    assert!(short.stderr.contains("--from 4"), "{short:?}");
+    assert!(short.stderr.contains("--from 4,"), "{short:?}");
     let never = target.command("trace", &["--detail", "lines", "--from", "call:fib(9)"]).run().exits(2);
     assert!(never.stderr.contains("fib(3), fib(2)"), "{never:?}");
 }

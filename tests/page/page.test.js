@@ -99,7 +99,7 @@ test("stepping by call shows the frames that `frames` gives, slot for slot", asy
       if (value && (role === "variable" || role === "return_address"))
         assert.ok([value, short(value)].includes(values[row]), value);
     }
-    assert.deepEqual(await texts(page, ".node.live text:first-of-type"), await texts(page, ".frame .label"));
+    assert.deepEqual(await texts(page, ".node.live .name"), await texts(page, ".frame .label"));
   }
 });
 

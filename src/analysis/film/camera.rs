@@ -37,7 +37,8 @@ pub struct Camera {
     window: Window,
     /// How many more events that are no steps the film has room for.
     room: u64,
-    /// The first event that it had no room for.
+    /// The first event that it has, and the first that it had no room for.
+    started_at: Option<u64>,
     left_out_from: Option<u64>,
     output_bytes: usize,
     shelf: Shelf,
@@ -66,6 +67,7 @@ impl Camera {
             detail: about.detail,
             window,
             room,
+            started_at: None,
             left_out_from: None,
             output_bytes: 0,
             shelf,
@@ -104,7 +106,13 @@ impl Camera {
     }
 
     fn caption(&mut self, scene: &Scene, picture: &Picture) -> super::Id {
-        let frame = self.shelf.tables.stack(picture.stack).next().map_or("no room", |(_, frame)| &frame.summary);
+        let own = self
+            .shelf
+            .tables
+            .stack(picture.stack)
+            .next()
+            .filter(|(link, _)| link.depth as usize == scene.stack.depth());
+        let frame = own.map(|(_, frame)| frame.summary.as_str());
         self.shelf.sentence(narrator::phase(scene, &self.nodes, frame))
     }
 
@@ -174,6 +182,7 @@ impl Camera {
     }
 
     fn roll(&mut self, event: &Event<'_>) {
+        self.started_at.get_or_insert(event.seq);
         match event.kind {
             Kind::Built { .. } => drop(self.build(event)),
             Kind::Line { .. } => self.take(event, StepKind::Line),
@@ -212,16 +221,18 @@ impl Camera {
     }
 
     fn notices(&self) -> Vec<String> {
-        let steps = self.window.closed_after().map(|next| {
+        let steps = self.window.advice().map(|advice| {
             let steps = counted(self.window.taken(), "step");
-            format!("A window on a longer run: after {steps} only calls are shown (see --steps, or --from {next}).")
+            format!("A window on a longer run: after {steps} only calls are shown; {advice}.")
         });
         let calls = self.left_out_from.map(|seq| {
             format!("From event {} on, only the deepest point, a crash and the end are shown.", grouped(seq))
         });
         let output =
             (self.output_bytes > MOST_OUTPUT).then(|| format!("Output is cut off after {} KB.", MOST_OUTPUT >> 10));
-        [steps, calls, output].into_iter().flatten().collect()
+        let start =
+            self.started_at.filter(|&seq| seq > 1).map(|seq| format!("The steps start at event {}.", grouped(seq)));
+        [start, steps, calls, output].into_iter().flatten().collect()
     }
 
     /// The film of the run, whose routines are `program`.

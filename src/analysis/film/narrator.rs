@@ -46,8 +46,8 @@ pub(super) fn listed(mut parts: Vec<String>) -> String {
     if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }
 }
 
-/// What a call, a return, a signal or a stop means. `frame` is the newest frame's summary.
-pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: &str) -> String {
+/// What a call, a return, a signal or a stop means. `frame` sums up the top activation's frame, if it has one.
+pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: Option<&str>) -> String {
     let (top, caller) = (nodes.label(scene, 0).unwrap_or("untraced code"), nodes.label(scene, 1));
     let activation = scene.stack.top();
     let returns_to = activation.and_then(|top| scene.machine.modules.function_at(top.return_address.wrapping_sub(1)));
@@ -60,10 +60,8 @@ pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: &str) -> String {
             format!("The kernel started {top} to handle {}.", signal_name(number.into()))
         }
         (Phase::Called, _) => {
-            format!(
-                "{} called {top}, whose frame takes {frame}.",
-                caller_or_library.replace("library code", "Library code")
-            )
+            let frame = frame.map(|frame| format!(", whose frame now takes {frame}")).unwrap_or_default();
+            format!("{} called {top}{frame}.", caller.filter(|_| returns_to.is_some()).unwrap_or("Library code"))
         }
         (Phase::Returning, origin) => {
             let result = match &scene.result {

@@ -12,20 +12,25 @@ use crate::{
         words::counted,
     },
     binary::{
-        register::{RBP, Register},
+        register::{RBP, RIP, Register},
         value::Why,
     },
     run::Program,
+    unwind,
 };
-use std::ops::Range;
+use rustc_hash::FxHashMap;
+use std::{ops::Range, sync::LazyLock};
 
 /// A stack of more activations than this is folded.
 const UNFOLDED: usize = 32;
-/// A folded stack shows so many frames at its two ends.
-const NEWEST: usize = 4;
+/// A folded stack shows so many frames at its two ends, and any library's on top.
+const NEWEST: usize = 3;
 const OLDEST: usize = 2;
 /// Finding the oldest frames takes a walk through all the others, so beyond this depth only a still does it.
 const WALKED: usize = 256;
+
+static BY_NAME: LazyLock<FxHashMap<String, Register>> =
+    LazyLock::new(|| (0..=RIP.0).map(Register).map(|register| (register.part(8), register)).collect());
 
 /// The frames under the newest, which mostly stay as they are while it runs.
 struct Callers {
@@ -51,7 +56,7 @@ impl Painter {
             if name == "flags" {
                 return flags(machine.flags);
             }
-            let register = (0..=16).map(Register).find(|register| register.part(8) == name);
+            let register = BY_NAME.get(name).copied();
             register.and_then(|register| registers.get(register)).map_or("?".to_owned(), |value| word(scene, value))
         };
         let banks = REGISTERS.map(|names| shelf.bank(names.map(value)));
@@ -77,7 +82,12 @@ impl Painter {
     fn all(&mut self, shelf: &mut Shelf, scene: &Scene, program: &Program, still: bool) -> (Option<Id>, Option<Id>) {
         let window = match scene.stack.depth() {
             0..=UNFOLDED => Window::newest(2 * UNFOLDED),
-            depth => Window { oldest: if still || depth <= WALKED { OLDEST } else { 0 }, ..Window::newest(NEWEST) },
+            depth => {
+                let is_foreign =
+                    |frame: &unwind::Frame| scene.machine.modules.function_at(frame.inside()).is_none_or(|f| !f.own);
+                let newest = NEWEST + scene.machine.walk().take(UNFOLDED).take_while(is_foreign).count();
+                Window { oldest: if still || depth <= WALKED { OLDEST } else { 0 }, ..Window::newest(newest) }
+            }
         };
         let layout = self.layouter.layout(scene, program, window);
         let (mut link, mut under, mut waits_at, mut next) = (None, None, None, 0);

@@ -6,7 +6,7 @@ mod window;
 
 pub use instruction::{Listed, Listings, Transfer};
 pub use locals::{Change, Watch};
-pub use window::{USUAL_STEPS, Window, Windowed};
+pub use window::{USUAL_STEPS, Window};
 
 use crate::binary::{Line, Modules, NoSource, SourceText};
 

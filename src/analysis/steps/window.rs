@@ -5,13 +5,13 @@
 
 use crate::{
     analysis::moment::{Matcher, Moment, NeverCame},
-    run::{ControlStack, Demand, Event, Observer},
+    run::Event,
 };
 
 /// How many steps a window has, unless the user says otherwise.
 pub const USUAL_STEPS: u64 = 10_000;
 
-/// Decides which steps are seen. [`Windowed`] puts it before an observer.
+/// Decides which steps are seen. An observer shows it each event, and asks it before each demand.
 pub struct Window {
     /// Until it opens.
     start: Option<Matcher>,
@@ -20,14 +20,23 @@ pub struct Window {
     dropped: u64,
     /// The number at `--detail calls` of the last event that has one.
     last_call_number: u64,
-    /// The same, when the first step came that did not fit.
+    /// The same at its first step, and at the first step that did not fit.
+    opened_after: u64,
     closed_after: Option<u64>,
 }
 
 impl Window {
     /// At most `size` steps, from a moment or else from the start.
     pub fn new(from: Option<Moment>, size: u64) -> Self {
-        Self { start: from.map(Matcher::new), size, taken: 0, dropped: 0, last_call_number: 0, closed_after: None }
+        Self {
+            start: from.map(Matcher::new),
+            size,
+            taken: 0,
+            dropped: 0,
+            last_call_number: 0,
+            opened_after: 0,
+            closed_after: None,
+        }
     }
 
     /// `event` with its final number, unless it is a step outside the window. Show it every event, in order.
@@ -38,6 +47,7 @@ impl Window {
         if !is_step {
             self.last_call_number = event.seq - self.taken;
         } else if self.has_begun() && !self.is_full() {
+            self.opened_after = if self.taken == 0 { self.last_call_number } else { self.opened_after };
             self.taken += 1;
         } else {
             self.dropped += 1;
@@ -77,6 +87,15 @@ impl Window {
         self.closed_after
     }
 
+    /// If the run had more steps than fitted, how to see them.
+    pub fn advice(&self) -> Option<String> {
+        self.closed_after.map(|next| match next > self.opened_after {
+            true => format!("go on with --from {next}, or raise --steps"),
+            // No call came in between to go on from, as in a long loop.
+            false => "raise --steps, or start later with --from line:FILE:LINE#N".to_owned(),
+        })
+    }
+
     /// Whether a live run must capture steps now. It takes one too many, to learn that there were more.
     pub fn wants_steps(&self) -> bool {
         self.start.as_ref().map_or(self.closed_after.is_none(), |start| start.moment().needs_lines())
@@ -85,26 +104,5 @@ impl Window {
     /// After the run: fails if the window never opened.
     pub fn opened(&self) -> Result<(), NeverCame> {
         self.start.as_ref().map_or(Ok(()), |start| Err(start.never_came()))
-    }
-}
-
-/// An observer that sees every call of a run, but only the steps of a window.
-#[allow(missing_docs)]
-pub struct Windowed<O> {
-    pub window: Window,
-    pub observer: O,
-}
-
-impl<O: Observer> Observer for Windowed<O> {
-    #[inline]
-    fn event(&mut self, event: &Event<'_>) {
-        if let Some(event) = self.window.admit(event) {
-            self.observer.event(&event);
-        }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        let demand = self.observer.demand(stack);
-        Demand { no_steps: demand.no_steps || !self.window.wants_steps(), ..demand }
     }
 }

@@ -62,7 +62,7 @@ impl Writer<'_> {
             id: event.stack.top().map(|top| top.id),
             function: event.routine().map(|routine| routine.name.as_str()),
             pc: Address(self.pc),
-            file: place.as_ref().map(|place| &*place.file),
+            file: place.as_ref().map(|place| place.file_name()),
             line: place.as_ref().map(|place| place.number),
             rest,
             fills_window: self.fills_window,

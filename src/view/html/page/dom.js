@@ -35,6 +35,25 @@ export function svg(tag, attributes, ...children) {
   return element;
 }
 
+/** @type {WeakMap<Element, string>} */
+const keys = new WeakMap();
+
+/**
+ * Gives `parent` these children, making only those whose keys differ from what is there. Most steps change little.
+ * @param {Element} parent @param {[string, () => Element][]} children
+ */
+export function update(parent, children) {
+  while (parent.children.length > children.length) parent.lastElementChild?.remove();
+  for (const [index, [key, make]] of children.entries()) {
+    const old = parent.children[index];
+    if (old && keys.get(old) === key) continue;
+    const made = make();
+    keys.set(made, key);
+    if (old) old.replaceWith(made);
+    else parent.append(made);
+  }
+}
+
 /** The names whose conditions hold, as a class list. @param {Record<string, unknown>} conditions */
 export function classes(conditions) {
   return Object.keys(conditions)

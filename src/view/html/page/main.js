@@ -1,6 +1,6 @@
 // Holds the current step, and turns keys, clicks and the address bar into moves.
 
-import { byId, classes, fill, html } from "./dom.js";
+import { byId, classes, fill, html, update } from "./dom.js";
 import { seek, stepBefore, stepOf, unpack } from "./film.js";
 import { drawSource } from "./source.js";
 import { drawStack } from "./stack.js";
@@ -85,20 +85,25 @@ function drawRegisters() {
   const valuesAt = (at) => film.steps[at].registers?.flatMap((bank) => film.banks[bank]) ?? [];
   const [now, before] = [valuesAt(view.at), valuesAt(stepBefore(view) ?? view.at)];
   const rows = film.registers.map((name, index) => {
-    const value = now[index] ?? "";
-    const changed = value !== "" && index < before.length && value !== before[index];
-    const cell = Object.assign(html("dd", "", value), { title: value });
-    return html("div", classes({ register: true, changed }), html("dt", "", name), cell);
+    const value = now[index] ?? "not read";
+    const changed = index < now.length && index < before.length && value !== before[index];
+    const className = classes({ register: true, changed, empty: index >= now.length });
+    const make = () =>
+      html("div", className, html("dt", "", name), Object.assign(html("dd", "", value), { title: value }));
+    return /** @type {[string, () => Element]} */ ([className + value, make]);
   });
-  fill(byId("registers"), rows);
+  update(byId("registers"), rows);
 }
 
 function drawOutput() {
   const [pane, count] = [byId("output"), film.output.findLastIndex(({ seq }) => seq <= film.steps[view.at].seq) + 1];
+  if (pane.dataset.count === String(count)) return;
+  pane.dataset.count = String(count);
   const writes = film.output.slice(Math.max(0, count - MOST_WRITES), count);
   const spans = writes.map(({ stderr, text }) => html("span", stderr ? "stderr" : "", text));
-  fill(pane, count > 0 ? [count > MOST_WRITES && "…\n", ...spans] : [html("span", "empty", "Nothing yet.")]);
-  pane.scrollTop = pane.scrollHeight;
+  fill(pane, [
+    count > 0 ? html("div", "", count > MOST_WRITES && "…\n", ...spans) : html("div", "empty", "Nothing yet."),
+  ]);
 }
 
 function drawControls() {
@@ -111,7 +116,7 @@ function drawControls() {
     if (action in moves) button.ariaDisabled = String(moves[action]() === undefined);
   }
   byId("position").textContent = `Step ${step.seq.toLocaleString("en")} · depth ${step.depth.toLocaleString("en")}`;
-  byId("timeline").style.setProperty("--at", `${100 * fraction(film, view.at)}%`);
+  byId("playhead").style.left = `${100 * fraction(film, view.at)}%`;
   [scrubber.value, picker.value] = [String(view.at), String(step.thread)];
   if (plotted !== step.thread) drawTimeline(film, step.thread);
   plotted = step.thread;

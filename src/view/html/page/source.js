@@ -84,7 +84,8 @@ function sourceRows(file, start, end) {
 function drawLines({ film, at }, place, className) {
   const pane = byId("source");
   if (!place?.line) {
-    if (!pane.dataset.shows) fill(pane, [html("p", "empty", "No source here. Build with -g to see lines.")]);
+    byId("source-note").textContent = "";
+    if (!pane.dataset.shows) fill(pane, [html("p", "empty", "No source line belongs to this step.")]);
     if (pane.dataset.shows) showRows(pane, pane.dataset.shows, () => []);
     return;
   }

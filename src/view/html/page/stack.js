@@ -1,12 +1,12 @@
 // The stack pane: frames from high addresses down to rsp, with arrows for saved rbp and for pointers.
 
-import { byId, classes, fill, html, hue, reveal, svg } from "./dom.js";
+import { byId, classes, html, hue, reveal, svg, update } from "./dom.js";
 import { stackAt, stepBefore } from "./film.js";
 
-/** @import { Film, Frame, Slot, Step, View } from "./film.js" */
+/** @import { Film, Frame, Link, Slot, Step, View } from "./film.js" */
 
 const LANES = 4;
-const LANE_WIDTH = 6;
+const LANE_WIDTH = 5;
 
 /** @param {Slot} slot @param {number | undefined} address */
 function holds(slot, address) {
@@ -43,13 +43,13 @@ function textbookRecord({ record }) {
   return html("dl", "record", ...record.flatMap(([part, text]) => [html("dt", "", part), html("dd", "", text)]));
 }
 
-/** An arrow from each slot that points at another. @param {HTMLElement} sheet @param {Map<Slot, HTMLElement>} rows */
+/** An arrow from each slot that points at another. @param {HTMLElement} sheet @param {Map<Slot, Element>} rows @returns {[string, () => Element][]} */
 function arrows(sheet, rows) {
   const origin = sheet.getBoundingClientRect();
   const slots = [...rows.keys()];
   /** @type {[number, number][][]} */
   const lanes = Array.from({ length: LANES }, () => []);
-  const paths = slots.flatMap((slot) => {
+  return slots.flatMap((slot) => {
     const target = slot.target === undefined ? undefined : slots.find((other) => holds(other, slot.target));
     const [from, to] = [slot, target].map((end) => end && rows.get(end)?.getBoundingClientRect());
     if (!from || !to || target === slot) return [];
@@ -58,40 +58,51 @@ function arrows(sheet, rows) {
     const [low, high] = [Math.min(start, end), Math.max(start, end)];
     const lane = lanes.find((spans) => spans.every(([top, bottom]) => high < top || bottom < low)) ?? lanes[LANES - 1];
     lane.push([low, high]);
-    const [x, reach, turn] = [from.right - origin.left + 2, 8 + LANE_WIDTH * lanes.indexOf(lane), end < start ? -4 : 4];
+    const [x, reach, turn] = [from.right - origin.left + 2, 7 + LANE_WIDTH * lanes.indexOf(lane), end < start ? -4 : 4];
     const line = `M${x} ${start}h${reach}q4 0 4 ${turn}V${end - turn}q0 ${turn} -4 ${turn}H${x}`;
     const kind = slot.role === "saved_register" ? "chain" : "pointer";
-    return [
-      svg("g", { class: kind }, svg("path", { d: line }), svg("path", { d: `M${x} ${end}l7 -4v8z`, class: "head" })),
-    ];
+    const head = `M${x} ${end}l7 -4v8z`;
+    const make = () => svg("g", { class: kind }, svg("path", { d: line }), svg("path", { d: head, class: "head" }));
+    return [[kind + line, make]];
   });
-  return svg("svg", { class: "arrows", "aria-hidden": "true" }, ...paths);
+}
+
+/**
+ * A key for all that a frame's box shows, and a way to make the box.
+ * @param {View} view @param {Link} link @param {(slot: Slot) => boolean} isNews @returns {[string, () => Element]}
+ */
+function frameBox({ film, at, textbook }, link, isNews) {
+  const [frame, step] = [film.frames[link.frame], film.steps[at]];
+  const slots = frame.slots.map((id) => film.slots[id]);
+  const states = slots.map((slot) => [isNews(slot), holds(slot, step.rsp), holds(slot, step.rbp)]);
+  const make = () => {
+    const heading = html("h3", "", html("span", "label", frame.label), html("span", "summary", frame.summary));
+    const rows = slots.map((slot) => slotRow(slot, step, isNews(slot)));
+    const machine = html("div", "machine", heading, ...rows, ...frame.aside.map((text) => html("p", "aside", text)));
+    const record = textbook && frame.record.length > 0 && textbookRecord(frame);
+    return html("div", `frame ${frame.kind} ${frame.kind === "own" ? hue(link.depth) : ""}`, machine, record);
+  };
+  return [String([link.frame, link.depth, textbook, states]), make];
 }
 
 /** @param {View} view */
 export function drawStack(view) {
   const { film, at } = view;
-  const [pane, step, links, previous] = [byId("stack"), film.steps[at], stackAt(film, at), stepBefore(view)];
+  const [pane, sheet, previous, slots] = [byId("stack"), byId("frames"), stepBefore(view), slotsAt(film, at)];
   const before = new Map(slotsAt(film, previous).map((slot) => [slot.address, slot.value]));
-  /** @type {Map<Slot, HTMLElement>} */
-  const rows = new Map();
-  const sections = links.map((link) => {
-    const frame = film.frames[link.frame];
-    const slots = frame.slots.map((id) => {
-      const slot = film.slots[id];
-      const row = slotRow(slot, step, previous !== undefined && slot.known && before.get(slot.address) !== slot.value);
-      rows.set(slot, row);
-      return row;
-    });
-    const heading = html("h3", "", html("span", "label", frame.label), html("span", "summary", frame.summary));
-    const machine = html("div", "machine", heading, ...slots, ...frame.aside.map((text) => html("p", "aside", text)));
-    const record = view.textbook && frame.record.length > 0 && textbookRecord(frame);
-    return html("div", `frame ${frame.kind} ${frame.kind === "own" ? hue(link.depth) : ""}`, machine, record);
-  });
-  const wide = [...rows.keys()].some((slot) => slot.known && slot.value.length > 11);
-  const sheet = html("div", classes({ sheet: true, wide }), ...sections);
-  fill(pane, [links.length > 0 ? sheet : html("p", "empty", "There is no stack to show at this step.")]);
-  sheet.append(arrows(sheet, rows));
-  reveal(pane, sections.at(-1) ?? null, 8);
-  reveal(pane, [...pane.querySelectorAll(".changed")].at(-1) ?? null, 24);
+  /** @param {Slot} slot */
+  const isNews = (slot) => previous !== undefined && slot.known && before.get(slot.address) !== slot.value;
+  sheet.classList.toggle(
+    "wide",
+    slots.some((slot) => slot.known && slot.value.length > 11),
+  );
+  update(
+    sheet,
+    stackAt(film, at).map((link) => frameBox(view, link, isNews)),
+  );
+  const rows = sheet.querySelectorAll(".slot");
+  const paths = arrows(sheet, new Map(slots.map((slot, index) => [slot, rows[index]])));
+  reveal(pane, sheet.lastElementChild, 8);
+  reveal(pane, rows[slots.findLastIndex(isNews)], 24);
+  update(byId("arrows"), paths);
 }
