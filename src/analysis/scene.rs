@@ -244,7 +244,10 @@ impl Observer for Finder {
             Moment::Event(number) => {
                 match number.saturating_sub(self.matcher.last_seq() + stack.depth() as u64 + 4) / 2 {
                     0 => Demand::default(),
-                    hits => Demand { countdown: Some(hits.min(u32::MAX.into()) as u32), ..Demand::CALLS },
+                    // Lines and instructions have numbers too, so none may be skipped.
+                    hits => {
+                        Demand { countdown: Some(hits.min(u32::MAX.into()) as u32), no_steps: false, ..Demand::CALLS }
+                    }
                 }
             }
             Moment::Nth(Pattern::Line { .. }, _) => Demand::default(),
