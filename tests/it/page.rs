@@ -101,3 +101,23 @@ fn a_recording_gives_the_same_film_with_what_detail_it_has() {
     assert_eq!(recorded["grains"], serde_json::json!(["call", "line"]));
     assert_eq!(recorded, page(&target, &["--detail", "lines"]).1);
 }
+
+#[test]
+fn at_every_instruction_the_frames_tile_the_stack_down_to_rsp() {
+    for sample in ["eight_args", "struct_return", "red_zone", "tail_call", "mutual", "longjmp", "dangling"] {
+        for flags in ["--cflags=-O0", "--cflags=-O2 -fomit-frame-pointer"] {
+            let (_, film) = page(&Target::named(format!("sample:{sample}")), &[flags, "--steps", "150"]);
+            let steps = film["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "instruction");
+            assert!(steps.clone().count() > 3);
+            for step in steps {
+                let number = |slot: &Value, key: &str| slot[key].as_u64().unwrap();
+                let oldest_first = frames(&film, step).collect::<Vec<_>>().into_iter().rev();
+                let all: Vec<_> = oldest_first.flat_map(|frame| slots(&film, frame)).collect();
+                let meet = |pair: &[&Value]| number(pair[1], "address") + number(pair[1], "size") == pair[0]["address"];
+                assert!(all.windows(2).all(meet), "{sample} {flags} {step}");
+                assert!(all.iter().any(|slot| slot["address"] == step["rsp"]), "{sample} {flags} {step}");
+                assert_eq!(entry(&film, "nodes", &step["node"])["depth"], step["depth"], "{sample} {flags}");
+            }
+        }
+    }
+}

@@ -287,6 +287,7 @@ impl Observer for Camera {
                 self.output_bytes += text.len();
                 self.film.output.push(Output { seq: event.seq, stderr: stream == Stream::Stderr, text: kept });
             }
+            Kind::ThreadEnd(Cause::Stopped) if event.stack.depth() > 0 => self.take(event, StepKind::End),
             Kind::Exit(status) if event.process == 1 || self.is_rolling() => {
                 self.tell(event, StepKind::End, narrator::exit(status), Step::default());
             }

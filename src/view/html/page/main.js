@@ -156,7 +156,7 @@ function readLink() {
   const link = new URLSearchParams(location.hash.slice(1));
   const seq = Number(link.get("step")) || 0;
   view.grain = film.grains.find((grain) => grain === link.get("by")) ?? usualGrain;
-  Object.assign(view, { assembly: link.has("assembly"), textbook: link.has("textbook") });
+  Object.assign(view, { assembly: link.has("assembly") || film.files.length === 0, textbook: link.has("textbook") });
   go(stepOf(film, seq));
 }
 

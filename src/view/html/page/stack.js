@@ -5,6 +5,8 @@ import { stackAt, stepBefore } from "./film.js";
 
 /** @import { Film, Frame, Link, Slot, Step, View } from "./film.js" */
 
+/** A value with more characters than the first needs a wide column, and with more than the second a row of its own. */
+const [WIDE, LONG] = [11, 20];
 const LANES = 4;
 const LANE_WIDTH = 5;
 
@@ -23,7 +25,7 @@ function slotRow(slot, step, changed) {
   const markers = [holds(slot, step.rbp) && "rbp", holds(slot, step.rsp) && "rsp"].filter((name) => name !== false);
   const row = html(
     "div",
-    `slot ${slot.role} ${classes({ changed, unknown: !slot.known, damaged: slot.damaged })}`,
+    `slot ${slot.role} ${classes({ changed, unknown: !slot.known, damaged: slot.damaged, long: slot.known && slot.value.length > LONG })}`,
     html("span", "markers", ...markers.map((name) => html("b", name, name))),
     html("span", "address", slot.label),
     html("span", "offset", slot.offset),
@@ -89,12 +91,18 @@ function frameBox({ film, at, textbook }, link, isNews) {
 export function drawStack(view) {
   const { film, at } = view;
   const [pane, sheet, previous, slots] = [byId("stack"), byId("frames"), stepBefore(view), slotsAt(film, at)];
-  const before = new Map(slotsAt(film, previous).map((slot) => [slot.address, slot.value]));
+  const earlier = slotsAt(film, previous);
+  const before = new Map(earlier.map((slot) => [slot.address, slot.value]));
+  const floor = previous === undefined ? 0 : (film.steps[previous].rsp ?? 0);
+  // What the previous step had folded away is not known to have changed.
   /** @param {Slot} slot */
-  const isNews = (slot) => previous !== undefined && slot.known && before.get(slot.address) !== slot.value;
+  const isNews = (slot) =>
+    slot.known &&
+    before.get(slot.address) !== slot.value &&
+    (slot.address < floor || earlier.some((old) => holds(old, slot.address)));
   sheet.classList.toggle(
     "wide",
-    slots.some((slot) => slot.known && slot.value.length > 11),
+    slots.some((slot) => slot.known && slot.value.length > WIDE && slot.value.length <= LONG),
   );
   update(
     sheet,

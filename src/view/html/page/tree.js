@@ -10,7 +10,7 @@ import { byId, classes, html, hue, reveal, svg, update } from "./dom.js";
 const WHOLE = 160;
 const LEVELS = 9;
 const SIBLINGS = 3;
-const [CHARACTER, BOX_HEIGHT, LEVEL_HEIGHT, GAP, LONGEST] = [7.9, 36, 54, 8, 28];
+const [CHARACTER, BOX_HEIGHT, LEVEL_HEIGHT, GAP, NARROWEST, LONGEST] = [7.9, 36, 54, 8, 5, 28];
 
 /** Each node's children, and under minus a thread's number its roots. @param {Film} film */
 export function familiesOf(film) {
@@ -35,7 +35,7 @@ function choose(film, families, path, thread, whole) {
   const top = whole || path.length === 0 ? undefined : film.nodes[path[0]].parent;
   /** @type {(id: number | undefined, text: string, depth: number) => Drawn} */
   const drawn = (id, text, depth) => {
-    const characters = Math.max(text.length, shortened(film.nodes[id ?? -1]?.end?.[1] ?? "").length);
+    const characters = Math.max(NARROWEST, text.length, shortened(film.nodes[id ?? -1]?.end?.[1] ?? "").length);
     return { id, text, depth, children: [], width: characters * CHARACTER + 14, span: 0, x: 0 };
   };
   const all = [drawn(top ?? -thread, "", 0)];
@@ -144,7 +144,7 @@ export function drawTree(view, families) {
   /** @type {number[]} */
   const path = [];
   for (let id = step.node; id !== undefined && path.length <= LEVELS; id = film.nodes[id].parent) path.unshift(id);
-  const whole = film.nodes.length <= WHOLE;
+  const whole = film.nodes.length <= WHOLE && path.length <= LEVELS;
   const all = choose(film, families, path, step.thread, whole);
   arrange(all);
   /** @param {Drawn} drawn */
