@@ -22,7 +22,10 @@ const browser = await chromium.launch({
 const complaints = [];
 let pages = 0;
 
-afterEach(() => assert.deepEqual(complaints.splice(0), []));
+afterEach(async () => {
+  await Promise.all(browser.contexts().map((context) => context.close()));
+  assert.deepEqual(complaints.splice(0), []);
+});
 after(async () => {
   await browser.close();
   rmSync(folder, { recursive: true });
