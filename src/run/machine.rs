@@ -39,7 +39,7 @@ impl Machine {
 
     /// Adds a snapshot of the same step.
     pub(super) fn absorb(&mut self, snapshot: Snapshot) {
-        for region in &snapshot.stack {
+        for region in snapshot.stack {
             self.mirror.update(region, self.step);
         }
         (self.registers, self.flags) = (snapshot.registers, snapshot.flags);

@@ -1,16 +1,20 @@
 //! Stack memory as last seen, and when each byte changed.
 
 use super::Region;
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
 /// Stack memory is captured in aligned pieces of this many bytes.
 pub const PAGE: usize = 1024;
+/// A region this large, such as an overflowed stack, is kept as it came rather than cut into pages.
+const BULK_BYTES: usize = 1 << 20;
 
 /// A copy takes constant time and shares every page that does not change afterwards, so an analysis can
 /// keep each new deepest moment of a long recursion.
 #[derive(Clone, Default)]
 pub(super) struct Mirror {
     pages: rpds::HashTrieMap<u64, Page>,
+    /// What lies where there is no page, and the step at which it was read.
+    bulk: Option<(Rc<Region>, u32)>,
 }
 
 #[derive(Clone)]
@@ -21,54 +25,81 @@ struct Page {
     changed_at: Option<Box<[u32; PAGE]>>,
 }
 
-impl Mirror {
-    pub fn update(&mut self, region: &Region, step: u32) {
-        for (number, bytes) in (region.start / PAGE as u64..).zip(region.bytes.as_chunks::<PAGE>().0) {
-            let Some(page) = self.pages.get_mut(&number) else {
-                self.pages.insert_mut(number, Page { bytes: *bytes, read_at: step, changed_at: None });
-                continue;
-            };
-            if page.bytes != *bytes {
-                let earliest = step.min(page.read_at + 1);
-                let stamps = page.changed_at.get_or_insert_with(|| Box::new([0; PAGE]));
-                for (stamp, (old, new)) in stamps.iter_mut().zip(page.bytes.iter().zip(bytes)) {
-                    *stamp = if old == new { *stamp } else { earliest };
-                }
-                page.bytes = *bytes;
-            }
-            page.read_at = step;
-        }
+/// Some bytes of one page.
+struct Piece<'a> {
+    bytes: &'a [u8],
+    read_at: u32,
+    changed_at: &'a [u32],
+}
+
+impl Region {
+    fn page(&self, number: u64) -> Option<&[u8; PAGE]> {
+        self.bytes.as_chunks().0.get(number.checked_sub(self.start / PAGE as u64)? as usize)
     }
 
-    /// Each page of `range` with the part of it that `range` covers, up to the first that was never seen.
-    fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = (&Page, Range<usize>)> {
-        let page = PAGE as u64;
-        (range.start / page..range.end.div_ceil(page)).map_while(move |number| {
-            let start = number * page;
-            Some((
-                self.pages.get(&number)?,
-                range.start.saturating_sub(start) as usize..(range.end - start).min(page) as usize,
-            ))
+    fn pages(&self) -> Range<u64> {
+        let first = self.start / PAGE as u64;
+        first..first + (self.bytes.len() / PAGE) as u64
+    }
+}
+
+impl Mirror {
+    pub fn update(&mut self, region: Region, step: u32) {
+        let pages = region.pages();
+        let covers = |old: Range<u64>| pages.start <= old.start && old.end <= pages.end;
+        if region.bytes.len() < BULK_BYTES || self.bulk.as_ref().is_some_and(|(old, _)| !covers(old.pages())) {
+            return pages.for_each(|number| self.update_page(number, &region, step));
+        }
+        let known: Vec<u64> = self.pages.keys().copied().collect();
+        known.into_iter().for_each(|number| self.update_page(number, &region, step));
+        self.bulk = Some((Rc::new(region), step));
+    }
+
+    fn update_page(&mut self, number: u64, region: &Region, step: u32) {
+        let Some(bytes) = region.page(number) else { return };
+        let Some(page) = self.pages.get_mut(&number) else {
+            return self.pages.insert_mut(number, Page { bytes: *bytes, read_at: step, changed_at: None });
+        };
+        if page.bytes != *bytes {
+            let earliest = step.min(page.read_at + 1);
+            let stamps = page.changed_at.get_or_insert_with(|| Box::new([0; PAGE]));
+            for (stamp, (old, new)) in stamps.iter_mut().zip(page.bytes.iter().zip(bytes)) {
+                *stamp = if old == new { *stamp } else { earliest };
+            }
+            page.bytes = *bytes;
+        }
+        page.read_at = step;
+    }
+
+    /// The pieces of `range`, up to the first page that was never seen.
+    fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = Piece<'_>> {
+        let size = PAGE as u64;
+        (range.start / size..range.end.max(range.start).div_ceil(size)).map_while(move |number| {
+            let start = range.start.saturating_sub(number * size);
+            let part = start as usize..range.end.saturating_sub(number * size).clamp(start, size) as usize;
+            let Some(page) = self.pages.get(&number) else {
+                let (bulk, read_at) = self.bulk.as_ref()?;
+                return Some(Piece { bytes: &bulk.page(number)?[part], read_at: *read_at, changed_at: &[] });
+            };
+            let changed_at = page.changed_at.as_ref().map_or(&[][..], |stamps| &stamps[part.clone()]);
+            Some(Piece { bytes: &page.bytes[part], read_at: page.read_at, changed_at })
         })
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        self.pieces(address..address.saturating_add(into.len() as u64)).fold(0, |done, (page, part)| {
-            into[done..done + part.len()].copy_from_slice(&page.bytes[part.clone()]);
-            done + part.len()
+        self.pieces(address..address.saturating_add(into.len() as u64)).fold(0, |done, Piece { bytes, .. }| {
+            into[done..done + bytes.len()].copy_from_slice(bytes);
+            done + bytes.len()
         })
     }
 
     pub fn was_read_at(&self, range: Range<u64>, step: u32) -> bool {
         let length = range.end.saturating_sub(range.start);
-        self.pieces(range).filter(|(page, _)| page.read_at == step).map(|(_, part)| part.len() as u64).sum::<u64>()
+        self.pieces(range).filter(|piece| piece.read_at == step).map(|piece| piece.bytes.len() as u64).sum::<u64>()
             == length
     }
 
     pub fn changed_at(&self, range: Range<u64>) -> u32 {
-        self.pieces(range)
-            .filter_map(|(page, part)| page.changed_at.as_ref()?[part].iter().copied().max())
-            .max()
-            .unwrap_or(0)
+        self.pieces(range).flat_map(|piece| piece.changed_at).copied().max().unwrap_or(0)
     }
 }

@@ -40,7 +40,7 @@ pub struct Activation {
     pub left: bool,
     /// Its `ret` found another return address than the one that it was entered with.
     pub hijacked: bool,
-    /// The probe and the place in [`ControlStack::words`] of what was captured at its entry.
+    /// The probe and the place in [`ControlStack::words`] of the arguments that it captured.
     pub(super) probe: u32,
     pub(super) words_at: u32,
     pub(super) unreadable: bool,

@@ -23,9 +23,9 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             words = after;
             self.thread.highest_rsp = self.thread.highest_rsp.max(*rsp);
             match (&site.role, site.routine, captured) {
-                (Role::Entry { .. }, Some(routine), &[rbp, return_address, ..]) => {
+                (Role::Entry { .. }, Some(routine), &[rbp, return_address, ref arguments @ ..]) => {
                     let origin = self.place_call(*rsp, return_address);
-                    self.push(*header, routine, origin, [*rsp, rbp, return_address], captured, rest);
+                    self.push(*header, routine, origin, [*rsp, rbp, return_address], arguments, &rest[2..]);
                     self.emit(Kind::Call);
                 }
                 (Role::Return, _, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
@@ -50,7 +50,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         routine: RoutineId,
         origin: Origin,
         [rsp, rbp, return_address]: [u64; 3],
-        captured: &[u64],
+        arguments: &[u64],
         onwards: &[u64],
     ) {
         self.counts.activations += 1;
@@ -72,11 +72,13 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             words_at: stack.words.len() as u32,
             unreadable: header & UNREADABLE != 0,
         });
-        // A fixed number of words is copied without a call of memcpy, so a few from the next hit come too.
-        match onwards.first_chunk::<6>().filter(|words| words.len() >= captured.len()) {
+        // A fixed number of words is copied without a call of memcpy, and the extra ones are dropped again.
+        let length = stack.words.len() + arguments.len();
+        match onwards.first_chunk::<4>().filter(|words| words.len() >= arguments.len()) {
             Some(words) => stack.words.extend_from_slice(words),
-            None => stack.words.extend_from_slice(captured),
+            None => stack.words.extend_from_slice(arguments),
         }
+        stack.words.truncate(length);
     }
 
     #[inline(always)]
@@ -141,7 +143,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     Some(next) => (self.place_call(rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
                     None => (Origin::TailCall, rsp, captured.get(1).copied().unwrap_or(0)),
                 };
-                self.push(header, routine, origin, [rsp, rbp, return_address], captured, captured);
+                self.push(header, routine, origin, [rsp, rbp, return_address], &[], &[]);
                 self.emit(Kind::Call);
             }
             (Role::Line, _) => self.step(Detail::Lines, site.address),
