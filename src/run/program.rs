@@ -43,8 +43,17 @@ impl Routine {
     }
 }
 
+/// The two roles that nearly every hit has, in a form that is quick to test.
+#[derive(Clone, Copy)]
+pub(super) enum Usual {
+    Entry(RoutineId),
+    Return,
+    Neither,
+}
+
 /// A probe, resolved for the replay's inner loop.
 pub(super) struct Site {
+    pub usual: Usual,
     pub address: u64,
     pub role: Role,
     /// The routine that it is in, or that it calls.
@@ -97,7 +106,12 @@ impl Program {
                 }
                 _ => self.routine_at(modules, address),
             };
-            self.sites.push(Site { address, role, routine, sources: sources.into() });
+            let usual = match (&role, routine) {
+                (Role::Entry { .. }, Some(routine)) => Usual::Entry(routine),
+                (Role::Return, _) => Usual::Return,
+                _ => Usual::Neither,
+            };
+            self.sites.push(Site { usual, address, role, routine, sources: sources.into() });
         }
     }
 }

@@ -69,6 +69,7 @@ impl Gauge {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn first_call(&mut self, event: &Event<'_>, routine: usize) {
         self.footprints.resize(self.footprints.len().max(routine + 1), None);
@@ -77,6 +78,7 @@ impl Gauge {
         self.current.introduce(routine, *self.footprints[routine].get_or_insert_with(read));
     }
 
+    #[cold]
     #[inline(never)]
     fn start_thread(&mut self, event: &Event<'_>) {
         let mut replaced = std::mem::replace(&mut self.current, Meter::new(event));

@@ -138,6 +138,7 @@ impl Meter {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn save(&mut self, event: &Event<'_>) {
         self.peak.save(event);
@@ -145,6 +146,7 @@ impl Meter {
     }
 
     /// The top activation has gone deeper, or lower, than any for a while.
+    #[cold]
     #[inline(never)]
     fn reach(&mut self, stack: &ControlStack, bounds: &Range<u64>, rsp: u64, lowest: u64) {
         let Some(top) = stack.top() else { return };
@@ -172,6 +174,7 @@ impl Meter {
         self.crossing.is_some_and(|(index, id)| stack.frames().get(index).is_some_and(|frame| frame.id == id))
     }
 
+    #[cold]
     #[inline(never)]
     fn next_point(&mut self) {
         self.points.push(std::mem::replace(&mut self.point, self.bounds.end));
@@ -182,6 +185,7 @@ impl Meter {
         self.calls_left = self.stride;
     }
 
+    #[cold]
     #[inline(never)]
     pub fn other(&mut self, event: &Event<'_>) {
         self.bounds.start = event.bounds.start;

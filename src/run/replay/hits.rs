@@ -6,7 +6,7 @@ use crate::{
     run::{
         Activation, Captured, Detail, Escape, Kind, Observer, Origin, Role, RoutineId,
         header::{self, UNREADABLE},
-        program::Site,
+        program::{Site, Usual},
     },
 };
 
@@ -15,23 +15,24 @@ const NEAR: u64 = 2048;
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     pub(super) fn hits(&mut self, mut words: &[u64]) {
-        let program = self.program;
+        let (sites, mut highest_rsp) = (&self.program.sites[..], self.thread.highest_rsp);
         while let [header, rsp, rest @ ..] = words
-            && let Some(site) = program.sites.get(header::probe(*header) as usize)
+            && let Some(site) = sites.get(header::probe(*header) as usize)
             && let Some((captured, after)) = rest.split_at_checked(header::sources(*header))
         {
             words = after;
-            self.thread.highest_rsp = self.thread.highest_rsp.max(*rsp);
-            match (&site.role, site.routine, captured) {
-                (Role::Entry { .. }, Some(routine), &[rbp, return_address, ref arguments @ ..]) => {
+            highest_rsp = highest_rsp.max(*rsp);
+            match (site.usual, captured) {
+                (Usual::Entry(routine), &[rbp, return_address, ref arguments @ ..]) => {
                     let origin = self.place_call(*rsp, return_address);
                     self.push(*header, routine, origin, [*rsp, rbp, return_address], arguments, &rest[2..]);
                     self.emit(Kind::Call);
                 }
-                (Role::Return, _, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
+                (Usual::Return, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
                 _ => self.rare_hit(*header, site, *rsp, captured),
             }
         }
+        self.thread.highest_rsp = highest_rsp;
     }
 
     #[inline(always)]
@@ -110,7 +111,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn rare_hit(&mut self, header: u64, site: &Site, rsp: u64, captured: &[u64]) {
         let untaken = matches!((site.sources.last(), captured.last()), (Some(Source::Condition(_)), Some(&word)) if word as u8 == 0);
         let step = self.next_step();

@@ -17,7 +17,7 @@ const NEIGHBOURS: usize = 4;
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     /// Makes the top activation the parent of a call that starts at `rsp`.
-    #[inline(never)]
+    #[cold]
     pub(super) fn place_unusual_call(&mut self, rsp: u64, return_address: u64) -> Origin {
         let stack = &self.thread.stack;
         if let Some(handler) = self
@@ -99,6 +99,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     /// Makes the matching activation nearest above `rsp` the top one, if there is any.
+    #[cold]
     pub(super) fn resume_frame(&mut self, rsp: u64, matches: impl Fn(&Activation) -> bool) -> bool {
         self.find(rsp, matches).map(|found| self.go_to(found, None)).is_some()
     }
