@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     process::{Launch, Streams},
-    run::{ControlStack, Demand, Detail, Event, Kind, Observer, Status},
+    run::{ControlStack, Demand, Detail, Event, Glance, Kind, Observer, RoutineId, Status},
     subject::{About, Outcome, Subject, SubjectError},
     tracer::{Firing, Options, Selection, Summary},
     view::text::{counted, grouped, printable},
@@ -311,6 +311,20 @@ impl<O: Observer> Observer for Front<'_, O> {
 
     fn demand(&self, stack: &ControlStack) -> Demand {
         self.observer.demand(stack)
+    }
+
+    fn glances(&self) -> bool {
+        self.thread.is_none() && self.observer.glances()
+    }
+
+    #[inline(always)]
+    fn glance_at_call(&mut self, call: Glance) -> bool {
+        self.observer.glance_at_call(call)
+    }
+
+    #[inline(always)]
+    fn glance_at_return(&mut self, routine: RoutineId) {
+        self.observer.glance_at_return(routine);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What an analysis sees of a run. Values stay raw words until something asks for their text.
 
-use super::{Activation, Cause, ControlStack, Demand, Machine, Program, Routine, Signal, Status, Stream};
+use super::{Activation, Cause, ControlStack, Demand, Machine, Program, Routine, RoutineId, Signal, Status, Stream};
 use crate::binary::{
     Modules, Parameter, Place, Source,
     value::{self, Peek, Value, Why},
@@ -16,6 +16,30 @@ pub trait Observer {
     fn demand(&self, _stack: &ControlStack) -> Demand {
         Demand::default()
     }
+
+    /// Whether it is worth offering [`Observer::glance_at_call`], which costs a third of an event.
+    fn glances(&self) -> bool {
+        false
+    }
+
+    /// Sees a plain call instead of its event, and says so, or else changes nothing and gets the event.
+    fn glance_at_call(&mut self, _call: Glance) -> bool {
+        false
+    }
+
+    /// Sees the return of a call that it glanced at. It may get the event instead.
+    fn glance_at_return(&mut self, _routine: RoutineId) {}
+}
+
+/// The least that can be said of a call.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Glance {
+    pub thread: u32,
+    pub routine: RoutineId,
+    /// At its first instruction.
+    pub rsp: u64,
+    pub depth: usize,
 }
 
 /// Two observers of one run, which gets whatever either wants.

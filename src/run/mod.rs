@@ -11,7 +11,7 @@ mod replay;
 mod signal;
 mod stack;
 
-pub use event::{Argument, Captured, Event, Kind, Observer};
+pub use event::{Argument, Captured, Event, Glance, Kind, Observer};
 pub use machine::Machine;
 pub use mirror::PAGE;
 pub use program::{Program, Routine, RoutineId};

@@ -34,6 +34,8 @@ const TAIL: usize = 4096;
 /// A swap costs about as much as 5,000 hits, so a few threads get large buffers; the rest keep memory small.
 const LARGE: usize = 2 << 20;
 const LARGE_COUNT: usize = 6;
+const FIRST: usize = 256 << 10;
+const SWAPS_TO_DOUBLE: usize = 32;
 const SMALL: usize = 60 << 10;
 
 /// The size of the shared mapping, unless limits on file size or address space leave no room for a useful one.
@@ -59,7 +61,8 @@ pub struct Buffer {
     pool: Rc<Pool>,
     start: usize,
     size: usize,
-    second: bool,
+    /// How often they have changed places.
+    swaps: usize,
 }
 
 fn pairs() -> impl Iterator<Item = (usize, usize)> {
@@ -78,7 +81,7 @@ impl Pool {
 
     pub fn take(self: &Rc<Self>) -> Result<Buffer, TraceError> {
         let (start, size) = self.free.borrow_mut().pop().ok_or_else(|| TraceError::TooManyThreads(pairs().count()))?;
-        let buffer = Buffer { pool: self.clone(), start, size, second: false };
+        let buffer = Buffer { pool: self.clone(), start, size, swaps: 0 };
         buffer.rewind();
         Ok(buffer)
     }
@@ -93,34 +96,36 @@ impl Drop for Buffer {
 }
 
 impl Buffer {
-    fn half(&self, second: bool) -> usize {
-        self.start + usize::from(second) * (self.size + TAIL)
+    /// Where `gs:from_gs` was in the pool after so many swaps.
+    fn offset_of(&self, swaps: usize, from_gs: usize) -> usize {
+        self.start + swaps % 2 * (self.size + TAIL) + self.size + from_gs - FULL
     }
 
-    fn offset_of(&self, second: bool, from_gs: usize) -> usize {
-        self.half(second) + self.size + from_gs - FULL
+    /// Where the hits start. A run must be long before it is worth the page faults of a large buffer.
+    fn first_cursor(&self, swaps: usize) -> usize {
+        FULL - self.size.min(FIRST << (swaps / SWAPS_TO_DOUBLE).min(8))
     }
 
     /// What the thread's `gs_base` must be.
     pub fn gs_base(&self) -> u64 {
-        self.pool.address + (self.half(self.second) + self.size) as u64 - FULL as u64
+        self.pool.address + self.offset_of(self.swaps, FULL) as u64 - FULL as u64
     }
 
     pub fn get(&self, field: u32) -> u64 {
-        self.pool.memory.get(self.offset_of(self.second, field as usize))
+        self.pool.memory.get(self.offset_of(self.swaps, field as usize))
     }
 
     pub fn set(&self, field: u32, value: u64) {
-        self.pool.memory.set(self.offset_of(self.second, field as usize), value);
+        self.pool.memory.set(self.offset_of(self.swaps, field as usize), value);
     }
 
     fn rewind(&self) {
-        self.set(CURSOR, (FULL - self.size) as u64);
+        self.set(CURSOR, self.first_cursor(self.swaps) as u64);
     }
 
-    fn read(&self, second: bool, read: impl FnOnce(&[u64])) {
-        let cursor = self.pool.memory.get(self.offset_of(second, CURSOR as usize)) as usize;
-        let hits = self.half(second)..self.offset_of(second, cursor.clamp(FULL - self.size, FULL + SLACK));
+    fn read(&self, swaps: usize, read: impl FnOnce(&[u64])) {
+        let (first, cursor) = (self.first_cursor(swaps), self.pool.memory.get(self.offset_of(swaps, CURSOR as usize)));
+        let hits = self.offset_of(swaps, first)..self.offset_of(swaps, (cursor as usize).clamp(first, FULL + SLACK));
         if !hits.is_empty() {
             self.pool.memory.read(hits, read);
         }
@@ -128,18 +133,18 @@ impl Buffer {
 
     /// Hands over the hits of a stopped thread, and empties its buffer.
     pub fn drain(&self, read: impl FnOnce(&[u64])) {
-        self.read(self.second, read);
+        self.read(self.swaps, read);
         self.rewind();
     }
 
     /// Gives the thread its empty buffer. Its `gs_base` must then be set.
     pub fn swap(&mut self) {
-        self.second = !self.second;
+        self.swaps += 1;
         self.rewind();
     }
 
     /// Hands over the hits from before the last swap.
     pub fn drain_swapped(&self, read: impl FnOnce(&[u64])) {
-        self.read(!self.second, read);
+        self.read(self.swaps - 1, read);
     }
 }

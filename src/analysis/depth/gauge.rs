@@ -3,7 +3,7 @@
 use super::{Depth, FunctionUse, ThreadUse, meter::Meter};
 use crate::{
     binary::code::Footprint,
-    run::{ControlStack, Demand, Event, Kind, Observer, Program},
+    run::{ControlStack, Demand, Event, Glance, Kind, Observer, Program, RoutineId},
 };
 use rustc_hash::FxHashMap;
 
@@ -109,5 +109,19 @@ impl Observer for Gauge {
 
     fn demand(&self, _: &ControlStack) -> Demand {
         Demand::CALLS
+    }
+
+    fn glances(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn glance_at_call(&mut self, call: Glance) -> bool {
+        call.thread == self.current.thread && self.current.count_if_unremarkable(call)
+    }
+
+    #[inline(always)]
+    fn glance_at_return(&mut self, routine: RoutineId) {
+        self.current.count_end(routine);
     }
 }

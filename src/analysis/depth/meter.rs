@@ -3,7 +3,7 @@
 use super::{Below, Estimate, Fault, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
     binary::{Modules, code::Footprint},
-    run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, RoutineId, Signal},
+    run::{Activation, Cause, ControlStack, Event, Glance, Kind, Machine, Program, RoutineId, Signal},
 };
 use std::ops::Range;
 
@@ -116,12 +116,33 @@ impl Meter {
         }
     }
 
+    /// Counts a call that sets no record of any kind, and says whether it was one.
     #[inline(always)]
-    pub fn leave(&mut self, event: &Event<'_>, top: &Activation) {
-        if let Some(tally) = self.tallies.get_mut(top.routine.0 as usize) {
+    pub fn count_if_unremarkable(&mut self, call: Glance) -> bool {
+        let Some(tally) = self.tallies.get_mut(call.routine.0 as usize) else { return false };
+        let lowest =
+            call.rsp.wrapping_add(8).wrapping_sub(tally.footprint.frame).wrapping_sub(tally.footprint.red_zone);
+        if tally.alive >= tally.most_alive || lowest < self.point || call.depth > self.max_depth || self.calls_left == 0
+        {
+            return false;
+        }
+        tally.calls += 1;
+        tally.alive += 1;
+        self.calls_left -= 1;
+        true
+    }
+
+    #[inline(always)]
+    pub fn count_end(&mut self, routine: RoutineId) {
+        if let Some(tally) = self.tallies.get_mut(routine.0 as usize) {
             // A coroutine can end in another thread than it began in.
             tally.alive = tally.alive.saturating_sub(1);
         }
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, event: &Event<'_>, top: &Activation) {
+        self.count_end(top.routine);
         if self.peak.due | self.deepest.due != 0 {
             self.save(event);
         }

@@ -11,11 +11,12 @@ use crate::{
 };
 
 /// A call that starts this little below the top activation is its child: no other stack can be so near.
-const NEAR: u64 = 2048;
+pub(super) const NEAR: u64 = 2048;
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     pub(super) fn hits(&mut self, mut words: &[u64]) {
         let (sites, mut highest_rsp) = (&self.program.sites[..], self.thread.highest_rsp);
+        let mut scratch = self.observer.glances().then(super::skim::scratch);
         while let [header, rsp, rest @ ..] = words
             && let Some(site) = sites.get(header::probe(*header) as usize)
             && let Some((captured, after)) = rest.split_at_checked(header::sources(*header))
@@ -31,6 +32,9 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 (Usual::Return, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
                 _ => self.rare_hit(*header, site, *rsp, captured),
             }
+            if let Some(scratch) = &mut scratch {
+                words = self.skim(words, scratch);
+            }
         }
         self.thread.highest_rsp = highest_rsp;
     }
@@ -45,7 +49,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     #[inline(always)]
-    fn push(
+    pub(super) fn push(
         &mut self,
         header: u64,
         routine: RoutineId,

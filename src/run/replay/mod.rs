@@ -2,6 +2,7 @@
 
 mod hits;
 mod placement;
+mod skim;
 
 use super::{
     Activation, Cause, ControlStack, Demand, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
