@@ -3,7 +3,7 @@
 use super::{Memory, Registers};
 use crate::binary::{
     Modules,
-    code::{FlowControl, Mnemonic},
+    code::{FlowControl, Mnemonic, falls_through},
     register::RBP,
 };
 use iced_x86::Register;
@@ -44,12 +44,12 @@ fn unlinked_depth(modules: &Modules, pc: u64) -> Option<u64> {
     let symbol = image.symbol_at(pc).filter(|symbol| symbol.suffix().is_none_or(|suffix| !suffix.contains("cold")))?;
     let mut pushed = Some(0);
     for instruction in image.instructions(&(symbol.range.start..pc)) {
-        pushed = match (instruction.mnemonic(), instruction.op0_register(), instruction.flow_control()) {
-            (Mnemonic::Mov, Register::RBP, _) | (_, Register::RSP, _) => None,
-            (Mnemonic::Leave, ..) | (Mnemonic::Pop, Register::RBP, _) => Some(0),
-            (Mnemonic::Push, ..) => pushed.map(|bytes| bytes + 8),
+        pushed = match (instruction.mnemonic(), instruction.op0_register()) {
+            (Mnemonic::Mov, Register::RBP) | (_, Register::RSP) => None,
+            (Mnemonic::Leave, _) | (Mnemonic::Pop, Register::RBP) => Some(0),
+            (Mnemonic::Push, _) => pushed.map(|bytes| bytes + 8),
             // What follows a jump is reached from elsewhere, most likely from the body.
-            (.., FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch) => None,
+            _ if !falls_through(&instruction) => None,
             _ => pushed,
         };
     }

@@ -3,24 +3,16 @@
 use crate::{
     binary::{
         Function, Image, Line,
-        code::{self, FlowControl, Instruction, Mnemonic},
+        code::{self, Instruction},
     },
     run::Routine,
 };
 use rustc_hash::FxHashSet;
 
-fn instructions(image: &Image, function: &Function) -> Vec<Instruction> {
-    let mut all: Vec<_> = function.ranges.iter().flat_map(|range| image.instructions(range)).collect();
-    all.sort_by_key(Instruction::ip);
-    all
-}
-
 /// The instructions of `function` that may call a function named `callee`, or jump to another such.
 fn calls_of<'a>(image: &'a Image, function: &'a Function, callee: &'a str) -> impl Iterator<Item = Instruction> + 'a {
-    instructions(image, function).into_iter().filter(move |instruction| {
-        let is_call = instruction.mnemonic() == Mnemonic::Call;
-        let leaves = is_call || code::direct_target(instruction).is_some_and(|target| !function.contains(target));
-        leaves && image.callee_name(instruction).is_none_or(|name| name == callee)
+    image.code_of(function).into_iter().filter(move |instruction| {
+        code::leaves(function, instruction) && image.callee_name(instruction).is_none_or(|name| name == callee)
     })
 }
 
@@ -46,7 +38,7 @@ pub(super) fn is_loop(host: &Routine, recursive: &Routine) -> bool {
 
 /// Whether a branch closes a cycle in the code that `function` has from the source of `name`.
 fn has_loop(image: &Image, function: &Function, name: &str) -> bool {
-    let all = instructions(image, function);
+    let all = image.code_of(function);
     let source_of = |at| function.body(image).inlined_at(at).last().map_or(&function.name, |call| &call.name);
     let reaches = |from: u64, goal: u64| {
         let (mut seen, mut pending) = (FxHashSet::default(), vec![from]);
@@ -59,18 +51,13 @@ fn has_loop(image: &Image, function: &Function, name: &str) -> bool {
             else {
                 continue;
             };
-            let flow = instruction.flow_control();
-            let jumps = matches!(flow, FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch);
-            pending.extend(code::direct_target(instruction).filter(|_| jumps));
-            let stops =
-                matches!(flow, FlowControl::UnconditionalBranch | FlowControl::IndirectBranch | FlowControl::Return);
-            pending.extend((!stops).then(|| instruction.next_ip()));
+            pending.extend(code::direct_target(instruction).filter(|_| !code::is_call(instruction)));
+            pending.extend(code::falls_through(instruction).then(|| instruction.next_ip()));
         }
         seen.contains(&goal)
     };
     let closes_cycle = |branch: &Instruction| {
-        let back =
-            code::direct_target(branch).filter(|&target| target <= branch.ip() && branch.mnemonic() != Mnemonic::Call);
+        let back = code::direct_target(branch).filter(|&target| target <= branch.ip() && !code::is_call(branch));
         back.is_some_and(|target| source_of(branch.ip()) == name && reaches(target, branch.ip()))
     };
     all.iter().any(closes_cycle)

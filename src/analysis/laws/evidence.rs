@@ -8,14 +8,10 @@ use rustc_hash::FxHashSet;
 
 /// The instructions by which control can leave `function` for other code, without returning.
 fn exits<'a>(image: &'a Image, function: &'a Function) -> impl Iterator<Item = Instruction> + 'a {
-    function.ranges.iter().flat_map(|range| image.instructions(range)).filter(|instruction| {
-        match instruction.flow_control() {
-            FlowControl::Call | FlowControl::IndirectCall => instruction.mnemonic() == code::Mnemonic::Call,
-            // A switch jumps through a register; a tail call through the offset table does not.
-            FlowControl::IndirectBranch => instruction.is_ip_rel_memory_operand(),
-            _ => code::direct_target(instruction).is_some_and(|target| !function.contains(target)),
-        }
-    })
+    // A switch jumps through a register; a tail call through the offset table does not.
+    let jumps_through_table =
+        |i: &Instruction| i.flow_control() == FlowControl::IndirectBranch && i.is_ip_rel_memory_operand();
+    image.code_of(function).into_iter().filter(move |i| code::leaves(function, i) || jumps_through_table(i))
 }
 
 /// Whether `function` can reach code that is not `traced`, where a longjmp or a throw can start unseen.

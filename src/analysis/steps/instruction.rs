@@ -98,15 +98,13 @@ impl Listings {
         let (image, address) = modules.locate_traced(pc)?;
         let function = image.function_at(address)?;
         let listing = self.known.entry(Rc::as_ptr(function)).or_insert_with(|| {
-            let mut duties = code::duties(function, image);
-            duties.sort_by_key(|(instruction, _)| instruction.ip());
             let listed = |(instruction, duty): (Instruction, Duty)| Listed {
                 instruction,
                 offset: instruction.ip().wrapping_sub(function.entry) as i64,
                 text: image.spell(&instruction, self.syntax),
                 duty,
             };
-            duties.into_iter().map(listed).collect()
+            code::duties(function, image).into_iter().map(listed).collect()
         });
         let index = listing.partition_point(|listed| listed.instruction.ip() <= address).checked_sub(1)?;
         Some((listing, index))

@@ -1,6 +1,6 @@
 //! Gives each of a function's instructions its phase in the textbook's calling sequence.
 
-use super::{FlowControl, Instruction, Mnemonic, Prologue, direct_target};
+use super::{FlowControl, Instruction, Mnemonic, Prologue, direct_target, is_call};
 use crate::binary::{
     Function, Image, Parameter, Source,
     register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RSP, Register},
@@ -32,10 +32,10 @@ impl Duty {
     }
 }
 
-/// Each instruction of `function` with its duty, part by part.
+/// Each instruction of `function` with its duty, in order of address.
 pub fn duties(function: &Function, image: &Image) -> Vec<(Instruction, Duty)> {
     let prologue = function.entry..Prologue::of(function, image).end;
-    let instructions = function.ranges.iter().flat_map(|range| image.instructions(range));
+    let instructions = image.code_of(function).into_iter();
     let mut code: Vec<_> = instructions.map(|i| (i, evident(image, &i, prologue.contains(&i.ip())))).collect();
     for index in (1..code.len()).rev() {
         if code[index].1 == Duty::Restore && reloads_saved_register(image, &code[index - 1].0) {
@@ -51,7 +51,7 @@ pub fn duties(function: &Function, image: &Image) -> Vec<(Instruction, Duty)> {
             && direct_target(&instruction).is_some_and(|target| epilogues.contains(&target));
         let is_tail_call = instruction.flow_control() != FlowControl::Next
             && image.callee_name(&instruction).is_some_and(|name| name != function.name);
-        if instruction.mnemonic() == Mnemonic::Call || is_tail_call {
+        if is_call(&instruction) || is_tail_call {
             let start = (1..=index).rev().find(|&at| targets.contains(&code[at].0.ip()) || branches(&code[at - 1].0));
             mark_arguments(&mut code[start.unwrap_or(0)..index], argument_places(image, &instruction));
         } else if instruction.mnemonic() == Mnemonic::Ret || goes_to_epilogue {

@@ -2,7 +2,10 @@
 //!
 //! Memory alone cannot tell: `int rc = 0` over a stale 0 changes no byte.
 
-use super::{FlowControl, Instruction, Mnemonic, Prologue, Spans, direct_target, indirect_targets, landing_pads};
+use super::{
+    FlowControl, Instruction, Mnemonic, Prologue, Spans, direct_target, indirect_targets, is_call, landing_pads,
+    names_canary,
+};
 use crate::binary::{
     Function, Image,
     register::{CALLEE_SAVED, RBP, RCX, RDI, RDX, RSP, Register},
@@ -56,8 +59,7 @@ pub struct Facts {
 impl Flow {
     /// Follows every path through `function`.
     pub fn of(function: &Function, image: &Image) -> Self {
-        let mut instructions: Vec<_> = function.ranges.iter().flat_map(|range| image.instructions(range)).collect();
-        instructions.sort_by_key(Instruction::ip);
+        let instructions = image.code_of(function);
         let mut flow = Self {
             prologue: Prologue::of(function, image),
             is_leaf: !instructions.iter().any(is_call),
@@ -147,10 +149,6 @@ impl Flow {
     }
 }
 
-fn is_call(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == Mnemonic::Call
-}
-
 /// Leaving out such a function only makes the facts after its call weaker.
 fn never_returns(name: &str) -> bool {
     ["abort", "exit", "_exit", "__assert_fail", "__stack_chk_fail", "__cxa_throw", "_Unwind_Resume"].contains(&name)
@@ -227,12 +225,7 @@ impl Facts {
             OpKind::Register if instruction.op1_register().size() >= 4 => {
                 Register::from_operand(instruction.op1_register()).map(|from| self.content(from)).unwrap_or_default()
             }
-            OpKind::Memory
-                if instruction.segment_prefix() == iced_x86::Register::FS
-                    && instruction.memory_displacement64() == 0x28 =>
-            {
-                Content::Canary
-            }
+            OpKind::Memory if names_canary(instruction) => Content::Canary,
             _ => instruction.try_immediate(1).map_or(Content::Unknown, |number| Content::Number(number as i64)),
         };
         match (instruction.mnemonic(), self.content(to), source) {

@@ -1,6 +1,6 @@
 //! How much stack a function takes, as far as its code alone tells.
 
-use super::{Instruction, Mnemonic, Prologue};
+use super::{Instruction, Mnemonic, Prologue, is_call};
 use crate::binary::{Function, Image};
 use iced_x86::{
     OpKind,
@@ -34,13 +34,13 @@ impl Footprint {
     /// Reads all of `function`'s code.
     pub fn of(function: &Function, image: &Image) -> Self {
         let prologue = Prologue::of(function, image);
-        let code: Vec<_> = function.ranges.iter().flat_map(|range| image.instructions(range)).collect();
+        let code = image.code_of(function);
         let allocates = allocates(&code);
         let loads_rsp = |i: &Instruction| {
             matches!(i.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg) && i.op0_register() == RSP && i.op1_register() != RBP
         };
         // A call would overwrite the red zone, so only a leaf has one.
-        let is_leaf = code.iter().all(|instruction| instruction.mnemonic() != Mnemonic::Call);
+        let is_leaf = !code.iter().any(is_call);
         let rbp_above_rsp =
             prologue.rbp.zip(prologue.rsp).filter(|_| !allocates).map(|(rbp, rsp)| rbp.wrapping_sub(rsp));
         let below_rsp = |instruction: &Instruction| {

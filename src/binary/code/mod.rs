@@ -32,11 +32,9 @@ pub fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
 }
 
 /// Whether `before` ends with a whole `call`, as the bytes below a real return address do.
-pub fn ends_with_call(before: &[u8]) -> bool {
+fn ends_with_call(before: &[u8]) -> bool {
     (2..=before.len().min(8)).any(|length| {
-        decode(&before[before.len() - length..], 0)
-            .next()
-            .is_some_and(|i| i.len() == length && i.mnemonic() == Mnemonic::Call)
+        decode(&before[before.len() - length..], 0).next().is_some_and(|i| i.len() == length && is_call(&i))
     })
 }
 
@@ -45,7 +43,37 @@ pub fn direct_target(instruction: &Instruction) -> Option<u64> {
     (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64())
 }
 
+/// Whether it pushes a return address. iced counts `syscall` among the calls, and this does not.
+pub fn is_call(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Call
+}
+
+/// Whether the instruction after it in memory can run next.
+pub fn falls_through(instruction: &Instruction) -> bool {
+    !matches!(
+        instruction.flow_control(),
+        FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch
+    )
+}
+
+/// Whether it is a call, or a direct jump out of `function`.
+pub fn leaves(function: &Function, instruction: &Instruction) -> bool {
+    is_call(instruction) || direct_target(instruction).is_some_and(|target| !function.contains(target))
+}
+
+/// Whether its memory operand is the thread's copy of the stack protector's word.
+fn names_canary(instruction: &Instruction) -> bool {
+    instruction.segment_prefix() == iced_x86::Register::FS && instruction.memory_displacement64() == 0x28
+}
+
 impl Image {
+    /// All of a function's instructions, in order of address.
+    pub fn code_of(&self, function: &Function) -> Vec<Instruction> {
+        let mut parts: Vec<_> = function.ranges.iter().collect();
+        parts.sort_by_key(|part| part.start);
+        parts.into_iter().flat_map(|part| self.instructions(part)).collect()
+    }
+
     /// The instructions in `range`.
     pub fn instructions(&self, range: &Range<u64>) -> impl Iterator<Item = Instruction> + use<'_> {
         let bytes = self.bytes_at(range.start);

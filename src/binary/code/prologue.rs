@@ -1,6 +1,6 @@
 //! Runs a function's opening instructions symbolically, to learn what frame they build.
 
-use super::{FlowControl, Instruction, Mnemonic};
+use super::{FlowControl, Instruction, Mnemonic, names_canary};
 use crate::binary::{
     Function, Image, Source,
     register::{self, RAX, RBP, RSP, Register},
@@ -111,14 +111,12 @@ impl Machine {
     }
 
     fn read(&self, instruction: &Instruction, operand: u32) -> Content {
-        use iced_x86::Register::{AH, BH, CH, DH, FS};
+        use iced_x86::Register::{AH, BH, CH, DH};
         let (register, bytes) = (instruction.op_register(operand), instruction.memory_size().size());
         match instruction.op_kind(operand) {
             OpKind::Register if ![AH, BH, CH, DH].contains(&register) => Register::from_operand(register)
                 .map_or(Content::Unknown, |whole| self.registers[whole.index()].narrowed(register.size())),
-            OpKind::Memory if instruction.segment_prefix() == FS && instruction.memory_displacement64() == 0x28 => {
-                Content::Canary
-            }
+            OpKind::Memory if names_canary(instruction) => Content::Canary,
             OpKind::Memory => match self.slot(instruction) {
                 Some(slot @ 0..0x10000) => Content::Entry(Source::Stack(slot as i32 + 8), 8).narrowed(bytes),
                 Some(slot) => self

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     binary::{
         Image,
-        code::{self, FlowControl, Instruction, JMP},
+        code::{self, Instruction, JMP},
     },
     run::{Probe, Role},
     tracer::plan::{Door, Plan, Window},
@@ -132,11 +132,7 @@ impl Assembler {
             );
         }
         let last = &decoded.instructions[window.instructions.end - 1];
-        let ends = matches!(
-            last.flow_control(),
-            FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch
-        );
-        if !ends && next_window != Some(last.next_ip()) {
+        if code::falls_through(last) && next_window != Some(last.next_ip()) {
             self.jump(last.next_ip(), last.next_ip());
         }
     }

@@ -25,7 +25,7 @@ pub enum Moved {
 pub fn copy(code: &mut Vec<u8>, base: u64, bias: u64, instruction: &Instruction, original: &[u8]) -> Moved {
     let here = |code: &Vec<u8>| base.wrapping_add(code.len() as u64);
     match code::direct_target(instruction) {
-        _ if instruction.mnemonic() == Mnemonic::Call => {
+        _ if code::is_call(instruction) => {
             let mut jump = *instruction;
             jump.set_code(if instruction.is_call_near() { Code::Jmp_rel32_64 } else { Code::Jmp_rm64 });
             if jump.memory_base() == Register::RSP {

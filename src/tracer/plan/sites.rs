@@ -5,7 +5,7 @@ use crate::{
     binary::{
         Image, Source,
         cfi::CfaRule,
-        code::{self, FlowControl, Instruction, Mnemonic, Prologue},
+        code::{self, FlowControl, Instruction, Mnemonic, Prologue, is_call},
         register::{RAX, RBP, RDX, RSP, Register, XMM0},
     },
     run::{Detail, Escape, Landing, Probe, Role, header},
@@ -73,10 +73,6 @@ fn special(name: &str) -> (Option<Escape>, Option<Landing>) {
     }
 }
 
-fn is_call(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == Mnemonic::Call
-}
-
 struct Placer<'a> {
     image: &'a Image,
     decoded: &'a Decoded,
@@ -112,10 +108,9 @@ impl Placer<'_> {
         for &pad in &decoded.landing_pads {
             self.add(decoded.index_of(pad), Role::Landing(Landing::Pad), []);
         }
-        let leaves = |i: &Instruction| {
-            is_call(i) || code::direct_target(i).is_some_and(|target| !decoded.function.contains(target))
-        };
-        for (index, call) in decoded.instructions.iter().enumerate().filter(|(_, i)| leaves(i)) {
+
+        for (index, call) in decoded.instructions.iter().enumerate().filter(|(_, i)| code::leaves(&decoded.function, i))
+        {
             let look_up = || self.image.callee_name(call).map(special).unwrap_or_default();
             let (escape, landing) = match code::direct_target(call) {
                 Some(target) => *known.entry(target).or_insert_with(look_up),

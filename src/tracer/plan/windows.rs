@@ -9,7 +9,7 @@
 use super::Decoded;
 use crate::binary::{
     Image,
-    code::{self, FlowControl, Instruction, JMP, Mnemonic},
+    code::{self, FlowControl, Instruction, JMP, Mnemonic, falls_through},
 };
 use std::ops::Range;
 
@@ -58,18 +58,11 @@ enum Kind {
 
 fn kind_of(instruction: &Instruction) -> Kind {
     match instruction.flow_control() {
-        _ if instruction.mnemonic() == Mnemonic::Call => Kind::Call,
+        _ if code::is_call(instruction) => Kind::Call,
         FlowControl::Call | FlowControl::Interrupt | FlowControl::XbeginXabortXend => Kind::Anchored,
         FlowControl::ConditionalBranch if !instruction.is_jcc_short_or_near() => Kind::Anchored,
         _ => Kind::Plain,
     }
-}
-
-fn falls_through(instruction: &Instruction) -> bool {
-    !matches!(
-        instruction.flow_control(),
-        FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch
-    )
 }
 
 fn is_padding(instruction: &Instruction) -> bool {
