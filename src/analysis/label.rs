@@ -1,8 +1,10 @@
 //! Short names for activations and events, such as `fib(3)` and `return fib(1) = 1`.
 
+use super::shadow::Shadow;
 use crate::{
-    binary::value::Value,
+    binary::{Modules, value::Value},
     run::{Activation, Argument, Event, Kind, Origin, Routine, Status, Stream, signal_name},
+    unwind::Frame,
 };
 
 /// A longer value is cut in a label; JSON and `frames` have it whole.
@@ -24,6 +26,11 @@ pub fn call(routine: &Routine, arguments: &[Argument<'_>]) -> String {
     if arguments.is_empty() || routine.name == "main" {
         return routine.name.clone();
     }
+    with_arguments(routine, arguments)
+}
+
+/// Like [`call`], but with the brackets whatever the function.
+pub fn with_arguments(routine: &Routine, arguments: &[Argument<'_>]) -> String {
     let values: Vec<_> =
         arguments.iter().map(|a| if a.name == "..." { a.name.to_owned() } else { brief(&a.value) }).collect();
     format!("{}({})", routine.name, values.join(", "))
@@ -40,6 +47,12 @@ pub fn short(label: &str, most: usize) -> String {
 /// The label of one of the event's live activations.
 pub fn activation(event: &Event<'_>, activation: &Activation) -> String {
     call(&event.program[activation.routine], &event.arguments_of(activation))
+}
+
+/// What runs in a walked frame: its function, or else its file, or else its address.
+pub fn frame(modules: &Modules, frame: &Frame) -> String {
+    let module = || modules.at(frame.inside()).map(|module| module.name());
+    modules.name_at(frame.inside()).or_else(module).unwrap_or_else(|| format!("{:#x}", frame.registers.pc()))
 }
 
 /// How an activation began, if not by a plain call.
@@ -69,8 +82,17 @@ pub fn stream(stream: Stream) -> &'static str {
     }
 }
 
-/// What an event is, in a few words. `top` is the top activation's label.
-pub fn event(event: &Event<'_>, top: &str) -> String {
+/// The top activation's label, or nothing if there is none.
+pub fn top(event: &Event<'_>) -> String {
+    event.stack.top().map(|top| activation(event, top)).unwrap_or_default()
+}
+
+/// What an event is, in a few words.
+pub fn event(event: &Event<'_>) -> String {
+    describe(event, &top(event))
+}
+
+fn describe(event: &Event<'_>, top: &str) -> String {
     let place = |pc| event.modules.line_at(pc).map_or_else(|| format!("{pc:#x}"), |line| line.to_string());
     match event.kind {
         Kind::Call | Kind::Built { .. } => match event.stack.top().and_then(origin) {
@@ -103,25 +125,16 @@ pub fn event(event: &Event<'_>, top: &str) -> String {
 
 /// The labels of the live activations, each made once, at its call if that was seen.
 #[derive(Default)]
-pub struct Labels {
-    /// For each machine stack and depth: an activation's id and its label.
-    stacks: rustc_hash::FxHashMap<u32, Vec<(u64, String)>>,
-}
+pub struct Labels(Shadow<Option<String>>);
 
 impl Labels {
     /// The label of the event's activation at `index`, counted from the root.
     pub fn at(&mut self, event: &Event<'_>, index: usize) -> &str {
-        let labels = self.stacks.entry(event.stack.number).or_default();
-        labels.resize(event.stack.depth(), Default::default());
-        let (frame, (id, label)) = (&event.stack.frames()[index], &mut labels[index]);
-        if *id != frame.id {
-            (*id, *label) = (frame.id, activation(event, frame));
-        }
-        label
+        self.0.of(event)[index].get_or_insert_with(|| activation(event, &event.stack.frames()[index]))
     }
 
     /// What the event is, in a few words.
     pub fn event(&mut self, of: &Event<'_>) -> String {
-        event(of, of.stack.depth().checked_sub(1).map_or("", |top| self.at(of, top)))
+        describe(of, of.stack.depth().checked_sub(1).map_or("", |top| self.at(of, top)))
     }
 }

@@ -13,6 +13,7 @@ pub mod merged;
 pub mod moment;
 pub mod opening;
 pub mod scene;
+mod shadow;
 pub mod steps;
 pub mod tree;
 pub mod walk;

@@ -21,20 +21,14 @@ pub enum Moment {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Pattern {
-    Call(Callee),
-    Return(Callee),
+    /// Of a function, perhaps with its arguments as labels spell them.
+    Call(String),
+    Return(String),
     /// `file` is the end of a path, or empty for any file.
     Line {
         file: String,
         number: u32,
     },
-}
-
-/// A function, and perhaps its arguments as labels spell them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Callee {
-    pub text: String,
 }
 
 /// The text is no moment.
@@ -56,7 +50,7 @@ impl FromStr for Moment {
         };
         let counted = rest.rsplit_once('#').filter(|(_, nth)| nth.bytes().all(|byte| byte.is_ascii_digit()));
         let (rest, nth) = counted.map_or(Ok((rest, 1)), |(rest, nth)| positive(nth).map(|nth| (rest, nth)))?;
-        let callee = || (!rest.is_empty()).then(|| Callee { text: rest.to_owned() }).ok_or(NotAMoment);
+        let callee = || (!rest.is_empty()).then(|| rest.to_owned()).ok_or(NotAMoment);
         let pattern = match kind {
             "call" => Pattern::Call(callee()?),
             "return" => Pattern::Return(callee()?),
@@ -85,8 +79,8 @@ impl fmt::Display for Moment {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Call(callee) => write!(f, "call:{}", callee.text),
-            Self::Return(callee) => write!(f, "return:{}", callee.text),
+            Self::Call(callee) => write!(f, "call:{callee}"),
+            Self::Return(callee) => write!(f, "return:{callee}"),
             Self::Line { file, number } if file.is_empty() => write!(f, "line:{number}"),
             Self::Line { file, number } => write!(f, "line:{file}:{number}"),
         }
@@ -101,7 +95,7 @@ impl Moment {
 
     /// The call that it is a moment of, as it was written.
     pub fn callee(&self) -> Option<&str> {
-        if let Self::Nth(Pattern::Call(callee) | Pattern::Return(callee), _) = self { Some(&callee.text) } else { None }
+        if let Self::Nth(Pattern::Call(callee) | Pattern::Return(callee), _) = self { Some(callee) } else { None }
     }
 
     /// Whether it is known only once the run is over, so that nothing can start there.
@@ -148,21 +142,17 @@ impl Matcher {
             _ => return false,
         };
         let (matches, other) = match (pattern, event.kind, event.routine()) {
-            (Pattern::Call(Callee { text }), Kind::Call, Some(routine))
-            | (Pattern::Return(Callee { text }), Kind::Return(_), Some(routine)) => {
+            (Pattern::Call(text), Kind::Call, Some(routine))
+            | (Pattern::Return(text), Kind::Return(_), Some(routine)) => {
                 let squeezed = |text: &str| text.replace(", ", ",");
                 match text.strip_prefix(routine.name.as_str()) {
                     Some("") => (true, None),
                     Some(arguments) if arguments.starts_with('(') => {
-                        let found =
-                            event.arguments().iter().map(|a| label::brief(&a.value)).collect::<Vec<_>>().join(", ");
+                        let found = label::with_arguments(routine, &event.arguments());
                         if !std::mem::replace(&mut self.near_misses, true) {
                             self.others.clear();
                         }
-                        (
-                            squeezed(arguments) == squeezed(&format!("({found})")),
-                            Some(format!("{}({found})", routine.name)),
-                        )
+                        (squeezed(text) == squeezed(&found), Some(found))
                     }
                     _ => (false, (!self.near_misses && self.others.len() < MOST_OTHERS).then(|| routine.name.clone())),
                 }

@@ -5,9 +5,11 @@ use super::{
     label,
     moment::{Matcher, Moment, NeverCame, Pattern},
 };
-use crate::binary::value::Value;
-use crate::frozen;
-use crate::run::{Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Signal, signal_name};
+use crate::{
+    binary::value::Value,
+    frozen,
+    run::{Activation, Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Program, Signal, signal_name},
+};
 use std::ops::Range;
 
 /// Where in its life the top activation is.
@@ -57,9 +59,9 @@ impl Scene {
     /// Becomes the scene of `event`, if that has a machine. It takes time for what differs, not for the depth.
     pub fn capture(&mut self, event: &Event<'_>, previous_step: u32) -> bool {
         let Some(machine) = event.machine else { return false };
-        let top = event.stack.top().map(|top| label::activation(event, top)).unwrap_or_default();
+
         (self.seq, self.process, self.thread, self.what) =
-            (event.seq, event.process, event.thread, label::event(event, &top));
+            (event.seq, event.process, event.thread, label::event(event));
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
         (self.result, self.unwound) = (event.result(), matches!(event.kind, Kind::Unwind(_)));
@@ -71,6 +73,13 @@ impl Scene {
             _ => Phase::Running,
         };
         true
+    }
+
+    /// The label of one of its activations. A string that can change is the argument's only at the call itself.
+    pub fn label(&self, program: &Program, activation: &Activation) -> String {
+        let at_its_call = self.phase == Phase::Called && self.stack.top().is_some_and(|top| top.id == activation.id);
+        let peek = |at| if at_its_call { self.machine.text_at(at) } else { self.machine.modules.text_at(at) };
+        label::call(&program[activation.routine], &program.arguments(&self.stack, activation, &peek))
     }
 }
 
@@ -147,7 +156,7 @@ impl Finder {
         let previous_step = self.steps.get(event.thread as usize).copied().unwrap_or(0);
         let mut scene = self.scene.take().unwrap_or_default();
         if !scene.capture(event, previous_step) {
-            self.blind = Some(label::event(event, ""));
+            self.blind = Some(label::event(event));
             return;
         }
         scene.graves = self.graves.near(event.stack.depth());

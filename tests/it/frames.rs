@@ -165,3 +165,10 @@ fn a_stopped_run_shows_where_it_was() {
     let page = Target::from_text("cc", source, &["-g"]).text("show", &["--timeout", "1"]);
     assert_has(&page, &["Where it was stopped", "7 int n"]);
 }
+
+#[test]
+fn a_moment_names_a_call_as_its_label_does() {
+    let source = "int sum(int n, ...) { return n; }\nint main(void) { return sum(1, 5) + sum(2, 5, 6) - 3; }\n";
+    let report = report(&Target::from_text("cc", source, &["-g"]), &["--at", "call:sum(2, ...)"]);
+    assert_eq!(report["event"], "call sum(2, ...)");
+}

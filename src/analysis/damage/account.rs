@@ -5,6 +5,7 @@ use crate::{
         label,
         layout::{Layouter, Role},
         scene::{Phase, Scene},
+        steps::SourceLine,
     },
     binary::{Line, register::Register},
     run::{Event, Kind, Origin},
@@ -106,11 +107,10 @@ pub struct Incident {
 
 impl Mark {
     pub(super) fn of(event: &Event<'_>) -> Self {
-        let top = event.stack.top().map(|top| label::activation(event, top)).unwrap_or_default();
         let what = match event.kind {
-            Kind::Hijack { .. } => format!("the ret of {top}"),
+            Kind::Hijack { .. } => format!("the ret of {}", label::top(event)),
             Kind::AwaitsInput => "the read of standard input".to_owned(),
-            _ => label::event(event, &top),
+            _ => label::event(event),
         };
         // A frame that has just been built is the call's.
         let is_numbered = event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. });
@@ -176,7 +176,7 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
 
 /// The line at `pc`, and its text if the source is at hand.
 pub(super) fn source_line(event: &Event<'_>, pc: u64) -> Option<(Line, Option<String>)> {
-    let (line, (image, _)) = (event.modules.line_at(pc)?, event.modules.locate(pc)?);
-    let text = image.source(&line.file).ok().and_then(|text| text.get(line.number.checked_sub(1)? as usize).cloned());
-    Some((line, text.map(|text| text.trim().to_owned())))
+    let source = SourceLine::at(event.modules, pc)?;
+    let text = source.text().ok().map(str::to_owned);
+    Some((source.line, text))
 }

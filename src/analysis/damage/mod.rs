@@ -1,10 +1,10 @@
 //! Watches the slots that a frame needs intact to return, and accounts for any that is overwritten.
 
 mod account;
-mod shadow;
 
 pub use account::{Caller, Content, Incident, Mark, Neighbour, Slot};
 
+use super::shadow::Shadow;
 use crate::{
     binary::{
         code::Prologue,
@@ -17,7 +17,6 @@ use crate::{
 };
 use account::{code_at, source_line};
 use rustc_hash::{FxHashMap, FxHashSet};
-use shadow::Shadow;
 
 /// A wild write can hit any number of slots, and the first few tell the story.
 const MOST_INCIDENTS: usize = 16;

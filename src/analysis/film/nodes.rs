@@ -2,11 +2,7 @@
 
 use super::{Id, Node, spelling::shortened};
 use crate::{
-    analysis::{
-        label,
-        scene::{Phase, Scene},
-        words::counted,
-    },
+    analysis::{label, scene::Scene, words::counted},
     run::{Event, Kind, Program},
 };
 use rustc_hash::FxHashMap;
@@ -24,7 +20,7 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    /// The node of the activation `up` levels from the top of `scene`.
+    /// The label of the activation `up` levels from the top of `scene`.
     pub fn label(&self, scene: &Scene, up: usize) -> Option<&str> {
         let id = self.index.get(&scene.stack.frames().iter().nth_back(up)?.id)?;
         Some(&self.all[*id as usize].label)
@@ -53,10 +49,7 @@ impl Nodes {
             self.index.insert(frames[next - 1].id, add(format!("… {}", counted(folded as u64, "call")), next));
         }
         for (index, frame) in frames.iter().enumerate().skip(next) {
-            // A string that can change is the argument's only at the call itself.
-            let at_its_call = scene.phase == Phase::Called && index + 1 == frames.len();
-            let peek = |at| if at_its_call { scene.machine.text_at(at) } else { scene.machine.modules.text_at(at) };
-            let label = label::call(&program[frame.routine], &program.arguments(&scene.stack, frame, &peek));
+            let label = scene.label(program, frame);
             self.index.insert(frame.id, add(shortened(scene, &label), index + 1));
         }
         parent

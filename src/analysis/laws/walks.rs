@@ -2,6 +2,7 @@
 
 use super::ledger::{Reason, Verdict, breach};
 use crate::{
+    analysis::label,
     binary::register::RBP,
     run::{Activation, Event, Machine, Origin, without_newest_frame},
     unwind::{CfiWalk, Ending, Frame, RbpWalk},
@@ -18,11 +19,6 @@ pub(super) struct Walked {
     pub path: Option<Verdict>,
     /// A signal's frame lies between the top activation and its parent.
     pub under_signal: bool,
-}
-
-fn name(event: &Event<'_>, frame: &Frame) -> String {
-    let module = || event.modules.at(frame.inside()).map(|module| module.name());
-    event.modules.name_at(frame.inside()).or_else(module).unwrap_or_else(|| format!("{:#x}", frame.registers.pc()))
 }
 
 /// Matches frames with activations. `path` is the live activations that should have a frame, and `is_whole`
@@ -62,7 +58,7 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
             frame.interrupted && routine.is_some_and(|id| program[id].entry() == Some(frame.registers.pc()));
         match (path.last().filter(|top| top.cfa() == frame.cfa && !frame.signal), routine) {
             (Some(top), _) if routine != Some(top.routine) && !is_gone(top) && !is_entering => {
-                let found = format!("its frame at {:#x} is running {}", frame.cfa, name(event, &frame));
+                let found = format!("its frame at {:#x} is running {}", frame.cfa, label::frame(event.modules, &frame));
                 break Some((program[top.routine].name.clone(), found));
             }
             (Some(top), _) if top.return_address != 0 && frame.return_address != Some(top.return_address) => {
@@ -79,7 +75,7 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
             }
             (None, Some(_)) if !is_entering => {
                 break Some((
-                    name(event, &frame),
+                    label::frame(event.modules, &frame),
                     format!("memory has a frame of it at {:#x}, which is not on the path", frame.cfa),
                 ));
             }
@@ -109,7 +105,7 @@ impl Walked {
         let mut verdict = None;
         for (index, frame) in self.frames.iter().enumerate().filter(|(_, frame)| frame.return_address.is_some()) {
             if frame.signal {
-                let handler = name(event, &self.frames[index.saturating_sub(1)]);
+                let handler = label::frame(event.modules, &self.frames[index.saturating_sub(1)]);
                 return Some(breach(Reason::Signal, &handler, "the kernel's frame under it is not on the rbp chain"));
             }
             // A realigned frame keeps a copy of its return address above its saved rbp.
@@ -125,11 +121,11 @@ impl Walked {
                 Some(slot) if !machine.is_current(slot..top) => verdict,
                 Some(slot) if frame.cfa == top => {
                     let evidence = format!("CFI puts its saved rbp at {slot:#x}, but the chain does not lead there");
-                    Some(breach(Reason::Unexplained, &name(event, frame), evidence))
+                    Some(breach(Reason::Unexplained, &label::frame(event.modules, frame), evidence))
                 }
                 _ => Some(breach(
                     Reason::NoFramePointer,
-                    &name(event, frame),
+                    &label::frame(event.modules, frame),
                     "by its CFI, rbp does not point at its frame",
                 )),
             };

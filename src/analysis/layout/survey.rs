@@ -114,14 +114,10 @@ impl<'a> Survey<'a> {
     }
 
     pub fn function(&self, matched: &Matched) -> String {
-        let (modules, inside) = (&self.machine.modules, matched.frame.inside());
         match self.activation(matched) {
             Some(activation) => self.program[activation.routine].name.clone(),
             None if matched.frame.signal => "signal frame".to_owned(),
-            None => modules
-                .name_at(inside)
-                .or_else(|| Some(modules.at(inside)?.name()))
-                .unwrap_or_else(|| format!("{:#x}", matched.frame.registers.pc())),
+            None => label::frame(&self.machine.modules, &matched.frame),
         }
     }
 
@@ -134,11 +130,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn label_of(&self, activation: &Activation) -> String {
-        let Scene { stack, phase, .. } = self.scene;
-        // A string that can change is the argument's only at the call itself.
-        let at_its_call = *phase == Phase::Called && stack.top().is_some_and(|top| top.id == activation.id);
-        let peek = |at| if at_its_call { self.machine.text_at(at) } else { self.machine.modules.text_at(at) };
-        label::call(&self.program[activation.routine], &self.program.arguments(stack, activation, &peek))
+        self.scene.label(self.program, activation)
     }
 
     fn result(&self, matched: &Matched) -> Option<Returned> {
