@@ -61,9 +61,9 @@ impl<'a> Walk<'a> {
         self
     }
 
-    /// Why the walk stopped, once it has.
-    pub fn ending(&self) -> Option<Ending> {
-        self.cfi.ending()
+    /// Why the walk stopped short of the outermost frame, if it has.
+    pub fn breakage(&self) -> Option<Ending> {
+        self.cfi.breakage()
     }
 
     fn bridge(&mut self, activation: &Activation) {

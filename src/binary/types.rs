@@ -94,6 +94,11 @@ impl Type {
         !matches!(self.kind, Kind::Complex(_) | Kind::Array { .. } | Kind::Record { .. } | Kind::Opaque)
     }
 
+    /// Whether it is an array whose length is known only at run time.
+    pub fn is_variable_length(&self) -> bool {
+        self.size == 0 && matches!(self.kind, Kind::Array { .. })
+    }
+
     /// Whether printing it follows a `char` pointer.
     pub fn has_text(&self) -> bool {
         match &self.kind {

@@ -75,7 +75,7 @@ impl Attached {
             for thread in new {
                 match ptrace::seize(thread.0, ptrace::Options::empty()).and_then(|()| ptrace::interrupt(thread.0)) {
                     Ok(()) => seized.push(thread),
-                    Err(Errno::EPERM) if is_alive(thread) => outcome = Err(AttachError::Refused),
+                    Err(Errno::EPERM) if !thread.has_ended() => outcome = Err(AttachError::Refused),
                     Err(_) => {}
                 }
             }
@@ -88,7 +88,7 @@ impl Attached {
         loop {
             running.retain(|&thread| {
                 match thread.poll() {
-                    Ok(None) => return is_alive(thread),
+                    Ok(None) => return !thread.has_ended(),
                     Ok(Some(Stop::Exited(_) | Stop::Killed(_))) | Err(_) => {}
                     Ok(Some(Stop::Signal(signal))) => self.stopped.push((thread, signal)),
                     Ok(Some(stop)) => {
@@ -152,10 +152,6 @@ impl Drop for Attached {
 fn threads(pid: Pid) -> Vec<Tracee> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| Some(Tracee(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)))).collect()
-}
-
-fn is_alive(thread: Tracee) -> bool {
-    thread.status("State:").is_some_and(|state| !state.starts_with(['Z', 'X']))
 }
 
 /// Makes a call that our stop has broken off start again.

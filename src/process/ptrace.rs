@@ -202,7 +202,7 @@ impl Tracee {
         ptrace::getevent(self.0).map(|status| Stop::of(status as i32))
     }
 
-    fn has_ended(self) -> bool {
+    pub(super) fn has_ended(self) -> bool {
         self.status("State:").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 

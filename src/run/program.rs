@@ -1,6 +1,6 @@
 //! The traced functions of a run, and what each probe means.
 
-use super::{Probe, Role};
+use super::{Activation, Probe, Role};
 use crate::binary::{Function, Image, Language, Modules, Signature, Source};
 use rustc_hash::FxHashMap;
 use std::{ops::Index, rc::Rc};
@@ -80,6 +80,11 @@ impl Program {
     pub fn routine_at(&self, modules: &Modules, address: u64) -> Option<RoutineId> {
         let (image, inside) = modules.locate_traced(address)?;
         self.by_function.get(&(Rc::as_ptr(image.function_at(inside)?), address.wrapping_sub(inside))).copied()
+    }
+
+    /// Whether an activation's frame is untraced code's: it is a library call, or has jumped away.
+    pub fn has_left(&self, activation: &Activation) -> bool {
+        activation.left || self[activation.routine].code.is_none()
     }
 
     pub(super) fn add(&mut self, modules: &Modules, probes: Vec<Probe>) {

@@ -28,6 +28,11 @@ pub struct Handler {
 }
 
 impl Signal {
+    /// The address that could not be used, if the processor named one. It names none for a general protection fault.
+    pub fn fault_address(&self) -> Option<u64> {
+        self.address.filter(|_| self.code != nix::libc::SI_KERNEL)
+    }
+
     /// Whether it is of a kind that crashes a program. These come with a snapshot of the whole stack.
     pub fn is_crash(&self) -> bool {
         use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};

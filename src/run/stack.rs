@@ -52,6 +52,11 @@ impl Activation {
         self.rsp.wrapping_add(8)
     }
 
+    /// An address inside the instruction that called it. The return address may already be in the next line.
+    pub fn call_site(&self) -> u64 {
+        self.return_address.wrapping_sub(1)
+    }
+
     /// What its entry tells of its caller's registers, which is enough to walk on from.
     pub fn caller(&self) -> Registers {
         let mut caller = Registers::default();

@@ -89,6 +89,11 @@ impl<'a> CfiWalk<'a> {
         self.next.err()
     }
 
+    /// Why the walk stopped short of the outermost frame, if it has.
+    pub fn breakage(&self) -> Option<Ending> {
+        self.ending().filter(|ending| *ending != Ending::Outermost)
+    }
+
     fn step(&mut self, registers: Registers, interrupted: bool) -> Result<Frame, Ending> {
         let pc = registers.pc();
         let (image, address) = self

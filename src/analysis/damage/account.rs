@@ -126,10 +126,7 @@ impl Incident {
         let callers = frames.iter().rev().take(MOST_CALLERS).map(|activation| Caller {
             function: event.program[activation.routine].name.clone(),
             label: label::activation(event, activation),
-            called_at: event
-                .modules
-                .line_at(activation.return_address.wrapping_sub(1))
-                .filter(|_| activation.origin == Origin::Call),
+            called_at: event.modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
         });
         Self {
             thread: event.thread,

@@ -102,7 +102,7 @@ impl Watch {
         }
         let mut walk = CfiWalk::new(event.modules, &memory, machine.registers).take(MOST_UNTRACED);
         let routine = &event.program[top.routine];
-        let is_gone = top.left || routine.code.is_none();
+        let is_gone = event.program.has_left(top);
         let frame = walk.find(|frame| frame.cfa == top.cfa() && (is_gone || routine.contains(frame.inside())));
         // Untraced code may have jumped out of the activations, and be using their memory.
         if frame.is_none() && event.program.routine_at(event.modules, machine.registers.pc()).is_none() {

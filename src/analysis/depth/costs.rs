@@ -2,7 +2,7 @@
 
 use super::path::{Kind, Path};
 use crate::binary::{
-    self, Body, Line, Location, Variable,
+    Body, Line, Location, Variable,
     code::Footprint,
     register::{RBP, RSP, Register},
 };
@@ -75,9 +75,7 @@ fn local(body: &Body, variable: &Variable, bytes: u64) -> Local {
 
 /// The part of a frame whose size is computed at run time.
 fn dynamic(body: &Body, bytes: u64) -> Local {
-    let is_variable_length = |variable: &&Variable| {
-        variable.ty.size == 0 && matches!(variable.ty.kind, binary::Kind::Array { .. }) && !variable.parameter
-    };
+    let is_variable_length = |variable: &&Variable| variable.ty.is_variable_length() && !variable.parameter;
     let unnamed = |what: &str| Local { declaration: what.to_owned(), bytes, line: None, inlined_from: None };
     match body.variables.iter().filter(is_variable_length).collect::<Vec<_>>()[..] {
         [] => unnamed("alloca"),

@@ -26,7 +26,7 @@ impl Fault {
     pub(super) fn of(signal: &Signal, modules: &Modules) -> Self {
         Self {
             signal: signal.number,
-            address: address(signal),
+            address: signal.fault_address(),
             function: super::path::name_at(modules, signal.pc),
             line: modules.line_at(signal.pc),
             handled: signal.handler.is_some(),
@@ -34,13 +34,9 @@ impl Fault {
     }
 }
 
-fn address(signal: &Signal) -> Option<u64> {
-    signal.address.filter(|_| signal.code != SI_KERNEL)
-}
-
 /// The address of a fault on data, as opposed to one on fetching an instruction.
 fn data_address(signal: &Signal) -> Option<u64> {
-    address(signal).filter(|&address| [SIGSEGV, SIGBUS].contains(&signal.number) && address != signal.pc)
+    signal.fault_address().filter(|&address| [SIGSEGV, SIGBUS].contains(&signal.number) && address != signal.pc)
 }
 
 /// Whether `signal` is an access to a frame that has grown past the end of `bounds`.

@@ -113,7 +113,7 @@ impl<'a> Path<'a> {
                 path.add_kind(Kind { name: routine.name.clone(), nature: Nature::Function, code: routine.code.clone() })
             });
             let callee = frames.get(index + 1).filter(|callee| callee.origin != Origin::TailCall);
-            let call = callee.map_or(0, |callee| callee.return_address.wrapping_sub(1));
+            let call = callee.map_or(0, Activation::call_site);
             let is_direct = routine.contains(call);
             let source = Source::Activation(index as u32);
             path.push(kind, Step { cfa, pc: if is_direct { call } else { 0 }, source });
@@ -149,7 +149,7 @@ impl<'a> Path<'a> {
         self.steps[known..].reverse();
         self.kind_of[known..].reverse();
         match (until, met) {
-            (None, _) => self.broken = walk.ending().filter(|ending| *ending != Ending::Outermost),
+            (None, _) => self.broken = walk.breakage(),
             (_, Some(pc)) if self.is_in(known - 1, pc) => self.steps[known - 1].pc = pc,
             // The activation has jumped to untraced code, which has its frame now.
             (Some(cfa), Some(pc)) => {

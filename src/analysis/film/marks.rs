@@ -1,10 +1,10 @@
 //! Pins what `check` found to a film's steps.
 
-use super::{Film, Mark, narrator::listed};
+use super::{Film, Mark};
 use crate::analysis::{
     damage::{Incident, Slot},
     laws::{Checker, Departure, Reason},
-    words::counted,
+    words::{counted, listed},
 };
 
 fn departure(departure: &Departure) -> String {

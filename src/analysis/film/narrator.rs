@@ -10,7 +10,7 @@ use crate::{
         depth, label,
         scene::{Phase, Scene},
         steps::{Change, Listed, Transfer},
-        words::{counted, grouped},
+        words::{counted, grouped, listed},
     },
     binary::{
         code::{FlowControl, Mnemonic},
@@ -41,16 +41,11 @@ pub(super) struct Narrator {
     pending: FxHashMap<u32, Pending>,
 }
 
-pub(super) fn listed(mut parts: Vec<String>) -> String {
-    let last = parts.pop().unwrap_or_default();
-    if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }
-}
-
 /// What a call, a return, a signal or a stop means. `frame` sums up the top activation's frame, if it has one.
 pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: Option<&str>) -> String {
     let (top, caller) = (nodes.label(scene, 0).unwrap_or("untraced code"), nodes.label(scene, 1));
     let activation = scene.stack.top();
-    let returns_to = activation.and_then(|top| scene.machine.modules.function_at(top.return_address.wrapping_sub(1)));
+    let returns_to = activation.and_then(|top| scene.machine.modules.function_at(top.call_site()));
     let caller_or_library = caller.filter(|_| returns_to.is_some()).unwrap_or("library code");
     match (scene.phase, activation.map(|top| top.origin)) {
         (Phase::Called, Some(Origin::TailCall)) => {
@@ -81,7 +76,7 @@ pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: Option<&str>) -> String
 
 fn interruption(scene: &Scene, top: &str, signal: &Signal) -> String {
     let name = signal_name(signal.number);
-    match signal.address.filter(|_| signal.code != nix::libc::SI_KERNEL) {
+    match signal.fault_address() {
         _ if !signal.is_crash() => format!("{name} interrupted {top}."),
         _ if scene.stack.top().is_some_and(|top| top.hijacked) => {
             format!("{name}: {top} could not return, because its return address was overwritten.")

@@ -1,6 +1,6 @@
 //! How a film spells words. A slide has little room, so known addresses go by their last four digits.
 
-use crate::analysis::{layout::Content, scene::Scene};
+use crate::analysis::{layout::Content, scene::Scene, words::respelled};
 
 /// The last digits of an address.
 pub(super) fn tail(address: u64) -> String {
@@ -21,14 +21,7 @@ pub(super) fn word(scene: &Scene, word: u64) -> String {
 /// `text` with its known addresses shortened, up to its first string: those are the program's words.
 pub(super) fn shortened(scene: &Scene, text: &str) -> String {
     let (ours, theirs) = text.split_at(text.find('"').unwrap_or(text.len()));
-    let mut parts = ours.split("0x");
-    let first = parts.next().unwrap_or_default().to_owned();
-    let rest = parts.map(|part| {
-        let (digits, after) = part.split_at(part.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(part.len()));
-        let address = u64::from_str_radix(digits, 16).ok().and_then(|address| short(scene, address));
-        address.unwrap_or_else(|| format!("0x{digits}")) + after
-    });
-    first + &rest.collect::<String>() + theirs
+    respelled(ours, |address| short(scene, address)) + theirs
 }
 
 /// What a slot holds, or why that is not known.

@@ -30,13 +30,13 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
     let (mut matched, mut kept) = (0, 0);
     // Code that a signal interrupts in a library may be halfway through a longjmp or a switch of stacks.
     let mut unsure = false;
-    let is_gone = |activation: &Activation| activation.left || program[activation.routine].code.is_none();
+
     let mismatch = loop {
         if matched == MOST_ACTIVATIONS || path.is_empty() && !is_whole {
             break None;
         }
         let Some(frame) = cfi.next() else {
-            let Some(lost) = path.iter().rfind(|activation| !is_gone(activation)) else { break None };
+            let Some(lost) = path.iter().rfind(|activation| !program.has_left(activation)) else { break None };
             // Memory that was not read ends a walk too, and a handler's stack says nothing of what was read beyond.
             let is_all_read = !walked.frames.iter().any(|frame| frame.signal)
                 && lost.rsp >= machine.registers.rsp()
@@ -50,14 +50,14 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
         walked.under_signal |= frame.signal && path.len() + 1 == depth;
         unsure |= frame.interrupted && routine.is_none() && !walked.frames.is_empty();
         // An activation that jumped to untraced code may have ended with no probe passed yet.
-        while routine.is_some() && path.last().is_some_and(|top| is_gone(top) && top.cfa() != frame.cfa) {
+        while routine.is_some() && path.last().is_some_and(|top| program.has_left(top) && top.cfa() != frame.cfa) {
             path = without_newest_frame(path);
         }
         // A signal can come between a call or a jump and the probe at the callee's first instruction.
         let is_entering =
             frame.interrupted && routine.is_some_and(|id| program[id].entry() == Some(frame.registers.pc()));
         match (path.last().filter(|top| top.cfa() == frame.cfa && !frame.signal), routine) {
-            (Some(top), _) if routine != Some(top.routine) && !is_gone(top) && !is_entering => {
+            (Some(top), _) if routine != Some(top.routine) && !program.has_left(top) && !is_entering => {
                 let found = format!("its frame at {:#x} is running {}", frame.cfa, label::frame(event.modules, &frame));
                 break Some((program[top.routine].name.clone(), found));
             }

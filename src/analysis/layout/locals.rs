@@ -118,7 +118,7 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, flow: &Flow, frame: &Frame) -> Vec<L
     };
     let located = scope.body.variables.iter().filter(is_wanted).map(|variable| {
         let mut located = scope.locate(variable);
-        let is_vla = variable.ty.size == 0 && matches!(variable.ty.kind, Kind::Array { .. });
+        let is_vla = variable.ty.is_variable_length();
         let exists = |(home, size): &(Home, u64)| match *home {
             Home::Memory(at) if is_vla => stands && at >= floor && at.saturating_add(*size) <= fixed_floor(flow, frame),
             Home::Memory(at) => stands && !(floor.saturating_sub(1 << 20)..floor).contains(&at),

@@ -149,5 +149,5 @@ fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
     let hidden = oldest.front().filter(|_| dropped > 0);
     let gap = hidden.map(|hidden| (frames.len(), dropped + 1, dropped_bytes + survey::size(&hidden.frame)));
     frames.extend(oldest);
-    Chosen { frames, gap, broken: walk.ending().filter(|ending| *ending != Ending::Outermost) }
+    Chosen { frames, gap, broken: walk.breakage() }
 }

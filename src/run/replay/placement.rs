@@ -170,8 +170,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let frames = &self.thread.stack.frames;
         let mut depth = self.depth_above(rsp).min(frames.len() - 1);
         let called_directly = |callee: &Activation, caller: &Activation| {
-            callee.origin == Origin::TailCall
-                || self.program[caller.routine].contains(callee.return_address.wrapping_sub(1))
+            callee.origin == Origin::TailCall || self.program[caller.routine].contains(callee.call_site())
         };
         while depth > 0 && called_directly(&frames[depth], &frames[depth - 1]) {
             depth -= 1;

@@ -12,7 +12,7 @@ pub mod tree;
 
 pub use crate::analysis::words::{counted, grouped};
 
-use crate::subject::About;
+use crate::{analysis::words::respelled, subject::About};
 use anstyle::{AnsiColor, Style};
 use std::{borrow::Cow, fmt};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -145,13 +145,7 @@ impl ShortAddresses {
         if text.contains('"') {
             return text.to_owned();
         }
-        let mut parts = text.split("0x");
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |done, part| {
-            let (digits, rest) = part.split_at(part.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(part.len()));
-            let address = u64::from_str_radix(digits, 16).ok().filter(|&address| address > u32::MAX.into());
-            done + &address.map_or_else(|| format!("0x{digits}"), |address| self.spell(address)) + rest
-        })
+        respelled(text, |address| (address > u32::MAX.into()).then(|| self.spell(address)))
     }
 
     /// Such as `stack addresses start 0x7fffffff`.

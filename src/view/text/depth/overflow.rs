@@ -2,7 +2,10 @@
 
 use super::{Page, name, path};
 use crate::{
-    analysis::depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
+    analysis::{
+        depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
+        words::listed,
+    },
     view::text::{ALARM, counted, grouped},
 };
 use std::io;
@@ -74,10 +77,8 @@ impl Page<'_> {
             return Ok(());
         };
         let (bytes, rest) = (grouped(hoisting.bytes), recursion.bytes_per_repeat.saturating_sub(hoisting.bytes));
-        let (names, are, them) = match hoisting.functions.split_last() {
-            Some((last, others)) if !others.is_empty() => (format!("{} and {last}", others.join(", ")), "are", "them"),
-            _ => (hoisting.functions.concat(), "is", "it"),
-        };
+        let names = listed(hoisting.functions.clone());
+        let (are, them) = if hoisting.functions.len() > 1 { ("are", "them") } else { ("is", "it") };
         writeln!(self.out)?;
         self.sentence(&format!("{bytes} bytes belong to {names}, which {are} inlined but not in the cycle."))?;
         recursion.last_turn_in(limit, rest).map_or(Ok(()), |turn| {
