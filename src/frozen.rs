@@ -3,7 +3,7 @@
 use crate::{
     binary::{Catalog, Files, ImageError, Mapping, Modules},
     process::{self, AttachError, Attached, CoreError, Halted, HaltedThread},
-    run::{Detail, Machine, PAGE, Region, Signal, Snapshot},
+    run::{Detail, MIRROR_PAGE, Machine, Region, Signal, Snapshot},
     subject::About,
     unwind::Memory,
 };
@@ -14,8 +14,6 @@ use std::{
     rc::Rc,
 };
 
-/// The red zone, and some more.
-const BELOW_RSP: u64 = 512;
 /// How much is read of a stack that is not the thread's own.
 const FOREIGN_STACK: u64 = 4 << 20;
 
@@ -106,14 +104,14 @@ impl Copy {
         let mut stacks = Vec::new();
         for thread in &halted.threads {
             let (own, rsp) = (halted.stack_of(thread).unwrap_or_default(), thread.registers.rsp());
-            let from_rsp = |area: &Range<u64>| rsp.saturating_sub(BELOW_RSP).max(area.start)..area.end;
+            let from_rsp = |area: &Range<u64>| rsp.saturating_sub(Snapshot::BELOW_RSP).max(area.start)..area.end;
             let mut wanted = vec![if own.contains(&rsp) { from_rsp(&own) } else { own.clone() }];
             if let Some(other) = halted.area_around(rsp).filter(|_| !own.contains(&rsp)) {
                 wanted.push(from_rsp(&(other.start..other.end.min(rsp.saturating_add(FOREIGN_STACK)))));
             }
             let regions = wanted.into_iter().map(|range| {
-                let start = range.start / PAGE as u64 * PAGE as u64;
-                Some(Region { start, bytes: read(start..range.end.checked_next_multiple_of(PAGE as u64)?)? })
+                let start = range.start / MIRROR_PAGE as u64 * MIRROR_PAGE as u64;
+                Some(Region { start, bytes: read(start..range.end.checked_next_multiple_of(MIRROR_PAGE as u64)?)? })
             });
             stacks.push((own, regions.collect::<Option<_>>()?));
         }
@@ -121,7 +119,7 @@ impl Copy {
             // The vDSO is no file, so all of it is kept.
             let start = match path.is_relative() {
                 true => read(range.clone())?,
-                false => memory.bytes(range.start, PAGE),
+                false => memory.bytes(range.start, MIRROR_PAGE),
             };
             Some((path, range, start))
         });

@@ -62,6 +62,6 @@ pub fn loaded_files(areas: &[Area]) -> Vec<(PathBuf, Range<u64>)> {
 impl Area {
     /// Whether this is too far from the start of `file` to be one of its first few segments.
     fn is_long_after(&self, file: &Self) -> bool {
-        self.range.start - file.range.start > 3 * 4096
+        self.range.start - file.range.start > 3 * super::PAGE
     }
 }

@@ -26,3 +26,6 @@ pub use ptrace::{SignalInfo, Stop, Syscall, Tracee, Waiter, registers_of};
 pub use shared::SharedMemory;
 pub use stack::{UNLIMITED, lowest_written, main_stack, thread_stack};
 pub use stopper::Stopper;
+
+/// The kernel maps and guards memory in pages of this size.
+pub const PAGE: u64 = 4096;

@@ -1,11 +1,10 @@
 //! A thread's stack as the kernel knows it: how far it may grow, and how far it has been written.
 
-use super::{ProcessMemory, areas};
+use super::{PAGE, ProcessMemory, areas};
 use crate::unwind::Memory;
 use nix::unistd::Pid;
 use std::{fs, ops::Range, os::unix::fs::FileExt};
 
-const PAGE: u64 = 4096;
 /// The size that an unlimited stack is given. The heap, and so a coroutine's stack, starts further down.
 pub const UNLIMITED: u64 = 1 << 45;
 

@@ -4,7 +4,7 @@ use super::Region;
 use std::{ops::Range, rc::Rc};
 
 /// Stack memory is captured in aligned pieces of this many bytes.
-pub const PAGE: usize = 1024;
+pub const MIRROR_PAGE: usize = 1024;
 /// A region this large, such as an overflowed stack, is kept as it came rather than cut into pages.
 const BULK_BYTES: usize = 1 << 20;
 
@@ -19,10 +19,10 @@ pub(super) struct Mirror {
 
 #[derive(Clone)]
 struct Page {
-    bytes: [u8; PAGE],
+    bytes: [u8; MIRROR_PAGE],
     read_at: u32,
     /// For each byte, the earliest step by which its last change can have happened.
-    changed_at: Option<Box<[u32; PAGE]>>,
+    changed_at: Option<Box<[u32; MIRROR_PAGE]>>,
 }
 
 /// Some bytes of one page.
@@ -33,13 +33,13 @@ struct Piece<'a> {
 }
 
 impl Region {
-    fn page(&self, number: u64) -> Option<&[u8; PAGE]> {
-        self.bytes.as_chunks().0.get(number.checked_sub(self.start / PAGE as u64)? as usize)
+    fn page(&self, number: u64) -> Option<&[u8; MIRROR_PAGE]> {
+        self.bytes.as_chunks().0.get(number.checked_sub(self.start / MIRROR_PAGE as u64)? as usize)
     }
 
     fn pages(&self) -> Range<u64> {
-        let first = self.start / PAGE as u64;
-        first..first + (self.bytes.len() / PAGE) as u64
+        let first = self.start / MIRROR_PAGE as u64;
+        first..first + (self.bytes.len() / MIRROR_PAGE) as u64
     }
 }
 
@@ -62,7 +62,7 @@ impl Mirror {
         };
         if page.bytes != *bytes {
             let earliest = step.min(page.read_at + 1);
-            let stamps = page.changed_at.get_or_insert_with(|| Box::new([0; PAGE]));
+            let stamps = page.changed_at.get_or_insert_with(|| Box::new([0; MIRROR_PAGE]));
             for (stamp, (old, new)) in stamps.iter_mut().zip(page.bytes.iter().zip(bytes)) {
                 *stamp = if old == new { *stamp } else { earliest };
             }
@@ -73,7 +73,7 @@ impl Mirror {
 
     /// The pieces of `range`, up to the first page that was never seen.
     fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = Piece<'_>> {
-        let size = PAGE as u64;
+        let size = MIRROR_PAGE as u64;
         (range.start / size..range.end.max(range.start).div_ceil(size)).map_while(move |number| {
             let start = range.start.saturating_sub(number * size);
             let part = start as usize..range.end.saturating_sub(number * size).clamp(start, size) as usize;

@@ -13,7 +13,7 @@ mod stack;
 
 pub use event::{Argument, Captured, Event, Glance, Kind, Observer};
 pub use machine::Machine;
-pub use mirror::PAGE;
+pub use mirror::MIRROR_PAGE;
 pub use program::{Program, Routine, RoutineId};
 pub use record::{
     About, Cause, Demand, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream,

@@ -228,10 +228,15 @@ pub struct Snapshot {
     pub flags: u64,
     /// xmm0 to xmm15.
     pub xmm: Vec<u128>,
-    /// Stack memory, in whole multiples of [`super::PAGE`].
+    /// Stack memory, in whole multiples of [`super::MIRROR_PAGE`].
     pub stack: Vec<Region>,
     /// What `char` pointers lead to outside the stack.
     pub texts: Vec<Region>,
+}
+
+impl Snapshot {
+    /// How far below rsp one reads: the red zone, and enough more to show a frame that has just died.
+    pub const BELOW_RSP: u64 = 512;
 }
 
 /// Everything that happens in a run but hits. Processes, threads and probes are numbered in order of

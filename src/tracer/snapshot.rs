@@ -6,7 +6,7 @@ use crate::{
         value::{self, MOST_TEXT},
     },
     process::{self, FloatRegisters, ProcessMemory, RawRegisters, Tracee},
-    run::{Captured, PAGE, Probe, Region, Role, Snapshot},
+    run::{Captured, MIRROR_PAGE, Probe, Region, Role, Snapshot},
     unwind::{CfiWalk, Memory, Scope},
 };
 use std::{
@@ -14,8 +14,6 @@ use std::{
     ops::Range,
 };
 
-/// The red zone, and enough below it to show a frame that has just died.
-const BELOW_RSP: u64 = 512;
 /// A stack up to this size is read whole at every step. Of a deeper one, only both ends are.
 const SHALLOW: u64 = 64 << 10;
 const NEWEST: u64 = 16 << 10;
@@ -88,7 +86,7 @@ pub fn take(
     let mut wanted = Vec::new();
     if !native {
         wanted.push(
-            rsp.saturating_sub(BELOW_RSP)..rsp.saturating_add(if matches!(extent, Extent::Whole) {
+            rsp.saturating_sub(Snapshot::BELOW_RSP)..rsp.saturating_add(if matches!(extent, Extent::Whole) {
                 64 * SHALLOW
             } else {
                 NEWEST
@@ -96,12 +94,12 @@ pub fn take(
         );
     }
     match *extent {
-        Extent::Whole => wanted.push(if native { rsp - BELOW_RSP } else { bounds.start }..bounds.end),
+        Extent::Whole => wanted.push(if native { rsp - Snapshot::BELOW_RSP } else { bounds.start }..bounds.end),
         Extent::Step { base, floor, rebuilt_below } => {
-            let low = if native { rsp } else { floor }.saturating_sub(BELOW_RSP);
+            let low = if native { rsp } else { floor }.saturating_sub(Snapshot::BELOW_RSP);
             let newest = (low + NEWEST).max(rebuilt_below.min(base) + OLDEST);
             if base <= newest.max(low + SHALLOW) + OLDEST {
-                wanted.push(low..base.max(low + 2 * BELOW_RSP));
+                wanted.push(low..base.max(low + 2 * Snapshot::BELOW_RSP));
             } else {
                 wanted.extend([low..newest, base - OLDEST..base]);
             }
@@ -120,7 +118,7 @@ pub fn take(
 
 /// The first mapped stretch of `range`, in whole pages. A stack's lowest part may not be mapped yet.
 fn read_mapped(tracee: Tracee, range: Range<u64>) -> Option<Region> {
-    let page = PAGE as u64;
+    let page = MIRROR_PAGE as u64;
     let end = range.end.checked_next_multiple_of(page)?;
     let read = |start: u64| {
         // Untouched zero pages cost nothing, but an unlimited stack spans terabytes.
@@ -130,7 +128,7 @@ fn read_mapped(tracee: Tracee, range: Range<u64>) -> Option<Region> {
         (!bytes.is_empty()).then_some(Region { start, bytes })
     };
     let start = range.start / page * page;
-    read(start).or_else(|| read(start.checked_next_multiple_of(4096)?)).or_else(|| {
+    read(start).or_else(|| read(start.checked_next_multiple_of(process::PAGE)?)).or_else(|| {
         read(
             process::areas(tracee.0)
                 .iter()

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     binary::{Module, Modules, code},
-    process::{self, Injector, ProcessMemory, SharedMemory, Tracee, Waiter},
+    process::{self, Injector, PAGE, ProcessMemory, SharedMemory, Tracee, Waiter},
     run::{Detail, Probe, Role},
     unwind::Memory,
 };
@@ -17,7 +17,6 @@ use rustc_hash::FxHashMap;
 use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
-const PAGE: u64 = 4096;
 /// An area starts with a page for injected calls: a `syscall`, a name, and room for a structure.
 const NAME: u64 = 16;
 const SCRATCH: u64 = 64;

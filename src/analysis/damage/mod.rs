@@ -11,7 +11,8 @@ use crate::{
         register::{CALLEE_SAVED, RBP},
     },
     run::{
-        Activation, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, PAGE, RoutineId, without_newest_frame,
+        Activation, ControlStack, Demand, Event, Kind, MIRROR_PAGE, Machine, Observer, Origin, RoutineId,
+        without_newest_frame,
     },
     unwind::{CfiWalk, Frame, Memory},
 };
@@ -269,17 +270,17 @@ impl Live {
 struct Pages<'a, M> {
     memory: &'a M,
     start: Option<u64>,
-    bytes: [u8; PAGE],
+    bytes: [u8; MIRROR_PAGE],
     length: usize,
 }
 
 impl<'a, M: Memory> Pages<'a, M> {
     fn new(memory: &'a M) -> Self {
-        Self { memory, start: None, bytes: [0; PAGE], length: 0 }
+        Self { memory, start: None, bytes: [0; MIRROR_PAGE], length: 0 }
     }
 
     fn word(&mut self, address: u64) -> Option<u64> {
-        let start = address - address % PAGE as u64;
+        let start = address - address % MIRROR_PAGE as u64;
         if self.start.replace(start) != Some(start) {
             self.length = self.memory.read(start, &mut self.bytes);
         }

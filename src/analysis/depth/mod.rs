@@ -12,6 +12,7 @@ mod meter;
 mod outline;
 mod path;
 
+pub use crate::process::PAGE;
 pub use costs::{Cost, Hoisting, Local};
 pub use fault::{Fault, ran_off};
 pub use gauge::Gauge;
@@ -20,9 +21,6 @@ pub use path::Nature;
 
 use crate::process::UNLIMITED;
 use std::ops::Range;
-
-/// The kernel maps and guards stacks in pages of this size.
-pub const PAGE: u64 = 4096;
 
 /// The stack use of a program.
 pub struct Depth {

@@ -24,9 +24,6 @@ use rustc_hash::FxHashMap;
 use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 use survey::Survey;
 
-/// The bytes below rsp that a function may use without claiming them.
-const RED_ZONE: u64 = 128;
-
 /// So many library frames do not count against a window, so that an `abort` does not hide its caller.
 const MOST_LIBRARY_FRAMES: usize = 32;
 

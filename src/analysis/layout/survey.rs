@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{FrameLayout, Layouter, RED_ZONE, Returned};
+use super::{FrameLayout, Layouter, Returned};
 use crate::{
     analysis::{
         label,
@@ -9,7 +9,7 @@ use crate::{
     },
     binary::{
         Source,
-        code::Flow,
+        code::{Flow, RED_ZONE},
         register::{RBP, RIP, RSP},
     },
     run::{Activation, Machine, Program},

@@ -1,12 +1,12 @@
 //! Names what a pointer points at.
 
 use super::{
-    RED_ZONE, Target, locals,
+    Target, locals,
     survey::{self, SHORT_LABEL, Survey},
 };
 use crate::{
     analysis::{label, walk::Matched},
-    binary::{Kind, Type},
+    binary::{Kind, Type, code::RED_ZONE},
     run::Activation,
     unwind::Memory,
 };

@@ -3,7 +3,7 @@
 use super::{Session, Task};
 use crate::{process, run::Record};
 
-const PAGE_MASK: u64 = !4095;
+const PAGE_MASK: u64 = !(process::PAGE - 1);
 
 impl Session<'_> {
     fn lowest_written(&self, task: &Task) -> Option<u64> {
