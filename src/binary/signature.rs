@@ -104,8 +104,6 @@ pub struct Signature {
     pub variadic: bool,
     /// None for `void`.
     pub result: Option<Parameter>,
-    /// How many bytes of named arguments the ABI puts above the return address.
-    pub stack_bytes: u64,
 }
 
 impl Signature {
@@ -158,13 +156,7 @@ impl Signature {
             };
             Parameter { name: String::new(), ty, place }
         });
-        Self {
-            known: true,
-            parameters,
-            variadic: prototype.variadic,
-            result,
-            stack_bytes: if follows_abi { stack_bytes } else { 0 },
-        }
+        Self { known: true, parameters, variadic: prototype.variadic, result }
     }
 }
 

@@ -22,8 +22,7 @@ pub enum Why {
     OutOfScope,
     #[error("its frame is not standing")]
     NoFrame,
-    #[error("overwritten")]
-    Overwritten,
+
     #[error("not recorded")]
     NotRecorded,
     #[error("no debug info")]

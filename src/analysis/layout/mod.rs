@@ -80,7 +80,7 @@ impl Layouter {
         own.map(|own| survey.locals(&own)).into_iter().flatten().filter(|local| local.in_scope).collect()
     }
 
-    /// The frame that holds `address`; [`FrameLayout::slot_at`] then gives the slot.
+    /// The frame that holds `address`.
     pub fn frame_at(&self, scene: &Scene, program: &Program, address: u64) -> Option<FrameLayout> {
         let mut survey = Survey::new(self, scene, program, false);
         let mut walk = survey.walk();

@@ -191,19 +191,7 @@ pub struct Local {
     pub changed: bool,
 }
 
-impl Layout {
-    /// The slot that holds `address`, with its frame.
-    pub fn slot_at(&self, address: u64) -> Option<(&FrameLayout, &Slot)> {
-        self.frames.iter().rev().find_map(|frame| Some((frame, frame.slot_at(address)?)))
-    }
-}
-
 impl FrameLayout {
-    /// The slot that holds `address`, in the frame or its red zone.
-    pub fn slot_at(&self, address: u64) -> Option<&Slot> {
-        self.slots.iter().chain(&self.red_zone).find(|slot| slot.range().contains(&address))
-    }
-
     /// The locals that its slots do not hold: in registers, in a caller's frame, known to the compiler, or lost.
     pub fn off_stack(&self) -> impl Iterator<Item = &Local> {
         self.locals.iter().filter(|local| {
