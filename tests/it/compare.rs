@@ -20,16 +20,10 @@ fn fates(report: &Value) -> Vec<String> {
     report["activations"].as_array().unwrap().iter().skip(1).map(line).collect()
 }
 
-fn source(text: &str) -> Target {
-    let mut target = Target::named("");
-    target.path = target.file("program.c");
-    fs::write(&target.path, text).unwrap();
-    target
-}
-
 #[test]
 fn a_missing_call_gets_the_reason_that_the_code_proves() {
-    let target = source(
+    let target = Target::source(
+        "program.c",
         "#define KEEP __attribute__((noinline))
         volatile int sink;
         KEEP void store(int n) { sink = n; }
@@ -76,7 +70,8 @@ fn executables_have_the_frames_that_the_compiler_reports() {
 
 #[test]
 fn calls_are_matched_whatever_order_they_are_made_in() {
-    let target = source(
+    let target = Target::source(
+        "program.c",
         "int f(int n) { return n > 1 ? f(n - 1) : n; }
         int main(void) { f(FIRST); f(3 - FIRST); return 0; }",
     );
@@ -86,7 +81,8 @@ fn calls_are_matched_whatever_order_they_are_made_in() {
 
 #[test]
 fn each_build_reads_the_same_input() {
-    let target = source(
+    let target = Target::source(
+        "program.c",
         "#include <stdio.h>
         __attribute__((noinline)) int echo(int n) { return printf(\"%d\\n\", n); }
         int main(void) { int n = 0; if (scanf(\"%d\", &n) == 1) echo(n); return 0; }",
@@ -103,7 +99,10 @@ fn each_build_reads_the_same_input() {
 
 #[test]
 fn different_results_and_output_are_pointed_out() {
-    let target = source("#include <stdio.h>\nint f(void) { return N; }\nint main(void) { printf(\"%d\", f()); }");
+    let target = Target::source(
+        "program.c",
+        "#include <stdio.h>\nint f(void) { return N; }\nint main(void) { printf(\"%d\", f()); }",
+    );
     let (report, _) = target.json("compare", &["--build", "-DN=1", "--build", "-DN=2"], 0);
     assert_eq!(report["activations"][1]["results"], json!(["1", "2"]));
     assert_eq!(report["builds"][1]["same_output"], false);
@@ -118,7 +117,7 @@ fn a_long_run_fits_a_page() {
 
 #[test]
 fn a_crash_that_becomes_an_endless_loop_is_stopped() {
-    let target = source("int main(void) { if (CRASH) __builtin_trap(); for (;;); }");
+    let target = Target::source("program.c", "int main(void) { if (CRASH) __builtin_trap(); for (;;); }");
     let (report, _) = target.json("compare", &["--build", "-DCRASH=1", "--build", "-DCRASH=0"], 0);
     assert_eq!([0, 1].map(|build| &report["builds"][build]["ending"]), ["killed by SIGILL", "stopped by stacklens"]);
 }

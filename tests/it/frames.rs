@@ -4,10 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Launch, Target};
 
-fn sample(name: &str) -> Target {
-    Target::named(format!("sample:{name}"))
-}
-
 fn report(target: &Target, options: &[&str]) -> Value {
     target.json("frames", options, 0).0
 }
@@ -51,14 +47,14 @@ fn a_pointer_names_its_target() {
 
 #[test]
 fn a_dangling_pointer_names_the_frame_that_it_outlived() {
-    let page = sample("dangling").text("frames", &["--at", "call:reuse"]);
+    let page = Target::sample("dangling").text("frames", &["--at", "call:reuse"]);
     assert_has(&page, &["int *p → dead frame of stash"]);
-    assert_has(&sample("dangling").text("frames", &["--at", "return:stash"]), &["int *p → stash.secret"]);
+    assert_has(&Target::sample("dangling").text("frames", &["--at", "return:stash"]), &["int *p → stash.secret"]);
 }
 
 #[test]
 fn stack_arguments_are_in_the_callers_frame() {
-    let report = report(&sample("eight_args"), &[]);
+    let report = report(&Target::sample("eight_args"), &[]);
     let slots = report["frames"][0]["slots"].as_array().unwrap().iter();
     let arguments = slots.filter(|slot| slot["role"] == "stack_argument").map(|slot| [&slot["name"], &slot["value"]]);
     assert_eq!(arguments.collect::<Vec<_>>(), [["h", "8"], ["g", "7"]]);
@@ -66,7 +62,7 @@ fn stack_arguments_are_in_the_callers_frame() {
 
 #[test]
 fn a_crash_is_the_default_and_shows_the_smashed_frame_standing() {
-    let report = report(&sample("overrun"), &[]);
+    let report = report(&Target::sample("overrun"), &[]);
     assert_eq!(slot(&report, "name", "buffer")["value"], "\"Augusta \"");
     let smashed = slot(&report, "role", "return_address");
     assert!(smashed["overwritten"]["original"].is_string(), "{smashed}");
@@ -75,7 +71,7 @@ fn a_crash_is_the_default_and_shows_the_smashed_frame_standing() {
 
 #[test]
 fn an_unwind_shows_the_frames_that_survive_it() {
-    let report = report(&sample("longjmp"), &["--at", "4"]);
+    let report = report(&Target::sample("longjmp"), &["--at", "4"]);
     assert!(report["event"].as_str().unwrap().starts_with("unwind"), "{report}");
     let frames = report["frames"].as_array().unwrap().iter();
     assert_eq!(
@@ -86,17 +82,18 @@ fn an_unwind_shows_the_frames_that_survive_it() {
 
 #[test]
 fn only_what_changed_is_marked() {
-    let report = report(&sample("abacus"), &["--at", "return:computer"]);
+    let report = report(&Target::sample("abacus"), &["--at", "return:computer"]);
     assert_eq!(slot(&report, "name", "rc")["changed"], false);
-    let swapped = self::report(&sample("swap"), &["--at", "return:swap"]);
+    let swapped = self::report(&Target::sample("swap"), &["--at", "return:swap"]);
     let marked = swapped["frames"][0]["slots"].as_array().unwrap().iter().filter(|slot| slot["changed"] == true);
     assert_eq!(marked.map(|slot| &slot["role"]).collect::<Vec<_>>(), ["variable"; 2]);
 }
 
 #[test]
 fn a_page_repeats_unless_it_is_raw() {
-    let page =
-        |options: &[&str]| sample("abacus").text("frames", &[&["--cflags=-fstack-protector-all"], options].concat());
+    let page = |options: &[&str]| {
+        Target::sample("abacus").text("frames", &[&["--cflags=-fstack-protector-all"], options].concat())
+    };
     assert_has(&page(&[]), &["· canary"]);
     assert_eq!(page(&["--all"]), page(&["--all"]));
     assert_ne!(page(&["--raw"]), page(&["--raw"]));
@@ -104,7 +101,7 @@ fn a_page_repeats_unless_it_is_raw() {
 
 #[test]
 fn all_reaches_the_arguments_but_shows_no_environment() {
-    let target = sample("fib").with_args(["2"]);
+    let target = Target::sample("fib").with_args(["2"]);
     let page = target.command("frames", &["--all", "--raw"]).env("KEY", "hunter2").run().succeeds().stdout;
     assert_has(&page, &["2 argc", "argv[1] → \"2\"", "_start"]);
     assert!(!page.contains("hunter2") && !page.contains("68 75 6e 74"), "{page}");
@@ -112,7 +109,7 @@ fn all_reaches_the_arguments_but_shows_no_environment() {
 
 #[test]
 fn handouts_rearrange_one_page() {
-    let page = |options: &[&str]| sample("fib").text("frames", &[&["--at", "return:fib(2)"], options].concat());
+    let page = |options: &[&str]| Target::sample("fib").text("frames", &[&["--at", "return:fib(2)"], options].concat());
     let addresses = |page: String| -> Vec<String> {
         page.lines().filter_map(|line| u16::from_str_radix(line.get(..4)?, 16).ok()).map(|a| a.to_string()).collect()
     };
@@ -130,8 +127,8 @@ fn handouts_rearrange_one_page() {
 #[test]
 fn a_deep_stack_is_folded_and_counted() {
     let options = ["--stack-size", "256K"];
-    let whole = report(&sample("endless"), &options)["frames"].as_array().unwrap().len();
-    let folded = report(&sample("endless"), &[&options[..], &["--limit", "8"]].concat());
+    let whole = report(&Target::sample("endless"), &options)["frames"].as_array().unwrap().len();
+    let folded = report(&Target::sample("endless"), &[&options[..], &["--limit", "8"]].concat());
     assert!(whole > 1000);
     assert_eq!(folded["frames"][0]["function"], "main");
     assert_eq!(folded["frames"].as_array().unwrap().len(), 8);
@@ -147,14 +144,14 @@ fn a_crash_deep_in_a_library_keeps_its_caller_on_the_page() {
 
 #[test]
 fn a_long_run_keeps_its_output_and_its_end() {
-    let page = sample("fib").with_args(["20"]).text("show", &[]);
+    let page = Target::sample("fib").with_args(["20"]).text("show", &[]);
     assert_has(&page, &["stdout │ 6765", "exit 0", "◄ deepest", "… 43,743 events"]);
     assert!(page.lines().count() < 200 && page.lines().all(|line| line.chars().count() <= 80), "{page}");
 }
 
 #[test]
 fn a_long_run_is_seldom_stopped() {
-    let stderr = sample("fib").with_args(["27"]).command("show", &["-v"]).run().succeeds().stderr;
+    let stderr = Target::sample("fib").with_args(["27"]).command("show", &["-v"]).run().succeeds().stderr;
     let stops = stderr.split("; ").nth(1).and_then(|rest| rest.split(' ').next()?.replace(',', "").parse::<u32>().ok());
     assert!(stops.is_some_and(|stops| stops < 15_000), "of 1.3 million events: {stderr}");
 }

@@ -5,11 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::case::Case;
-use crate::support::{DEBUG, Target, project_file};
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
-}
+use crate::support::{DEBUG, Target, list, project_file};
 
 /// Each departure, as `kind: function`.
 fn departures(report: &Value) -> Vec<String> {
@@ -59,18 +55,17 @@ fn a_law_that_is_broken_for_no_reason_is_a_failure() {
 
 #[test]
 fn each_departure_is_explained_and_is_no_failure() {
-    let sample = |name: &str| Target::named(format!("sample:{name}"));
     let shows = |target: Target, options: &[&str], departure: &str, law: Option<&str>| {
         let (report, _) = target.json("check", options, 0);
         assert!(departures(&report).iter().any(|found| found == departure), "{report}");
         let departed = laws_where(&report, |law| law["holds"] == false);
         assert!(law.is_none_or(|law| departed.contains(&law)), "{report}");
     };
-    shows(sample("fib"), &["--cflags=-fomit-frame-pointer"], "no_frame_pointer: fib", Some("walks_agree"));
-    shows(sample("tail_call"), &[], "tail_call: square_next", Some("stack_is_path"));
-    shows(sample("parser"), &["--cflags=-O2"], "inlined: number", None);
-    shows(sample("longjmp"), &[], "longjmp: inner", Some("nesting"));
-    shows(sample("signal"), &[], "signal: handler", Some("returns_to_caller"));
+    shows(Target::sample("fib"), &["--cflags=-fomit-frame-pointer"], "no_frame_pointer: fib", Some("walks_agree"));
+    shows(Target::sample("tail_call"), &[], "tail_call: square_next", Some("stack_is_path"));
+    shows(Target::sample("parser"), &["--cflags=-O2"], "inlined: number", None);
+    shows(Target::sample("longjmp"), &[], "longjmp: inner", Some("nesting"));
+    shows(Target::sample("signal"), &[], "signal: handler", Some("returns_to_caller"));
     shows(Case::load("stacks_inside_frame").build(), &[], "stack_switch: body", Some("nesting"));
     shows(Case::load("alternate_stack_above").build(), &[], "signal: handler", Some("grows_down_aligned"));
     shows(lawless("leaf"), &[], "unaligned_leaf: leaf", Some("grows_down_aligned"));

@@ -106,7 +106,7 @@ fn a_recording_gives_the_same_film_with_what_detail_it_has() {
 fn at_every_instruction_the_frames_tile_the_stack_down_to_rsp() {
     for sample in ["eight_args", "struct_return", "red_zone", "tail_call", "mutual", "longjmp", "dangling"] {
         for flags in ["--cflags=-O0", "--cflags=-O2 -fomit-frame-pointer"] {
-            let (_, film) = page(&Target::named(format!("sample:{sample}")), &[flags, "--steps", "150"]);
+            let (_, film) = page(&Target::sample(sample), &[flags, "--steps", "150"]);
             let steps = film["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "instruction");
             assert!(steps.clone().count() > 3);
             for step in steps {

@@ -4,13 +4,9 @@ use std::fs;
 
 use crate::support::{Launch, Target, project_file, stacklens};
 
-fn sample(name: &str) -> Target {
-    Target::named(format!("sample:{name}"))
-}
-
 #[test]
 fn fib_event_by_event() {
-    let trace = sample("fib").trace(&[]);
+    let trace = Target::sample("fib").trace(&[]);
     assert_eq!(
         trace.script(1),
         [
@@ -40,7 +36,7 @@ fn fib_event_by_event() {
 #[test]
 fn abacus_event_by_event() {
     assert_eq!(
-        sample("abacus").trace(&[]).script(1),
+        Target::sample("abacus").trace(&[]).script(1),
         [
             "call main()",
             "call abacus(0)",
@@ -64,14 +60,14 @@ fn abacus_event_by_event() {
 #[test]
 fn nested_event_by_event() {
     assert_eq!(
-        sample("nested").trace(&[]).script(1),
+        Target::sample("nested").trace(&[]).script(1),
         ["call main()", "call b()", "call a()", "return a = 1", "return b = 2", "return main = 0", "exit 0"]
     );
 }
 
 #[test]
 fn fib_takes_an_argument() {
-    let trace = sample("fib").with_args(["10"]).trace(&[]);
+    let trace = Target::sample("fib").with_args(["10"]).trace(&[]);
     assert_eq!(trace.counts()["fib"], 177);
     assert_eq!(trace.result(trace.call("fib", 1)), Some("55"));
 }
@@ -90,7 +86,7 @@ fn variables(target: &Target, moment: &str, name: &str) -> Vec<[String; 2]> {
 
 #[test]
 fn the_deepest_stack_of_fib_holds_three_values_of_n() {
-    let found = variables(&sample("fib"), "deepest", "n");
+    let found = variables(&Target::sample("fib"), "deepest", "n");
     let values: Vec<_> = found.iter().map(|[_, value]| value).collect();
     assert_eq!(values, ["3", "2", "1"]);
 }
@@ -98,7 +94,7 @@ fn the_deepest_stack_of_fib_holds_three_values_of_n() {
 #[test]
 fn namesakes_in_abacus_are_different_variables() {
     for (moment, name, values) in [("call:calculator", "data", ["0", "1"]), ("return:computer", "rc", ["1", "2"])] {
-        let [outer, inner] = variables(&sample("abacus"), moment, name).try_into().unwrap();
+        let [outer, inner] = variables(&Target::sample("abacus"), moment, name).try_into().unwrap();
         assert_ne!(outer[0], inner[0]);
         assert_eq!([&outer[1], &inner[1]], values);
     }
@@ -106,7 +102,7 @@ fn namesakes_in_abacus_are_different_variables() {
 
 #[test]
 fn a_sample_is_built_with_its_own_flags() {
-    let trace = sample("tail_call").trace(&[]);
+    let trace = Target::sample("tail_call").trace(&[]);
     assert_eq!(
         trace.script(1)[1..5],
         ["call square_next(3)", "tail-call square(4)", "return square = 16", "return square_next = 16"]
@@ -130,6 +126,6 @@ fn every_sample_is_listed_printed_and_shown() {
         assert!(description.len() <= 60, "{name}'s description would wrap");
         assert!(list.lines().any(|line| line.contains(name) && line.contains(description)), "{name}");
         assert_eq!(stacklens().args(["samples", name]).run().succeeds().stdout, source);
-        assert!(sample(name).text("show", &["--stack-size", "256K"]).contains("main"), "{name}");
+        assert!(Target::sample(name).text("show", &["--stack-size", "256K"]).contains("main"), "{name}");
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::support::{Address, DEBUG, Launch, Target};
+use crate::support::{DEBUG, Launch, Target, address};
 
 fn events(target: &Target, options: &[&str]) -> Vec<Value> {
     let report = target.text("trace", &[options, &["--format", "jsonl"]].concat());
@@ -23,10 +23,6 @@ fn history<'a>(events: &'a [Value], function: &str, thread: u32, name: &str) -> 
     let lines = of_kind(events, "line").filter(|line| line["function"] == function && line["thread"] == thread);
     let changes = lines.flat_map(|line| line["changed"].as_array().unwrap());
     changes.filter(|change| change["name"] == name).map(|change| change["value"].as_str().unwrap()).collect()
-}
-
-fn address(value: &Value) -> u64 {
-    Address::parse(value.as_str().unwrap()).unwrap().0
 }
 
 #[test]

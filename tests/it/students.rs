@@ -6,15 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use crate::support::{DEBUG, Launch, Target, project_file};
 
-fn source(name: &str, text: impl AsRef<[u8]>) -> Target {
-    let target = Target::named(name);
-    fs::write(target.file(name), text).unwrap();
-    target
-}
-
 #[test]
 fn several_files_a_header_and_the_maths_library() {
-    let target = source("main.c", "#include \"root.h\"\nint main(void) { return root(49); }\n");
+    let target = Target::source("main.c", "#include \"root.h\"\nint main(void) { return root(49); }\n");
     fs::write(target.file("root.h"), "double root(double x);\n").unwrap();
     fs::write(target.file("root.c"), "#include <math.h>\ndouble root(double x) { return sqrt(x); }\n").unwrap();
     for flags in [&[][..], &["--cflags", "-lm"]] {
@@ -29,7 +23,7 @@ int main(void) { int n; printf("Number? "); scanf("%d", &n); printf("%d\n", twic
 
 #[test]
 fn piped_input_reaches_the_program() {
-    let target = source("asks.c", ASKS);
+    let target = Target::source("asks.c", ASKS);
     fs::write(target.file("input"), "21\n").unwrap();
     let page = target.command("trace", &[]).stdin(File::open(target.file("input")).unwrap()).run().succeeds().stdout;
     assert!(page.contains("return twice(21) = 42"), "{page}");
@@ -37,7 +31,7 @@ fn piped_input_reaches_the_program() {
 
 #[test]
 fn a_prompt_is_visible_before_typed_input() {
-    let (target, pty) = (source("asks.c", ASKS), nix::pty::openpty(None, None).unwrap());
+    let (target, pty) = (Target::source("asks.c", ASKS), nix::pty::openpty(None, None).unwrap());
     let mut shell = target.tool("sh");
     shell.args(["-c", "exec \"$0\" tree asks.c 2>&0", env!("CARGO_BIN_EXE_stacklens")]).stdin(pty.slave);
     let (running, mut terminal) = (shell.start(None), File::from(pty.master));
@@ -51,7 +45,7 @@ fn a_prompt_is_visible_before_typed_input() {
 
 #[test]
 fn an_endless_loop_is_shown_where_it_spins() {
-    let target = source("spin.c", "void spin(int from) { for (;;) from++; }\nint main(void) { spin(7); }\n");
+    let target = Target::source("spin.c", "void spin(int from) { for (;;) from++; }\nint main(void) { spin(7); }\n");
     let page = target.text("show", &["--timeout", "1"]);
     assert!(page.contains("spin(7)") && page.contains("stopped"), "{page}");
 }
@@ -72,7 +66,7 @@ fn a_flood_of_output_arrives_whole() {
 
 #[test]
 fn source_that_has_moved_or_changed_is_not_shown_as_if_it_were_right() {
-    let scratch = source("fib.c", fs::read(project_file("samples/fib.c")).unwrap());
+    let scratch = Target::source("fib.c", fs::read(project_file("samples/fib.c")).unwrap());
     let target = Target::compile("cc", scratch.file("fib.c"), DEBUG);
     let lines = || {
         let outcome = target.command("trace", &["--detail", "lines"]).run().succeeds();
@@ -90,7 +84,7 @@ fn source_that_has_moved_or_changed_is_not_shown_as_if_it_were_right() {
 fn files_give_the_same_result_however_they_are_saved() {
     let clean = fs::read_to_string(project_file("samples/abacus.c")).unwrap();
     let events = |name: &str, bytes: &[u8]| {
-        let report = source(name, bytes).text("trace", &["--detail", "lines", "--format", "jsonl"]);
+        let report = Target::source(name, bytes).text("trace", &["--detail", "lines", "--format", "jsonl"]);
         let events = report.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
         let keys = ["kind", "function", "line", "source", "text", "value", "rsp"];
         events.map(|event| keys.map(|key| event[key].to_string())).collect::<Vec<_>>()

@@ -112,11 +112,9 @@ mod tests {
     use super::{Fold, folds};
 
     /// Seeded numbers below a bound.
-    fn dice(mut state: u64) -> impl FnMut(usize) -> usize {
-        move |bound| {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (state >> 33) as usize % bound
-        }
+    fn dice(seed: u64) -> impl FnMut(usize) -> usize {
+        let mut random = fastrand::Rng::with_seed(seed);
+        move |bound| random.usize(..bound)
     }
 
     fn only_fold(list: &[u32]) -> Fold {

@@ -56,12 +56,11 @@ mod tests {
 
     #[test]
     fn spans_agree_with_bit_sets() {
-        let mut seed = 1_u64;
+        let mut random = fastrand::Rng::with_seed(1);
         let mut random_set = || {
             let (mut spans, mut bits) = (Spans::default(), 0_u64);
             for _ in 0..5 {
-                seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-                let (start, length) = ((seed >> 33) % 56, (seed >> 50) % 8);
+                let (start, length) = (random.u64(..56), random.u64(..8));
                 spans.insert(start as i64..(start + length) as i64);
                 bits |= ((1 << length) - 1) << start;
             }

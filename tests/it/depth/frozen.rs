@@ -60,11 +60,8 @@ fn a_damaged_core_gets_a_report_or_an_error() {
     // gdb lists the notes first. The words of the headers and the notes are those that steer the reader.
     let notes = word(64 + 8)..word(64 + 8) + word(64 + 32);
     let steering: Vec<usize> = (0..2048).chain(notes).step_by(4).filter(|&at| core[at..at + 4] != [0; 4]).collect();
-    let mut state = 1_u64;
-    let mut roll = |bound: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % bound
-    };
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut roll = |bound: usize| random.usize(..bound);
     let mut outcomes = [0; 3];
     for round in 0..150 {
         let mut damaged = core.clone();

@@ -6,17 +6,11 @@ mod peaks;
 
 use serde_json::Value;
 
-use crate::support::Target;
+use crate::support::{Target, number};
 
 /// `tests/programs/stack_use.c`, which takes a scenario and perhaps a thread's stack size.
 fn stack_use(compiler: &str, level: &str) -> Target {
     Target::compile(compiler, "tests/programs/stack_use.c", &["-g", level, "-pthread", "-fno-stack-clash-protection"])
-}
-
-#[track_caller]
-fn number(value: &Value) -> u64 {
-    let address = || u64::from_str_radix(value.as_str()?.trim().strip_prefix("0x")?, 16).ok();
-    value.as_u64().or_else(address).unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 /// The only thread that overflowed.

@@ -3,11 +3,13 @@
 #[macro_use]
 pub mod case;
 mod event;
+mod json;
 mod launch;
 mod target;
 mod trace;
 
 pub use event::{Address, Call, Kind};
+pub use json::{address, list, number};
 pub use launch::{Launch, Outcome, Running, wait_until};
 pub use target::{DEBUG, Target, project_file, stacklens};
 pub use trace::Trace;

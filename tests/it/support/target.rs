@@ -36,6 +36,18 @@ impl Target {
         Self { path: path.into(), args: Vec::new(), folder: TempDir::new().unwrap() }
     }
 
+    /// A built-in sample.
+    pub fn sample(name: &str) -> Self {
+        Self::named(format!("sample:{name}"))
+    }
+
+    /// A source file called `name`, for stacklens to build.
+    pub fn source(name: &str, text: impl AsRef<[u8]>) -> Self {
+        let target = Self::named(name);
+        fs::write(target.file(name), text).unwrap();
+        target
+    }
+
     /// Builds `source`, a path from the project's root, with a C, C++ or Rust compiler.
     pub fn compile(compiler: &str, source: impl AsRef<Path>, flags: &[&str]) -> Self {
         let mut target = Self::named("");

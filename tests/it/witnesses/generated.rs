@@ -1,6 +1,5 @@
 //! Generated programs in which every function prints where it is.
 
-use super::random::Random;
 use super::{frames_from_main, testimony};
 use crate::support::{Address, Outcome, Target};
 
@@ -17,25 +16,25 @@ const PRELUDE: &str = r#"#include <stdio.h>
 /// Functions `f0`, `f1`, ... with random parameters and frame sizes. Each calls the one before it
 /// and some earlier ones; `main` comes last.
 fn generate(seed: u64) -> String {
-    let mut random = Random(seed);
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut source = PRELUDE.to_owned();
     let mut calls: Vec<String> = Vec::new();
     for index in 0..=FUNCTIONS {
         let is_main = index == FUNCTIONS;
         let name = if is_main { "main".to_owned() } else { format!("f{index}") };
-        let count = if is_main { 0 } else { random.below(12) };
+        let count = if is_main { 0 } else { random.u64(..12) };
         let parameters: Vec<_> = (0..count)
-            .map(|n| format!("{} p{n}", ["char", "int", "long", "double"][random.below(4) as usize]))
+            .map(|n| format!("{} p{n}", ["char", "int", "long", "double"][random.u64(..4) as usize]))
             .collect();
-        let callees = (0..index).filter(|callee| callee + 1 == index || random.below(3) == 0);
+        let callees = (0..index).filter(|callee| callee + 1 == index || random.u64(..3) == 0);
         let body: String = callees.map(|callee| calls[callee as usize].as_str()).collect();
         source += &format!(
             "__attribute__((noinline)) int {name}({}) {{\n\
              volatile char local[{}];\nlocal[0] = 0;\nREPORT;\n{body}return local[0];\n}}\n",
             parameters.join(", "),
-            1 + random.below(300),
+            1 + random.u64(..300),
         );
-        let args: Vec<_> = (0..count).map(|_| random.below(100).to_string()).collect();
+        let args: Vec<_> = (0..count).map(|_| random.u64(..100).to_string()).collect();
         calls.push(format!("local[0] += {name}({});\n", args.join(", ")));
     }
     source

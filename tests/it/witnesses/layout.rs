@@ -6,9 +6,9 @@ use std::fs;
 use serde_json::Value;
 
 use super::gdb::{ask_gdb, ask_stacklens};
-use super::random::Random;
+
 use super::testimony;
-use crate::support::{Address, Target};
+use crate::support::{Target, address, list};
 
 const FUNCTIONS: u64 = 6;
 const LEVELS: [&str; 6] = ["-O0", "-Og", "-O1", "-O2", "-O3", "-Os"];
@@ -26,9 +26,9 @@ KEEP void litter(void) { volatile int junk[900]; for (int i = 0; i < 900; i++) j
 "#;
 
 /// A declaration of `name`, and a value for it as an initialiser and as an argument.
-fn variable(random: &mut Random, name: &str) -> [String; 3] {
-    let n = random.below(90);
-    let (ty, value) = match random.below(7) {
+fn variable(random: &mut fastrand::Rng, name: &str) -> [String; 3] {
+    let n = random.u64(..90);
+    let (ty, value) = match random.u64(..7) {
         0 => ("short", format!("{n}")),
         1 | 2 => ("int", format!("-{n}")),
         3 => ("long", format!("{n}000000000")),
@@ -42,15 +42,15 @@ fn variable(random: &mut Random, name: &str) -> [String; 3] {
 /// `main` calls `f6`, each `f` the one before, and `f0` calls `stop`. By then each `set` has a value, and no
 /// `unset` has one, though its bytes are not zero.
 fn generate(seed: u64) -> String {
-    let mut random = Random(seed);
+    let mut random = fastrand::Rng::with_seed(seed);
     let (mut source, mut call) = (PRELUDE.to_owned(), "stop()".to_owned());
     for index in 0..=FUNCTIONS {
-        let parameters: Vec<_> = (0..random.below(11)).map(|n| variable(&mut random, &format!("p{n}"))).collect();
+        let parameters: Vec<_> = (0..random.u64(..11)).map(|n| variable(&mut random, &format!("p{n}"))).collect();
         let (mut before, mut after) = (String::new(), String::new());
-        for n in 0..1 + random.below(6) {
+        for n in 0..1 + random.u64(..6) {
             let [declaration, value, _] = variable(&mut random, &format!("set{n}"));
-            before += &match random.below(9) {
-                0 => format!("int set{n}[{}] = {{7, 8}};\n", 2 + random.below(40)),
+            before += &match random.u64(..9) {
+                0 => format!("int set{n}[{}] = {{7, 8}};\n", 2 + random.u64(..40)),
                 1 => format!(
                     "int vla{n}[(sink & 0) + 3]; for (int i = 0; i < 3; i++) vla{n}[i] = i + 1; int *set{n} = vla{n};\n"
                 ),
@@ -61,11 +61,11 @@ fn generate(seed: u64) -> String {
             if before.contains(&format!("unset{n}")) {
                 after += &format!("unset{n} = 1;\n");
             }
-            if random.below(2) == 0 {
+            if random.u64(..2) == 0 {
                 before += &format!("seen = &set{n};\n");
             }
         }
-        if random.below(3) == 0 {
+        if random.u64(..3) == 0 {
             source += &format!(
                 "static inline __attribute__((always_inline)) void via{index}(void) {{\n\
                  long inner[2] = {{3, 4}}; seen = inner; {call}; sink = inner[1];\n}}\n"
@@ -89,14 +89,6 @@ fn programs(compiler: &str, rounds: usize, flags: &[&str]) -> impl Iterator<Item
     })
 }
 
-fn list<'a>(object: &'a Value, key: &str) -> &'a [Value] {
-    object[key].as_array().unwrap()
-}
-
-fn address(value: &Value) -> u64 {
-    Address::parse(value.as_str().unwrap()).unwrap().0
-}
-
 /// Asserts that `slots` run down from `top` with no gap and no overlap, and gives where they end.
 #[track_caller]
 fn tile(top: u64, slots: &[Value]) -> u64 {
@@ -111,14 +103,14 @@ fn assert_tiled(compiler: &str, rounds: usize) {
     for (target, _) in programs(compiler, rounds, &[]) {
         for moment in ["call:stop", "return:f2"] {
             let (report, _) = target.json("frames", &["--at", moment, "--all"], 0);
-            let frames = list(&report, "frames");
-            let mut floor = address(&list(&report, "startup").last().unwrap()["address"]);
+            let frames = list(&report["frames"]);
+            let mut floor = address(&list(&report["startup"]).last().unwrap()["address"]);
             for frame in frames {
                 assert_eq!(address(&frame["cfa"]), floor, "{frame}");
-                floor = tile(floor, list(frame, "slots"));
+                floor = tile(floor, list(&frame["slots"]));
                 assert_eq!(address(&frame["cfa"]) - floor, frame["size"], "{frame}");
-                assert!(floor - tile(floor, list(frame, "red_zone")) <= 128, "{frame}");
-                for slot in list(frame, "slots") {
+                assert!(floor - tile(floor, list(&frame["red_zone"])) <= 128, "{frame}");
+                for slot in list(&frame["slots"]) {
                     assert!(slot["overwritten"].is_null(), "{slot}");
                     let is_unset = slot["name"].as_str().is_some_and(|name| name.starts_with("unset"));
                     assert!(!is_unset || moment != "call:stop" || slot["value"].is_null(), "{slot}");
@@ -149,7 +141,7 @@ fn sizes_are_those_of_stack_usage() {
         let mut files = fs::read_dir(target.file("")).unwrap().map(|entry| entry.unwrap().path());
         let usage = fs::read_to_string(files.find(|file| file.extension() == Some("su".as_ref())).unwrap()).unwrap();
         let (report, _) = target.json("frames", &["--at", "call:stop"], 0);
-        for frame in list(&report, "frames") {
+        for frame in list(&report["frames"]) {
             let name = format!(":{}", frame["function"].as_str().unwrap());
             let line = usage.lines().find(|line| line.split(['\t', '.']).any(|part| part.ends_with(&name))).unwrap();
             let [_, bytes, kind] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
@@ -158,7 +150,7 @@ fn sizes_are_those_of_stack_usage() {
             // gcc leaves out VLAs, and allows for the worst case of realignment.
             match kind {
                 "dynamic" => assert!(size + 64 >= bytes, "{size} for {line}"),
-                _ if size != bytes && list(frame, "slots").iter().any(is_aligned) => {
+                _ if size != bytes && list(&frame["slots"]).iter().any(is_aligned) => {
                     assert!(size.abs_diff(bytes) <= 64, "{size} for {line}");
                 }
                 _ => {
@@ -177,9 +169,9 @@ fn values_are_those_of_gdb() {
     for (target, level) in ["gcc", "clang"].into_iter().flat_map(|compiler| programs(compiler, 1, &[])) {
         let report = ask_stacklens(&target, "frames", &["--at", "call:stop", "--format", "json"]);
         let report: Value = serde_json::from_str(&report.stdout).unwrap();
-        let (frames, mut ours) = (list(&report, "frames"), HashMap::new());
+        let (frames, mut ours) = (list(&report["frames"]), HashMap::new());
         for (index, frame) in frames.iter().enumerate() {
-            for variable in ["slots", "registers"].into_iter().flat_map(|key| list(frame, key)) {
+            for variable in ["slots", "registers"].into_iter().flat_map(|key| list(&frame[key])) {
                 let owner = &frames[index + usize::from(variable["role"] == "stack_argument")]["function"];
                 let name = format!("{}.{}", owner.as_str().unwrap(), variable["name"].as_str().unwrap_or_default());
                 ours.extend(variable["value"].as_str().map(|value| (name, value)));

@@ -3,7 +3,6 @@
 mod gdb;
 mod generated;
 mod layout;
-mod random;
 
 use serde::Deserialize;
 
