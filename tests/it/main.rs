@@ -16,6 +16,7 @@ mod damaged_files;
 mod depth;
 mod frames;
 mod laws;
+mod layers;
 mod libraries;
 mod lifecycle;
 mod manual;
