@@ -3,6 +3,7 @@
 use super::samples::Sample;
 use anyhow::{Context, Result, bail, ensure};
 use std::{
+    fmt::Display,
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -51,6 +52,16 @@ fn sample_name(target: &Path) -> Option<&str> {
 }
 
 impl Toolchain {
+    /// Fails if an option was given, since `name` needs no building.
+    pub fn ensure_unused(&self, name: impl Display) -> Result<()> {
+        let is_unused = self.cc.is_none() && self.cflags.is_empty();
+        ensure!(
+            is_unused,
+            "{name} is built already, so --cc and --cflags cannot apply; they need source files or a sample"
+        );
+        Ok(())
+    }
+
     pub fn build(&self, targets: &[PathBuf]) -> Result<Built> {
         let folder = tempfile::Builder::new()
             .prefix("stacklens")

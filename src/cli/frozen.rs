@@ -33,6 +33,7 @@ impl FrozenArgs {
         if let Some(option) = target.live_option().filter(|option| *option != "--lib") {
             bail!("stacklens does not run {name}, so {option} cannot apply; leave it out");
         }
+        target.toolchain.ensure_unused(&name)?;
         let executable = match &target.targets[..] {
             [] => None,
             [one] if !build::is_source(one) => Some(super::target::find_program(one)?),

@@ -21,7 +21,7 @@ mod trace;
 mod tree;
 mod window;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::{io, process::ExitCode};
 
 /// See the real control stack and activation tree of a native x86-64 Linux program
@@ -51,9 +51,9 @@ enum Command {
 /// A command's exit status, unless it could not run.
 type Exit = anyhow::Result<ExitCode>;
 
-/// Runs the command that the process's arguments name.
-pub fn main() -> ExitCode {
-    let exit = match Cli::parse().command {
+fn run(matches: &ArgMatches) -> Exit {
+    matches.subcommand().map_or(Ok(()), |(_, arguments)| report::spare_inputs(arguments))?;
+    match Cli::from_arg_matches(matches)?.command {
         Command::Show(command) => command.run(),
         Command::Trace(command) => command.run(),
         Command::Tree(command) => command.run(),
@@ -66,8 +66,12 @@ pub fn main() -> ExitCode {
         Command::Samples(command) => command.run(),
         Command::Completions(command) => command.run(),
         Command::Man(command) => command.run(),
-    };
-    exit.unwrap_or_else(|error| {
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    run(&Cli::command().get_matches()).unwrap_or_else(|error| {
         // Whoever reads the report has seen enough.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -1,15 +1,32 @@
 //! Where a report goes. A file appears only once it is complete, so a failure never damages an older one.
 
-use crate::view::text::Look;
-use anyhow::{Context, Result};
-use clap::ValueEnum;
+use crate::{analysis::words::listed, view::text::Look};
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgMatches, ValueEnum};
 use std::{
     fs::{self, File, Permissions},
     io::{self, BufWriter, IsTerminal, Write},
-    os::{fd::AsFd, unix::fs::PermissionsExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{MetadataExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 use tempfile::TempPath;
+
+/// The extensions that promise a format. Any other is taken for text.
+const EXTENSIONS: [&str; 7] = ["json", "jsonl", "folded", "svg", "dot", "mmd", "html"];
+
+/// Fails if a command's `-o` names one of the files that it reads, as the habit of `cc fib.c -o fib` can.
+pub fn spare_inputs(arguments: &ArgMatches) -> Result<()> {
+    let paths = |id| arguments.try_get_many::<PathBuf>(id).into_iter().flatten().flatten();
+    let identity = |path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    let output = paths("output").find_map(identity);
+    match paths("targets").chain(paths("core")).find(|input| output.is_some() && identity(input) == output) {
+        Some(input) => bail!("{} would be replaced by its own report; give -o another name", input.display()),
+        None => Ok(()),
+    }
+}
 
 /// The options that choose a report's format and place. `F` lists the formats, the default first.
 #[derive(clap::Args)]
@@ -23,9 +40,16 @@ pub struct ReportArgs<F: ValueEnum + Clone + Send + Sync + 'static> {
 }
 
 impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
+    fn extension(&self) -> Option<String> {
+        Some(self.output.as_ref()?.extension()?.to_str()?.to_ascii_lowercase())
+    }
+
+    fn chosen(&self) -> Option<F> {
+        self.format.clone().or_else(|| F::from_str(&self.extension()?, false).ok())
+    }
+
     pub fn format(&self) -> F {
-        let by_extension = || F::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
-        self.format.clone().or_else(by_extension).unwrap_or_else(|| F::value_variants()[0].clone())
+        self.chosen().unwrap_or_else(|| F::value_variants()[0].clone())
     }
 
     /// Whether a program will read the report from standard output, which must then hold nothing else.
@@ -34,6 +58,16 @@ impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
     }
 
     pub fn open(&self) -> Result<Report> {
+        if let (Some(path), Some(extension), None) = (&self.output, self.extension(), self.chosen()) {
+            let formats =
+                F::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
+            ensure!(
+                !EXTENSIONS.contains(&&*extension),
+                "{} asks for {extension}, and this command writes {}; change the name, or give --format",
+                path.display(),
+                listed(formats.collect())
+            );
+        }
         Report::open(self.output.as_deref())
     }
 }

@@ -49,7 +49,7 @@ pub struct TargetArgs {
     /// Show calls of library functions, such as printf, as leaves
     #[arg(long, help_heading = "Tracing")]
     libcalls: bool,
-    /// How much to capture [default: the least that the command needs]
+    /// How much to capture [default: the least that the command needs; for html and tui, all]
     #[arg(long, help_heading = "Tracing")]
     pub detail: Option<Detail>,
     /// How probes fire
@@ -62,7 +62,7 @@ pub struct TargetArgs {
     #[arg(short, long, help_heading = "Tracing")]
     verbose: bool,
 
-    /// Where the program's output goes [default: capture; inherit for depth and record]
+    /// Where the program's output goes [default: capture; inherit for depth, and for a record of calls]
     #[arg(long, help_heading = "Running")]
     streams: Option<StreamsChoice>,
     /// Leave address randomisation on
@@ -130,6 +130,9 @@ impl TargetArgs {
         let built = build::is_source(first).then(|| self.toolchain.build(&self.targets)).transpose()?;
         if let (None, Some(extra)) = (&built, self.targets.get(1)) {
             bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
+        }
+        if built.is_none() {
+            self.toolchain.ensure_unused(first.display())?;
         }
         let path = built.as_ref().map_or_else(|| find_program(first), |built| Ok(built.path.clone()))?;
         let detail = self.detail.unwrap_or_default().max(needs.detail);

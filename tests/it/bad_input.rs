@@ -141,3 +141,26 @@ fn aslr_that_cannot_be_turned_off_is_no_error() {
     let tree = without_system_call(&forbid, libc::SYS_personality).run().succeeds().stdout;
     assert!(tree.contains("fib(3)"), "{tree}");
 }
+
+#[test]
+fn a_report_that_would_replace_its_target() {
+    let target = Target::source("keep.c", "int main(void) {}\n");
+    for command in ["tree", "html", "record"] {
+        assert_refused(&mut target.command(command, &["-o", "./keep.c"]), &["keep.c", "-o"]);
+    }
+    assert_eq!(fs::read_to_string(target.file("keep.c")).unwrap(), "int main(void) {}\n");
+}
+
+#[test]
+fn an_extension_that_promises_another_format() {
+    let target = fib();
+    assert_refused(&mut target.command("trace", &["-o", "run.json"]), &["run.json", "jsonl", "--format"]);
+    target.text("trace", &["-o", "run.json", "--format", "jsonl"]);
+    target.text("trace", &["-o", "run.log"]);
+}
+
+#[test]
+fn compiler_options_for_what_is_built_already() {
+    assert_refused(&mut fib().command("tree", &["--cflags", "-O2"]), &["program", "--cflags", "source"]);
+    assert_refused(&mut fib().command("tree", &["--cc", "cc"]), &["program", "--cc", "source"]);
+}
