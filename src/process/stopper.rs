@@ -34,6 +34,12 @@ impl Stopper {
         self.state().stopped
     }
 
+    /// Does `work` unless the run has been stopped, and keeps it from being stopped meanwhile.
+    pub fn unless_stopped<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let state = self.state();
+        (!state.stopped).then(work)
+    }
+
     /// Adds a process of the run.
     pub fn watch(&self, process: Pid) {
         let mut state = self.state();

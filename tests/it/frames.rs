@@ -159,8 +159,11 @@ fn a_long_run_is_seldom_stopped() {
 #[test]
 fn a_stopped_run_shows_where_it_was() {
     let source = "void spin(int n) { for (;;); }\nint main(void) { spin(7); }";
-    let page = Target::from_text("cc", source, &["-g"]).text("show", &["--timeout", "1"]);
-    assert_has(&page, &["Where it was stopped", "7 int n"]);
+    let target = Target::from_text("cc", source, &["-g"]);
+    // With traps, the time is most likely to run out while the tracer is serving a stop.
+    for probes in ["auto", "trap"] {
+        assert_has(&target.text("show", &["--timeout", "1", "--probes", probes]), &["Where it was stopped", "7 int n"]);
+    }
 }
 
 #[test]

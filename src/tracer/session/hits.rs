@@ -62,7 +62,7 @@ impl Session<'_> {
                 let resumed = task
                     .tracee
                     .set_registers(&RawRegisters { gs_base: buffer.gs_base(), ..go_on })
-                    .and_then(|()| task.tracee.resume(0));
+                    .and_then(|()| self.release(task.tracee, 0));
                 buffer.drain_swapped(|words| self.sink.hits(task.number, words));
                 return self.steer(task).and(Ok(resumed?));
             }

@@ -153,7 +153,13 @@ impl Session<'_> {
     /// Passes the sink's demand on to a thread whose hits have been drained, and lets it run.
     fn resume(&mut self, task: &Task, signal: i32) -> Result {
         self.steer(task)?;
-        Ok(task.tracee.resume(signal)?)
+        Ok(self.release(task.tracee, signal)?)
+    }
+
+    /// A thread that the stopper has killed has gone on to its last stop by itself. Resuming it would skip that
+    /// stop, and with it the snapshot of where the thread was.
+    fn release(&self, tracee: Tracee, signal: i32) -> nix::Result<()> {
+        self.options.stopper.unless_stopped(|| tracee.resume(signal)).unwrap_or(Ok(()))
     }
 
     fn steer(&mut self, task: &Task) -> Result {
