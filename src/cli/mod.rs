@@ -6,6 +6,7 @@ mod compare;
 mod depth;
 mod film;
 mod frames;
+mod front;
 mod frozen;
 mod html;
 mod input;

@@ -2,14 +2,15 @@
 
 use super::{
     build::{self, Built, Toolchain},
+    front::Front,
     interrupt, note, progress,
 };
 use crate::{
     process::{Launch, Streams},
-    run::{ControlStack, Demand, Detail, Event, Glance, Kind, Observer, RoutineId, Status},
+    run::{Detail, Observer, Status},
     subject::{About, Outcome, Subject, SubjectError},
     tracer::{Firing, Options, Selection, Summary},
-    view::text::{counted, grouped, printable},
+    view::text::{counted, grouped},
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use globset::{Glob, GlobSet};
@@ -265,7 +266,7 @@ impl Target<'_> {
     pub fn observe(&self, observer: &mut impl Observer) -> Result<Outcome> {
         let name = self.args.targets[0].display();
         let prompts = self.subject.recorded_detail().is_none() && io::stdin().is_terminal();
-        let mut front = Front { observer, thread: self.args.thread, unseen: prompts.then(String::new) };
+        let mut front = Front::new(observer, self.args.thread, prompts);
         let outcome = self.attend(|| self.subject.observe(&mut front))?;
         match (outcome.summary, outcome.status) {
             (Some(summary), _) => self.review(summary)?,
@@ -290,56 +291,5 @@ impl Target<'_> {
             counted(threads.into(), "thread")
         );
         Ok(outcome)
-    }
-}
-
-/// Stands before every command's observer: applies `--thread`, and shows a prompt that capturing would hide.
-struct Front<'a, O> {
-    observer: &'a mut O,
-    thread: Option<u32>,
-    /// The output since the program last read from a terminal, if its input is one.
-    unseen: Option<String>,
-}
-
-impl<O: Observer> Observer for Front<'_, O> {
-    #[inline(always)]
-    fn event(&mut self, event: &Event<'_>) {
-        if self.thread.is_none_or(|thread| thread == event.thread) {
-            self.observer.event(event);
-        }
-        if let (Kind::Output { .. } | Kind::AwaitsInput, Some(unseen)) = (event.kind, &mut self.unseen) {
-            prompt(unseen, event.kind);
-        }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        self.observer.demand(stack)
-    }
-
-    fn glances(&self) -> bool {
-        self.thread.is_none() && self.observer.glances()
-    }
-
-    #[inline(always)]
-    fn glance_at_call(&mut self, call: Glance) -> bool {
-        self.observer.glance_at_call(call)
-    }
-
-    #[inline(always)]
-    fn glance_at_return(&mut self, routine: RoutineId) {
-        self.observer.glance_at_return(routine);
-    }
-}
-
-fn prompt(unseen: &mut String, kind: Kind<'_>) {
-    /// About a screenful, which holds any menu.
-    const MOST_BYTES: usize = 2000;
-    if let Kind::Output { text, .. } = kind {
-        unseen.push_str(text);
-        unseen.drain(..unseen.ceil_char_boundary(unseen.len().saturating_sub(MOST_BYTES)));
-    } else {
-        let lines: Vec<_> = unseen.split('\n').map(printable).collect();
-        write!(io::stderr(), "{}", lines.join("\n")).ok();
-        unseen.clear();
     }
 }
