@@ -79,11 +79,12 @@ impl Cfi {
         }
     }
 
-    /// The rules at `address`.
-    pub fn row(&self, address: u64) -> Option<Rc<Row>> {
+    /// The rules at `address`, or those that `infer` gives if the file has none.
+    pub(super) fn row_or(&self, address: u64, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
         let find = || {
             self.row_in(&self.eh_frame, &self.eh_entries, address)
                 .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))
+                .or_else(infer)
         };
         self.rows.borrow_mut().entry(address).or_insert_with(|| find().map(Rc::new)).clone()
     }

@@ -1,7 +1,7 @@
 //! The index of a file's functions.
 
 use super::{
-    Body, Image, Line, Signature, Symbol,
+    Body, Image, Line, Signature, Symbol, code,
     dwarf::DieRef,
     ownership::Ownership,
     symbols::{self, Symbols},
@@ -65,6 +65,8 @@ pub struct Function {
     /// The compiler saw every caller, and may have dropped or moved arguments and the result.
     pub private_abi: bool,
     pub(super) die: Option<DieRef>,
+    /// Its DWARF gives the arguments and result of this very code.
+    pub typed: bool,
     signature: OnceCell<Signature>,
     body: OnceCell<Body>,
 }
@@ -81,6 +83,7 @@ impl Function {
             optimised: false,
             private_abi: false,
             die: None,
+            typed: false,
             signature: OnceCell::new(),
             body: OnceCell::new(),
         }
@@ -140,6 +143,7 @@ impl Functions {
             .iter()
             .filter(|s| !s.range.is_empty() && is_code(&s.range) && !described.contains(&s.range.start));
         all.extend(from_symbols(rest));
+        all.extend(code::labelled_functions(image, &free_labels(image, symbols, &all)));
         all.sort_by_key(|function| function.entry);
 
         let ownership = Ownership::new(image, &all, symbols);
@@ -178,6 +182,8 @@ impl Function {
         if symbol.name.starts_with("_Z") || symbols::is_rust(&symbol.name) || self.name.is_empty() {
             self.name = symbol.source_name();
         }
+        // LLVM gives the later parts of a coroutine the prototype of its first.
+        self.typed &= !matches!(symbol.suffix(), Some("resume" | "destroy" | "cleanup"));
         // gcc renames a function whose signature it changes; LLVM does not.
         self.private_abi = if self.compiler.is_llvm() {
             self.optimised && symbol.local
@@ -187,6 +193,20 @@ impl Function {
                 .is_some_and(|suffix| ["isra", "constprop", "part"].iter().any(|clone| suffix.contains(clone)))
         };
     }
+}
+
+/// The symbols without a size that lie outside all `functions`, each with the room up to the next of those.
+fn free_labels<'a>(image: &Image, symbols: &'a Symbols, functions: &[Function]) -> Vec<(&'a Symbol, Range<u64>)> {
+    let mut taken: Vec<_> = functions.iter().flat_map(|function| &function.ranges).collect();
+    taken.sort_unstable_by_key(|range| range.start);
+    let labels = symbols.all.iter().filter(|symbol| symbol.range.is_empty() && image.is_code(symbol.range.start));
+    let with_room = labels.filter_map(|label| {
+        let start = label.range.start;
+        let (before, after) = taken.split_at(taken.partition_point(|range| range.start <= start));
+        let room = start..after.first().map_or(image.extent().end, |next| next.start);
+        before.last().is_none_or(|last| last.end <= start).then_some((label, room))
+    });
+    with_room.collect()
 }
 
 /// Functions that DWARF does not describe. A `.cold` symbol joins the function that it is named after.

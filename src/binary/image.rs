@@ -186,6 +186,10 @@ impl Image {
         })
     }
 
+    pub(super) fn offset_tables(&self) -> impl Iterator<Item = u64> {
+        self.links().offset_tables.iter().map(|table| table.start)
+    }
+
     pub(super) fn is_offset_table(&self, slot: u64) -> bool {
         self.links().offset_tables.iter().any(|table| table.contains(&slot))
     }

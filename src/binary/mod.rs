@@ -8,6 +8,7 @@ mod catalog;
 pub mod cfi;
 pub mod code;
 mod dwarf;
+mod entry;
 mod files;
 mod function;
 mod image;

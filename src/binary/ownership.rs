@@ -19,8 +19,14 @@ const START_UP: &[&str] = &[
     "rust_begin_unwind",
     "rust_panic",
 ];
-const GENERATED: &[&str] =
-    &["_GLOBAL__", "__static_initialization_and_destruction", "__cxx_global_", "__clang_call_terminate"];
+const GENERATED: &[&str] = &[
+    "_GLOBAL__",
+    "__static_initialization_and_destruction",
+    "__cxx_global_",
+    "_sub_I_",
+    "_sub_D_",
+    "__clang_call_terminate",
+];
 const SYSTEM_FOLDERS: &[&str] =
     &["/usr/include/", "/usr/local/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/../", "/rustc/", "/rust/deps/"];
 const TOOLCHAIN_FOLDERS: &[&str] = &["/include/c++/", "/lib/rustlib/", "/libgcc/", "/compiler-rt/"];
@@ -31,6 +37,8 @@ pub(super) enum Ownership {
     Crate(Option<String>),
     /// A C or C++ program: those linked at these addresses.
     Linked(Range<u64>),
+    /// A program without `main` or libc: all of them, `_start` too.
+    Bare,
 }
 
 impl Ownership {
@@ -39,6 +47,11 @@ impl Ownership {
             functions.iter().find(|f| f.compiler.language == Language::Rust && f.name.split("::").skip(1).eq(["main"]));
         if let Some(main) = rust_main {
             return Self::Crate((!main.has_debug_info()).then(|| main.name.trim_end_matches("main").to_owned()));
+        }
+        if functions.iter().all(|f| f.name != "main")
+            && functions.iter().any(|f| f.entry == image.entry && f.name == "_start")
+        {
+            return Self::Bare;
         }
         let start_up = symbols.all.iter().find(|symbol| symbol.name == "frame_dummy");
         let Some(start_up) = start_up.filter(|_| image.is_static()) else {
@@ -56,10 +69,13 @@ impl Ownership {
         if START_UP.contains(&name) || GENERATED.iter().any(|prefix| name.starts_with(prefix)) {
             return false;
         }
-        if function.has_debug_info() {
-            return function.declared.as_ref().is_none_or(|line| !is_system(&line.file));
+        if let Some(line) = &function.declared {
+            return !is_system(&line.file);
         }
         match self {
+            Self::Bare => true,
+            // gcc does not say where a lambda is declared.
+            _ if function.has_debug_info() => !is_reserved(name),
             Self::Crate(prefix) => {
                 prefix.as_ref().is_some_and(|prefix| name.trim_start_matches('<').starts_with(prefix))
             }

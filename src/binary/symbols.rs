@@ -1,6 +1,6 @@
 //! The ELF symbol table, and source names from mangled ones.
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use std::ops::Range;
 
 /// A function or a static variable, as the linker knew it.
@@ -42,9 +42,15 @@ pub(super) fn source_name(symbol: &str) -> String {
     }
     let stem = symbol.split(['.', '@']).next().unwrap_or(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let demangled =
-        stem.starts_with("_Z").then(|| cpp_demangle::Symbol::new(stem).ok()?.demangle_with_options(&options).ok());
-    demangled.flatten().unwrap_or_else(|| stem.to_owned())
+    // gcc names the parts of a coroutine after a type that has a dot in its own name.
+    let cuts = symbol.match_indices(['.', '@']).map(|(at, _)| &symbol[..at]).chain([symbol]);
+    let demangled = cuts
+        .filter(|cut| cut.starts_with("_Z"))
+        .find_map(|cut| cpp_demangle::Symbol::new(cut).ok()?.demangle_with_options(&options).ok());
+    let Some(name) = demangled else { return stem.to_owned() };
+    let target =
+        name.strip_prefix("{virtual override thunk(").and_then(|rest| rest.rsplit_once("}, ")?.1.strip_suffix(")}"));
+    target.map(|target| format!("thunk to {target}")).unwrap_or(name)
 }
 
 /// The functions of a file by address, one name for each.
@@ -62,8 +68,18 @@ impl Symbols {
     pub fn of_kind(elf: &object::File<'_>, kind: SymbolKind) -> Self {
         let stripped = elf.symbols().next().is_none();
         let table = if stripped { elf.dynamic_symbols() } else { elf.symbols() };
+        // An assembler gives a label no kind, so its section must tell.
+        let is_code_label = |symbol: &object::Symbol<'_, '_>| {
+            let section = symbol.section_index().and_then(|index| elf.section_by_index(index).ok());
+            symbol.kind() == SymbolKind::Unknown
+                && section.is_some_and(|section| {
+                    section.kind() == SectionKind::Text
+                        && symbol.address().wrapping_sub(section.address()) < section.size()
+                })
+        };
         let mut all: Vec<Symbol> = table
-            .filter(|symbol| symbol.kind() == kind && !symbol.is_undefined())
+            .filter(|symbol| !symbol.is_undefined())
+            .filter(|symbol| symbol.kind() == kind || kind == SymbolKind::Text && is_code_label(symbol))
             .filter_map(|symbol| {
                 Some(Symbol {
                     name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned(),
@@ -81,6 +97,8 @@ impl Symbols {
             kept.local &= !same || alias.local;
             same
         });
+        // A label inside a function would hide the rest of it.
+        all.dedup_by(|label, outer| label.range.is_empty() && outer.range.contains(&label.range.start));
         Self { all, stripped }
     }
 
@@ -98,6 +116,8 @@ mod tests {
     fn names_lose_their_mangling_parameters_and_suffixes() {
         assert_eq!(source_name("stride.constprop.0"), "stride");
         assert_eq!(source_name("_ZN2ns3Box4areaEi.isra.0"), "ns::Box::area");
+        assert_eq!(source_name("_ZThn16_N1C1gEi"), "thunk to C::g");
+        assert_eq!(source_name("_Z5countPZ5countiiE16_Z5countii.Frame.actor"), "count");
         assert_eq!(source_name("_ZN4demo4walk17h0123456789abcdefE"), "demo::walk");
     }
 }

@@ -31,6 +31,8 @@ pub enum Why {
     UnknownType,
     #[error("Rust's ABI does not say where")]
     RustAbi,
+    #[error("the debug info does not say where")]
+    UnknownPlace,
 }
 
 /// A value as text, or the reason that there is none.

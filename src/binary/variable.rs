@@ -35,6 +35,12 @@ pub enum Location {
 }
 
 impl Location {
+    /// The expression that holds on arrival at `address`, before any statement there that took no instruction.
+    pub fn on_arrival(&self, address: u64) -> Option<&Expression> {
+        let list = if let Self::List(list) = self { &list[..] } else { &[] };
+        list.iter().find(|(range, _)| range.start == address).map(|(_, first)| first).or_else(|| self.at(address))
+    }
+
     /// The expression that holds at `address`.
     pub fn at(&self, address: u64) -> Option<&Expression> {
         match self {

@@ -278,9 +278,9 @@ impl Target<'_> {
         }
         let routines = outcome.totals.program.routines();
         if !routines.is_empty()
-            && routines
-                .iter()
-                .all(|routine| routine.code.as_ref().is_none_or(|(_, function)| !function.has_debug_info()))
+            && routines.iter().all(|routine| {
+                routine.code.as_ref().is_none_or(|(image, function)| image.line_at(function.entry).is_none())
+            })
         {
             note(&format!("{name} has no debug info, so only names are shown; -g adds values and lines"));
         }

@@ -101,7 +101,7 @@ impl<'a> CfiWalk<'a> {
             .locate(inside(&registers, interrupted))
             .filter(|(image, at)| image.is_code(*at))
             .ok_or(Ending::NotCode(pc))?;
-        let row = image.cfi().row(address).ok_or(Ending::NoCfi(pc))?;
+        let row = image.row(address).ok_or(Ending::NoCfi(pc))?;
         let context = Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, bias: 0 };
         let cfa = match &row.cfa {
             CfaRule::Offset(register, offset) => registers.get(*register).map(|base| base.wrapping_add_signed(*offset)),

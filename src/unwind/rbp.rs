@@ -34,16 +34,20 @@ impl<'a> RbpWalk<'a> {
     }
 }
 
-/// How many bytes lie on the return address, if at `pc` rbp is the caller's: before
+/// How many bytes lie on the return address, if at `address` rbp is the caller's: before
 /// `mov rbp, rsp`, or on the way out after rbp is popped.
-fn unlinked_depth(modules: &Modules, pc: u64) -> Option<u64> {
-    let (image, pc) = modules.locate(pc)?;
+fn unlinked_depth(modules: &Modules, address: u64) -> Option<u64> {
+    let (image, pc) = modules.locate(address)?;
     if image.instruction_at(pc)?.flow_control() == FlowControl::Return {
         return Some(0);
     }
-    let symbol = image.symbol_at(pc).filter(|symbol| symbol.suffix().is_none_or(|suffix| !suffix.contains("cold")))?;
+    let start = match image.symbol_at(pc).filter(|symbol| !symbol.range.is_empty()) {
+        Some(symbol) if symbol.suffix().is_some_and(|suffix| suffix.contains("cold")) => return None,
+        Some(symbol) => symbol.range.start,
+        None => modules.function_at(address)?.entry,
+    };
     let mut pushed = Some(0);
-    for instruction in image.instructions(&(symbol.range.start..pc)) {
+    for instruction in image.instructions(&(start..pc)) {
         pushed = match (instruction.mnemonic(), instruction.op0_register()) {
             (Mnemonic::Mov, Register::RBP) | (_, Register::RSP) => None,
             (Mnemonic::Leave, _) | (Mnemonic::Pop, Register::RBP) => Some(0),

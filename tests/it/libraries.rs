@@ -82,3 +82,12 @@ fn skip_hands_children_to_the_nearest_traced_caller() {
 fn skip_narrows_only() {
     assert_eq!(abacus(&["--only", "c*", "--skip", "calc*"]), ["computer"]);
 }
+
+#[test]
+#[ignore = "needs libc6-dbg"]
+fn libc_is_traced_with_the_debug_info_that_its_build_id_names() {
+    let trace = Target::named("sample:nested").trace_once(&["--lib", "libc.*"]);
+    assert!(trace.forests()[0].contains("main(b(a"), "{:?}", trace.forests());
+    assert_eq!(trace.call("exit", 1).arg("status"), Some("0"));
+    assert_eq!(trace.end(), "exit 0");
+}

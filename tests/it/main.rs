@@ -8,6 +8,7 @@ mod support;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
+mod assembly;
 mod bad_input;
 mod binaries;
 mod cases;

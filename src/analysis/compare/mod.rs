@@ -238,6 +238,6 @@ fn functions<'a>(builds: &'a [Build], lines: &[Line<'_>]) -> Vec<Versions<'a>> {
 
 /// The prologue can come after a branch, so the whole function is searched.
 fn has_frame_pointer(image: &Image, function: &Function) -> bool {
-    let mut rows = image.instructions(&function.ranges[0]).filter_map(|instruction| image.cfi().row(instruction.ip()));
+    let mut rows = image.instructions(&function.ranges[0]).filter_map(|instruction| image.row(instruction.ip()));
     rows.any(|row| matches!(row.cfa, CfaRule::Offset(RBP, 16) | CfaRule::Expression(_)))
 }

@@ -43,5 +43,5 @@ pub(super) fn callee_before(image: &Image, address: u64) -> Option<&str> {
 
 /// Whether the code at `address` is what ends a signal handler.
 pub(super) fn is_signal_return(modules: &Modules, address: u64) -> bool {
-    modules.locate(address).and_then(|(image, address)| image.cfi().row(address)).is_some_and(|row| row.signal)
+    modules.locate(address).and_then(|(image, address)| image.row(address)).is_some_and(|row| row.signal)
 }

@@ -119,10 +119,12 @@ impl Survey<'_> {
             }
         }
         if let Some(written) = &written {
+            let described = self.machine.modules.function_at(frame.inside()).is_some_and(|f| f.typed);
+            let meaning = if described { "the compiler's temporary" } else { "a local value, with no name" };
             for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.surely(gap)) {
                 for part in words(part) {
                     let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
-                    tiling.claim(Slot::new(part, Role::Unnamed, content, "the compiler's temporary"));
+                    tiling.claim(Slot::new(part, Role::Unnamed, content, meaning));
                 }
             }
         }
@@ -259,7 +261,10 @@ impl Survey<'_> {
         if signature.is_none_or(|signature| signature.variadic) {
             for range in (cfa..cfa.saturating_add(pushed)).step_by(8).map(word_at) {
                 let content = self.word(&range);
-                tiling.claim(Slot::new(range, Role::StackArgument, content, format!("argument of {function}")));
+                tiling.claim(match signature {
+                    Some(_) => Slot::new(range, Role::StackArgument, content, format!("argument of {function}")),
+                    None => Slot::new(range, Role::Unnamed, content, format!("pushed before calling {function}")),
+                });
             }
         }
     }

@@ -64,7 +64,7 @@ pub fn duties(function: &Function, image: &Image) -> Vec<(Instruction, Duty)> {
 /// The duty that an instruction shows by itself.
 fn evident(image: &Image, instruction: &Instruction, in_prologue: bool) -> Duty {
     use Mnemonic::*;
-    let saved_at = |address| image.cfi().row(address).map_or(0, |row| row.rules.len());
+    let saved_at = |address| image.row(address).map_or(0, |row| row.rules.len());
     let immediate = instruction.try_immediate(1).ok().map(|amount| amount as i64);
     match (instruction.mnemonic(), destination(instruction)) {
         (Call, _) => Duty::Save,
@@ -86,7 +86,7 @@ fn receives_argument(store: &Instruction) -> bool {
 
 fn reloads_saved_register(image: &Image, instruction: &Instruction) -> bool {
     let is_saved =
-        |register| image.cfi().row(instruction.ip()).is_some_and(|row| row.rules.iter().any(|(r, _)| *r == register));
+        |register| image.row(instruction.ip()).is_some_and(|row| row.rules.iter().any(|(r, _)| *r == register));
     instruction.mnemonic() == Mnemonic::Mov
         && instruction.op1_kind() == OpKind::Memory
         && destination(instruction).is_some_and(|register| CALLEE_SAVED.contains(&register) && is_saved(register))

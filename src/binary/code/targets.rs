@@ -6,7 +6,7 @@ use gimli::Reader;
 use iced_x86::{OpKind, Register};
 
 /// The addresses that an instruction mentions.
-fn addresses(instruction: &Instruction) -> impl Iterator<Item = u64> {
+pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = u64> {
     (0..instruction.op_count()).filter_map(|operand| match instruction.op_kind(operand) {
         OpKind::Memory if matches!(instruction.memory_base(), Register::RIP | Register::None) => {
             Some(instruction.memory_displacement64())
@@ -22,7 +22,10 @@ pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Inst
     let has_indirect_jump = instructions.iter().any(|i| i.flow_control() == FlowControl::IndirectBranch);
     let takes_address =
         |i: &&Instruction| has_indirect_jump || matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Push);
-    let mentioned = instructions.iter().filter(takes_address).flat_map(addresses);
+    // The large code model counts from the global offset table.
+    let wide = instructions.iter().filter(|i| has_indirect_jump && i.op1_kind() == OpKind::Immediate64);
+    let far = wide.flat_map(|i| image.offset_tables().map(|base| base.wrapping_add(i.immediate64())));
+    let mentioned = instructions.iter().filter(takes_address).flat_map(addresses).chain(far);
     let (mut labels, mut tables): (Vec<u64>, Vec<u64>) = (Vec::new(), Vec::new());
     for address in mentioned {
         if function.contains(address) {
@@ -42,6 +45,8 @@ pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Inst
         // A table of labels can have holes, such as the unused opcodes of an interpreter.
         let pointers = (table..).step_by(8).map_while(|slot| image.pointer_at(slot));
         targets.extend(pointers.take_while(|target| *target == 0 || inside(target)).take(1 << 16).filter(inside));
+        let wide_offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset));
+        targets.extend(wide_offsets.map(|offset| table.wrapping_add(offset)).take_while(inside).take(1 << 16));
         for base in labels.iter().copied().chain([table]) {
             let offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| i32::from_le_bytes(offset));
             targets
@@ -66,9 +71,10 @@ pub fn is_switch(image: &Image, function: &Function, code: &[Instruction]) -> bo
         .rev()
         .take(6)
         .find(|i| i.op0_kind() == OpKind::Register && i.op0_register() == jump.op0_register());
-    // Position-independent tables hold offsets, and no function pointer is the sum of two registers.
+    // Position-independent tables hold offsets. Only the large code model finds a function by such a sum too.
+    let is_large = || before.iter().rev().take(16).any(|i| i.op1_kind() == OpKind::Immediate64);
     producer.is_some_and(|i| {
-        i.mnemonic() == Mnemonic::Add && i.op1_kind() == OpKind::Register
+        i.mnemonic() == Mnemonic::Add && i.op1_kind() == OpKind::Register && !is_large()
             || i.mnemonic() == Mnemonic::Mov && reads_table(i)
     })
 }

@@ -146,8 +146,14 @@ impl<'a> Die<'a> {
             return if code.0.is_empty() { Location::None } else { Location::Fixed(expression(code)) };
         }
         let Ok(Some(mut list)) = self.unit_ref().attr_locations(value) else { return Location::None };
-        let entries = std::iter::from_fn(|| list.next().ok().flatten());
-        Location::List(entries.map(|entry| (entry.range.begin..entry.range.end, expression(entry.data))).collect())
+        let mut entries = Vec::new();
+        while let Ok(Some(mut raw)) = list.next_raw() {
+            // gcc gives an empty range to a place that holds only until the first statement, and gimli drops those.
+            let widened = widen_if_empty(&mut raw);
+            let Ok(entry) = list.convert_raw(raw) else { break };
+            entries.extend(entry.map(|e| (e.range.begin..e.range.end - u64::from(widened), expression(e.data))));
+        }
+        Location::List(entries)
     }
 
     /// `DW_AT_const_value` as a number. Compilers write negative ones in a signed form.
@@ -186,4 +192,18 @@ impl<'a> Die<'a> {
         }
         children
     }
+}
+
+fn widen_if_empty(entry: &mut gimli::RawLocListEntry<Bytes>) -> bool {
+    use gimli::RawLocListEntry::*;
+    let (start, end) = match entry {
+        AddressOrOffsetPair { begin, end, .. } | OffsetPair { begin, end, .. } | StartEnd { begin, end, .. } => {
+            (*begin, end)
+        }
+        StartxLength { length, .. } | StartLength { length, .. } => (0, length),
+        _ => return false,
+    };
+    let is_empty = start == *end && start < u64::MAX;
+    *end += u64::from(is_empty);
+    is_empty
 }

@@ -19,9 +19,9 @@ impl Debug {
     pub fn functions(&self) -> Vec<Function> {
         let mut functions = Vec::new();
         for (index, unit) in self.units.iter().enumerate() {
-            let (offsets, has_lists) = subprograms(unit);
+            let (offsets, has_lists, typed) = subprograms(unit);
             let dies = offsets.into_iter().filter_map(|offset| self.die(DieRef { unit: index, offset }));
-            functions.extend(dies.filter_map(|die| function(&die, has_lists)));
+            functions.extend(dies.filter_map(|die| function(&die, has_lists, typed)));
         }
         functions
     }
@@ -85,15 +85,17 @@ impl Debug {
     }
 }
 
-/// The unit's functions that have code, and whether anything in it has a location list.
-fn subprograms(unit: &Unit) -> (Vec<gimli::UnitOffset>, bool) {
-    let (mut found, mut has_lists) = (Vec::new(), false);
+/// The unit's functions that have code, whether anything in it has a location list, and whether anything has a
+/// type. An assembler and `-g1` name functions, but say nothing of their arguments.
+fn subprograms(unit: &Unit) -> (Vec<gimli::UnitOffset>, bool, bool) {
+    let (mut found, mut has_lists, mut has_types) = (Vec::new(), false, false);
     let mut scan = || -> gimli::Result<()> {
         let mut entries = unit.unit.entries_raw(None)?;
         while !entries.is_empty() {
             let offset = entries.next_offset();
             let Some(shape) = entries.read_abbreviation()? else { continue };
             let mut attributes = shape.attributes().iter();
+            has_types |= matches!(shape.tag(), gimli::DW_TAG_base_type | gimli::DW_TAG_formal_parameter);
             match shape.tag() {
                 gimli::DW_TAG_subprogram
                     if attributes.any(|a| matches!(a.name(), gimli::DW_AT_low_pc | gimli::DW_AT_ranges)) =>
@@ -112,10 +114,10 @@ fn subprograms(unit: &Unit) -> (Vec<gimli::UnitOffset>, bool) {
     };
     // A damaged unit still yields the functions before the damage.
     scan().ok();
-    (found, has_lists)
+    (found, has_lists, has_types)
 }
 
-fn function(die: &Die<'_>, unit_has_lists: bool) -> Option<Function> {
+fn function(die: &Die<'_>, unit_has_lists: bool, unit_has_types: bool) -> Option<Function> {
     let ranges = die.ranges();
     if ranges.is_empty() {
         return None;
@@ -124,6 +126,7 @@ fn function(die: &Die<'_>, unit_has_lists: bool) -> Option<Function> {
     let mut function = Function::new(die.name().unwrap_or_default(), ranges, compiler.clone());
     function.declared = die.declared();
     function.die = Some(die.id());
+    function.typed = unit_has_types;
     // Each compiler has its own sign of optimisation; none of them states it for a function.
     function.optimised = match compiler.language {
         Language::Rust => unit_has_lists && !keeps_parameters_in_its_frame(die),

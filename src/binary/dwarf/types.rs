@@ -160,7 +160,12 @@ fn record(die: &Die<'_>, depth: usize) -> (u64, Kind) {
                 && (members.iter().any(|m| has_identity(&m.ty)) || copies_by_code(die, &children))
         }
     };
-    (members.iter().map(|member| member.ty.align).max().unwrap_or(1), Kind::Record { members, by_reference })
+    // clang states an `alignas` on the member alone.
+    let asked = children.iter().filter(is_field).filter_map(|child| child.number(gimli::DW_AT_alignment));
+    (
+        members.iter().map(|member| member.ty.align).chain(asked).max().unwrap_or(1),
+        Kind::Record { members, by_reference },
+    )
 }
 
 fn is_virtual(die: &Die<'_>) -> bool {

@@ -243,6 +243,10 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             return;
         };
         let handler = self.thread.handlers.remove(last);
+        // A handler that ends in a jump to `swapcontext` comes back to its own stack unseen.
+        if self.thread.escape.take_if(|escape| *escape == Escape::Switch).is_some() {
+            self.resume_frame(handler.handler_rsp, |frame| frame.rsp == handler.handler_rsp);
+        }
         // A handler that tail-called untraced code has returned without passing a probe.
         if self.thread.stack.top().is_some_and(|top| top.rsp == handler.handler_rsp) {
             self.finish(Captured::default());

@@ -6,10 +6,10 @@
 use super::Decoded;
 use crate::binary::{
     Image, Source,
-    code::{self, FlowControl, Instruction, Mnemonic},
+    code::{self, FlowControl, Instruction, Mnemonic, access},
     register::{RAX, Register},
 };
-use iced_x86::{InstructionInfoFactory, OpAccess};
+use iced_x86::InstructionInfoFactory;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The entries of the functions whose results cannot be trusted.
@@ -72,27 +72,6 @@ enum Fate {
     Ignored,
     Returned,
     Read,
-}
-
-fn access(instruction: &Instruction, register: Register, info: &mut InstructionInfoFactory) -> (bool, bool) {
-    let used = info
-        .info(instruction)
-        .used_registers()
-        .iter()
-        .filter(|used| Register::from_operand(used.register()) == Some(register));
-    used.fold((false, false), |(reads, writes), used| match used.access() {
-        OpAccess::Read | OpAccess::CondRead => (true, writes),
-        OpAccess::Write | OpAccess::CondWrite => (reads, true),
-        // A scalar move or conversion keeps the upper half of its destination, which is no use of the result.
-        _ => (reads || !(register.is_xmm() && is_overwrite(instruction)), true),
-    })
-}
-
-fn is_overwrite(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    let only_destination = instruction.op1_register() != instruction.op0_register();
-    only_destination
-        && matches!(instruction.mnemonic(), Movsd | Movss | Cvtsi2sd | Cvtsi2ss | Cvtss2sd | Cvtsd2ss | Sqrtsd | Sqrtss)
 }
 
 fn may_write(instruction: &Instruction, register: Register, info: &mut InstructionInfoFactory) -> bool {

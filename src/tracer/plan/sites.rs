@@ -170,7 +170,7 @@ impl Placer<'_> {
             Some(target) => function.contains(target),
             None => code::is_switch(self.image, function, code),
         };
-        !stays && self.image.cfi().row(jump.ip()).is_none_or(|row| matches!(row.cfa, CfaRule::Offset(RSP, 8)))
+        !stays && self.image.row(jump.ip()).is_none_or(|row| matches!(row.cfa, CfaRule::Offset(RSP, 8)))
     }
 
     fn library_call(&mut self, index: usize) {

@@ -26,6 +26,7 @@ macro_rules! each_case {
             static_no_libc static_pie string_constants struct_by_value struct_classes switch_table
             tail_call_through_got tail_chain threads_same_function tiny_functions unions_and_enums
             variadic_doubles vfork_and_system wide_scalars
+            large_code_model preempting_handler reassigned_arguments unnamed_bit_field
             #[ignore = "needs g++"] cxx_hidden_pointer
             #[ignore = "needs g++"] cxx_methods
             #[ignore = "needs g++"] cxx_rethrow
@@ -33,6 +34,9 @@ macro_rules! each_case {
             #[ignore = "needs g++"] cxx_unwind_cleanup
             #[ignore = "needs clang"] conditional_tail_call
             #[ignore = "needs clang"] dropped_values_clang
+            #[ignore = "needs clang"] cxx_coroutine_parts
+            #[ignore = "needs clang"] cxx_misleading_types
+            #[ignore = "needs clang"] reassigned_arguments_clang
         }
     };
 }

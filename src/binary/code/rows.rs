@@ -1,0 +1,39 @@
+//! Call frame information for a function that has none, worked out from its instructions.
+
+use super::{Flow, Instruction, Mnemonic, flow::REALIGNED};
+use crate::binary::{
+    Image,
+    cfi::{CfaRule, Row, Rule},
+    register::{CALLEE_SAVED, RBP, RIP, RSP, Register},
+};
+use iced_x86::OpKind;
+use std::rc::Rc;
+
+impl Image {
+    /// How to find the caller from `address`: as the file's CFI says, or else as the function's code shows.
+    pub fn row(&self, address: u64) -> Option<Rc<Row>> {
+        self.cfi().row_or(address, || self.inferred_row(address))
+    }
+
+    fn inferred_row(&self, address: u64) -> Option<Row> {
+        let function = self.function_at(address)?;
+        let flow = Flow::of(function, self);
+        let offset_in = |register, at| flow.at(at)?.offset_in(register).filter(|offset| *offset > REALIGNED / 2);
+        let (base, offset) = [RSP, RBP].into_iter().find_map(|base| Some((base, offset_in(base, address)?)))?;
+        let code: Vec<Instruction> = function.ranges.iter().flat_map(|range| self.instructions(range)).collect();
+        // A register is saved if the first instruction that names it copies it into the frame.
+        let saved = |register: Register| {
+            let names = |i: &Instruction, operand| Register::from_operand(i.op_register(operand)) == Some(register);
+            let first = code.iter().find(|i| names(i, 0) || names(i, 1)).filter(|i| i.next_ip() <= address)?;
+            let slot = match (first.mnemonic(), first.op0_kind()) {
+                (Mnemonic::Push, _) => offset_in(RSP, first.ip())? - 8,
+                (Mnemonic::Mov, OpKind::Memory) => offset_in(Register::from_operand(first.memory_base())?, first.ip())?
+                    .wrapping_add(first.memory_displacement64() as i64),
+                _ => return None,
+            };
+            (base != RSP || slot >= offset).then_some((register, Rule::At(slot)))
+        };
+        let rules = CALLEE_SAVED.into_iter().filter_map(saved).chain([(RIP, Rule::At(-8))]).collect();
+        Some(Row { cfa: CfaRule::Offset(base, -offset), rules, signal: false })
+    }
+}
