@@ -122,7 +122,8 @@ pub struct Signature {
 
 impl Signature {
     pub(super) fn of(function: &Function, image: &Image) -> Self {
-        let prototype = image.debug().zip(function.die).and_then(|(debug, die)| debug.prototype(die));
+        let located = function.private_abi || function.compiler.is_llvm() || function.compiler.language != Language::C;
+        let prototype = image.debug().zip(function.die).and_then(|(debug, die)| debug.prototype(die, located));
         let Some(prototype) = prototype.filter(|_| function.typed) else {
             return Self::default();
         };

@@ -17,6 +17,7 @@ use globset::{Glob, GlobSet};
 use std::{
     ffi::OsString,
     io::{self, IsTerminal, Write},
+    mem::ManuallyDrop,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -117,7 +118,8 @@ pub struct Needs<'a> {
 
 /// A TARGET that is ready to run.
 pub struct Target<'a> {
-    pub subject: Subject,
+    /// Never dropped: freeing a large program's debug info takes longer than a short run does.
+    pub subject: ManuallyDrop<Subject>,
     /// How long the run may take.
     pub timeout: Option<Duration>,
     args: &'a TargetArgs,
@@ -166,7 +168,7 @@ impl TargetArgs {
         }
         let shares_terminal = needs.streaming && io::stdout().is_terminal();
         subject.progress = (io::stderr().is_terminal() && !shares_terminal).then(Default::default);
-        Ok(Target { subject, timeout: self.timeout, args: self, _built: built })
+        Ok(Target { subject: ManuallyDrop::new(subject), timeout: self.timeout, args: self, _built: built })
     }
 
     /// Which functions the options choose.

@@ -14,7 +14,7 @@ const PREAMBLE: usize = MAGIC.len() + 4;
 #[derive(Default)]
 pub struct Piece {
     pub bytes: Vec<u8>,
-    /// It is mostly hits from a program at full speed, and already packed.
+    /// The tracer is at its busiest: with a program at full speed, or with planning a very large one.
     pub is_urgent: bool,
 }
 

@@ -97,7 +97,9 @@ impl<'scope> Recorder<'scope> {
 fn append(piece: &mut Piece, item: &Item<'_>) {
     /// Fewer words than this come from a thread that keeps stopping anyway.
     const FULL_SPEED: u32 = 4096;
-    piece.is_urgent = matches!(item, Item::Hits { words: FULL_SPEED.., .. });
+    const LARGE_FILE: usize = 16 << 20;
+    piece.is_urgent |= matches!(item, Item::Hits { words: FULL_SPEED.., .. })
+        || matches!(item, Item::File { bytes, .. } if bytes.len() > LARGE_FILE);
     let stream = &mut piece.bytes;
     let start = stream.len();
     stream.extend([0; 4]);

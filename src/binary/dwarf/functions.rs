@@ -26,7 +26,8 @@ impl Debug {
         functions
     }
 
-    pub fn prototype(&self, function: DieRef) -> Option<Prototype> {
+    /// The parameters' locations take most of the time, so a prototype of scalars has them only if `located`.
+    pub fn prototype(&self, function: DieRef, located: bool) -> Option<Prototype> {
         let die = self.die(function)?;
         let children = head(&die);
         let mut parameters: Vec<_> =
@@ -35,13 +36,18 @@ impl Debug {
         if parameters.iter().all(|parameter| parameter.link(gimli::DW_AT_abstract_origin).is_some()) {
             parameters.sort_by_key(|parameter| parameter.link(gimli::DW_AT_abstract_origin));
         }
-        let scope = Rc::from([]);
+        let unprototyped = die.unit().compiler.language == Language::C && !die.flag(gimli::DW_AT_prototyped);
+        let mut types = parameters.iter().copied().chain([&die]).filter_map(Die::type_ref);
+        let (scope, located) = (Rc::from([]), located || unprototyped || types.any(|ty| !self.ty(ty).is_scalar()));
         Some(Prototype {
             frame_base: die.location(gimli::DW_AT_frame_base),
-            parameters: parameters.iter().map(|parameter| variable(parameter, &scope, None)).collect(),
+            parameters: parameters
+                .iter()
+                .map(|die| if located { variable(die, &scope, None) } else { unplaced(die, &scope, None) })
+                .collect(),
             result: die.type_ref().map(|ty| self.ty(ty)),
             variadic: children.iter().any(|child| child.tag() == gimli::DW_TAG_unspecified_parameters),
-            unprototyped: die.unit().compiler.language == Language::C && !die.flag(gimli::DW_AT_prototyped),
+            unprototyped,
         })
     }
 
@@ -176,12 +182,16 @@ fn is_automatic(die: &Die<'_>) -> bool {
 }
 
 fn variable(die: &Die<'_>, scope: &Rc<[Range<u64>]>, inlined: Option<usize>) -> Variable {
+    Variable { location: die.home(), declared: die.declared(), ..unplaced(die, scope, inlined) }
+}
+
+fn unplaced(die: &Die<'_>, scope: &Rc<[Range<u64>]>, inlined: Option<usize>) -> Variable {
     Variable {
         name: die.name().unwrap_or_else(|| "_".to_owned()),
         ty: die.debug.type_of(die),
-        location: die.home(),
+        location: Location::None,
         parameter: die.tag() == gimli::DW_TAG_formal_parameter,
-        declared: die.declared(),
+        declared: None,
         scope: scope.clone(),
         inlined,
     }

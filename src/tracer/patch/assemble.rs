@@ -119,7 +119,7 @@ impl Assembler {
         for index in window.instructions.clone() {
             let instruction = &decoded.instructions[index];
             let mut here = probes.split_off(..probes.partition_point(|(at, _)| *at == index)).unwrap_or_default();
-            if index == 0 && decoded.instructions.iter().any(|i| decoded.loops_to_entry(i)) {
+            if index == 0 && decoded.loops {
                 self.probes(here.split_off(..1).unwrap_or_default(), plan.jumps);
                 self.past_entries.insert(instruction.ip(), self.here());
             }
@@ -246,7 +246,9 @@ impl Assembler {
         let at_entry = |window: &&Window| window.door == Door::Trap && window.instructions.start == 0;
         let trapped: Vec<u64> = plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
         let callers = plan.functions.iter().filter(|_| !trapped.is_empty());
-        for call in callers.flat_map(|decoded| &decoded.instructions).filter(|i| i.is_call_near()) {
+        for call in
+            callers.flat_map(|decoded| decoded.branches()).map(|(_, branch)| branch).filter(|i| i.is_call_near())
+        {
             let target = code::direct_target(call).filter(|target| trapped.binary_search(target).is_ok());
             let stub = target.and_then(|target| self.patch.moved_to(target.wrapping_add(self.bias)));
             let field =

@@ -33,6 +33,11 @@ pub(super) struct Decoded {
     pub in_focus: bool,
     /// Each part of the function in turn.
     pub instructions: Vec<Instruction>,
+    /// The indices of those that call, jump or return. Most passes need no others.
+    branches: Vec<usize>,
+    /// A loop branches to its first byte.
+    pub loops: bool,
+    uses_gs: bool,
     /// Each probe with the index of its instruction, in the order in which they fire.
     pub probes: Vec<(usize, Probe)>,
     landing_pads: Vec<u64>,
@@ -41,9 +46,7 @@ pub(super) struct Decoded {
 impl Plan {
     pub fn new(image: &Image, options: &Options) -> Self {
         let mut functions = decode(image, options);
-        let uses_gs =
-            |i: &Instruction| i.segment_prefix() == iced_x86::Register::GS || i.mnemonic() == Mnemonic::Wrgsbase;
-        let jumps = options.jumps() && !functions.iter().flat_map(|f| &f.instructions).any(uses_gs);
+        let jumps = options.jumps() && !functions.iter().any(|decoded| decoded.uses_gs);
         sites::place(image, &mut functions, options, jumps);
         if let Some(focus) = options.focus.as_ref().filter(|_| !options.selection.library_calls) {
             narrow_focus(&mut functions, focus);
@@ -85,19 +88,38 @@ fn decode(image: &Image, options: &Options) -> Vec<Decoded> {
             instructions.extend(image.instructions(range).take_while(|instruction| !instruction.is_invalid()));
         }
         let starts_well = instructions.first().is_some_and(|first| first.ip() == function.entry);
-        starts_well.then(|| Decoded {
-            function: function.clone(),
-            traced: is_traced(function),
-            in_focus: true,
-            instructions,
-            probes: Vec::new(),
-            landing_pads,
-        })
+        starts_well.then(|| Decoded::new(function.clone(), is_traced(function), instructions, landing_pads))
     });
     decoded.collect()
 }
 
 impl Decoded {
+    fn new(function: Rc<Function>, traced: bool, instructions: Vec<Instruction>, landing_pads: Vec<u64>) -> Self {
+        let branches =
+            (0..instructions.len()).filter(|&index| instructions[index].flow_control() != FlowControl::Next).collect();
+        let uses_gs = instructions
+            .iter()
+            .any(|i| i.segment_prefix() == iced_x86::Register::GS || i.mnemonic() == Mnemonic::Wrgsbase);
+        let decoded = Self {
+            function,
+            traced,
+            in_focus: true,
+            instructions,
+            branches,
+            loops: false,
+            uses_gs,
+            probes: Vec::new(),
+            landing_pads,
+        };
+        let loops = decoded.branches().any(|(_, branch)| decoded.loops_to_entry(branch));
+        Self { loops, ..decoded }
+    }
+
+    /// Each call, jump and return, with its index.
+    pub fn branches(&self) -> impl Iterator<Item = (usize, &Instruction)> {
+        self.branches.iter().map(|&index| (index, &self.instructions[index]))
+    }
+
     /// The index of the instruction at `address`.
     fn index_of(&self, address: u64) -> Option<usize> {
         let part = self.function.ranges.iter().position(|range| range.contains(&address))?;

@@ -26,7 +26,7 @@ pub(super) fn dropped(image: &Image, functions: &[Decoded]) -> FxHashSet<u64> {
     // A function that nothing calls directly has its address taken, and so keeps the ABI.
     let (mut called, mut read, mut passed_on) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
     for caller in functions {
-        for (index, call) in caller.instructions.iter().enumerate() {
+        for (index, call) in caller.branches() {
             let target = code::direct_target(call).filter(|_| !caller.loops_to_entry(call));
             let Some((entry, (callee, registers))) = target.and_then(|target| doubtful.get_key_value(&target)) else {
                 continue;

@@ -108,9 +108,7 @@ impl Placer<'_> {
         for &pad in &decoded.landing_pads {
             self.add(decoded.index_of(pad), Role::Landing(Landing::Pad), []);
         }
-
-        for (index, call) in decoded.instructions.iter().enumerate().filter(|(_, i)| code::leaves(&decoded.function, i))
-        {
+        for (index, call) in decoded.branches().filter(|(_, i)| code::leaves(&decoded.function, i)) {
             let look_up = || self.image.callee_name(call).map(special).unwrap_or_default();
             let (escape, landing) = match code::direct_target(call) {
                 Some(target) => *known.entry(target).or_insert_with(look_up),
@@ -129,7 +127,7 @@ impl Placer<'_> {
     fn exits(&mut self) -> Vec<u64> {
         let (decoded, image) = (self.decoded, self.image);
         let mut jumps_to = Vec::new();
-        for (index, instruction) in decoded.instructions.iter().enumerate() {
+        for (index, instruction) in decoded.branches() {
             let traced_callee =
                 || image.callee(instruction).map(|callee| callee.entry).filter(|entry| self.traced.contains(entry));
             match instruction.flow_control() {
@@ -312,16 +310,16 @@ fn add_resumes(image: &Image, functions: &mut [Decoded], tail_calls: &[(u64, u64
     for decoded in functions {
         let probed: FxHashSet<usize> =
             decoded.probes.iter().filter(|(_, probe)| probe.role == Role::Resume).map(|(index, _)| *index).collect();
-        for (index, call) in decoded.instructions.iter().enumerate().filter(|(_, i)| is_call(i)) {
+        let mut resumes = Vec::new();
+        for (index, call) in decoded.branches().filter(|(_, i)| is_call(i)) {
             let may_leave = match code::direct_target(call).or_else(|| Some(image.callee(call)?.entry)) {
                 Some(entry) => leavers.contains(&entry),
                 None => image.callee_name(call).is_none(),
             };
             if let Some(next) = decoded.next_index(index).filter(|next| may_leave && !probed.contains(next)) {
-                decoded
-                    .probes
-                    .push((next, Probe { address: call.next_ip(), role: Role::Resume, sources: sources.clone() }));
+                resumes.push((next, Probe { address: call.next_ip(), role: Role::Resume, sources: sources.clone() }));
             }
         }
+        decoded.probes.append(&mut resumes);
     }
 }

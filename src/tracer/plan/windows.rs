@@ -71,18 +71,17 @@ fn is_padding(instruction: &Instruction) -> bool {
 
 pub(super) fn choose(image: &Image, functions: &[Decoded], jumps: bool) -> Vec<Window> {
     // A loop to a function's first byte must go round its entry probe, so that function needs blocks even for traps.
-    let in_blocks = |decoded: &Decoded| {
-        !decoded.probes.is_empty() && (jumps || decoded.instructions.iter().any(|i| decoded.loops_to_entry(i)))
-    };
+    let in_blocks = |decoded: &Decoded| !decoded.probes.is_empty() && (jumps || decoded.loops);
     let (whole, single): (Vec<_>, Vec<_>) = functions.iter().enumerate().partition(|(_, decoded)| in_blocks(decoded));
 
     let mut windows = Vec::new();
     if !whole.is_empty() {
         let targets = Targets::of(image, functions);
-        let mut blocks = Vec::new();
+        let mut blocks = Vec::with_capacity(whole.iter().map(|(_, decoded)| 2 * decoded.branches.len()).sum());
         for (index, decoded) in whole {
             cut(image, index, decoded, &targets, &mut blocks);
         }
+        // Only cold parts are out of order.
         blocks.sort_by_key(|block| block.window.bytes.start);
         open_doors(&mut blocks, functions);
         windows.extend(blocks.into_iter().filter(|block| block.moves).map(|block| block.window));
@@ -114,7 +113,7 @@ impl Targets {
         let start = ranges().map(|range| range.start).min().unwrap_or(0);
         let mut marked = vec![false; (ranges().map(|range| range.end).max().unwrap_or(0) - start) as usize];
         for decoded in functions {
-            let direct = decoded.instructions.iter().filter_map(code::direct_target);
+            let direct = decoded.branches().filter_map(|(_, branch)| code::direct_target(branch));
             let indirect = code::indirect_targets(image, &decoded.function, &decoded.instructions);
             for target in direct.chain(indirect).chain(decoded.landing_pads.iter().copied()) {
                 if let Some(mark) = marked.get_mut(target.wrapping_sub(start) as usize) {
@@ -133,7 +132,7 @@ impl Targets {
 fn cut(image: &Image, function: usize, decoded: &Decoded, targets: &Targets, blocks: &mut Vec<Block>) {
     let mut probes = decoded.probes.iter().map(|(index, _)| *index).peekable();
     for (index, instruction) in decoded.instructions.iter().enumerate() {
-        let mut moves = decoded.loops_to_entry(instruction);
+        let mut moves = decoded.loops && decoded.loops_to_entry(instruction);
         while probes.next_if_eq(&index).is_some() {
             moves = true;
         }
