@@ -1,7 +1,7 @@
 //! Moments, as `--at` and `--from` name them.
 
 use super::label;
-use crate::run::{Event, Kind};
+use crate::run::{ControlStack, Demand, Event, Kind};
 use std::{fmt, str::FromStr};
 
 /// One instant of a run.
@@ -128,9 +128,23 @@ impl Matcher {
         &self.moment
     }
 
-    /// The number of the last event that it has seen.
-    pub fn last_seq(&self) -> u64 {
-        self.last_seq
+    /// What makes a live thread with this stack stop at the moment, with a snapshot, and seldom before it.
+    pub fn demand(&self, stack: &ControlStack) -> Demand {
+        match &self.moment {
+            Moment::Nth(Pattern::Call(_) | Pattern::Return(_), _) => Demand { countdown: Some(0), ..Demand::CALLS },
+            // A hit makes at most one call, and each live or new activation ends at most once.
+            Moment::Event(number) => {
+                match number.saturating_sub(self.last_seq + stack.depth() as u64 + 4) / 2 {
+                    0 => Demand::default(),
+                    // Lines and instructions have numbers too, so none may be skipped.
+                    hits => {
+                        Demand { countdown: Some(hits.min(u32::MAX.into()) as u32), no_steps: false, ..Demand::CALLS }
+                    }
+                }
+            }
+            Moment::Nth(Pattern::Line { .. }, _) => Demand::default(),
+            Moment::Deepest | Moment::Crash => Demand::CALLS,
+        }
     }
 
     /// Whether `event` is the moment. Show it every event, in order.

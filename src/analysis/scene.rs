@@ -3,7 +3,7 @@
 use super::{
     graves::{Grave, Graves},
     label,
-    moment::{Matcher, Moment, NeverCame, Pattern},
+    moment::{Matcher, Moment, NeverCame},
 };
 use crate::{
     binary::value::Value,
@@ -248,18 +248,7 @@ impl Observer for Finder {
             }
             Moment::Crash => Demand::CALLS,
             _ if is_over => Demand { whole, ..Demand::CALLS },
-            Moment::Nth(Pattern::Call(_) | Pattern::Return(_), _) => Demand { countdown: Some(0), ..Demand::CALLS },
-            // A hit makes at most one call, and each live or new activation ends at most once.
-            Moment::Event(number) => {
-                match number.saturating_sub(self.matcher.last_seq() + stack.depth() as u64 + 4) / 2 {
-                    0 => Demand::default(),
-                    // Lines and instructions have numbers too, so none may be skipped.
-                    hits => {
-                        Demand { countdown: Some(hits.min(u32::MAX.into()) as u32), no_steps: false, ..Demand::CALLS }
-                    }
-                }
-            }
-            Moment::Nth(Pattern::Line { .. }, _) => Demand::default(),
+            _ => self.matcher.demand(stack),
         }
     }
 }

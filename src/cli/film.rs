@@ -26,7 +26,13 @@ impl FilmArgs {
     /// Runs the program, with instructions unless `--detail` or a recording has less.
     pub fn film(&self, claims_stdout: bool) -> Result<Film> {
         let (window, detail) = (self.window.window()?, self.window.detail().max(Detail::Frames));
-        let mut target = self.target.open(Needs { detail, claims_stdout, ..Needs::default() })?;
+        let mut target = self.target.open(Needs {
+            detail,
+            sparse: true,
+            focus: self.window.focus(),
+            claims_stdout,
+            ..Needs::default()
+        })?;
         if self.target.detail.is_none() {
             target.subject.use_finest_detail();
         }

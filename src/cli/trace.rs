@@ -55,6 +55,8 @@ impl Trace {
         let (window, claims_stdout) = (self.window.window()?, self.report.claims_stdout());
         let target = self.target.open(Needs {
             detail: self.window.detail(),
+            sparse: true,
+            focus: self.window.focus(),
             streaming: true,
             claims_stdout,
             ..Needs::default()
@@ -171,9 +173,13 @@ impl Observer for Lister {
         }
     }
 
-    fn demand(&self, _: &ControlStack) -> Demand {
-        let outside_window = self.has_steps && !self.window.wants_steps();
-        let demand = if self.room == 0 || outside_window { Demand::CALLS } else { Demand::default() };
+    fn demand(&self, stack: &ControlStack) -> Demand {
+        let follows_window = self.has_steps || !self.window.has_begun();
+        let demand = match self.room {
+            0 => Demand::CALLS,
+            _ if follows_window => self.window.demand(stack),
+            _ => Demand::default(),
+        };
         Demand { done: self.written.is_err(), ..demand }
     }
 }

@@ -25,6 +25,11 @@ impl WindowArgs {
         if self.from.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Calls }
     }
 
+    /// See [`crate::tracer::Options::focus`].
+    pub fn focus(&self) -> Option<&str> {
+        self.from.as_ref().and_then(Moment::callee)
+    }
+
     pub fn window(&self) -> Result<Window> {
         ensure!(
             !self.from.as_ref().is_some_and(Moment::needs_hindsight),

@@ -51,15 +51,7 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
     }
 
     fn demand(&self, stack: &ControlStack) -> Demand {
-        let (a, b) = (self.0.demand(stack), self.1.demand(stack));
-        Demand {
-            calm: a.calm.min(b.calm),
-            countdown: a.countdown.into_iter().chain(b.countdown).min(),
-            no_steps: a.no_steps && b.no_steps,
-            whole: a.whole || b.whole,
-            done: a.done || b.done,
-            ..a
-        }
+        self.0.demand(stack).with(self.1.demand(stack))
     }
 }
 

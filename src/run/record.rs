@@ -76,6 +76,18 @@ impl Demand {
     /// Calls and returns only.
     pub const CALLS: Self =
         Self { calm: u32::MAX, countdown: None, no_steps: true, whole: false, done: false, rebuilt_below: 0 };
+
+    /// Whatever either wants.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            calm: self.calm.min(other.calm),
+            countdown: self.countdown.into_iter().chain(other.countdown).min(),
+            no_steps: self.no_steps && other.no_steps,
+            whole: self.whole || other.whole,
+            done: self.done || other.done,
+            rebuilt_below: self.rebuilt_below.max(other.rebuilt_below),
+        }
+    }
 }
 
 /// A place in the code that reports when it is reached.
@@ -127,6 +139,13 @@ pub enum Role {
     Line,
     /// Any instruction.
     Instruction,
+}
+
+impl Role {
+    /// Whether it is a line's or an instruction's.
+    pub fn is_step(&self) -> bool {
+        matches!(self, Self::Line | Self::Instruction)
+    }
 }
 
 /// How control reaches a [`Role::Landing`].

@@ -65,7 +65,7 @@ pub struct Options {
     pub selection: Selection,
     /// Report each time that a function moves rsp below where its prologue left it.
     pub growth: bool,
-    /// The observer will want few snapshots, so [`Firing::Auto`] takes jumps at [`Detail::Frames`] too.
+    /// The observer will want snapshots for only a part of the run, so [`Firing::Auto`] takes jumps at any detail.
     pub sparse: bool,
     /// The function, or a call such as `fib(1)`, whose hits [`crate::run::Demand::countdown`] counts. Else all do.
     pub focus: Option<String>,
@@ -76,8 +76,8 @@ pub struct Options {
 impl Options {
     fn jumps(&self) -> bool {
         match (self.firing, self.detail) {
-            (Firing::Trap, _) | (_, Detail::Lines | Detail::Instructions) => false,
-            (Firing::Auto, Detail::Frames) if !self.sparse => false,
+            (Firing::Trap, _) => false,
+            (Firing::Auto, detail) if detail > Detail::Calls && !self.sparse => false,
             _ => buffer::pool_bytes().is_some(),
         }
     }

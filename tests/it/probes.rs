@@ -1,6 +1,6 @@
 //! Probes leave no mark, and nearly all of them are jumps.
 
-use crate::support::{Launch, Target};
+use crate::support::{DEBUG, Launch, Target, case::Case};
 
 #[test]
 fn the_stack_has_the_same_bytes_as_without_probes() {
@@ -36,7 +36,7 @@ fn full_buffers_lose_no_call() {
 fn a_late_moment_is_reached_with_few_stops() {
     let text = "int step(int n) { return n + 1; }\nint last(int n) { return n; }\n\
                 int main(void) { int n = 0; while (n < 300000) n = step(n); return last(n) != n; }";
-    let target = Target::from_text("cc", text, crate::support::DEBUG);
+    let target = Target::from_text("cc", text, DEBUG);
     for (moment, event) in
         [("call:last", "call last(300000)"), ("return:last", "return last(300000)"), ("500000", "call step(249999)")]
     {
@@ -44,5 +44,22 @@ fn a_late_moment_is_reached_with_few_stops() {
         assert!(outcome.stdout.contains(event) && outcome.stdout.contains("int n"), "{}", outcome.stdout);
         let stops = outcome.stderr.rsplit_once("; ").unwrap().1.split(' ').next().unwrap().replace(',', "");
         assert!(stops.parse::<u32>().unwrap() < 3000, "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn steps_are_the_same_among_jumps_as_among_traps() {
+    for name in ["tail_chain", "tiny_functions", "loop_into_prologue", "fault_in_first_insn", "longjmp_then_deeper"] {
+        let target = Case::load(name).build();
+        for window in [&["--detail", "instructions"][..], &["--detail", "lines", "--from", "3", "--steps", "5"]] {
+            let steps = |probes| {
+                let events = target.text("trace", &[window, &["--probes", probes, "--format", "jsonl"]].concat());
+                let events = events.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+                events
+                    .map(|event| ["kind", "seq", "function", "line", "pc", "rsp"].map(|key| event[key].to_string()))
+                    .collect::<Vec<_>>()
+            };
+            assert_eq!(steps("jump"), steps("trap"), "{name} {window:?}");
+        }
     }
 }

@@ -296,13 +296,11 @@ impl Observer for Camera {
     }
 
     fn demand(&self, stack: &ControlStack) -> Demand {
-        // Until the window opens, any event may be its first, and need a machine.
-        let stills = self.stills.demand(stack);
-        let is_over = self.left_out_from.is_some();
-        Demand {
-            calm: if is_over { stills.calm } else { 0 },
-            no_steps: is_over || !self.window.wants_steps(),
-            ..stills
+        let stills = Demand { no_steps: true, ..self.stills.demand(stack) };
+        match self.left_out_from {
+            Some(_) => stills,
+            None if self.window.has_begun() => Demand { calm: 0, ..stills.with(self.window.demand(stack)) },
+            None => stills.with(self.window.demand(stack)),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::{
     analysis::moment::{Matcher, Moment, NeverCame},
-    run::Event,
+    run::{ControlStack, Demand, Event},
 };
 
 /// How many steps a window has, unless the user says otherwise.
@@ -99,6 +99,15 @@ impl Window {
     /// Whether a live run must capture steps now. It takes one too many, to learn that there were more.
     pub fn wants_steps(&self) -> bool {
         self.start.as_ref().map_or(self.closed_after.is_none(), |start| start.moment().needs_lines())
+    }
+
+    /// What a live run must capture for the window's sake: its steps, and before them the event that opens it.
+    pub fn demand(&self, stack: &ControlStack) -> Demand {
+        match &self.start {
+            _ if self.wants_steps() => Demand::default(),
+            Some(start) => Demand { no_steps: true, ..start.demand(stack) },
+            None => Demand::CALLS,
+        }
     }
 
     /// After the run: fails if the window never opened.

@@ -137,7 +137,14 @@ impl Assembler {
         }
     }
 
+    /// The probes before one instruction. Those of steps are traps even among jumps, so that they can be disarmed.
     fn probes(&mut self, probes: &[(usize, Probe)], jumps: bool) {
+        for run in probes.chunk_by(|(_, a), (_, b)| !jumps || a.role.is_step() == b.role.is_step()) {
+            self.run_of_probes(run, jumps && !only_steps(run));
+        }
+    }
+
+    fn run_of_probes(&mut self, probes: &[(usize, Probe)], jumps: bool) {
         let Some((_, Probe { address, .. })) = probes.first() else { return };
         let first = self.patch.probes.len() as u32;
         for (_, probe) in probes {
@@ -263,7 +270,7 @@ impl Assembler {
 }
 
 fn only_steps(probes: &[(usize, Probe)]) -> bool {
-    !probes.is_empty() && probes.iter().all(|(_, probe)| matches!(probe.role, Role::Line | Role::Instruction))
+    !probes.is_empty() && probes.iter().all(|(_, probe)| probe.role.is_step())
 }
 
 fn distance(from: u64, to: u64) -> [u8; 4] {

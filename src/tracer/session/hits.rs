@@ -85,15 +85,14 @@ impl Session<'_> {
     fn hit(&mut self, task: &mut Task, registers: &RawRegisters, patch: &Patch, probes: Range<usize>) -> Result {
         let demand = self.sink.demand(task.number);
         let thread = task.number;
-        let is_step = |probe: &Probe| matches!(probe.role, Role::Line | Role::Instruction);
         // A call can make the sink want steps, and then it wants the one at this very instruction too.
-        let first_step = || probes.clone().find(|&index| is_step(&patch.probes[index]));
+        let first_step = || probes.clone().find(|&index| patch.probes[index].role.is_step());
         if let Some(split) = demand.no_steps.then(first_step).flatten().filter(|&split| split > probes.start) {
             self.hit(task, registers, patch, probes.start..split)?;
             return self.hit(task, registers, patch, split..probes.end);
         }
         let numbered = probes.map(|index| (patch.first_probe + index as u32, &patch.probes[index]));
-        let probes = numbered.filter(|(_, probe)| !(demand.no_steps && is_step(probe)));
+        let probes = numbered.filter(|(_, probe)| !(demand.no_steps && probe.role.is_step()));
 
         let (reader, mut words) = (Words::new(task.tracee, registers), std::mem::take(&mut self.words));
         words.clear();
