@@ -63,3 +63,10 @@ fn steps_are_the_same_among_jumps_as_among_traps() {
         }
     }
 }
+
+#[test]
+fn a_loop_right_after_the_prologue_does_not_stop_at_each_turn() {
+    let text = "void spin(int n) { do n--; while (n); }\nint main(void) { spin(100000); }";
+    let outcome = Target::from_text("cc", text, DEBUG).command("check", &["-v"]).run().succeeds();
+    assert!(outcome.stderr.contains("; 8 stops"), "{}", outcome.stderr);
+}

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        layout::{self, Content, Entry, FrameLayout, Layouter, Local, Role, Window},
+        layout::{self, Content, Entry, FrameLayout, Layout, Layouter, Local, Role, Window},
         scene::{Phase, Scene},
         words::counted,
     },
@@ -44,7 +44,8 @@ struct Callers {
 #[derive(Default)]
 pub(super) struct Painter {
     layouter: Layouter,
-    callers: Option<Callers>,
+    /// For some of the activations that were live at the last step, oldest first, each with its depth.
+    callers: Vec<(usize, Callers)>,
 }
 
 impl Painter {
@@ -61,21 +62,28 @@ impl Painter {
         };
         let banks = REGISTERS.map(|names| shelf.bank(names.map(value)));
         let (stack, place) =
-            self.newest_alone(shelf, scene, program).unwrap_or_else(|| self.all(shelf, scene, program, still));
+            self.newest(shelf, scene, program).unwrap_or_else(|| self.all(shelf, scene, program, still));
         let rbp = registers.get(RBP).filter(|rbp| rbp.abs_diff(registers.rsp()) < 1 << 32);
         let place = shelf.place(&machine.modules, machine.registers.pc(), registers.pc()).or(place);
         Picture { place, stack, rsp: Some(registers.rsp()), rbp, registers: Some(banks) }
     }
 
-    /// The stack, if only its newest frame needs laying out again.
-    fn newest_alone(&self, shelf: &mut Shelf, scene: &Scene, program: &Program) -> Option<(Option<Id>, Option<Id>)> {
-        let callers =
-            self.callers.as_ref().filter(|callers| scene.stack.top().is_some_and(|top| top.id == callers.top))?;
+    /// The stack, if only its newest frame needs laying out again, or the two after a call.
+    fn newest(&mut self, shelf: &mut Shelf, scene: &Scene, program: &Program) -> Option<(Option<Id>, Option<Id>)> {
+        let is_live = |(depth, callers): &(usize, Callers)| {
+            scene.stack.frames().get(depth - 1).is_some_and(|it| it.id == callers.top)
+        };
+        let live = self.callers.iter().rposition(is_live).map_or(0, |last| last + 1);
+        self.callers.truncate(live);
+        let (depth, callers) = self.callers.last()?;
         let is_same = |range: &Range<u64>| scene.machine.changed_at(range.clone()) <= callers.step;
-        let layout =
-            callers.memory.iter().all(is_same).then(|| self.layouter.layout(scene, program, Window::newest(1)))?;
-        let frame = layout.frames.last().filter(|frame| frame.activation.is_some_and(|(id, _)| id == callers.top))?;
-        Some((Some(own_link(shelf, scene, frame, None, callers.link)), None))
+        let count = scene.stack.depth() + 1 - depth;
+        let is_known =
+            (count == 1 || count == 2 && scene.stack.depth() <= UNFOLDED) && callers.memory.iter().all(is_same);
+        let layout = is_known.then(|| self.layouter.layout(scene, program, Window::newest(count)))?;
+        let first = layout.frames.iter().position(|frame| frame.activation.is_some_and(|(id, _)| id == callers.top))?;
+        let (link, memory) = (callers.link, callers.memory.clone());
+        (layout.frames.len() - first == count).then(|| self.links(shelf, scene, &layout, first, (link, memory)))
     }
 
     /// The stack, and where the newest of the program's own frames waits.
@@ -90,8 +98,20 @@ impl Painter {
             }
         };
         let layout = self.layouter.layout(scene, program, window);
-        let (mut link, mut under, mut waits_at, mut next) = (None, None, None, 0);
-        let is_fold = |index| layout.fold.filter(|fold| fold.before == index);
+        self.links(shelf, scene, &layout, 0, (None, Vec::new()))
+    }
+
+    /// Puts the frames from `first` on top of older ones, which are given as their link and their memory.
+    fn links(
+        &mut self,
+        shelf: &mut Shelf,
+        scene: &Scene,
+        layout: &Layout,
+        first: usize,
+        (older, mut memory): (Option<Id>, Vec<Range<u64>>),
+    ) -> (Option<Id>, Option<Id>) {
+        let (mut link, mut under, mut waits_at, mut next) = (older, None, None, first);
+        let is_fold = |index| layout.fold.filter(|fold| fold.before == index && older.is_none());
         while let Some(frame) = layout.frames.get(next) {
             if let Some(fold) = is_fold(next) {
                 let label = format!("… {} folded", counted(fold.frames, "frame"));
@@ -112,17 +132,19 @@ impl Painter {
                 plain_link(shelf, FrameKind::Foreign, names.join(" › "), run.iter().map(|frame| frame.size).sum(), link)
             });
         }
-        self.callers = layout.frames.split_last().and_then(|(newest, older)| {
+        let callers = layout.frames[first..].split_last().and_then(|(newest, older)| {
             let shown = older.iter().filter(|frame| frame.own);
             // What a pointer into newer frames leads to changes as those are built and taken down.
             let points_down = |slot: &layout::Slot| {
                 let is_newer = |address| address < newest.cfa && scene.bounds.contains(&address);
                 slot.target.as_ref().is_some_and(|target| is_newer(target.address))
             };
-            let memory = shown.clone().map(|frame| frame.cfa - frame.size..frame.cfa).collect();
-            let (top, _) = newest.activation.filter(|_| !shown.flat_map(|frame| &frame.slots).any(points_down))?;
-            Some(Callers { top, link: under, memory, step: scene.machine.step })
+            memory.extend(shown.clone().map(|frame| frame.cfa - frame.size..frame.cfa));
+            let (top, depth) = newest.activation.filter(|_| !shown.flat_map(|frame| &frame.slots).any(points_down))?;
+            Some((depth, Callers { top, link: under, memory, step: scene.machine.step }))
         });
+        self.callers.retain(|(depth, _)| *depth < scene.stack.depth());
+        self.callers.extend(callers);
         (link, waits_at)
     }
 }

@@ -119,6 +119,9 @@ impl Assembler {
         for index in window.instructions.clone() {
             let instruction = &decoded.instructions[index];
             let mut here = probes.split_off(..probes.partition_point(|(at, _)| *at == index)).unwrap_or_default();
+            let after = here
+                .split_off(here.partition_point(|(_, probe)| probe.address == instruction.ip())..)
+                .unwrap_or_default();
             if index == 0 && decoded.loops {
                 self.probes(here.split_off(..1).unwrap_or_default(), plan.jumps);
                 self.past_entries.insert(instruction.ip(), self.here());
@@ -130,6 +133,7 @@ impl Assembler {
                 &original[offset..offset + instruction.len()],
                 decoded.loops_to_entry(instruction),
             );
+            self.probes(after, plan.jumps);
         }
         let last = &decoded.instructions[window.instructions.end - 1];
         if code::falls_through(last) && next_window != Some(last.next_ip()) {

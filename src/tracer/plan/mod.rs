@@ -38,7 +38,8 @@ pub(super) struct Decoded {
     /// A loop branches to its first byte.
     pub loops: bool,
     uses_gs: bool,
-    /// Each probe with the index of its instruction, in the order in which they fire.
+    /// Each probe with the index of its instruction, in the order in which they fire. One that has the next
+    /// instruction's address fires after its own.
     pub probes: Vec<(usize, Probe)>,
     landing_pads: Vec<u64>,
 }

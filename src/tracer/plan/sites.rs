@@ -40,7 +40,7 @@ pub(super) fn place(image: &Image, functions: &mut [Decoded], options: &Options,
         add_resumes(image, functions, &tail_calls);
     }
     for decoded in functions {
-        decoded.probes.sort_by_key(|(index, probe)| (*index, rank(&probe.role)));
+        decoded.probes.sort_by_key(|(index, probe)| (*index, probe.address, rank(&probe.role)));
     }
 }
 
@@ -201,7 +201,10 @@ impl Placer<'_> {
         let prologue = Prologue::of(&decoded.function, self.image);
         let body = decoded.index_of(prologue.end).unwrap_or(0);
         if *detail >= Detail::Frames && body > 0 {
-            self.add(Some(body), Role::Built, []);
+            // A loop may start right after the prologue. The probe then follows the prologue's last instruction.
+            let starts_loop = decoded.branches().any(|(_, branch)| code::direct_target(branch) == Some(prologue.end));
+            let probe = Probe { address: prologue.end, role: Role::Built, sources: Vec::new() };
+            self.probes.push((body - usize::from(starts_loop), probe));
         }
         if *growth {
             self.add(prologue.rsp.is_none().then_some(body), Role::Grown, []);

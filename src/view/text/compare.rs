@@ -1,6 +1,8 @@
 //! `compare`: a column for each build, with rows for the activations, the run and each function.
 
-use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, clipped, counted, grouped, padded, printable, tree::outline};
+use super::{
+    ALARM, CALL, FAINT, Look, NOTE, STRONG, Width, clipped, counted, grouped, padded, printable, tree::outline,
+};
 use crate::{
     analysis::{
         compare::{Column, Comparison, Compiled, Fate, Versions},
@@ -11,7 +13,6 @@ use crate::{
 };
 use anstyle::Style;
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 const MOST_FUNCTIONS: usize = 8;
 const MOST_VARIABLES: usize = 8;

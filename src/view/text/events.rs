@@ -1,7 +1,7 @@
 //! `trace`: a row for each event, with the control stack after it. Rows are written as the run goes.
 
 use super::{
-    ALARM, CALL, FAINT, Look, NOTE, RETURN, STRONG, ShortAddresses, clipped, grouped, padded, printable,
+    ALARM, CALL, FAINT, Look, NOTE, RETURN, STRONG, ShortAddresses, Width, clipped, grouped, padded, printable,
     steps::{self, Row},
 };
 use crate::{
@@ -14,7 +14,6 @@ use crate::{
 };
 use anstyle::Style;
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 const SEQ: usize = 4;
 const RETURNS_TO: usize = 11;

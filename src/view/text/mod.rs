@@ -15,7 +15,7 @@ pub use crate::analysis::words::{counted, grouped};
 use crate::{analysis::words::respelled, subject::About};
 use anstyle::{AnsiColor, Style};
 use std::{borrow::Cow, fmt};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthChar;
 
 /// For headings and the things that a reader looks for first.
 pub const STRONG: Style = Style::new().bold();
@@ -53,10 +53,24 @@ impl Look {
     }
 }
 
+/// How many columns printable text takes.
+pub trait Width {
+    /// The number of columns.
+    fn width(&self) -> usize;
+}
+
+impl Width for str {
+    fn width(&self) -> usize {
+        // The full rules took a third of the time of a long `trace`.
+        if self.is_ascii() { self.len() } else { unicode_width::UnicodeWidthStr::width(self) }
+    }
+}
+
 /// `text` with its control characters spelled out, so that nothing from the program can drive the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_unsafe) {
         return text.into();
     }
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()

@@ -1,7 +1,8 @@
 //! The event table of `show`.
 
 use super::{
-    ALARM, CALL, FAINT, Look, NOTE, RETURN, ShortAddresses, clipped, counted, events::folded_stack, padded, wrapped,
+    ALARM, CALL, FAINT, Look, NOTE, RETURN, ShortAddresses, Width, clipped, counted, events::folded_stack, padded,
+    wrapped,
 };
 use crate::analysis::{
     label,
@@ -9,7 +10,6 @@ use crate::analysis::{
 };
 use anstyle::Style;
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 const DEEPEST: &str = "  ◄ deepest";
 

@@ -1,6 +1,6 @@
 //! The rows of `trace` for lines and instructions, after their numbers.
 
-use super::{FAINT, Look, NOTE, STRONG, ShortAddresses, clipped, padded, printable};
+use super::{FAINT, Look, NOTE, STRONG, ShortAddresses, Width, clipped, padded, printable};
 use crate::{
     analysis::steps::{Change, Listed, SourceLine},
     binary::register::RBP,
@@ -8,7 +8,6 @@ use crate::{
 };
 use anstyle::Style;
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 /// The columns that a row's number takes.
 pub const MARGIN: usize = 6;

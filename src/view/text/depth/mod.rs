@@ -4,7 +4,7 @@ mod overflow;
 mod path;
 mod peak;
 
-use super::{FAINT, Look, STRONG, clipped, counted, grouped, padded, title};
+use super::{FAINT, Look, STRONG, Width, clipped, counted, grouped, padded, title};
 use crate::{
     analysis::depth::{Depth, Fault, ThreadUse},
     run::signal_name,
@@ -15,7 +15,6 @@ use std::{
     cmp::Reverse,
     io::{self, Write},
 };
-use unicode_width::UnicodeWidthStr;
 
 /// How many threads are drawn in full, and how many threads or functions a table lists. JSON has them all.
 const MOST_DRAWN: usize = 3;

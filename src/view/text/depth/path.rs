@@ -3,10 +3,9 @@
 use super::Page;
 use crate::{
     analysis::depth::{Cost, Link, Local, Nature, Outline, Part, Recursion},
-    view::text::{clipped, counted, grouped, padded},
+    view::text::{Width, clipped, counted, grouped, padded},
 };
 use std::io;
-use unicode_width::UnicodeWidthStr;
 
 /// A longer name is cut where it shares a line.
 const MOST_NAME: usize = 40;

@@ -3,7 +3,7 @@
 mod record;
 mod rows;
 
-use super::{ALARM, FAINT, Look, STRONG, ShortAddresses, clipped, counted, grouped, wrapped};
+use super::{ALARM, FAINT, Look, STRONG, ShortAddresses, Width, clipped, counted, grouped, wrapped};
 use crate::analysis::{
     climax::Reason,
     label,
@@ -15,7 +15,6 @@ use std::{
     io::{self, Write},
     ops::Range,
 };
-use unicode_width::UnicodeWidthStr;
 
 /// How the frames are drawn for a handout.
 #[derive(Clone, Copy, Debug, Default)]

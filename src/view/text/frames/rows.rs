@@ -3,10 +3,9 @@
 use super::Drawing;
 use crate::{
     analysis::layout::{Content, FrameLayout, Local, Role, Slot},
-    view::text::{ALARM, FAINT, NOTE, RETURN, counted, grouped, padded, printable, wrapped},
+    view::text::{ALARM, FAINT, NOTE, RETURN, Width, counted, grouped, padded, printable, wrapped},
 };
 use anstyle::Style;
-use unicode_width::UnicodeWidthStr;
 
 /// A code address fills the column of values.
 const VALUE: usize = 14;
