@@ -10,7 +10,7 @@ use super::{
 use crate::{
     analysis::depth::{self, Gauge},
     run::Status,
-    view::{json, text},
+    view::{figure, json, text},
 };
 use std::process::ExitCode;
 
@@ -18,12 +18,15 @@ use std::process::ExitCode;
 enum Format {
     Text,
     Json,
+    /// A plot of the bytes in use, along the run
+    Svg,
 }
 
 /// Measure how much stack is used and by whom, or explain why it overflowed
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens depth sample:endless
+  stacklens depth sample:fib -o fib.svg -- 8
   stacklens depth ./parser --budget 48K -- input.txt
   stacklens depth ./parser --core core")]
 pub struct Depth {
@@ -42,6 +45,11 @@ impl Depth {
     pub fn run(self) -> Exit {
         let mut report = self.report.open()?;
         let (about, depth) = match self.frozen.open(&self.target)? {
+            Some(_) if self.report.format() == Format::Svg => {
+                anyhow::bail!(
+                    "--core and --pid read one moment, which makes no plot; `stacklens frames` draws that as SVG"
+                )
+            }
             Some(frozen) => (frozen.about, depth::Depth::of_frozen(&frozen.threads)),
             None => {
                 let claims_stdout = self.report.claims_stdout();
@@ -58,6 +66,7 @@ impl Depth {
         let look = report.look;
         let written = match self.report.format() {
             Format::Text => text::depth::write(&mut report, look, &about, &depth, self.budget),
+            Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget),
             Format::Json => json::depth::write(&mut report, &depth, self.budget),
         };
         report.finish(written)?;

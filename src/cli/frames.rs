@@ -18,23 +18,25 @@ use crate::{
     run::{ControlStack, Demand, Detail, Event, Observer, Program},
     subject::About,
     view::{
-        json,
+        figure, json,
         text::{
             self,
-            frames::{self, Drawing, Handout},
+            frames::{self, Drawing, sheet::Handout},
         },
     },
 };
 use anyhow::ensure;
 use std::{io::Write, process::ExitCode};
 
-/// How many frames stay readable as text.
+/// How many frames stay readable as text, and in a figure.
 const READABLE: usize = 16;
+const DRAWABLE: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
+    Svg,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -55,7 +57,9 @@ enum Boundary {
 
 /// Draw every byte of the stack at one moment
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stacklens frames sample:abacus --at return:computer --record")]
+#[command(after_help = "Examples:
+  stacklens frames sample:abacus --at return:computer --record
+  stacklens frames sample:swap --blank -o worksheet.svg")]
 pub struct Frames {
     #[command(flatten)]
     report: ReportArgs<Format>,
@@ -66,7 +70,7 @@ pub struct Frames {
     /// Go on through libc, to what the kernel put on the stack
     #[arg(long)]
     all: bool,
-    /// Fold the middle of a stack of more than N frames [default: 16 in text, else none]
+    /// Fold the middle of a stack of more than N frames [default: 16 in text, 8 in SVG, else none]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     /// Add each slot's bytes, canaries and leftovers included
@@ -102,8 +106,8 @@ impl Frames {
     pub fn run(self) -> Exit {
         let Handout { record, upwards, csapp, blank, .. } = self.handout();
         ensure!(
-            self.report.format() == Format::Text || !(record || upwards || csapp || blank),
-            "--record, --grow, --boundary and --blank change only the text; leave them out, or use --format text"
+            self.report.format() != Format::Json || !(record || upwards || csapp || blank),
+            "--record, --grow, --boundary and --blank do not change JSON; leave them out, or use --format text or svg"
         );
         if let Some(frozen) = self.frozen.open(&self.target)? {
             return self.draw_frozen(frozen);
@@ -128,10 +132,10 @@ impl Frames {
         Handout { record, upwards, csapp, blank, all, changes: !blank }
     }
 
-    /// A thread that crashed comes first. JSON holds one thread.
+    /// A thread that crashed comes first. JSON and a figure hold one thread.
     fn draw_frozen(&self, mut frozen: Frozen) -> Exit {
         frozen.threads.sort_by_key(|thread| thread.signal.is_none());
-        if self.report.format() == Format::Json && frozen.threads.len() > 1 {
+        if self.report.format() != Format::Text && frozen.threads.len() > 1 {
             note(&format!(
                 "this is thread {} of {}; --thread gives another",
                 frozen.threads[0].number,
@@ -144,18 +148,25 @@ impl Frames {
     }
 
     fn draw(&self, about: &About, scenes: &[Scene], reason: Option<Reason>, program: &Program) -> Exit {
-        let is_text = self.report.format() == Format::Text;
-        let limit = self.limit.map_or(if is_text { READABLE } else { usize::MAX }, |limit| limit as usize);
+        let format = self.report.format();
+        let usual = match format {
+            Format::Text => READABLE,
+            Format::Svg => DRAWABLE,
+            Format::Json => usize::MAX,
+        };
+        let limit = self.limit.map_or(usual, |limit| limit as usize);
         let (layouter, mut report) = (Layouter::default(), self.report.open()?);
         let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
             let layout = layouter.layout(scene, program, Window { all: self.all, raw: self.raw, ..window(limit) });
-            if !is_text {
-                return json::frames::write(&mut report, scene, &layout);
-            }
             let (look, handout) = (report.look, self.handout());
+            match format {
+                Format::Json => return json::frames::write(&mut report, scene, &layout),
+                Format::Svg => return figure::frames::write(&mut report, about, (scene, reason), &layout, handout),
+                Format::Text => {}
+            }
             let drawing = Drawing::new(&layout, look, handout);
             let (title, caption) =
-                (text::heading(about, drawing.addresses, look), frames::caption(scene, reason, handout, look));
+                (text::heading(about, drawing.sheet.addresses, look), frames::caption(scene, reason, handout, look));
             writeln!(report, "{}{title}\n{caption}\n", if index > 0 { "\n" } else { "" })?;
             drawing.write(&mut report)
         });

@@ -20,6 +20,7 @@ mod show;
 mod target;
 mod trace;
 mod tree;
+mod tui;
 mod window;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -41,6 +42,7 @@ enum Command {
     Frames(frames::Frames),
     Depth(depth::Depth),
     Html(html::Html),
+    Tui(tui::Tui),
     Record(record::Record),
     Check(check::Check),
     Compare(compare::Compare),
@@ -61,6 +63,7 @@ fn run(matches: &ArgMatches) -> Exit {
         Command::Frames(command) => command.run(),
         Command::Depth(command) => command.run(),
         Command::Html(command) => command.run(),
+        Command::Tui(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Compare(command) => command.run(),

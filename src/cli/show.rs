@@ -19,7 +19,8 @@ use crate::{
     subject::About,
     view::text::{
         self, FAINT, STRONG,
-        frames::{Drawing, Handout},
+        frames::{Drawing, sheet::Handout},
+        outline::Outline,
     },
 };
 use std::{
@@ -92,12 +93,16 @@ impl Page<'_> {
     fn write(&self, out: &mut Report) -> io::Result<()> {
         let (look, handout) = (out.look, Handout::default());
         let drawing = Drawing::new(&self.layout, look, handout);
-        writeln!(out, "{}\n", text::heading(self.about, drawing.addresses, look))?;
-        text::opening::Table::new(&self.opening, look, drawing.addresses).write(out, self.events, self.deepest_seq)?;
+        writeln!(out, "{}\n", text::heading(self.about, drawing.sheet.addresses, look))?;
+        text::opening::Table::new(&self.opening, look, drawing.sheet.addresses).write(
+            out,
+            self.events,
+            self.deepest_seq,
+        )?;
 
         if !self.tree.nodes.is_empty() {
             writeln!(out, "\n{}", look.paint(STRONG, "Activation tree"))?;
-            text::tree::write(out, look, &self.tree)?;
+            text::tree::write(out, look, &Outline::of_tree(&self.tree, usize::MAX))?;
         }
         if self.tree.folded() > 0 {
             let folded = text::counted(self.tree.folded(), "call");

@@ -1,7 +1,7 @@
 //! `tree`.
 
 use super::{
-    Exit,
+    Exit, note,
     report::{Report, ReportArgs},
     target::{Needs, Target, TargetArgs},
 };
@@ -11,8 +11,11 @@ use crate::{
         tree::{self, Limits},
     },
     view::{
-        json,
-        text::{self, FAINT},
+        figure, json,
+        text::{
+            self, FAINT,
+            outline::{Kind, Outline},
+        },
     },
 };
 use std::{
@@ -22,6 +25,11 @@ use std::{
 
 /// What stays readable as an outline.
 const READABLE: Limits = Limits { nodes: 500, depth: 24 };
+/// What a figure starts from. It is then folded until it is narrow enough for a slide.
+const DRAWABLE: Limits = Limits { nodes: 5000, depth: 12 };
+const DRAWABLE_CHILDREN: usize = 8;
+const DRAWABLE_STACKS: usize = 4;
+const DRAWABLE_PATHS: usize = 60;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -29,21 +37,28 @@ enum Format {
     Json,
     /// A line for each path, for flame-graph tools
     Folded,
+    Svg,
+    /// For Graphviz
+    Dot,
+    #[value(alias = "mmd")]
+    Mermaid,
 }
 
 /// Draw the activation tree
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stacklens tree sample:fib --merge -- 20")]
+#[command(after_help = "Examples:
+  stacklens tree sample:fib --merge -- 20
+  stacklens tree sample:fib -o fib.svg -- 5")]
 pub struct Tree {
     #[command(flatten)]
     report: ReportArgs<Format>,
     /// Join the calls that share a path, and count them
     #[arg(long)]
     merge: bool,
-    /// Fold the calls deeper than N [default: 24 in text, else none]
+    /// Fold the calls deeper than N [default: 24 in text, what fits in a figure, else none]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_depth: Option<u32>,
-    /// Fold what comes after about N calls or paths [default: 500 in text, else none]
+    /// Fold what comes after about N calls or paths [default: 500 in text, what fits in a figure, else none]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     #[command(flatten)]
@@ -56,47 +71,86 @@ impl Tree {
         let target =
             self.target.open(Needs { sparse: true, claims_stdout: self.report.claims_stdout(), ..Needs::default() })?;
         let mut report = self.report.open()?;
-        let usual = if format == Format::Text { READABLE } else { Limits::NONE };
+        let usual = match format {
+            Format::Json | Format::Folded => Limits::NONE,
+            _ if self.fits_itself() => DRAWABLE,
+            _ => READABLE,
+        };
         let limits = Limits {
             nodes: self.limit.unwrap_or(usual.nodes),
             depth: self.max_depth.map_or(usual.depth, |depth| depth as usize),
         };
         let written = if self.merge || format == Format::Folded {
-            merged(&target, &mut report, format, limits)?
+            self.merged(&target, &mut report, limits)?
         } else {
-            whole(&target, &mut report, format, limits)?
+            self.whole(&target, &mut report, limits)?
         };
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
     }
-}
 
-fn whole(target: &Target<'_>, report: &mut Report, format: Format, limits: Limits) -> anyhow::Result<io::Result<()>> {
-    let mut tree = tree::Tree::new(limits);
-    let calls = target.observe(&mut tree).map(|_| tree.nodes.len() as u64 + tree.folded())?;
-    if format == Format::Json {
-        return Ok(json::tree::write(report, &tree));
+    /// Whether it is a figure whose size the user has left open.
+    fn fits_itself(&self) -> bool {
+        matches!(self.report.format(), Format::Svg | Format::Dot | Format::Mermaid)
+            && self.limit.is_none()
+            && self.max_depth.is_none()
     }
-    let advice = format!(
-        "{} of {} are folded; see --merge, --limit and --max-depth",
-        text::grouped(tree.folded()),
-        text::counted(calls, "call")
-    );
-    Ok(text::tree::write(report, report.look, &tree).and_then(|()| advise(report, tree.folded() > 0, &advice)))
-}
 
-fn merged(target: &Target<'_>, report: &mut Report, format: Format, limits: Limits) -> anyhow::Result<io::Result<()>> {
-    let mut merged = Merged::new(limits.depth);
-    target.observe(&mut merged)?;
-    Ok(match format {
-        Format::Text => text::tree::write_merged(report, report.look, &merged, limits.nodes).and_then(|folded| {
-            advise(report, folded, "The deepest and the rarest paths are folded; see --limit and --max-depth")
-        }),
-        Format::Json => json::tree::write_merged(report, &merged),
-        Format::Folded => text::tree::write_folded(report, &merged),
-    })
-}
+    fn whole(&self, target: &Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
+        let (children, stacks) =
+            if self.fits_itself() { (DRAWABLE_CHILDREN, DRAWABLE_STACKS) } else { (usize::MAX, usize::MAX) };
+        let mut tree = tree::Tree::narrow(limits, children);
+        let calls = target.observe(&mut tree).map(|_| tree.nodes.len() as u64 + tree.folded())?;
+        if self.report.format() == Format::Json {
+            return Ok(json::tree::write(report, &tree));
+        }
+        let (mut outline, mut levels) = (Outline::of_tree(&tree, stacks), limits.depth);
+        while self.fits_itself() && levels > 2 && !figure::tree::fits(&outline) {
+            levels = tree.fold_deepest();
+            outline = Outline::of_tree(&tree, stacks);
+        }
+        let shown = outline.entries.iter().filter(|entry| matches!(entry.kind, Kind::Call | Kind::Unwound)).count();
+        let advice = format!(
+            "{} of {} are folded; see --merge, --limit and --max-depth",
+            text::grouped(calls - shown as u64),
+            text::counted(calls, "call")
+        );
+        Ok(self.draw(target, report, &outline, &advice))
+    }
 
-fn advise(report: &mut Report, folded: bool, advice: &str) -> io::Result<()> {
-    if folded { writeln!(report, "\n{}", report.look.paint(FAINT, advice)) } else { Ok(()) }
+    fn merged(&self, target: &Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
+        let mut merged = Merged::new(limits.depth);
+        target.observe(&mut merged)?;
+        Ok(match self.report.format() {
+            Format::Json => json::tree::write_merged(report, &merged),
+            Format::Folded => text::tree::write_folded(report, &merged),
+            _ => {
+                let mut paths = if self.fits_itself() { DRAWABLE_PATHS } else { limits.nodes };
+                let mut outline = Outline::of_merged(&merged, paths);
+                while self.fits_itself() && paths > 8 && !figure::tree::fits(&outline) {
+                    paths -= paths / 4;
+                    outline = Outline::of_merged(&merged, paths);
+                }
+                let advice = "The deepest and the rarest paths are folded; see --limit and --max-depth";
+                self.draw(target, report, &outline, advice)
+            }
+        })
+    }
+
+    /// The `advice` is given if anything is folded. It has no place on a slide.
+    fn draw(&self, target: &Target<'_>, report: &mut Report, outline: &Outline, advice: &str) -> io::Result<()> {
+        let (format, look) = (self.report.format(), report.look);
+        match format {
+            Format::Svg => figure::tree::write(report, target.about(), outline),
+            Format::Dot => figure::graph::write_dot(report, outline),
+            Format::Mermaid => figure::graph::write_mermaid(report, outline),
+            _ => text::tree::write(report, look, outline),
+        }?;
+        match (outline.is_folded(), format) {
+            (true, Format::Text) => writeln!(report, "\n{}", look.paint(FAINT, advice))?,
+            (true, _) => note(advice),
+            (false, _) => {}
+        }
+        Ok(())
+    }
 }

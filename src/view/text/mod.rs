@@ -7,6 +7,7 @@ pub mod events;
 pub mod frames;
 pub mod laws;
 pub mod opening;
+pub mod outline;
 mod steps;
 pub mod tree;
 
@@ -110,6 +111,22 @@ pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
         used += word.width() + 1;
     }
     lines.trim_end().to_owned()
+}
+
+/// The lines of [`wrapped`], with any word that is longer than `width` broken too.
+pub fn lines(text: &str, width: usize) -> Vec<String> {
+    let mut lines = vec![String::new()];
+    let mut used = 0;
+    for c in wrapped("", text, width).chars() {
+        let columns = c.width().unwrap_or(0);
+        if c == '\n' || used > 0 && used + columns > width {
+            lines.push(String::new());
+            used = 0;
+        }
+        lines.last_mut().filter(|_| c != '\n').into_iter().for_each(|line| line.push(c));
+        used += columns;
+    }
+    lines
 }
 
 /// Such as `fib.c · gcc 12.2 -O0`.

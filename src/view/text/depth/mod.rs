@@ -4,6 +4,8 @@ mod overflow;
 mod path;
 mod peak;
 
+pub use path::short;
+
 use super::{FAINT, Look, STRONG, Width, clipped, counted, grouped, padded, title};
 use crate::{
     analysis::depth::{Depth, Fault, ThreadUse},
@@ -17,7 +19,7 @@ use std::{
 };
 
 /// How many threads are drawn in full, and how many threads or functions a table lists. JSON has them all.
-const MOST_DRAWN: usize = 3;
+pub const MOST_DRAWN: usize = 3;
 const MOST_ROWS: usize = 12;
 /// Where the text after a field's name starts.
 const FIELD: usize = 7;
@@ -28,10 +30,7 @@ pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, bud
         return write_overflows(out, look, Some(about), depth);
     }
     let mut page = Page { out, look, title: Some(title(about)) };
-    let mut threads: Vec<_> = depth.threads.iter().collect();
-    // Margins are compared in steps, so that threads with about as much room stay in their order.
-    let room = |thread: &ThreadUse| thread.margin().unwrap_or(u64::MAX).checked_ilog2();
-    threads.sort_by_key(|it| (!it.breaks(budget), it.crash.is_none(), room(it), Reverse(it.peak_bytes())));
+    let threads = tightest_first(depth, budget);
     let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MOST_ROWS } else { MOST_DRAWN }).collect();
     drawn.sort_by_key(|thread| (!thread.breaks(budget), thread.crash.is_none(), thread.thread));
     for thread in drawn {
@@ -41,6 +40,17 @@ pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, bud
         page.threads(&threads, depth.frozen)?;
     }
     page.functions(depth)
+}
+
+/// The threads, those that failed first, and then by how little room they had left.
+pub fn tightest_first(depth: &Depth, budget: Option<u64>) -> Vec<&ThreadUse> {
+    let mut threads: Vec<_> = depth.threads.iter().collect();
+    // Margins are compared in steps, so that threads with about as much room stay in their order.
+    let room = |thread: &ThreadUse| thread.margin().unwrap_or(u64::MAX).checked_ilog2();
+    threads.sort_by_key(|it| {
+        (it.overflow.is_none(), !it.breaks(budget), it.crash.is_none(), room(it), Reverse(it.peak_bytes()))
+    });
+    threads
 }
 
 /// Explains each thread that ran out of stack. Without `about`, it goes on from a page that has a title.
@@ -166,9 +176,15 @@ impl Page<'_> {
     }
 }
 
-/// Such as `thread 2 (started at run)`.
-fn name(thread: &ThreadUse) -> String {
+/// Such as `Stack use of thread 2 (started at run)`.
+pub fn headline(thread: &ThreadUse, budget: Option<u64>) -> String {
+    let verdict = match (&thread.overflow, &thread.crash) {
+        (Some(_), _) => "Stack overflow in",
+        _ if thread.breaks(budget) => "Over budget:",
+        (_, Some(_)) => "No overflow, but a crash in",
+        _ => "Stack use of",
+    };
     let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
     let root = thread.path.root().map(|root| format!(" (started at {})", path::short(root))).unwrap_or_default();
-    format!("thread {}{process}{root}", thread.thread)
+    format!("{verdict} thread {}{process}{root}", thread.thread)
 }

@@ -1,6 +1,6 @@
 //! Why a stack overflowed, on one screen.
 
-use super::{Page, name, path};
+use super::{Page, headline, path};
 use crate::{
     analysis::{
         depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
@@ -12,7 +12,7 @@ use std::io;
 
 impl Page<'_> {
     pub(super) fn overflow(&mut self, thread: &ThreadUse, overflow: &Overflow) -> io::Result<()> {
-        self.heading(ALARM.bold(), &format!("Stack overflow in {}", name(thread)))?;
+        self.heading(ALARM.bold(), &headline(thread, None))?;
         let (bounds, limit) = (&thread.bounds, thread.bounds.end.saturating_sub(thread.bounds.start));
         match &overflow.fault {
             Some(it) => {

@@ -11,7 +11,7 @@ use std::io;
 const MOST_NAME: usize = 40;
 
 /// A name with its template or generic arguments left out, the innermost first, until it is short.
-pub(super) fn short(name: &str) -> String {
+pub fn short(name: &str) -> String {
     let without = |levels: usize| {
         let mut depth = 0_usize;
         let keep = |c: char| {

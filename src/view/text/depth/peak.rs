@@ -1,6 +1,6 @@
 //! A thread that did not overflow: what it used, what is left, and how long that would last.
 
-use super::{Page, name, path};
+use super::{Page, headline, path};
 use crate::{
     analysis::depth::{Below, Estimate, ThreadUse},
     view::text::{ALARM, STRONG, counted, grouped},
@@ -9,11 +9,8 @@ use std::io;
 
 impl Page<'_> {
     pub(super) fn peak(&mut self, thread: &ThreadUse, frozen: bool, budget: Option<u64>) -> io::Result<()> {
-        match (thread.breaks(budget), &thread.crash) {
-            (true, _) => self.heading(ALARM.bold(), &format!("Over budget: {}", name(thread)))?,
-            (_, Some(_)) => self.heading(ALARM.bold(), &format!("No overflow, but a crash in {}", name(thread)))?,
-            _ => self.heading(STRONG, &format!("Stack use of {}", name(thread)))?,
-        }
+        let style = if thread.breaks(budget) || thread.crash.is_some() { ALARM.bold() } else { STRONG };
+        self.heading(style, &headline(thread, budget))?;
         if let Some(crash) = &thread.crash {
             self.fault("Crash", crash, "")?;
             self.field("", "`stacklens frames` draws the stack there")?;

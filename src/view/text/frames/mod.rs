@@ -1,59 +1,32 @@
 //! A laid-out stack as a table: a box for each frame, and a row for each slot.
 
-mod record;
-mod rows;
+pub mod sheet;
 
-use super::{ALARM, FAINT, Look, STRONG, ShortAddresses, Width, clipped, counted, grouped, wrapped};
+use super::{ALARM, FAINT, Look, NOTE, RETURN, STRONG, Width, clipped, grouped, padded, wrapped};
 use crate::analysis::{
     climax::Reason,
-    label,
-    layout::{Fold, FrameLayout, Layout, Local, Role, Slot},
+    layout::{Layout, Role},
     scene::{Phase, Scene},
-    walk::Evidence,
 };
-use std::{
-    io::{self, Write},
-    ops::Range,
-};
+use anstyle::Style;
+use sheet::{Block, Handout, Kind, Notes, Row, Sheet};
+use std::io::{self, Write};
 
-/// How the frames are drawn for a handout.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Handout {
-    /// Add the textbook's activation record to each frame.
-    pub record: bool,
-    /// Put the newest frame and the lowest address at the top of the page.
-    pub upwards: bool,
-    /// Give a return address to the caller's frame, as CS:APP does.
-    pub csapp: bool,
-    /// Leave values and targets for the reader to fill in.
-    pub blank: bool,
-    /// Draw the slots of library frames too.
-    pub all: bool,
-    /// Mark what has changed since the last step.
-    pub changes: bool,
-}
+/// A code address fills the column of values.
+const VALUE: usize = 14;
+/// The first two columns of an activation record.
+const FIELD: usize = 20;
+const ENTRY: usize = 28;
 
 /// Draws one layout.
-pub struct Drawing<'a> {
-    layout: &'a Layout,
+pub struct Drawing {
+    /// What it says.
+    pub sheet: Sheet,
     look: Look,
-    handout: Handout,
-    /// How stack addresses are spelled; its legend belongs in the page's title.
-    pub addresses: ShortAddresses,
     /// The widths of the first three columns.
     address: usize,
     offset: usize,
     size: usize,
-}
-
-/// One box. Its rows go from the highest address down, and each may have several lines.
-#[derive(Default)]
-struct Block {
-    title: String,
-    size: String,
-    rows: Vec<String>,
-    /// What comes after the rows, whichever way those go.
-    notes: Vec<String>,
 }
 
 /// Says which moment a scene is of, and why it was chosen.
@@ -83,205 +56,102 @@ pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Lo
     look.paint(STRONG, wrapped("", &text, look.width)).to_string()
 }
 
-impl<'a> Drawing<'a> {
+impl Drawing {
     /// Measures the columns.
-    pub fn new(layout: &'a Layout, look: Look, handout: Handout) -> Self {
-        let drawn = || layout.frames.iter().filter(|frame| frame.own || handout.all);
-        let slots =
-            || drawn().flat_map(|frame| frame.slots.iter().chain(&frame.red_zone).map(move |slot| (frame, slot)));
-        let all = || slots().map(|(_, slot)| slot).chain(&layout.startup);
-        // The oldest frame's stack is spelled short, and any other, such as a signal handler's, in full.
-        let frames = layout.frames.iter().enumerate();
-        let is_joined = |(index, frame): &(usize, &FrameLayout)| {
-            let above = index.checked_sub(1).map(|above| &layout.frames[above]);
-            above.is_none_or(|above| above.cfa - above.size == frame.cfa)
-                || layout.fold.is_some_and(|f| f.before == *index)
-        };
-        let lowest =
-            frames.take_while(is_joined).last().and_then(|(_, frame)| frame.red_zone.last().or(frame.slots.last()));
-        let high = all().map(|slot| slot.address).next().unwrap_or(layout.rsp);
-        let high = layout.startup.first().map_or(high, |top| top.address);
-        let addresses = ShortAddresses::between(lowest.map_or(high, |slot| slot.address), high);
+    pub fn new(layout: &Layout, look: Look, handout: Handout) -> Self {
+        let sheet = Sheet::new(layout, handout, look.width / 2);
         Self {
-            layout,
             look,
-            handout,
-            addresses,
-            address: all().map(|slot| addresses.spell(slot.address).len()).fold(addresses.width(), usize::max),
-            offset: slots().map(|(frame, slot)| frame.offset(slot.address).len()).fold("offset".len(), usize::max),
-            size: all().map(|slot| grouped(slot.size).len()).fold("size".len(), usize::max),
+            address: sheet.rows().map(|row| row.address.len()).fold(sheet.addresses.width(), usize::max),
+            offset: sheet.rows().map(|row| row.offset.len()).fold("offset".len(), usize::max),
+            size: sheet.rows().map(|row| row.size.len()).fold("size".len(), usize::max),
+            sheet,
         }
     }
 
     /// Writes the table, and the sums under it.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let (look, mut blocks) = (self.look, self.blocks());
-        if self.handout.upwards {
-            blocks.reverse();
-            blocks.iter_mut().for_each(|block| block.rows.reverse());
-        }
-        writeln!(out, "{}", look.paint(FAINT, self.heading()))?;
-        for (index, block) in blocks.iter().enumerate() {
+        let Self { sheet, look, .. } = self;
+        let heading = format!("{}{:VALUE$}  meaning", self.lead("addr", ' ', "offset", "size"), "value");
+        writeln!(out, "{}", look.paint(FAINT, heading))?;
+        for (index, block) in sheet.blocks.iter().enumerate() {
             writeln!(out, "{}", self.rule(if index == 0 { ['┌', '┐'] } else { ['├', '┤'] }, block))?;
-            block.rows.iter().chain(&block.notes).try_for_each(|row| writeln!(out, "{row}"))?;
+            let mut lines = block.rows.iter().flat_map(|row| self.row(row)).chain(self.notes(&block.notes));
+            lines.try_for_each(|line| writeln!(out, "{line}"))?;
         }
         writeln!(out, "{}", self.rule(['└', '┘'], &Block::default()))?;
-        if let Some(ending) = self.layout.broken {
-            writeln!(out, "{}", look.paint(ALARM, wrapped("", &format!("The walk ends early: {ending}"), look.width)))?;
+        if let Some(warning) = &sheet.warning {
+            writeln!(out, "{}", look.paint(ALARM, wrapped("", warning, look.width)))?;
         }
-        self.footnotes().iter().try_for_each(|note| writeln!(out, "{}", look.paint(FAINT, note)))
+        let mut footnotes = sheet.footnotes.iter().map(|(lead, text)| wrapped(lead, text, look.width));
+        footnotes.try_for_each(|note| writeln!(out, "{}", look.paint(FAINT, note)))
     }
 
     fn margin(&self) -> usize {
         self.address + 2
     }
 
-    fn rule(&self, [left, right]: [char; 2], Block { title, size, .. }: &Block) -> String {
+    fn rule(&self, [left, right]: [char; 2], Block { kind, title, size, .. }: &Block) -> String {
         let spaced = |text: &str| if text.is_empty() { String::new() } else { format!(" {text} ") };
         let (room, size) = (self.look.width.min(100) - self.margin() - 4, spaced(size));
-        let title = spaced(&clipped(title, room.saturating_sub(size.width() + 3)));
+        let title = format!("{title}{}", if *kind == Kind::Fold { "; see --limit" } else { "" });
+        let title = spaced(&clipped(&title, room.saturating_sub(size.width() + 3)));
         let line = "─".repeat(room.saturating_sub(title.width() + size.width()));
         let [start, end] =
             [format!("{left}─"), format!("{line}{size}─{right}")].map(|part| self.look.paint(FAINT, part));
         format!("{:1$}{start}{2}{end}", "", self.margin(), self.look.paint(STRONG, title))
     }
 
-    fn blocks(&self) -> Vec<Block> {
-        let Layout { frames, fold, startup, .. } = self.layout;
-        let mut blocks = Vec::new();
-        if !startup.is_empty() {
-            let rows = startup.iter().map(|slot| self.row(None, slot)).collect();
-            let size = counted(startup.iter().map(|slot| slot.size).sum(), "byte");
-            blocks.push(Block { title: "put here by the kernel".to_owned(), size, rows, notes: Vec::new() });
-        }
-        for (index, frame) in frames.iter().enumerate() {
-            if let Some(Fold { frames, bytes, .. }) = fold.filter(|fold| fold.before == index) {
-                let title = format!("… {} not shown; see --limit", counted(frames, "frame"));
-                blocks.push(Block { title, size: counted(bytes, "byte"), ..Block::default() });
-            }
-            let shows_link = frame.own || self.handout.all || index > 0 && frames[index - 1].own;
-            if let Some(slot) = self.given_up(frame).filter(|_| shows_link) {
-                if blocks.is_empty() {
-                    blocks.push(Block { title: format!("the caller of {}", frame.function), ..Block::default() });
-                }
-                let caller = index.checked_sub(1).filter(|_| fold.is_none_or(|fold| fold.before != index));
-                let row = self.row(caller.map(|caller| &frames[caller]).filter(|caller| caller.own), slot);
-                blocks.last_mut().into_iter().for_each(|caller| caller.rows.push(row.clone()));
-            }
-            let is_library = |frame: &FrameLayout| !frame.own && !self.handout.all;
-            let follows = |index: usize| index > 0 && fold.is_none_or(|fold| fold.before != index);
-            let joins = |index: usize| follows(index) && frames[index - 1..=index].iter().all(is_library);
-            if !is_library(frame) {
-                blocks.push(self.block(index));
-            } else if !joins(index) {
-                blocks.push(
-                    self.library(index..(index + 1..frames.len()).find(|&next| !joins(next)).unwrap_or(frames.len())),
-                );
-            }
-            if !frame.red_zone.is_empty() {
-                let rows = frame.red_zone.iter().map(|slot| self.row(Some(frame), slot)).collect();
-                let size = counted(frame.red_zone.iter().map(|slot| slot.size).sum(), "byte");
-                let notes = blocks.last_mut().map(|block| std::mem::take(&mut block.notes)).unwrap_or_default();
-                blocks.push(Block { title: format!("red zone of {}, below rsp", frame.function), size, rows, notes });
-            }
-        }
-        blocks
+    fn lead(&self, address: &str, mark: char, offset: &str, size: &str) -> String {
+        let (address, offset) = (padded(address, self.address), padded(offset, self.offset));
+        format!("{address}{mark} {offset}  {size:>0$}  ", self.size)
     }
 
-    /// The return address, if it is drawn in the caller's frame.
-    fn given_up(&self, frame: &'a FrameLayout) -> Option<&'a Slot> {
-        frame.slots.first().filter(|slot| self.handout.csapp && slot.role == Role::ReturnAddress)
-    }
-
-    /// The size of a frame, and how much of it is a return address.
-    fn measure(&self, index: usize) -> (u64, u64) {
-        let frame = &self.layout.frames[index];
-        let moved = |frame: &'a FrameLayout| self.given_up(frame).map_or(0, |slot| slot.size);
-        let is_followed = self.layout.fold.is_some_and(|fold| fold.before == index + 1) && self.handout.csapp;
-        let gained = if is_followed { 8 } else { self.layout.frames.get(index + 1).map_or(0, moved) };
-        (frame.size - moved(frame) + gained, frame.bytes_of(Role::ReturnAddress) - moved(frame) + gained)
-    }
-
-    /// One line for a run of library frames.
-    fn library(&self, run: Range<usize>) -> Block {
-        let frames = &self.layout.frames[run.clone()];
-        let mut names: Vec<_> = frames.iter().map(|frame| frame.function.as_str()).collect();
-        names.dedup();
-        let title = format!("{}: {}", counted(frames.len() as u64, "library frame"), names.join(" > "));
-        Block { title, size: counted(run.map(|index| self.measure(index).0).sum(), "byte"), ..Block::default() }
-    }
-
-    fn block(&self, index: usize) -> Block {
-        let frame = &self.layout.frames[index];
-        let label = if self.handout.blank { &frame.function } else { &frame.label };
-        let name = label::short(&self.addresses.abridge(label), self.look.width / 2);
-        let place = match (&frame.line, &frame.module) {
-            (Some(line), _) => Some(line.to_string()),
-            (None, Some(module)) if !frame.own && *module != frame.function => Some(module.clone()),
-            _ => None,
+    fn row(&self, row: &Row) -> Vec<String> {
+        let lead = self.lead(&row.address, if row.marked { '*' } else { ' ' }, &row.offset, &row.size);
+        let marker = if row.registers.is_empty() { String::new() } else { format!(" ◄ {}", row.registers) };
+        let style = match row.role {
+            _ if row.damaged => ALARM,
+            Role::Unnamed => FAINT,
+            Role::ReturnAddress => RETURN,
+            _ => Style::new(),
         };
-        let title = [Some(name), place].into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        let mut block = Block { title, size: counted(self.measure(index).0, "byte"), ..Block::default() };
-        let slots = frame.slots.iter().skip(self.given_up(frame).iter().len());
-        block.rows = slots.map(|slot| self.row(Some(frame), slot)).collect();
-        block.notes = frame.off_stack().filter_map(|local| self.register_row(local)).collect();
-
-        let is_absent = |local: &&Local| local.place().is_none() && local.value.is_err();
-        let absent: Vec<_> = frame.off_stack().filter(is_absent).collect();
-        for same in absent.chunk_by(|a, b| a.value == b.value) {
-            let names: Vec<_> = same.iter().map(|local| local.name.as_str()).collect();
-            block
-                .notes
-                .extend(same[0].value.as_ref().err().map(|why| self.remark(&format!("{why}: {}", names.join(", ")))));
-        }
-        let remarks = [
-            (!frame.inlined.is_empty()).then(|| format!("now in inlined {}", frame.inlined.join(" > "))),
-            (!frame.tail_callers.is_empty()).then(|| format!("taken over by tail call from {}", tail_callers(frame))),
-            (frame.evidence != Evidence::Walked)
-                .then(|| "found by the record of calls, not by memory alone".to_owned()),
-        ];
-        block.notes.extend(remarks.into_iter().flatten().map(|text| self.remark(&text)));
-        if self.handout.record && frame.own {
-            block.notes.extend(self.record(frame));
-        }
-        block
+        let (mut lines, indent) = (self.lines(&lead, &row.value, &row.meaning, &marker, style), lead.width());
+        let raw = row.raw(if indent + 47 <= self.look.width { 16 } else { 8 });
+        lines.extend(raw.map(|line| format!("{:indent$}{}", "", self.look.paint(FAINT, line))));
+        lines
     }
 
-    fn remark(&self, text: &str) -> String {
-        self.look.paint(FAINT, wrapped(&" ".repeat(self.margin()), text, self.look.width)).to_string()
+    fn notes(&self, Notes { variables, remarks, record }: &Notes) -> Vec<String> {
+        let (look, margin) = (self.look, " ".repeat(self.margin()));
+        let columns = self.lead("", ' ', "", "").width() - margin.len() - 1;
+        let variables = variables.iter().flat_map(|[place, value, meaning]| {
+            self.lines(&format!("{margin}{} ", padded(place, columns)), value, meaning, "", Style::new())
+        });
+        let remarks = remarks.iter().map(|text| look.paint(FAINT, wrapped(&margin, text, look.width)).to_string());
+        let record = record.iter().enumerate().map(|(index, [field, what, place])| {
+            let line = format!("{margin}│ {field:FIELD$}{}{place}", padded(&clipped(what, ENTRY - 1), ENTRY));
+            look.paint(if index == 0 { FAINT } else { Style::new() }, clipped(line.trim_end(), look.width)).to_string()
+        });
+        variables.chain(remarks).chain(record).collect()
     }
 
-    /// The sum of each different frame, and what the marks mean.
-    fn footnotes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        let own = || self.layout.frames.iter().enumerate().filter(|(_, frame)| frame.own);
-        for (index, frame) in own() {
-            let (size, return_address) = self.measure(index);
-            let terms = Role::ALL.into_iter().filter_map(|role| {
-                let bytes = if role == Role::ReturnAddress { return_address } else { frame.bytes_of(role) };
-                let plural = matches!(role, Role::SavedRegister | Role::Variable | Role::StackArgument);
-                let name = role.name().replace('_', " ") + if plural { "s" } else { "" };
-                (bytes > 0).then(|| format!("{} {name}", grouped(bytes)))
-            });
-            let lead = format!("{}: {} = ", clipped(&frame.function, 30), grouped(size));
-            let sum = wrapped(&lead, &terms.collect::<Vec<_>>().join(" + "), self.look.width);
-            if size > 0 && !notes.contains(&sum) {
-                notes.push(sum);
+    /// A long value runs on, and pushes the meaning along or down.
+    fn lines(&self, lead: &str, value: &str, meaning: &str, marker: &str, style: Style) -> Vec<String> {
+        let width = self.look.width.min(100);
+        let (room, start) = (width - marker.width(), format!("{lead}{}  ", padded(value, VALUE)));
+        let text = if value.width() <= VALUE || start.width() + meaning.width() <= room {
+            wrapped(&start, meaning, room)
+        } else {
+            let indent = " ".repeat(lead.width() + VALUE + 2);
+            format!("{}\n{}", wrapped(lead, value, room), wrapped(&indent, meaning, room))
+        };
+        let painted = text.lines().enumerate().map(|(index, line)| match index {
+            0 if !marker.is_empty() => {
+                format!("{}{}", self.look.paint(style, padded(line, room)), self.look.paint(NOTE, marker))
             }
-        }
-        let mut slots = own().flat_map(|(_, frame)| frame.slots.iter().chain(&frame.red_zone));
-        if slots.any(|slot| self.is_marked(slot)) {
-            notes.push("* new or changed since the event before".to_owned());
-        }
-        notes
+            _ => self.look.paint(style, line).to_string(),
+        });
+        painted.collect()
     }
-
-    fn is_marked(&self, slot: &Slot) -> bool {
-        slot.changed && self.handout.changes
-    }
-}
-
-/// A loop of tail calls can leave millions of them.
-fn tail_callers(frame: &FrameLayout) -> String {
-    super::events::folded_stack(frame.tail_callers.len(), 100, |index| frame.tail_callers[index].clone())
 }

@@ -1,19 +1,10 @@
 //! The textbook's activation record, each field beside the place where the machine keeps it.
 
-use super::{Drawing, rows::BLANK};
-use crate::{
-    analysis::layout::{Entry, FrameLayout, Local, Slot},
-    view::text::{FAINT, clipped, padded},
-};
+use super::{BLANK, Writer};
+use crate::analysis::layout::{Entry, FrameLayout, Local, Slot};
 
-const FIELD: usize = 20;
-const ENTRY: usize = 28;
-
-/// What a field holds, and where that is.
-type Cells = (String, String);
-
-impl Drawing<'_> {
-    pub(super) fn record(&self, frame: &FrameLayout) -> Vec<String> {
+impl Writer<'_> {
+    pub(super) fn record(&self, frame: &FrameLayout) -> Vec<[String; 3]> {
         let at = |address| format!("{}, {}", self.addresses.spell(address), frame.offset(address));
         let hidden = |text: &str| if self.handout.blank { BLANK.to_owned() } else { text.to_owned() };
         let variable = |local: &Local| {
@@ -44,18 +35,13 @@ impl Drawing<'_> {
             Entry::Unlinked => ("none".to_owned(), "no frame pointer".to_owned()),
             Entry::Saved(slot) => saved(slot),
         };
-        let fields = frame.record().map(|(field, entries)| (field, entries.into_iter().map(entry).collect::<Vec<_>>()));
-
-        let line = |field: &str, (what, place): &Cells| {
-            let what = padded(&clipped(what, ENTRY - 1), ENTRY);
-            let line = format!("{:1$}│ {field:FIELD$}{what}{place}", "", self.margin());
-            clipped(line.trim_end(), self.look.width)
-        };
-        let heading = line("activation record", &(String::new(), "on the machine".to_owned()));
-        let mut lines = vec![self.look.paint(FAINT, heading).to_string()];
-        for (field, entries) in fields {
-            lines.push(line(field, entries.first().unwrap_or(&("none".to_owned(), String::new()))));
-            lines.extend(entries.iter().skip(1).map(|entry| line("", entry)));
+        let mut lines = vec![["activation record", "", "on the machine"].map(String::from)];
+        for (field, entries) in frame.record() {
+            let none = entries.is_empty().then(|| ("none".to_owned(), String::new()));
+            let cells = entries.into_iter().map(entry).chain(none).enumerate();
+            lines.extend(
+                cells.map(|(index, (what, place))| [if index == 0 { field } else { "" }.to_owned(), what, place]),
+            );
         }
         lines
     }

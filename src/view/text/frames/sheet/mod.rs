@@ -1,0 +1,257 @@
+//! What a drawing of frames says, cell by cell. The table and the figure only place it.
+
+mod record;
+mod rows;
+
+pub use rows::{BLANK, Row};
+
+use crate::{
+    analysis::{
+        label,
+        layout::{Fold, FrameLayout, Layout, Local, Role, Slot},
+        walk::Evidence,
+    },
+    view::text::{ShortAddresses, clipped, counted, events::folded_stack, grouped},
+};
+use std::ops::Range;
+
+/// How the frames are drawn for a handout.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Handout {
+    /// Add the textbook's activation record to each frame.
+    pub record: bool,
+    /// Put the newest frame and the lowest address at the top of the page.
+    pub upwards: bool,
+    /// Give a return address to the caller's frame, as CS:APP does.
+    pub csapp: bool,
+    /// Leave values and targets for the reader to fill in.
+    pub blank: bool,
+    /// Draw the slots of library frames too.
+    pub all: bool,
+    /// Mark what has changed since the last step.
+    pub changes: bool,
+}
+
+/// A layout in words, in the order of the page.
+pub struct Sheet {
+    /// How stack addresses are spelled; its legend belongs in the page's title.
+    pub addresses: ShortAddresses,
+    /// From the top of the page.
+    pub blocks: Vec<Block>,
+    /// Why the oldest frames are missing, if they are.
+    pub warning: Option<String>,
+    /// The sum of each different frame, and what the marks mean: each a lead, and the text that follows it.
+    pub footnotes: Vec<(String, String)>,
+}
+
+/// What a [`Block`] stands for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Frame,
+    RedZone,
+    Fold,
+    /// A library's frames, or the kernel's data.
+    #[default]
+    Other,
+}
+
+/// One box.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct Block {
+    pub kind: Kind,
+    pub title: String,
+    pub size: String,
+    pub rows: Vec<Row>,
+    pub notes: Notes,
+}
+
+/// What comes after a block's rows, whichever way those go.
+#[derive(Default)]
+pub struct Notes {
+    /// The place, the value and the meaning of each variable that has no slot here.
+    pub variables: Vec<[String; 3]>,
+    /// Such as which variables are optimised out.
+    pub remarks: Vec<String>,
+    /// The textbook's record, its heading first: a field, what it holds, and where that is.
+    pub record: Vec<[String; 3]>,
+}
+
+struct Writer<'a> {
+    layout: &'a Layout,
+    handout: Handout,
+    addresses: ShortAddresses,
+    most_label: usize,
+}
+
+impl Sheet {
+    /// A frame whose label has more than `most_label` characters goes without its arguments.
+    pub fn new(layout: &Layout, handout: Handout, most_label: usize) -> Self {
+        let drawn = layout.frames.iter().filter(|frame| frame.own || handout.all);
+        // The oldest frame's stack is spelled short, and any other, such as a signal handler's, in full.
+        let frames = layout.frames.iter().enumerate();
+        let is_joined = |(index, frame): &(usize, &FrameLayout)| {
+            let above = index.checked_sub(1).map(|above| &layout.frames[above]);
+            above.is_none_or(|above| above.cfa - above.size == frame.cfa)
+                || layout.fold.is_some_and(|f| f.before == *index)
+        };
+        let lowest =
+            frames.take_while(is_joined).last().and_then(|(_, frame)| frame.red_zone.last().or(frame.slots.last()));
+        let high = drawn
+            .flat_map(|frame| frame.slots.iter().chain(&frame.red_zone))
+            .next()
+            .map_or(layout.rsp, |slot| slot.address);
+        let high = layout.startup.first().map_or(high, |top| top.address);
+        let addresses = ShortAddresses::between(lowest.map_or(high, |slot| slot.address), high);
+        let writer = Writer { layout, handout, addresses, most_label };
+        let mut blocks = writer.blocks();
+        if handout.upwards {
+            blocks.reverse();
+            blocks.iter_mut().for_each(|block| block.rows.reverse());
+        }
+        let warning = layout.broken.map(|ending| format!("The walk ends early: {ending}"));
+        Self { addresses, blocks, warning, footnotes: writer.footnotes() }
+    }
+
+    /// The rows of all blocks.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.blocks.iter().flat_map(|block| &block.rows)
+    }
+}
+
+impl<'a> Writer<'a> {
+    fn blocks(&self) -> Vec<Block> {
+        let Layout { frames, fold, startup, .. } = self.layout;
+        let mut blocks = Vec::new();
+        if !startup.is_empty() {
+            let rows = startup.iter().map(|slot| self.row(None, slot)).collect();
+            let size = counted(startup.iter().map(|slot| slot.size).sum(), "byte");
+            blocks.push(Block { title: "put here by the kernel".to_owned(), size, rows, ..Block::default() });
+        }
+        for (index, frame) in frames.iter().enumerate() {
+            if let Some(Fold { frames, bytes, .. }) = fold.filter(|fold| fold.before == index) {
+                let title = format!("… {} not shown", counted(frames, "frame"));
+                blocks.push(Block { kind: Kind::Fold, title, size: counted(bytes, "byte"), ..Block::default() });
+            }
+            let shows_link = frame.own || self.handout.all || index > 0 && frames[index - 1].own;
+            if let Some(slot) = self.given_up(frame).filter(|_| shows_link) {
+                if blocks.is_empty() {
+                    blocks.push(Block { title: format!("the caller of {}", frame.function), ..Block::default() });
+                }
+                let caller = index.checked_sub(1).filter(|_| fold.is_none_or(|fold| fold.before != index));
+                let row = self.row(caller.map(|caller| &frames[caller]).filter(|caller| caller.own), slot);
+                blocks.last_mut().into_iter().for_each(|caller| caller.rows.push(row.clone()));
+            }
+            let is_library = |frame: &FrameLayout| !frame.own && !self.handout.all;
+            let follows = |index: usize| index > 0 && fold.is_none_or(|fold| fold.before != index);
+            let joins = |index: usize| follows(index) && frames[index - 1..=index].iter().all(is_library);
+            if !is_library(frame) {
+                blocks.push(self.block(index));
+            } else if !joins(index) {
+                blocks.push(
+                    self.library(index..(index + 1..frames.len()).find(|&next| !joins(next)).unwrap_or(frames.len())),
+                );
+            }
+            if !frame.red_zone.is_empty() {
+                let rows = frame.red_zone.iter().map(|slot| self.row(Some(frame), slot)).collect();
+                let size = counted(frame.red_zone.iter().map(|slot| slot.size).sum(), "byte");
+                let notes = blocks.last_mut().map(|block| std::mem::take(&mut block.notes)).unwrap_or_default();
+                let title = format!("red zone of {}, below rsp", frame.function);
+                blocks.push(Block { kind: Kind::RedZone, title, size, rows, notes });
+            }
+        }
+        blocks
+    }
+
+    /// The return address, if it is drawn in the caller's frame.
+    fn given_up(&self, frame: &'a FrameLayout) -> Option<&'a Slot> {
+        frame.slots.first().filter(|slot| self.handout.csapp && slot.role == Role::ReturnAddress)
+    }
+
+    /// The size of a frame, and how much of it is a return address.
+    fn measure(&self, index: usize) -> (u64, u64) {
+        let frame = &self.layout.frames[index];
+        let moved = |frame: &'a FrameLayout| self.given_up(frame).map_or(0, |slot| slot.size);
+        let is_followed = self.layout.fold.is_some_and(|fold| fold.before == index + 1) && self.handout.csapp;
+        let gained = if is_followed { 8 } else { self.layout.frames.get(index + 1).map_or(0, moved) };
+        (frame.size - moved(frame) + gained, frame.bytes_of(Role::ReturnAddress) - moved(frame) + gained)
+    }
+
+    /// One line for a run of library frames.
+    fn library(&self, run: Range<usize>) -> Block {
+        let frames = &self.layout.frames[run.clone()];
+        let mut names: Vec<_> = frames.iter().map(|frame| frame.function.as_str()).collect();
+        names.dedup();
+        let title = format!("{}: {}", counted(frames.len() as u64, "library frame"), names.join(" > "));
+        Block { title, size: counted(run.map(|index| self.measure(index).0).sum(), "byte"), ..Block::default() }
+    }
+
+    fn block(&self, index: usize) -> Block {
+        let frame = &self.layout.frames[index];
+        let label = if self.handout.blank { &frame.function } else { &frame.label };
+        let name = label::short(&self.addresses.abridge(label), self.most_label);
+        let place = match (&frame.line, &frame.module) {
+            (Some(line), _) => Some(line.to_string()),
+            (None, Some(module)) if !frame.own && *module != frame.function => Some(module.clone()),
+            _ => None,
+        };
+        let title = [Some(name), place].into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        let mut block =
+            Block { kind: Kind::Frame, title, size: counted(self.measure(index).0, "byte"), ..Block::default() };
+        let slots = frame.slots.iter().skip(self.given_up(frame).iter().len());
+        block.rows = slots.map(|slot| self.row(Some(frame), slot)).collect();
+        block.notes.variables = frame.off_stack().filter_map(|local| self.off_stack(local)).collect();
+
+        let is_absent = |local: &&Local| local.place().is_none() && local.value.is_err();
+        let absent: Vec<_> = frame.off_stack().filter(is_absent).collect();
+        for same in absent.chunk_by(|a, b| a.value == b.value) {
+            let names: Vec<_> = same.iter().map(|local| local.name.as_str()).collect();
+            block.notes.remarks.extend(same[0].value.as_ref().err().map(|why| format!("{why}: {}", names.join(", "))));
+        }
+        let remarks = [
+            (!frame.inlined.is_empty()).then(|| format!("now in inlined {}", frame.inlined.join(" > "))),
+            (!frame.tail_callers.is_empty()).then(|| format!("taken over by tail call from {}", tail_callers(frame))),
+            (frame.evidence != Evidence::Walked)
+                .then(|| "found by the record of calls, not by memory alone".to_owned()),
+        ];
+        block.notes.remarks.extend(remarks.into_iter().flatten());
+        if self.handout.record && frame.own {
+            block.notes.record = self.record(frame);
+        }
+        block
+    }
+
+    fn footnotes(&self) -> Vec<(String, String)> {
+        let mut notes = Vec::new();
+        let own = || self.layout.frames.iter().enumerate().filter(|(_, frame)| frame.own);
+        for (index, frame) in own() {
+            let (size, return_address) = self.measure(index);
+            let terms = Role::ALL.into_iter().filter_map(|role| {
+                let bytes = if role == Role::ReturnAddress { return_address } else { frame.bytes_of(role) };
+                let plural = matches!(role, Role::SavedRegister | Role::Variable | Role::StackArgument);
+                let name = role.name().replace('_', " ") + if plural { "s" } else { "" };
+                (bytes > 0).then(|| format!("{} {name}", grouped(bytes)))
+            });
+            let lead = format!("{}: {} = ", clipped(&frame.function, 30), grouped(size));
+            let sum = (lead, terms.collect::<Vec<_>>().join(" + "));
+            if size > 0 && !notes.contains(&sum) {
+                notes.push(sum);
+            }
+        }
+        let mut slots = own().flat_map(|(_, frame)| frame.slots.iter().chain(&frame.red_zone));
+        if slots.any(|slot| self.is_marked(slot)) {
+            notes.push(("* ".to_owned(), "new or changed since the event before".to_owned()));
+        }
+        notes
+    }
+
+    fn is_marked(&self, slot: &Slot) -> bool {
+        slot.changed && self.handout.changes
+    }
+}
+
+/// A loop of tail calls can leave millions of them.
+fn tail_callers(frame: &FrameLayout) -> String {
+    folded_stack(frame.tail_callers.len(), 100, |index| frame.tail_callers[index].clone())
+}

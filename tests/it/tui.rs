@@ -1,0 +1,128 @@
+//! `tui`, driven through a pty.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::pty::openpty;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::termios::{LocalFlags, tcgetattr};
+
+use crate::support::{DEBUG, Launch, Running, Target, wait_until};
+
+struct Terminal {
+    master: File,
+    slave: File,
+    parser: vt100::Parser,
+    running: Option<Running>,
+}
+
+impl Terminal {
+    /// Starts `tui` in a session of its own on 80×24, with the program's input redirected.
+    fn start(target: &Target, input: &str, no_color: &str) -> Self {
+        let pty = openpty(None, None).unwrap();
+        fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
+        for end in [&pty.master, &pty.slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
+        }
+        let mut terminal =
+            Self { master: pty.master.into(), slave: pty.slave.into(), parser: Default::default(), running: None };
+        terminal.resize(80, 24);
+        fs::write(target.file("input"), input).unwrap();
+        let mut command = target.tool("setsid");
+        command.args(["--ctty", "sh", "-c", r#"exec "$0" tui "$1" <input"#, env!("CARGO_BIN_EXE_stacklens")]);
+        command.arg(&target.path).env("TERM", "xterm").env("NO_COLOR", no_color).stdin(terminal.stream());
+        terminal.running = Some(command.start(Some(terminal.stream())));
+        terminal.press("", &["q quit"]);
+        terminal
+    }
+
+    fn stream(&self) -> Stdio {
+        self.slave.try_clone().unwrap().into()
+    }
+
+    fn resize(&mut self, columns: u16, rows: u16) {
+        self.parser.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        let size = ["cols".to_owned(), columns.to_string(), "rows".to_owned(), rows.to_string()];
+        Command::new("stty").args(size).stdin(self.stream()).run().succeeds();
+    }
+
+    fn screen(&mut self) -> &vt100::Screen {
+        let mut bytes = Vec::new();
+        // It ends by saying that it would block.
+        self.master.read_to_end(&mut bytes).ok();
+        self.parser.process(&bytes);
+        self.parser.screen()
+    }
+
+    /// Types `keys`, and waits until the screen has all of `texts`.
+    #[track_caller]
+    fn press(&mut self, keys: &str, texts: &[&str]) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+        wait_until(&format!("{texts:?}"), || texts.iter().all(|text| self.screen().contents().contains(text)));
+    }
+
+    fn has_colour(&mut self) -> bool {
+        let screen = self.screen();
+        (0..24 * 80).any(|at| screen.cell(at / 80, at % 80).unwrap().fgcolor() != vt100::Color::Default)
+    }
+
+    #[track_caller]
+    fn ends_restored(mut self, code: i32) {
+        self.running.take().unwrap().finish().exits(code);
+        wait_until("the usual screen", || !self.screen().alternate_screen() && !self.screen().hide_cursor());
+        assert!(tcgetattr(&self.master).unwrap().local_flags.contains(LocalFlags::ICANON | LocalFlags::ECHO));
+    }
+}
+
+#[test]
+fn keys_step_through_the_run_at_any_size() {
+    let mut terminal = Terminal::start(&Target::named("sample:fib"), "", "");
+    terminal.press("cd", &["depth 4", "┌ fib(1)", "saved rbp → fib(2)", "◄ rsp", "2 waiting"]);
+    assert!(terminal.has_colour());
+    terminal.press("\x1b[C", &["fib(1) returns 1", "fib(1) = 1"]);
+    terminal.press("U", &["depth 3", "called fib(2)"]);
+    terminal.press("o", &["fib(2) returns 1"]);
+    terminal.press("\t\t\t\t\x1b[B\x1b[B\r", &["called fib(0)"]);
+    terminal.press("b", &["link to the caller"]);
+    terminal.press("?", &["Over calls"]);
+    terminal.resize(20, 5);
+    terminal.press("", &["small"]);
+    terminal.resize(150, 40);
+    terminal.press("", &["Over calls"]);
+    terminal.press("?bi", &["Assembly fib", "Activation tree", "┌ main"]);
+    terminal.press("q", &[]);
+    terminal.ends_restored(0);
+}
+
+#[test]
+fn escape_codes_stay_text_while_the_program_has_its_own_input() {
+    let source = "#include <stdio.h>\nint main(void) { // \x1b[31m\n char line[16]; puts(fgets(line, 16, stdin)); }";
+    let mut target = Target::from_text("cc", "int main(void) {}", DEBUG);
+    target.path = target.file("\x1b[32m.c");
+    fs::write(&target.path, source).unwrap();
+    let mut terminal = Terminal::start(&target, "\x1b[33mq", "1");
+    terminal.press("", &[r"// \u{1b}[31m", r"\u{1b}[32m.c"]);
+    terminal.press("\x1b[F", &["exited", r"\u{1b}[33mq"]);
+    terminal.press("p", &["┌ main"]);
+    assert!(!terminal.has_colour());
+    terminal.press("\x03", &[]);
+    terminal.ends_restored(0);
+}
+
+#[test]
+fn a_signal_to_quit_restores_the_terminal() {
+    let target = Target::compile("cc", "samples/swap.c", DEBUG);
+    for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+        let terminal = Terminal::start(&target, "", "");
+        kill(terminal.running.as_ref().unwrap().pid(), signal).unwrap();
+        terminal.ends_restored(128 + signal as i32);
+    }
+}
+
+#[test]
+fn it_refuses_without_a_terminal() {
+    let outcome = Target::named("sample:fib").command("tui", &[]).run().exits(2);
+    assert!(outcome.stderr.contains("needs a terminal") && outcome.stdout.is_empty());
+}
