@@ -41,8 +41,8 @@ impl<'a> Entry<'a> {
     }
 
     /// LLVM's callers leave a register or a slot unfilled if the callee never reads it.
-    pub fn filled_part(&self, variable: &Variable, by_abi: Place, flow: Option<&Flow>) -> Place {
-        let Place::Pieces(mut pieces) = by_abi else { return by_abi };
+    pub fn filled_part(&self, variable: &Variable, place: Place, flow: Option<&Flow>) -> Place {
+        let Place::Pieces(mut pieces) = place else { return place };
         let stated: Vec<_> = self.stated(variable).iter().flat_map(Place::sources).filter_map(register_of).collect();
         let uses = |offset: i32, bytes| {
             let start = i64::from(offset) - 8;
@@ -76,6 +76,10 @@ impl<'a> Entry<'a> {
             _ if !self.function.optimised => true,
             // LLVM describes `n = 0` as an opening statement just as it does a constant argument.
             Place::Constant(bytes) => bytes.is_empty() || !self.function.compiler.is_llvm(),
+            // gcc names the registers that an `__int128` is moved to, or swaps its halves.
+            _ if variable.ty.size > 8 && variable.ty.is_scalar() && !self.function.compiler.is_llvm() => {
+                place == by_abi
+            }
             // An optimised prologue may already have stored a new value, and optimised DWARF has faults too.
             _ => place == by_abi || !(disputed || lives_in_frame(variable)),
         };

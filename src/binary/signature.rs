@@ -137,12 +137,11 @@ impl Signature {
         let misjudged = !is_private && entry.refutes(&by_abi);
         let follows_abi = !is_private && !misjudged;
 
-        let is_pruned = follows_abi && function.optimised && function.compiler.is_llvm();
+        let is_pruned = !is_private && function.optimised && function.compiler.is_llvm();
         let flow = (is_pruned && stack_bytes > 0).then(|| Flow::of(function, image));
-        let place = |variable: &Variable, by_abi: Place| match follows_abi {
-            true if is_pruned => entry.filled_part(variable, by_abi, flow.as_ref()),
-            true => by_abi,
-            false => entry.place(variable, &by_abi, misjudged),
+        let place = |variable: &Variable, by_abi: Place| {
+            let place = if follows_abi { by_abi } else { entry.place(variable, &by_abi, misjudged) };
+            if is_pruned { entry.filled_part(variable, place, flow.as_ref()) } else { place }
         };
         let parameters = prototype.parameters.iter().zip(by_abi);
         let mut parameters: Vec<_> = parameters

@@ -27,6 +27,7 @@ macro_rules! each_case {
             tail_call_through_got tail_chain threads_same_function tiny_functions unions_and_enums
             variadic_doubles vfork_and_system wide_scalars
             large_code_model preempting_handler reassigned_arguments unnamed_bit_field
+            wide_integer_in_clone
             #[ignore = "needs g++"] cxx_hidden_pointer
             #[ignore = "needs g++"] cxx_methods
             #[ignore = "needs g++"] cxx_rethrow
