@@ -1,8 +1,9 @@
 //! The moment that says most about a run: its crash, or where it was stopped, or else its deepest point.
 
 use super::{
+    finder::Finder,
     moment::{Moment, NeverCame},
-    scene::{Finder, Scene},
+    scene::Scene,
 };
 use crate::run::{Cause, ControlStack, Demand, Event, Kind, Observer};
 

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod damage;
 pub mod depth;
 pub mod film;
+pub mod finder;
 pub mod graves;
 pub mod label;
 pub mod laws;

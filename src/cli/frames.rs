@@ -10,12 +10,13 @@ use super::{
 use crate::{
     analysis::{
         climax::{Climax, Reason},
+        finder::{Attentive, Finder},
         layout::{Layouter, Window},
         moment::Moment,
-        scene::{Finder, Scene},
+        scene::Scene,
     },
     frozen::Frozen,
-    run::{ControlStack, Demand, Detail, Event, Observer, Program},
+    run::{Detail, Program},
     subject::About,
     view::{
         figure, json,
@@ -172,24 +173,5 @@ impl Frames {
         });
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// Asks for every snapshot at the start of a run. A short run then shows exactly what was assigned and changed.
-#[derive(Default)]
-struct Attentive {
-    seq: u64,
-}
-
-impl Observer for Attentive {
-    #[inline]
-    fn event(&mut self, event: &Event<'_>) {
-        self.seq = event.seq;
-    }
-
-    fn demand(&self, _: &ControlStack) -> Demand {
-        const EVENTS: u64 = 1000;
-        // What the kernel put on the stack is read once.
-        Demand { calm: if self.seq < EVENTS { 0 } else { u32::MAX }, whole: self.seq == 1, ..Demand::CALLS }
     }
 }

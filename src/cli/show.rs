@@ -2,31 +2,22 @@
 
 use super::{
     Exit, frames,
-    report::{Report, ReportArgs},
+    report::ReportArgs,
     target::{Needs, TargetArgs},
 };
 use crate::{
     analysis::{
-        climax::{Climax, Reason},
-        damage::{Incident, Watch},
-        depth::{Depth, Gauge},
-        layout::{Layout, Layouter},
+        climax::Climax,
+        damage::Watch,
+        depth::Gauge,
+        layout::Layouter,
         opening::Opening,
-        scene::Scene,
         tree::{Limits, Tree},
     },
     run::Detail,
-    subject::About,
-    view::text::{
-        self, FAINT, STRONG,
-        frames::{Drawing, sheet::Handout},
-        outline::Outline,
-    },
+    view::text::show::Page,
 };
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 /// What fits a page.
 const TREE: Limits = Limits { nodes: 20, depth: 9 };
@@ -52,20 +43,6 @@ pub struct Show {
     target: TargetArgs,
 }
 
-/// All that the page draws.
-struct Page<'a> {
-    about: &'a About,
-    opening: Opening,
-    events: u64,
-    deepest_seq: u64,
-    tree: Tree,
-    /// None if no traced function was ever called.
-    climax: Option<(Scene, Reason)>,
-    layout: Layout,
-    damage: Vec<Incident>,
-    depth: Depth,
-}
-
 impl Show {
     pub fn run(self) -> Exit {
         let target = self.target.open(Needs { detail: Detail::Frames, sparse: true, ..Needs::default() })?;
@@ -83,38 +60,9 @@ impl Show {
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
         let depth = gauge.finish(&totals.program);
         let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage, depth };
-        let written = page.write(&mut report);
+        let look = report.look;
+        let written = page.write(&mut report, look);
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Page<'_> {
-    fn write(&self, out: &mut Report) -> io::Result<()> {
-        let (look, handout) = (out.look, Handout::default());
-        let drawing = Drawing::new(&self.layout, look, handout);
-        writeln!(out, "{}\n", text::heading(self.about, drawing.sheet.addresses, look))?;
-        text::opening::Table::new(&self.opening, look, drawing.sheet.addresses).write(
-            out,
-            self.events,
-            self.deepest_seq,
-        )?;
-
-        if !self.tree.nodes.is_empty() {
-            writeln!(out, "\n{}", look.paint(STRONG, "Activation tree"))?;
-            text::tree::write(out, look, &Outline::of_tree(&self.tree, usize::MAX))?;
-        }
-        if self.tree.folded() > 0 {
-            let folded = text::counted(self.tree.folded(), "call");
-            writeln!(out, "{}", look.paint(FAINT, format!("{folded} folded; `tree --merge` counts them all")))?;
-        }
-
-        if self.depth.overflowed() {
-            text::depth::write_overflows(out, look, None, &self.depth)?;
-        } else if let Some((scene, reason)) = &self.climax {
-            writeln!(out, "\n{}", text::frames::caption(scene, Some(*reason), handout, look))?;
-            drawing.write(out)?;
-        }
-        text::damage::write(out, look, self.about.detail, &self.damage)
     }
 }

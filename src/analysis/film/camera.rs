@@ -12,10 +12,11 @@ use super::{
 };
 use crate::{
     analysis::{
+        finder::Finder,
         graves::Graves,
         laws::Checker,
         moment::{Moment, NeverCame},
-        scene::{Finder, Phase, Scene},
+        scene::{Phase, Scene},
         steps::{Watch, Window},
         words::{counted, grouped},
     },

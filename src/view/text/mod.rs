@@ -8,6 +8,7 @@ pub mod frames;
 pub mod laws;
 pub mod opening;
 pub mod outline;
+pub mod show;
 mod steps;
 pub mod tree;
 
