@@ -3,8 +3,7 @@
 use crate::{
     binary::{Catalog, Files, ImageError, Mapping, Modules},
     process::{self, AttachError, Attached, CoreError, Halted, HaltedThread},
-    run::{Detail, MIRROR_PAGE, Machine, Region, Signal, Snapshot},
-    subject::About,
+    run::{About, Detail, MIRROR_PAGE, Machine, Region, Signal, Snapshot},
     unwind::Memory,
 };
 use nix::unistd::Pid;

@@ -1,12 +1,10 @@
 //! The source of a run's events: a program to launch, or a recording. Whatever comes after cannot tell which.
 
-pub use crate::run::About;
-
 use crate::{
     binary::{Catalog, Files, ImageError},
     process::{Launch, Stopper},
     recording::{MAGIC, Recorder, Recording, RecordingError},
-    run::{Demand, Detail, Observer, Record, Replay, Sink, Status, Totals, header},
+    run::{About, Demand, Detail, Observer, Record, Replay, Sink, Status, Totals, header},
     tracer::{self, Options, Summary, TraceError},
 };
 use std::{

@@ -16,8 +16,7 @@ use crate::{
         scene::Scene,
     },
     frozen::Frozen,
-    run::{Detail, Program},
-    subject::About,
+    run::{About, Detail, Program},
     view::{
         figure, json,
         text::{

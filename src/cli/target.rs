@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     process::{Launch, Streams},
-    run::{Detail, Observer, Status},
-    subject::{About, Outcome, Subject, SubjectError},
+    run::{About, Detail, Observer, Status},
+    subject::{Outcome, Subject, SubjectError},
     tracer::{Firing, Options, Selection, Summary},
     view::text::{counted, grouped},
 };

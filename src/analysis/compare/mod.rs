@@ -13,8 +13,7 @@ use super::{
 };
 use crate::{
     binary::{Function, Image, cfi::CfaRule, code::Prologue, register::RBP},
-    run::{Origin, Routine, Status},
-    subject::About,
+    run::{About, Origin, Routine, Status},
 };
 use align::Row;
 use rustc_hash::FxHashMap;

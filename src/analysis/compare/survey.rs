@@ -5,8 +5,8 @@ use crate::{
         depth::{Depth, Gauge},
         tree::{Limits, Tree},
     },
-    run::{ControlStack, Demand, Event, Kind, Observer, Routine, Status},
-    subject::{About, Outcome},
+    run::{About, ControlStack, Demand, Event, Kind, Observer, Routine, Status},
+    subject::Outcome,
 };
 use std::cmp::Reverse;
 

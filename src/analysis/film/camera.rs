@@ -21,8 +21,7 @@ use crate::{
         words::{counted, grouped},
     },
     binary::code::Syntax,
-    run::{Cause, ControlStack, Demand, Detail, Event, Kind, Observer, Program, Stream},
-    subject::About,
+    run::{About, Cause, ControlStack, Demand, Detail, Event, Kind, Observer, Program, Stream},
 };
 use rustc_hash::FxHashMap;
 

@@ -3,7 +3,7 @@
 //! A label starts a function if it is exported, is called, or opens a frame. The function is whatever control
 //! reaches from there, so a loop's label is no function, and data among the instructions is left alone.
 
-use super::{FlowControl, Instruction, Mnemonic, direct_target, indirect_targets, targets::addresses};
+use super::{FlowControl, Instruction, Mnemonic, direct_target, indirect_targets, is_call, targets::addresses};
 use crate::binary::{Function, Image, Symbol};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,7 +29,7 @@ pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<u64>)]) -> Ve
         let bodies: Vec<_> = bodies.collect();
         let known = (starts.len(), data.len());
         for instruction in bodies.iter().flat_map(|(_, body)| body) {
-            let called = direct_target(instruction).filter(|_| instruction.mnemonic() == Mnemonic::Call);
+            let called = direct_target(instruction).filter(|_| is_call(instruction));
             starts.extend(called.filter(|target| labels.contains_key(target)));
             data.extend(addresses(instruction).filter(|address| labels.contains_key(address)));
         }

@@ -43,8 +43,7 @@ pub fn reads_at_entry(image: &Image, function: &Function, register: Register) ->
                 pending.extend(direct_target(&instruction).into_iter().chain([instruction.next_ip()]))
             }
             (_, FlowControl::IndirectBranch) => {
-                let code: Vec<_> = function.ranges.iter().flat_map(|range| image.instructions(range)).collect();
-                pending.extend(indirect_targets(image, function, &code));
+                pending.extend(indirect_targets(image, function, &image.code_of(function)));
             }
             _ => {}
         }

@@ -2,9 +2,8 @@
 //!
 //! It uses attributes and no style sheet, which is what slide programs understand best.
 
-use crate::view::text::{lines, printable};
+use crate::view::text::{Width, lines, printable};
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 /// The height of a line of text.
 pub const LINE: i64 = 20;

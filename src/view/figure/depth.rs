@@ -3,7 +3,7 @@
 use super::canvas::{BLUE, BOLD, Canvas, FAINT, GREY, INK, LINE, PLAIN, Pen, RED, RULE, Stroke, widest, width};
 use crate::{
     analysis::depth::{Below, Depth, ThreadUse},
-    subject::About,
+    run::About,
     view::text::{
         counted,
         depth::{MOST_DRAWN, headline, short, tightest_first},

@@ -10,7 +10,7 @@ use crate::{
         layout::{Layout, Role},
         scene::Scene,
     },
-    subject::About,
+    run::About,
     view::text::{
         Look,
         frames::{

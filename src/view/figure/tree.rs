@@ -8,7 +8,7 @@ use super::{
     tidy,
 };
 use crate::{
-    subject::About,
+    run::About,
     view::text::{
         depth::short,
         lines,

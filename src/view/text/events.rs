@@ -9,8 +9,7 @@ use crate::{
         label::{self, Labels},
         steps::{Change, Listed, SourceLine},
     },
-    run::{Detail, Event, Kind},
-    subject::About,
+    run::{About, Detail, Event, Kind},
 };
 use anstyle::Style;
 use std::io::{self, Write};

@@ -6,7 +6,7 @@ use crate::{
         damage::Incident,
         laws::{Departure, Ledger, Reason},
     },
-    subject::About,
+    run::About,
 };
 use std::io::{self, Write};
 

@@ -14,7 +14,7 @@ pub mod tree;
 
 pub use crate::analysis::words::{counted, grouped};
 
-use crate::{analysis::words::respelled, subject::About};
+use crate::{analysis::words::respelled, run::About};
 use anstyle::{AnsiColor, Style};
 use std::{borrow::Cow, fmt};
 use unicode_width::UnicodeWidthChar;

@@ -6,11 +6,10 @@ use super::{
 };
 use crate::{
     analysis::film::{Frame, FrameKind, Picture, Slot},
-    view::text::{lines, padded, printable},
+    view::text::{Width, lines, padded, printable},
 };
 use ratatui::prelude::*;
 use rustc_hash::FxHashMap;
-use unicode_width::UnicodeWidthStr;
 
 /// A short address fills the column of values, with the space after it.
 const VALUE: usize = 8;

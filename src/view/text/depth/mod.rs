@@ -9,8 +9,7 @@ pub use path::short;
 use super::{FAINT, Look, STRONG, Width, clipped, counted, grouped, padded, title};
 use crate::{
     analysis::depth::{Depth, Fault, ThreadUse},
-    run::signal_name,
-    subject::About,
+    run::{About, signal_name},
 };
 use anstyle::Style;
 use std::{
