@@ -4,7 +4,7 @@ use super::{
     Exit,
     frozen::FrozenArgs,
     note,
-    report::ReportArgs,
+    report::{Report, ReportArgs},
     target::{Needs, TargetArgs},
 };
 use crate::{
@@ -109,8 +109,9 @@ impl Frames {
             self.report.format() != Format::Json || !(record || upwards || csapp || blank),
             "--record, --grow, --boundary and --blank do not change JSON; leave them out, or use --format text or svg"
         );
+        let report = self.report.open()?;
         if let Some(frozen) = self.frozen.open(&self.target)? {
-            return self.draw_frozen(frozen);
+            return self.draw_frozen(report, frozen);
         }
         let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
         let claims_stdout = self.report.claims_stdout();
@@ -123,7 +124,7 @@ impl Frames {
             let mut observers = (Climax::default(), Attentive::default());
             (target.observe(&mut observers)?, observers.0.finish().map(|(scene, reason)| (scene, Some(reason)))?)
         };
-        self.draw(target.about(), &[scene], reason, &outcome.totals.program)
+        self.draw(report, target.about(), &[scene], reason, &outcome.totals.program)
     }
 
     fn handout(&self) -> Handout {
@@ -133,7 +134,7 @@ impl Frames {
     }
 
     /// A thread that crashed comes first. JSON and a figure hold one thread.
-    fn draw_frozen(&self, mut frozen: Frozen) -> Exit {
+    fn draw_frozen(&self, report: Report, mut frozen: Frozen) -> Exit {
         frozen.threads.sort_by_key(|thread| thread.signal.is_none());
         if self.report.format() != Format::Text && frozen.threads.len() > 1 {
             note(&format!(
@@ -144,10 +145,17 @@ impl Frames {
             frozen.threads.truncate(1);
         }
         let scenes: Vec<_> = frozen.threads.iter().map(Scene::from).collect();
-        self.draw(&frozen.about, &scenes, None, &Program::default())
+        self.draw(report, &frozen.about, &scenes, None, &Program::default())
     }
 
-    fn draw(&self, about: &About, scenes: &[Scene], reason: Option<Reason>, program: &Program) -> Exit {
+    fn draw(
+        &self,
+        mut report: Report,
+        about: &About,
+        scenes: &[Scene],
+        reason: Option<Reason>,
+        program: &Program,
+    ) -> Exit {
         let format = self.report.format();
         let usual = match format {
             Format::Text => READABLE,
@@ -155,7 +163,7 @@ impl Frames {
             Format::Json => usize::MAX,
         };
         let limit = self.limit.map_or(usual, |limit| limit as usize);
-        let (layouter, mut report) = (Layouter::default(), self.report.open()?);
+        let layouter = Layouter::default();
         let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
             let layout = layouter.layout(scene, program, Window { all: self.all, raw: self.raw, ..window(limit) });
             let (look, handout) = (report.look, self.handout());

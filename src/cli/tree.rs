@@ -18,6 +18,7 @@ use crate::{
         },
     },
 };
+use anyhow::ensure;
 use std::{
     io::{self, Write},
     process::ExitCode,
@@ -68,6 +69,11 @@ pub struct Tree {
 impl Tree {
     pub fn run(self) -> Exit {
         let format = self.report.format();
+        let lists_every_path = format == Format::Folded || self.merge && format == Format::Json;
+        ensure!(
+            !lists_every_path || self.limit.is_none(),
+            "this format lists every path, so --limit cannot apply; use --max-depth"
+        );
         let target =
             self.target.open(Needs { sparse: true, claims_stdout: self.report.claims_stdout(), ..Needs::default() })?;
         let mut report = self.report.open()?;

@@ -164,3 +164,8 @@ fn compiler_options_for_what_is_built_already() {
     assert_refused(&mut fib().command("tree", &["--cflags", "-O2"]), &["program", "--cflags", "source"]);
     assert_refused(&mut fib().command("tree", &["--cc", "cc"]), &["program", "--cc", "source"]);
 }
+
+#[test]
+fn a_limit_that_the_format_cannot_keep() {
+    assert_refused(&mut fib().command("tree", &["--format", "folded", "--limit", "2"]), &["--limit", "--max-depth"]);
+}
