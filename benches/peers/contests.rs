@@ -164,7 +164,7 @@ fn faster(what: &str, ours: &Run, theirs: &Run, target: f64) -> Row {
     Row::new(what, Unit::Seconds, [ours.seconds, theirs.seconds], target)
 }
 
-fn fib(n: u32) -> Result<Job> {
+pub fn fib(n: u32) -> Result<Job> {
     Ok(Job::program(compile("samples/fib.c", "")?).arg(n.to_string()))
 }
 
@@ -180,7 +180,7 @@ fn gdb_script(name: &str) -> Job {
     Job::new("gdb -batch -nx -x").arg(project_file("benches/peers").join(name)).arg("--args")
 }
 
-fn compile(source: &str, flag: &str) -> Result<PathBuf> {
+pub fn compile(source: &str, flag: &str) -> Result<PathBuf> {
     let source = project_file(source);
     let name = format!("{}{flag}", source.file_stem().expect("a file").display());
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

@@ -3,6 +3,7 @@
 //! `cargo bench [FILTER]` runs the contests whose names contain FILTER, and fails on a miss. It
 //! needs Debian's gcc, gdb, ltrace, uftrace, valgrind, python3.11-dbg and time.
 
+mod commands;
 mod contests;
 mod job;
 mod row;
@@ -17,6 +18,15 @@ use row::Row;
 fn main() -> ExitCode {
     // Cargo adds `--bench`.
     let filter = env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
+    if filter == "commands" {
+        return commands::print().map_or_else(
+            |error| {
+                eprintln!("{error:#}");
+                ExitCode::FAILURE
+            },
+            |()| ExitCode::SUCCESS,
+        );
+    }
     let chosen: Vec<_> = contests::ALL.iter().filter(|(name, _)| name.contains(&filter)).collect();
     if chosen.is_empty() {
         let names: Vec<_> = contests::ALL.iter().map(|(name, _)| *name).collect();

@@ -157,6 +157,8 @@ pub enum Landing {
     Pad,
     /// `swapcontext` or `getcontext` returns.
     Context,
+    /// The `setjmp` of `pthread_cleanup_push` returns, as it does again when the thread is cancelled.
+    Cleanup,
 }
 
 /// Where a [`Role::Escape`] leads.

@@ -97,3 +97,19 @@ fn a_full_disk_is_an_error_that_spares_the_old_file() {
     assert_eq!(fs::read_to_string(target.file("old")).unwrap(), "precious");
     assert_eq!(fs::read_dir(target.file("")).unwrap().count(), 2);
 }
+
+/// `tests/recordings/README.md` says how the file was made.
+#[test]
+fn format_version_1_still_opens_whole() {
+    let recording = Target::named(project_file("tests/recordings/version-1.stacklens"));
+    let script = ["call _start()", "call fib(2)", "call fib(1)", "return fib = 1", "call fib(0)", "return fib = 0"];
+    let trace = recording.trace_once(&[]);
+    assert_eq!(trace.script(1)[..6], script);
+    assert_eq!((trace.call("say", 1).arg("text"), trace.end().as_str()), (Some("\"done\\n\""), "exit 1"));
+    let instructions = recording.text("trace", &["--detail", "instructions"]);
+    assert!(
+        ["return fib(n - 1) + fib(n - 2);", "push", "stdout │ done"].iter().all(|text| instructions.contains(text))
+    );
+    assert!(recording.text("frames", &[]).contains("saved rbp → fib(2)"));
+    assert_eq!(recording.json("depth", &[], 0).0["threads"][0]["max_depth"], 3);
+}

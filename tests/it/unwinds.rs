@@ -95,3 +95,13 @@ fn a_switch_of_stacks_ends_nothing() {
     assert_eq!(stacks.len(), 3);
     assert!(trace.unwinds().is_empty());
 }
+
+/// No signal is sent to a thread that is cancelled before it reaches a cancellation point.
+#[test]
+fn a_cancellation_that_needs_no_signal() {
+    let text = "#include <pthread.h>\nvoid tidy(void *p) {}\n\
+                void job(void) { pthread_cancel(pthread_self()); pthread_testcancel(); }\n\
+                int main(void) { pthread_cleanup_push(tidy, 0); job(); pthread_cleanup_pop(0); }";
+    let trace = Target::from_text("cc", text, &["-g", "-pthread"]).trace(&[]);
+    assert_eq!(trace.unwinds(), ["job: pthread_exit", "main: pthread_exit"]);
+}

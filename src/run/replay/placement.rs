@@ -85,7 +85,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     /// Control has landed at `rsp` without a return.
     pub(super) fn land(&mut self, landing: Landing, routine: Option<RoutineId>, rsp: u64) {
         self.thread.escape = None;
-        let cause = (landing != Landing::Pad).then_some(Cause::Longjmp);
+        let cause = match landing {
+            Landing::Pad => None,
+            Landing::Cleanup => Some(Cause::PthreadExit),
+            Landing::Setjmp | Landing::Context => Some(Cause::Longjmp),
+        };
         match self.find(rsp, |frame| frame.rsp > rsp && routine.is_none_or(|routine| frame.routine == routine)) {
             Some(found) => self.go_to(found, cause),
             None if self.is_elsewhere(rsp) => self.change_stack(rsp),

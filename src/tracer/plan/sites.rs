@@ -118,7 +118,14 @@ impl Placer<'_> {
                 self.add(Some(index), Role::Escape(escape), condition(call));
             }
             if let Some(landing) = landing.filter(|_| is_call(call)) {
-                self.add(decoded.next_index(index), Role::Landing(landing), []);
+                let names = |name, call: &Instruction| self.image.callee_name(call) == Some(name);
+                let is_cleanup = names("__sigsetjmp", call)
+                    && decoded.branches().any(|(_, other)| names("__pthread_register_cancel", other));
+                self.add(
+                    decoded.next_index(index),
+                    Role::Landing(if is_cleanup { Landing::Cleanup } else { landing }),
+                    [],
+                );
             }
         }
     }
