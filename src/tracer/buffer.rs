@@ -35,7 +35,7 @@ const TAIL: usize = 4096;
 const LARGE: usize = 2 << 20;
 const LARGE_COUNT: usize = 6;
 const FIRST: usize = 256 << 10;
-const SWAPS_TO_DOUBLE: usize = 32;
+const SWAPS_TO_DOUBLE: usize = 12;
 const SMALL: usize = 60 << 10;
 
 /// The size of the shared mapping, unless limits on file size or address space leave no room for a useful one.
