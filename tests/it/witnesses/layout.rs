@@ -166,6 +166,7 @@ fn sizes_are_those_of_stack_usage() {
 #[test]
 #[ignore = "needs gdb and clang"]
 fn values_are_those_of_gdb() {
+    let mut counts = Vec::new();
     for (target, level) in ["gcc", "clang"].into_iter().flat_map(|compiler| programs(compiler, 1, &[])) {
         let report = ask_stacklens(&target, "frames", &["--at", "call:stop", "--format", "json"]);
         let report: Value = serde_json::from_str(&report.stdout).unwrap();
@@ -189,6 +190,8 @@ fn values_are_those_of_gdb() {
                 _ => assert!(level != "-O0" || name.contains("unset"), "{name} should be {theirs}"),
             }
         }
-        assert!(agreed >= 10, "only {agreed} values were compared");
+        counts.push(agreed);
     }
+    // How much an optimiser leaves to compare depends on the program, so the floor is for all of them together.
+    assert!(!counts.contains(&0) && counts.iter().sum::<usize>() >= 20 * counts.len(), "values compared: {counts:?}");
 }
