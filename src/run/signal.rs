@@ -43,7 +43,7 @@ impl Signal {
 /// Such as `SIGSEGV` or `SIGRTMIN+2`.
 pub fn signal_name(number: i32) -> String {
     const FIRST_REAL_TIME: i32 = 34;
-    match (nix::sys::signal::Signal::try_from(number), number - FIRST_REAL_TIME) {
+    match (nix::sys::signal::Signal::try_from(number), number.saturating_sub(FIRST_REAL_TIME)) {
         (Ok(signal), _) => signal.as_str().to_owned(),
         (_, 0) => "SIGRTMIN".to_owned(),
         (_, above @ 1..) => format!("SIGRTMIN+{above}"),
