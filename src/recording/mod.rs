@@ -48,4 +48,6 @@ pub enum RecordingError {
     Corrupt(usize),
     #[error("is a recording that is cut off before its first block ends; copy it again, or record again")]
     Empty,
+    #[error("holds an item of {0} MiB, and there is not memory enough to read it; raise `ulimit -v`, or record again")]
+    TooLarge(usize),
 }

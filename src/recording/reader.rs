@@ -6,6 +6,7 @@ use crate::{
     run::{About, Sink, Status},
 };
 use std::{
+    collections::TryReserveError,
     ffi::OsStr,
     ops::{ControlFlow, Range},
     os::unix::ffi::OsStrExt,
@@ -34,7 +35,7 @@ impl Recording {
         let mut stream = Vec::new();
         let mut block = Vec::with_capacity(blocks::MOST_BYTES);
         let mut decompressor = zstd::bulk::Decompressor::default();
-        for stored in &self.blocks {
+        for (index, stored) in self.blocks.iter().enumerate() {
             let corrupt = || RecordingError::Corrupt(stored.start);
             decompressor.decompress_to_buffer(&self.file.bytes()[stored.clone()], &mut block).map_err(|_| corrupt())?;
             stream.extend(&block);
@@ -47,7 +48,15 @@ impl Recording {
                     return result.map(Some).ok_or_else(corrupt);
                 }
             }
+            let is_new = rest.len() < 4 + block.len();
             stream.drain(..stream.len() - rest.len());
+            // A few stored bytes can stand for gigabytes, so an item is weighed before it is gathered.
+            if let Some(length) = stream.first_chunk().filter(|_| is_new).map(|at| u32::from_le_bytes(*at) as usize) {
+                if length > stream.len() + (self.blocks.len() - index - 1) * blocks::MOST_BYTES {
+                    break;
+                }
+                make_room(&mut stream, length).map_err(|_| RecordingError::TooLarge(length.div_ceil(1 << 20)))?;
+            }
         }
         Ok(None)
     }
@@ -80,4 +89,10 @@ impl Recording {
         });
         Ok(end?.flatten())
     }
+}
+
+/// Reserves room for an item of `length` bytes, if there is room for its decoded copy too.
+fn make_room(stream: &mut Vec<u8>, length: usize) -> Result<(), TryReserveError> {
+    stream.try_reserve_exact(length + blocks::MOST_BYTES)?;
+    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(length)
 }
