@@ -48,9 +48,9 @@ impl FromStr for Moment {
                 number => positive(number).map(Self::Event),
             };
         };
-        let counted = rest.rsplit_once('#').filter(|(_, nth)| nth.bytes().all(|byte| byte.is_ascii_digit()));
-        let (rest, nth) = counted.map_or(Ok((rest, 1)), |(rest, nth)| positive(nth).map(|nth| (rest, nth)))?;
-        let callee = || (!rest.is_empty()).then(|| rest.to_owned()).ok_or(NotAMoment);
+        let (rest, nth) =
+            split_count(rest).map_or(Ok((rest, 1)), |(rest, nth)| positive(nth).map(|nth| (rest, nth)))?;
+        let callee = || (!rest.is_empty() && split_count(rest).is_none()).then(|| rest.to_owned()).ok_or(NotAMoment);
         let pattern = match kind {
             "call" => Pattern::Call(callee()?),
             "return" => Pattern::Return(callee()?),
@@ -62,6 +62,11 @@ impl FromStr for Moment {
         };
         Ok(Self::Nth(pattern, nth))
     }
+}
+
+/// What stands before and after the `#` of `fib(1)#5`.
+fn split_count(text: &str) -> Option<(&str, &str)> {
+    text.rsplit_once('#').filter(|(_, nth)| nth.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 impl fmt::Display for Moment {
@@ -214,7 +219,7 @@ mod tests {
         {
             assert_eq!(text.parse::<Moment>().unwrap().to_string(), text);
         }
-        for text in ["", "0", "fib", "call:", "call:fib#0", "line:fib.c", "jump:fib"] {
+        for text in ["", "0", "fib", "call:", "call:fib#0", "call:fib#2#1", "line:fib.c", "jump:fib"] {
             assert!(text.parse::<Moment>().is_err(), "{text}");
         }
     }
