@@ -102,6 +102,9 @@ impl Subject {
     /// Shows `observer` the whole run.
     pub fn observe<O: Observer + ?Sized>(&self, observer: &mut O) -> Result<Outcome, SubjectError> {
         let mut replay = Replay::new(&self.catalog, self.about.detail, observer);
+        if self.recorded_detail().is_some() {
+            replay = replay.of_recording();
+        }
         let mut sink = Relay { sinks: vec![&mut replay], progress: self.progress.as_deref() };
         let (status, summary) = match &self.origin {
             Origin::Live(launch) => tracer::trace(launch, &self.options, &self.catalog, &mut sink)

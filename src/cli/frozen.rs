@@ -33,6 +33,7 @@ impl FrozenArgs {
         if let Some(option) = target.live_option().filter(|option| *option != "--lib") {
             bail!("stacklens does not run {name}, so {option} cannot apply; leave it out");
         }
+        target.note_idle_options(&format!("{name} is not run"));
         target.toolchain.ensure_unused(&name)?;
         let executable = match &target.targets[..] {
             [] => None,

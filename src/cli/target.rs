@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     process::{Launch, Streams},
-    run::{About, Detail, Observer, Status},
+    run::{About, Detail, MissingSteps, Observer, Status},
     subject::{Outcome, Subject, SubjectError},
     tracer::{Firing, Options, Selection, Summary},
     view::text::{counted, grouped},
@@ -166,6 +166,9 @@ impl TargetArgs {
         if let Some(option) = subject.recorded_detail().and(self.live_option()) {
             bail!("{} is a recording, so {option} cannot apply; give that to `stacklens record`", first.display());
         }
+        if subject.recorded_detail().is_some() {
+            self.note_idle_options(&format!("{} is a recording", first.display()));
+        }
         let shares_terminal = needs.streaming && io::stdout().is_terminal();
         subject.progress = (io::stderr().is_terminal() && !shares_terminal).then(Default::default);
         Ok(Target { subject: ManuallyDrop::new(subject), timeout: self.timeout, args: self, _built: built })
@@ -193,6 +196,15 @@ impl TargetArgs {
             ("the program's arguments", !self.arguments.is_empty()),
         ];
         given.into_iter().find(|(_, given)| *given).map(|(option, _)| option)
+    }
+
+    /// Says which options do nothing, since nothing runs. They choose only how a run is captured, so they do no harm.
+    pub fn note_idle_options(&self, reason: &str) {
+        for (option, given) in [("--streams", self.streams.is_some()), ("--probes", self.probes != Firing::Auto)] {
+            if given {
+                note(&format!("{reason}, so {option} has no effect"));
+            }
+        }
     }
 }
 
@@ -277,6 +289,13 @@ impl Target<'_> {
                 outcome.totals.events
             )),
             (None, Some(_)) => {}
+        }
+        if let Some(MissingSteps { recorded }) = outcome.totals.missing_steps {
+            let has = match recorded {
+                Some((first, last)) => format!("steps only between events {first} and {}", last + 1),
+                None => "no steps".to_owned(),
+            };
+            note(&format!("{name} has {has}; others were not recorded. Record again with another --from or --steps"));
         }
         let routines = outcome.totals.program.routines();
         if !routines.is_empty()

@@ -18,6 +18,6 @@ pub use program::{Program, Routine, RoutineId};
 pub use record::{
     About, Cause, Demand, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream,
 };
-pub use replay::{Replay, Totals};
+pub use replay::{MissingSteps, Replay, Totals};
 pub use signal::{Handler, Signal, signal_name};
 pub use stack::{Activation, ControlStack, Origin, without_newest_frame};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{DEBUG, Target};
+use crate::support::{DEBUG, Target, case::Case};
 
 /// The shapes library, as `libshapes.so`.
 fn library() -> Target {
@@ -90,4 +90,37 @@ fn libc_is_traced_with_the_debug_info_that_its_build_id_names() {
     assert!(trace.forests()[0].contains("main(b(a"), "{:?}", trace.forests());
     assert_eq!(trace.call("exit", 1).arg("status"), Some("0"));
     assert_eq!(trace.end(), "exit 0");
+}
+
+/// The unwinds, apart from those of libc's way out.
+fn early_unwinds(target: &Target, options: &[&str]) -> Vec<String> {
+    target.trace_once(options).unwinds().into_iter().filter(|unwind| !unwind.ends_with(": exit")).collect()
+}
+
+#[test]
+#[ignore = "needs libc6-dbg"]
+fn the_loader_ends_no_frame_as_it_binds_longjmp() {
+    let target = Target::compile("cc", "samples/longjmp.c", &[DEBUG, &["-Wl,-z,lazy"]].concat());
+    assert_eq!(early_unwinds(&target, &["--lib", "ld-*"]), ["inner: longjmp", "outer: longjmp"]);
+}
+
+#[test]
+#[ignore = "needs libc6-dbg"]
+fn a_failed_dlsym_really_is_a_longjmp() {
+    let text = "#include <dlfcn.h>\nint main(void) { return dlsym(0, \"missing\") != 0; }";
+    let unwinds = early_unwinds(&Target::from_text("cc", text, &["-g", "-ldl"]), &["--lib", "*"]);
+    assert_eq!([&unwinds[0], unwinds.last().unwrap()], ["_dl_signal_exception: longjmp", "dlsym_doit: longjmp"]);
+}
+
+#[test]
+#[ignore = "needs g++ and libc6-dbg"]
+fn tracing_what_the_unwinder_calls_changes_no_activation_of_the_program() {
+    let target = Case::load("cxx_unwind_cleanup").build();
+    for library in ["*", "libc.*", "libgcc*"] {
+        let trace = target.trace_once(&["--lib", library]);
+        let is_wrong = |unwind: &String| unwind.ends_with("longjmp") || unwind.starts_with("main");
+        assert_eq!(trace.unwinds().into_iter().find(is_wrong), None, "{library}");
+        assert_eq!(trace.call("release", 1).parent, Some(trace.call("borrow", 3).id), "{library}");
+        assert_eq!(trace.call("fallback", 1).parent, Some(trace.call("main", 1).id), "{library}");
+    }
 }

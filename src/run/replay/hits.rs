@@ -25,7 +25,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             highest_rsp = highest_rsp.max(*rsp);
             match (site.usual, captured) {
                 (Usual::Entry(routine), &[rbp, return_address, ref arguments @ ..]) => {
-                    let origin = self.place_call(*rsp, return_address);
+                    let origin = self.place_call(routine, *rsp, return_address);
                     self.push(*header, routine, origin, [*rsp, rbp, return_address], arguments, &rest[2..]);
                     self.emit(Kind::Call);
                 }
@@ -40,12 +40,12 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     #[inline(always)]
-    fn place_call(&mut self, rsp: u64, return_address: u64) -> Origin {
+    fn place_call(&mut self, routine: RoutineId, rsp: u64, return_address: u64) -> Origin {
         let below_top = self.thread.stack.top().is_some_and(|top| top.rsp.wrapping_sub(rsp).wrapping_sub(1) < NEAR);
         if below_top && self.thread.escape.is_none() && self.thread.handlers.is_empty() {
             return Origin::Call;
         }
-        self.place_unusual_call(rsp, return_address)
+        self.place_unusual_call(routine, rsp, return_address)
     }
 
     #[inline(always)]
@@ -91,7 +91,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         if self.thread.stack.top().is_none_or(|top| top.rsp != rsp) && !self.resume_frame(rsp, |frame| frame.rsp == rsp)
         {
             // Only code that switches stacks returns from a frame that it never entered.
-            self.thread.escape = Some(Escape::Switch);
+            (self.thread.escape, self.thread.escaped_at) = (Some(Escape::Switch), 0);
             return;
         }
         match self.thread.stack.frames.last_mut() {
@@ -139,13 +139,13 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             (Role::Grown, _) => self.emit(Kind::Grown { rsp }),
             (Role::Landing(landing), _) => self.land(*landing, site.routine, rsp),
             (Role::Escape(escape), _) => {
-                self.thread.escape = Some(*escape);
+                (self.thread.escape, self.thread.escaped_at) = (Some(*escape), rsp);
                 self.thread.exiting |= *escape == Escape::ThreadExit;
             }
             (Role::LibraryCall { returns_to, .. }, _) => {
                 let (Some(routine), &[rbp, ..]) = (site.routine, captured) else { return };
                 let (origin, rsp, return_address) = match returns_to {
-                    Some(next) => (self.place_call(rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
+                    Some(next) => (self.place_call(routine, rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
                     None => (Origin::TailCall, rsp, captured.get(1).copied().unwrap_or(0)),
                 };
                 self.push(header, routine, origin, [rsp, rbp, return_address], &[], &[]);

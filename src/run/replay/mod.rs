@@ -1,14 +1,18 @@
 //! Rebuilds control stacks from records and hits. A live run and a recording both come through here.
 
+mod coverage;
 mod hits;
 mod placement;
 mod skim;
+
+pub use coverage::MissingSteps;
 
 use super::{
     Activation, Cause, ControlStack, Demand, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
     Status, Stream,
 };
 use crate::binary::{Catalog, Modules};
+use coverage::Coverage;
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
 /// A [`Sink`] that shows an [`Observer`] the run's events.
@@ -21,6 +25,7 @@ pub struct Replay<'o, O: ?Sized> {
     counts: Counts,
     /// The start of a character that the next write to each stream should complete.
     unfinished: [Vec<u8>; 2],
+    coverage: Option<Coverage>,
     observer: &'o mut O,
 }
 
@@ -29,9 +34,9 @@ pub struct Replay<'o, O: ?Sized> {
 pub struct Totals {
     pub program: Program,
     pub events: u64,
-    pub activations: u64,
     pub threads: u32,
-    pub processes: u32,
+    /// See [`Replay::of_recording`].
+    pub missing_steps: Option<MissingSteps>,
 }
 
 #[derive(Default)]
@@ -60,6 +65,8 @@ struct Thread {
     native_parked: Option<u64>,
     /// A jump or a switch is under way, so rsp alone does not say where the next hit belongs.
     escape: Option<Escape>,
+    /// rsp at the call that began it, or 0 if none did.
+    escaped_at: u64,
     exiting: bool,
     handlers: Vec<Interruption>,
     machine: Machine,
@@ -102,19 +109,23 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             threads: Vec::new(),
             counts: Counts::default(),
             unfinished: Default::default(),
+            coverage: None,
             observer,
         }
     }
 
+    /// Also finds out whether the observer wants steps that were not recorded.
+    pub fn of_recording(self) -> Self {
+        Self { coverage: (self.detail >= Detail::Lines).then(Coverage::default), ..self }
+    }
+
     /// Ends the replay, and gives what it has learnt of the run as a whole.
     pub fn finish(self) -> Totals {
-        let Counts { events, activations, .. } = self.counts;
         Totals {
             program: self.program,
-            events,
-            activations,
+            events: self.counts.events,
             threads: self.threads.len() as u32,
-            processes: self.processes.len() as u32,
+            missing_steps: self.coverage.and_then(|coverage| coverage.missing()),
         }
     }
 
@@ -235,11 +246,16 @@ impl<O: Observer + ?Sized> Sink for Replay<'_, O> {
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
+        let mut coverage = self.coverage.take();
         if let Some(mut cursor) = self.cursor(thread) {
             cursor.thread.fresh &= cursor.detail > Detail::Calls;
-            cursor.hits(words);
+            match &mut coverage {
+                Some(coverage) => cursor.covered_hits(words, coverage),
+                None => cursor.hits(words),
+            }
             cursor.thread.fresh = false;
         }
+        self.coverage = coverage;
     }
 
     fn demand(&self, thread: u32) -> Demand {

@@ -7,8 +7,11 @@
 use super::{Cursor, Interruption};
 use crate::{
     binary::Language,
-    run::{Activation, Captured, Cause, ControlStack, Escape, Kind, Landing, Observer, Origin, RoutineId, Signal},
+    run::{
+        Activation, Captured, Cause, ControlStack, Escape, Kind, Landing, Observer, Origin, Routine, RoutineId, Signal,
+    },
 };
+use std::rc::Rc;
 
 /// Off a thread's own stack, nothing tells where one stack ends. Untraced frames are taken to need less than this.
 const MOST_UNTRACED_BYTES: u64 = 8 << 10;
@@ -16,9 +19,9 @@ const MOST_UNTRACED_BYTES: u64 = 8 << 10;
 const NEIGHBOURS: usize = 4;
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
-    /// Makes the top activation the parent of a call that starts at `rsp`.
+    /// Makes the top activation the parent of a call of `routine` that starts at `rsp`.
     #[cold]
-    pub(super) fn place_unusual_call(&mut self, rsp: u64, return_address: u64) -> Origin {
+    pub(super) fn place_unusual_call(&mut self, routine: RoutineId, rsp: u64, return_address: u64) -> Origin {
         let stack = &self.thread.stack;
         if let Some(handler) = self
             .thread
@@ -51,9 +54,17 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
         let caller = self.program.routine_at(&self.process.modules, return_address.wrapping_sub(1));
         if caller.is_none() || !self.resume_frame(rsp, |frame| Some(frame.routine) == caller && frame.rsp > rsp) {
-            self.place_callback(rsp, return_address, escape);
+            self.place_callback(rsp, return_address, escape.filter(|_| !self.serves_escape(routine, rsp)));
         }
         Origin::Call
+    }
+
+    /// Whether a call comes before the jump that is under way, and not after it: the loader's as it binds
+    /// `longjmp`, or libc's as the unwinder looks for tables. It is in another file than the function that jumps.
+    fn serves_escape(&self, routine: RoutineId, rsp: u64) -> bool {
+        let file = |routine: RoutineId| self.program[routine].code.as_ref().map(|(image, _)| Rc::as_ptr(image));
+        let mut jumper = self.thread.stack.frames.iter().rev().filter_map(|frame| file(frame.routine));
+        self.thread.escaped_at.wrapping_sub(rsp) < MOST_UNTRACED_BYTES && jumper.next() != file(routine)
     }
 
     /// Places a call that untraced code makes.
@@ -84,7 +95,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
 
     /// Control has landed at `rsp` without a return.
     pub(super) fn land(&mut self, landing: Landing, routine: Option<RoutineId>, rsp: u64) {
-        self.thread.escape = None;
+        self.thread.escape = (landing == Landing::Pad).then_some(Escape::Unwinder);
         let cause = match landing {
             Landing::Pad => None,
             Landing::Cleanup => Some(Cause::PthreadExit),
@@ -95,6 +106,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             None if self.is_elsewhere(rsp) => self.change_stack(rsp),
             None => self.unwind_below(rsp, cause),
         }
+        self.thread.escape = None;
         let (number, depth) = (self.thread.stack.number, self.thread.stack.depth());
         let inside = |handler: &Interruption| {
             handler.depth < depth || handler.handler_rsp.wrapping_sub(rsp) < MOST_UNTRACED_BYTES
@@ -152,10 +164,13 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     fn likely_cause(&self, depth: usize) -> Cause {
-        let around = self.thread.stack.frames[depth.saturating_sub(1)..].iter();
-        match around.map(|frame| self.program[frame.routine].language()).find(|language| *language != Language::C) {
+        let mut around = self.thread.stack.frames[depth.saturating_sub(1)..].iter().map(|it| &self.program[it.routine]);
+        match around.clone().map(Routine::language).find(|language| *language != Language::C) {
             Some(Language::Rust) => Cause::Panic,
             Some(_) => Cause::Exception,
+            // An exception can pass through C, and the unwinder itself is C.
+            None if self.thread.escape == Some(Escape::Unwinder) => Cause::Exception,
+            None if around.any(|routine| routine.name.starts_with("_Unwind_")) => Cause::Exception,
             None => Cause::Longjmp,
         }
     }
