@@ -1,53 +1,60 @@
-//! Damaged executables and debug info get a report or one error: never a panic or a hang.
+//! Damaged executables and debug info get a report or one error: never a panic, a hang or a huge allocation.
 
 use std::fs;
+use std::ops::Range;
 
 use object::{Object, ObjectSection};
 
-use crate::support::{Launch, Target};
-
-/// `STACKLENS_FUZZ_ROUNDS` makes a longer search of it.
-fn rounds() -> u64 {
-    std::env::var("STACKLENS_FUZZ_ROUNDS").map_or(40, |rounds| rounds.parse().unwrap())
-}
+use crate::support::{
+    Launch, Target,
+    fuzz::{CAPS, Tally, seeds},
+};
 
 /// The parts of an executable that only tools read, and its headers.
-fn metadata(file: &[u8]) -> Vec<std::ops::Range<usize>> {
-    let elf = object::File::parse(file).unwrap();
-    let is_metadata =
-        |name: &str| name.starts_with(".debug") || [".eh_frame", ".symtab", ".gcc_except_table"].contains(&name);
-    let sections = elf.sections().filter(|section| section.name().is_ok_and(is_metadata));
-    let ranges = sections
-        .filter_map(|section| section.file_range())
-        .map(|(start, size)| start as usize..(start + size) as usize);
-    let debug_info = elf.section_by_name(".debug_info").and_then(|section| section.file_range()).unwrap();
-    let weighted = std::iter::repeat_n(debug_info.0 as usize..(debug_info.0 + debug_info.1) as usize, 6);
-    ranges.chain(weighted).chain([0..512, file.len() - 2048..file.len()]).collect()
+fn metadata(file: &[u8]) -> Option<Vec<Range<usize>>> {
+    let elf = object::File::parse(file).ok()?;
+    let mut places = vec![0..512, file.len().saturating_sub(2048)..file.len()];
+    for section in elf.sections() {
+        let weight = match section.name().ok()? {
+            ".debug_info" => 7,
+            ".eh_frame" | ".symtab" | ".gcc_except_table" => 1,
+            name => name.starts_with(".debug").into(),
+        };
+        let (start, size) = section.file_range().unwrap_or_default();
+        places.extend(std::iter::repeat_n(start as usize..start.saturating_add(size) as usize, weight));
+    }
+    places.retain(|place| !place.is_empty() && place.end <= file.len());
+    Some(places)
+}
+
+/// Overwrites a few bytes of an executable's metadata, or of any other file that is not empty.
+pub fn damage(file: &mut [u8], random: &mut fastrand::Rng) {
+    let places = metadata(file).unwrap_or_default();
+    for _ in 0..random.usize(1..6) {
+        let place = random.choice(&places).cloned().unwrap_or(0..file.len());
+        let length = random.choice([1, 1, 1, 4, 8]).unwrap().min(place.len());
+        let (at, any) = (random.usize(place.start..=place.end - length), random.u8(..));
+        file[at..at + length].fill(random.choice([0, 0x7f, 0xff, any, any]).unwrap());
+    }
 }
 
 fn fuzz(source: &str, level: &str) {
     const COMMANDS: [&[&str]; 5] =
         [&["show"], &["trace", "--detail", "instructions"], &["frames", "--all"], &["check"], &["depth"]];
     let target = Target::compile("cc", source, &["-g", level]);
-    let whole = fs::read(&target.path).unwrap();
-    let places = metadata(&whole);
-    for seed in 0..rounds() {
-        let (mut random, mut damaged) = (fastrand::Rng::with_seed(seed), whole.clone());
-        for _ in 0..random.usize(1..6) {
-            let place = random.choice(&places).unwrap().clone();
-            let length = random.choice([1, 1, 1, 4, 8]).unwrap().min(place.len());
-            let (at, any) = (random.usize(place.start..=place.end - length), random.u8(..));
-            damaged[at..at + length].fill(random.choice([0, 0x7f, 0xff, any, any]).unwrap());
-        }
-        let copy = Target::named(target.file(&format!("damaged-{seed}")));
+    let (whole, mut tally) = (fs::read(&target.path).unwrap(), Tally::default());
+    for seed in seeds(40) {
+        let mut damaged = whole.clone();
+        damage(&mut damaged, &mut fastrand::Rng::with_seed(seed));
+        let copy = Target::named(target.file(&format!("damaged-{seed}"))).capped(CAPS);
         // Another process writes the copy, because a test that forks meanwhile would keep it busy.
         fs::write(target.file("bytes"), damaged).unwrap();
         target.tool("install").arg("bytes").arg(&copy.path).run().succeeds();
         let [command, options @ ..] = COMMANDS[seed as usize % COMMANDS.len()] else { unreachable!() };
-        let outcome = copy.command(command, &[options, &["--timeout", "2"]].concat()).run();
-        assert!(matches!(outcome.status.code(), Some(0..=2)), "{source} {level}, seed {seed}: {}", outcome.stderr);
+        tally.add(seed, &copy.command(command, &[options, &["--timeout", "2"]].concat()).run());
         fs::remove_file(&copy.path).unwrap();
     }
+    tally.assert_clean();
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Crowds, storms and sudden deaths: no event lost or doubled, no hang, no stray process.
+//! Crowds, storms and sudden deaths: no event lost or doubled, no hang, no stray process, and
+//! bounded memory.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,15 +10,25 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Launch, Target, Trace, wait_until};
+use crate::support::{Caps, Launch, Outcome, Target, Trace, wait_until};
+
+/// They only end a runaway. With less address space, the jump probes would get a smaller pool than users have.
+const CAPS: Caps = Caps { cpu_seconds: 60, address_space_mib: 8 << 10 };
+
+#[track_caller]
+fn assert_fits(outcome: &Outcome, most_mib: u64) {
+    println!("{} KiB: {}", outcome.peak_kib, outcome.command);
+    assert!((1..most_mib << 10).contains(&outcome.peak_kib), "stacklens had {} KiB resident", outcome.peak_kib);
+}
 
 fn crowds(kind: &str, crowd: u64, calls: u64) -> Target {
-    Target::program("crowds.c").with_args([kind.to_owned(), crowd.to_string(), calls.to_string()])
+    Target::program("crowds.c").with_args([kind.to_owned(), crowd.to_string(), calls.to_string()]).capped(CAPS)
 }
 
 /// What the program printed, and the calls of each function in all threads and processes.
-fn count(target: &Target, options: &[&str]) -> (Vec<u64>, BTreeMap<String, u64>) {
+fn count(target: &Target, options: &[&str], most_mib: u64) -> (Vec<u64>, BTreeMap<String, u64>) {
     let (tree, outcome) = target.json("tree", &[&["--merge", "--streams", "inherit"], options].concat(), 0);
+    assert_fits(&outcome, most_mib);
     let mut calls = BTreeMap::new();
     for path in tree["paths"].as_array().unwrap() {
         *calls.entry(path["function"].as_str().unwrap().to_owned()).or_default() += path["calls"].as_u64().unwrap();
@@ -28,7 +39,7 @@ fn count(target: &Target, options: &[&str]) -> (Vec<u64>, BTreeMap<String, u64>)
 #[test]
 fn two_hundred_threads() {
     for (probes, each) in [("jump", 20_000), ("trap", 50)] {
-        let (_, calls) = count(&crowds("threads", 200, each), &["--probes", probes]);
+        let (_, calls) = count(&crowds("threads", 200, each), &["--probes", probes], 128);
         assert_eq!((calls["worker"], calls["unit"]), (200, 200 * each), "{probes}");
     }
 }
@@ -36,7 +47,7 @@ fn two_hundred_threads() {
 #[test]
 fn a_thousand_forks() {
     for (probes, each) in [("jump", 3000), ("trap", 5)] {
-        let (failures, calls) = count(&crowds("forks", 1000, each), &["--probes", probes]);
+        let (failures, calls) = count(&crowds("forks", 1000, each), &["--probes", probes], 64);
         assert_eq!((failures, calls["main"], calls["unit"]), (vec![0], 1, 1000 * each), "{probes}");
     }
 }
@@ -44,7 +55,7 @@ fn a_thousand_forks() {
 #[test]
 fn a_storm_of_signals() {
     for (probes, each) in [("jump", 5000), ("trap", 5)] {
-        let (printed, calls) = count(&crowds("signals", 2000, each), &["--probes", probes]);
+        let (printed, calls) = count(&crowds("signals", 2000, each), &["--probes", probes], 64);
         assert_eq!((calls["unit"], calls["on_signal"]), (printed[0] * each, printed[1]), "{probes}");
     }
 }
@@ -52,14 +63,16 @@ fn a_storm_of_signals() {
 #[test]
 fn a_million_frames() {
     let target = crowds("frames", 1_000_000, 0);
-    let tree = target.text("tree", &["--stack-size", "64M"]);
+    let outcome = target.command("tree", &["--stack-size", "64M"]).run().succeeds();
+    assert_fits(&outcome, 256);
+    let tree = outcome.stdout;
     assert!(tree.contains("down to depth 1,000,003") && tree.lines().count() < 40, "{tree}");
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_hundred_million_calls() {
-    assert_eq!(count(&crowds("threads", 2, 50_000_000), &[]).1["unit"], 100_000_000);
+    assert_eq!(count(&crowds("threads", 2, 50_000_000), &[], 64).1["unit"], 100_000_000);
 }
 
 /// Whether any process that is not a zombie is in the process group.
@@ -85,6 +98,7 @@ fn sigkill_of_either_side_at_random_moments() {
 
         kill(if kills_program { Pid::from_raw(pid().unwrap()) } else { group }, Signal::SIGKILL).unwrap();
         let outcome = running.finish();
+        assert!(outcome.peak_kib < 64 << 10, "{outcome:?}");
         if kills_program {
             let trace = Trace::read(&target.file("events.jsonl"), outcome.succeeds());
             assert_eq!(trace.end(), "exit SIGKILL");

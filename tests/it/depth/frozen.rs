@@ -6,7 +6,11 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 use super::{assert_adds_up, number, overflowed, stack_use};
-use crate::support::{Launch, Target, stacklens};
+use crate::support::{
+    Launch, Target,
+    fuzz::{CAPS, Tally, seeds},
+    stacklens,
+};
 
 const CORE: &[&str] = &["--core", "core"];
 
@@ -53,17 +57,17 @@ fn functions(report: &Value) -> Vec<&str> {
 #[test]
 #[ignore = "needs gdb"]
 fn a_damaged_core_gets_a_report_or_an_error() {
-    let target = stack_use("cc", "-O0");
+    let target = stack_use("cc", "-O0").capped(CAPS);
     dump(&target, "handled 64");
     let core = fs::read(target.file("core")).unwrap();
     let word = |at: usize| u64::from_le_bytes(core[at..at + 8].try_into().unwrap()) as usize;
     // gdb lists the notes first. The words of the headers and the notes are those that steer the reader.
     let notes = word(64 + 8)..word(64 + 8) + word(64 + 32);
     let steering: Vec<usize> = (0..2048).chain(notes).step_by(4).filter(|&at| core[at..at + 4] != [0; 4]).collect();
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut roll = |bound: usize| random.usize(..bound);
-    let mut outcomes = [0; 3];
-    for round in 0..150 {
+    let mut tally = Tally::default();
+    for seed in seeds(150) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut roll = |bound: usize| random.usize(..bound);
         let mut damaged = core.clone();
         for _ in 0..1 + roll(12) {
             let at = steering[roll(steering.len())];
@@ -71,13 +75,12 @@ fn a_damaged_core_gets_a_report_or_an_error() {
             let length = [1, 4, 8][roll(3)].min(core.len() - at);
             damaged[at..at + length].copy_from_slice(&bytes[..length]);
         }
-        damaged.truncate(if round % 15 == 0 { roll(core.len()) } else { core.len() });
+        damaged.truncate(if seed % 15 == 0 { roll(core.len()) } else { core.len() });
         fs::write(target.file("damaged"), damaged).unwrap();
-        let outcome = target.command(["depth", "frames"][round % 2], &["--core", "damaged"]).run();
-        let code = outcome.status.code().filter(|code| (0..=2).contains(code));
-        outcomes[code.unwrap_or_else(|| panic!("round {round}: {outcome:?}")) as usize] += 1;
+        tally.add(seed, &target.command(["depth", "frames"][seed as usize % 2], &["--core", "damaged"]).run());
     }
-    assert!(outcomes.iter().all(|&count| count > 5), "{outcomes:?}");
+    tally.assert_clean();
+    assert!(tally.by_status.iter().all(|&count| count > 5), "{:?}", tally.by_status);
 }
 
 #[test]

@@ -67,15 +67,28 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
-        wait_until(&self.command, || self.child.try_wait().unwrap().is_some());
+        let mut peak_kib = 0;
+        wait_until(&self.command, || {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            if !has_ended {
+                peak_kib = peak_kib.max(resident_peak_kib(self.child.id()).unwrap_or(0));
+            }
+            has_ended
+        });
         let text = |file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
         Outcome {
             command: self.command.clone(),
             status: self.child.wait().unwrap(),
             stdout: text(&self.stdout),
             stderr: text(&self.stderr),
+            peak_kib,
         }
     }
+}
+
+fn resident_peak_kib(pid: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }
 
 impl Drop for Running {
@@ -92,6 +105,8 @@ pub struct Outcome {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+    /// The most memory that was resident, up to the last poll, without the command's children.
+    pub peak_kib: u64,
 }
 
 impl Outcome {

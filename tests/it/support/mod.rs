@@ -2,12 +2,15 @@
 
 #[macro_use]
 pub mod case;
+mod caps;
 mod event;
+pub mod fuzz;
 mod json;
 mod launch;
 mod target;
 mod trace;
 
+pub use caps::Caps;
 pub use event::{Address, Call, Kind};
 pub use json::{address, list, number};
 pub use launch::{Launch, Outcome, Running, wait_until};

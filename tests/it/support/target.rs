@@ -8,17 +8,19 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Launch, Outcome, Trace};
+use super::{Caps, Launch, Outcome, Trace};
 
 /// The flags with which stacklens itself builds source.
 pub const DEBUG: &[&str] = &["-g", "-O0", "-fno-omit-frame-pointer"];
+
+const STACKLENS: &str = env!("CARGO_BIN_EXE_stacklens");
 
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 pub fn stacklens() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_stacklens"));
+    let mut command = Command::new(STACKLENS);
     command.stdin(Stdio::null());
     command
 }
@@ -27,13 +29,14 @@ pub struct Target {
     /// What stacklens is given as TARGET.
     pub path: PathBuf,
     args: Vec<String>,
+    caps: Option<Caps>,
     folder: TempDir,
 }
 
 impl Target {
     /// Anything that needs no building here: a path, a name on PATH or `sample:NAME`.
     pub fn named(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), args: Vec::new(), folder: TempDir::new().unwrap() }
+        Self { path: path.into(), args: Vec::new(), caps: None, folder: TempDir::new().unwrap() }
     }
 
     /// A built-in sample.
@@ -81,6 +84,11 @@ impl Target {
         self
     }
 
+    /// Puts each stacklens command under limits.
+    pub fn capped(self, caps: Caps) -> Self {
+        Self { caps: Some(caps), ..self }
+    }
+
     /// A path in the scratch folder.
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
@@ -100,7 +108,7 @@ impl Target {
 
     /// `stacklens COMMAND TARGET OPTIONS -- ARGS`.
     pub fn command(&self, command: &str, options: &[&str]) -> Command {
-        let mut line = stacklens();
+        let mut line = self.caps.map_or_else(stacklens, |caps| caps.command(STACKLENS));
         line.current_dir(&self.folder).arg(command).arg(&self.path).args(options);
         if !self.args.is_empty() {
             line.arg("--").args(&self.args);
