@@ -303,7 +303,8 @@ impl Target<'_> {
                 routine.code.as_ref().is_none_or(|(image, function)| image.line_at(function.entry).is_none())
             })
         {
-            note(&format!("{name} has no debug info, so only names are shown; -g adds values and lines"));
+            let lacking = if self.args.lib.is_empty() { name.to_string() } else { "what is traced".to_owned() };
+            note(&format!("{lacking} has no debug info, so only names are shown; -g adds values and lines"));
         }
         let threads = outcome.totals.threads;
         ensure!(

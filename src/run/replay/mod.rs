@@ -143,7 +143,8 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
     }
 
     /// A record that names an unknown thread or process is dropped: only a forged recording has one.
-    fn apply(&mut self, record: Record) -> Option<()> {
+    fn apply(&mut self, mut record: Record) -> Option<()> {
+        confine(&mut record);
         match record {
             Record::Thread { process, stack, forked_from } => self.start_thread(process, stack, forked_from)?,
             Record::Exec { thread, path, stack } => self.cursor(thread)?.exec(&path, stack),
@@ -233,6 +234,22 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
         let text = String::from_utf8_lossy(&pending[..pending.len() - cut]).into_owned();
         pending.drain(..pending.len() - cut);
         (!text.is_empty()).then_some(text)
+    }
+}
+
+/// Keeps stacks and their memory where a program can have them, so that an analysis can add and subtract freely.
+fn confine(record: &mut Record) {
+    /// With five levels of page tables.
+    const END_OF_USER_SPACE: u64 = 1 << 56;
+    match record {
+        Record::Thread { stack, .. } | Record::Exec { stack, .. } | Record::Bounds { stack, .. } => {
+            stack.end = stack.end.min(END_OF_USER_SPACE);
+            stack.start = stack.start.min(stack.end);
+        }
+        Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. } => {
+            snapshot.stack.retain(|region| region.start < END_OF_USER_SPACE);
+        }
+        _ => {}
     }
 }
 

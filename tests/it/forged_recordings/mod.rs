@@ -98,6 +98,20 @@ fn threads_processes_and_overflows() {
 }
 
 #[test]
+fn a_stack_at_the_edge_of_memory() {
+    let ((items, forged), mut tally) = (record(&Target::sample("struct_return"), "lines"), Tally::default());
+    for edge in mutate::EDGES {
+        let mut items = items.clone();
+        mutate::move_stack(&mut items, edge);
+        fs::write(forged.file("forged"), format::file(&format::stream(&items))).unwrap();
+        for command in ["html", "show", "check"] {
+            tally.add(edge, &forged.command(command, &["-o", "report"]).run());
+        }
+    }
+    tally.assert_clean();
+}
+
+#[test]
 fn the_documented_format_is_the_real_one() {
     let (mut items, forged) = record(&Target::sample("fib").with_args(["9"]), "calls");
     for item in &mut items {

@@ -4,14 +4,20 @@ use std::mem::discriminant;
 
 use fastrand::Rng;
 use serde_json::Value;
-use stacklens::run::Record;
+use stacklens::{binary::register::Register, run::Record};
 
 use super::format::{self, Item};
 use crate::damaged_files;
 
+/// Pages near which arithmetic on addresses overflows.
+pub const EDGES: [u64; 5] = [0, 1024, 1 << 63, u64::MAX - 2047, u64::MAX - 1023];
+
 /// The stream of `items`, after a few changes.
 pub fn forge(items: &[Item], random: &mut Rng) -> Vec<u8> {
     let mut items = items.to_vec();
+    if random.u8(..4) == 0 {
+        move_stack(&mut items, random.choice(EDGES).unwrap());
+    }
     for _ in 0..random.choice([1, 2, 4, 8, 16]).unwrap() {
         // The first stays, or nothing else would be read.
         let (at, other) = (pick(&items, random).max(1), pick(&items, random).max(1));
@@ -33,6 +39,40 @@ pub fn forge(items: &[Item], random: &mut Rng) -> Vec<u8> {
         bytes[at] = if random.bool() { 0xff } else { random.u8(..) };
     }
     encoded.concat()
+}
+
+/// Moves the first stack, and all that points into it, to the page at `to`. The run still hangs together.
+pub fn move_stack(items: &mut [Item], to: u64) {
+    let first_rsp = items.iter().find_map(|item| match item {
+        Item::Hits { packed, .. } => format::unpack(packed).get(1).copied(),
+        _ => None,
+    });
+    let page = first_rsp.unwrap() / 1024 * 1024;
+    let by = to.wrapping_sub(page);
+    let moved = |word: u64| if word.abs_diff(page) < 16 << 20 { word.wrapping_add(by) } else { word };
+    for item in items {
+        match item {
+            Item::Hits { packed, .. } => {
+                **packed = format::pack(&format::unpack(packed).into_iter().map(moved).collect::<Vec<_>>())
+            }
+            Item::Record(Record::Thread { stack, .. } | Record::Exec { stack, .. }) => {
+                *stack = moved(stack.start)..moved(stack.end)
+            }
+            Item::Record(Record::Signal { signal, .. }) => signal.rsp = moved(signal.rsp),
+            Item::Record(Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. }) => {
+                for register in (0..16).map(Register) {
+                    snapshot.registers.set(register, snapshot.registers.get(register).map(moved));
+                }
+                for region in &mut snapshot.stack {
+                    region.start = moved(region.start);
+                    for word in region.bytes.as_chunks_mut().0 {
+                        *word = moved(u64::from_le_bytes(*word)).to_le_bytes();
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Half the time each kind of item is as likely as any other, or snapshots and hits would get every change.
@@ -64,6 +104,10 @@ fn change(item: &mut Item, donor: &Item, random: &mut Rng) {
         }
         Item::Record(Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. }) if random.bool() => {
             let Some(region) = random.choice(&mut snapshot.stack) else { return };
+            if random.u8(..8) == 0 {
+                // The replay keeps a region of a megabyte or more in another way.
+                region.bytes.resize(random.usize(1 << 20..4 << 20), random.u8(..));
+            }
             // The frames lie just above rsp.
             let first = snapshot.registers.rsp().saturating_sub(region.start) as usize / 8;
             for word in region.bytes.as_chunks_mut::<8>().0.iter_mut().skip(first).take(48) {
