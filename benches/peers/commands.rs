@@ -30,6 +30,7 @@ const COMMANDS: &[(&str, usize)] = &[
     ("check", 1),
     ("check --format json", 1),
     ("html -o run.html", 3),
+    ("tui", 3),
 ];
 
 /// Prints a Markdown table of milliseconds, from one run each.
@@ -49,11 +50,22 @@ pub fn print() -> Result<()> {
     }
     for &(command, detail) in COMMANDS {
         let cells = programs.iter().zip(&recordings[detail]).map(|(program, recording)| {
-            let live = Job::stacklens(command).tracing(program).run()?;
-            let recorded = Job::stacklens(command).arg(recording.file("recording")).run()?;
+            let live = job(command).tracing(program).run()?;
+            let recorded = job(command).arg(recording.file("recording")).run()?;
             Ok(format!("{} / {}", milliseconds(live.seconds), milliseconds(recorded.seconds)))
         });
         println!("| `{command}` | {} |", cells.collect::<Result<Vec<_>>>()?.join(" | "));
     }
+    let (fib, words) = (compile("samples/fib.c", "-O2")?, compile("benches/peers/words.c", "-O2")?);
+    let cells = programs.iter().zip([&fib, &words, &words]).map(|(program, optimised)| {
+        Ok(milliseconds(Job::stacklens("compare").arg(optimised).tracing(program).run()?.seconds))
+    });
+    println!("| `compare`, -O2 with -O0 | {} |", cells.collect::<Result<Vec<_>>>()?.join(" | "));
     Ok(())
+}
+
+/// `tui` is timed to its first screen, and then told to quit.
+fn job(command: &str) -> Job {
+    let job = Job::stacklens(command);
+    if command == "tui" { job.quitting_at("quit") } else { job }
 }

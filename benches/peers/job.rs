@@ -1,12 +1,14 @@
 //! Measuring whole processes, each in an empty folder of its own.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::pty::{Winsize, openpty};
 use tempfile::TempDir;
 
 /// Short jobs are noisy, so they get more rounds, as many as fit in the budget.
@@ -18,12 +20,14 @@ const BUDGET: Duration = Duration::from_secs(3);
 pub struct Job {
     words: Vec<OsString>,
     exit_code: i32,
+    /// What it draws on a terminal before it waits for a key.
+    prompt: Option<&'static str>,
 }
 
 impl Job {
     /// A job from words without spaces, such as `ltrace -L`.
     pub fn new(words: &str) -> Self {
-        Self { words: Vec::new(), exit_code: 0 }.words(words)
+        Self { words: Vec::new(), exit_code: 0, prompt: None }.words(words)
     }
 
     pub fn program(path: impl AsRef<OsStr>) -> Self {
@@ -62,12 +66,21 @@ impl Job {
         Self { exit_code, ..self }
     }
 
+    /// Runs on a terminal of its own, and is sent `q` as soon as it has drawn `prompt`.
+    pub fn quitting_at(self, prompt: &'static str) -> Self {
+        Self { prompt: Some(prompt), ..Self::new("env TERM=xterm setsid --ctty").running(&self) }
+    }
+
     pub fn run(&self) -> Result<Run> {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).current_dir(&folder).stdin(Stdio::null());
         let start = Instant::now();
-        let output = command.output().with_context(|| format!("cannot start {:?}", self.words[0]))?;
+        let output = match self.prompt {
+            Some(prompt) => on_terminal(command, prompt),
+            None => command.output(),
+        };
+        let output = output.with_context(|| format!("cannot run {:?}", self.words))?;
         let seconds = start.elapsed().as_secs_f64();
         ensure!(
             output.status.code() == Some(self.exit_code),
@@ -86,6 +99,21 @@ impl Job {
         let run = timed.exiting_with(self.exit_code).run()?;
         Ok(fs::read_to_string(run.file("peak"))?.trim().parse::<f64>()? * 1024.0)
     }
+}
+
+fn on_terminal(mut command: Command, prompt: &str) -> io::Result<Output> {
+    let pty = openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
+    let child = command.stdin(pty.slave.try_clone()?).stdout(pty.slave).stderr(Stdio::piped()).spawn()?;
+    // With the terminal open only in the child, reading fails if that ends early.
+    drop(command);
+    let (mut keyboard, mut drawn) = (File::from(pty.master), Vec::new());
+    let mut screen = BufReader::new(keyboard.try_clone()?).bytes();
+    while !drawn.ends_with(prompt.as_bytes()) {
+        drawn.push(screen.next().ok_or(io::ErrorKind::UnexpectedEof)??);
+    }
+    keyboard.write_all(b"q")?;
+    screen.map_while(Result::ok).for_each(drop);
+    child.wait_with_output()
 }
 
 /// A finished job; its files last as long as this does.

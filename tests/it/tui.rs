@@ -8,6 +8,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::pty::openpty;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::{LocalFlags, tcgetattr};
+use stacklens::analysis::film::{Film, Grain, Step};
 
 use crate::support::{DEBUG, Launch, Running, Target, wait_until};
 
@@ -19,8 +20,16 @@ struct Terminal {
 }
 
 impl Terminal {
-    /// Starts `tui` in a session of its own on 80×24, with the program's input redirected.
+    /// Starts `tui` with the program's input redirected.
     fn start(target: &Target, input: &str, no_color: &str) -> Self {
+        fs::write(target.file("input"), input).unwrap();
+        let mut command = target.tool("setsid");
+        command.args(["--ctty", "sh", "-c", r#"exec "$0" tui "$1" <input"#, env!("CARGO_BIN_EXE_stacklens")]);
+        Self::around(command.arg(&target.path).env("NO_COLOR", no_color))
+    }
+
+    /// Starts a command on 80×24, and waits for the stepper's first screen.
+    fn around(command: &mut Command) -> Self {
         let pty = openpty(None, None).unwrap();
         fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
         for end in [&pty.master, &pty.slave] {
@@ -29,10 +38,7 @@ impl Terminal {
         let mut terminal =
             Self { master: pty.master.into(), slave: pty.slave.into(), parser: Default::default(), running: None };
         terminal.resize(80, 24);
-        fs::write(target.file("input"), input).unwrap();
-        let mut command = target.tool("setsid");
-        command.args(["--ctty", "sh", "-c", r#"exec "$0" tui "$1" <input"#, env!("CARGO_BIN_EXE_stacklens")]);
-        command.arg(&target.path).env("TERM", "xterm").env("NO_COLOR", no_color).stdin(terminal.stream());
+        command.env("TERM", "xterm").stdin(terminal.stream());
         terminal.running = Some(command.start(Some(terminal.stream())));
         terminal.press("", &["q quit"]);
         terminal
@@ -119,6 +125,25 @@ fn a_signal_to_quit_restores_the_terminal() {
         kill(terminal.running.as_ref().unwrap().pid(), signal).unwrap();
         terminal.ends_restored(128 + signal as i32);
     }
+}
+
+/// No run is known to make it panic, so this test runs itself again, to show a film whose last step is broken.
+#[test]
+fn a_panic_restores_the_terminal() {
+    const INSIDE: &str = "SHOW_BROKEN_FILM";
+    if std::env::var_os(INSIDE).is_some() {
+        let step = Step { thread: 1, grains: u8::MAX, ..Step::default() };
+        let steps = vec![step, Step { seq: 1, sentence: 1, ..step }];
+        let mut film = Film { steps, grains: vec![Grain::Call], threads: vec![1], ..Film::default() };
+        film.tables.sentences.insert(String::new());
+        return stacklens::view::tui::run(&film, true).unwrap();
+    }
+    let mut command = Command::new("setsid");
+    command.arg("--ctty").arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
+    let mut terminal = Terminal::around(command.args(["--exact", "tui::a_panic_restores_the_terminal"]));
+    assert!(terminal.screen().alternate_screen() && terminal.screen().hide_cursor());
+    terminal.press("\x1b[F", &["panicked at"]);
+    terminal.ends_restored(101);
 }
 
 #[test]
