@@ -6,19 +6,26 @@ use crate::{
     run::{Activation, Argument, Event, Kind, Origin, Routine, Status, Stream, signal_name},
     unwind::Frame,
 };
+use std::borrow::Cow;
 
 /// A longer value is cut in a label; JSON and `frames` have it whole.
 const MOST_CHARACTERS: usize = 32;
 
 /// A value for a label: short, and `?` if there is none.
 pub fn brief(value: &Value) -> String {
+    cut(value).into_owned()
+}
+
+fn cut(value: &Value) -> Cow<'_, str> {
     match value {
-        Ok(text) if text.chars().nth(MOST_CHARACTERS).is_some() => {
-            text.chars().take(MOST_CHARACTERS - 1).chain(['…']).collect()
-        }
-        Ok(text) => text.clone(),
-        Err(_) => "?".to_owned(),
+        Ok(text) if is_longer(text, MOST_CHARACTERS) => text.chars().take(MOST_CHARACTERS - 1).chain(['…']).collect(),
+        Ok(text) => text.into(),
+        Err(_) => "?".into(),
     }
+}
+
+fn is_longer(text: &str, characters: usize) -> bool {
+    text.len() > characters && text.chars().nth(characters).is_some()
 }
 
 /// Such as `fib(3)`. `main` goes without its arguments, which say little and stand in every stack.
@@ -31,15 +38,18 @@ pub fn call(routine: &Routine, arguments: &[Argument<'_>]) -> String {
 
 /// Like [`call`], but with the brackets whatever the function.
 pub fn with_arguments(routine: &Routine, arguments: &[Argument<'_>]) -> String {
-    let values: Vec<_> =
-        arguments.iter().map(|a| if a.name == "..." { a.name.to_owned() } else { brief(&a.value) }).collect();
-    format!("{}({})", routine.name, values.join(", "))
+    let mut label = String::with_capacity(routine.name.len() + 2 + 16 * arguments.len());
+    label.extend([&routine.name, "("]);
+    for (index, Argument { name, value }) in arguments.iter().enumerate() {
+        label.extend([if index == 0 { "" } else { ", " }, &if *name == "..." { "...".into() } else { cut(value) }]);
+    }
+    label + ")"
 }
 
 /// A call's label, or `name(…)` if that is longer than `most` characters.
 pub fn short(label: &str, most: usize) -> String {
-    match label.split_once('(').filter(|_| label.chars().nth(most).is_some()) {
-        Some((name, _)) if !name.is_empty() => format!("{name}(…)"),
+    match label.split_once('(').filter(|_| is_longer(label, most)) {
+        Some((name, _)) if !name.is_empty() => [name, "(…)"].concat(),
         _ => label.to_owned(),
     }
 }
@@ -89,20 +99,21 @@ pub fn top(event: &Event<'_>) -> String {
 
 /// What an event is, in a few words.
 pub fn event(event: &Event<'_>) -> String {
-    describe(event, &top(event))
+    describe(event, &if event.kind.is_step() { String::new() } else { top(event) })
 }
 
-fn describe(event: &Event<'_>, top: &str) -> String {
+/// What an event is, given the label of its `top` activation.
+pub fn describe(event: &Event<'_>, top: &str) -> String {
     let place = |pc| event.modules.line_at(pc).map_or_else(|| format!("{pc:#x}"), |line| line.to_string());
     match event.kind {
         Kind::Call | Kind::Built { .. } => match event.stack.top().and_then(origin) {
             Some(origin) => format!("call {top} [{origin}]"),
-            None => format!("call {top}"),
+            None => ["call ", top].concat(),
         },
         Kind::Return(_) => {
             match event.result().filter(|_| event.routine().is_some_and(|routine| routine.signature().is_some())) {
-                Some(result) => format!("return {top} = {}", brief(&result)),
-                None => format!("return {top}"),
+                Some(result) => ["return ", top, " = ", &cut(&result)].concat(),
+                None => ["return ", top].concat(),
             }
         }
         Kind::Unwind(cause) => format!("unwind {top} [{}]", cause.name()),

@@ -14,7 +14,7 @@ pub mod merged;
 pub mod moment;
 pub mod opening;
 pub mod scene;
-mod shadow;
+pub mod shadow;
 pub mod steps;
 pub mod tree;
 pub mod walk;

@@ -2,14 +2,16 @@
 
 /// A number with its thousands marked.
 pub fn grouped(number: u64) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
+    let mut digits = number.to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
 }
 
 /// Such as `1 call` or `2,500 calls`.
 pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    [&*grouped(number), " ", noun, if number == 1 { "" } else { "s" }].concat()
 }
 
 /// Such as `a, b and c`.
@@ -20,10 +22,15 @@ pub fn listed(mut parts: Vec<String>) -> String {
 
 /// `text` with each `0x…` number in it as `spell` has it, if that has a spelling for it.
 pub fn respelled(text: &str, spell: impl Fn(u64) -> Option<String>) -> String {
-    let mut parts = text.split("0x");
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |done, part| {
-        let (digits, rest) = part.split_at(part.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(part.len()));
-        done + &u64::from_str_radix(digits, 16).ok().and_then(&spell).unwrap_or_else(|| format!("0x{digits}")) + rest
-    })
+    let (mut done, mut from, mut at) = (String::with_capacity(text.len()), 0, 0);
+    while let Some(skipped) = text.as_bytes()[at..].windows(2).position(|pair| pair == b"0x") {
+        let (start, rest) = (at + skipped, &text[at + skipped + 2..]);
+        let digits = &rest[..rest.bytes().take_while(u8::is_ascii_hexdigit).count()];
+        at = start + 2 + digits.len();
+        if let Some(spelling) = u64::from_str_radix(digits, 16).ok().and_then(&spell) {
+            done.extend([&text[from..start], &spelling]);
+            from = at;
+        }
+    }
+    done + &text[from..]
 }

@@ -81,7 +81,10 @@ pub struct Member {
 impl Type {
     /// A declaration such as `char label[16]`.
     pub fn declare(&self, name: &str) -> String {
-        self.pattern.replacen('@', name, 1).trim_end().to_owned()
+        let parts = self.pattern.split_once('@').map(|(before, after)| [before, name, after].concat());
+        let mut declaration = parts.unwrap_or_else(|| self.pattern.clone());
+        declaration.truncate(declaration.trim_end().len());
+        declaration
     }
 
     /// The type's name, such as `const char *`.

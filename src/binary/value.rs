@@ -1,7 +1,6 @@
 //! Bytes to text, as C would print them. Every value that stacklens shows is spelled here.
 
 use super::{Count, Kind, Member, Type};
-use std::fmt::Write;
 
 /// The longest string that is read and shown.
 pub const MOST_TEXT: usize = 64;
@@ -9,30 +8,38 @@ pub const MOST_TEXT: usize = 64;
 const MOST_SCALARS: usize = 64;
 
 /// Why a value is not shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{}", self.words())]
 #[allow(missing_docs)]
 pub enum Why {
-    #[error("optimised out")]
     OptimisedOut,
-    #[error("not assigned yet")]
     NotAssigned,
-    #[error("not known to be assigned")]
     MaybeAssigned,
-    #[error("out of scope")]
     OutOfScope,
-    #[error("its frame is not standing")]
     NoFrame,
-
-    #[error("not recorded")]
     NotRecorded,
-    #[error("no debug info")]
     NoDebugInfo,
-    #[error("type not known")]
     UnknownType,
-    #[error("Rust's ABI does not say where")]
     RustAbi,
-    #[error("the debug info does not say where")]
     UnknownPlace,
+}
+
+impl Why {
+    /// The words that reports use.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::OptimisedOut => "optimised out",
+            Self::NotAssigned => "not assigned yet",
+            Self::MaybeAssigned => "not known to be assigned",
+            Self::OutOfScope => "out of scope",
+            Self::NoFrame => "its frame is not standing",
+            Self::NotRecorded => "not recorded",
+            Self::NoDebugInfo => "no debug info",
+            Self::UnknownType => "type not known",
+            Self::RustAbi => "Rust's ABI does not say where",
+            Self::UnknownPlace => "the debug info does not say where",
+        }
+    }
 }
 
 /// A value as text, or the reason that there is none.
@@ -49,7 +56,7 @@ pub fn format(ty: &Type, bytes: &[Option<u8>], peek: Peek<'_>) -> Value {
     if ty.is_scalar() && bits(bytes, 0, ty.size.min(10) * 8).is_none() {
         return Err(Why::OptimisedOut);
     }
-    let mut printer = Printer { text: String::new(), budget: MOST_SCALARS, peek };
+    let mut printer = Printer { text: String::with_capacity(24), budget: MOST_SCALARS, peek };
     printer.value(ty, bytes);
     Ok(printer.text)
 }
@@ -138,31 +145,46 @@ impl Printer<'_> {
         let Some(raw) = raw else { return self.text.push('?') };
         let extended =
             |signed: bool| if signed { (raw << (128 - width)) as i128 >> (128 - width) } else { raw as i128 };
-        let text = &mut self.text;
-        let written = match &ty.kind {
-            Kind::Bool if raw <= 1 => write!(text, "{}", raw == 1),
-            Kind::Integer { signed: true } => write!(text, "{}", extended(true)),
-            Kind::Char { signed } => write!(text, "{} '{}'", extended(*signed), escaped(raw as u8, '\'')),
+        let (text, mut digits) = (&mut self.text, itoa::Buffer::new());
+        match &ty.kind {
+            Kind::Bool if raw <= 1 => text.push_str(if raw == 1 { "true" } else { "false" }),
+            Kind::Integer { signed: true } => text.push_str(digits.format(extended(true))),
+            Kind::Char { signed } => {
+                text.extend([digits.format(extended(*signed)), " '"]);
+                escape(text, raw as u8, '\'');
+                text.push('\'');
+            }
             Kind::Enum { signed, names } => match names.iter().find(|(value, _)| *value == extended(*signed)) {
-                Some((_, name)) => text.write_str(name),
-                None => write!(text, "{}", extended(*signed)),
+                Some((_, name)) => text.push_str(name),
+                None => text.push_str(digits.format(extended(*signed))),
             },
             Kind::Pointer { text: is_text } => {
                 let bytes = if *is_text && raw != 0 { (self.peek)(raw as u64) } else { Vec::new() };
-                if bytes.is_empty() { write!(text, "{raw:#x}") } else { return quote(text, &bytes, false) }
+                if bytes.is_empty() { push_address(text, raw) } else { quote(text, &bytes, false) }
             }
-            Kind::Float | Kind::X87 => text.write_str(&real(raw, width)),
-            _ => write!(text, "{raw}"),
-        };
-        written.expect("a String takes any text");
+            Kind::Float | Kind::X87 => text.push_str(&real(raw, width)),
+            _ => text.push_str(digits.format(raw)),
+        }
     }
+}
+
+/// Writes what `{:#x}` would, several times faster.
+pub fn push_address(out: &mut String, address: u128) {
+    out.push_str("0x");
+    push_hex(out, address, 1);
+}
+
+/// Writes `number` in hexadecimal, with at least so many `digits`.
+pub fn push_hex(out: &mut String, number: u128, digits: usize) {
+    let digits = digits.max((u128::BITS - number.leading_zeros()).div_ceil(4) as usize);
+    out.extend((0..digits).rev().map(|at| char::from(b"0123456789abcdef"[(number >> (4 * at)) as usize & 15] & 0x7f)));
 }
 
 /// The known bytes at the start of a `char` array, up to and with its NUL.
 fn text_in(element: &Type, bytes: &[Option<u8>]) -> Option<Vec<u8>> {
-    let plain_char = matches!(element.kind, Kind::Char { signed: true });
+    matches!(element.kind, Kind::Char { signed: true }).then_some(())?;
     let text: Vec<u8> = bytes.iter().map_while(|byte| *byte).take(MOST_TEXT).collect();
-    (plain_char && !text.is_empty()).then_some(text)
+    (!text.is_empty()).then_some(text)
 }
 
 /// The string literal of `bytes` up to a NUL, with `...` if there is none.
@@ -179,24 +201,24 @@ fn quote(out: &mut String, bytes: &[u8], complete: bool) {
     for chunk in bytes[..end.unwrap_or(bytes.len())].utf8_chunks() {
         for c in chunk.valid().chars() {
             if c.is_ascii() || c.is_control() {
-                out.extend(c.encode_utf8(&mut [0; 4]).bytes().map(|byte| escaped(byte, '"')));
+                c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| escape(out, byte, '"'));
             } else {
                 out.push(c);
             }
         }
-        out.extend(chunk.invalid().iter().map(|&byte| escaped(byte, '"')));
+        chunk.invalid().iter().for_each(|&byte| escape(out, byte, '"'));
     }
     out.push_str(if end.is_some() || complete { "\"" } else { "\"..." });
 }
 
-fn escaped(byte: u8, quote: char) -> String {
+fn escape(out: &mut String, byte: u8, quote: char) {
     match char::from(byte) {
-        '\n' => "\\n".to_owned(),
-        '\t' => "\\t".to_owned(),
-        '\r' => "\\r".to_owned(),
-        c if c == quote || c == '\\' => format!("\\{c}"),
-        c @ ' '..='~' => c.to_string(),
-        _ => format!("\\{byte:03o}"),
+        '\n' => out.push_str("\\n"),
+        '\t' => out.push_str("\\t"),
+        '\r' => out.push_str("\\r"),
+        c if c == quote || c == '\\' => out.extend(['\\', c]),
+        c @ ' '..='~' => out.push(c),
+        _ => out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)].map(char::from)),
     }
 }
 

@@ -21,6 +21,7 @@ use crate::{
 use anyhow::ensure;
 use std::{
     io::{self, Write},
+    mem::ManuallyDrop,
     process::ExitCode,
 };
 
@@ -108,7 +109,8 @@ impl Tree {
         let mut tree = tree::Tree::narrow(limits, children);
         let calls = target.observe(&mut tree).map(|_| tree.nodes.len() as u64 + tree.folded())?;
         if self.report.format() == Format::Json {
-            return Ok(json::tree::write(report, &tree));
+            // Freeing millions of nodes one by one took a fifth of the time.
+            return Ok(json::tree::write(report, &ManuallyDrop::new(tree)));
         }
         let (mut outline, mut levels) = (Outline::of_tree(&tree, stacks), limits.depth);
         while self.fits_itself() && levels > 2 && !figure::tree::fits(&outline) {

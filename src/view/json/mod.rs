@@ -8,7 +8,7 @@ pub mod laws;
 pub mod steps;
 pub mod tree;
 
-use crate::binary::value::Value;
+use crate::binary::value::{Value, push_address};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 /// Serialises as `"0x…"`, because JSON numbers lose the low bits of an address.
@@ -17,7 +17,9 @@ pub struct Address(pub u64);
 
 impl Serialize for Address {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(&format_args!("{:#x}", self.0))
+        let mut text = String::with_capacity(18);
+        push_address(&mut text, self.0.into());
+        to.serialize_str(&text)
     }
 }
 
@@ -30,7 +32,7 @@ impl Serialize for Valued<'_> {
         map.serialize_entry("value", &self.0.and_then(|value| value.as_ref().ok()))?;
         match self.0 {
             Some(Ok(_)) => {}
-            Some(Err(why)) => map.serialize_entry("unavailable", &why.to_string())?,
+            Some(Err(why)) => map.serialize_entry("unavailable", why.words())?,
             None => map.serialize_entry("unavailable", "void")?,
         }
         map.end()

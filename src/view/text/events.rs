@@ -1,18 +1,23 @@
 //! `trace`: a row for each event, with the control stack after it. Rows are written as the run goes.
 
 use super::{
-    ALARM, CALL, FAINT, Look, NOTE, RETURN, STRONG, ShortAddresses, Width, clipped, grouped, padded, printable,
+    ALARM, CALL, FAINT, Look, Measured, NOTE, RETURN, STRONG, ShortAddresses, clipped, grouped, padded, printable,
+    push_spaces,
     steps::{self, Row},
 };
 use crate::{
     analysis::{
-        label::{self, Labels},
+        label,
+        shadow::Shadow,
         steps::{Change, Listed, SourceLine},
     },
     run::{About, Detail, Event, Kind},
 };
 use anstyle::Style;
-use std::io::{self, Write};
+use std::{
+    cell::OnceCell,
+    io::{self, Write},
+};
 
 const SEQ: usize = 4;
 const RETURNS_TO: usize = 11;
@@ -30,36 +35,59 @@ pub fn style_of(kind: &Kind<'_>) -> Style {
 
 /// A stack of `depth` activations in about `width` columns: the oldest, a count of those left out, the newest.
 pub fn folded_stack(depth: usize, width: usize, mut label: impl FnMut(usize) -> String) -> String {
+    let mut line = String::new();
+    push_stack(&mut line, depth, width, |index| Measured::new(label(index)));
+    line
+}
+
+/// Adds what [`folded_stack`] gives to `line`, and says how many columns that took.
+fn push_stack<'a>(
+    line: &mut String,
+    depth: usize,
+    width: usize,
+    mut label: impl FnMut(usize) -> Measured<'a>,
+) -> usize {
     /// About what `… 1,234 more …` takes.
     const GAP: usize = 12;
-    let Some(oldest) = (depth > 0).then(|| label(0)) else { return String::new() };
-    let (mut newest, mut used) = (Vec::new(), oldest.width());
+    let Some(oldest) = (depth > 0).then(|| label(0)) else { return 0 };
+    let (mut newest, mut used) = (Vec::with_capacity(8), oldest.width);
     for index in (1..depth).rev() {
         let next = label(index);
-        used += next.width() + 2;
-        if used > width && !newest.is_empty() && index > 1 {
+        if used + next.width + 2 > width && !newest.is_empty() && index > 1 {
             break;
         }
+        used += next.width + 2;
         newest.push(next);
     }
+    line.push_str(&oldest.text);
     if newest.len() + 1 < depth {
-        while newest.len() > 1
-            && oldest.width() + GAP + newest.iter().map(|label| label.width() + 2).sum::<usize>() > width
-        {
-            newest.pop();
+        while newest.len() > 1 && used + GAP > width {
+            used -= newest.pop().map_or(0, |label| label.width + 2);
         }
-        newest.push(format!("… {} more", grouped((depth - 1 - newest.len()) as u64)));
+        let count = grouped((depth - 1 - newest.len()) as u64);
+        line.extend([", … ", &count, " more"]);
+        used += count.len() + ", _ ".len() + " more".len();
     }
-    newest.push(oldest);
-    newest.reverse();
-    printable(&newest.join(", ")).into_owned()
+    newest.iter().rev().for_each(|label| line.extend([", ", &label.text]));
+    used
+}
+
+/// What the rows say of an activation, each worked out once.
+#[derive(Default)]
+struct Notes {
+    /// It is made at the call, if that is listed.
+    label: OnceCell<Measured<'static>>,
+    /// Its rsp, and where it returns to.
+    columns: OnceCell<Measured<'static>>,
 }
 
 /// The table of events.
 pub struct Table {
     look: Look,
     title: String,
-    labels: Labels,
+    notes: Shadow<Notes>,
+    /// The row that is being made.
+    line: String,
     /// Known once the first row shows where the stack is.
     addresses: Option<ShortAddresses>,
     /// The process, thread and stack of the last row.
@@ -75,7 +103,8 @@ impl Table {
         Self {
             look,
             title: super::title(about),
-            labels: Labels::default(),
+            notes: Shadow::default(),
+            line: String::new(),
             addresses: None,
             last: (1, 1, 1),
             has_instructions: about.detail == Detail::Instructions,
@@ -103,7 +132,7 @@ impl Table {
 
     /// Ends the last row. Call it when there are no more.
     pub fn end_row(&mut self, out: &mut impl Write) -> io::Result<()> {
-        self.open.take().map_or(Ok(()), |_| writeln!(out))
+        self.open.take().map_or(Ok(()), |_| out.write_all(b"\n"))
     }
 
     /// Writes a remark between two rows.
@@ -147,6 +176,9 @@ impl Table {
     fn divider(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
         let now = (event.process, event.thread, event.stack.number);
         let (process, thread, stack) = std::mem::replace(&mut self.last, now);
+        if now == (process, thread, stack) {
+            return Ok(());
+        }
         let changes = [
             ("process", now.0, process),
             ("thread", now.1, thread),
@@ -174,35 +206,48 @@ impl Table {
                 )
             });
         }
-        let what = self.labels.event(event);
-        let (depth, Some(top)) = (
-            event.stack.depth(),
-            event.stack.top().filter(|_| matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_))),
-        ) else {
-            return writeln!(out, "{seq:>SEQ$}  {}", look.paint(style, printable(&what)));
+        let (width, depth) = (self.event_width(), event.stack.depth());
+        let notes = &*self.notes.of(event);
+        let label = |index: usize| {
+            notes[index].label.get_or_init(|| Measured::new(label::activation(event, &event.stack.frames()[index])))
         };
+        let what = Measured::new(label::describe(event, depth.checked_sub(1).map_or("", |top| &label(top).text)));
+        let is_listed = matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_));
+        let Some(top) = event.stack.top().filter(|_| is_listed) else {
+            return writeln!(out, "{seq:>SEQ$}  {}", look.paint(style, what.text));
+        };
+        let line = &mut self.line;
+        line.clear();
+        steps::push_number(line, itoa::Buffer::new().format(seq));
+        line.push(' ');
+        look.push(line, style, &what.text, width.saturating_sub(what.width));
         // The event is never cut: a long one gets a line to itself.
-        let width = self.event_width();
-        write!(out, "{seq:>SEQ$}  {}", look.paint(style, padded(&what, width)))?;
-        if what.width() > width {
-            write!(out, "\n{:1$}", "", SEQ + 2 + width)?;
+        if what.width > width {
+            line.push('\n');
+            push_spaces(line, SEQ + 2 + width);
         }
-        let returns_to = padded(
-            &clipped(&event.modules.describe_return(top.return_address).unwrap_or_default(), 2 * RETURNS_TO),
-            RETURNS_TO,
-        );
-        let columns = format!("{}  {returns_to}", addresses.spell(top.rsp));
-        let room = look.width.saturating_sub(SEQ + 4 + width + columns.width());
+        let columns = notes[depth - 1].columns.get_or_init(|| {
+            let returns_to =
+                clipped(&event.modules.describe_return(top.return_address).unwrap_or_default(), 2 * RETURNS_TO);
+            Measured::new(addresses.spell(top.rsp) + "  " + &padded(&returns_to, RETURNS_TO))
+        });
+        line.extend([" ", &columns.text, " "]);
         let after = depth - usize::from(!matches!(event.kind, Kind::Call));
-        let mut fold = |room: usize| {
-            folded_stack(after, room, |index| clipped(self.labels.at(event, index), room.max(24) * 2 / 3))
+        let fold = |line: &mut String, room: usize| {
+            push_stack(line, after, room, |index| label(index).cut(room.max(24) * 2 / 3))
         };
-        let mut stack = fold(room);
-        if stack.width() > room {
-            let room = look.width - 2 * steps::MARGIN;
-            stack = format!("{:>1$}", clipped(&fold(room), room), look.width);
-            return writeln!(out, " {}\n{stack}", columns.trim_end());
+        let (start, room) = (line.len(), look.width.saturating_sub(SEQ + 4 + width + columns.width));
+        if fold(line, room) > room {
+            line.truncate(line[..start].trim_end().len());
+            let (mut stack, room) = (String::new(), look.width - 2 * steps::MARGIN);
+            let stack = Measured { width: fold(&mut stack, room), text: stack.into() };
+            let stack = stack.cut(room);
+            line.push('\n');
+            push_spaces(line, look.width - stack.width);
+            line.push_str(&stack.text);
         }
-        writeln!(out, " {}", format!("{columns} {stack}").trim_end())
+        line.truncate(line.trim_end().len());
+        line.push('\n');
+        out.write_all(line.as_bytes())
     }
 }

@@ -14,7 +14,11 @@ pub mod tree;
 
 pub use crate::analysis::words::{counted, grouped};
 
-use crate::{analysis::words::respelled, run::About};
+use crate::{
+    analysis::words::respelled,
+    binary::value::{push_address, push_hex},
+    run::About,
+};
 use anstyle::{AnsiColor, Style};
 use std::{borrow::Cow, fmt};
 use unicode_width::UnicodeWidthChar;
@@ -53,6 +57,15 @@ impl Look {
         let style = if self.colour { style } else { Style::new() };
         fmt::from_fn(move |f| write!(f, "{style}{text}{style:#}"))
     }
+
+    /// Adds to `line` what [`Look::paint`] gives for `text` with `padding` spaces after it.
+    fn push(self, line: &mut String, style: Style, text: &str, padding: usize) {
+        let style = Some(style).filter(|_| self.colour);
+        line.extend(style.map(|style| style.to_string()));
+        line.push_str(text);
+        push_spaces(line, padding);
+        line.extend(style.map(|style| format!("{style:#}")));
+    }
 }
 
 /// How many columns printable text takes.
@@ -78,40 +91,74 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// Adds `count` spaces.
+fn push_spaces(line: &mut String, count: usize) {
+    const SPACES: &str = "                                                                ";
+    line.extend(std::iter::repeat_n(SPACES, count / SPACES.len()).chain([&SPACES[..count % SPACES.len()]]));
+}
+
 /// `text`, made printable and padded to at least `width` columns.
 pub fn padded(text: &str, width: usize) -> String {
     let text = printable(text);
-    format!("{text}{:1$}", "", width.saturating_sub(text.width()))
+    let mut line = String::with_capacity(text.len() + width) + &text;
+    push_spaces(&mut line, width.saturating_sub(text.width()));
+    line
 }
 
 /// `text`, made printable and cut to at most `width` columns, with `…` if it was cut.
 pub fn clipped(text: &str, width: usize) -> String {
-    let text = printable(text);
-    if text.width() <= width {
-        return text.into_owned();
-    }
-    let mut used = 1;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used <= width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
+    Measured::new(text).cut(width).text.into_owned()
 }
 
-/// `text`, made printable and broken at spaces to fit `width` columns. The first line starts with `lead`, and
-/// the others are indented as far.
-pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
+/// Printable text, and how many columns it takes.
+#[derive(Clone)]
+struct Measured<'a> {
+    text: Cow<'a, str>,
+    width: usize,
+}
+
+impl<'a> Measured<'a> {
+    fn new(text: impl Into<Cow<'a, str>>) -> Self {
+        let text = text.into();
+        let text = if let Cow::Owned(spelled) = printable(&text) { spelled.into() } else { text };
+        Self { width: text.width(), text }
+    }
+
+    /// At most `width` columns of it, with `…` if that is not all.
+    fn cut(&self, width: usize) -> Measured<'_> {
+        if self.width <= width {
+            return Measured { text: Cow::Borrowed(&self.text), ..*self };
+        }
+        let mut used = 1;
+        let is_over = |c: char| {
+            used += c.width().unwrap_or(0);
+            used > width
+        };
+        let kept = &self.text[..self.text.find(is_over).unwrap_or(self.text.len())];
+        Measured { text: [kept, "…"].concat().into(), width: kept.width() + 1 }
+    }
+}
+
+/// Printable `words` in lines of `width` columns. The first line starts with `lead`, and the others are indented as far.
+fn flowed(lead: &str, words: impl IntoIterator<Item: AsRef<str>>, width: usize) -> String {
     let (mut lines, mut used) = (lead.to_owned(), 0);
-    for word in printable(text).split(' ') {
+    for word in words {
+        let word = word.as_ref();
         if used > 0 && lead.width() + used + word.width() > width {
             lines.pop();
-            lines.push_str(&format!("\n{:1$}", "", lead.width()));
+            lines.push('\n');
+            push_spaces(&mut lines, lead.width());
             used = 0;
         }
         lines.extend([word, " "]);
         used += word.width() + 1;
     }
     lines.trim_end().to_owned()
+}
+
+/// `text`, made printable and broken at spaces to fit `width` columns, after `lead` or indented as far.
+pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
+    flowed(lead, printable(text).split(' '), width)
 }
 
 /// The lines of [`wrapped`], with any word that is longer than `width` broken too.
@@ -164,12 +211,12 @@ impl ShortAddresses {
 
     /// The short spelling, or the full one with `0x` for an address elsewhere.
     pub fn spell(self, address: u64) -> String {
-        let low = address & ((1 << (4 * self.digits)) - 1);
-        if address >> (4 * self.digits) == self.prefix {
-            format!("{low:00$x}", self.digits)
-        } else {
-            format!("{address:#x}")
+        let mut text = String::with_capacity(32);
+        match address >> (4 * self.digits) == self.prefix {
+            true => push_hex(&mut text, (address & ((1 << (4 * self.digits)) - 1)).into(), self.digits),
+            false => push_address(&mut text, address.into()),
         }
+        text
     }
 
     /// `text` with each stack address in it spelled short. Text that has a string in it is left alone.

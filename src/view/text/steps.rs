@@ -1,6 +1,6 @@
 //! The rows of `trace` for lines and instructions, after their numbers.
 
-use super::{FAINT, Look, NOTE, STRONG, ShortAddresses, Width, clipped, padded, printable};
+use super::{FAINT, Look, Measured, NOTE, STRONG, ShortAddresses, clipped, push_spaces};
 use crate::{
     analysis::steps::{Change, Listed, SourceLine},
     binary::register::RBP,
@@ -19,35 +19,47 @@ const WORD: usize = 9;
 pub struct Row {
     look: Look,
     column: usize,
+    /// Room for making a cell.
+    text: String,
+}
+
+/// Adds the number that a row starts with, and one space.
+pub fn push_number(line: &mut String, seq: &str) {
+    push_spaces(line, (MARGIN - 2).saturating_sub(seq.len()));
+    line.extend([seq, " "]);
 }
 
 impl Row {
     /// Starts the row of the event with this number.
     pub fn start(out: &mut impl Write, look: Look, seq: &str) -> io::Result<Self> {
-        let number = format!("{seq:>0$} ", MARGIN - 2);
-        write!(out, "{number}").map(|()| Self { look, column: number.len() })
+        let mut text = String::with_capacity(look.width);
+        push_number(&mut text, seq);
+        out.write_all(text.as_bytes()).map(|()| Self { look, column: text.len(), text })
     }
 
     fn cell(&mut self, out: &mut impl Write, column: usize, style: Style, text: &str) -> io::Result<()> {
         if text.is_empty() {
             return Ok(());
         }
-        let (text, mut start) = (clipped(text, self.look.width - MARGIN), column.max(self.column + 1));
-        if start + text.width() > self.look.width {
-            start = column.min(self.look.width - text.width());
+        let text = Measured::new(text);
+        let (text, mut start) = (text.cut(self.look.width - MARGIN), column.max(self.column + 1));
+        self.text.clear();
+        if start + text.width > self.look.width {
+            start = column.min(self.look.width - text.width);
             if start <= self.column {
-                writeln!(out)?;
+                self.text.push('\n');
                 self.column = 0;
             }
         }
-        write!(out, "{:1$}{2}", "", start - self.column, self.look.paint(style, &text))?;
-        self.column = start + text.width();
-        Ok(())
+        push_spaces(&mut self.text, start - self.column);
+        self.look.push(&mut self.text, style, &text.text, 0);
+        self.column = start + text.width;
+        out.write_all(self.text.as_bytes())
     }
 
     /// A source line.
     pub fn line(&mut self, out: &mut impl Write, source: &SourceLine) -> io::Result<()> {
-        let place = format!("{}:{}", printable(source.line.file_name()), padded(&source.line.number.to_string(), 2));
+        let place = format!("{}:{:<2}", source.line.file_name(), source.line.number);
         self.cell(out, MARGIN, FAINT, &place)?;
         let (style, text) = match source.text() {
             Ok(text) => (STRONG, text.replace('\t', " ")),

@@ -6,7 +6,7 @@ mod peak;
 
 pub use path::short;
 
-use super::{FAINT, Look, STRONG, Width, clipped, counted, grouped, padded, title};
+use super::{FAINT, Look, STRONG, Width, clipped, counted, flowed, grouped, padded, title};
 use crate::{
     analysis::depth::{Depth, Fault, ThreadUse},
     run::{About, signal_name},
@@ -90,17 +90,8 @@ impl Page<'_> {
     /// Writes `lead`, then `words`, which go on below themselves where the page ends.
     fn flow<'w>(&mut self, lead: &str, words: impl IntoIterator<Item = &'w str>) -> io::Result<()> {
         let room = self.look.width.saturating_sub(lead.width());
-        write!(self.out, "{lead}")?;
-        let mut used = 0;
-        for word in words.into_iter().map(|word| clipped(word, room)) {
-            if used > 0 && used + 1 + word.width() > room {
-                write!(self.out, "\n{:1$}", "", lead.width())?;
-                used = 0;
-            }
-            write!(self.out, "{}{word}", if used > 0 { " " } else { "" })?;
-            used += usize::from(used > 0) + word.width();
-        }
-        writeln!(self.out)
+        let words = words.into_iter().map(|word| clipped(word, room));
+        writeln!(self.out, "{}", flowed(lead, words, self.look.width))
     }
 
     fn field(&mut self, name: &str, text: &str) -> io::Result<()> {
