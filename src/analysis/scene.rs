@@ -54,10 +54,18 @@ pub struct Scene {
 impl Scene {
     /// Becomes the scene of `event`, if that has a machine. It takes time for what differs, not for the depth.
     pub fn capture(&mut self, event: &Event<'_>, previous_step: u32) -> bool {
+        let is_captured = self.follow(event, previous_step);
+        if is_captured {
+            self.what = label::event(event);
+        }
+        is_captured
+    }
+
+    /// Like [`Scene::capture`], but without [`Scene::what`]: for a scene that is looked at and then released.
+    pub fn follow(&mut self, event: &Event<'_>, previous_step: u32) -> bool {
         let Some(machine) = event.machine else { return false };
 
-        (self.seq, self.process, self.thread, self.what) =
-            (event.seq, event.process, event.thread, label::event(event));
+        (self.seq, self.process, self.thread) = (event.seq, event.process, event.thread);
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
         (self.result, self.unwound) = (event.result(), matches!(event.kind, Kind::Unwind(_)));
@@ -71,9 +79,19 @@ impl Scene {
         true
     }
 
+    /// Lets go of the machine, whose memory would else be copied at the run's next snapshot.
+    pub fn release(&mut self) {
+        self.machine = Machine::default();
+    }
+
+    /// Whether `activation` has just been called.
+    pub fn is_at_call_of(&self, activation: &Activation) -> bool {
+        self.phase == Phase::Called && self.stack.top().is_some_and(|top| top.id == activation.id)
+    }
+
     /// The label of one of its activations. A string that can change is the argument's only at the call itself.
     pub fn label(&self, program: &Program, activation: &Activation) -> String {
-        let at_its_call = self.phase == Phase::Called && self.stack.top().is_some_and(|top| top.id == activation.id);
+        let at_its_call = self.is_at_call_of(activation);
         let peek = |at| if at_its_call { self.machine.text_at(at) } else { self.machine.modules.text_at(at) };
         label::call(&program[activation.routine], &program.arguments(&self.stack, activation, &peek))
     }

@@ -24,7 +24,8 @@ pub struct FilmArgs {
 
 impl FilmArgs {
     /// Runs the program, with instructions unless `--detail` or a recording has less.
-    pub fn film(&self, claims_stdout: bool) -> Result<Film> {
+    /// The film is left for the process's end to free, which is far quicker.
+    pub fn film(&self, claims_stdout: bool) -> Result<&'static Film> {
         let (window, detail) = (self.window.window()?, self.window.detail().max(Detail::Frames));
         let mut target = self.target.open(Needs {
             detail,
@@ -38,6 +39,6 @@ impl FilmArgs {
         }
         let mut camera = Camera::new(target.about(), window, self.syntax);
         let outcome = target.observe(&mut camera)?;
-        Ok(camera.finish(&outcome.totals.program)?)
+        Ok(Box::leak(camera.finish(&outcome.totals.program)?.into()))
     }
 }

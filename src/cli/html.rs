@@ -24,7 +24,7 @@ impl Html {
         let mut report = Report::open(self.output.as_deref())?;
         anyhow::ensure!(!report.is_terminal, "a page is not for a terminal; name a file with -o, such as -o run.html");
         let film = self.film.film(self.output.is_none())?;
-        let written = html::write(&mut report, &film);
+        let written = html::write(&mut report, film);
         report.finish(written)?;
         film.notices.iter().for_each(|notice| note(notice));
         Ok(ExitCode::SUCCESS)

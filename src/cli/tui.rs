@@ -29,7 +29,7 @@ impl Tui {
         );
         let film = self.film.film(false)?;
         interrupt::before_quitting(tui::abandon)?;
-        tui::run(&film, screen.look.colour).context("cannot use the terminal; `stacklens html` needs none")?;
+        tui::run(film, screen.look.colour).context("cannot use the terminal; `stacklens html` needs none")?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Memory, Registers};
 use crate::binary::{Bytes, Expression, register::Register};
-use gimli::{EvaluationResult, Location, Piece, Value};
+use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Operation, Piece, Value};
 
 /// What an expression may ask about.
 #[derive(Clone, Copy)]
@@ -15,6 +15,18 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// What an expression of one common operation gives. Nearly all are such, and the general machine is slow.
+    pub fn simple(&self, expression: &Expression) -> Option<Location<Bytes>> {
+        let mut code = EndianSlice::new(&expression.code.0, LittleEndian);
+        let address = match Operation::parse(&mut code, expression.encoding).ok().filter(|_| code.is_empty())? {
+            Operation::Register { register } => return Some(Location::Register { register }),
+            Operation::FrameOffset { offset } => self.frame_base?.wrapping_add_signed(offset),
+            Operation::CallFrameCFA => self.cfa?,
+            _ => return None,
+        };
+        (expression.encoding.address_size == 8).then_some(Location::Address { address })
+    }
+
     /// The pieces that `expression` describes, or None if it needs something that is lost.
     pub fn pieces(&self, expression: &Expression, pushed: Option<u64>) -> Option<Vec<Piece<Bytes>>> {
         let mut evaluation = expression.code.clone().evaluation(expression.encoding);
@@ -46,10 +58,11 @@ impl Context<'_> {
 
     /// The one number that `expression` computes.
     pub fn number(&self, expression: &Expression, pushed: Option<u64>) -> Option<u64> {
-        match &self.pieces(expression, pushed)?.first()?.location {
-            Location::Address { address } => Some(*address),
+        let general = || Some(self.pieces(expression, pushed)?.into_iter().next()?.location);
+        match self.simple(expression).or_else(general)? {
+            Location::Address { address } => Some(address),
             Location::Value { value } => value.to_u64(u64::MAX).ok(),
-            Location::Register { register } => self.registers.get(Register::from_dwarf(*register)?),
+            Location::Register { register } => self.registers.get(Register::from_dwarf(register)?),
             _ => None,
         }
     }

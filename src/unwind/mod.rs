@@ -11,7 +11,7 @@ mod variables;
 pub use cfi::{CfiWalk, Ending, Frame};
 pub use rbp::{Link, RbpWalk};
 pub use registers::Registers;
-pub use variables::{Home, Located, Scope};
+pub use variables::{Home, Located, MOST_BYTES, Scope};
 
 /// The memory of a stopped program.
 pub trait Memory {

@@ -1,11 +1,11 @@
 //! Finds a walked frame's variables and reads their bytes.
 
 use super::{Frame, Memory, evaluate::Context};
-use crate::binary::{Body, Function, Image, Location, Modules, Type, Variable, register::Register};
+use crate::binary::{Body, Bytes, Function, Image, Location, Modules, Type, Variable, register::Register};
 use std::rc::Rc;
 
 /// Enough of a large array for everything that is printed of it.
-const MOST_BYTES: u64 = 1024;
+pub const MOST_BYTES: u64 = 1024;
 
 /// Where some of a variable's bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +18,20 @@ pub enum Home {
     Computed(Vec<u8>),
     /// Nowhere.
     Lost,
+}
+
+impl From<gimli::Location<Bytes>> for Home {
+    fn from(location: gimli::Location<Bytes>) -> Self {
+        match location {
+            gimli::Location::Address { address } => Self::Memory(address),
+            gimli::Location::Register { register } => Register::from_dwarf(register).map_or(Self::Lost, Self::Register),
+            gimli::Location::Value { value } => {
+                value.to_u64(u64::MAX).map_or(Self::Lost, |number| Self::Computed(number.to_le_bytes().into()))
+            }
+            gimli::Location::Bytes { value } => Self::Computed(value.to_vec()),
+            _ => Self::Lost,
+        }
+    }
 }
 
 /// A variable as one frame has it.
@@ -76,19 +90,12 @@ impl<'a> Scope<'a> {
         if let Location::Constant(bytes) = location {
             return Some(vec![(Home::Computed(bytes.clone()), size)]);
         }
-        let pieces = self.context.pieces(location.at(self.address)?, None)?.into_iter().map(|piece| {
-            let home = match piece.location {
-                _ if piece.bit_offset.is_some() => Home::Lost,
-                gimli::Location::Address { address } => Home::Memory(address),
-                gimli::Location::Register { register } => {
-                    Register::from_dwarf(register).map_or(Home::Lost, Home::Register)
-                }
-                gimli::Location::Value { value } => {
-                    value.to_u64(u64::MAX).map_or(Home::Lost, |number| Home::Computed(number.to_le_bytes().into()))
-                }
-                gimli::Location::Bytes { value } => Home::Computed(value.to_vec()),
-                _ => Home::Lost,
-            };
+        let expression = location.at(self.address)?;
+        if let Some(whole) = self.context.simple(expression) {
+            return Some(vec![(whole.into(), size)]);
+        }
+        let pieces = self.context.pieces(expression, None)?.into_iter().map(|piece| {
+            let home = if piece.bit_offset.is_some() { Home::Lost } else { piece.location.into() };
             (home, piece.size_in_bits.map_or(size, |bits| bits / 8))
         });
         Some(pieces.collect())

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use base64::Engine;
 use serde_json::Value;
 
-use crate::support::{Launch, Target};
+use crate::support::{DEBUG, Launch, Target};
 
 /// The page's size, and the film in it.
 fn page(target: &Target, options: &[&str]) -> (usize, Value) {
@@ -79,6 +79,30 @@ fn a_store_into_a_caller_shows_at_its_very_instruction() {
     }
     seen.dedup();
     assert_eq!(seen.len(), 3, "{seen:?}");
+}
+
+/// Nothing in the caller's frame changes here: only the bytes that its pointers lead to.
+#[test]
+fn a_callers_string_changes_when_its_callee_writes_it() {
+    let source = "#include <string.h>
+        struct name { char *text; };
+        void shout(char *text) { text[0] = 'B'; }
+        int main(void) { char *word = strdup(\"bee\"); struct name name = { word }; shout(name.text); }";
+    let (_, film) = page(&Target::from_text("cc", source, DEBUG), &[]);
+    let value = |frame, declaration: &str| {
+        let slot = slots(&film, frame).find(|slot| slot["declaration"] == declaration && slot["known"] == true)?;
+        slot["value"].as_str()
+    };
+    let mut seen = Vec::new();
+    for step in film["steps"].as_array().unwrap() {
+        let [shout, main] = frames(&film, step).collect::<Vec<_>>()[..] else { continue };
+        let Some(text) = value(shout, "char *text") else { continue };
+        assert_eq!(value(main, "char *word"), Some(text), "{step}");
+        assert_eq!(value(main, "struct name name"), Some(&*format!("{{text = {text}}}")), "{step}");
+        seen.push(text);
+    }
+    seen.dedup();
+    assert_eq!(seen, [r#""bee""#, r#""Bee""#]);
 }
 
 #[test]

@@ -51,6 +51,8 @@ pub struct Camera {
     /// By thread: the index of its last step, and of its last call if that frame is not built yet.
     last: FxHashMap<u32, usize>,
     building: FxHashMap<u32, usize>,
+    /// By thread: the scene of its last call, and the index of that step while it has no picture.
+    entries: FxHashMap<u32, (Scene, Option<usize>)>,
     graves: Graves,
     checker: Checker,
     /// Of the deepest point and of the crash.
@@ -61,7 +63,7 @@ impl Camera {
     /// A camera that has seen nothing.
     pub fn new(about: &About, window: Window, syntax: Syntax) -> Self {
         let (shelf, room) = (Shelf::new(syntax), window.size());
-        let (painter, nodes, narrator, watch, scenes, last, building, graves, checker) = Default::default();
+        let (painter, nodes, narrator, watch, scenes, last, building, entries, graves, checker) = Default::default();
         Self {
             film: Film { name: about.name.clone(), build: about.build.clone(), ..Film::default() },
             detail: about.detail,
@@ -78,6 +80,7 @@ impl Camera {
             scenes,
             last,
             building,
+            entries,
             graves,
             checker,
             stills: (Finder::new(Moment::Deepest).exact_to(EXACT_DEPTH), Finder::new(Moment::Crash)),
@@ -88,8 +91,8 @@ impl Camera {
         self.window.has_begun() && self.left_out_from.is_none()
     }
 
-    /// The step of a scene, as far as it does not depend on the steps before it.
-    fn shoot(&mut self, scene: &Scene, program: &Program, kind: StepKind, still: bool) -> Step {
+    /// The step of a scene, without its picture and its sentence.
+    fn blank(&mut self, scene: &Scene, program: &Program, kind: StepKind, still: bool) -> Step {
         let (call, line, instruction) = (Grain::Call as u8, Grain::Line as u8, Grain::Instruction as u8);
         // An instruction shows what a call or a return does, unless the window has ended.
         let has_instructions = self.detail == Detail::Instructions && !self.window.is_full() && !still;
@@ -99,10 +102,16 @@ impl Camera {
             StepKind::Call | StepKind::Return if has_instructions => call | line,
             _ => call | line | instruction,
         };
-        let picture = self.painter.paint(&mut self.shelf, scene, program, still);
         let (node, depth) = (self.nodes.reach(scene, program), scene.stack.depth() as u32);
+        Step { seq: scene.seq, kind, grains, thread: scene.thread, depth, node, ..Step::default() }
+    }
+
+    /// The step of a scene, as far as it does not depend on the steps before it.
+    fn shoot(&mut self, scene: &Scene, program: &Program, kind: StepKind, still: bool) -> Step {
+        let blank = self.blank(scene, program, kind, still);
+        let picture = self.painter.paint(&mut self.shelf, scene, program, still);
         let sentence = if scene.phase == Phase::Running { 0 } else { self.caption(scene, &picture) };
-        Step { seq: scene.seq, kind, grains, thread: scene.thread, depth, sentence, node, picture }
+        Step { sentence, picture, ..blank }
     }
 
     fn caption(&mut self, scene: &Scene, picture: &Picture) -> super::Id {
@@ -131,18 +140,45 @@ impl Camera {
             _ => None,
         };
         step.sentence = sentence.map_or(step.sentence, |sentence| self.shelf.sentence(sentence));
-        self.building.extend((kind == StepKind::Call).then_some((event.thread, self.film.steps.len())));
-        self.scenes.insert(event.stack.number, scene);
+        self.put_back(scene);
         self.push(step);
+    }
+
+    /// Adds the step of a call, whose picture waits for its frame to be built.
+    fn enter(&mut self, event: &Event<'_>) {
+        let (mut scene, _) = self.entries.remove(&event.thread).unwrap_or_default();
+        if scene.follow(event, u32::MAX) {
+            scene.graves = self.graves.near(event.stack.depth());
+            let (step, index) = (self.blank(&scene, event.program, StepKind::Call, false), self.film.steps.len());
+            self.building.insert(event.thread, index);
+            self.entries.insert(event.thread, (scene, Some(index)));
+            self.push(step);
+        }
+    }
+
+    /// Draws the thread's last call as it was entered, unless its frame has been drawn built.
+    fn settle(&mut self, thread: u32, program: &Program) -> Option<()> {
+        let index = self.entries.get_mut(&thread)?.1.take()?;
+        let (mut scene, _) = self.entries.remove(&thread)?;
+        let Step { picture, sentence, .. } = self.shoot(&scene, program, StepKind::Call, false);
+        self.film.steps[index] = Step { picture, sentence, ..self.film.steps[index] };
+        scene.release();
+        self.entries.insert(thread, (scene, None));
+        Some(())
     }
 
     fn scene(&mut self, event: &Event<'_>) -> Option<Scene> {
         let mut scene = self.scenes.remove(&event.stack.number).unwrap_or_default();
         scene.graves = self.graves.near(event.stack.depth());
-        scene.capture(event, u32::MAX).then_some(scene)
+        scene.follow(event, u32::MAX).then_some(scene)
     }
 
-    /// Draws the thread's last call again, now that its frame is complete.
+    fn put_back(&mut self, mut scene: Scene) {
+        scene.release();
+        self.scenes.insert(scene.stack.number, scene);
+    }
+
+    /// Draws the thread's last call, now that its frame is complete.
     fn build(&mut self, event: &Event<'_>) -> Option<()> {
         let index = self
             .building
@@ -154,8 +190,10 @@ impl Camera {
         built.picture.place = self.shelf.place(event.modules, entry, scene.machine.registers.pc());
         let call = &mut self.film.steps[index];
         (call.picture, call.sentence) = (built.picture, built.sentence);
-        self.scenes.insert(event.stack.number, scene);
-        Some(())
+        self.put_back(scene);
+        let (entry, unpainted) = self.entries.get_mut(&event.thread)?;
+        entry.release();
+        unpainted.take().map(drop)
     }
 
     /// Adds a step for which no memory was read.
@@ -189,7 +227,7 @@ impl Camera {
             Kind::Instruction { .. } => self.take(event, StepKind::Instruction),
             Kind::Output { text, .. } => self.narrator.hear(event.thread, text),
             Kind::Call | Kind::Return(_) if self.room == 0 => self.left_out_from = Some(event.seq),
-            Kind::Call => self.take(event, StepKind::Call),
+            Kind::Call => self.enter(event),
             Kind::Return(_) => self.take(event, StepKind::Return),
             Kind::Signal(_) if self.room > 0 => {
                 self.narrator.interrupt(event.thread);
@@ -238,6 +276,9 @@ impl Camera {
     /// The film of the run, whose routines are `program`.
     pub fn finish(mut self, program: &Program) -> Result<Film, NeverCame> {
         self.window.opened()?;
+        for thread in self.entries.keys().copied().collect::<Vec<_>>() {
+            self.settle(thread, program);
+        }
         let idle = || Finder::new(Moment::Crash);
         let (deepest, crash) = std::mem::replace(&mut self.stills, (idle(), idle()));
         let (deepest, crash) = (deepest.finish(), crash.finish().ok());
@@ -268,6 +309,9 @@ impl Observer for Camera {
         let Some(event) = &self.window.admit(event) else { return };
         self.checker.event(event);
         self.stills.event(event);
+        if matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_)) {
+            self.settle(event.thread, event.program);
+        }
         if self.is_rolling() {
             self.roll(event);
         }

@@ -10,6 +10,7 @@ mod nodes;
 mod painter;
 mod shelf;
 mod spelling;
+mod wording;
 
 pub use camera::Camera;
 pub use model::*;

@@ -2,10 +2,14 @@
 //!
 //! Every text is ready to draw, but may come from the traced program: a view must still keep it from being markup.
 
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 /// An index in one of a [`Film`]'s tables.
 pub type Id = u32;
+
+/// A list that has each thing once.
+pub type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
 /// The registers that a film shows. A step has a [`Tables::banks`] entry for each row.
 pub const REGISTERS: [[&str; 3]; 6] = [
@@ -51,15 +55,17 @@ pub struct Film {
 #[derive(Debug, Default, Serialize)]
 #[allow(missing_docs)]
 pub struct Tables {
-    pub sentences: Vec<String>,
+    pub sentences: Table<String>,
     pub files: Vec<SourceFile>,
     pub listings: Vec<Listing>,
-    pub places: Vec<Place>,
-    pub links: Vec<Link>,
-    pub frames: Vec<Frame>,
-    pub slots: Vec<Slot>,
+    pub places: Table<Place>,
+    pub links: Table<Link>,
+    pub frames: Table<Frame>,
+    pub slots: Table<Slot>,
+    /// A field of the textbook's activation record: its name, and what it holds.
+    pub fields: Table<(&'static str, String)>,
     /// The values of one row of [`REGISTERS`].
-    pub banks: Vec<[String; 3]>,
+    pub banks: Table<[String; 3]>,
 }
 
 /// How far one press of a key goes.
@@ -211,8 +217,8 @@ pub struct Frame {
     pub slots: Vec<Id>,
     /// Lines about what has no slot, such as variables in registers.
     pub aside: Vec<String>,
-    /// The textbook's activation record: each field's name and what it holds.
-    pub record: Vec<(&'static str, String)>,
+    /// The textbook's activation record, as [`Tables::fields`].
+    pub record: Vec<Id>,
 }
 
 /// A row of a [`Frame`].

@@ -1,16 +1,25 @@
 //! How a film spells words. A slide has little room, so known addresses go by their last four digits.
 
-use crate::analysis::{layout::Content, scene::Scene, words::respelled};
+use crate::{
+    analysis::{layout::Content, scene::Scene, words::respelled},
+    binary::value::push_hex,
+};
 
 /// The last digits of an address.
 pub(super) fn tail(address: u64) -> String {
-    format!("{:04x}", address & 0xffff)
+    with_tail("", address)
+}
+
+fn with_tail(lead: &str, address: u64) -> String {
+    let mut text = String::with_capacity(lead.len() + 4) + lead;
+    push_hex(&mut text, (address & 0xffff).into(), 4);
+    text
 }
 
 /// An address of the stack or of a loaded file, shortened. Low ones are short already.
 fn short(scene: &Scene, word: u64) -> Option<String> {
     let is_known = scene.bounds.contains(&word) || word >> 32 > 0 && scene.machine.modules.at(word).is_some();
-    is_known.then(|| format!("0x…{}", tail(word)))
+    is_known.then(|| with_tail("0x…", word))
 }
 
 /// An untyped word, in decimal if it is small.
@@ -29,7 +38,7 @@ pub(super) fn spell(scene: &Scene, content: &Content) -> String {
     match content {
         Content::Text(text) => shortened(scene, text),
         Content::Word(value) => word(scene, *value),
-        Content::Unknown(why) => why.to_string(),
+        Content::Unknown(why) => why.words().to_owned(),
         Content::Masked => String::new(),
     }
 }

@@ -193,8 +193,7 @@ impl Judge<'_> {
             return Local { value: Err(why), arrived_in: None, ..local };
         }
 
-        let spell = |bytes: &[Option<u8>]| value::format(ty, bytes, &|at| machine.text_at(at));
-        let whole = bytes.clone();
+        let spell = |bytes: &[Option<u8>]| value::format(ty, bytes, &|at| self.survey.text_at(at));
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
             Some(range) => self.judge(located, &range, all, &mut bytes),
@@ -211,7 +210,7 @@ impl Judge<'_> {
             return Local { homes: Vec::new(), arrived_in: None, ..local };
         }
         local.state = Some(state);
-        local.reads = is_telling.then(|| spell(&whole).ok()).flatten();
+        local.reads = is_telling.then(|| spell(&self.scope.read(located)).ok()).flatten();
         if local.value.is_ok() {
             let word = bytes.iter().rev().try_fold(0_u64, |word, byte| Some(word << 8 | u64::from((*byte)?)));
             local.points_to = word.filter(|_| matches!(ty.kind, Kind::Pointer { .. }));

@@ -3,6 +3,7 @@
 //! The CFI walk gives each frame's extent and saved registers, DWARF its variables, and the function's own
 //! code whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
 
+mod basis;
 mod locals;
 mod model;
 mod record;
@@ -11,6 +12,7 @@ mod startup;
 mod survey;
 mod targets;
 
+pub use basis::Basis;
 pub use model::{Content, Fold, FrameLayout, Layout, Local, Returned, Role, Slot, State, Target};
 pub use record::Entry;
 
@@ -52,25 +54,81 @@ impl Window {
 pub struct Layouter {
     /// Each entry keeps its function alive, so that the address stays unique.
     flows: RefCell<FxHashMap<*const Function, Studied>>,
+    /// By rsp at a call: the last activation that was labelled there, and its label.
+    labels: RefCell<FxHashMap<u64, (u64, String)>>,
+    /// Where each return address of a file leads.
+    returns: RefCell<FxHashMap<(*const Image, u64), Option<String>>>,
 }
 
 type Studied = (Rc<Function>, Rc<Flow>);
 
+/// The frames of a window, oldest first: walked, but each laid out only if it is asked for.
+pub struct Outline<'a> {
+    survey: Survey<'a>,
+    /// Indices of [`Survey::frames`].
+    shown: Vec<usize>,
+    /// The frames that the window leaves out.
+    pub fold: Option<Fold>,
+    startup: Vec<Slot>,
+    broken: Option<Ending>,
+}
+
+#[allow(missing_docs)]
+impl Outline<'_> {
+    pub fn count(&self) -> usize {
+        self.shown.len()
+    }
+
+    pub fn frame(&self, index: usize) -> FrameLayout {
+        self.survey.frame(self.shown[index])
+    }
+
+    fn matched(&self, index: usize) -> &Matched {
+        &self.survey.frames[self.shown[index]]
+    }
+
+    /// This and the following are those fields of [`Outline::frame`].
+    pub fn activation(&self, index: usize) -> Option<(u64, usize)> {
+        let matched = self.matched(index);
+        self.survey.activation(matched).map(|activation| (activation.id, matched.activations.end))
+    }
+
+    pub fn own(&self, index: usize) -> bool {
+        self.survey.is_own(self.matched(index))
+    }
+
+    pub fn function(&self, index: usize) -> String {
+        self.survey.function(self.matched(index))
+    }
+
+    pub fn size(&self, index: usize) -> u64 {
+        survey::size(&self.matched(index).frame)
+    }
+}
+
 impl Layouter {
     /// The frames in `window`. A scene without activations takes an empty `program`.
     pub fn layout(&self, scene: &Scene, program: &Program, window: Window) -> Layout {
+        let outline = self.outline(scene, program, window);
+        let frames: Vec<_> = (0..outline.count()).map(|index| outline.frame(index)).collect();
+        let Outline { survey: Survey { registers, .. }, fold, startup, broken, .. } = outline;
+        let rbp = registers.get(RBP).filter(|&rbp| frames.iter().any(|frame| frame.rbp == Some(rbp)));
+        Layout { frames, fold, startup, rsp: registers.rsp(), rbp, broken }
+    }
+
+    /// Finds the frames in `window`.
+    pub fn outline<'a>(&'a self, scene: &'a Scene, program: &'a Program, window: Window) -> Outline<'a> {
         let mut survey = Survey::new(self, scene, program, window.raw);
-        let Chosen { frames, gap, broken } = choose(&survey, window);
+        let Chosen { frames, beyond, gap, broken } = choose(&survey, window);
+        let hidden = if window.oldest > 0 { gap.map(|(index, ..)| index) } else { Some(frames.len()) };
         survey.frames = frames;
         let startup = if window.all { survey.startup() } else { Vec::new() };
+        survey.frames.extend(beyond);
 
-        // The newest of the old frames is there only as the callee of the next.
-        let hidden = gap.filter(|_| window.oldest > 0).map(|(index, ..)| index);
-        let shown = (0..survey.frames.len()).rev().filter(|index| Some(*index) != hidden);
-        let frames: Vec<_> = shown.map(|index| survey.frame(index)).collect();
-        let fold = gap.map(|(newer, count, bytes)| Fold { before: frames.len() - newer, frames: count, bytes });
-        let rbp = survey.registers.get(RBP).filter(|&rbp| frames.iter().any(|frame| frame.rbp == Some(rbp)));
-        Layout { frames, fold, startup, rsp: survey.registers.rsp(), rbp, broken }
+        // One frame of the gap is there only as the callee of an old frame, or as the caller of a new one.
+        let shown: Vec<_> = (0..survey.frames.len()).rev().filter(|index| Some(*index) != hidden).collect();
+        let fold = gap.map(|(newer, count, bytes)| Fold { before: shown.len() - newer, frames: count, bytes });
+        Outline { survey, shown, fold, startup, broken }
     }
 
     /// The locals in scope in the newest frame that is the program's own.
@@ -106,6 +164,8 @@ impl Layouter {
 /// The walked frames that a window needs, newest first.
 struct Chosen {
     frames: Vec<Matched>,
+    /// The next frame, if the walk went no further.
+    beyond: Option<Matched>,
     /// How many frames are newer than those left out, how many those are, and their bytes.
     gap: Option<(usize, u64, u64)>,
     broken: Option<Ending>,
@@ -132,7 +192,7 @@ fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
                 let root = survey.scene.stack.frames().first().map_or(matched.frame.cfa, |root| root.cfa());
                 let bytes = root.saturating_sub(matched.frame.registers.rsp());
                 let gap = Some((frames.len(), matched.activations.end.max(1) as u64, bytes));
-                return Chosen { frames, gap, broken: None };
+                return Chosen { frames, beyond: Some(matched), gap, broken: None };
             } else {
                 oldest.push_back(matched);
                 if let Some(old) =
@@ -146,5 +206,5 @@ fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
     let hidden = oldest.front().filter(|_| dropped > 0);
     let gap = hidden.map(|hidden| (frames.len(), dropped + 1, dropped_bytes + survey::size(&hidden.frame)));
     frames.extend(oldest);
-    Chosen { frames, gap, broken: walk.breakage() }
+    Chosen { frames, beyond: None, gap, broken: walk.breakage() }
 }

@@ -1,5 +1,6 @@
 //! A laid-out stack as plain data, which every view draws.
 
+use super::Basis;
 use crate::{
     analysis::walk::Evidence,
     binary::{
@@ -77,6 +78,8 @@ pub struct FrameLayout {
     pub red_zone: Vec<Slot>,
     /// Its parameters and locals that are in scope, wherever they are.
     pub locals: Vec<Local>,
+    /// While it waits at the same call and this holds, it stays as it is.
+    pub basis: Option<Basis>,
 }
 
 /// How a function hands back its result.
@@ -89,7 +92,7 @@ pub struct Returned {
 }
 
 /// What some bytes of a frame are for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Role {
     ReturnAddress,
@@ -101,7 +104,7 @@ pub enum Role {
 }
 
 /// What a slot holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Content {
     /// A value as C would print it.
     Text(String),
@@ -114,7 +117,7 @@ pub enum Content {
 }
 
 /// Whether a variable has been given a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     /// All of it has.
     Assigned,
@@ -127,7 +130,7 @@ pub enum State {
 }
 
 /// Where a pointer leads.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Target {
     pub address: u64,
@@ -138,7 +141,7 @@ pub struct Target {
 }
 
 /// Bytes of a frame that have one purpose.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Slot {
     pub address: u64,
@@ -199,6 +202,16 @@ impl FrameLayout {
         })
     }
 
+    /// Its slots and then those of its red zone.
+    pub fn all_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().chain(&self.red_zone)
+    }
+
+    /// How much of the red zone it uses.
+    pub fn red_zone_bytes(&self) -> u64 {
+        self.red_zone.iter().map(|slot| slot.size).sum()
+    }
+
     /// How many of its bytes have `role`.
     pub fn bytes_of(&self, role: Role) -> u64 {
         self.slots.iter().filter(|slot| slot.role == role).map(|slot| slot.size).sum()
@@ -254,6 +267,11 @@ impl Slot {
         }
     }
 
+    /// Whether it has been overwritten, or dangles.
+    pub fn is_damaged(&self) -> bool {
+        self.overwritten || self.target.as_ref().is_some_and(|target| target.dangling)
+    }
+
     /// Its addresses.
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.size
@@ -291,20 +309,26 @@ impl Local {
     /// Its declaration and what else there is to say, such as `int *p → main.a (arrived in rdi)`.
     pub fn note(&self) -> String {
         let doubt = match (&self.value, self.state) {
-            (Err(why), _) => Some(why.to_string()),
-            (_, Some(State::Partly)) => Some(State::Partly.name().to_owned()),
+            (Err(why), _) => Some(why.words()),
+            (_, Some(State::Partly)) => Some(State::Partly.name()),
             _ => None,
         };
+        let is_hidden = !self.in_scope && self.value != Err(Why::OutOfScope);
         let remarks = [
-            self.inlined_from.as_ref().map(|callee| format!("inlined from {callee}")),
-            self.arrived_in.as_ref().map(|registers| format!("arrived in {registers}")),
-            (!self.in_scope && self.value != Err(Why::OutOfScope)).then(|| Why::OutOfScope.to_string()),
-            doubt,
-            self.reads.as_ref().map(|reads| format!("reads {reads}")),
+            ("inlined from ", self.inlined_from.as_deref()),
+            ("arrived in ", self.arrived_in.as_deref()),
+            ("", is_hidden.then_some(Why::OutOfScope.words())),
+            ("", doubt),
+            ("reads ", self.reads.as_deref()),
         ];
-        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        let target = self.target.as_ref().map(|target| format!(" → {}", target.name)).unwrap_or_default();
-        let remarks = if remarks.is_empty() { remarks } else { format!(" ({remarks})") };
-        format!("{}{target}{remarks}", self.declaration)
+        let mut note = String::with_capacity(80);
+        note.push_str(&self.declaration);
+        note.extend(self.target.iter().flat_map(|target| [" → ", &target.name]));
+        let length = note.len();
+        for (lead, remark) in remarks.into_iter().filter_map(|(lead, remark)| Some((lead, remark?))) {
+            note.extend([if note.len() == length { " (" } else { "; " }, lead, remark]);
+        }
+        note.extend((note.len() > length).then_some(')'));
+        note
     }
 }

@@ -39,9 +39,14 @@ impl FrameLayout {
         ]
     }
 
+    /// The register that its offsets count from, and its value.
+    pub fn base(&self) -> (&'static str, u64) {
+        self.rbp.map_or(("rsp", self.cfa - self.size), |rbp| ("rbp", rbp))
+    }
+
     /// Such as `rbp-20`, or `rsp+8` in a frame without a frame pointer.
     pub fn offset(&self, address: u64) -> String {
-        let (register, base) = self.rbp.map_or(("rsp", self.cfa - self.size), |rbp| ("rbp", rbp));
+        let (register, base) = self.base();
         format!("{register}{:+}", address.wrapping_sub(base) as i64)
     }
 }

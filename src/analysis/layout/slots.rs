@@ -14,7 +14,7 @@ use crate::{
     },
     unwind::Memory,
 };
-use std::{collections::BTreeMap, ops::Range};
+use std::{cell::LazyCell, ops::Range, rc::Rc};
 
 /// A larger slot gives only its first bytes.
 const MOST_RAW_BYTES: u64 = 4096;
@@ -22,40 +22,47 @@ const MOST_RAW_BYTES: u64 = 4096;
 /// Slots that do not overlap, within some bounds.
 struct Tiling {
     bounds: Range<u64>,
-    slots: BTreeMap<u64, Slot>,
+    /// Lowest first.
+    slots: Vec<Slot>,
 }
 
 impl Tiling {
     /// Adds `slot`, unless some of its bytes are taken or out of bounds.
     fn claim(&mut self, slot: Slot) {
         let Range { start, end } = slot.range();
-        let is_taken = self.slots.range(..end).next_back().is_some_and(|(_, below)| below.range().end > start);
+        let place = self.slots.partition_point(|other| other.address < end);
+        let is_taken = self.slots[..place].last().is_some_and(|below| below.range().end > start);
         if self.bounds.start <= start && start < end && end <= self.bounds.end && !is_taken {
-            self.slots.insert(start, slot);
+            self.slots.insert(place, slot);
         }
     }
 
     /// The unclaimed ranges from `floor` up.
     fn gaps(&self, floor: u64) -> Vec<Range<u64>> {
-        let starts = [floor].into_iter().chain(self.slots.values().map(|slot| slot.range().end));
-        let ends = self.slots.keys().copied().chain([self.bounds.end]);
+        let starts = [floor].into_iter().chain(self.slots.iter().map(|slot| slot.range().end));
+        let ends = self.slots.iter().map(|slot| slot.address).chain([self.bounds.end]);
         starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect()
     }
 
     /// The slots, highest first: those above `rsp`, and those below. One that spans it is in both.
     fn finish(mut self, rsp: u64) -> (Vec<Slot>, Vec<Slot>) {
-        let floor = self.slots.keys().next().map_or(rsp, |&lowest| lowest.min(rsp));
+        let floor = self.slots.first().map_or(rsp, |lowest| lowest.address.min(rsp));
         for gap in self.gaps(floor) {
             self.claim(Slot::new(gap, Role::Unnamed, Content::Masked, ""));
         }
-        let within = |bounds: Range<u64>| {
-            let clipped = self.slots.values().rev().filter_map(|slot| {
-                let (address, end) = (slot.address.max(bounds.start), slot.range().end.min(bounds.end));
-                (address < end).then(|| Slot { address, size: end - address, ..slot.clone() })
-            });
-            clipped.collect()
-        };
-        (within(rsp..u64::MAX), within(0..rsp))
+        let (mut above, mut below) = (Vec::with_capacity(self.slots.len()), Vec::new());
+        for slot in self.slots.into_iter().rev() {
+            let Range { start, end } = slot.range();
+            if start < rsp && rsp < end {
+                above.push(Slot { address: rsp, size: end - rsp, ..slot.clone() });
+            }
+            if start < rsp {
+                below.push(Slot { size: end.min(rsp) - start, ..slot });
+            } else {
+                above.push(slot);
+            }
+        }
+        (above, below)
     }
 }
 
@@ -72,13 +79,13 @@ fn words(range: Range<u64>) -> Vec<Range<u64>> {
 }
 
 fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
-    let part = if local.homes.len() > 1 { "part of " } else { "" };
+    let note = if local.homes.len() > 1 { format!("part of {}", local.note()) } else { local.note() };
     Slot {
         name: Some(local.name.clone()),
         declaration: Some(local.declaration.clone()),
         target: local.target.clone(),
         state: local.state,
-        ..Slot::new(range, role, local.content(), format!("{part}{}", local.note()))
+        ..Slot::new(range, role, local.content(), note)
     }
 }
 
@@ -95,7 +102,7 @@ impl Survey<'_> {
                 .zip(flow.as_ref())
                 .is_some_and(|(scope, flow)| flow.stands_at(scope.function, address));
         let bounds = if uses_red_zone { survey::reach(frame) } else { survey::extent(frame) };
-        let mut tiling = Tiling { bounds, slots: BTreeMap::new() };
+        let mut tiling = Tiling { bounds, slots: Vec::with_capacity(2 * locals.len() + 4) };
 
         for &(register, address) in &frame.saved {
             tiling.claim(self.saved(index, register, address));
@@ -109,9 +116,8 @@ impl Survey<'_> {
         let callee = index.checked_sub(1).map(|newer| &self.frames[newer]).filter(is_callee);
         // An optimiser may hand the callee one of the caller's own variables where it lies.
         for in_scope in [true, false] {
-            let (known, unknown): (Vec<_>, Vec<_>) =
-                locals.iter().filter(|local| local.in_scope == in_scope).partition(|local| local.value.is_ok());
-            for local in known.into_iter().chain(unknown) {
+            let those = |known| locals.iter().filter(move |it| it.in_scope == in_scope && it.value.is_ok() == known);
+            for local in those(true).chain(those(false)) {
                 local.memory().for_each(|range| tiling.claim(variable(range, Role::Variable, local)));
             }
             if let Some(callee) = callee.filter(|_| in_scope) {
@@ -158,8 +164,9 @@ impl Survey<'_> {
         if !self.machine.is_current(range.clone()) {
             return Content::Unknown(Why::NotRecorded);
         }
-        let bytes = self.machine.bytes(range.start, (range.end - range.start) as usize);
-        Content::Word(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+        let mut bytes = [0; 8];
+        self.machine.read(range.start, &mut bytes[..(range.end - range.start) as usize]);
+        Content::Word(u64::from_le_bytes(bytes))
     }
 
     fn saved(&self, index: usize, register: Register, address: u64) -> Slot {
@@ -173,22 +180,23 @@ impl Survey<'_> {
         });
         let original = entered_with.filter(|&original| now.is_some_and(|now| now != original));
         let meant = entered_with.or(now);
-        let (role, what, leads_to) = match register {
-            RIP if matched.frame.signal => {
-                (Role::ReturnAddress, "saved rip".to_owned(), meant.and_then(|to| self.code(to)))
-            }
-            RIP => (Role::ReturnAddress, "return address".to_owned(), meant.and_then(|to| self.code(to))),
-            RBP => (Role::SavedRegister, "saved rbp".to_owned(), meant.and_then(|rbp| self.frame_linked_by(rbp))),
-            _ => (Role::SavedRegister, format!("saved {register}"), None),
+        let name = (register != RIP).then(|| register.part(8));
+        let (role, leads_to) = match register {
+            RIP => (Role::ReturnAddress, meant.and_then(|to| self.code(to))),
+            RBP => (Role::SavedRegister, meant.and_then(|rbp| self.frame_linked_by(index, rbp))),
+            _ => (Role::SavedRegister, None),
         };
-        let arrow = leads_to.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
-        let note = match original {
-            Some(original) => format!("{what}, overwritten; was {original:#x}{arrow}"),
-            None => format!("{what}{arrow}"),
+        let what = match &name {
+            Some(name) => ["saved ", name],
+            None if matched.frame.signal => ["saved ", "rip"],
+            None => ["return ", "address"],
         };
+        let was = original.map(|original| format!(", overwritten; was {original:#x}")).unwrap_or_default();
+        let arrow = leads_to.as_ref().map_or([""; 2], |name| [" → ", name]);
+        let note = [what, [&was, ""], arrow].as_flattened().concat();
         let target = now.zip(leads_to).filter(|_| original.is_none());
         Slot {
-            name: (register != RIP).then(|| register.to_string()),
+            name,
             target: target.map(|(address, name)| Target { address, name, dangling: false }),
             overwritten: original.is_some(),
             original,
@@ -198,15 +206,19 @@ impl Survey<'_> {
 
     /// Such as `fib+36, line 4`.
     fn code(&self, return_address: u64) -> Option<String> {
-        let modules = &self.machine.modules;
-        let line = modules.line_at(return_address.wrapping_sub(1)).map(|line| format!(", line {}", line.number));
-        Some(modules.describe_return(return_address)? + &line.unwrap_or_default())
+        let (modules, call) = (&self.machine.modules, return_address.wrapping_sub(1));
+        let describe = || {
+            let line = modules.line_at(call).map(|line| format!(", line {}", line.number));
+            Some(modules.describe_return(return_address)? + &line.unwrap_or_default())
+        };
+        let Some((image, call)) = modules.locate_traced(call) else { return describe() };
+        self.layouter.returns.borrow_mut().entry((Rc::as_ptr(image), call)).or_insert_with(describe).clone()
     }
 
-    /// The label of the frame whose frame pointer is `rbp`.
-    fn frame_linked_by(&self, rbp: u64) -> Option<String> {
-        let holder = self.holder(rbp).filter(|holder| holder.frame.frame_pointer() == Some(rbp))?;
-        Some(self.short_label(&holder))
+    /// The label of the frame whose frame pointer is `rbp`: nearly always the caller of the one at `index`.
+    fn frame_linked_by(&self, index: usize, rbp: u64) -> Option<String> {
+        let label = |it: &Matched| (it.frame.frame_pointer() == Some(rbp)).then(|| self.short_label(it));
+        self.frames.get(index + 1).and_then(label).or_else(|| label(&self.holder(rbp)?))
     }
 
     fn canary(&self, matched: &Matched, range: Range<u64>) -> Slot {
@@ -222,8 +234,8 @@ impl Survey<'_> {
 
     /// Claims what the frame has put on the stack for `callee`: named arguments, and the rest of what it `pushed`.
     fn claim_arguments(&self, tiling: &mut Tiling, callee: &Matched, pushed: u64) {
-        let (cfa, function) = (callee.frame.cfa, self.function(callee));
-        let argument = |slot: Slot| Slot { note: format!("{}, argument of {function}", slot.note), ..slot };
+        let (cfa, function) = (callee.frame.cfa, LazyCell::new(|| self.function(callee)));
+        let argument = |slot: Slot| Slot { note: format!("{}, argument of {}", slot.note, *function), ..slot };
         let scope = self.scope(&callee.frame);
         let signature = scope.as_ref().map(|scope| scope.function.signature(scope.image)).filter(|s| s.known);
         let mut locals = None;
@@ -244,7 +256,7 @@ impl Survey<'_> {
                     let bytes = self.machine.bytes(start, parameter.ty.size.min(MOST_RAW_BYTES) as usize);
                     let bytes: Vec<_> = bytes.into_iter().map(Some).collect();
                     let value = match self.machine.is_current(range.clone()) {
-                        true => value::format(&parameter.ty, &bytes, &|at| self.machine.text_at(at)),
+                        true => value::format(&parameter.ty, &bytes, &|at| self.text_at(at)),
                         false => Err(Why::NotRecorded),
                     };
                     let (content, declaration) =
@@ -258,12 +270,13 @@ impl Survey<'_> {
             };
             tiling.claim(argument(slot));
         }
+        self.consulted.borrow_mut().newer_frames |= locals.is_some();
         if signature.is_none_or(|signature| signature.variadic) {
             for range in (cfa..cfa.saturating_add(pushed)).step_by(8).map(word_at) {
                 let content = self.word(&range);
                 tiling.claim(match signature {
-                    Some(_) => Slot::new(range, Role::StackArgument, content, format!("argument of {function}")),
-                    None => Slot::new(range, Role::Unnamed, content, format!("pushed before calling {function}")),
+                    Some(_) => Slot::new(range, Role::StackArgument, content, format!("argument of {}", *function)),
+                    None => Slot::new(range, Role::Unnamed, content, format!("pushed before calling {}", *function)),
                 });
             }
         }

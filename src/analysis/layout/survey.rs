@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{FrameLayout, Layouter, Returned};
+use super::{Basis, FrameLayout, Layouter, Returned, basis::Consulted};
 use crate::{
     analysis::{
         label,
@@ -15,7 +15,7 @@ use crate::{
     run::{Activation, Machine, Program},
     unwind::{Frame, Registers, Scope},
 };
-use std::{ops::Range, rc::Rc};
+use std::{cell::RefCell, ops::Range, rc::Rc};
 
 /// The most characters of a label inside a note.
 pub(super) const SHORT_LABEL: usize = 24;
@@ -30,6 +30,8 @@ pub(super) struct Survey<'a> {
     /// The frames that are being laid out, newest first.
     pub frames: Vec<Matched>,
     pub raw: bool,
+    /// For the frame that is being laid out.
+    pub consulted: RefCell<Consulted>,
 }
 
 /// How many bytes a frame has.
@@ -57,9 +59,9 @@ pub(super) fn reach(frame: &Frame) -> Range<u64> {
 
 impl<'a> Survey<'a> {
     pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, raw: bool) -> Self {
-        let machine = &scene.machine;
+        let (machine, (frames, consulted)) = (&scene.machine, Default::default());
         let mut survey =
-            Self { layouter, scene, machine, program, registers: machine.registers, frames: Vec::new(), raw };
+            Self { layouter, scene, machine, program, registers: machine.registers, frames, raw, consulted };
         let standing = if scene.phase == Phase::Returning { machine.standing } else { survey.before_hijack() };
         survey.registers = standing.unwrap_or(machine.registers);
         survey
@@ -130,7 +132,22 @@ impl<'a> Survey<'a> {
     }
 
     pub fn label_of(&self, activation: &Activation) -> String {
-        self.scene.label(self.program, activation)
+        if self.scene.is_at_call_of(activation) {
+            return self.scene.label(self.program, activation);
+        }
+        let mut labels = self.layouter.labels.borrow_mut();
+        let (id, label) = labels.entry(activation.rsp).or_default();
+        if std::mem::replace(id, activation.id) != activation.id {
+            *label = self.scene.label(self.program, activation);
+        }
+        label.clone()
+    }
+
+    /// The bytes that a `char` pointer leads to.
+    pub fn text_at(&self, address: u64) -> Vec<u8> {
+        let text = self.machine.text_at(address);
+        self.consulted.borrow_mut().texts.push((address, text.clone()));
+        text
     }
 
     fn result(&self, matched: &Matched) -> Option<Returned> {
@@ -153,12 +170,13 @@ impl<'a> Survey<'a> {
     pub fn frame(&self, index: usize) -> FrameLayout {
         let matched @ Matched { frame, evidence, .. } = &self.frames[index];
         let (modules, activation, sharers) = (&self.machine.modules, self.activation(matched), self.sharers(matched));
+        self.consulted.take();
         let mut locals = self.locals(matched);
         let (slots, red_zone) = self.slots(index, &locals);
         locals.retain(|local| local.in_scope);
         let inlined = |scope: Scope<'_>| scope.body.inlined_at(scope.address).map(|call| call.name.clone()).collect();
         let tail_callers = &sharers[..sharers.len() - usize::from(activation.is_some())];
-        FrameLayout {
+        let layout = FrameLayout {
             function: self.function(matched),
             label: self.label(matched),
             activation: activation.map(|activation| (activation.id, matched.activations.end)),
@@ -177,6 +195,8 @@ impl<'a> Survey<'a> {
             slots,
             red_zone,
             locals,
-        }
+            basis: None,
+        };
+        FrameLayout { basis: Basis::of(&layout, frame.interrupted, self.consulted.take(), self.scene), ..layout }
     }
 }

@@ -27,6 +27,7 @@ impl Survey<'_> {
         if !bounds.contains(&address) && !self.machine.is_current(address..address.saturating_add(1)) {
             return None;
         }
+        self.consulted.borrow_mut().newer_frames |= address < owner.frame.registers.rsp();
         let Some(holder) = self.holder(address) else {
             if address < rsp && bounds.contains(&rsp) {
                 return target(self.dead_frame(address), true);
@@ -71,7 +72,7 @@ impl Survey<'_> {
         let near = self.scene.stack.frames().iter().skip(holder.activations.end.saturating_sub(4)).take(8);
         let is_recursive = near.filter(|activation| Some(activation.routine) == routine).count() > 1;
         let owner = if is_recursive { self.short_label(holder) } else { self.function(holder) };
-        Some(format!("{owner}.{}{}", located.variable.name, path(&located.ty, address - range.start)))
+        Some([&owner, ".", &located.variable.name, &path(&located.ty, address - range.start)].concat())
     }
 
     fn dead_frame(&self, address: u64) -> String {

@@ -7,14 +7,13 @@ use crate::{
     },
     binary::value::{Value, Why},
     run::Event,
+    unwind::MOST_BYTES,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
 
 /// A store through a pointer is noticed at once in so many callers, and in older ones when they resume.
 const CALLERS: usize = 8;
-/// No more of a variable is ever printed.
-const PRINTED_BYTES: u64 = 1024;
 /// An array or a structure with more changed parts than this is given whole.
 const MOST_PARTS: usize = 2;
 
@@ -124,7 +123,7 @@ impl Watch {
     /// At a line: the locals in scope, and what has changed since the last line, here or in a caller.
     pub fn update(&mut self, event: &Event<'_>) -> (&[Local], Vec<Change>) {
         let (frames, stack) = (event.stack.frames(), event.stack.number);
-        let Some(top) = frames.last().filter(|_| self.scene.capture(event, u32::MAX)) else { return (&[], Vec::new()) };
+        let Some(top) = frames.last().filter(|_| self.scene.follow(event, u32::MAX)) else { return (&[], Vec::new()) };
         let machine = &self.scene.machine;
         let mut changes = Vec::new();
         for (index, caller) in frames.iter().enumerate().rev().skip(1).take(CALLERS) {
@@ -132,9 +131,8 @@ impl Watch {
                 continue;
             };
             let mut memory = seen.locals.iter().flat_map(Local::memory);
-            let changed = memory.find(|at| {
-                machine.changed_at(at.start..at.end.min(at.start.saturating_add(PRINTED_BYTES))) > seen.step
-            });
+            let changed = memory
+                .find(|at| machine.changed_at(at.start..at.end.min(at.start.saturating_add(MOST_BYTES))) > seen.step);
             drop(memory);
             if let Some(frame) = changed.and_then(|at| self.layouter.frame_at(&self.scene, event.program, at.start)) {
                 changes.extend(seen.update(frame.locals, machine.step, &format!("{}.", frame.function)));
@@ -147,6 +145,7 @@ impl Watch {
         }
         let own = seen.update(self.layouter.locals(&self.scene, event.program), machine.step, "");
         changes.extend(own.into_iter().filter(|_| !is_first_sight));
+        self.scene.release();
         (&seen.locals, changes)
     }
 }

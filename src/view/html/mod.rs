@@ -3,8 +3,13 @@
 use crate::analysis::film::{Film, REGISTERS};
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use flate2::{Compression, write::GzEncoder};
-use std::io::{self, BufWriter, Write};
+use std::{
+    io::{self, BufReader, BufWriter, Write},
+    panic, thread,
+};
 
+/// What a pipe holds.
+const CHUNK: usize = 64 << 10;
 const PAGE: &str = include_str!("page/page.html");
 const STYLES: [&str; 3] =
     [include_str!("page/page.css"), include_str!("page/panes.css"), include_str!("page/narrow.css")];
@@ -33,7 +38,17 @@ pub fn write(out: &mut impl Write, film: &Film) -> io::Result<()> {
     let page = PAGE.replace("/*style*/", &STYLES.concat()).replace("/*script*/", &script);
     let (before, after) = page.split_once("/*film*/").expect("the page has a place for the film");
     out.write_all(before.as_bytes())?;
-    let mut json = BufWriter::new(GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(4)));
-    serde_json::to_writer(&mut json, &Data { registers: REGISTERS.as_flattened(), film })?;
-    json.into_inner()?.finish()?.finish()?.write_all(after.as_bytes())
+    let mut packer = GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(3));
+    // Writing the JSON and packing it take about as long, so each gets a thread.
+    thread::scope(|scope| {
+        let (json, pipe) = io::pipe()?;
+        let writer = scope.spawn(move || {
+            let mut pipe = BufWriter::with_capacity(CHUNK, pipe);
+            serde_json::to_writer(&mut pipe, &Data { registers: REGISTERS.as_flattened(), film })?;
+            pipe.flush()
+        });
+        io::copy(&mut BufReader::with_capacity(CHUNK, json), &mut packer)?;
+        writer.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
+    })?;
+    packer.finish()?.finish()?.write_all(after.as_bytes())
 }

@@ -5,7 +5,7 @@ use super::{
     player::Player,
 };
 use crate::{
-    analysis::film::{Frame, FrameKind, Picture, Slot},
+    analysis::film::{Frame, FrameKind, Picture, Slot, Tables},
     view::text::{Width, lines, padded, printable},
 };
 use ratatui::prelude::*;
@@ -50,8 +50,8 @@ fn slot_rows(slot: &Slot, picture: &Picture, changed: bool, widths: Widths) -> V
     [spread(line, span(" ", PLAIN), span(marker, STRONG), widths.pane - 1)].into_iter().chain(rest).collect()
 }
 
-fn record_rows(frame: &Frame, width: usize) -> Vec<Line<'static>> {
-    let fields = frame.record.iter().flat_map(|(field, text)| {
+fn record_rows(tables: &Tables, frame: &Frame, width: usize) -> Vec<Line<'static>> {
+    let fields = frame.record.iter().map(|&id| &tables.fields[id as usize]).flat_map(|(field, text)| {
         let texts = text.lines().flat_map(|entry| lines(entry, width.saturating_sub(FIELD + 2))).enumerate();
         texts.map(move |(index, text)| {
             Line::from(vec![span(format!(" {:FIELD$}", if index == 0 { field } else { "" }), FAINT), span(text, PLAIN)])
@@ -77,7 +77,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
         rows.push(spread(label, span("─", colour), span(format!(" {}", frame.summary), colour), width));
         let mut body = Vec::new();
         if player.textbook {
-            body = record_rows(frame, width);
+            body = record_rows(tables, frame, width);
         } else {
             for slot in frame.slots.iter().map(|&id| &tables.slots[id as usize]) {
                 let changed =

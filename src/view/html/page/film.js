@@ -10,7 +10,7 @@
  * @typedef {{address: number, size: number, label: string, offset: string, role: string, value: string,
  *   known: boolean, declaration: string, meaning: string, target?: number, leads?: number, damaged: boolean}} Slot
  * @typedef {{label: string, kind: "own" | "foreign" | "folded", summary: string, slots: number[],
- *   aside: string[], record: [string, string][]}} Frame
+ *   aside: string[], record: number[]}} Frame
  * @typedef {{frame: number, place?: number, depth: number, older?: number}} Link
  * @typedef {{label: string, thread: number, depth: number, parent?: number, first: number,
  *   end: [number, string] | null}} TreeNode
@@ -18,7 +18,7 @@
  *   deepest: number, crash: number | null, marks: {step: number, damage: boolean, text: string}[], nodes: TreeNode[],
  *   output: {seq: number, stderr: boolean, text: string}[], sentences: string[], files: SourceFile[],
  *   listings: Listing[], places: Place[], links: Link[], frames: Frame[], slots: Slot[], banks: string[][],
- *   registers: string[]}} Film
+ *   fields: [string, string][], registers: string[]}} Film
  * @typedef {{film: Film, at: number, grain: Grain, assembly: boolean, textbook: boolean}} View
  */
 

@@ -40,9 +40,10 @@ function slotRow(slot, step, changed) {
   return row;
 }
 
-/** @param {Frame} frame */
-function textbookRecord({ record }) {
-  return html("dl", "record", ...record.flatMap(([part, text]) => [html("dt", "", part), html("dd", "", text)]));
+/** @param {Film} film @param {Frame} frame */
+function textbookRecord(film, { record }) {
+  const fields = record.map((id) => film.fields[id]);
+  return html("dl", "record", ...fields.flatMap(([part, text]) => [html("dt", "", part), html("dd", "", text)]));
 }
 
 /** An arrow from each slot that points at another. @param {HTMLElement} sheet @param {Map<Slot, Element>} rows @returns {[string, () => Element][]} */
@@ -81,7 +82,7 @@ function frameBox({ film, at, textbook }, link, isNews) {
     const heading = html("h3", "", html("span", "label", frame.label), html("span", "summary", frame.summary));
     const rows = slots.map((slot) => slotRow(slot, step, isNews(slot)));
     const machine = html("div", "machine", heading, ...rows, ...frame.aside.map((text) => html("p", "aside", text)));
-    const record = textbook && frame.record.length > 0 && textbookRecord(frame);
+    const record = textbook && frame.record.length > 0 && textbookRecord(film, frame);
     return html("div", `frame ${frame.kind} ${frame.kind === "own" ? hue(link.depth) : ""}`, machine, record);
   };
   return [String([link.frame, link.depth, textbook, states]), make];

@@ -98,10 +98,7 @@ impl Sheet {
         };
         let lowest =
             frames.take_while(is_joined).last().and_then(|(_, frame)| frame.red_zone.last().or(frame.slots.last()));
-        let high = drawn
-            .flat_map(|frame| frame.slots.iter().chain(&frame.red_zone))
-            .next()
-            .map_or(layout.rsp, |slot| slot.address);
+        let high = drawn.flat_map(FrameLayout::all_slots).next().map_or(layout.rsp, |slot| slot.address);
         let high = layout.startup.first().map_or(high, |top| top.address);
         let addresses = ShortAddresses::between(lowest.map_or(high, |slot| slot.address), high);
         let writer = Writer { layout, handout, addresses, most_label };
@@ -155,7 +152,7 @@ impl<'a> Writer<'a> {
             }
             if !frame.red_zone.is_empty() {
                 let rows = frame.red_zone.iter().map(|slot| self.row(Some(frame), slot)).collect();
-                let size = counted(frame.red_zone.iter().map(|slot| slot.size).sum(), "byte");
+                let size = counted(frame.red_zone_bytes(), "byte");
                 let notes = blocks.last_mut().map(|block| std::mem::take(&mut block.notes)).unwrap_or_default();
                 let title = format!("red zone of {}, below rsp", frame.function);
                 blocks.push(Block { kind: Kind::RedZone, title, size, rows, notes });
@@ -239,7 +236,7 @@ impl<'a> Writer<'a> {
                 notes.push(sum);
             }
         }
-        let mut slots = own().flat_map(|(_, frame)| frame.slots.iter().chain(&frame.red_zone));
+        let mut slots = own().flat_map(|(_, frame)| frame.all_slots());
         if slots.any(|slot| self.is_marked(slot)) {
             notes.push(("* ".to_owned(), "new or changed since the event before".to_owned()));
         }

@@ -83,7 +83,7 @@ impl Writer<'_> {
             registers: here.join(", "),
             target: slot.target.as_ref().filter(|_| !blank && !slot.overwritten).map(|target| target.address),
             marked: self.is_marked(slot),
-            damaged: slot.overwritten || slot.target.as_ref().is_some_and(|target| target.dangling),
+            damaged: slot.is_damaged(),
             bytes: slot.bytes.iter().copied().take(if blank { 0 } else { MOST_RAW_BYTES }).collect(),
         }
     }

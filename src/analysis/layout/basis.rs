@@ -1,0 +1,95 @@
+//! What a frame's layout was worked out from, so that one which still holds need not be worked out again.
+
+use super::{Content, FrameLayout, Layouter, Role};
+use crate::{
+    analysis::scene::Scene,
+    binary::{
+        code::Facts,
+        register::{RBP, RBX, RSP},
+    },
+    run::Machine,
+    unwind::{Home, MOST_BYTES, Registers},
+};
+use std::{ops::Range, ptr};
+
+/// Ranges this close are cheaper to watch as one.
+const NEAR: u64 = 64;
+
+/// What laying out a frame has consulted beyond the frame itself.
+#[derive(Default)]
+pub(super) struct Consulted {
+    /// The strings that `char` pointers led to.
+    pub texts: Vec<(u64, Vec<u8>)>,
+    /// Newer frames, which change as they are built and taken down.
+    pub newer_frames: bool,
+}
+
+/// The memory that a frame's layout shows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Basis {
+    thread: u32,
+    step: u32,
+    /// Each with whether it was read at that step.
+    memory: Vec<(Range<u64>, bool)>,
+    texts: Vec<(u64, Vec<u8>)>,
+}
+
+impl Basis {
+    /// None if the layout rests on more than memory: on newer frames, or on the registers of running code.
+    pub(super) fn of(frame: &FrameLayout, is_running: bool, consulted: Consulted, scene: &Scene) -> Option<Self> {
+        let mut homes = frame.locals.iter().flat_map(|local| &local.homes);
+        if consulted.newer_frames || is_running && homes.any(|(home, _)| !matches!(home, Home::Memory(_))) {
+            return None;
+        }
+        let shown = frame.all_slots().filter(|slot| slot.content != Content::Masked || slot.role == Role::Canary);
+        let ranges = shown.map(|slot| slot.range()).chain(frame.locals.iter().flat_map(|local| local.memory()));
+        let mut memory: Vec<(Range<u64>, bool)> = Vec::new();
+        for Range { start, end } in ranges {
+            let end = end.min(start.saturating_add(MOST_BYTES));
+            match memory.last_mut() {
+                Some((last, _)) if start <= last.end.saturating_add(NEAR) && last.start <= end.saturating_add(NEAR) => {
+                    *last = last.start.min(start)..last.end.max(end);
+                }
+                _ => memory.push((start..end, false)),
+            }
+        }
+        memory.iter_mut().for_each(|(range, is_current)| *is_current = scene.machine.is_current(range.clone()));
+        Some(Self { thread: scene.thread, step: scene.machine.step, memory, texts: consulted.texts })
+    }
+
+    /// Whether a later scene has that memory as it was.
+    pub fn holds(&self, Scene { thread, machine, .. }: &Scene) -> bool {
+        let is_same = |(range, was_current): &(Range<u64>, bool)| {
+            machine.changed_at(range.clone()) <= self.step && machine.is_current(range.clone()) == *was_current
+        };
+        self.thread == *thread
+            && self.step <= machine.step
+            && self.memory.iter().all(is_same)
+            && self.texts.iter().all(|(address, text)| machine.text_at(*address) == *text)
+    }
+}
+
+impl Layouter {
+    /// Whether the running function lays out the same memory just as it did when it had the registers `before`.
+    pub fn runs_alike(&self, machine: &Machine, before: &Registers) -> bool {
+        let Some((image, now)) = machine.modules.locate_traced(machine.registers.pc()) else { return false };
+        let then = now.wrapping_add(before.pc().wrapping_sub(machine.registers.pc()));
+        let function = image.function_at(now).filter(|it| it.typed && !it.optimised && it.contains(then));
+        let Some(function) = function else { return false };
+        let (flow, body) = (self.flow(function, image), function.body(image));
+        let bases = [RSP, RBP, RBX];
+        let are_alike = |(a, b): (&Facts, &Facts)| {
+            (&a.written, &a.touched, &a.escaped, &a.reached) == (&b.written, &b.touched, &b.escaped, &b.reached)
+                && a.grown_over_callees == b.grown_over_callees
+                && bases.iter().all(|&base| a.offset_in(base) == b.offset_in(base))
+        };
+        let mut locations = body.variables.iter().map(|variable| &variable.location).chain([&body.frame_base]);
+        bases.iter().all(|&base| machine.registers.get(base) == before.get(base))
+            && flow.at(now).zip(flow.at(then)).is_some_and(are_alike)
+            && flow.stands_at(function, now)
+            && flow.stands_at(function, then)
+            && body.variables.iter().all(|variable| variable.in_scope(now) == variable.in_scope(then))
+            && locations.all(|it| it.at(now).map(ptr::from_ref) == it.at(then).map(ptr::from_ref))
+            && body.inlined_at(now).map(ptr::from_ref).eq(body.inlined_at(then).map(ptr::from_ref))
+    }
+}
