@@ -26,6 +26,11 @@ const OLDEST: usize = 2;
 /// Finding the oldest frames takes a walk through all the others, so beyond this depth only a still does it.
 const WALKED: usize = 256;
 
+/// A film names only the last function to have handed a frame on.
+fn window_of(newest: usize) -> Window {
+    Window { tail_callers: 1, ..Window::newest(newest) }
+}
+
 /// One of the program's own frames, as it was painted.
 struct Painted {
     /// Its activation, and that of the frame on top of it.
@@ -120,7 +125,7 @@ impl Brush<'_> {
         {
             return Some((Some(*link), None));
         }
-        let outline = self.layouter.outline(scene, self.program, Window::newest(count));
+        let outline = self.layouter.outline(scene, self.program, window_of(count));
         let first = outline.count().checked_sub(count)?;
         let pile = outline.activation(first).is_some_and(|(id, _)| id == *top).then(|| pile.clone())?;
         Some(self.pile_up(&outline, first, pile, &[]))
@@ -129,12 +134,12 @@ impl Brush<'_> {
     fn all(&mut self, still: bool) -> Stack {
         let scene = self.scene;
         let window = match scene.stack.depth() {
-            0..=UNFOLDED => Window::newest(2 * UNFOLDED),
+            0..=UNFOLDED => window_of(2 * UNFOLDED),
             depth => {
                 let is_foreign =
                     |frame: &unwind::Frame| scene.machine.modules.function_at(frame.inside()).is_none_or(|f| !f.own);
                 let newest = NEWEST + scene.machine.walk().take(UNFOLDED).take_while(is_foreign).count();
-                Window { oldest: if still || depth <= WALKED { OLDEST } else { 0 }, ..Window::newest(newest) }
+                Window { oldest: if still || depth <= WALKED { OLDEST } else { 0 }, ..window_of(newest) }
             }
         };
         // These have waited for a live activation ever since they were painted.

@@ -40,12 +40,14 @@ pub struct Window {
     pub all: bool,
     /// Fill [`Slot::bytes`], and mask no canary.
     pub raw: bool,
+    /// How many of a frame's newest [`FrameLayout::tail_callers`]. A loop of tail calls can leave millions.
+    pub tail_callers: usize,
 }
 
 impl Window {
     /// The `count` newest frames.
     pub const fn newest(count: usize) -> Self {
-        Self { newest: count, oldest: 0, all: false, raw: false }
+        Self { newest: count, oldest: 0, all: false, raw: false, tail_callers: usize::MAX }
     }
 }
 
@@ -118,7 +120,7 @@ impl Layouter {
 
     /// Finds the frames in `window`.
     pub fn outline<'a>(&'a self, scene: &'a Scene, program: &'a Program, window: Window) -> Outline<'a> {
-        let mut survey = Survey::new(self, scene, program, window.raw);
+        let mut survey = Survey::new(self, scene, program, window);
         let Chosen { frames, beyond, gap, broken } = choose(&survey, window);
         let hidden = if window.oldest > 0 { gap.map(|(index, ..)| index) } else { Some(frames.len()) };
         survey.frames = frames;
@@ -133,14 +135,14 @@ impl Layouter {
 
     /// The locals in scope in the newest frame that is the program's own.
     pub fn locals(&self, scene: &Scene, program: &Program) -> Vec<Local> {
-        let survey = Survey::new(self, scene, program, false);
+        let survey = Survey::new(self, scene, program, Window::newest(1));
         let own = survey.walk().find(|matched| survey.is_own(matched));
         own.map(|own| survey.locals(&own)).into_iter().flatten().filter(|local| local.in_scope).collect()
     }
 
-    /// The frame that holds `address`.
+    /// The frame that holds `address`, without its tail callers.
     pub fn frame_at(&self, scene: &Scene, program: &Program, address: u64) -> Option<FrameLayout> {
-        let mut survey = Survey::new(self, scene, program, false);
+        let mut survey = Survey::new(self, scene, program, Window { tail_callers: 0, ..Window::newest(1) });
         let mut walk = survey.walk();
         let mut callee = None;
         let holder = loop {

@@ -154,7 +154,7 @@ impl Survey<'_> {
 
     pub(super) fn add_bytes(&self, slot: &mut Slot) {
         let length = slot.size.min(MOST_RAW_BYTES);
-        if self.raw && self.machine.is_current(slot.address..slot.address + length) {
+        if self.window.raw && self.machine.is_current(slot.address..slot.address + length) {
             slot.bytes = self.machine.bytes(slot.address, length as usize);
         }
     }
@@ -227,7 +227,7 @@ impl Survey<'_> {
         let changed_at = self.machine.changed_at(range.clone());
         let was_stored_by = self.activation(matched).filter(|_| is_early).map(|activation| activation.built_at);
         let overwritten = was_stored_by.is_some_and(|step| changed_at > step);
-        let content = if self.raw { self.word(&range) } else { Content::Masked };
+        let content = if self.window.raw { self.word(&range) } else { Content::Masked };
         let note = if overwritten { "canary, overwritten" } else { "canary" };
         Slot { overwritten, ..Slot::new(range, Role::Canary, content, note) }
     }

@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{Basis, FrameLayout, Layouter, Returned, basis::Consulted};
+use super::{Basis, FrameLayout, Layouter, Returned, Window, basis::Consulted};
 use crate::{
     analysis::{
         label,
@@ -29,7 +29,7 @@ pub(super) struct Survey<'a> {
     pub registers: Registers,
     /// The frames that are being laid out, newest first.
     pub frames: Vec<Matched>,
-    pub raw: bool,
+    pub window: Window,
     /// For the frame that is being laid out.
     pub consulted: RefCell<Consulted>,
 }
@@ -58,10 +58,10 @@ pub(super) fn reach(frame: &Frame) -> Range<u64> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, raw: bool) -> Self {
+    pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, window: Window) -> Self {
         let (machine, (frames, consulted)) = (&scene.machine, Default::default());
         let mut survey =
-            Self { layouter, scene, machine, program, registers: machine.registers, frames, raw, consulted };
+            Self { layouter, scene, machine, program, registers: machine.registers, frames, window, consulted };
         let standing = if scene.phase == Phase::Returning { machine.standing } else { survey.before_hijack() };
         survey.registers = standing.unwrap_or(machine.registers);
         survey
@@ -176,6 +176,7 @@ impl<'a> Survey<'a> {
         locals.retain(|local| local.in_scope);
         let inlined = |scope: Scope<'_>| scope.body.inlined_at(scope.address).map(|call| call.name.clone()).collect();
         let tail_callers = &sharers[..sharers.len() - usize::from(activation.is_some())];
+        let tail_callers = &tail_callers[tail_callers.len().saturating_sub(self.window.tail_callers)..];
         let layout = FrameLayout {
             function: self.function(matched),
             label: self.label(matched),
