@@ -139,7 +139,7 @@ fn a_panic_restores_the_terminal() {
         return stacklens::view::tui::run(&film, true).unwrap();
     }
     let mut command = Command::new("setsid");
-    command.arg("--ctty").arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
+    command.arg("--ctty").arg(std::env::current_exe().unwrap()).env(INSIDE, "1").env("RUST_BACKTRACE", "0");
     let mut terminal = Terminal::around(command.args(["--exact", "tui::a_panic_restores_the_terminal"]));
     assert!(terminal.screen().alternate_screen() && terminal.screen().hide_cursor());
     terminal.press("\x1b[F", &["panicked at"]);
