@@ -165,12 +165,13 @@ impl Frames {
         let limit = self.limit.map_or(usual, |limit| limit as usize);
         let layouter = Layouter::default();
         let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
-            let layout = layouter.layout(scene, program, Window { all: self.all, raw: self.raw, ..window(limit) });
-            let (look, handout) = (report.look, self.handout());
-            match format {
-                Format::Json => return json::frames::write(&mut report, scene, &layout),
-                Format::Svg => return figure::frames::write(&mut report, about, (scene, reason), &layout, handout),
-                Format::Text => {}
+            let window = Window { all: self.all, raw: self.raw, ..window(limit) };
+            if format == Format::Json {
+                return json::frames::write(&mut report, scene, &layouter.outline(scene, program, window));
+            }
+            let (layout, look, handout) = (layouter.layout(scene, program, window), report.look, self.handout());
+            if format == Format::Svg {
+                return figure::frames::write(&mut report, about, (scene, reason), &layout, handout);
             }
             let drawing = Drawing::new(&layout, look, handout);
             let (title, caption) =

@@ -71,8 +71,10 @@ pub struct Outline<'a> {
     shown: Vec<usize>,
     /// The frames that the window leaves out.
     pub fold: Option<Fold>,
-    startup: Vec<Slot>,
-    broken: Option<Ending>,
+    /// See [`Layout::startup`].
+    pub startup: Vec<Slot>,
+    /// See [`Layout::broken`].
+    pub broken: Option<Ending>,
 }
 
 #[allow(missing_docs)]
@@ -83,6 +85,18 @@ impl Outline<'_> {
 
     pub fn frame(&self, index: usize) -> FrameLayout {
         self.survey.frame(self.shown[index])
+    }
+
+    /// See [`Layout::rsp`].
+    pub fn rsp(&self) -> u64 {
+        self.survey.registers.rsp()
+    }
+
+    /// See [`Layout::rbp`].
+    pub fn rbp(&self) -> Option<u64> {
+        let is_frame_pointer =
+            |rbp: &u64| (0..self.count()).any(|at| self.matched(at).frame.frame_pointer() == Some(*rbp));
+        self.survey.registers.get(RBP).filter(is_frame_pointer)
     }
 
     fn matched(&self, index: usize) -> &Matched {
@@ -112,10 +126,9 @@ impl Layouter {
     /// The frames in `window`. A scene without activations takes an empty `program`.
     pub fn layout(&self, scene: &Scene, program: &Program, window: Window) -> Layout {
         let outline = self.outline(scene, program, window);
-        let frames: Vec<_> = (0..outline.count()).map(|index| outline.frame(index)).collect();
-        let Outline { survey: Survey { registers, .. }, fold, startup, broken, .. } = outline;
-        let rbp = registers.get(RBP).filter(|&rbp| frames.iter().any(|frame| frame.rbp == Some(rbp)));
-        Layout { frames, fold, startup, rsp: registers.rsp(), rbp, broken }
+        let frames = (0..outline.count()).map(|index| outline.frame(index)).collect();
+        let (rsp, rbp, Outline { fold, startup, broken, .. }) = (outline.rsp(), outline.rbp(), outline);
+        Layout { frames, fold, startup, rsp, rbp, broken }
     }
 
     /// Finds the frames in `window`.

@@ -2,12 +2,11 @@
 
 use super::Address;
 use crate::analysis::{
-    layout::{Content, FrameLayout, Layout, Local, Role, Slot, State, Target},
+    layout::{self, Content, FrameLayout, Outline, Role, State},
     scene::Scene,
     walk::Evidence,
 };
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer, ser::SerializeSeq};
 use std::io::{self, Write};
 
 #[derive(Serialize)]
@@ -19,108 +18,178 @@ struct Report<'a> {
     rsp: Address,
     rbp: Option<Address>,
     #[serde(serialize_with = "frames")]
-    frames: &'a [FrameLayout],
-    folded: Option<Value>,
-    startup: Vec<Value>,
+    frames: &'a Outline<'a>,
+    folded: Option<Fold>,
+    startup: Vec<Slot<'a>>,
     walk_ended: Option<String>,
 }
 
+#[derive(Serialize)]
+struct Fold {
+    before: usize,
+    bytes: u64,
+    frames: u64,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    cfa: Address,
+    file: Option<&'a str>,
+    function: &'a str,
+    id: Option<u64>,
+    inlined: &'a [String],
+    label: &'a str,
+    line: Option<u32>,
+    module: Option<&'a str>,
+    own: bool,
+    pc: Option<Address>,
+    rbp: Option<Address>,
+    red_zone: Vec<Slot<'a>>,
+    registers: Vec<Local<'a>>,
+    return_address: Option<Address>,
+    size: u64,
+    slots: Vec<Slot<'a>>,
+    tail_callers: &'a [String],
+    walked: bool,
+}
+
+#[derive(Serialize)]
+struct Slot<'a> {
+    address: Address,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    bytes: String,
+    changed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    declaration: Option<&'a str>,
+    name: Option<&'a str>,
+    note: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overwritten: Option<Overwritten>,
+    role: &'static str,
+    size: u64,
+    #[serde(flatten)]
+    held: Held<'a>,
+}
+
+#[derive(Serialize)]
+struct Overwritten {
+    original: Option<Address>,
+}
+
+#[derive(Serialize)]
+struct Local<'a> {
+    declaration: &'a str,
+    name: &'a str,
+    note: String,
+    register: Option<String>,
+    #[serde(flatten)]
+    held: Held<'a>,
+}
+
+/// The keys that slots and variables in registers share.
+#[derive(Serialize)]
+struct Held<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<Target<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unavailable: Option<&'static str>,
+    value: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Target<'a> {
+    address: Address,
+    dangling: bool,
+    name: &'a str,
+}
+
 /// Writes the frames of `scene`, oldest first.
-pub fn write(out: &mut impl Write, scene: &Scene, layout: &Layout) -> io::Result<()> {
+pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>) -> io::Result<()> {
     let report = Report {
         seq: scene.seq,
         event: &scene.what,
         process: scene.process,
         thread: scene.thread,
-        rsp: Address(layout.rsp),
-        rbp: layout.rbp.map(Address),
-        frames: &layout.frames,
-        folded: layout.fold.map(|fold| json!({"before": fold.before, "frames": fold.frames, "bytes": fold.bytes})),
-        startup: layout.startup.iter().map(slot).collect(),
-        walk_ended: layout.broken.map(|ending| ending.to_string()),
+        rsp: Address(outline.rsp()),
+        rbp: outline.rbp().map(Address),
+        frames: outline,
+        folded: outline.fold.map(|fold| Fold { before: fold.before, bytes: fold.bytes, frames: fold.frames }),
+        startup: outline.startup.iter().map(slot).collect(),
+        walk_ended: outline.broken.map(|ending| ending.to_string()),
     };
     serde_json::to_writer(&mut *out, &report)?;
     writeln!(out)
 }
 
-/// One at a time, since an overflow has hundreds of thousands.
-fn frames<S: Serializer>(frames: &[FrameLayout], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq(frames.iter().map(frame))
+/// Each is laid out in its turn, since an overflow has hundreds of thousands.
+fn frames<S: Serializer>(outline: &Outline<'_>, to: S) -> Result<S::Ok, S::Error> {
+    let mut list = to.serialize_seq(Some(outline.count()))?;
+    (0..outline.count()).try_for_each(|index| list.serialize_element(&frame(&outline.frame(index))))?;
+    list.end()
 }
 
-fn frame(frame: &FrameLayout) -> Value {
-    json!({
-        "function": frame.function,
-        "label": frame.label,
-        "id": frame.activation.map(|(id, _)| id),
-        "own": frame.own,
-        "module": frame.module,
-        "pc": frame.pc.map(Address),
-        "file": frame.line.as_ref().map(|line| line.file_name()),
-        "line": frame.line.as_ref().map(|line| line.number),
-        "inlined": frame.inlined,
-        "tail_callers": frame.tail_callers,
-        "cfa": Address(frame.cfa),
-        "size": frame.size,
-        "rbp": frame.rbp.map(Address),
-        "return_address": frame.return_address.map(Address),
-        "walked": frame.evidence == Evidence::Walked,
-        "slots": frame.slots.iter().map(slot).collect::<Vec<_>>(),
-        "red_zone": frame.red_zone.iter().map(slot).collect::<Vec<_>>(),
-        "registers": frame.off_stack().map(local).collect::<Vec<_>>(),
-    })
+fn frame(frame: &FrameLayout) -> Frame<'_> {
+    Frame {
+        cfa: Address(frame.cfa),
+        file: frame.line.as_ref().map(|line| line.file_name()),
+        function: &frame.function,
+        id: frame.activation.map(|(id, _)| id),
+        inlined: &frame.inlined,
+        label: &frame.label,
+        line: frame.line.as_ref().map(|line| line.number),
+        module: frame.module.as_deref(),
+        own: frame.own,
+        pc: frame.pc.map(Address),
+        rbp: frame.rbp.map(Address),
+        red_zone: frame.red_zone.iter().map(slot).collect(),
+        registers: frame.off_stack().map(local).collect(),
+        return_address: frame.return_address.map(Address),
+        size: frame.size,
+        slots: frame.slots.iter().map(slot).collect(),
+        tail_callers: &frame.tail_callers,
+        walked: frame.evidence == Evidence::Walked,
+    }
 }
 
-fn slot(slot: &Slot) -> Value {
+fn slot(slot: &layout::Slot) -> Slot<'_> {
     let masked = if slot.role == Role::Canary { "masked" } else { "leftover or padding" };
-    let mut object = json!({
-        "address": Address(slot.address),
-        "size": slot.size,
-        "role": slot.role.name(),
-        "name": slot.name,
-        "note": slot.note,
-        "changed": slot.changed,
-    });
-    describe(&mut object, &slot.content, masked, slot.declaration.as_ref(), slot.state, slot.target.as_ref());
-    if slot.overwritten {
-        object["overwritten"] = json!({"original": slot.original.map(Address)});
+    Slot {
+        address: Address(slot.address),
+        bytes: slot.bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        changed: slot.changed,
+        declaration: slot.declaration.as_deref(),
+        name: slot.name.as_deref(),
+        note: &slot.note,
+        overwritten: slot.overwritten.then(|| Overwritten { original: slot.original.map(Address) }),
+        role: slot.role.name(),
+        size: slot.size,
+        held: held(slot.content.clone(), masked, slot.state, slot.target.as_ref()),
     }
-    if !slot.bytes.is_empty() {
-        object["bytes"] = slot.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
-    }
-    object
 }
 
-fn local(local: &Local) -> Value {
-    let mut object = json!({"name": local.name, "register": local.place(), "note": local.note()});
-    describe(&mut object, &local.content(), "", Some(&local.declaration), local.state, local.target.as_ref());
-    object
+fn local(local: &layout::Local) -> Local<'_> {
+    let held = held(local.content(), "", local.state, local.target.as_ref());
+    Local { declaration: &local.declaration, name: &local.name, note: local.note(), register: local.place(), held }
 }
 
-/// Adds the keys that slots and variables in registers share.
-fn describe(
-    object: &mut Value,
-    content: &Content,
-    masked: &str,
-    declaration: Option<&String>,
+fn held<'a>(
+    content: Content,
+    masked: &'static str,
     state: Option<State>,
-    target: Option<&Target>,
-) {
-    let (value, unavailable) = match content {
-        Content::Text(text) => (json!(text), None),
-        Content::Word(word) => (json!(Address(*word)), None),
-        Content::Unknown(why) => (Value::Null, Some(json!(why.to_string()))),
-        Content::Masked => (Value::Null, Some(json!(masked))),
+    target: Option<&'a layout::Target>,
+) -> Held<'a> {
+    let value = match content {
+        Content::Text(text) => Ok(text),
+        Content::Word(word) => Ok(format!("{word:#x}")),
+        Content::Unknown(why) => Err(why.words()),
+        Content::Masked => Err(masked),
     };
-    let target = target.map(|to| json!({"address": Address(to.address), "name": to.name, "dangling": to.dangling}));
-    let keys = [
-        ("value", Some(value)),
-        ("unavailable", unavailable),
-        ("declaration", declaration.map(|text| json!(text))),
-        ("state", state.map(|state| json!(state.name()))),
-        ("target", target),
-    ];
-    for (key, value) in keys {
-        value.into_iter().for_each(|value| object[key] = value);
+    Held {
+        state: state.map(State::name),
+        target: target.map(|to| Target { address: Address(to.address), dangling: to.dangling, name: &to.name }),
+        unavailable: value.as_ref().err().copied(),
+        value: value.ok(),
     }
 }
