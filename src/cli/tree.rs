@@ -32,6 +32,8 @@ const DRAWABLE: Limits = Limits { nodes: 5000, depth: 12 };
 const DRAWABLE_CHILDREN: usize = 8;
 const DRAWABLE_STACKS: usize = 4;
 const DRAWABLE_PATHS: usize = 60;
+/// A folded line repeats its whole path, so all those of an overflow would take hundreds of gigabytes.
+const FOLDED: Limits = Limits { depth: 2000, ..Limits::NONE };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -57,7 +59,7 @@ pub struct Tree {
     /// Join the calls that share a path, and count them
     #[arg(long)]
     merge: bool,
-    /// Fold the calls deeper than N [default: 24 in text, what fits in a figure, else none]
+    /// Fold the calls deeper than N [default: 24 in text, what fits in a figure, 2000 in folded, else none]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_depth: Option<u32>,
     /// Fold what comes after about N calls or paths [default: 500 in text, what fits in a figure, else none]
@@ -79,7 +81,8 @@ impl Tree {
             self.target.open(Needs { sparse: true, claims_stdout: self.report.claims_stdout(), ..Needs::default() })?;
         let mut report = self.report.open()?;
         let usual = match format {
-            Format::Json | Format::Folded => Limits::NONE,
+            Format::Json => Limits::NONE,
+            Format::Folded => FOLDED,
             _ if self.fits_itself() => DRAWABLE,
             _ => READABLE,
         };
@@ -129,6 +132,11 @@ impl Tree {
     fn merged(&self, target: &Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
         let mut merged = Merged::new(limits.depth);
         target.observe(&mut merged)?;
+        let is_cut = self.max_depth.is_none() && merged.branches.iter().any(|branch| branch.folded_calls > 0);
+        if is_cut && self.report.format() == Format::Folded {
+            let depth = text::grouped(limits.depth as u64);
+            note(&format!("calls deeper than {depth} are counted at that depth; see --max-depth"));
+        }
         Ok(match self.report.format() {
             Format::Json => json::tree::write_merged(report, &merged),
             Format::Folded => text::tree::write_folded(report, &merged),
