@@ -1,14 +1,17 @@
 //! A file's bytes, shared without copying among everything parsed from them.
 #![allow(unsafe_code)]
 
-use std::{fmt, fs::File, io, ops::Deref, rc::Rc};
+use std::{fmt, fs::File, io, ops::Deref, rc::Rc, sync::Arc};
 
 /// A cheaply cloned view of bytes, which gimli can parse in place.
 pub type Bytes = gimli::EndianReader<gimli::LittleEndian, Storage>;
 
-/// What keeps [`Bytes`] alive: a mapped file or a vector.
+/// A mapped file or a vector, which any thread may hold.
+pub type Contents = Arc<dyn Deref<Target = [u8]> + Send + Sync>;
+
+/// What keeps [`Bytes`] alive. gimli clones it for nearly every attribute, and an `Rc` counts faster.
 #[derive(Clone)]
-pub struct Storage(Rc<dyn Deref<Target = [u8]>>);
+pub struct Storage(Rc<Contents>);
 
 impl Deref for Storage {
     type Target = [u8];
@@ -24,18 +27,21 @@ impl fmt::Debug for Storage {
     }
 }
 
-// SAFETY: the only owners are an `Mmap` and a `Vec` behind an `Rc`, whose bytes never move.
+// SAFETY: the only owners are an `Mmap` and a `Vec` behind an `Arc`, whose bytes never move.
 unsafe impl gimli::StableDeref for Storage {}
 // SAFETY: a clone shares the same `Rc`.
 unsafe impl gimli::CloneStableDeref for Storage {}
 
-pub(super) fn owned(bytes: Vec<u8>) -> Bytes {
-    Bytes::new(Storage(Rc::new(bytes)), gimli::LittleEndian)
+pub(super) fn view(contents: Contents) -> Bytes {
+    Bytes::new(Storage(Rc::new(contents)), gimli::LittleEndian)
 }
 
-pub(super) fn mapped(file: &File) -> io::Result<Bytes> {
+pub(super) fn owned(bytes: Vec<u8>) -> Bytes {
+    view(Arc::new(bytes))
+}
+
+pub(super) fn mapped(file: &File) -> io::Result<Contents> {
     // SAFETY: not guaranteed if another process rewrites the file in place. Linkers replace
     // their output, and the kernel refuses writes to a running executable.
-    let map = unsafe { memmap2::Mmap::map(file)? };
-    Ok(Bytes::new(Storage(Rc::new(map)), gimli::LittleEndian))
+    Ok(Arc::new(unsafe { memmap2::Mmap::map(file)? }))
 }

@@ -1,6 +1,6 @@
 //! Where file contents come from: the disk for a live run, the archive inside a recording.
 
-use super::bytes::{self, Bytes};
+use super::bytes::{self, Bytes, Contents};
 use std::{
     cell::RefCell,
     collections::HashMap,
@@ -8,6 +8,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     rc::Rc,
+    sync::Arc,
     time::SystemTime,
 };
 
@@ -16,7 +17,7 @@ use std::{
 pub struct Files {
     on_disk: bool,
     held: RefCell<HashMap<PathBuf, Held>>,
-    unreported: RefCell<Vec<(PathBuf, Bytes)>>,
+    unreported: RefCell<Vec<(PathBuf, Contents)>>,
 }
 
 struct Held {
@@ -38,12 +39,14 @@ impl Files {
 
     /// Makes `path` read as `bytes` from now on.
     pub fn insert(&self, path: PathBuf, bytes: Vec<u8>) {
-        self.hold(path, bytes::owned(bytes), None);
+        self.hold(path, Arc::new(bytes), None);
     }
 
-    fn hold(&self, path: PathBuf, bytes: Bytes, modified: Option<SystemTime>) {
-        self.unreported.borrow_mut().push((path.clone(), bytes.clone()));
-        self.held.borrow_mut().insert(path, Held { bytes, modified });
+    fn hold(&self, path: PathBuf, contents: Contents, modified: Option<SystemTime>) -> Bytes {
+        let bytes = bytes::view(contents.clone());
+        self.unreported.borrow_mut().push((path.clone(), contents));
+        self.held.borrow_mut().insert(path, Held { bytes: bytes.clone(), modified });
+        bytes
     }
 
     /// The contents of `path`.
@@ -58,11 +61,7 @@ impl Files {
             None if !self.on_disk => Err(io::ErrorKind::NotFound.into()),
             // Opening a FIFO or a device could block for ever.
             None if !fs::metadata(path)?.is_file() => Err(io::Error::other("not a regular file")),
-            None => {
-                let bytes = bytes::mapped(&File::open(path)?)?;
-                self.hold(path.to_owned(), bytes.clone(), modified);
-                Ok(bytes)
-            }
+            None => Ok(self.hold(path.to_owned(), bytes::mapped(&File::open(path)?)?, modified)),
         }
     }
 
@@ -72,7 +71,7 @@ impl Files {
     }
 
     /// The files first read since the last call, for a recording to keep.
-    pub fn newly_read(&self) -> Vec<(PathBuf, Bytes)> {
+    pub fn newly_read(&self) -> Vec<(PathBuf, Contents)> {
         self.unreported.take()
     }
 }

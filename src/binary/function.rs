@@ -67,8 +67,8 @@ pub struct Function {
     pub(super) die: Option<DieRef>,
     /// Its DWARF gives the arguments and result of this very code.
     pub typed: bool,
-    signature: OnceCell<Signature>,
-    body: OnceCell<Body>,
+    signature: OnceCell<Box<Signature>>,
+    body: OnceCell<Box<Body>>,
 }
 
 impl Function {
@@ -101,13 +101,13 @@ impl Function {
 
     /// Its arguments and result, and where the machine has them.
     pub fn signature(&self, image: &Image) -> &Signature {
-        self.signature.get_or_init(|| Signature::of(self, image))
+        self.signature.get_or_init(|| Signature::of(self, image).into())
     }
 
     /// Its variables and inlined calls.
     pub fn body(&self, image: &Image) -> &Body {
-        self.body
-            .get_or_init(|| image.debug().zip(self.die).and_then(|(debug, die)| debug.body(die)).unwrap_or_default())
+        let read = || image.debug().zip(self.die).and_then(|(debug, die)| debug.body(die));
+        self.body.get_or_init(|| read().unwrap_or_default().into())
     }
 }
 
@@ -144,7 +144,7 @@ impl Functions {
             .filter(|s| !s.range.is_empty() && is_code(&s.range) && !described.contains(&s.range.start));
         all.extend(from_symbols(rest));
         all.extend(code::labelled_functions(image, &free_labels(image, symbols, &all)));
-        all.sort_by_key(|function| function.entry);
+        all.sort_by_cached_key(|function| function.entry);
 
         let ownership = Ownership::new(image, &all, symbols);
         let mut kept: Vec<Rc<Function>> = Vec::new();

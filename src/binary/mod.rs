@@ -22,7 +22,7 @@ mod types;
 pub mod value;
 mod variable;
 
-pub use bytes::Bytes;
+pub use bytes::{Bytes, Contents};
 pub use catalog::Catalog;
 pub use files::Files;
 pub use function::{Compiler, Function, Functions, Language};

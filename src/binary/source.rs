@@ -78,7 +78,9 @@ impl Image {
     pub fn source(&self, file: &str) -> Result<SourceText, NoSource> {
         let read = || {
             let bytes = self.source_bytes(file)?;
-            Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
+            // Compilers end a line at a lone CR too.
+            let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+            Ok(text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
         };
         self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
     }

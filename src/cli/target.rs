@@ -112,7 +112,7 @@ pub struct Needs<'a> {
     pub inherits: bool,
     /// A machine-readable report has standard output.
     pub claims_stdout: bool,
-    /// The report is written while the program runs, so a progress line would get in its way.
+    /// See [`Options::streaming`]. A progress line would get in the report's way.
     pub streaming: bool,
 }
 
@@ -146,6 +146,7 @@ impl TargetArgs {
             selection,
             growth: needs.growth,
             sparse: needs.sparse,
+            streaming: needs.streaming,
             focus: needs.focus.map(str::to_owned),
             ..Options::default()
         };

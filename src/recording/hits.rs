@@ -2,11 +2,15 @@
 //!
 //! A program repeats itself, so each word is predicted to equal the word a fixed *distance* before it. Only
 //! the misses are stored, as small differences. A miss in a hit's header or rsp means that the program has
-//! taken another path, and the distance then moves to the last time that it took that path.
+//! taken another path, and the distance then moves to the last time that it took that path, at that depth if it can.
 //!
 //! Each operation starts with a byte: a count of correct words in its high five bits, and a code in its low three.
 
 use crate::run::header;
+use safe_arch::{
+    cmp_eq_mask_i16_m128i, cmp_eq_mask_i32_m128i, m128i, move_mask_i8_m128i, pack_i16_to_i8_m128i,
+    pack_i32_to_i16_m128i,
+};
 
 /// No batch is longer.
 pub const MOST_WORDS: usize = 1 << 19;
@@ -18,12 +22,14 @@ const DISTANCE: u8 = 6;
 /// A count that stands for one in the next 3 bytes, with no miss after it.
 const LONG_RUN: usize = 31;
 const TABLE_BITS: u32 = 14;
+/// So many words are compared at once.
+const STRETCH: usize = 64;
 /// The most bytes that one miss takes, with a long run before it.
 const LONGEST_OPERATION: usize = 16;
 
 /// Packs batches. Each unpacks by itself.
 pub struct Packer {
-    /// Where a header and rsp were last seen after a miss. An entry from an earlier batch is just a bad guess.
+    /// Where a header, or a header and rsp, were last seen after a miss. An entry from an earlier batch is just a bad guess.
     seen: Box<[u32; 1 << TABLE_BITS]>,
     bytes: Vec<u8>,
 }
@@ -34,23 +40,30 @@ impl Default for Packer {
     }
 }
 
-/// How many words are equal at the start of both.
+/// A bit for each of the first [`STRETCH`] words that differ. Searching for each miss by itself would have to
+/// wait for the search before it.
 #[inline(always)]
-fn equal_words(these: &[u64], those: &[u64]) -> usize {
-    let chunks = these.as_chunks::<4>().0.iter().zip(those.as_chunks::<4>().0);
-    for (index, (a, b)) in chunks.enumerate() {
-        let differences = [a[0] ^ b[0], a[1] ^ b[1], a[2] ^ b[2], a[3] ^ b[3]];
-        if differences[0] | differences[1] | differences[2] | differences[3] != 0 {
-            // Counted without branches, because which word misses is hard to predict.
-            let [first, second, third, _] = differences;
-            return 4 * index
-                + usize::from(first == 0)
-                + usize::from(first | second == 0)
-                + usize::from(first | second | third == 0);
-        }
-    }
-    let whole = these.len() / 4 * 4;
-    whole + these[whole..].iter().zip(&those[whole..]).take_while(|(a, b)| a == b).count()
+fn misses(these: &[u64], those: &[u64]) -> u64 {
+    let (Some(these), Some(those)) = (these.first_chunk::<STRETCH>(), those.first_chunk::<STRETCH>()) else {
+        return these.iter().zip(those).rev().fold(0, |bits, (a, b)| bits << 1 | u64::from(a != b));
+    };
+    // SSE2 compares halves of words. The answers are narrowed, joined in pairs, and narrowed again to a byte each.
+    let two = |at: usize| cmp_eq_mask_i32_m128i([these[at], these[at + 1]].into(), [those[at], those[at + 1]].into());
+    let four = |at| pack_i32_to_i16_m128i(two(at), two(at + 2));
+    let eight = |at| cmp_eq_mask_i16_m128i(pack_i16_to_i8_m128i(four(at), four(at + 4)), m128i::from(u128::MAX));
+    let sixteen = |at| (move_mask_i8_m128i(pack_i16_to_i8_m128i(eight(at), eight(at + 8))) as u64) << at;
+    !(sixteen(0) | sixteen(16) | sixteen(32) | sixteen(48))
+}
+
+/// An earlier hit like the one at `start`, which has the word that was missed `at`.
+#[inline(always)]
+fn recall(seen: &mut [u32; 1 << TABLE_BITS], words: &[u64], start: usize, at: usize) -> Option<usize> {
+    let &[first, rsp] = words[start..].first_chunk().filter(|[first, _]| header::is_one(*first))?;
+    let guesses = [first ^ rsp << 20, first].map(|key| {
+        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - TABLE_BITS);
+        std::mem::replace(&mut seen[hash as usize], start as u32) as usize
+    });
+    guesses.into_iter().find(|&hit| hit < start && words[hit] == first && words[hit + at - start] == words[at])
 }
 
 impl Packer {
@@ -65,34 +78,31 @@ impl Packer {
         };
         let Some(&first) = words.first() else { return &[] };
         put(WHOLE_DIFFERENCE, zigzag(first), 8);
-        let (mut at, mut distance) = (1, 1);
-        loop {
-            let mut run = equal_words(&words[at..], &words[at - distance..]);
-            at += run;
-            let missed = words.get(at);
-            let start = if run > 0 && header::is_one(words[at - 1]) { at - 1 } else { at };
-            if run >= LONG_RUN || missed.is_none() {
-                put((LONG_RUN as u8) << 3, std::mem::take(&mut run) as u64, 3);
-            }
-            let (Some(&word), count) = (missed, (run as u8) << 3) else { break };
-            let earlier =
-                words[start..].first_chunk().filter(|[first, _]| header::is_one(*first)).and_then(|&[first, rsp]| {
-                    let hash = (first ^ rsp << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - TABLE_BITS);
-                    let earlier = std::mem::replace(&mut self.seen[hash as usize], start as u32) as usize;
-                    (earlier < start && words[earlier] == first && words[earlier + at - start] == word)
-                        .then_some(earlier)
-                });
-            if let Some(earlier) = earlier {
-                distance = start - earlier;
-                put(count | DISTANCE, distance as u64, 3);
-            } else {
-                let difference = zigzag(word.wrapping_sub(words[at - distance]));
+        let (mut packed, mut from, mut distance) = (1, 1, 1);
+        'stretches: while from < words.len() {
+            let mut missed = misses(&words[from..], &words[from - distance..]);
+            while missed != 0 {
+                let at = from + missed.trailing_zeros() as usize;
+                missed &= missed - 1;
+                let mut run = at - std::mem::replace(&mut packed, at + 1);
+                let start = at - usize::from((run > 0) & header::is_one(words[at - 1]));
+                if run >= LONG_RUN {
+                    put((LONG_RUN as u8) << 3, std::mem::take(&mut run) as u64, 3);
+                }
+                let count = (run as u8) << 3;
+                if let Some(earlier) = recall(&mut self.seen, words, start, at) {
+                    (distance, from) = (start - earlier, packed);
+                    put(count | DISTANCE, distance as u64, 3);
+                    continue 'stretches;
+                }
+                let difference = zigzag(words[at].wrapping_sub(words[at - distance]));
                 let code = (difference | 1).ilog2() as u8 / 8;
                 let code = code | u8::from(code == DISTANCE);
                 put(count | code, difference, usize::from(code) + 1);
             }
-            at += 1;
+            from += STRETCH;
         }
+        put((LONG_RUN as u8) << 3, (words.len() - packed) as u64, 3);
         &self.bytes[..length]
     }
 }

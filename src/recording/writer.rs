@@ -6,11 +6,12 @@ use super::{
     hits::Packer,
 };
 use crate::{
-    binary::{Catalog, Mapping},
+    binary::{Catalog, Contents, Mapping},
     run::{About, Demand, Record, Sink, Status},
 };
 use std::{
     io::{self, Write},
+    path::PathBuf,
     rc::Rc,
     sync::mpsc::{self, SyncSender},
     thread::{Scope, ScopedJoinHandle},
@@ -29,8 +30,30 @@ pub struct Recorder<'scope> {
     libraries: Vec<Mapping>,
     /// Traced files whose source has not been saved yet.
     traced: Vec<Mapping>,
-    queue: SyncSender<Piece>,
+    queue: SyncSender<Part>,
     writer: ScopedJoinHandle<'scope, io::Result<()>>,
+}
+
+/// What the writing thread is given.
+enum Part {
+    Items(Piece),
+    /// It makes items of these itself, because copying a large program would hold up its start.
+    Files(Vec<(PathBuf, Contents)>),
+}
+
+impl Part {
+    fn into_piece(self) -> Piece {
+        match self {
+            Self::Items(piece) => piece,
+            Self::Files(files) => {
+                let mut piece = Piece::default();
+                for (path, bytes) in files {
+                    append(&mut piece, &Item::File { path: path.as_os_str().as_encoded_bytes(), bytes: &bytes });
+                }
+                piece
+            }
+        }
+    }
 }
 
 impl<'scope> Recorder<'scope> {
@@ -41,8 +64,8 @@ impl<'scope> Recorder<'scope> {
         about: &About,
         catalog: &Rc<Catalog>,
     ) -> Self {
-        let (queue, pieces) = mpsc::sync_channel(QUEUED_BLOCKS);
-        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter()));
+        let (queue, parts) = mpsc::sync_channel(QUEUED_BLOCKS);
+        let writer = scope.spawn(move || blocks::write(out, parts.into_iter().map(Part::into_piece)));
         let (packer, pending, libraries, traced) = Default::default();
         let mut recorder = Self { catalog: catalog.clone(), packer, pending, libraries, traced, queue, writer };
         append(&mut recorder.pending, &Item::About(about.clone()));
@@ -60,7 +83,7 @@ impl<'scope> Recorder<'scope> {
 
     fn send(&mut self) {
         // If the writer has failed, `finish` says why.
-        self.queue.send(std::mem::take(&mut self.pending)).ok();
+        self.queue.send(Part::Items(std::mem::take(&mut self.pending))).ok();
     }
 
     fn send_if_full(&mut self) {
@@ -111,9 +134,10 @@ fn append(piece: &mut Piece, item: &Item<'_>) {
 impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
         self.gather_files(&record);
-        for (path, bytes) in self.catalog.files.newly_read() {
-            self.pending.bytes.reserve(bytes.len() + BLOCK_BYTES);
-            append(&mut self.pending, &Item::File { path: path.as_os_str().as_encoded_bytes(), bytes: &bytes });
+        let files = self.catalog.files.newly_read();
+        if !files.is_empty() {
+            self.send();
+            self.queue.send(Part::Files(files)).ok();
         }
         append(&mut self.pending, &Item::Record(record));
         self.send_if_full();

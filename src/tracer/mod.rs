@@ -67,6 +67,8 @@ pub struct Options {
     pub growth: bool,
     /// The observer will want snapshots for only a part of the run, so [`Firing::Auto`] takes jumps at any detail.
     pub sparse: bool,
+    /// The observer shows events as they come, so none may be held back while the program waits.
+    pub streaming: bool,
     /// The function, or a call such as `fib(1)`, whose hits [`crate::run::Demand::countdown`] counts. Else all do.
     pub focus: Option<String>,
     /// Ends the run early.

@@ -162,11 +162,10 @@ impl Space {
             set_steps(memory, &built.patch, false)?;
         }
 
-        shop.summary.functions += plan.functions.iter().filter(|decoded| decoded.traced).count() as u64;
+        shop.summary.functions += plan.functions.iter().filter(|planned| planned.traced).count() as u64;
         for window in &plan.windows {
-            let decoded = &plan.functions[window.function];
-            let sites =
-                decoded.probes[decoded.probes_in(&window.instructions)].chunk_by(|a, b| a.0 == b.0).count() as u64;
+            let probes = plan.functions[window.function as usize].probes_in(&window.code());
+            let sites = probes.chunk_by(|a, b| a.0 == b.0).count() as u64;
             shop.summary.sites += sites;
             shop.summary.trap_sites += if plan.jumps && window.door != Door::Trap { 0 } else { sites };
         }

@@ -92,6 +92,7 @@ fn files_give_the_same_result_however_they_are_saved() {
     let expected = events("abacus.c", clean.as_bytes());
     assert_eq!(events("my exercício 1.c", clean.as_bytes()), expected);
     assert_eq!(events("crlf.c", clean.replace('\n', "\r\n").as_bytes()), expected);
+    assert_eq!(events("cr.c", clean.replace('\n', "\r").as_bytes()), expected);
     assert_eq!(events("bom.c", format!("\u{feff}{clean}").as_bytes()), expected);
     assert_eq!(events("latin.c", &[b"// caf\xe9 ", clean.as_bytes()].concat()), expected);
 }

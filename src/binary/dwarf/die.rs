@@ -182,13 +182,27 @@ impl<'a> Die<'a> {
     /// The children before the first whose tag `ends` them.
     pub fn children_until(&self, ends: impl Fn(DwTag) -> bool) -> Vec<Self> {
         let mut children = Vec::new();
-        let Ok(mut tree) = self.unit().unit.entries_tree(Some(self.entry.offset())) else { return children };
-        let Ok(root) = tree.root() else { return children };
-        let mut nodes = root.children();
-        while let Ok(Some(node)) = nodes.next()
-            && !ends(node.entry().tag())
-        {
-            children.push(Self { debug: self.debug, unit: self.unit, entry: node.entry().clone() });
+        let mut read = || -> gimli::Result<()> {
+            let mut entries = self.unit().unit.entries_raw(Some(self.entry.offset()))?;
+            // An entry costs far more to read than to skip, and only the children themselves are read.
+            while let Ok(shape) = entries.clone().read_abbreviation() {
+                match (entries.next_depth(), shape) {
+                    (1, Some(shape)) if !ends(shape.tag()) => {
+                        let mut entry = gimli::DebuggingInformationEntry::null();
+                        entries.read_entry(&mut entry)?;
+                        children.push(Self { debug: self.debug, unit: self.unit, entry });
+                    }
+                    (1, _) => break,
+                    _ => {
+                        let attributes = entries.read_abbreviation()?.map_or(&[][..], |shape| shape.attributes());
+                        entries.skip_attributes(attributes)?;
+                    }
+                }
+            }
+            Ok(())
+        };
+        if self.entry.has_children() {
+            read().ok();
         }
         children
     }

@@ -13,7 +13,7 @@ use crate::{
     run::{Probe, Role},
     tracer::plan::{Door, Plan, Window},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const NOP: u8 = 0x90;
 
@@ -57,10 +57,9 @@ impl Assembler {
 
     /// An upper bound for the length of a plan's stubs.
     pub fn most_bytes(plan: &Plan) -> u64 {
-        let probes =
-            plan.functions.iter().flat_map(|decoded| &decoded.probes).map(|(_, probe)| 200 + 40 * probe.sources.len());
-        (probes.sum::<usize>() + plan.windows.iter().map(|window| 32 + 16 * window.instructions.len()).sum::<usize>())
-            as u64
+        let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
+        let windows = plan.windows.iter().map(|window| 32 + 12 * (window.bytes.end - window.bytes.start));
+        probes.map(|(_, probe)| 200 + 40 * probe.sources.len() as u64).chain(windows).sum()
     }
 
     pub fn plan(mut self, image: &Image, plan: &Plan) -> Assembled {
@@ -78,7 +77,7 @@ impl Assembler {
     pub fn single(mut self, probe: Probe, instruction: &Instruction, bytes: &[u8], moved: Option<u64>) -> Assembled {
         let address = probe.address;
         self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, is_trap: true });
-        self.probes(&[(0, probe)], false);
+        self.probes(&[(address, probe)], false);
         if moved.is_none() {
             self.instruction(instruction, bytes, false);
         }
@@ -99,56 +98,45 @@ impl Assembler {
     }
 
     fn window(&mut self, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
-        let decoded = &plan.functions[window.function];
-        self.in_focus = decoded.in_focus;
+        let planned = &plan.functions[window.function as usize];
+        self.in_focus = planned.in_focus;
         let span = window.bytes.start.wrapping_add(self.bias)..window.bytes.end.wrapping_add(self.bias);
         self.patch.entrances.push(Entrance {
             window: span.clone(),
             spot: self.patch.spots.len() as u32,
             is_trap: window.door == Door::Trap,
         });
-        let mut probes = &decoded.probes[decoded.probes_in(&window.instructions)];
-        let original = image.bytes_at(window.bytes.start);
-        if window.door == Door::Trap
-            && window.instructions.len() == 1
-            && only_steps(probes)
-            && !decoded.loops_to_entry(&decoded.instructions[window.instructions.start])
-        {
-            self.patch.step_traps.push((span.start, original[0]));
-        }
-        for index in window.instructions.clone() {
-            let instruction = &decoded.instructions[index];
-            let mut here = probes.split_off(..probes.partition_point(|(at, _)| *at == index)).unwrap_or_default();
-            let after = here
-                .split_off(here.partition_point(|(_, probe)| probe.address == instruction.ip())..)
-                .unwrap_or_default();
-            if index == 0 && decoded.loops {
+        let (code, original) = (window.code(), image.bytes_at(window.bytes.start));
+        let mut probes = planned.probes_in(&code);
+        for instruction in image.instructions(&code) {
+            let (at, loops) = (instruction.ip(), planned.loops_to_entry(&instruction));
+            if window.door == Door::Trap && code == (at..instruction.next_ip()) && only_steps(probes) && !loops {
+                self.patch.step_traps.push((span.start, original[0]));
+            }
+            let mut here =
+                probes.split_off(..probes.iter().take_while(|(of, _)| *of == at).count()).unwrap_or_default();
+            let after = here.split_off(here.partition_point(|(_, probe)| probe.address == at)..).unwrap_or_default();
+            if planned.loops && at == planned.function.entry {
                 self.probes(here.split_off(..1).unwrap_or_default(), plan.jumps);
-                self.past_entries.insert(instruction.ip(), self.here());
+                self.past_entries.insert(at, self.here());
             }
             self.probes(here, plan.jumps);
-            let offset = (instruction.ip() - window.bytes.start) as usize;
-            self.instruction(
-                instruction,
-                &original[offset..offset + instruction.len()],
-                decoded.loops_to_entry(instruction),
-            );
+            self.instruction(&instruction, &original[(at - code.start) as usize..][..instruction.len()], loops);
             self.probes(after, plan.jumps);
-        }
-        let last = &decoded.instructions[window.instructions.end - 1];
-        if code::falls_through(last) && next_window != Some(last.next_ip()) {
-            self.jump(last.next_ip(), last.next_ip());
+            if instruction.next_ip() == code.end && code::falls_through(&instruction) && next_window != Some(code.end) {
+                self.jump(code.end, code.end);
+            }
         }
     }
 
     /// The probes before one instruction. Those of steps are traps even among jumps, so that they can be disarmed.
-    fn probes(&mut self, probes: &[(usize, Probe)], jumps: bool) {
+    fn probes(&mut self, probes: &[(u64, Probe)], jumps: bool) {
         for run in probes.chunk_by(|(_, a), (_, b)| !jumps || a.role.is_step() == b.role.is_step()) {
             self.run_of_probes(run, jumps && !only_steps(run));
         }
     }
 
-    fn run_of_probes(&mut self, probes: &[(usize, Probe)], jumps: bool) {
+    fn run_of_probes(&mut self, probes: &[(u64, Probe)], jumps: bool) {
         let Some((_, Probe { address, .. })) = probes.first() else { return };
         let first = self.patch.probes.len() as u32;
         for (_, probe) in probes {
@@ -234,8 +222,9 @@ impl Assembler {
                     text[at(door)] = prefix;
                     door + 1
                 }
-                Door::Island(island) => {
-                    text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, island.wrapping_sub(door + 2) as u8]);
+                Door::Island(distance) => {
+                    text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, distance as u8]);
+                    let island = (door + 2).wrapping_add_signed(distance.into());
                     self.patch.islands.push((island.wrapping_add(self.bias), entrance.window.start));
                     island
                 }
@@ -254,26 +243,25 @@ impl Assembler {
 
     /// Aims the calls of a function that is too small for any jump straight at its stub.
     fn call_past_traps(&self, plan: &Plan, start: u64, text: &mut [u8]) {
-        let at_entry = |window: &&Window| window.door == Door::Trap && window.instructions.start == 0;
-        let trapped: Vec<u64> = plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
-        let callers = plan.functions.iter().filter(|_| !trapped.is_empty());
-        for call in
-            callers.flat_map(|decoded| decoded.branches()).map(|(_, branch)| branch).filter(|i| i.is_call_near())
-        {
-            let target = code::direct_target(call).filter(|target| trapped.binary_search(target).is_ok());
-            let stub = target.and_then(|target| self.patch.moved_to(target.wrapping_add(self.bias)));
-            let field =
-                (call.next_ip() - 4).checked_sub(start).and_then(|at| text.get_mut(at as usize..)?.first_chunk_mut());
-            if let (Some(stub), Some(field)) = (stub, field)
-                && self.patch.entrance(call.ip().wrapping_add(self.bias)).is_none()
+        let at_entry = |window: &&Window| {
+            window.door == Door::Trap && window.bytes.start == plan.functions[window.function as usize].function.entry
+        };
+        let trapped: FxHashSet<u64> = plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
+        for call in plan.functions.iter().flat_map(|planned| &planned.calls).filter(|call| call.is_direct) {
+            let next = call.returns_to.wrapping_add(self.bias);
+            if let Some(callee) = call.callee.filter(|callee| trapped.contains(callee))
+                && let Some(stub) = self.patch.moved_to(callee.wrapping_add(self.bias))
+                && self.patch.entrance(next - 1).is_none()
+                && let Some(at) = (call.returns_to - 4).checked_sub(start)
+                && let Some(field) = text.get_mut(at as usize..).and_then(|rest| rest.first_chunk_mut())
             {
-                *field = distance(call.next_ip().wrapping_add(self.bias), stub);
+                *field = distance(next, stub);
             }
         }
     }
 }
 
-fn only_steps(probes: &[(usize, Probe)]) -> bool {
+fn only_steps(probes: &[(u64, Probe)]) -> bool {
     !probes.is_empty() && probes.iter().all(|(_, probe)| probe.role.is_step())
 }
 

@@ -3,67 +3,96 @@
 //! When no caller uses a static function's result, compilers drop it and leave its type in the DWARF. rax is
 //! then garbage. A result counts as kept only if a caller is seen to read it.
 
-use super::Decoded;
-use crate::binary::{
-    Image, Source,
-    code::{self, FlowControl, Instruction, Mnemonic, access},
-    register::{RAX, Register},
+use super::{
+    Planned,
+    decoded::{self, Decoded},
+};
+use crate::{
+    binary::{
+        Function, Image, Source,
+        code::{self, FlowControl, Instruction, Mnemonic, access},
+        register::{RAX, Register},
+    },
+    run::Role,
 };
 use iced_x86::InstructionInfoFactory;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The entries of the functions whose results cannot be trusted.
-pub(super) fn dropped(image: &Image, functions: &[Decoded]) -> FxHashSet<u64> {
-    let mut info = InstructionInfoFactory::new();
-    let doubtful: FxHashMap<u64, (&Decoded, Vec<Register>)> = functions
-        .iter()
-        .filter(|decoded| decoded.function.private_abi)
-        .map(|decoded| (decoded.function.entry, (decoded, registers(image, decoded))))
-        .collect();
-    if doubtful.is_empty() {
-        return FxHashSet::default();
+/// What the callers so far tell of the results that are in doubt. Functions are named by their entries.
+pub(super) struct Results<'a> {
+    image: &'a Image,
+    /// Each with the registers that would hold its result.
+    doubtful: FxHashMap<u64, Vec<Register>>,
+    called: FxHashSet<u64>,
+    read: FxHashSet<u64>,
+    /// Callers that return what a callee gave them.
+    passed_on: Vec<(u64, u64)>,
+    info: InstructionInfoFactory,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(image: &'a Image) -> Self {
+        let mut info = InstructionInfoFactory::new();
+        let private = image.functions().iter().filter(|function| function.private_abi);
+        let doubtful = private.map(|function| (function.entry, registers(image, function, &mut info))).collect();
+        let (called, read, passed_on) = Default::default();
+        Self { image, doubtful, called, read, passed_on, info }
     }
-    // A function that nothing calls directly has its address taken, and so keeps the ABI.
-    let (mut called, mut read, mut passed_on) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
-    for caller in functions {
+
+    pub fn note_calls(&mut self, caller: &Decoded<'_>) {
         for (index, call) in caller.branches() {
             let target = code::direct_target(call).filter(|_| !caller.loops_to_entry(call));
-            let Some((entry, (callee, registers))) = target.and_then(|target| doubtful.get_key_value(&target)) else {
+            let Some((&entry, registers)) = target.and_then(|target| self.doubtful.get_key_value(&target)) else {
                 continue;
             };
-            called.insert(*entry);
-            if read.contains(entry) {
+            self.called.insert(entry);
+            if self.read.contains(&entry) {
                 continue;
             }
-            // gcc lets a caller keep its own value in a register that the callee never writes.
-            let mut fate = |register| match caller.next_index(index) {
-                _ if !callee.instructions.iter().any(|i| may_write(i, register, &mut info)) => Fate::Ignored,
-                Some(next) if call.flow_control() == FlowControl::Call => {
-                    fate(image, caller, next, register, &mut info)
-                }
-                _ if call.flow_control() == FlowControl::Call => Fate::Ignored,
-                _ => Fate::Returned,
-            };
-            match registers.iter().map(|&register| fate(register)).min() {
-                Some(Fate::Read) => drop(read.insert(*entry)),
-                Some(Fate::Returned) if caller.function.signature(image).result.is_some() => {
-                    passed_on.push((caller.function.entry, *entry))
+            let fates = registers.iter().map(|&register| match caller.next_index(index) {
+                _ if call.flow_control() != FlowControl::Call => Fate::Returned,
+                Some(next) => fate(self.image, caller, next, register, &mut self.info),
+                None => Fate::Ignored,
+            });
+            match fates.min() {
+                Some(Fate::Read) => drop(self.read.insert(entry)),
+                Some(Fate::Returned) if caller.function.signature(self.image).result.is_some() => {
+                    self.passed_on.push((caller.function.entry, entry))
                 }
                 _ => {}
             }
         }
     }
-    let mut dropped: FxHashSet<u64> = called.difference(&read).copied().collect();
-    while passed_on
-        .iter()
-        .fold(false, |changed, (caller, callee)| !dropped.contains(caller) && dropped.remove(callee) || changed)
-    {}
-    dropped
+
+    /// Tells the entry probes whose results cannot be trusted.
+    pub fn mark_dropped(&self, functions: &mut [Planned]) {
+        // A function that nothing calls directly has its address taken, and so keeps the ABI.
+        let mut dropped: FxHashSet<u64> = self.called.difference(&self.read).copied().collect();
+        while self
+            .passed_on
+            .iter()
+            .fold(false, |changed, (caller, callee)| !dropped.contains(caller) && dropped.remove(callee) || changed)
+        {
+        }
+        for planned in functions.iter_mut().filter(|planned| dropped.contains(&planned.function.entry)) {
+            for (_, probe) in &mut planned.probes {
+                if let Role::Entry { keeps_result, .. } = &mut probe.role {
+                    *keeps_result = false;
+                }
+            }
+        }
+    }
 }
 
-fn registers(image: &Image, decoded: &Decoded) -> Vec<Register> {
-    let sources = decoded.function.signature(image).result.iter().flat_map(|result| result.place.sources());
-    sources.filter_map(|source| if let Source::Register(register) = source { Some(register) } else { None }).collect()
+/// The registers of a function's result. It has none if it never writes one of them, for gcc then lets a caller
+/// keep its own value there.
+fn registers(image: &Image, function: &Function, info: &mut InstructionInfoFactory) -> Vec<Register> {
+    let sources = function.signature(image).result.iter().flat_map(|result| result.place.sources());
+    let registers: Vec<_> = sources
+        .filter_map(|source| if let Source::Register(register) = source { Some(register) } else { None })
+        .collect();
+    let is_written = |&register| decoded::instructions(image, function).any(|i| may_write(&i, register, info));
+    if registers.iter().all(is_written) { registers } else { Vec::new() }
 }
 
 /// What a caller does with a register after a call.
@@ -80,7 +109,13 @@ fn may_write(instruction: &Instruction, register: Register, info: &mut Instructi
         || access(instruction, register, info).1
 }
 
-fn fate(image: &Image, caller: &Decoded, start: usize, register: Register, info: &mut InstructionInfoFactory) -> Fate {
+fn fate(
+    image: &Image,
+    caller: &Decoded<'_>,
+    start: usize,
+    register: Register,
+    info: &mut InstructionInfoFactory,
+) -> Fate {
     const MOST_INSTRUCTIONS: usize = 64;
     let (mut best, mut paths) = (Fate::Ignored, vec![start]);
     for _ in 0..MOST_INSTRUCTIONS {
@@ -111,7 +146,7 @@ fn fate(image: &Image, caller: &Decoded, start: usize, register: Register, info:
 fn passes_xmm(image: &Image, code: &[Instruction], xmm: Register) -> bool {
     let [before @ .., call] = code else { return false };
     let counted = before.iter().rfind(|i| Register::from_operand(i.op0_register()) == Some(RAX));
-    let takes_it = |callee: &std::rc::Rc<crate::binary::Function>| {
+    let takes_it = |callee: &std::rc::Rc<Function>| {
         callee
             .signature(image)
             .parameters

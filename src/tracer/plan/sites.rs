@@ -1,51 +1,61 @@
 //! Which instructions get probes, and what each captures.
 
-use super::{Decoded, results};
+use super::{
+    RESULT_REGISTERS,
+    decoded::{self, Decoded},
+};
 use crate::{
     binary::{
-        Image, Source,
+        Function, Image, Source,
         cfi::CfaRule,
         code::{self, FlowControl, Instruction, Mnemonic, Prologue, is_call},
-        register::{RAX, RBP, RDX, RSP, Register, XMM0},
+        register::{RBP, RSP},
     },
     run::{Detail, Escape, Landing, Probe, Role, header},
     tracer::Options,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-/// Where a result can be read at a return address.
-pub const RESULT_REGISTERS: [Source; 4] =
-    [Source::Register(RAX), Source::Register(RDX), Source::Register(XMM0), Source::Register(Register(XMM0.0 + 1))];
 const RETURN_ADDRESS: Source = Source::Stack(0);
 
-/// Fills in each function's probes.
-pub(super) fn place(image: &Image, functions: &mut [Decoded], options: &Options, jumps: bool) {
-    let dropped = results::dropped(image, functions);
-    let traced: FxHashSet<u64> = functions.iter().filter(|f| f.traced).map(|f| f.function.entry).collect();
-    let mut callees = FxHashMap::default();
-    let mut tail_calls = Vec::new();
-    for decoded in functions.iter_mut() {
-        let mut placer = Placer { image, decoded, options, traced: &traced, probes: Vec::new() };
-        placer.landings(&mut callees);
-        if decoded.traced {
-            let jumps_to = placer.exits();
-            placer.entry(!dropped.contains(&decoded.function.entry), !jumps_to.is_empty());
-            placer.inner_steps();
-            tail_calls.extend(jumps_to.into_iter().map(|callee| (decoded.function.entry, callee)));
+/// Places the probes of one file's functions.
+pub(super) struct Sites<'a> {
+    image: &'a Image,
+    options: &'a Options,
+    /// What calling each address does to the stack.
+    callees: FxHashMap<u64, (Option<Escape>, Option<Landing>)>,
+}
+
+impl<'a> Sites<'a> {
+    pub fn new(image: &'a Image, options: &'a Options) -> Self {
+        Self { image, options, callees: FxHashMap::default() }
+    }
+
+    pub fn traces(&self, function: &Function) -> bool {
+        traces(self.image, self.options, function)
+    }
+
+    /// A function's probes, each with its instruction's address, and the traced functions that it jumps to.
+    pub fn of(&mut self, decoded: &Decoded<'_>) -> (Vec<(u64, Probe)>, Vec<u64>) {
+        let mut placer = Placer { image: self.image, decoded, options: self.options, probes: Vec::new() };
+        placer.landings(&mut self.callees);
+        if !decoded.traced {
+            return (placer.probes, Vec::new());
         }
-        decoded.probes = placer.probes;
-    }
-    // With traps, a return address gets its probe when a jump first needs it, which saves stops.
-    if jumps {
-        add_resumes(image, functions, &tail_calls);
-    }
-    for decoded in functions {
-        decoded.probes.sort_by_key(|(index, probe)| (*index, probe.address, rank(&probe.role)));
+        let jumps_to = placer.exits();
+        placer.entry(!jumps_to.is_empty());
+        placer.inner_steps();
+        (placer.probes, jumps_to)
     }
 }
 
+fn traces(image: &Image, options: &Options, function: &Function) -> bool {
+    let starts_well = || decoded::instructions(image, function).next().is_some_and(|i| i.ip() == function.entry);
+    function.own && options.selection.takes_function(&function.name) && starts_well()
+}
+
 /// The order of probes before one instruction: what has ended, what begins, then what is about to happen.
-fn rank(role: &Role) -> u8 {
+pub(super) fn rank(role: &Role) -> u8 {
     match role {
         Role::Resume => 0,
         Role::Landing(_) => 1,
@@ -75,10 +85,9 @@ fn special(name: &str) -> (Option<Escape>, Option<Landing>) {
 
 struct Placer<'a> {
     image: &'a Image,
-    decoded: &'a Decoded,
+    decoded: &'a Decoded<'a>,
     options: &'a Options,
-    traced: &'a FxHashSet<u64>,
-    probes: Vec<(usize, Probe)>,
+    probes: Vec<(u64, Probe)>,
 }
 
 impl Placer<'_> {
@@ -90,14 +99,15 @@ impl Placer<'_> {
                 distinct.push(source);
             }
         }
-        self.probes.push((index, Probe { address: self.decoded.instructions[index].ip(), role, sources: distinct }));
+        let address = self.decoded.instructions[index].ip();
+        self.probes.push((address, Probe { address, role, sources: distinct }));
     }
 
-    fn entry(&mut self, keeps_result: bool, tail_jumps: bool) {
+    fn entry(&mut self, tail_jumps: bool) {
         let arguments = self.decoded.function.signature(self.image).parameters.iter().flat_map(|p| p.place.sources());
         self.add(
             Some(0),
-            Role::Entry { keeps_result, tail_jumps },
+            Role::Entry { keeps_result: true, tail_jumps },
             [Source::Register(RBP), RETURN_ADDRESS].into_iter().chain(arguments),
         );
     }
@@ -108,7 +118,7 @@ impl Placer<'_> {
         for &pad in &decoded.landing_pads {
             self.add(decoded.index_of(pad), Role::Landing(Landing::Pad), []);
         }
-        for (index, call) in decoded.branches().filter(|(_, i)| code::leaves(&decoded.function, i)) {
+        for (index, call) in decoded.branches().filter(|(_, i)| code::leaves(decoded.function, i)) {
             let look_up = || self.image.callee_name(call).map(special).unwrap_or_default();
             let (escape, landing) = match code::direct_target(call) {
                 Some(target) => *known.entry(target).or_insert_with(look_up),
@@ -132,11 +142,11 @@ impl Placer<'_> {
 
     /// Probes wherever control leaves the function. Gives the traced functions that it jumps to.
     fn exits(&mut self) -> Vec<u64> {
-        let (decoded, image) = (self.decoded, self.image);
+        let (decoded, image, options) = (self.decoded, self.image, self.options);
         let mut jumps_to = Vec::new();
         for (index, instruction) in decoded.branches() {
             let traced_callee =
-                || image.callee(instruction).map(|callee| callee.entry).filter(|entry| self.traced.contains(entry));
+                || image.callee(instruction).filter(|callee| traces(image, options, callee)).map(|callee| callee.entry);
             match instruction.flow_control() {
                 FlowControl::Return if instruction.mnemonic() == Mnemonic::Ret => {
                     let result =
@@ -169,7 +179,7 @@ impl Placer<'_> {
 
     /// Whether the jump at `index` may be a tail call.
     fn leaves(&self, index: usize) -> bool {
-        let (function, code) = (&self.decoded.function, &self.decoded.instructions[..=index]);
+        let (function, code) = (self.decoded.function, &self.decoded.instructions[..=index]);
         let jump = &code[index];
         let stays = match code::direct_target(jump) {
             Some(target) => function.contains(target),
@@ -205,13 +215,13 @@ impl Placer<'_> {
         if *detail == Detail::Calls && !growth {
             return;
         }
-        let prologue = Prologue::of(&decoded.function, self.image);
+        let prologue = Prologue::of(decoded.function, self.image);
         let body = decoded.index_of(prologue.end).unwrap_or(0);
         if *detail >= Detail::Frames && body > 0 {
             // A loop may start right after the prologue. The probe then follows the prologue's last instruction.
             let starts_loop = decoded.branches().any(|(_, branch)| code::direct_target(branch) == Some(prologue.end));
             let probe = Probe { address: prologue.end, role: Role::Built, sources: Vec::new() };
-            self.probes.push((body - usize::from(starts_loop), probe));
+            self.probes.push((decoded.instructions[body - usize::from(starts_loop)].ip(), probe));
         }
         if *growth {
             self.add(prologue.rsp.is_none().then_some(body), Role::Grown, []);
@@ -240,7 +250,7 @@ fn writes_rsp(instruction: &Instruction) -> bool {
 }
 
 /// The first instruction that takes the frame down on the way to the `ret` at `index`.
-fn epilogue(decoded: &Decoded, index: usize) -> Option<usize> {
+fn epilogue(decoded: &Decoded<'_>, index: usize) -> Option<usize> {
     let mut first = None;
     for (at, instruction) in decoded.instructions[..index].iter().enumerate().rev() {
         match instruction.mnemonic() {
@@ -288,7 +298,7 @@ fn growths(instructions: &[Instruction], body: usize) -> Vec<usize> {
 }
 
 /// Where the line changes, and where a branch enters a line in its middle.
-fn line_starts(image: &Image, decoded: &Decoded, body: usize) -> Vec<usize> {
+fn line_starts(image: &Image, decoded: &Decoded<'_>, body: usize) -> Vec<usize> {
     let mut rows: Vec<_> = decoded.function.ranges.iter().flat_map(|range| image.lines_in(range)).collect();
     rows.dedup_by(|row, previous| row.1 == previous.1);
     let targets = decoded.instructions.iter().filter(|i| !is_call(i)).filter_map(code::direct_target);
@@ -299,37 +309,4 @@ fn line_starts(image: &Image, decoded: &Decoded, body: usize) -> Vec<usize> {
     starts.sort_unstable();
     starts.dedup();
     starts
-}
-
-/// Probes the return addresses of calls that can end in a jump to untraced code.
-fn add_resumes(image: &Image, functions: &mut [Decoded], tail_calls: &[(u64, u64)]) {
-    let has_tail = |decoded: &&Decoded| decoded.probes.iter().any(|(_, probe)| probe.role == Role::Tail);
-    let mut leavers: FxHashSet<u64> = functions.iter().filter(has_tail).map(|decoded| decoded.function.entry).collect();
-    if leavers.is_empty() {
-        return;
-    }
-    while tail_calls
-        .iter()
-        .fold(false, |changed, (caller, callee)| leavers.contains(callee) && leavers.insert(*caller) || changed)
-    {}
-    let leaving = || functions.iter().filter(|decoded| leavers.contains(&decoded.function.entry));
-    let results = leaving().flat_map(|decoded| &decoded.function.signature(image).result);
-    let used: FxHashSet<Source> = results.flat_map(|result| result.place.sources()).collect();
-    let sources: Vec<Source> = RESULT_REGISTERS.into_iter().filter(|source| used.contains(source)).collect();
-
-    for decoded in functions {
-        let probed: FxHashSet<usize> =
-            decoded.probes.iter().filter(|(_, probe)| probe.role == Role::Resume).map(|(index, _)| *index).collect();
-        let mut resumes = Vec::new();
-        for (index, call) in decoded.branches().filter(|(_, i)| is_call(i)) {
-            let may_leave = match code::direct_target(call).or_else(|| Some(image.callee(call)?.entry)) {
-                Some(entry) => leavers.contains(&entry),
-                None => image.callee_name(call).is_none(),
-            };
-            if let Some(next) = decoded.next_index(index).filter(|next| may_leave && !probed.contains(next)) {
-                resumes.push((next, Probe { address: call.next_ip(), role: Role::Resume, sources: sources.clone() }));
-            }
-        }
-        decoded.probes.append(&mut resumes);
-    }
 }

@@ -21,6 +21,23 @@ const WRITES: [i64; 8] = [
     libc::SYS_splice,
     libc::SYS_copy_file_range,
 ];
+/// Common calls that add nothing to a run's records.
+const PRIVATE: [i64; 14] = [
+    libc::SYS_read,
+    libc::SYS_pread64,
+    libc::SYS_openat,
+    libc::SYS_close,
+    libc::SYS_lseek,
+    libc::SYS_fstat,
+    libc::SYS_newfstatat,
+    libc::SYS_statx,
+    libc::SYS_getdents64,
+    libc::SYS_ioctl,
+    libc::SYS_fcntl,
+    libc::SYS_brk,
+    libc::SYS_rt_sigaction,
+    libc::SYS_rt_sigprocmask,
+];
 /// Stands for any 32-bit call, which may be a write too.
 const FOREIGN: i64 = -1;
 const STACK_LIMIT: u64 = libc::RLIMIT_STACK as u64;
@@ -41,7 +58,11 @@ impl Session<'_> {
     }
 
     fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
-        self.drain(task);
+        // Reading hits here would keep the program waiting, and nothing has to come after them yet.
+        let is_private = PRIVATE.contains(&number) && (number, arguments[0]) != (libc::SYS_read, 0);
+        if !(is_private && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming) {
+            self.drain(task);
+        }
         task.syscall = Some((number, arguments));
         match (number, arguments[0]) {
             (libc::SYS_read | libc::SYS_readv, 0) => self.sink.record(Record::AwaitsInput { thread: task.number }),

@@ -1,0 +1,126 @@
+//! Cuts code into blocks that can be entered only at their first byte, so that each can move as a whole.
+
+use super::{Door, Window, decoded::Decoded};
+use crate::binary::{
+    Image,
+    code::{self, FlowControl, Instruction, Mnemonic, falls_through},
+};
+use std::ops::Range;
+
+pub(super) struct Block {
+    pub window: Window,
+    pub moves: bool,
+    pub kind: Kind,
+    /// It can be entered other than from the block before it.
+    pub is_target: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Plain,
+    Call,
+    /// It tells the kernel its own address, or has only a short form. It moves only for a probe of its own.
+    Anchored,
+}
+
+fn kind_of(instruction: &Instruction) -> Kind {
+    match instruction.flow_control() {
+        FlowControl::Next => Kind::Plain,
+        _ if code::is_call(instruction) => Kind::Call,
+        FlowControl::Call | FlowControl::Interrupt | FlowControl::XbeginXabortXend => Kind::Anchored,
+        FlowControl::ConditionalBranch if !instruction.is_jcc_short_or_near() => Kind::Anchored,
+        _ => Kind::Plain,
+    }
+}
+
+fn is_padding(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+}
+
+/// The addresses that any branch, table or unwinder can reach.
+pub(super) struct Targets {
+    start: u64,
+    marked: Vec<bool>,
+    /// Those that were first marked from outside their own function.
+    foreign: Vec<u64>,
+    /// The entries of the functions that have been cut, in order.
+    cut: Vec<u64>,
+}
+
+impl Targets {
+    pub fn new(image: &Image) -> Self {
+        let ranges = || image.functions().iter().flat_map(|function| &function.ranges);
+        let start = ranges().map(|range| range.start).min().unwrap_or(0);
+        let marked = vec![false; (ranges().map(|range| range.end).max().unwrap_or(0) - start) as usize];
+        Self { start, marked, foreign: Vec::new(), cut: Vec::new() }
+    }
+
+    /// Marks what a function reaches. Its tables lead only into itself, so they matter only if it `is_cut` next.
+    pub fn mark(&mut self, image: &Image, decoded: &Decoded<'_>, is_cut: bool) {
+        let direct = decoded.branches().filter_map(|(_, branch)| code::direct_target(branch));
+        let indirect = is_cut.then(|| code::indirect_targets(image, decoded.function, &decoded.instructions));
+        for target in direct.chain(indirect.into_iter().flatten()).chain(decoded.landing_pads.iter().copied()) {
+            if let Some(mark) = self.marked.get_mut(target.wrapping_sub(self.start) as usize)
+                && !std::mem::replace(mark, true)
+                && !decoded.function.contains(target)
+            {
+                self.foreign.push(target);
+            }
+        }
+        self.cut.extend(is_cut.then_some(decoded.function.entry));
+    }
+
+    /// Whether a function may have been cut before all its targets were known. They are known from now on.
+    pub fn take_late(&mut self, image: &Image) -> bool {
+        let cut = std::mem::take(&mut self.cut);
+        std::mem::take(&mut self.foreign).into_iter().any(|target| {
+            image.function_at(target).is_some_and(|into| into.entry != target && cut.binary_search(&into.entry).is_ok())
+        })
+    }
+
+    fn contains(&self, address: u64) -> bool {
+        self.marked.get(address.wrapping_sub(self.start) as usize) == Some(&true)
+    }
+}
+
+/// Appends the blocks of the plan's function of this number. Only a loop's branch to the entry moves so far.
+pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: &Targets, blocks: &mut Vec<Block>) {
+    // Whether the last block's last instruction runs on into the next.
+    let mut runs_on = false;
+    for (index, instruction) in decoded.instructions.iter().enumerate() {
+        let (kind, Range { start, end }) = (kind_of(instruction), instruction.ip()..instruction.next_ip());
+        let moves = decoded.loops_to_entry(instruction);
+        let open = blocks.last_mut().filter(|last| {
+            index > 0 && last.window.bytes.end == start && last.kind == Kind::Plain && !targets.contains(start)
+        });
+        match open {
+            Some(last) if !runs_on && is_padding(instruction) => {
+                last.window.pad_to(end);
+                continue;
+            }
+            Some(last) if runs_on && kind == Kind::Plain => {
+                (last.window.bytes.end, last.moves) = (end, last.moves || moves)
+            }
+            open => {
+                let is_target = !runs_on || open.is_none();
+                let window = Window { function, bytes: start..end, padding: 0, door: Door::Trap };
+                blocks.push(Block { window, moves, kind, is_target });
+            }
+        }
+        runs_on = falls_through(instruction);
+        if let Some(last) = blocks.last_mut().filter(|_| !runs_on && decoded.next_index(index).is_none()) {
+            last.window.pad_to(end_of_padding(image, end));
+        }
+    }
+}
+
+/// Where the filler between one function and the next ends.
+fn end_of_padding(image: &Image, start: u64) -> u64 {
+    let is_free =
+        |i: &Instruction| is_padding(i) && image.function_at(i.ip()).is_none() && image.symbol_at(i.ip()).is_none();
+    image
+        .instructions(&(start..start.next_multiple_of(16)))
+        .take_while(is_free)
+        .last()
+        .map_or(start, |last| last.next_ip())
+}

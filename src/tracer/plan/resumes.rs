@@ -1,0 +1,61 @@
+//! Probes the return addresses of calls that can end in a jump to untraced code. Only there is their result.
+
+use super::{Planned, decoded::Decoded};
+use crate::{
+    binary::{
+        Image, Source,
+        code::{self, is_call},
+        register::{RAX, RDX, Register, XMM0},
+    },
+    run::{Probe, Role},
+};
+use rustc_hash::FxHashSet;
+
+/// Where a result can be read at a return address.
+pub const RESULT_REGISTERS: [Source; 4] =
+    [Source::Register(RAX), Source::Register(RDX), Source::Register(XMM0), Source::Register(Register(XMM0.0 + 1))];
+
+/// A call that may lead to a function of its own file.
+pub struct Call {
+    pub returns_to: u64,
+    /// None if it is known only at run time.
+    pub callee: Option<u64>,
+    /// Its last four bytes are the distance to the callee.
+    pub is_direct: bool,
+    /// It is not its function's last instruction.
+    returns: bool,
+}
+
+pub(super) fn calls(image: &Image, decoded: &Decoded<'_>) -> Vec<Call> {
+    let calls = decoded.branches().filter(|(_, branch)| is_call(branch)).filter_map(|(index, call)| {
+        let callee = code::direct_target(call).or_else(|| Some(image.callee(call)?.entry));
+        let (is_direct, returns) = (call.is_call_near(), decoded.next_index(index).is_some());
+        let is_import = callee.is_none() && image.callee_name(call).is_some();
+        (!is_import).then(|| Call { returns_to: call.next_ip(), callee, is_direct, returns })
+    });
+    calls.collect()
+}
+
+pub(super) fn add(image: &Image, functions: &mut [Planned]) {
+    let mut leavers: FxHashSet<u64> = functions.iter().filter(|f| f.leaves()).map(|f| f.function.entry).collect();
+    if leavers.is_empty() {
+        return;
+    }
+    while functions.iter().fold(false, |changed, caller| {
+        caller.tail_calls.iter().any(|callee| leavers.contains(callee)) && leavers.insert(caller.function.entry)
+            || changed
+    }) {}
+    let leaving = functions.iter().filter(|planned| leavers.contains(&planned.function.entry));
+    let results = leaving.flat_map(|planned| &planned.function.signature(image).result);
+    let used: FxHashSet<Source> = results.flat_map(|result| result.place.sources()).collect();
+    let sources: Vec<Source> = RESULT_REGISTERS.into_iter().filter(|source| used.contains(source)).collect();
+
+    for Planned { probes, calls, .. } in functions {
+        let probed: FxHashSet<u64> =
+            probes.iter().filter(|(_, probe)| probe.role == Role::Resume).map(|(at, _)| *at).collect();
+        let may_leave = |call: &&Call| call.returns && call.callee.is_none_or(|callee| leavers.contains(&callee));
+        let addresses = calls.iter().filter(may_leave).map(|call| call.returns_to).filter(|at| !probed.contains(at));
+        let resume = |address| (address, Probe { address, role: Role::Resume, sources: sources.clone() });
+        probes.extend(addresses.map(resume));
+    }
+}
