@@ -31,7 +31,12 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Exit {
-        let needs = Needs { detail: Detail::Frames, claims_stdout: self.report.claims_stdout(), ..Needs::default() };
+        let needs = Needs {
+            detail: Detail::Frames,
+            bare: true,
+            claims_stdout: self.report.claims_stdout(),
+            ..Needs::default()
+        };
         let target = self.target.open(needs)?;
         let (mut report, mut checker) = (self.report.open()?, Checker::default());
         let ending = target.observe(&mut checker)?.status.map(label::status);

@@ -108,6 +108,8 @@ pub struct Needs<'a> {
     pub focus: Option<&'a str>,
     /// See [`Options::sparse`].
     pub sparse: bool,
+    /// See [`Options::bare`].
+    pub bare: bool,
     /// The program keeps its own streams, unless the user says otherwise.
     pub inherits: bool,
     /// A machine-readable report has standard output.
@@ -146,6 +148,7 @@ impl TargetArgs {
             selection,
             growth: needs.growth,
             sparse: needs.sparse,
+            bare: needs.bare,
             streaming: needs.streaming,
             focus: needs.focus.map(str::to_owned),
             ..Options::default()

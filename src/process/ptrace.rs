@@ -10,7 +10,11 @@ use nix::{
     sys::ptrace,
     unistd::Pid,
 };
-use std::{collections::VecDeque, fs};
+use std::{
+    collections::VecDeque,
+    fs,
+    time::{Duration, Instant},
+};
 
 /// A thread that this thread traces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,12 +63,30 @@ impl Stop {
 #[derive(Default)]
 pub struct Waiter {
     put_back: VecDeque<(Tracee, Stop)>,
+    /// How many more waits sleep at once, because polling has just been in vain.
+    sleeps: u32,
 }
 
 impl Waiter {
     /// The next stop of any tracee.
     pub fn any(&mut self) -> Result<(Tracee, Stop)> {
-        self.put_back.pop_front().map_or_else(wait, Ok)
+        self.put_back.pop_front().map_or_else(|| self.wait(), Ok)
+    }
+
+    /// Waking up costs a third of a stop, so it polls while stops come in quick succession.
+    fn wait(&mut self) -> Result<(Tracee, Stop)> {
+        const POLL: Duration = Duration::from_micros(30);
+        const SLEEPS: u32 = 16;
+        let start = Instant::now();
+        while self.sleeps == 0 {
+            match wait_for(-1, libc::WNOHANG)? {
+                Some(stop) => return Ok(stop),
+                None if start.elapsed() > POLL => self.sleeps = SLEEPS,
+                None => {}
+            }
+        }
+        self.sleeps -= 1;
+        wait_for(-1, 0)?.ok_or(Errno::ECHILD)
     }
 
     /// The next stop of `tracee`. Others' stops are kept for later.
@@ -87,10 +109,6 @@ impl Waiter {
     pub fn put_back(&mut self, tracee: Tracee, stop: Stop) {
         self.put_back.push_front((tracee, stop));
     }
-}
-
-fn wait() -> Result<(Tracee, Stop)> {
-    wait_for(-1, 0)?.ok_or(Errno::ECHILD)
 }
 
 fn wait_for(pid: i32, flags: i32) -> Result<Option<(Tracee, Stop)>> {

@@ -79,7 +79,7 @@ impl Machine {
 
 impl Memory for Machine {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        self.mirror.read(address, into)
+        self.mirror.read(address, into, 0)
     }
 }
 
@@ -87,10 +87,6 @@ struct Current<'a>(&'a Machine);
 
 impl Memory for Current<'_> {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        if self.0.is_current(address..address.saturating_add(into.len() as u64)) {
-            self.0.read(address, into)
-        } else {
-            0
-        }
+        if self.0.mirror.read(address, into, self.0.step) == into.len() { into.len() } else { 0 }
     }
 }

@@ -12,17 +12,18 @@ const BULK_BYTES: usize = 1 << 20;
 /// keep each new deepest moment of a long recursion.
 #[derive(Clone, Default)]
 pub(super) struct Mirror {
-    pages: rpds::HashTrieMap<u64, Page>,
+    pages: rpds::HashTrieMap<u64, Page, archery::RcK, rustc_hash::FxBuildHasher>,
     /// What lies where there is no page, and the step at which it was read.
     bulk: Option<(Rc<Region>, u32)>,
 }
 
 #[derive(Clone)]
 struct Page {
-    bytes: [u8; MIRROR_PAGE],
+    /// Shared, like the stamps, so that a page which is only read again is cheap to copy.
+    bytes: Rc<[u8; MIRROR_PAGE]>,
     read_at: u32,
     /// For each byte, the earliest step by which its last change can have happened.
-    changed_at: Option<Box<[u32; MIRROR_PAGE]>>,
+    changed_at: Option<Rc<[u32; MIRROR_PAGE]>>,
 }
 
 /// Some bytes of one page.
@@ -58,15 +59,15 @@ impl Mirror {
     fn update_page(&mut self, number: u64, region: &Region, step: u32) {
         let Some(bytes) = region.page(number) else { return };
         let Some(page) = self.pages.get_mut(&number) else {
-            return self.pages.insert_mut(number, Page { bytes: *bytes, read_at: step, changed_at: None });
+            return self.pages.insert_mut(number, Page { bytes: Rc::new(*bytes), read_at: step, changed_at: None });
         };
-        if page.bytes != *bytes {
+        if *page.bytes != *bytes {
             let earliest = step.min(page.read_at + 1);
-            let stamps = page.changed_at.get_or_insert_with(|| Box::new([0; MIRROR_PAGE]));
+            let stamps = Rc::make_mut(page.changed_at.get_or_insert_with(|| Rc::new([0; MIRROR_PAGE])));
             for (stamp, (old, new)) in stamps.iter_mut().zip(page.bytes.iter().zip(bytes)) {
                 *stamp = if old == new { *stamp } else { earliest };
             }
-            page.bytes = *bytes;
+            *Rc::make_mut(&mut page.bytes) = *bytes;
         }
         page.read_at = step;
     }
@@ -86,8 +87,10 @@ impl Mirror {
         })
     }
 
-    pub fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        self.pieces(address..address.saturating_add(into.len() as u64)).fold(0, |done, Piece { bytes, .. }| {
+    /// Reads up to the first page that has not been seen `since` that step.
+    pub fn read(&self, address: u64, into: &mut [u8], since: u32) -> usize {
+        let pieces = self.pieces(address..address.saturating_add(into.len() as u64));
+        pieces.take_while(|piece| piece.read_at >= since).fold(0, |done, Piece { bytes, .. }| {
             into[done..done + bytes.len()].copy_from_slice(bytes);
             done + bytes.len()
         })

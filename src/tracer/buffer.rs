@@ -7,14 +7,14 @@
 //! gs:0        (not mapped)
 //!     ...
 //! gs:FULL     hits end here, but the last may run on into the slack
-//! gs:HEADER   cursor, saved rcx and rax, room, countdown, fxsave area
+//! gs:HEADER   cursor, room, countdown, the limits of a copy, saved registers, fxsave area
 //! ```
 //!
 //! The cursor is an offset from `gs`. Its top byte is 0 until the buffer is full, which a probe can test
 //! without changing a flag.
 
 use super::TraceError;
-use crate::{process::SharedMemory, run::header};
+use crate::{binary::register::Register, process::SharedMemory, run::header};
 use nix::sys::resource::{Resource, getrlimit};
 use std::{cell::RefCell, rc::Rc};
 
@@ -22,14 +22,22 @@ const FULL: usize = 1 << 24;
 const SLACK: usize = (8 * (2 + header::MOST_SOURCES)).next_multiple_of(64);
 const HEADER: u32 = (FULL + SLACK) as u32;
 pub const CURSOR: u32 = HEADER;
-pub const SAVED_RCX: u32 = HEADER + 8;
-pub const SAVED_RAX: u32 = HEADER + 16;
 /// How many more activations may be pushed before a snapshot is due.
-pub const ROOM: u32 = HEADER + 24;
+pub const ROOM: u32 = HEADER + 8;
 /// How many more hits in the run's focus may pass before one is.
-pub const COUNTDOWN: u32 = HEADER + 32;
-pub const FXSAVE: u32 = HEADER + 64;
+pub const COUNTDOWN: u32 = HEADER + 16;
+/// The two [`super::copies::limits`]. No copies are made while the first is 0.
+pub const COPY_TOP: u32 = HEADER + 64;
+pub const COPY_SHORTFALL: u32 = HEADER + 72;
+/// The cursor past a copy that is not committed yet.
+pub const AFTER_COPY: u32 = HEADER + 80;
+pub const FXSAVE: u32 = HEADER + 128;
 const TAIL: usize = 4096;
+
+/// Where a probe keeps one of the first five registers.
+pub fn saved(register: Register) -> u32 {
+    HEADER + 24 + 8 * u32::from(register.0)
+}
 
 /// A swap costs about as much as 5,000 hits, so a few threads get large buffers; the rest keep memory small.
 const LARGE: usize = 2 << 20;

@@ -4,6 +4,7 @@
 //! machine code, and `session` installs it and serves the program's stops.
 
 mod buffer;
+mod copies;
 mod patch;
 mod plan;
 mod session;
@@ -26,7 +27,7 @@ pub enum Firing {
     Auto,
     /// An int3 and a stop at every probe
     Trap,
-    /// Jumps to code that records without a stop, unless stack memory must be read
+    /// Jumps to code that records without a stop, unless a full snapshot is needed
     Jump,
 }
 
@@ -67,6 +68,9 @@ pub struct Options {
     pub growth: bool,
     /// The observer will want snapshots for only a part of the run, so [`Firing::Auto`] takes jumps at any detail.
     pub sparse: bool,
+    /// After a run's first events the observer needs only the stack and the general registers of a snapshot. Jump
+    /// probes then copy those themselves, so [`Firing::Auto`] takes jumps.
+    pub bare: bool,
     /// The observer shows events as they come, so none may be held back while the program waits.
     pub streaming: bool,
     /// The function, or a call such as `fib(1)`, whose hits [`crate::run::Demand::countdown`] counts. Else all do.
@@ -79,7 +83,7 @@ impl Options {
     fn jumps(&self) -> bool {
         match (self.firing, self.detail) {
             (Firing::Trap, _) => false,
-            (Firing::Auto, detail) if detail > Detail::Calls && !self.sparse => false,
+            (Firing::Auto, detail) if detail > Detail::Calls && !self.sparse && !self.bare => false,
             _ => buffer::pool_bytes().is_some(),
         }
     }

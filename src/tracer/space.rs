@@ -9,7 +9,7 @@ use super::{
 use crate::{
     binary::{Module, Modules, code},
     process::{self, Injector, PAGE, ProcessMemory, SharedMemory, Tracee, Waiter},
-    run::{Detail, Probe, Role},
+    run::{Probe, Role},
     unwind::Memory,
 };
 use nix::{Result, errno::Errno, libc};
@@ -147,13 +147,7 @@ impl Space {
         }
         let area = self.map_area(shop, &module.mapping.range, PAGE + TABLE_BYTES + Assembler::most_bytes(&plan))?;
         self.prepare(shop, &module.mapping.range, plan.jumps)?;
-        let assembler = Assembler::new(
-            area + PAGE + TABLE_BYTES,
-            area + PAGE,
-            bias,
-            *shop.next_probe,
-            options.detail > Detail::Calls,
-        );
+        let assembler = Assembler::new(area + PAGE + TABLE_BYTES, area + PAGE, bias, *shop.next_probe, options);
         let built = assembler.plan(image, &plan);
         let memory = ProcessMemory(shop.tracee.0);
         memory.write(built.patch.start, &built.stubs)?;
@@ -202,7 +196,7 @@ impl Space {
         let annex = self.annexes.iter_mut().find(|annex| serves(annex)).ok_or(Errno::ENOMEM)?;
         let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
         let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
-        let built = Assembler::new(annex.start, 0, 0, *shop.next_probe, false).single(
+        let built = Assembler::new(annex.start, 0, 0, *shop.next_probe, &Options::default()).single(
             probe.clone(),
             &instruction,
             &bytes[..instruction.len()],

@@ -107,3 +107,15 @@ fn sigkill_of_either_side_at_random_moments() {
         wait_until("every process to end", || !group_is_alive(group));
     }
 }
+
+#[test]
+fn folded_paths_of_a_deep_stack_keep_every_call_in_few_lines() {
+    let target = crowds("frames", 5000, 0);
+    let folded = |options: &[&str]| {
+        let outcome = target.command("tree", &[&["--format", "folded"], options].concat()).run().succeeds();
+        let counts = outcome.stdout.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap());
+        (outcome.stdout.lines().count(), counts.sum::<u64>(), outcome.stderr.contains("deeper than 2,000"))
+    };
+    assert_eq!(folded(&[]), (2000, 5003, true));
+    assert_eq!(folded(&["--max-depth", "6000"]), (5003, 5003, false));
+}

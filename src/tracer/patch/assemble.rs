@@ -3,15 +3,18 @@
 use super::{
     Entrance, INT3, Kind, Patch, Spot,
     copy::{self, Moved, SHORT_JMP},
-    probe::Writer,
+    probe::{Writer, saved_by},
 };
 use crate::{
     binary::{
         Image,
         code::{self, Instruction, JMP},
     },
-    run::{Probe, Role},
-    tracer::plan::{Door, Plan, Window},
+    run::{Detail, Probe, Role},
+    tracer::{
+        Options,
+        plan::{Door, Plan, Window},
+    },
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,6 +26,7 @@ pub struct Assembler {
     code: Vec<u8>,
     bias: u64,
     watches_depth: bool,
+    copies: bool,
     /// Of the window that is being written.
     in_focus: bool,
     /// The end of each branch in `code`, its target, and whether it goes round that target's entry probe.
@@ -41,14 +45,17 @@ pub struct Assembled {
 
 impl Assembler {
     /// Stubs for address `start`, whose probes the run numbers from `first_probe`.
-    pub fn new(start: u64, table: u64, bias: u64, first_probe: u32, watches_depth: bool) -> Self {
+    pub fn new(start: u64, table: u64, bias: u64, first_probe: u32, options: &Options) -> Self {
+        let saves = saved_by(options.bare);
         let (probes, step_traps, spots, entrances, islands) = Default::default();
-        let patch = Patch { start, length: 0, table, probes, first_probe, step_traps, spots, entrances, islands };
+        let patch =
+            Patch { start, length: 0, table, probes, first_probe, step_traps, saves, spots, entrances, islands };
         Self {
             patch,
             code: Vec::new(),
             bias,
-            watches_depth,
+            watches_depth: options.detail > Detail::Calls,
+            copies: options.bare,
             in_focus: false,
             branches: Vec::new(),
             past_entries: FxHashMap::default(),
@@ -59,7 +66,7 @@ impl Assembler {
     pub fn most_bytes(plan: &Plan) -> u64 {
         let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
         let windows = plan.windows.iter().map(|window| 32 + 12 * (window.bytes.end - window.bytes.start));
-        probes.map(|(_, probe)| 200 + 40 * probe.sources.len() as u64).chain(windows).sum()
+        probes.map(|(_, probe)| 700 + 40 * probe.sources.len() as u64).chain(windows).sum()
     }
 
     pub fn plan(mut self, image: &Image, plan: &Plan) -> Assembled {
@@ -147,9 +154,14 @@ impl Assembler {
             if jumps {
                 let (offset, index) = (self.code.len(), self.patch.probes.len() as u32);
                 let table = self.patch.table.wrapping_sub(self.patch.start) as i64;
-                let commit =
-                    Writer { code: &mut self.code, table, watches_depth: self.watches_depth, in_focus: self.in_focus }
-                        .probe(self.patch.first_probe + index, &probe);
+                let commit = Writer {
+                    code: &mut self.code,
+                    table,
+                    watches_depth: self.watches_depth,
+                    in_focus: self.in_focus,
+                    copies: self.copies,
+                }
+                .probe(self.patch.first_probe + index, &probe);
                 self.spot(offset, *address, Kind::Probe { index, commit: (commit - offset) as u16 });
             }
             self.patch.probes.push(probe);

@@ -6,11 +6,15 @@
 mod assemble;
 mod copy;
 mod probe;
+mod stack_copy;
 
 pub(super) use assemble::Assembler;
 pub(super) use probe::INT3;
 
-use crate::run::{Probe, Role};
+use crate::{
+    binary::register::Register,
+    run::{Probe, Role},
+};
 use std::ops::Range;
 
 /// Stubs, and where they came from. All addresses are the program's.
@@ -25,6 +29,8 @@ pub(super) struct Patch {
     pub first_probe: u32,
     /// Bytes that are `int3` only while lines and instructions are wanted, each with what it is otherwise.
     pub step_traps: Vec<(u64, u8)>,
+    /// The registers that its jump probes save.
+    saves: &'static [Register],
     /// In order of both their addresses.
     spots: Vec<Spot>,
     entrances: Vec<Entrance>,
@@ -84,9 +90,8 @@ pub(super) struct Position {
     pub original: u64,
     /// Where to go on.
     pub resume: u64,
-    /// A probe holds rcx, and perhaps rax, in the thread's buffer.
-    pub saved_rcx: bool,
-    pub saved_rax: bool,
+    /// The registers that a probe holds in the thread's buffer.
+    pub saved: &'static [Register],
     /// A moved call has pushed its return address, and will push it again.
     pub pushed: bool,
     /// The next instruction is a `ret` that has already been reported.
@@ -134,13 +139,12 @@ impl Patch {
 
     /// The position just after a spot, with everything that a probe saves still to restore.
     fn after(&self, spot: usize) -> Position {
-        let saved = matches!(self.spots[spot].kind, Kind::Probe { .. });
+        let saved = if matches!(self.spots[spot].kind, Kind::Probe { .. }) { self.saves } else { &[] };
         let returning = self.spots.get(spot + 1).is_some_and(|next| next.kind == Kind::Return);
         Position {
             original: self.spots[spot].original,
             resume: self.address(spot + 1),
-            saved_rcx: saved,
-            saved_rax: saved,
+            saved,
             pushed: false,
             returning,
         }
@@ -187,7 +191,7 @@ impl Patch {
         Some(match kind {
             Kind::Probe { commit, .. } if into >= commit.into() => self.after(spot),
             Kind::Probe { .. } => {
-                Position { saved_rcx: into >= probe::SAVE_BYTES, saved_rax: into >= 2 * probe::SAVE_BYTES, ..start }
+                Position { saved: &self.saves[..self.saves.len().min((into / probe::SAVE_BYTES) as usize)], ..start }
             }
             Kind::Alike => Position { original: original + into, resume: pc, ..start },
             Kind::Call => Position { pushed: into >= copy::PUSH_BYTES, ..start },

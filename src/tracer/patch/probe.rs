@@ -1,31 +1,38 @@
 //! The machine code of a jump probe.
 //!
-//! It uses only `mov`, `lea`, `bswap` and `jrcxz`, so no flag changes, and it keeps rcx and rax in the thread's
+//! It uses only `mov`, `lea`, `not`, `bswap` and `jrcxz`, so no flag changes, and it keeps rcx and rax in the thread's
 //! buffer, so the stack is not written. One store of the cursor commits the hit: a signal before it rolls the
 //! probe back, and one after it rolls the probe forward.
 
 use crate::{
     binary::{
         Source,
-        register::{RAX, RCX, RSP, Register},
+        register::{RAX, RCX, RDX, RSI, RSP, Register},
     },
     run::{Probe, Role, header},
-    tracer::buffer::{COUNTDOWN, CURSOR, FXSAVE, ROOM, SAVED_RAX, SAVED_RCX},
+    tracer::buffer::{AFTER_COPY, COUNTDOWN, CURSOR, FXSAVE, ROOM, saved},
 };
 
-/// A probe has saved rcx once it is this many bytes in, and rax after as many again.
+/// The registers that a probe saves, in order. Only one that copies the stack needs the last two.
+pub const SAVED: [Register; 4] = [RCX, RAX, RDX, RSI];
+/// The length of the instruction that saves one.
 pub const SAVE_BYTES: u64 = 9;
 pub const INT3: u8 = 0xcc;
 
 const GS: u8 = 0x65;
-const REX_W: u8 = 0x48;
-const STORE: u8 = 0x89;
-const LOAD: u8 = 0x8b;
-const LEA: u8 = 0x8d;
+pub(super) const REX_W: u8 = 0x48;
+pub(super) const STORE: u8 = 0x89;
+pub(super) const LOAD: u8 = 0x8b;
+pub(super) const LEA: u8 = 0x8d;
 /// `jrcxz` over an `int3`.
-const STOP_UNLESS_ZERO: [u8; 3] = [0xe3, 0x01, INT3];
+pub(super) const STOP_UNLESS_ZERO: [u8; 3] = [0xe3, 0x01, INT3];
 /// `jrcxz` to an `int3` that is otherwise jumped over.
 const STOP_IF_ZERO: [u8; 5] = [0xe3, 0x02, 0xeb, 0x01, INT3];
+
+/// The registers that a probe saves, by whether it `copies` the stack.
+pub fn saved_by(copies: bool) -> &'static [Register] {
+    &SAVED[..if copies { 4 } else { 2 }]
+}
 
 /// Appends probes to some code.
 pub struct Writer<'a> {
@@ -36,13 +43,16 @@ pub struct Writer<'a> {
     pub watches_depth: bool,
     /// They count their own hits too.
     pub in_focus: bool,
+    /// They can take a snapshot without a stop.
+    pub copies: bool,
 }
 
 impl Writer<'_> {
     /// Writes one probe, and gives the length of `code` at its commit.
     pub fn probe(&mut self, number: u32, probe: &Probe) -> usize {
-        self.header(&[REX_W, STORE], RCX, SAVED_RCX);
-        self.header(&[REX_W, STORE], RAX, SAVED_RAX);
+        for &register in saved_by(self.copies) {
+            self.header(&[REX_W, STORE], register, saved(register));
+        }
         if self.watches_depth {
             self.watch_depth(&probe.role);
         }
@@ -55,7 +65,10 @@ impl Writer<'_> {
         if probe.role == Role::Tail {
             self.check_return_address();
         }
-        self.header(&[LOAD], RCX, CURSOR);
+        if self.copies {
+            self.copy_stack(probe.address);
+        }
+        self.header(&[LOAD], RCX, if self.copies { AFTER_COPY } else { CURSOR });
         self.store_number(0, header::of(number, probe.sources.len()) as u32);
         self.store(8, RSP);
         // Registers first, while rax is still the program's.
@@ -69,12 +82,17 @@ impl Writer<'_> {
         self.add_to_ecx(16 + 8 * probe.sources.len() as i32);
         self.header(&[STORE], RCX, CURSOR);
         let commit = self.code.len();
+        self.stop_if_full();
+        self.header(&[REX_W, LOAD], RAX, saved(RAX));
+        self.header(&[REX_W, LOAD], RCX, saved(RCX));
+        commit
+    }
+
+    /// Stops if the cursor in ecx is past the buffer's end.
+    pub(super) fn stop_if_full(&mut self) {
         // bswap ecx; movzx ecx, cl
         self.code.extend([0x0f, 0xc9, 0x0f, 0xb6, 0xc9]);
         self.code.extend(STOP_UNLESS_ZERO);
-        self.header(&[REX_W, LOAD], RAX, SAVED_RAX);
-        self.header(&[REX_W, LOAD], RCX, SAVED_RCX);
-        commit
     }
 
     fn watch_depth(&mut self, role: &Role) {
@@ -110,7 +128,7 @@ impl Writer<'_> {
     fn capture(&mut self, source: Source, offset: i32) {
         let high = |register: Register| (register.encoding() >= 8).then_some(0x44);
         match source {
-            Source::Register(RCX) => self.header(&[REX_W, LOAD], RAX, SAVED_RCX),
+            Source::Register(RCX) => self.header(&[REX_W, LOAD], RAX, saved(RCX)),
             // movq and movhps
             Source::Register(xmm) if xmm.is_xmm() => {
                 return self.at_cursor([0x66].into_iter().chain(high(xmm)).chain([0x0f, 0xd6]), xmm.encoding(), offset);
@@ -135,7 +153,7 @@ impl Writer<'_> {
                 self.load_rax(RAX, field);
             }
             Source::BehindRegister(pointer @ (RAX | RCX), field) => {
-                self.header(&[REX_W, LOAD], RAX, if pointer == RAX { SAVED_RAX } else { SAVED_RCX });
+                self.header(&[REX_W, LOAD], RAX, saved(pointer));
                 self.load_rax(RAX, field);
             }
             Source::BehindRegister(pointer, field) => self.load_rax(pointer, field),
@@ -144,7 +162,7 @@ impl Writer<'_> {
     }
 
     /// An instruction between `register` and `gs:[field]`.
-    fn header(&mut self, opcode: &[u8], register: Register, field: u32) {
+    pub(super) fn header(&mut self, opcode: &[u8], register: Register, field: u32) {
         self.code.push(GS);
         self.code.extend(opcode);
         self.code.extend([register.encoding() << 3 | 0b100, 0x25]);
@@ -165,7 +183,7 @@ impl Writer<'_> {
         self.code.extend(&offset.to_le_bytes()[..if short { 1 } else { 4 }]);
     }
 
-    fn store(&mut self, offset: i32, register: Register) {
+    pub(super) fn store(&mut self, offset: i32, register: Register) {
         self.at_cursor([REX_W | (register.encoding() >> 3) << 2, STORE], register.encoding(), offset);
     }
 
@@ -179,7 +197,7 @@ impl Writer<'_> {
         self.operand(RAX.encoding(), base, offset);
     }
 
-    fn add_to_ecx(&mut self, amount: i32) {
+    pub(super) fn add_to_ecx(&mut self, amount: i32) {
         self.code.push(LEA);
         self.operand(RCX.encoding(), RCX, amount);
     }

@@ -2,13 +2,14 @@
 
 use super::{Result, Session, Task};
 use crate::{
+    binary::register::{RAX, RCX, RDX, RSI},
     process::{ProcessMemory, RawRegisters},
     run::{
         Detail, Probe, Record, Role, Snapshot,
         header::{self, UNREADABLE},
     },
     tracer::{
-        buffer::{SAVED_RAX, SAVED_RCX},
+        buffer::saved,
         patch::{Fire, Patch, Position},
         snapshot::{self, Extent, Words},
     },
@@ -20,8 +21,12 @@ impl Task {
     /// Gives the program its registers back, with rip at its own instruction.
     pub(super) fn restore(&self, registers: &mut RawRegisters, position: &Position) {
         if let Some(buffer) = &self.buffer {
-            registers.rcx = if position.saved_rcx { buffer.get(SAVED_RCX) } else { registers.rcx };
-            registers.rax = if position.saved_rax { buffer.get(SAVED_RAX) } else { registers.rax };
+            let RawRegisters { rcx, rax, rdx, rsi, .. } = registers;
+            for (register, value) in [(RCX, rcx), (RAX, rax), (RDX, rdx), (RSI, rsi)] {
+                if position.saved.contains(&register) {
+                    *value = buffer.get(saved(register));
+                }
+            }
         }
         registers.rsp += if position.pushed { 8 } else { 0 };
         registers.rip = position.original;

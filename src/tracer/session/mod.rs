@@ -9,6 +9,7 @@ mod syscalls;
 use super::{
     Options, Summary, TraceError,
     buffer::{self, Buffer},
+    copies,
     space::{Space, Workshop},
 };
 use crate::{
@@ -21,6 +22,9 @@ use rustc_hash::FxHashMap;
 use std::{cell::RefCell, ops::Range, rc::Rc};
 
 type Result<T = ()> = std::result::Result<T, TraceError>;
+
+/// So many stops take less than a tenth of a second, and let a short run's report show the strings of its arguments.
+const FULL_SNAPSHOTS: u64 = 2000;
 
 struct Session<'a> {
     options: &'a Options,
@@ -144,10 +148,12 @@ impl Session<'_> {
     }
 
     /// Hands over the hits that a stopped thread has recorded.
-    fn drain(&mut self, task: &Task) {
-        if let Some(buffer) = &task.buffer {
-            buffer.drain(|words| self.sink.hits(task.number, words));
-        }
+    fn drain(&mut self, task: &mut Task) {
+        let Some(buffer) = &task.buffer else { return };
+        buffer.drain(|words| match self.options.bare {
+            true => task.floor = copies::deliver(self.sink, task.number, words).unwrap_or(task.floor),
+            false => self.sink.hits(task.number, words),
+        });
     }
 
     /// Passes the sink's demand on to a thread whose hits have been drained, and lets it run.
@@ -168,7 +174,12 @@ impl Session<'_> {
             self.options.stopper.stop();
         }
         if let Some(buffer) = &task.buffer {
-            buffer.set(buffer::ROOM, demand.calm.min(i32::MAX as u32).into());
+            let wants_each = self.options.detail >= Detail::Frames && demand.calm == 0;
+            let may_copy = self.options.bare && wants_each && self.summary.traps >= FULL_SNAPSHOTS;
+            let (top, shortfall) = if may_copy { copies::limits(&task.bounds, task.base) } else { (0, 0) };
+            buffer.set(buffer::COPY_TOP, top);
+            buffer.set(buffer::COPY_SHORTFALL, shortfall);
+            buffer.set(buffer::ROOM, if top == 0 { demand.calm } else { u32::MAX }.min(i32::MAX as u32).into());
             buffer.set(buffer::COUNTDOWN, demand.countdown.unwrap_or(u32::MAX).into());
         }
         if self.options.detail >= Detail::Lines {
