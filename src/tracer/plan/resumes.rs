@@ -41,10 +41,14 @@ pub(super) fn add(image: &Image, functions: &mut [Planned]) {
     if leavers.is_empty() {
         return;
     }
-    while functions.iter().fold(false, |changed, caller| {
-        caller.tail_calls.iter().any(|callee| leavers.contains(callee)) && leavers.insert(caller.function.entry)
-            || changed
-    }) {}
+    let mut known = 0;
+    while std::mem::replace(&mut known, leavers.len()) < leavers.len() {
+        for caller in &*functions {
+            if caller.tail_calls.iter().any(|callee| leavers.contains(callee)) {
+                leavers.insert(caller.function.entry);
+            }
+        }
+    }
     let leaving = functions.iter().filter(|planned| leavers.contains(&planned.function.entry));
     let results = leaving.flat_map(|planned| &planned.function.signature(image).result);
     let used: FxHashSet<Source> = results.flat_map(|result| result.place.sources()).collect();
