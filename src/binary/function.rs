@@ -129,7 +129,12 @@ impl Functions {
             image.is_code(range.start) && range.end - range.start <= image.bytes_at(range.start).len() as u64
         };
 
-        let mut all = image.debug().map(|debug| debug.functions()).unwrap_or_default();
+        // gcc numbers the symbol of a nested function, as in `inner.0`.
+        let is_nested =
+            |symbol: &Symbol| symbol.suffix().is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_digit()));
+        let may_nest =
+            symbols.stripped || !symbols.all.iter().any(|symbol| symbol.local) || symbols.all.iter().any(is_nested);
+        let mut all = image.debug().map(|debug| debug.functions(may_nest)).unwrap_or_default();
         // The linker leaves the DWARF of discarded functions behind, pointing at address 0.
         all.retain(|function| function.entry > image.extent().start && function.ranges.iter().all(is_code));
         for function in &mut all {

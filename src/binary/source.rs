@@ -78,8 +78,11 @@ impl Image {
     pub fn source(&self, file: &str) -> Result<SourceText, NoSource> {
         let read = || {
             let bytes = self.source_bytes(file)?;
-            // Compilers end a line at a lone CR too.
-            let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+            let mut text = String::from_utf8_lossy(&bytes);
+            // The C preprocessor ends a line at a lone CR too. Assemblers and rustc do not.
+            if ![".s", ".asm", ".rs"].iter().any(|extension| file.ends_with(extension)) {
+                text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+            }
             Ok(text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
         };
         self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()

@@ -1,6 +1,7 @@
 //! The layer under the items: a stream of bytes, cut into compressed, checksummed blocks.
 
 use super::{MAGIC, RecordingError, VERSION};
+use crate::binary::Contents;
 use std::io::{self, Write};
 
 /// No block holds more.
@@ -14,6 +15,8 @@ const PREAMBLE: usize = MAGIC.len() + 4;
 #[derive(Default)]
 pub struct Piece {
     pub bytes: Vec<u8>,
+    /// A file whose bytes follow them.
+    pub file: Option<Contents>,
     /// The tracer is at its busiest: with a program at full speed, or with planning a very large one.
     pub is_urgent: bool,
 }
@@ -27,7 +30,8 @@ pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>) -> io::Re
     let has_own_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
     for piece in pieces {
         compressor.set_compression_level(if piece.is_urgent && !has_own_core { HARDLY } else { LEVEL })?;
-        for bytes in piece.bytes.chunks(MOST_BYTES) {
+        let file = piece.file.as_deref().map_or(&[][..], |file| file);
+        for bytes in piece.bytes.chunks(MOST_BYTES).chain(file.chunks(MOST_BYTES)) {
             compressor.compress_to_buffer(bytes, &mut stored)?;
             // The length has its own checksum, or damage to it would read as a cut-off file.
             let head = [stored.len() as u32, crc32fast::hash(&stored)].map(u32::to_le_bytes).concat();

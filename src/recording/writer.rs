@@ -11,7 +11,7 @@ use crate::{
 };
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::Path,
     rc::Rc,
     sync::mpsc::{self, SyncSender},
     thread::{Scope, ScopedJoinHandle},
@@ -30,30 +30,8 @@ pub struct Recorder<'scope> {
     libraries: Vec<Mapping>,
     /// Traced files whose source has not been saved yet.
     traced: Vec<Mapping>,
-    queue: SyncSender<Part>,
+    queue: SyncSender<Piece>,
     writer: ScopedJoinHandle<'scope, io::Result<()>>,
-}
-
-/// What the writing thread is given.
-enum Part {
-    Items(Piece),
-    /// It makes items of these itself, because copying a large program would hold up its start.
-    Files(Vec<(PathBuf, Contents)>),
-}
-
-impl Part {
-    fn into_piece(self) -> Piece {
-        match self {
-            Self::Items(piece) => piece,
-            Self::Files(files) => {
-                let mut piece = Piece::default();
-                for (path, bytes) in files {
-                    append(&mut piece, &Item::File { path: path.as_os_str().as_encoded_bytes(), bytes: &bytes });
-                }
-                piece
-            }
-        }
-    }
 }
 
 impl<'scope> Recorder<'scope> {
@@ -64,8 +42,8 @@ impl<'scope> Recorder<'scope> {
         about: &About,
         catalog: &Rc<Catalog>,
     ) -> Self {
-        let (queue, parts) = mpsc::sync_channel(QUEUED_BLOCKS);
-        let writer = scope.spawn(move || blocks::write(out, parts.into_iter().map(Part::into_piece)));
+        let (queue, pieces) = mpsc::sync_channel(QUEUED_BLOCKS);
+        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter()));
         let (packer, pending, libraries, traced) = Default::default();
         let mut recorder = Self { catalog: catalog.clone(), packer, pending, libraries, traced, queue, writer };
         append(&mut recorder.pending, &Item::About(about.clone()));
@@ -83,13 +61,31 @@ impl<'scope> Recorder<'scope> {
 
     fn send(&mut self) {
         // If the writer has failed, `finish` says why.
-        self.queue.send(Part::Items(std::mem::take(&mut self.pending))).ok();
+        self.queue.send(std::mem::take(&mut self.pending)).ok();
     }
 
     fn send_if_full(&mut self) {
         if self.pending.bytes.len() >= BLOCK_BYTES {
             self.send();
         }
+    }
+
+    /// A large file goes to the writing thread as it is: a copy would hold up the program's start.
+    fn save_file(&mut self, path: &Path, contents: Contents) {
+        const LARGE_FILE: usize = 16 << 20;
+        let path = path.as_os_str().as_encoded_bytes();
+        if contents.len() < BLOCK_BYTES {
+            append(&mut self.pending, &Item::File { path, bytes: &contents });
+            return self.send_if_full();
+        }
+        // An empty file's item ends with its length of 0, where this one has its own length and its bytes.
+        let mut head = serialize(&Item::File { path, bytes: &[] }, Vec::new());
+        head.pop();
+        let head = serialize(&contents.len(), head);
+        self.pending.bytes.extend(((head.len() + contents.len()) as u32).to_le_bytes().into_iter().chain(head));
+        self.pending.is_urgent |= contents.len() > LARGE_FILE;
+        self.pending.file = Some(contents);
+        self.send();
     }
 
     /// Reads the files that a replay of `record` may ask for, so that they are saved before it.
@@ -116,17 +112,19 @@ impl<'scope> Recorder<'scope> {
     }
 }
 
+fn serialize<V: Write>(value: &impl serde::Serialize, vector: V) -> V {
+    postcard::to_io(value, vector).expect("a vector takes any value")
+}
+
 /// Appends an item after its length.
 fn append(piece: &mut Piece, item: &Item<'_>) {
     /// Fewer words than this come from a thread that keeps stopping anyway.
     const FULL_SPEED: u32 = 4096;
-    const LARGE_FILE: usize = 16 << 20;
-    piece.is_urgent |= matches!(item, Item::Hits { words: FULL_SPEED.., .. })
-        || matches!(item, Item::File { bytes, .. } if bytes.len() > LARGE_FILE);
+    piece.is_urgent |= matches!(item, Item::Hits { words: FULL_SPEED.., .. });
     let stream = &mut piece.bytes;
     let start = stream.len();
     stream.extend([0; 4]);
-    postcard::to_io(item, &mut *stream).expect("a vector takes any item");
+    serialize(item, &mut *stream);
     let length = (stream.len() - start - 4) as u32;
     stream[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
@@ -134,10 +132,8 @@ fn append(piece: &mut Piece, item: &Item<'_>) {
 impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
         self.gather_files(&record);
-        let files = self.catalog.files.newly_read();
-        if !files.is_empty() {
-            self.send();
-            self.queue.send(Part::Files(files)).ok();
+        for (path, contents) in self.catalog.files.newly_read() {
+            self.save_file(&path, contents);
         }
         append(&mut self.pending, &Item::Record(record));
         self.send_if_full();

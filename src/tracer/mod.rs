@@ -12,7 +12,7 @@ mod snapshot;
 mod space;
 
 use crate::{
-    binary::Catalog,
+    binary::{Catalog, Function},
     process::{Launch, LaunchError, Stopper},
     run::{Detail, Sink, Status, header},
 };
@@ -45,8 +45,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn takes_function(&self, name: &str) -> bool {
-        (self.only.is_empty() || self.only.is_match(name)) && !self.skip.is_match(name)
+    fn takes(&self, Function { name, own, .. }: &Function) -> bool {
+        *own && (self.only.is_empty() || self.only.is_match(name)) && !self.skip.is_match(name)
     }
 
     /// Whether the shared library at `path` is traced.

@@ -145,7 +145,8 @@ impl Space {
         if plan.windows.is_empty() {
             return Ok(Vec::new());
         }
-        let area = self.map_area(shop, &module.mapping.range, PAGE + TABLE_BYTES + Assembler::most_bytes(&plan))?;
+        let area =
+            self.map_area(shop, &module.mapping.range, PAGE + TABLE_BYTES + Assembler::most_bytes(&plan, options))?;
         self.prepare(shop, &module.mapping.range, plan.jumps)?;
         let assembler = Assembler::new(area + PAGE + TABLE_BYTES, area + PAGE, bias, *shop.next_probe, options);
         let built = assembler.plan(image, &plan);

@@ -126,3 +126,12 @@ fn randomised_addresses() {
         assert_eq!(trace.forests(), [FIB_TREE]);
     }
 }
+
+#[test]
+#[ignore = "needs gcc"]
+fn a_nested_function_has_its_arguments() {
+    let text =
+        "int outer(int a) { int inner(int b) { return a + b; } return inner(2); }\nint main(void) { return outer(1); }";
+    let trace = Target::from_text("gcc", text, &["-g"]).trace(&[]);
+    assert_eq!((trace.call("inner", 1).arg("b"), trace.result(trace.call("inner", 1))), (Some("2"), Some("3")));
+}

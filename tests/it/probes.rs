@@ -137,3 +137,14 @@ fn a_jump_into_the_middle_of_an_earlier_function_finds_a_door() {
     let outcome = Target::from_text("cc", text, DEBUG).command("tree", &["-v"]).run().succeeds();
     assert!(outcome.stdout.contains("201") && stops(&outcome.stderr) < 10, "{outcome:?}");
 }
+
+#[test]
+fn check_tests_every_event_again_after_a_deep_recursion() {
+    let text = r#"int deep(int n) { return n ? 1 + deep(n - 1) : 0; }
+                  __attribute__((naked)) void spoils_rbx(void) { __asm__("inc %rbx; nop; nop; ret"); }
+                  int main(void) { deep(3000); spoils_rbx(); __asm__("dec %rbx"); }"#;
+    let target = Target::from_text("cc", text, DEBUG);
+    let (jumped, _) = verdict(&target, "auto", 1);
+    assert!(jumped.contains("spoils_rbx"), "{jumped}");
+    assert_eq!(jumped, verdict(&target, "trap", 1).0);
+}

@@ -284,6 +284,8 @@ impl Observer for Checker {
         let (depth, greatest) = (stack.depth(), self.greatest_depth.max(stack.depth()));
         let is_runaway = depth > DEEP && depth + STRIDE > greatest;
         let calm = if is_runaway { greatest.next_multiple_of(STRIDE) - depth } else { 0 };
-        Demand { calm: calm as u32, ..Demand::default() }
+        // Jump probes do not stop as a stack shrinks, so they must after as many hits as could end the runaway.
+        let countdown = is_runaway.then(|| (depth - DEEP).min(depth + STRIDE - greatest) as u32);
+        Demand { calm: calm as u32, countdown, ..Demand::default() }
     }
 }

@@ -7,7 +7,7 @@ use crate::{
         code::Facts,
         register::{RBP, RBX, RSP},
     },
-    run::Machine,
+    run::{MIRROR_PAGE, Machine},
     unwind::{Home, MOST_BYTES, Registers},
 };
 use std::{ops::Range, ptr};
@@ -29,7 +29,7 @@ pub(super) struct Consulted {
 pub struct Basis {
     thread: u32,
     step: u32,
-    /// Each with whether it was read at that step.
+    /// Each lies in one page, and comes with whether that was read at that step.
     memory: Vec<(Range<u64>, bool)>,
     texts: Vec<(u64, Vec<u8>)>,
 }
@@ -43,17 +43,22 @@ impl Basis {
         }
         let shown = frame.all_slots().filter(|slot| slot.content != Content::Masked || slot.role == Role::Canary);
         let ranges = shown.map(|slot| slot.range()).chain(frame.locals.iter().flat_map(|local| local.memory()));
-        let mut memory: Vec<(Range<u64>, bool)> = Vec::new();
+        let mut merged: Vec<Range<u64>> = Vec::new();
         for Range { start, end } in ranges {
             let end = end.min(start.saturating_add(MOST_BYTES));
-            match memory.last_mut() {
-                Some((last, _)) if start <= last.end.saturating_add(NEAR) && last.start <= end.saturating_add(NEAR) => {
+            match merged.last_mut() {
+                Some(last) if start <= last.end.saturating_add(NEAR) && last.start <= end.saturating_add(NEAR) => {
                     *last = last.start.min(start)..last.end.max(end);
                 }
-                _ => memory.push((start..end, false)),
+                _ => merged.push(start..end),
             }
         }
-        memory.iter_mut().for_each(|(range, is_current)| *is_current = scene.machine.is_current(range.clone()));
+        let page = MIRROR_PAGE as u64;
+        let parts = merged.into_iter().flat_map(|Range { start, end }| {
+            (start / page..end.div_ceil(page))
+                .map(move |at| start.max(at * page)..end.min((at * page).saturating_add(page)))
+        });
+        let memory = parts.map(|part| (part.clone(), scene.machine.is_current(part))).collect();
         Some(Self { thread: scene.thread, step: scene.machine.step, memory, texts: consulted.texts })
     }
 

@@ -20,8 +20,13 @@ pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = u64> 
 /// entries of whatever looks like a jump table. Too many do no harm; one too few would.
 pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Instruction]) -> Vec<u64> {
     let has_indirect_jump = instructions.iter().any(|i| i.flow_control() == FlowControl::IndirectBranch);
-    let takes_address =
-        |i: &&Instruction| has_indirect_jump || matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Push);
+    let takes_address = |i: &&Instruction| {
+        // Few instructions mention the function at all, and this tells without a branch on their operands.
+        let numbers = [i.memory_displacement64(), i.immediate32().into(), i.immediate64()];
+        has_indirect_jump
+            || numbers.into_iter().any(|number| function.contains(number))
+                && matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Push)
+    };
     // The large code model counts from the global offset table.
     let wide = instructions.iter().filter(|i| has_indirect_jump && i.op1_kind() == OpKind::Immediate64);
     let far = wide.flat_map(|i| image.offset_tables().map(|base| base.wrapping_add(i.immediate64())));

@@ -15,11 +15,11 @@ pub struct Prototype {
 }
 
 impl Debug {
-    /// Every function that has code.
-    pub fn functions(&self) -> Vec<Function> {
+    /// Every function that has code. Unless one `may_nest` in another, as in GNU C, the bodies of C's are not searched.
+    pub fn functions(&self, may_nest: bool) -> Vec<Function> {
         let mut functions = Vec::new();
         for (index, unit) in self.units.iter().enumerate() {
-            let (offsets, has_lists, typed) = subprograms(unit);
+            let (offsets, has_lists, typed) = subprograms(unit, may_nest);
             let dies = offsets.into_iter().filter_map(|offset| self.die(DieRef { unit: index, offset }));
             functions.extend(dies.filter_map(|die| function(&die, has_lists, typed)));
         }
@@ -93,8 +93,9 @@ impl Debug {
 
 /// The unit's functions that have code, whether anything in it has a location list, and whether anything has a
 /// type. An assembler and `-g1` name functions, but say nothing of their arguments.
-fn subprograms(unit: &Unit) -> (Vec<gimli::UnitOffset>, bool, bool) {
+fn subprograms(unit: &Unit, may_nest: bool) -> (Vec<gimli::UnitOffset>, bool, bool) {
     let (mut found, mut has_lists, mut has_types) = (Vec::new(), false, false);
+    let is_flat = !may_nest && unit.compiler.producer.strip_prefix("GNU C").is_some_and(|rest| !rest.starts_with('+'));
     let mut scan = || -> gimli::Result<()> {
         let mut entries = unit.unit.entries_raw(None)?;
         while !entries.is_empty() {
@@ -114,7 +115,19 @@ fn subprograms(unit: &Unit) -> (Vec<gimli::UnitOffset>, bool, bool) {
                 }
                 _ => {}
             }
-            entries.skip_attributes(shape.attributes())?;
+            // gcc ends the attributes of an entry that has children with the offset of its next sibling.
+            match shape.attributes() {
+                [others @ .., last] if is_flat && has_types && last.name() == gimli::DW_AT_sibling => {
+                    entries.skip_attributes(others)?;
+                    match entries.read_attribute(*last)?.raw_value() {
+                        gimli::AttributeValue::UnitRef(next) if next > offset => {
+                            entries = unit.unit.entries_raw(Some(next))?
+                        }
+                        _ => {}
+                    }
+                }
+                all => entries.skip_attributes(all)?,
+            }
         }
         Ok(())
     };

@@ -142,9 +142,11 @@ fn path(bytes: &Bytes) -> PathBuf {
 fn file_names(dwarf: &Dwarf, unit: &gimli::Unit<Bytes>) -> Vec<Option<Rc<str>>> {
     let Some(header) = unit.line_program.as_ref().map(|program| program.header()) else { return Vec::new() };
     let text = |value| dwarf.attr_string(unit, value).ok().as_ref().map(path);
+    let built_in = unit.comp_dir.as_ref().map(path);
     let name = |index| {
         let file = header.file(index)?;
-        let mut whole = unit.comp_dir.as_ref().map(path).unwrap_or_default();
+        let mut whole = PathBuf::with_capacity(256);
+        whole.extend(&built_in);
         whole.extend(file.directory(header).filter(|_| file.directory_index() != 0).and_then(text));
         whole.push(text(file.path_name())?);
         Some(whole.to_string_lossy().into())

@@ -63,13 +63,18 @@ impl Assembler {
     }
 
     /// An upper bound for the length of a plan's stubs.
-    pub fn most_bytes(plan: &Plan) -> u64 {
+    pub fn most_bytes(plan: &Plan, options: &Options) -> u64 {
+        let fixed = if options.bare && plan.jumps { 700 } else { 200 };
         let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
         let windows = plan.windows.iter().map(|window| 32 + 12 * (window.bytes.end - window.bytes.start));
-        probes.map(|(_, probe)| 700 + 40 * probe.sources.len() as u64).chain(windows).sum()
+        probes.map(|(_, probe)| fixed + 40 * probe.sources.len() as u64).chain(windows).sum()
     }
 
     pub fn plan(mut self, image: &Image, plan: &Plan) -> Assembled {
+        // A guess that saves copying megabytes as the code grows.
+        let probes: usize = plan.functions.iter().map(|planned| planned.probes.len()).sum();
+        self.code.reserve(if plan.jumps { 160 * probes } else { 0 });
+        self.patch.probes.reserve(probes);
         for (index, window) in plan.windows.iter().enumerate() {
             let next = plan.windows.get(index + 1).map(|next| next.bytes.start);
             self.window(image, plan, window, next);

@@ -1,8 +1,8 @@
 //! The machine code of a jump probe.
 //!
-//! It uses only `mov`, `lea`, `not`, `bswap` and `jrcxz`, so no flag changes, and it keeps rcx and rax in the thread's
-//! buffer, so the stack is not written. One store of the cursor commits the hit: a signal before it rolls the
-//! probe back, and one after it rolls the probe forward.
+//! It uses only instructions that change no flag, such as `mov`, `lea` and `jrcxz`, and it keeps its scratch
+//! registers in the thread's buffer, so the stack is not written. One store of the cursor commits the hit: a signal
+//! before it rolls the probe back, and one after it rolls the probe forward.
 
 use crate::{
     binary::{

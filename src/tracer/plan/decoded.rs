@@ -20,6 +20,10 @@ pub(super) fn instructions<'a>(image: &'a Image, function: &'a Function) -> impl
     function.ranges.iter().flat_map(|range| image.instructions(range).take_while(|next| !next.is_invalid()))
 }
 
+pub(super) fn starts_well(image: &Image, function: &Function) -> bool {
+    instructions(image, function).next().is_some_and(|first| first.ip() == function.entry)
+}
+
 /// Whether the instruction is a loop's branch to the function's first byte, which is no call.
 pub(super) fn loops_to_entry(function: &Function, instruction: &Instruction) -> bool {
     code::direct_target(instruction) == Some(function.entry) && instruction.flow_control() != FlowControl::Call

@@ -93,21 +93,22 @@ fn draft(
 ) -> Result<(Vec<Planned>, Vec<Block>), Surprise> {
     let (all, mut sites) = (image.functions(), Sites::new(image, options));
     let (mut functions, mut blocks) = (Vec::new(), Vec::new());
-    if !all.iter().any(|function| sites.traces(function)) {
+    if !all.iter().any(|function| options.selection.takes(function)) {
         return Ok((functions, blocks));
     }
+    // Growing by doubling would copy, and touch twice the memory.
+    let bytes: u64 = all.iter().flat_map(|function| &function.ranges).map(|range| range.end - range.start).sum();
+    blocks.reserve(if jumps { bytes as usize / 8 } else { 0 });
     let unwinds = all.iter().any(|function| function.own && function.compiler.language != Language::C);
     let has_tables = unwinds || image.has_section(".gcc_except_table") && !image.is_static();
     let mut results = Results::new(image);
     for function in all.iter() {
         let landing_pads = if has_tables { code::landing_pads(image, function) } else { Vec::new() };
-        if !(function.own || function.has_debug_info() || !landing_pads.is_empty()) {
+        let is_concerned = function.own || function.has_debug_info() || !landing_pads.is_empty();
+        if !is_concerned || !decoded::starts_well(image, function) {
             continue;
         }
-        let decoded = Decoded::new(image, function, sites.traces(function), landing_pads);
-        if decoded.instructions.first().is_none_or(|first| first.ip() != function.entry) {
-            continue;
-        }
+        let decoded = Decoded::new(image, function, options.selection.takes(function), landing_pads);
         if jumps && decoded.uses_gs() {
             return Err(Surprise::UsesGs);
         }

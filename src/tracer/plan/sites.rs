@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     binary::{
-        Function, Image, Source,
+        Image, Source,
         cfi::CfaRule,
         code::{self, FlowControl, Instruction, Mnemonic, Prologue, is_call},
         register::{RBP, RSP},
@@ -31,10 +31,6 @@ impl<'a> Sites<'a> {
         Self { image, options, callees: FxHashMap::default() }
     }
 
-    pub fn traces(&self, function: &Function) -> bool {
-        traces(self.image, self.options, function)
-    }
-
     /// A function's probes, each with its instruction's address, and the traced functions that it jumps to.
     pub fn of(&mut self, decoded: &Decoded<'_>) -> (Vec<(u64, Probe)>, Vec<u64>) {
         let mut placer = Placer { image: self.image, decoded, options: self.options, probes: Vec::new() };
@@ -47,11 +43,6 @@ impl<'a> Sites<'a> {
         placer.inner_steps();
         (placer.probes, jumps_to)
     }
-}
-
-fn traces(image: &Image, options: &Options, function: &Function) -> bool {
-    let starts_well = || decoded::instructions(image, function).next().is_some_and(|i| i.ip() == function.entry);
-    function.own && options.selection.takes_function(&function.name) && starts_well()
 }
 
 /// The order of probes before one instruction: what has ended, what begins, then what is about to happen.
@@ -145,8 +136,12 @@ impl Placer<'_> {
         let (decoded, image, options) = (self.decoded, self.image, self.options);
         let mut jumps_to = Vec::new();
         for (index, instruction) in decoded.branches() {
-            let traced_callee =
-                || image.callee(instruction).filter(|callee| traces(image, options, callee)).map(|callee| callee.entry);
+            let traced_callee = || {
+                image
+                    .callee(instruction)
+                    .filter(|callee| options.selection.takes(callee) && decoded::starts_well(image, callee))
+                    .map(|callee| callee.entry)
+            };
             match instruction.flow_control() {
                 FlowControl::Return if instruction.mnemonic() == Mnemonic::Ret => {
                     let result =
@@ -272,10 +267,11 @@ fn epilogue(decoded: &Decoded<'_>, index: usize) -> Option<usize> {
 fn growths(instructions: &[Instruction], body: usize) -> Vec<usize> {
     let (mut found, mut pending) = (Vec::new(), None);
     for (index, instruction) in instructions.iter().enumerate().skip(body) {
-        let amount = instruction.try_immediate(1).ok().map(|amount| amount as i64);
+        let writes_rsp = writes_rsp(instruction);
+        let amount = writes_rsp.then(|| instruction.try_immediate(1).ok()).flatten().map(|amount| amount as i64);
         let lowers = match (instruction.mnemonic(), amount) {
             (Mnemonic::Push | Mnemonic::Pushfq, _) => true,
-            _ if !writes_rsp(instruction) => false,
+            _ if !writes_rsp => false,
             (Mnemonic::Add, Some(amount)) => amount < 0,
             (Mnemonic::Sub, Some(amount)) => amount > 0,
             // Only an epilogue computes rsp from rbp.
@@ -287,9 +283,8 @@ fn growths(instructions: &[Instruction], body: usize) -> Vec<usize> {
         if lowers {
             // A move into rsp may as well raise it, so what came before is reported first.
             found.extend(pending.replace(index).filter(|_| instruction.mnemonic() == Mnemonic::Mov));
-        } else if instruction.flow_control() != FlowControl::Next
-            || writes_rsp(instruction)
-            || instruction.is_stack_instruction()
+        } else if pending.is_some()
+            && (instruction.flow_control() != FlowControl::Next || writes_rsp || instruction.is_stack_instruction())
         {
             found.extend(pending.take());
         }

@@ -156,7 +156,7 @@ impl Session<'_> {
         });
     }
 
-    /// Passes the sink's demand on to a thread whose hits have been drained, and lets it run.
+    /// Passes the sink's demand on to a stopped thread, and lets it run.
     fn resume(&mut self, task: &Task, signal: i32) -> Result {
         self.steer(task)?;
         Ok(self.release(task.tracee, signal)?)
