@@ -7,7 +7,7 @@ use signal_hook::{
 };
 use std::{
     io,
-    sync::{Mutex, Once, OnceLock, PoisonError, mpsc},
+    sync::{Mutex, Once, OnceLock, PoisonError, atomic::Ordering, mpsc},
     thread,
     time::Duration,
 };
@@ -46,6 +46,8 @@ pub fn during<T>(stopper: &Stopper, timeout: Option<Duration>, work: impl FnOnce
     // Without the handler, Ctrl-C still ends both stacklens and the program.
     HANDLER.call_once(|| drop(handle(&[SIGINT])));
     set_running(Some(stopper.clone()));
+    // Ctrl-C reaches the program too, which can die of it before the thread that handles it here has woken up.
+    let announcer = signal_hook::flag::register(SIGINT, stopper.announcement().clone());
     let (_running, finished) = mpsc::channel::<()>();
     if let Some(timeout) = timeout {
         let stopper = stopper.clone();
@@ -54,6 +56,10 @@ pub fn during<T>(stopper: &Stopper, timeout: Option<Duration>, work: impl FnOnce
         });
     }
     let result = work();
-    set_running(None);
+    announcer.map(signal_hook::low_level::unregister).ok();
+    // That thread must still find the run, or it would end stacklens before the report.
+    if !stopper.announcement().load(Ordering::SeqCst) {
+        set_running(None);
+    }
     result
 }

@@ -4,11 +4,17 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{
+    Arc, Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicBool, Ordering},
+};
 
 /// A handle that ends a run early. The run then finishes as usual, with what it has seen.
 #[derive(Clone, Debug, Default)]
-pub struct Stopper(Arc<Mutex<State>>);
+pub struct Stopper {
+    state: Arc<Mutex<State>>,
+    announced: Arc<AtomicBool>,
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -18,7 +24,7 @@ struct State {
 
 impl Stopper {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Kills every process of the run, and any that it is about to start.
@@ -29,9 +35,14 @@ impl Stopper {
         }
     }
 
-    /// Whether [`Stopper::stop`] has been called.
+    /// A flag for a signal handler, which cannot call [`Stopper::stop`], to say that another thread is about to.
+    pub fn announcement(&self) -> &Arc<AtomicBool> {
+        &self.announced
+    }
+
+    /// Whether [`Stopper::stop`] has been called or announced.
     pub fn is_stopped(&self) -> bool {
-        self.state().stopped
+        self.state().stopped || self.announced.load(Ordering::SeqCst)
     }
 
     /// Does `work` unless the run has been stopped, and keeps it from being stopped meanwhile.
