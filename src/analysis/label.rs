@@ -141,7 +141,7 @@ pub struct Labels(Shadow<Option<String>>);
 impl Labels {
     /// The label of the event's activation at `index`, counted from the root.
     pub fn at(&mut self, event: &Event<'_>, index: usize) -> &str {
-        self.0.of(event)[index].get_or_insert_with(|| activation(event, &event.stack.frames()[index]))
+        self.0.of(event)[index].get_or_insert_with(|| activation(event, &event.stack.frames().at(index)))
     }
 
     /// What the event is, in a few words.

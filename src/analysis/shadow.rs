@@ -13,9 +13,10 @@ impl<T: Default> Shadow<T> {
     /// The notes on the event's activations, oldest first. It takes time for what has changed, not for the depth.
     pub fn of(&mut self, event: &Event<'_>) -> &mut [T] {
         let (frames, (ids, notes)) = (event.stack.frames(), self.stacks.entry(event.stack.number).or_default());
-        let shared = ids.iter().zip(frames).rposition(|(id, frame)| *id == frame.id).map_or(0, |last| last + 1);
+        let is_shared = |&index: &usize| ids[index] == frames.at(index).id;
+        let shared = (0..ids.len().min(frames.len())).rfind(is_shared).map_or(0, |last| last + 1);
         ids.truncate(shared);
-        ids.extend(frames[shared..].iter().map(|frame| frame.id));
+        ids.extend(frames.slice(shared..).iter().map(|frame| frame.id));
         notes.truncate(shared);
         notes.resize_with(frames.len(), T::default);
         notes

@@ -5,7 +5,7 @@
 
 use crate::{
     binary::register::{RBP, RIP, RSP},
-    run::{Activation, ControlStack, Machine},
+    run::{Activation, ControlStack, Frames, Machine},
     unwind::{CfiWalk, Ending, Frame, Registers},
 };
 use std::ops::Range;
@@ -36,7 +36,7 @@ pub struct Matched {
 pub struct Walk<'a> {
     cfi: CfiWalk<'a>,
     /// Those not yet matched.
-    activations: &'a [Activation],
+    activations: Frames<'a>,
     evidence: Evidence,
     rsp: u64,
 }
@@ -48,7 +48,7 @@ impl<'a> Walk<'a> {
         let returned = stack.frames().iter().rev().take_while(|a| a.cfa() == registers.rsp() && !a.hijacked).count();
         Self {
             cfi: CfiWalk::new(&machine.modules, machine, registers),
-            activations: &stack.frames()[..stack.depth() - returned],
+            activations: stack.frames().slice(..stack.depth() - returned),
             evidence: Evidence::Walked,
             rsp: registers.rsp(),
         }
@@ -57,7 +57,7 @@ impl<'a> Walk<'a> {
     /// Leaves out the activations that a jump has passed over.
     pub fn without_dead(mut self) -> Self {
         let dead = self.activations.iter().rev().take_while(|activation| activation.cfa() <= self.rsp).count();
-        self.activations = &self.activations[..self.activations.len() - dead];
+        self.activations = self.activations.slice(..self.activations.len() - dead);
         self
     }
 
@@ -88,7 +88,7 @@ impl Iterator for Walk<'_> {
         let newest = self.activations.last();
         let (frame, evidence) = match self.cfi.next() {
             Some(frame) => (frame, self.evidence),
-            None => (self.recorded(newest?), Evidence::Recorded),
+            None => (self.recorded(&newest?), Evidence::Recorded),
         };
         let end = self.activations.len();
         let sharing = self
@@ -97,12 +97,12 @@ impl Iterator for Walk<'_> {
             .rev()
             .take_while(|activation| activation.cfa() == frame.cfa && !frame.signal)
             .count();
-        self.activations = &self.activations[..end - sharing];
+        self.activations = self.activations.slice(..end - sharing);
         if let Some(activation) = newest.filter(|activation| sharing > 0 && activation.return_address != 0) {
             let intact = frame.return_address == Some(activation.return_address)
                 && self.cfi.caller().is_some_and(|caller| caller.get(RBP) == Some(activation.rbp));
             if !intact {
-                self.bridge(activation);
+                self.bridge(&activation);
             }
         }
         self.rsp = frame.cfa;

@@ -208,10 +208,9 @@ impl Program {
     /// The arguments that an activation of `stack` was called with.
     pub fn arguments<'a>(&'a self, stack: &ControlStack, activation: &Activation, peek: Peek<'_>) -> Vec<Argument<'a>> {
         let Some(signature) = self[activation.routine].signature() else { return Vec::new() };
-        let words = if activation.unreadable { &[] } else { &stack.words[activation.words_at as usize..] };
         // The first two sources are rbp and the return address, which the activation has itself.
-        let captured =
-            Captured { sources: self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default(), words };
+        let sources = self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default();
+        let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
         let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, peek) });
         named.chain(signature.variadic.then_some(Argument { name: "...", value: Err(Why::UnknownType) })).collect()
     }

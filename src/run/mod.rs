@@ -5,6 +5,7 @@ mod event;
 pub mod header;
 mod machine;
 mod mirror;
+mod packed;
 mod program;
 mod record;
 mod replay;
@@ -14,10 +15,11 @@ mod stack;
 pub use event::{Argument, Captured, Event, Glance, Kind, Observer};
 pub use machine::Machine;
 pub use mirror::MIRROR_PAGE;
+pub use packed::{Packable, PackedSlice, PackedVec};
 pub use program::{Program, Routine, RoutineId};
 pub use record::{
     About, Cause, Demand, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream,
 };
 pub use replay::{MissingSteps, Replay, Totals};
 pub use signal::{Handler, Signal, signal_name};
-pub use stack::{Activation, ControlStack, Origin, without_newest_frame};
+pub use stack::{Activation, ControlStack, Frames, Origin};

@@ -1,6 +1,6 @@
 //! The control stack: the live activations on one machine stack.
 
-use super::RoutineId;
+use super::{Packable, PackedSlice, PackedVec, RoutineId};
 use crate::{
     binary::register::{RBP, RIP, RSP},
     unwind::Registers,
@@ -67,23 +67,77 @@ impl Activation {
     }
 }
 
-/// `path` without its newest activation, and without those that handed their frame on to it by tail calls.
-pub fn without_newest_frame(path: &[Activation]) -> &[Activation] {
-    match path {
-        // A chain of tail calls can be millions long, and only its activations have this rsp.
-        [.., top] if top.origin == Origin::TailCall => &path[..path.partition_point(|older| older.rsp != top.rsp)],
-        [older @ .., _] => older,
-        [] => path,
+impl Packable for Activation {
+    type Fields = [u64; 9];
+
+    #[inline(always)]
+    fn to_fields(self) -> [u64; 9] {
+        let (origin, signal) = match self.origin {
+            Origin::Call => (0, 0),
+            Origin::TailCall => (1, 0),
+            Origin::Signal(number) => (2, number),
+        };
+        let [inherited, left, hijacked, unreadable] =
+            [self.inherited, self.left, self.hijacked, self.unreadable].map(u8::from);
+        let flags = origin | inherited << 2 | left << 3 | hijacked << 4 | unreadable << 5;
+        let [routine, built_at, probe, words_at] =
+            [self.routine.0, self.built_at, self.probe, self.words_at].map(u64::from);
+        let flags = u16::from_le_bytes([flags, signal]).into();
+        [self.id, self.rsp, self.rbp, self.return_address, routine, built_at, probe, words_at, flags]
+    }
+
+    #[inline(always)]
+    fn from_fields([id, rsp, rbp, return_address, routine, built_at, probe, words_at, flags]: [u64; 9]) -> Self {
+        let [flags, signal, ..] = flags.to_le_bytes();
+        let origin = match flags & 3 {
+            0 => Origin::Call,
+            1 => Origin::TailCall,
+            _ => Origin::Signal(signal),
+        };
+        let [inherited, left, hijacked, unreadable] = [2, 3, 4, 5].map(|bit| flags >> bit & 1 == 1);
+        Self {
+            id,
+            rsp,
+            rbp,
+            return_address,
+            routine: RoutineId(routine as u32),
+            built_at: built_at as u32,
+            origin,
+            inherited,
+            left,
+            hijacked,
+            probe: probe as u32,
+            words_at: words_at as u32,
+            unreadable,
+        }
+    }
+}
+
+/// Activations of one stack, oldest first.
+pub type Frames<'a> = PackedSlice<'a, Activation>;
+
+impl Frames<'_> {
+    /// Leaves out the newest activation, and those that handed their frame on to it by tail calls.
+    pub fn without_newest_frame(self) -> Self {
+        match self.last() {
+            // A chain of tail calls can be millions long, and only its activations have this rsp.
+            Some(top) if top.origin == Origin::TailCall => {
+                self.slice(..self.partition_point(|older| older.rsp != top.rsp))
+            }
+            _ => self.slice(..self.len().saturating_sub(1)),
+        }
     }
 }
 
 /// The path from a root of the activation tree to the running activation.
-#[derive(Clone, Debug, Default)]
+///
+/// The old part of a very deep one is compressed, so a recursion costs far less here than on the program's stack.
+#[derive(Clone, Default)]
 pub struct ControlStack {
     /// Machine stacks are numbered from 1 across the run: one for each thread and each coroutine.
     pub number: u32,
-    pub(super) frames: Vec<Activation>,
-    pub(super) words: Vec<u64>,
+    pub(super) frames: PackedVec<Activation>,
+    pub(super) words: PackedVec<u64>,
 }
 
 impl ControlStack {
@@ -92,41 +146,46 @@ impl ControlStack {
     }
 
     /// The activations, oldest first.
-    pub fn frames(&self) -> &[Activation] {
-        &self.frames
+    #[inline]
+    pub fn frames(&self) -> Frames<'_> {
+        self.frames.as_slice()
     }
 
     /// The newest activation.
+    #[inline(always)]
     pub fn top(&self) -> Option<&Activation> {
         self.frames.last()
     }
 
     /// How many activations are live.
+    #[inline(always)]
     pub fn depth(&self) -> usize {
         self.frames.len()
     }
 
     /// How many of the oldest activations both stacks have. It takes time for the difference only.
     pub fn shared_with(&self, other: &Self) -> usize {
-        self.frames
-            .iter()
-            .zip(&other.frames)
-            .rposition(|(ours, theirs)| ours.id == theirs.id)
-            .map_or(0, |last| last + 1)
+        let is_shared = |&index: &usize| self.frames.at(index).id == other.frames.at(index).id;
+        (0..self.depth().min(other.depth())).rfind(is_shared).map_or(0, |last| last + 1)
     }
 
     /// Becomes a copy of `other`, in time that follows the difference and not the depth.
     pub fn follow(&mut self, other: &Self) {
         // The newest shared activation is the only one that can have changed since.
         let kept = self.shared_with(other).saturating_sub(1);
-        let words = other.frames.get(kept).map_or(0, |first| first.words_at as usize);
+        let words = other.frames().get(kept).map_or(0, |first| first.words_at as usize);
         self.number = other.number;
-        self.frames.truncate(kept);
-        self.frames.extend_from_slice(&other.frames[kept..]);
-        self.words.truncate(words);
-        self.words.extend_from_slice(&other.words[words..]);
+        self.frames.follow(&other.frames, kept);
+        self.words.follow(&other.words, words);
     }
 
+    /// The first `count` words that `activation` captured at its entry, unless they could not be read.
+    pub(super) fn words_of(&self, activation: &Activation, count: usize) -> Vec<u64> {
+        let count = if activation.unreadable { 0 } else { count };
+        self.words.as_slice().iter().skip(activation.words_at as usize).take(count).collect()
+    }
+
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Activation> {
         self.frames.pop().inspect(|top| self.words.truncate(top.words_at as usize))
     }

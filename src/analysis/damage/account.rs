@@ -122,10 +122,10 @@ impl Incident {
     /// All that the event tells, at which the slot at `address` is found overwritten.
     pub(super) fn found(event: &Event<'_>, address: u64) -> Self {
         let frames = event.stack.frames();
-        let frames = &frames[..frames.len() - usize::from(matches!(event.kind, Kind::Call))];
+        let frames = frames.slice(..frames.len() - usize::from(matches!(event.kind, Kind::Call)));
         let callers = frames.iter().rev().take(MOST_CALLERS).map(|activation| Caller {
             function: event.program[activation.routine].name.clone(),
-            label: label::activation(event, activation),
+            label: label::activation(event, &activation),
             called_at: event.modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
         });
         Self {

@@ -10,10 +10,7 @@ use crate::{
         code::Prologue,
         register::{CALLEE_SAVED, RBP},
     },
-    run::{
-        Activation, ControlStack, Demand, Event, Kind, MIRROR_PAGE, Machine, Observer, Origin, RoutineId,
-        without_newest_frame,
-    },
+    run::{Activation, ControlStack, Demand, Event, Kind, MIRROR_PAGE, Machine, Observer, Origin, RoutineId},
     unwind::{CfiWalk, Frame, Memory},
 };
 use account::{code_at, source_line};
@@ -116,9 +113,10 @@ impl Watch {
         }
         // A function may save registers only on the path that makes calls.
         if let (Kind::Call, Origin::Call, Some(frame)) = (event.kind, top.origin, walk.next())
-            && let Some(parent) = newest.checked_sub(1).filter(|&at| frames[at].cfa() == frame.cfa && !frames[at].left)
+            && let Some(parent) =
+                newest.checked_sub(1).filter(|&at| frames.at(at).cfa() == frame.cfa && !frames.at(at).left)
         {
-            lives[parent].guard_saved(&frames[parent], &frame, &memory);
+            lives[parent].guard_saved(&frames.at(parent), &frame, &memory);
         }
         if let (Kind::Built { .. }, Some((image, function))) = (event.kind, &routine.code)
             && let Some(offset) =
@@ -135,7 +133,7 @@ impl Watch {
         let (mut pages, mut changed) = (Pages::new(&memory), Vec::new());
         let mut read = |index: usize| {
             let (live, mut current) = (&mut lives[index], false);
-            live.guard_return(event, &frames[index]);
+            live.guard_return(event, &frames.at(index));
             for (number, guard) in
                 live.guards.iter_mut().enumerate().filter(|(_, g)| index < newest || g.address >= floor)
             {
@@ -150,12 +148,12 @@ impl Watch {
             current || live.guards.is_empty() || index == newest
         };
         // A frame belongs to the last activation that was handed it. Only the two ends of a deep stack are current.
-        let older = |&index: &usize| without_newest_frame(&frames[..=index]).len().checked_sub(1);
+        let older = |&index: &usize| frames.slice(..=index).without_newest_frame().len().checked_sub(1);
         let gap = std::iter::successors(Some(newest), older).find(|&index| !read(index)).unwrap_or(0);
         let mut index = 0;
         while index < gap {
-            let rsp = frames[index].rsp;
-            index += frames[index..].partition_point(|activation| activation.rsp == rsp).max(1);
+            let rsp = frames.at(index).rsp;
+            index += frames.slice(index..).partition_point(|activation| activation.rsp == rsp).max(1);
             if index > gap || !read(index - 1) {
                 break;
             }
@@ -165,7 +163,7 @@ impl Watch {
 
     fn report(&mut self, event: &Event<'_>, index: usize, number: usize, after: u64) {
         self.damaged_stacks.insert(event.stack.number);
-        let (guard, owner) = (self.lives.of(event)[index].guards[number], &event.stack.frames()[index]);
+        let (guard, owner) = (self.lives.of(event)[index].guards[number], &event.stack.frames().at(index));
         let leads = |address| (guard.content == Content::ReturnAddress).then(|| code_at(event, address)).flatten();
         let Some((incident, slot)) = guard.report.or_else(|| {
             let incident = self.incident(event, guard.seen, guard.address)?;
@@ -232,8 +230,8 @@ impl Watch {
         self.top_entry = lives[newest].entry;
         let is_return = matches!(event.kind, Kind::Return(_));
         let runs =
-            if is_return { without_newest_frame(event.stack.frames()).len().checked_sub(1) } else { Some(newest) };
-        let running = runs.map(|index| (event.stack.frames()[index].id, lives[index].line));
+            if is_return { event.stack.frames().without_newest_frame().len().checked_sub(1) } else { Some(newest) };
+        let running = runs.map(|index| (event.stack.frames().at(index).id, lives[index].line));
         for (index, number, after) in changed {
             self.report(event, index, number, after);
         }

@@ -122,7 +122,7 @@ impl Hoisting {
         let (mut functions, mut bytes) = (Vec::new(), 0);
         for index in turn {
             let (Some((image, function)), Some((_, pc))) =
-                (&path.kind(index).code, path.modules.locate_traced(path.steps[index].pc))
+                (&path.kind(index).code, path.modules.locate_traced(path.steps.at(index).pc))
             else {
                 continue;
             };

@@ -164,7 +164,7 @@ impl Path<'_> {
     }
 
     fn link(&self, index: usize) -> Link {
-        let (kind, pc) = (self.kind(index), self.steps[index].pc);
+        let (kind, pc) = (self.kind(index), self.steps.at(index).pc);
         let inlined = kind.code.as_ref().zip(self.modules.locate_traced(pc)).map(|((image, function), (_, at))| {
             function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
         });

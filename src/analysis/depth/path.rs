@@ -9,7 +9,7 @@ use crate::{
         code::{Footprint, Prologue},
         value::{self, Why},
     },
-    run::{Activation, ControlStack, Machine, Origin, Program, RoutineId},
+    run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
     unwind::{CfiWalk, Ending, Registers, Scope},
 };
 use rustc_hash::FxHashMap;
@@ -56,9 +56,31 @@ enum Source {
     None,
 }
 
+impl Packable for Step {
+    type Fields = [u64; 5];
+
+    fn to_fields(self) -> [u64; 5] {
+        let (source, index, after) = match self.source {
+            Source::Activation(index) => (0, index, 0),
+            Source::Walk(checkpoint, after) => (1, checkpoint, after),
+            Source::None => (2, 0, 0),
+        };
+        [self.cfa, self.pc, source, index.into(), after.into()]
+    }
+
+    fn from_fields([cfa, pc, source, index, after]: [u64; 5]) -> Self {
+        let source = match source {
+            0 => Source::Activation(index as u32),
+            1 => Source::Walk(index as u32, after as u8),
+            _ => Source::None,
+        };
+        Self { cfa, pc, source }
+    }
+}
+
 pub(super) struct Path<'a> {
     pub modules: &'a Modules,
-    pub steps: Vec<Step>,
+    pub steps: PackedVec<Step>,
     /// For each step, its index in `kinds`.
     pub kind_of: Vec<u32>,
     pub kinds: Vec<Kind>,
@@ -98,8 +120,7 @@ impl<'a> Path<'a> {
         frame_bytes: impl Fn(RoutineId) -> u64,
     ) -> Self {
         let mut path = Self { traced: Some((program, stack)), ..Self::new(modules, machine, bottom) };
-        let frames = &stack.frames()[..depth.min(stack.depth())];
-        path.steps.reserve(frames.len() + CHECKPOINT);
+        let frames = stack.frames().slice(..depth.min(stack.depth()));
         path.kind_of.reserve(frames.len() + CHECKPOINT);
         if let Some(root) = frames.first() {
             path.walk((root.caller(), false), None);
@@ -113,7 +134,7 @@ impl<'a> Path<'a> {
                 path.add_kind(Kind { name: routine.name.clone(), nature: Nature::Function, code: routine.code.clone() })
             });
             let callee = frames.get(index + 1).filter(|callee| callee.origin != Origin::TailCall);
-            let call = callee.map_or(0, Activation::call_site);
+            let call = callee.as_ref().map_or(0, Activation::call_site);
             let is_direct = routine.contains(call);
             let source = Source::Activation(index as u32);
             path.push(kind, Step { cfa, pc: if is_direct { call } else { 0 }, source });
@@ -125,7 +146,7 @@ impl<'a> Path<'a> {
             }
         }
         if let Some(machine) = machine {
-            path.walk((machine.registers, true), frames.last().map(Activation::cfa));
+            path.walk((machine.registers, true), frames.last().as_ref().map(Activation::cfa));
         }
         path
     }
@@ -134,8 +155,8 @@ impl<'a> Path<'a> {
     /// Says whether it did: a walk that misses the last step is left out.
     fn walk(&mut self, start: (Registers, bool), until: Option<u64>) -> bool {
         let Some(machine) = self.machine else { return false };
-        let (known, mut walk) = (self.steps.len(), walk_from(machine, start));
-        let mut met = None;
+        let (mut walk, mut met) = (walk_from(machine, start), None);
+        let (mut newest_first, mut kinds) = (PackedVec::default(), Vec::new());
         for (index, frame) in walk.by_ref().enumerate() {
             if Some(frame.cfa) == until && !frame.signal {
                 met = Some(frame.inside());
@@ -144,29 +165,34 @@ impl<'a> Path<'a> {
             self.checkpoints.extend(index.is_multiple_of(CHECKPOINT).then_some((frame.registers, frame.interrupted)));
             let source = Source::Walk(self.checkpoints.len() as u32 - 1, (index % CHECKPOINT) as u8);
             let kind = if frame.signal { self.marker(Nature::Signal) } else { self.kind_at(frame.inside()) };
-            self.push(kind, Step { cfa: frame.cfa, pc: frame.inside(), source });
+            newest_first.push(Step { cfa: frame.cfa, pc: frame.inside(), source });
+            kinds.push(kind);
         }
-        self.steps[known..].reverse();
-        self.kind_of[known..].reverse();
         match (until, met) {
             (None, _) => self.broken = walk.breakage(),
-            (_, Some(pc)) if self.is_in(known - 1, pc) => self.steps[known - 1].pc = pc,
+            (_, None) => return false,
+            (_, Some(pc)) if self.is_in(self.steps.len() - 1, pc) => {
+                if let Some(last) = self.steps.last_mut() {
+                    last.pc = pc;
+                }
+            }
             // The activation has jumped to untraced code, which has its frame now.
             (Some(cfa), Some(pc)) => {
                 let kind = self.kind_at(pc);
-                self.steps.insert(known, Step { cfa, pc, source: Source::None });
-                self.kind_of.insert(known, kind);
+                self.push(kind, Step { cfa, pc, source: Source::None });
             }
-            (_, None) => self.truncate(known),
         }
-        until.is_none() || met.is_some()
+        newest_first.as_slice().iter().rev().for_each(|step| self.steps.push(step));
+        self.kind_of.extend(kinds.iter().rev());
+        true
     }
 
     /// Whether the first `steps`, which end at `end`, are few and small enough to be only what starts a thread.
     fn is_startup(&self, steps: usize, end: u64) -> bool {
         const MOST_FRAMES: usize = 32;
         const MOST_BYTES: u64 = 4096;
-        steps <= MOST_FRAMES && self.steps.first().is_none_or(|first| first.cfa.saturating_sub(end) <= MOST_BYTES)
+        steps <= MOST_FRAMES
+            && self.steps.as_slice().first().is_none_or(|first| first.cfa.saturating_sub(end) <= MOST_BYTES)
     }
 
     fn trim_startup(&mut self) {
@@ -175,7 +201,7 @@ impl<'a> Path<'a> {
     }
 
     fn drop_oldest(&mut self, steps: usize) {
-        self.steps.drain(..steps);
+        self.steps = self.steps.as_slice().slice(steps..).iter().collect();
         self.kind_of.drain(..steps);
     }
 
@@ -256,7 +282,7 @@ impl<'a> Path<'a> {
 
     /// Where a step begins, or the path ends.
     pub fn top(&self, index: usize) -> u64 {
-        self.steps.get(index).map_or(self.bottom, |step| step.cfa)
+        self.steps.as_slice().get(index).map_or(self.bottom, |step| step.cfa)
     }
 
     pub fn bytes(&self, index: usize) -> u64 {
@@ -266,9 +292,9 @@ impl<'a> Path<'a> {
     /// Such as `fib(3)`. An activation has the arguments that it was called with, a walked frame their present values.
     pub fn label(&self, index: usize) -> String {
         let name = &self.kind(index).name;
-        match (self.steps[index].source, self.traced) {
+        match (self.steps.at(index).source, self.traced) {
             (Source::Activation(index), Some((program, stack))) => {
-                let activation = &stack.frames()[index as usize];
+                let activation = &stack.frames().at(index as usize);
                 let arguments = program.arguments(stack, activation, &|at| self.modules.text_at(at));
                 label::call(&program[activation.routine], &arguments)
             }

@@ -30,7 +30,7 @@ impl Nodes {
     pub fn reach(&mut self, scene: &Scene, program: &Program) -> Option<Id> {
         let frames = scene.stack.frames();
         let known = frames.iter().rposition(|frame| self.index.contains_key(&frame.id));
-        let mut parent = known.map(|known| self.index[&frames[known].id]);
+        let mut parent = known.map(|known| self.index[&frames.at(known).id]);
         let mut next = known.map_or(0, |known| known + 1);
         let mut add = |label, depth: usize| {
             self.all.push(Node {
@@ -46,10 +46,10 @@ impl Nodes {
         if frames.len() - next >= UNFOLDED + LEAST_FOLD {
             let folded = frames.len() - next - UNFOLDED;
             next += folded;
-            self.index.insert(frames[next - 1].id, add(format!("… {}", counted(folded as u64, "call")), next));
+            self.index.insert(frames.at(next - 1).id, add(format!("… {}", counted(folded as u64, "call")), next));
         }
         for (index, frame) in frames.iter().enumerate().skip(next) {
-            let label = scene.label(program, frame);
+            let label = scene.label(program, &frame);
             self.index.insert(frame.id, add(shortened(scene, &label), index + 1));
         }
         parent

@@ -10,10 +10,7 @@ pub use ledger::{Departure, Law, Ledger, Reason, Tally};
 use super::damage::Watch;
 use crate::{
     binary::register::CALLEE_SAVED,
-    run::{
-        Activation, Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, RoutineId, signal_name,
-        without_newest_frame,
-    },
+    run::{Activation, Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, RoutineId, signal_name},
     unwind::Memory,
 };
 use ledger::{Breach, Verdict, breach};
@@ -118,7 +115,7 @@ impl Checker {
         let Some(machine) = event.machine else { return false };
         let path = event.stack.frames();
         // A library call is reported just before it has a frame, and a jump to untraced code ends just after.
-        let path = if machine.registers.rsp() == top.cfa() { without_newest_frame(path) } else { path };
+        let path = if machine.registers.rsp() == top.cfa() { path.without_newest_frame() } else { path };
         let is_native = self.thread(event).native == event.stack.number;
         let mut walked = walks::walk(event, machine, path, is_native);
         for (law, verdict) in [(Law::Path, walked.path.take()), (Law::Chain, walked.chain(event, machine))] {
@@ -133,7 +130,7 @@ impl Checker {
     fn growth(&mut self, event: &Event<'_>, top: &Activation, under_signal: bool) -> Verdict {
         let parent = event.stack.frames().iter().nth_back(1);
         let is_elsewhere = |parent: &Activation| event.bounds.contains(&parent.rsp) && !event.bounds.contains(&top.rsp);
-        match (top.origin, parent) {
+        match (top.origin, &parent) {
             (Origin::TailCall, Some(parent)) => return walks::tail_call(event, parent, top),
             (_, Some(parent)) if top.rsp >= parent.rsp || is_elsewhere(parent) => {
                 return match top.origin {
@@ -193,8 +190,8 @@ impl Checker {
         if event.modules.locate(top.return_address).is_none_or(|(image, address)| image.follows_call(address)) {
             return Ok(());
         }
-        let older = without_newest_frame(event.stack.frames()).len();
-        let first = &event.stack.frames()[older];
+        let older = event.stack.frames().without_newest_frame().len();
+        let first = &event.stack.frames().at(older);
         if matches!(first.origin, Origin::Signal(_)) || evidence::is_signal_return(event.modules, top.return_address) {
             handler(event, first)
         } else if older == 0 && self.thread(event).native != event.stack.number {

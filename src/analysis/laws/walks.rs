@@ -4,7 +4,7 @@ use super::ledger::{Reason, Verdict, breach};
 use crate::{
     analysis::label,
     binary::register::RBP,
-    run::{Activation, Event, Machine, Origin, without_newest_frame},
+    run::{Activation, Event, Frames, Machine, Origin},
     unwind::{CfiWalk, Ending, Frame, RbpWalk},
 };
 
@@ -23,7 +23,7 @@ pub(super) struct Walked {
 
 /// Matches frames with activations. `path` is the live activations that should have a frame, and `is_whole`
 /// says that no traced frame can lie beyond them.
-pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation], is_whole: bool) -> Walked {
+pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: Frames<'_>, is_whole: bool) -> Walked {
     let (memory, program, depth) = (machine.current(), event.program, path.len());
     let mut cfi = CfiWalk::new(event.modules, &memory, machine.registers);
     let mut walked = Walked { frames: Vec::new(), path: None, under_signal: false };
@@ -50,14 +50,14 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
         walked.under_signal |= frame.signal && path.len() + 1 == depth;
         unsure |= frame.interrupted && routine.is_none() && !walked.frames.is_empty();
         // An activation that jumped to untraced code may have ended with no probe passed yet.
-        while routine.is_some() && path.last().is_some_and(|top| program.has_left(top) && top.cfa() != frame.cfa) {
-            path = without_newest_frame(path);
+        while routine.is_some() && path.last().is_some_and(|top| program.has_left(&top) && top.cfa() != frame.cfa) {
+            path = path.without_newest_frame();
         }
         // A signal can come between a call or a jump and the probe at the callee's first instruction.
         let is_entering =
             frame.interrupted && routine.is_some_and(|id| program[id].entry() == Some(frame.registers.pc()));
         match (path.last().filter(|top| top.cfa() == frame.cfa && !frame.signal), routine) {
-            (Some(top), _) if routine != Some(top.routine) && !program.has_left(top) && !is_entering => {
+            (Some(top), _) if routine != Some(top.routine) && !program.has_left(&top) && !is_entering => {
                 let found = format!("its frame at {:#x} is running {}", frame.cfa, label::frame(event.modules, &frame));
                 break Some((program[top.routine].name.clone(), found));
             }
@@ -67,11 +67,11 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: &[Activation]
             }
             (Some(top), _) => {
                 let verdict = walked.path.get_or_insert(Ok(()));
-                if let (Ok(()), Origin::TailCall, [.., jumper, _]) = (&verdict, top.origin, path) {
-                    *verdict = tail_call(event, jumper, top);
+                if let (Ok(()), Origin::TailCall, Some(jumper)) = (&verdict, top.origin, path.iter().nth_back(1)) {
+                    *verdict = tail_call(event, &jumper, &top);
                 }
                 (path, matched, kept, unsure) =
-                    (without_newest_frame(path), matched + 1, walked.frames.len() + 1, false);
+                    (path.without_newest_frame(), matched + 1, walked.frames.len() + 1, false);
             }
             (None, Some(_)) if !is_entering => {
                 break Some((

@@ -12,7 +12,7 @@ use crate::{
         code::{Flow, RED_ZONE},
         register::{RBP, RIP, RSP},
     },
-    run::{Activation, Machine, Program},
+    run::{Activation, Frames, Machine, Program},
     unwind::{Frame, Registers, Scope},
 };
 use std::{cell::RefCell, ops::Range, rc::Rc};
@@ -93,12 +93,12 @@ impl<'a> Survey<'a> {
     }
 
     /// The activations that share a frame, oldest first.
-    pub fn sharers(&self, matched: &Matched) -> &'a [Activation] {
-        &self.scene.stack.frames()[matched.activations.clone()]
+    pub fn sharers(&self, matched: &Matched) -> Frames<'a> {
+        self.scene.stack.frames().slice(matched.activations.clone())
     }
 
     /// The activation whose code is using the frame. After a jump to untraced code there is none.
-    pub fn activation(&self, matched: &Matched) -> Option<&'a Activation> {
+    pub fn activation(&self, matched: &Matched) -> Option<Activation> {
         self.sharers(matched).last().filter(|newest| {
             let routine = &self.program[newest.routine];
             matched.evidence == Evidence::Recorded || routine.code.is_none() || routine.contains(matched.frame.inside())
@@ -124,7 +124,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn label(&self, matched: &Matched) -> String {
-        self.activation(matched).map_or_else(|| self.function(matched), |activation| self.label_of(activation))
+        self.activation(matched).map_or_else(|| self.function(matched), |activation| self.label_of(&activation))
     }
 
     pub fn short_label(&self, matched: &Matched) -> String {
@@ -175,8 +175,8 @@ impl<'a> Survey<'a> {
         let (slots, red_zone) = self.slots(index, &locals);
         locals.retain(|local| local.in_scope);
         let inlined = |scope: Scope<'_>| scope.body.inlined_at(scope.address).map(|call| call.name.clone()).collect();
-        let tail_callers = &sharers[..sharers.len() - usize::from(activation.is_some())];
-        let tail_callers = &tail_callers[tail_callers.len().saturating_sub(self.window.tail_callers)..];
+        let tail_callers = sharers.slice(..sharers.len() - usize::from(activation.is_some()));
+        let tail_callers = tail_callers.slice(tail_callers.len().saturating_sub(self.window.tail_callers)..);
         let layout = FrameLayout {
             function: self.function(matched),
             label: self.label(matched),
@@ -186,7 +186,7 @@ impl<'a> Survey<'a> {
             pc: (*evidence != Evidence::Recorded).then(|| frame.registers.pc()),
             line: modules.line_at(frame.inside()),
             inlined: self.scope(frame).map(inlined).unwrap_or_default(),
-            tail_callers: tail_callers.iter().map(|caller| self.label_of(caller)).collect(),
+            tail_callers: tail_callers.iter().map(|caller| self.label_of(&caller)).collect(),
             cfa: extent(frame).end,
             size: size(frame),
             rbp: frame.frame_pointer(),

@@ -33,8 +33,9 @@ impl Survey<'_> {
                 return target(self.dead_frame(address), true);
             }
             let activations = self.scene.stack.frames();
-            let above = activations[..activations.partition_point(|activation| activation.cfa() > address)].last();
-            return target(format!("frame of {}", label::short(&self.label_of(above?), SHORT_LABEL)), false);
+            let above =
+                activations.slice(..activations.partition_point(|activation| activation.cfa() > address)).last();
+            return target(format!("frame of {}", label::short(&self.label_of(&above?), SHORT_LABEL)), false);
         };
         let variable = self.variable_at(&holder, address);
         if variable.is_none() && address < holder.frame.registers.rsp() {
@@ -42,7 +43,7 @@ impl Survey<'_> {
         }
         let name = variable.unwrap_or_else(|| format!("frame of {}", self.short_label(&holder)));
         // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
-        let is_older = |(tenant, home): (&Activation, Range<u64>)| {
+        let is_older = |(tenant, home): (Activation, Range<u64>)| {
             // A change is dated exactly only while each step reads the whole stack.
             let is_dated = owner.frame.cfa.saturating_sub(rsp) < 8 << 10;
             is_dated && (1..tenant.built_at).contains(&self.machine.changed_at(home))

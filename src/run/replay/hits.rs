@@ -26,7 +26,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             match (site.usual, captured) {
                 (Usual::Entry(routine), &[rbp, return_address, ref arguments @ ..]) => {
                     let origin = self.place_call(routine, *rsp, return_address);
-                    self.push(*header, routine, origin, [*rsp, rbp, return_address], arguments, &rest[2..]);
+                    self.push(*header, routine, origin, [*rsp, rbp, return_address], arguments.len(), &rest[2..]);
                     self.emit(Kind::Call);
                 }
                 (Usual::Return, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
@@ -48,6 +48,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         self.place_unusual_call(routine, rsp, return_address)
     }
 
+    /// Starts an activation, whose captured words are the first `arguments` of `onwards`.
     #[inline(always)]
     pub(super) fn push(
         &mut self,
@@ -55,7 +56,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         routine: RoutineId,
         origin: Origin,
         [rsp, rbp, return_address]: [u64; 3],
-        arguments: &[u64],
+        arguments: usize,
         onwards: &[u64],
     ) {
         self.counts.activations += 1;
@@ -77,13 +78,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             words_at: stack.words.len() as u32,
             unreadable: header & UNREADABLE != 0,
         });
-        // A fixed number of words is copied without a call of memcpy, and the extra ones are dropped again.
-        let length = stack.words.len() + arguments.len();
-        match onwards.first_chunk::<4>().filter(|words| words.len() >= arguments.len()) {
-            Some(words) => stack.words.extend_from_slice(words),
-            None => stack.words.extend_from_slice(arguments),
-        }
-        stack.words.truncate(length);
+        stack.words.push_first(arguments, onwards);
     }
 
     #[inline(always)]
@@ -148,7 +143,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     Some(next) => (self.place_call(routine, rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
                     None => (Origin::TailCall, rsp, captured.get(1).copied().unwrap_or(0)),
                 };
-                self.push(header, routine, origin, [rsp, rbp, return_address], &[], &[]);
+                self.push(header, routine, origin, [rsp, rbp, return_address], 0, &[]);
                 self.emit(Kind::Call);
             }
             (Role::Line, _) => self.step(Detail::Lines, site.address),

@@ -314,7 +314,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             parent.handlers.iter().map(|handler| Interruption { stack: number, ..*handler }).collect();
         self.thread.machine = parent.machine;
         self.thread.stack.words = parent.stack.words;
-        for frame in parent.stack.frames {
+        for frame in parent.stack.frames.as_slice().iter() {
             self.counts.activations += 1;
             self.thread.stack.frames.push(Activation { id: self.counts.activations, inherited: true, ..frame });
             self.emit(Kind::Call);

@@ -63,7 +63,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     /// `longjmp`, or libc's as the unwinder looks for tables. It is in another file than the function that jumps.
     fn serves_escape(&self, routine: RoutineId, rsp: u64) -> bool {
         let file = |routine: RoutineId| self.program[routine].code.as_ref().map(|(image, _)| Rc::as_ptr(image));
-        let mut jumper = self.thread.stack.frames.iter().rev().filter_map(|frame| file(frame.routine));
+        let mut jumper = self.thread.stack.frames().iter().rev().filter_map(|frame| file(frame.routine));
         self.thread.escaped_at.wrapping_sub(rsp) < MOST_UNTRACED_BYTES && jumper.next() != file(routine)
     }
 
@@ -86,7 +86,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
 
     fn is_elsewhere(&self, rsp: u64) -> bool {
         let (stack, bounds) = (&self.thread.stack, &self.thread.bounds);
-        let (Some(root), Some(top)) = (stack.frames.first(), stack.top()) else { return false };
+        let (Some(root), Some(top)) = (stack.frames().first(), stack.top()) else { return false };
         match (stack.number == self.thread.native, bounds.contains(&top.rsp)) {
             (true, true) => !bounds.contains(&rsp),
             _ => rsp > root.rsp.max(top.rsp) || top.rsp.saturating_sub(rsp) > MOST_UNTRACED_BYTES,
@@ -124,7 +124,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     fn find(&self, rsp: u64, matches: impl Fn(&Activation) -> bool) -> Option<(Option<u64>, usize)> {
         let nearest = |stack: &ControlStack| {
             let mut found = stack
-                .frames
+                .frames()
                 .iter()
                 .enumerate()
                 .rev()
@@ -164,7 +164,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     fn likely_cause(&self, depth: usize) -> Cause {
-        let mut around = self.thread.stack.frames[depth.saturating_sub(1)..].iter().map(|it| &self.program[it.routine]);
+        let mut around =
+            self.thread.stack.frames().slice(depth.saturating_sub(1)..).iter().map(|it| &self.program[it.routine]);
         match around.clone().map(Routine::language).find(|language| *language != Language::C) {
             Some(Language::Rust) => Cause::Panic,
             Some(_) => Cause::Exception,
@@ -176,7 +177,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     fn depth_above(&self, rsp: u64) -> usize {
-        self.thread.stack.frames.iter().rposition(|frame| frame.rsp > rsp).map_or(0, |last| last + 1)
+        self.thread.stack.frames().iter().rposition(|frame| frame.rsp > rsp).map_or(0, |last| last + 1)
     }
 
     fn unwind_below(&mut self, rsp: u64, cause: Option<Cause>) {
@@ -186,12 +187,12 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     /// The top activation is dead, and control landed in untraced code. Its traced callers are then dead too,
     /// wherever rsp is now: a landing in one of them would have been reported.
     fn unwind_unseen(&mut self, rsp: u64, cause: Option<Cause>) {
-        let frames = &self.thread.stack.frames;
+        let frames = self.thread.stack.frames();
         let mut depth = self.depth_above(rsp).min(frames.len() - 1);
         let called_directly = |callee: &Activation, caller: &Activation| {
             callee.origin == Origin::TailCall || self.program[caller.routine].contains(callee.call_site())
         };
-        while depth > 0 && called_directly(&frames[depth], &frames[depth - 1]) {
+        while depth > 0 && called_directly(&frames.at(depth), &frames.at(depth - 1)) {
             depth -= 1;
         }
         self.unwind_to(depth, cause);
@@ -234,7 +235,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     fn park(&mut self) {
-        let Some(key) = self.thread.stack.frames.first().map(|root| root.rsp) else { return };
+        let Some(key) = self.thread.stack.frames().first().map(|root| root.rsp) else { return };
         if self.thread.stack.number == self.thread.native {
             self.thread.native_parked = Some(key);
         }

@@ -61,7 +61,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         for call in &open[1..=count] {
             let (header, rbp, onwards) = (call.words[0], call.words[2], &call.words[4..]);
             self.counts.activations = call.id - 1;
-            let arguments = &onwards[..header::sources(header) - 2];
+            let arguments = header::sources(header) - 2;
             self.push(header, call.routine, Origin::Call, [call.rsp, rbp, call.return_address], arguments, onwards);
         }
         self.counts.activations = id;

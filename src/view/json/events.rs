@@ -60,7 +60,7 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
             let call = Call {
                 stack: event.stack.number,
                 id: top.id,
-                parent: depth.checked_sub(2).map(|parent| event.stack.frames()[parent].id),
+                parent: depth.checked_sub(2).map(|parent| event.stack.frames().at(parent).id),
                 depth,
                 function,
                 args: arguments

@@ -209,7 +209,7 @@ impl Table {
         let (width, depth) = (self.event_width(), event.stack.depth());
         let notes = &*self.notes.of(event);
         let label = |index: usize| {
-            notes[index].label.get_or_init(|| Measured::new(label::activation(event, &event.stack.frames()[index])))
+            notes[index].label.get_or_init(|| Measured::new(label::activation(event, &event.stack.frames().at(index))))
         };
         let what = Measured::new(label::describe(event, depth.checked_sub(1).map_or("", |top| &label(top).text)));
         let is_listed = matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_));

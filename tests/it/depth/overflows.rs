@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{assert_adds_up, number, overflowed, stack_use};
-use crate::support::{Launch, Target};
+use crate::support::{DEBUG, Launch, Target};
 use crate::workloads;
 
 const SMALL: &[&str] = &["--stack-size", "256K"];
@@ -133,4 +133,17 @@ fn pythons_json_module_overflows_between_traced_frames() {
     let script = "import sys, json; sys.setrecursionlimit(10**6); json.loads('[' * 10**5)";
     let (report, _) = Target::named("python3.11-dbg").with_args(["-S", "-c", script]).json("depth", SMALL, 1);
     assert_eq!(overflowed(&report)["overflow"]["cycle"], json!(["scan_once_unicode", "_parse_array_unicode"]));
+}
+
+#[test]
+fn a_deep_overflow_takes_little_more_memory_than_its_stack() {
+    const STACK_MIB: u64 = 64;
+    let source = "int down(int n) { return down(n + 1) + 1; }\nint main(void) { return down(0); }";
+    let target = Target::from_text("cc", source, DEBUG);
+    let (report, outcome) = target.json("depth", &["--stack-size", &format!("{STACK_MIB}M")], 1);
+    let overflow = &overflowed(&report)["overflow"];
+    let turns = number(&overflow["repeats"]);
+    assert!((number(&overflow["bytes_before"]) + 32 * turns).abs_diff(STACK_MIB << 20) <= 32, "{overflow:#}");
+    assert_eq!((&overflow["first"], &overflow["last"]), (&json!("down(0)"), &json!(format!("down({})", turns - 1))));
+    assert!(outcome.peak_kib >> 10 < STACK_MIB + 100, "{} MiB", outcome.peak_kib >> 10);
 }
