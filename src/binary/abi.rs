@@ -1,10 +1,87 @@
-//! The System V calling convention: where each argument and the result travel.
+//! Calling conventions: where each argument and the result travel.
 
 use super::{
     Count, Kind, Place, Source, Type,
-    register::{self, RAX, RDX, Register},
+    register::{self, RAX, RCX, RDX, Register, XMM0},
     value::Why,
 };
+
+/// The registers of the Microsoft convention's first four arguments, unless they are floating-point.
+pub(super) const MICROSOFT_ARGUMENTS: [Register; 4] = [RCX, RDX, Register(8), Register(9)];
+
+/// A set of rules for placing arguments and results.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Convention {
+    SystemV(WideIntegers),
+    /// `ms_abi`. gcc returns a `long double` through a hidden pointer, and LLVM on the x87 stack.
+    Microsoft {
+        llvm: bool,
+    },
+}
+
+/// What becomes of a 16-byte integer that finds no two free registers. Compilers and their versions differ, and
+/// DWARF does not always tell `__int128` from `_BitInt(128)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum WideIntegers {
+    /// It goes on the stack at a multiple of 16, as the ABI says of `__int128`.
+    Aligned,
+    /// It goes on the stack at a multiple of 8, as the ABI says of `_BitInt`.
+    Packed,
+    /// Each half goes where a `long` would, as before LLVM 18.
+    Split,
+    /// Like `Aligned`, but no later argument gets the register that was left, as in LLVM 18.
+    SkipsRegister,
+}
+
+/// Where one convention puts the values of one prototype.
+#[derive(Debug, PartialEq)]
+pub(super) struct Assignment {
+    pub convention: Convention,
+    /// At the first instruction.
+    pub arguments: Vec<Place>,
+    /// At `ret`.
+    pub result: Option<Place>,
+}
+
+impl Convention {
+    pub fn assign(self, types: &[&Type], returns: Option<&Type>) -> Assignment {
+        let result = returns.map(|ty| match self {
+            Self::SystemV(_) => system_v_result(ty),
+            Self::Microsoft { llvm } => microsoft_result(ty, llvm),
+        });
+        let hidden_pointer = result.as_ref().is_some_and(Place::is_indirect);
+        let arguments = match self {
+            Self::SystemV(wide) => system_v_arguments(types, hidden_pointer, wide),
+            Self::Microsoft { .. } => {
+                types.iter().zip(usize::from(hidden_pointer)..).map(|(ty, at)| microsoft_argument(ty, at)).collect()
+            }
+        };
+        Assignment { convention: self, arguments, result }
+    }
+
+    /// The general registers that carry arguments, in order.
+    pub fn registers(self) -> &'static [Register] {
+        match self {
+            Self::SystemV(_) => &register::ARGUMENTS,
+            Self::Microsoft { .. } => &MICROSOFT_ARGUMENTS,
+        }
+    }
+}
+
+impl Assignment {
+    /// Whether the caller puts an argument, or the address for the result, in `register`.
+    pub fn fills(&self, register: Register) -> bool {
+        let hidden_pointer = self.result.as_ref().is_some_and(Place::is_indirect);
+        hidden_pointer && register == self.convention.registers()[0]
+            || self.arguments.iter().flat_map(Place::sources).any(|source| source.register() == Some(register))
+    }
+
+    /// Where the Microsoft convention lets a function keep the argument of this number that came in a register.
+    pub fn home_slot(&self, index: usize) -> Option<Source> {
+        let position = index + usize::from(self.result.as_ref().is_some_and(Place::is_indirect));
+        matches!(self.convention, Convention::Microsoft { .. }).then(|| microsoft_slot(position))
+    }
+}
 
 /// The class of one eight-byte piece of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,8 +171,7 @@ fn in_registers(
     Some(Place::words(ty.size, sources.collect::<Option<Vec<_>>>()?))
 }
 
-/// Where a result of this type is at `ret`.
-pub(super) fn result(ty: &Type) -> Place {
+fn system_v_result(ty: &Type) -> Place {
     if matches!(&ty.kind, Kind::Complex(part) if matches!(part.kind, Kind::X87)) {
         return Place::words(ty.size, (0..4).map(Source::X87));
     }
@@ -112,10 +188,36 @@ fn is_wide_vector(ty: &Type) -> bool {
     ty.size > 16 && matches!(ty.kind, Kind::Array { vector: true, .. })
 }
 
-/// Where each argument is at the first instruction, and how many bytes of them the caller put on the stack.
-pub(super) fn arguments<'a>(types: impl Iterator<Item = &'a Type>, returns: Option<&Type>) -> (Vec<Place>, u64) {
+/// Whether [`WideIntegers`] matters to it.
+pub(super) fn is_wide_integer(ty: &Type) -> bool {
+    ty.size == 16 && matches!(ty.kind, Kind::Integer { .. } | Kind::Enum { .. })
+}
+
+/// Whether a record that would use an xmm register has a gap that alignment does not explain. DWARF leaves out
+/// unnamed bit-fields, and one of those moves its piece to a general register.
+pub(super) fn may_hide_bit_field(ty: &Type) -> bool {
+    fn has_gap(ty: &Type) -> bool {
+        match &ty.kind {
+            Kind::Array { element, .. } => has_gap(element),
+            Kind::Record { members, .. } => {
+                let mut end = 0_u64;
+                for member in members.iter().filter(|member| member.bit_offset < 128) {
+                    let start = member.bit_offset / 8;
+                    if start > end.next_multiple_of(member.ty.align) || has_gap(&member.ty) {
+                        return true;
+                    }
+                    end = end.max(start + member.ty.size.min(16));
+                }
+                end > 0 && ty.size > end.next_multiple_of(ty.align)
+            }
+            _ => false,
+        }
+    }
+    classify(ty).is_some_and(|classes| classes.contains(&Class::Sse)) && has_gap(ty)
+}
+
+fn system_v_arguments(types: &[&Type], hidden_pointer: bool, wide: WideIntegers) -> Vec<Place> {
     const XMM_ARGUMENTS: u8 = 8;
-    let hidden_pointer = returns.is_some_and(|ty| result(ty).is_indirect());
     let mut integers = register::ARGUMENTS.into_iter().skip(hidden_pointer.into());
     let (mut xmm, mut stack_bytes, mut lost) = (0, 0_u64, false);
     let mut push = |size: u64, align: u64| {
@@ -124,29 +226,65 @@ pub(super) fn arguments<'a>(types: impl Iterator<Item = &'a Type>, returns: Opti
         // The return address lies below the first of them.
         (start + 8) as i32
     };
-    let places = types.map(|ty| {
+    let places = types.iter().map(|ty| {
         lost |= is_wide_vector(ty);
         if lost {
             return Place::Unavailable(Why::NotRecorded);
         }
+        let mut next_word = || integers.next().map_or_else(|| Source::Stack(push(8, 8)), Source::Register);
         if by_reference(ty) {
-            return Place::behind(
-                integers.next().map_or_else(|| Source::Stack(push(8, 8)), Source::Register),
-                0,
-                ty.size,
-            );
+            return Place::behind(next_word(), 0, ty.size);
+        }
+        if is_wide_integer(ty) && wide == WideIntegers::Split {
+            return Place::words(ty.size, [next_word(), next_word()]);
         }
         // An argument that does not fit whole takes no register at all.
         let (mut integers_after, mut xmm_after) = (integers.clone(), xmm);
         let classes = classify(ty).filter(|classes| !classes.contains(&Class::X87));
         let place = classes.and_then(|classes| in_registers(ty, &classes, &mut integers_after, &mut xmm_after));
-        match place.filter(|_| xmm_after <= XMM_ARGUMENTS) {
-            Some(place) => {
-                (integers, xmm) = (integers_after, xmm_after);
-                place
-            }
-            None => Place::on_stack(push(ty.size, ty.align), ty.size),
+        if let Some(place) = place.filter(|_| xmm_after <= XMM_ARGUMENTS) {
+            (integers, xmm) = (integers_after, xmm_after);
+            return place;
         }
+        if is_wide_integer(ty) && wide == WideIntegers::SkipsRegister {
+            integers.next();
+        }
+        let is_bit_int = matches!(ty.kind, Kind::Integer { .. }) && (ty.size > 16 || wide == WideIntegers::Packed);
+        Place::on_stack(push(ty.size, if is_bit_int { 8 } else { ty.align }), ty.size)
     });
-    (places.collect(), stack_bytes)
+    places.collect()
+}
+
+/// The Microsoft convention passes anything else by its address.
+fn fits_microsoft_word(ty: &Type) -> bool {
+    matches!(ty.size, 1 | 2 | 4 | 8) && !by_reference(ty)
+}
+
+fn microsoft_slot(position: usize) -> Source {
+    Source::Stack((position as i32).wrapping_add(1).wrapping_mul(8))
+}
+
+fn microsoft_argument(ty: &Type, position: usize) -> Place {
+    let word = match MICROSOFT_ARGUMENTS.get(position) {
+        Some(_) if matches!(ty.kind, Kind::Float) && ty.size <= 8 => Source::Register(Register::xmm(position as u8)),
+        Some(&register) => Source::Register(register),
+        None => microsoft_slot(position),
+    };
+    match ty.kind {
+        Kind::Record { .. } if ty.size == 0 => Place::Constant(Vec::new()),
+        _ if fits_microsoft_word(ty) => Place::words(ty.size, [word]),
+        _ => Place::behind(word, 0, ty.size),
+    }
+}
+
+fn microsoft_result(ty: &Type, llvm: bool) -> Place {
+    let in_xmm = || Place::words(ty.size, [Source::Register(XMM0), Source::XmmHigh(XMM0)]);
+    match ty.kind {
+        Kind::X87 if llvm => system_v_result(ty),
+        Kind::Float if ty.size <= 8 || llvm => in_xmm(),
+        Kind::Integer { .. } | Kind::Array { vector: true, .. } if ty.size == 16 => in_xmm(),
+        Kind::Array { vector: true, .. } => Place::Unavailable(Why::UnknownPlace),
+        _ if fits_microsoft_word(ty) => Place::words(ty.size, [Source::Register(RAX)]),
+        _ => Place::behind(Source::Register(RAX), 0, ty.size),
+    }
 }

@@ -2,9 +2,10 @@
 
 use super::{
     Expression, Function, Image, Kind, Language, Location, Parameter, Place, Source, Variable,
+    abi::{self, Assignment, Convention},
     code::{self, Flow, Prologue},
     dwarf::Prototype,
-    register::{ARGUMENTS, RBP, RSP, Register},
+    register::{RBP, RSP, Register},
     signature::MOST_BYTES,
     value::Why,
 };
@@ -17,46 +18,123 @@ pub(super) struct Entry<'a> {
     prototype: &'a Prototype,
     image: &'a Image,
     prologue: OnceCell<Prologue>,
+    flow: OnceCell<Flow>,
+    /// Where DWARF, read back through the prologue, says that each argument arrives.
+    stated: Vec<Option<Place>>,
 }
 
 impl<'a> Entry<'a> {
     pub fn new(function: &'a Function, image: &'a Image, prototype: &'a Prototype) -> Self {
-        Self { function, image, prototype, prologue: OnceCell::new() }
+        let (prologue, flow, stated) = Default::default();
+        let mut entry = Self { function, image, prototype, prologue, flow, stated };
+        entry.stated = prototype.parameters.iter().map(|variable| entry.locate(variable)).collect();
+        entry
     }
 
     fn prologue(&self) -> &Prologue {
         self.prologue.get_or_init(|| Prologue::of(self.function, self.image))
     }
 
-    /// Whether the function takes some argument from another place than its type suggests. DWARF does not
-    /// always tell how a record travels, and clang leaves out an unused object that is passed by address.
-    pub fn refutes(&self, by_abi: &[Place]) -> bool {
-        let Prototype { parameters, result, .. } = self.prototype;
-        let has_records = parameters.iter().map(|p| &p.ty).chain(result).any(|ty| !ty.is_scalar());
-        (has_records || self.function.compiler.language == Language::Cxx)
-            && parameters
-                .iter()
-                .zip(by_abi)
-                .any(|(variable, by_abi)| self.stated(variable).is_some_and(|stated| stated.contradicts(by_abi)))
+    fn reads(&self, register: Register) -> bool {
+        code::reads_at_entry(self.image, self.function, register)
     }
 
-    /// LLVM's callers leave a register or a slot unfilled if the callee never reads it.
-    pub fn filled_part(&self, variable: &Variable, place: Place, flow: Option<&Flow>) -> Place {
+    /// The `candidates` that neither DWARF nor the code refutes. `ms_abi` is rare, so it needs System V refuted.
+    pub fn plausible<'c>(&self, candidates: &'c [Assignment]) -> Vec<&'c Assignment> {
+        let is_system_v = |candidate: &&Assignment| matches!(candidate.convention, Convention::SystemV(_));
+        let stands = |candidate: &&Assignment| {
+            !self.contradicts(candidate) && !self.reads_unfilled_register(candidate, candidates)
+        };
+        let usual: Vec<_> = candidates.iter().filter(is_system_v).filter(stands).collect();
+        if usual.is_empty() { candidates.iter().filter(|c| !is_system_v(c)).filter(stands).collect() } else { usual }
+    }
+
+    /// Whether some argument is stated to arrive elsewhere.
+    fn contradicts(&self, candidate: &Assignment) -> bool {
+        let Prototype { parameters, result, .. } = self.prototype;
+        let Function { optimised, compiler, .. } = self.function;
+        // LLVM states the convention, and these types leave it no choice. Its optimised locations are less reliable,
+        // since they count opening statements that took no instruction.
+        let mut types = parameters.iter().map(|parameter| &parameter.ty).chain(result);
+        let is_plain = compiler.language == Language::C && types.all(|ty| ty.is_scalar() && !abi::is_wide_integer(ty));
+        let has_lists = parameters.iter().any(|parameter| matches!(parameter.location, Location::List(_)));
+        if compiler.is_llvm() && is_plain && (*optimised || has_lists) {
+            return false;
+        }
+        self.stated.iter().zip(&candidate.arguments).enumerate().any(|(index, (stated, by_abi))| match stated {
+            None => false,
+            // The prologue fills the variable with a constant, so the linker has dropped the argument.
+            Some(Place::Constant(_) | Place::Unavailable(_)) => {
+                !optimised && parameters[index].ty.is_scalar() && lives_in_frame(&parameters[index])
+            }
+            Some(stated) => {
+                let is_at_home = candidate.home_slot(index).is_some_and(|home| stated.sources().next() == Some(home));
+                !is_at_home && stated.contradicts(by_abi)
+            }
+        })
+    }
+
+    /// Whether the code takes a value from a register that `candidate` leaves unfilled, but that one of its `rivals`
+    /// or a misjudged record would fill. Only what DWARF has not settled is worth this search.
+    fn reads_unfilled_register(&self, candidate: &Assignment, rivals: &[Assignment]) -> bool {
+        let Prototype { parameters, result, variadic, .. } = self.prototype;
+        let is_confirmed = |index: usize| self.stated[index].as_ref().is_some_and(|s| s.sources().next().is_some());
+        let is_general = |index: usize| {
+            let register = candidate.arguments[index].sources().next().and_then(Source::register);
+            register.is_some_and(|register| !register.is_xmm())
+        };
+        // One argument in its general register settles the convention, and whether a hidden pointer comes first.
+        let is_anchored = (0..parameters.len()).any(|index| is_confirmed(index) && is_general(index));
+        let has_open_record = (0..parameters.len()).any(|i| !parameters[i].ty.is_scalar() && !is_confirmed(i))
+            || !is_anchored && result.as_ref().is_some_and(|ty| !ty.is_scalar());
+        let unfilled = |convention: Convention| convention.registers().iter().copied().filter(|r| !candidate.fills(*r));
+        let next = unfilled(candidate.convention).next().filter(|_| has_open_record);
+        let of_rivals = rivals
+            .iter()
+            .filter(|rival| !is_anchored && !self.contradicts(rival))
+            .flat_map(|rival| unfilled(rival.convention).filter(|register| rival.fills(*register)));
+        !variadic && next.into_iter().chain(of_rivals).any(|register| self.reads(register))
+    }
+
+    /// Whether the registers of `place` hold something from the caller.
+    fn is_from_entry(&self, place: &Place) -> bool {
+        let mut registers = place.sources().filter_map(Source::register);
+        registers.all(|register| self.reads(register) || !code::writes(self.image, self.function, register))
+    }
+
+    /// Whether the code can leave a result in `place`: it writes each register, or was given it.
+    pub fn can_return_in(&self, place: &Place, assignment: &Assignment) -> bool {
+        place
+            .sources()
+            .filter_map(Source::register)
+            .all(|register| assignment.fills(register) || code::may_change(self.image, self.function, register))
+    }
+
+    /// Whether the code puts a value in each register of `place` that it has no use for but to return it.
+    pub fn computes_only_to_return(&self, place: &Place) -> bool {
+        let mut registers = place.sources().filter_map(Source::register);
+        registers.all(|register| code::writes_for_return(self.image, self.function, register))
+    }
+
+    /// The part of an argument that callers are sure to fill. LLVM's leave out a register or a slot that the callee
+    /// never reads.
+    pub fn filled_part(&self, index: usize, place: Place) -> Place {
+        if !(self.function.optimised && self.function.compiler.is_llvm()) {
+            return place;
+        }
         let Place::Pieces(mut pieces) = place else { return place };
-        let stated: Vec<_> = self.stated(variable).iter().flat_map(Place::sources).filter_map(register_of).collect();
+        let stated: Vec<_> = self.stated[index].iter().flat_map(Place::sources).filter_map(Source::register).collect();
         let uses = |offset: i32, bytes| {
-            let start = i64::from(offset) - 8;
-            flow.is_some_and(|flow| flow.uses(start..start.saturating_add_unsigned(bytes)))
+            let (start, flow) = (i64::from(offset) - 8, self.flow.get_or_init(|| Flow::of(self.function, self.image)));
+            flow.uses(start..start.saturating_add_unsigned(bytes))
         };
         let is_read = match pieces.first() {
-            Some((Some(Source::Stack(offset)), _)) => uses(*offset, variable.ty.size),
+            Some((Some(Source::Stack(offset)), _)) => uses(*offset, self.prototype.parameters[index].ty.size),
             Some((Some(Source::BehindStack(offset, _)), _)) => uses(*offset, 8),
             _ => {
                 for (source, _) in &mut pieces {
                     source.take_if(|source| {
-                        register_of(*source).is_some_and(|register| {
-                            !stated.contains(&register) && !code::reads_at_entry(self.image, self.function, register)
-                        })
+                        source.register().is_some_and(|register| !stated.contains(&register) && !self.reads(register))
                     });
                 }
                 pieces.is_empty() || pieces.iter().any(|(source, _)| source.is_some())
@@ -66,14 +144,19 @@ impl<'a> Entry<'a> {
     }
 
     /// Where an argument is if the ABI does not hold, or if it is `disputed` whether it does.
-    pub fn place(&self, variable: &Variable, by_abi: &Place, disputed: bool) -> Place {
+    pub fn place(&self, index: usize, by_abi: &Place, disputed: bool) -> Place {
+        let variable = &self.prototype.parameters[index];
         let why = match self.function.compiler.language {
             _ if self.function.optimised => Why::OptimisedOut,
             Language::Rust => Why::RustAbi,
             _ => Why::UnknownPlace,
         };
         let is_sure = |place: &Place| match place {
-            _ if !self.function.optimised => true,
+            _ if !self.function.optimised => match place.sources().next() {
+                // A slot of the caller's that the prologue fills is only the home of an argument from a register.
+                Some(Source::Stack(offset)) => !self.prologue().stores_to(i64::from(offset) - 8),
+                _ => true,
+            },
             // LLVM describes `n = 0` as an opening statement just as it does a constant argument.
             Place::Constant(bytes) => bytes.is_empty() || !self.function.compiler.is_llvm(),
             // gcc names the registers that an `__int128` is moved to, or swaps its halves.
@@ -83,19 +166,22 @@ impl<'a> Entry<'a> {
             // An optimised prologue may already have stored a new value, and optimised DWARF has faults too.
             _ => place == by_abi || !(disputed || lives_in_frame(variable)),
         };
-        self.stated(variable).filter(is_sure).unwrap_or(Place::Unavailable(why))
+        self.stated[index].clone().filter(is_sure).unwrap_or(Place::Unavailable(why))
     }
 
-    /// Where DWARF, read back through the prologue, says that the argument arrives.
-    fn stated(&self, variable: &Variable) -> Option<Place> {
+    fn locate(&self, variable: &Variable) -> Option<Place> {
         let size = variable.ty.size;
         match &variable.location {
             _ if size == 0 && !matches!(variable.ty.kind, Kind::Opaque) => Some(Place::Constant(Vec::new())),
             Location::Constant(bytes) => Some(Place::Constant(bytes.clone())),
-            Location::Fixed(at) if lives_in_frame(variable) => self.spilled(at, size),
+            Location::Fixed(at) if lives_in_frame(variable) => self.spilled(at, variable),
             // A place in a realigned frame exists only after the prologue.
             Location::Fixed(at) if counts_from(at, &[RSP, RBP]) => None,
             Location::Fixed(_) if !self.function.optimised && self.function.compiler.language != Language::Rust => None,
+            // Without variable tracking, gcc names the one register that the prologue moves an argument to.
+            Location::Fixed(at) if self.function.compiler.producer.starts_with("GNU") => {
+                self.direct(at, size).filter(|place| self.is_from_entry(place))
+            }
             location => self.direct(location.on_arrival(self.function.entry)?, size),
         }
     }
@@ -115,13 +201,21 @@ impl<'a> Entry<'a> {
     }
 
     /// Traces a variable's slot back to the registers that the prologue fills it from.
-    fn spilled(&self, at: &Expression, size: u64) -> Option<Place> {
-        let operations = at.operations();
+    fn spilled(&self, at: &Expression, variable: &Variable) -> Option<Place> {
+        let (operations, size) = (at.operations(), variable.ty.size);
         let [Operation::FrameOffset { offset }, rest @ ..] = &operations[..] else { return None };
         let slot = self.frame_base(true)?.checked_add(*offset)?;
         match rest {
             [] if slot >= 0 => Some(Place::on_stack(i32::try_from(slot).ok()?.checked_add(8)?, size)),
-            [] => Some(Place::Pieces(self.prologue().origin(slot, size.min(MOST_BYTES))?)),
+            [] => match self
+                .prologue()
+                .constant(slot, size)
+                .filter(|_| variable.ty.is_scalar() && self.function.compiler.is_llvm())
+            {
+                Some(Some(number)) => Some(Place::Constant(number.to_le_bytes().into())),
+                Some(None) => Some(Place::Unavailable(Why::OptimisedOut)),
+                None => Some(Place::Pieces(self.prologue().origin(slot, size.min(MOST_BYTES))?)),
+            },
             [Operation::Deref { .. }] => Some(Place::behind(self.prologue().origin(slot, 8)?[0].0?, 0, size)),
             _ => None,
         }
@@ -141,6 +235,9 @@ impl<'a> Entry<'a> {
                 _ => pieces.push((None, size as u8)),
             }
         }
+        // DWARF may leave out the last pieces.
+        let described: u64 = pieces.iter().map(|&(_, bytes)| u64::from(bytes)).sum();
+        pieces.extend((described..size.min(MOST_BYTES)).map(|_| (None, 1)));
         pieces.iter().any(|(source, _)| source.is_some()).then_some(Place::Pieces(pieces))
     }
 
@@ -180,9 +277,9 @@ impl<'a> Entry<'a> {
 
 /// LLVM drops arguments but never reorders them. Where its DWARF has two out of order, it describes them as
 /// they are after opening statements such as a swap, which took no instruction.
-pub(super) fn forget_reassigned(parameters: &mut [Parameter]) {
-    let rank = |register: Register| ARGUMENTS.iter().position(|r| *r == register).unwrap_or(register.index());
-    let firsts: Vec<_> = parameters.iter().map(|p| p.place.sources().next().and_then(register_of)).collect();
+pub(super) fn forget_reassigned(parameters: &mut [Parameter], order: &[Register]) {
+    let rank = |register: Register| order.iter().position(|r| *r == register).unwrap_or(register.index());
+    let firsts: Vec<_> = parameters.iter().map(|p| p.place.sources().next().and_then(Source::register)).collect();
     let clash = |earlier: &Option<Register>, later: &Option<Register>| {
         earlier.zip(*later).is_some_and(|(a, b)| a.is_xmm() == b.is_xmm() && rank(a) >= rank(b))
     };
@@ -203,11 +300,4 @@ fn lives_in_frame(variable: &Variable) -> bool {
 fn counts_from(at: &Expression, bases: &[Register]) -> bool {
     matches!(at.operations()[..], [Operation::RegisterOffset { register, .. }, ..]
         if Register::from_dwarf(register).is_some_and(|base| bases.contains(&base)))
-}
-
-fn register_of(source: Source) -> Option<Register> {
-    match source {
-        Source::Register(register) | Source::XmmHigh(register) | Source::BehindRegister(register, _) => Some(register),
-        _ => None,
-    }
 }

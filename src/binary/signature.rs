@@ -1,13 +1,15 @@
 //! Where a function's arguments are at its first instruction, and its result at `ret`.
 //!
-//! DWARF's locations are wrong there in unoptimised code, and the ABI is wrong for a function whose
-//! compiler saw all its callers. This module chooses between them, and says so when neither holds.
+//! DWARF's locations are wrong there in unoptimised code, and the ABI is wrong for a function whose compiler saw
+//! all its callers. gcc does not even say which convention a function has. So each convention that may apply is
+//! tested against DWARF and the function's own code, and what neither settles is unavailable.
 
 use super::{
-    Function, Image, Kind, Language, Type, Variable, abi,
-    code::Flow,
+    Function, Image, Kind, Language, Type,
+    abi::{self, Assignment, Convention, WideIntegers},
+    dwarf::Prototype,
     entry::{Entry, forget_reassigned},
-    register::Register,
+    register::{ARGUMENTS, RAX, RCX, RDI, RDX, RSI, Register},
     value::Why,
 };
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,16 @@ pub enum Source {
     BehindStack(i32, i32),
     /// Whether the x86 condition with this code holds, in the low byte.
     Condition(u8),
+}
+
+impl Source {
+    /// The register that holds the word or its address.
+    pub fn register(self) -> Option<Register> {
+        match self {
+            Self::Register(register) | Self::XmmHigh(register) | Self::BehindRegister(register, _) => Some(register),
+            _ => None,
+        }
+    }
 }
 
 /// Where a value is.
@@ -118,46 +130,97 @@ pub struct Signature {
     pub variadic: bool,
     /// None for `void`.
     pub result: Option<Parameter>,
+    /// The compiler may have stopped computing the result, if no caller reads it.
+    pub may_drop_result: bool,
 }
 
 impl Signature {
     pub(super) fn of(function: &Function, image: &Image) -> Self {
-        let located = function.private_abi || function.compiler.is_llvm() || function.compiler.language != Language::C;
-        let prototype = image.debug().zip(function.die).and_then(|(debug, die)| debug.prototype(die, located));
+        let prototype = image.debug().zip(function.die).and_then(|(debug, die)| debug.prototype(die, function.entry));
         let Some(prototype) = prototype.filter(|_| function.typed) else {
             return Self::default();
         };
-        let rust = function.compiler.language == Language::Rust;
-        let (by_abi, stack_bytes) =
-            abi::arguments(prototype.parameters.iter().map(|p| &*p.ty), prototype.result.as_deref());
-        let promoted = prototype.unprototyped
-            && prototype.parameters.iter().any(|p| matches!(p.ty.kind, Kind::Float) && p.ty.size == 4);
+        let (llvm, rust) = (function.compiler.is_llvm(), function.compiler.language == Language::Rust);
         let entry = Entry::new(function, image, &prototype);
-        let is_private = rust || function.private_abi || promoted;
-        let misjudged = !is_private && entry.refutes(&by_abi);
-        let follows_abi = !is_private && !misjudged;
+        let types: Vec<_> = prototype.parameters.iter().map(|parameter| &*parameter.ty).collect();
+        let (conventions, foreign_order) = conventions(function, &prototype);
+        let assign = |convention: &Convention| convention.assign(&types, prototype.result.as_deref());
+        let candidates: Vec<_> = conventions.iter().map(assign).collect();
+        let plausible = entry.plausible(&candidates);
+        let likeliest = plausible.first().copied().unwrap_or(&candidates[0]);
 
-        let is_pruned = !is_private && function.optimised && function.compiler.is_llvm();
-        let flow = (is_pruned && stack_bytes > 0).then(|| Flow::of(function, image));
-        let place = |variable: &Variable, by_abi: Place| {
-            let place = if follows_abi { by_abi } else { entry.place(variable, &by_abi, misjudged) };
-            if is_pruned { entry.filled_part(variable, place, flow.as_ref()) } else { place }
+        let is_rewritten = function.private_abi || prototype.convention == Some(gimli::DW_CC_nocall);
+        let promoted = prototype.unprototyped && types.iter().any(|ty| matches!(ty.kind, Kind::Float) && ty.size == 4);
+        let is_foreign = rust || foreign_order.is_some();
+        let is_private = is_foreign || is_rewritten || promoted;
+        let is_refuted = !is_private && plausible.is_empty();
+        let follows_abi = !is_private && !is_refuted;
+
+        let parameter = |(index, variable): (usize, &super::Variable)| {
+            let by_abi = &likeliest.arguments[index];
+            let is_agreed = follows_abi && plausible.iter().all(|other| other.arguments[index] == *by_abi);
+            let place = if is_agreed { by_abi.clone() } else { entry.place(index, by_abi, is_refuted) };
+            let place = if is_private { place } else { entry.filled_part(index, place) };
+            Parameter { name: variable.name.clone(), ty: variable.ty.clone(), place }
         };
-        let parameters = prototype.parameters.iter().zip(by_abi);
-        let mut parameters: Vec<_> = parameters
-            .map(|(v, by_abi)| Parameter { name: v.name.clone(), ty: v.ty.clone(), place: place(v, by_abi) })
-            .collect();
-        if !follows_abi && function.optimised && function.compiler.is_llvm() {
-            forget_reassigned(&mut parameters);
+        let mut parameters: Vec<_> = prototype.parameters.iter().enumerate().map(parameter).collect();
+        if !follows_abi && function.optimised && llvm {
+            forget_reassigned(&mut parameters, foreign_order.unwrap_or(likeliest.convention.registers()));
         }
-        let result = prototype.result.clone().map(|ty| {
-            let place = match abi::result(&ty) {
-                _ if rust && !(ty.is_scalar() && ty.size <= 8) => Place::Unavailable(Why::RustAbi),
-                place if misjudged && !ty.is_scalar() && !place.is_indirect() => Place::Unavailable(Why::UnknownPlace),
-                place => place,
+        let result = prototype.result.clone().zip(likeliest.result.clone()).map(|(ty, by_abi)| {
+            // Every convention returns a word in rax or xmm0.
+            let is_word = ty.is_scalar() && ty.size <= 8;
+            let is_doubted = is_foreign
+                || is_refuted && !(by_abi.is_indirect() && ty.size > 16)
+                || abi::may_hide_bit_field(&ty)
+                || plausible.iter().any(|other: &&Assignment| other.result != likeliest.result);
+            let place = match by_abi {
+                _ if is_word => by_abi,
+                _ if rust => Place::Unavailable(Why::RustAbi),
+                _ if is_doubted || !entry.can_return_in(&by_abi, likeliest) => Place::Unavailable(Why::UnknownPlace),
+                _ => by_abi,
             };
             Parameter { name: String::new(), ty, place }
         });
-        Self { known: true, parameters, variadic: prototype.variadic, result }
+        // Link-time optimisation drops results even from code that was compiled without optimisation.
+        let is_linked_whole = llvm
+            && !rust
+            && !prototype.shares_section
+            && image.symbol_at(function.entry).is_none_or(|symbol| symbol.local);
+        let may_drop_result = is_rewritten
+            || is_linked_whole && result.as_ref().is_some_and(|result| !entry.computes_only_to_return(&result.place));
+        Self { known: true, parameters, variadic: prototype.variadic, result, may_drop_result }
+    }
+}
+
+/// The conventions that a function may have, the likeliest first. If it has one whose rules are not modelled here,
+/// also the order in which that one hands out general registers.
+fn conventions(function: &Function, prototype: &Prototype) -> (Vec<Convention>, Option<&'static [Register]>) {
+    use WideIntegers::{Aligned, Packed, SkipsRegister, Split};
+    const FIRST_VENDOR_VALUE: u8 = gimli::DW_CC_lo_user.0;
+    // LLVM's values of `DW_AT_calling_convention`.
+    const VECTORCALL: u8 = 0xc0;
+    const WIN64: u8 = 0xc1;
+    const SYSTEM_V: u8 = 0xc2;
+    const PRESERVE_MOST: u8 = 0xc9;
+    const PRESERVE_ALL: u8 = 0xca;
+    const REGCALL: u8 = 0xcb;
+    const REGCALL_ARGUMENTS: [Register; 5] = [RAX, RCX, RDX, RDI, RSI];
+
+    let llvm = function.compiler.is_llvm();
+    let variants: &[_] = match prototype.parameters.iter().any(|parameter| abi::is_wide_integer(&parameter.ty)) {
+        true if llvm => &[Aligned, Packed, Split, SkipsRegister],
+        true => &[Aligned, Packed],
+        false => &[Aligned],
+    };
+    let system_v = variants.iter().copied().map(Convention::SystemV);
+    let microsoft = Convention::Microsoft { llvm };
+    match prototype.convention.map(|convention| convention.0) {
+        None if !llvm => (system_v.chain([microsoft]).collect(), None),
+        None | Some(..FIRST_VENDOR_VALUE | SYSTEM_V | PRESERVE_MOST | PRESERVE_ALL) => (system_v.collect(), None),
+        Some(WIN64) => (vec![microsoft], None),
+        Some(VECTORCALL) => (vec![microsoft], Some(&abi::MICROSOFT_ARGUMENTS)),
+        Some(REGCALL) => (system_v.collect(), Some(&REGCALL_ARGUMENTS)),
+        Some(_) => (system_v.collect(), Some(&ARGUMENTS)),
     }
 }

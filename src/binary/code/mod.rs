@@ -17,7 +17,7 @@ pub use footprint::{Footprint, RED_ZONE};
 pub use iced_x86::{FlowControl, Instruction, Mnemonic};
 pub(super) use labels::labelled_functions;
 pub use prologue::Prologue;
-pub use reads::{access, reads_at_entry};
+pub use reads::{access, may_change, reads_at_entry, writes, writes_for_return};
 pub use spans::Spans;
 pub use syntax::Syntax;
 pub use targets::{indirect_targets, is_switch, landing_pads};

@@ -37,12 +37,15 @@ enum Content {
     /// The CFA plus an offset.
     Frame(i64),
     Canary,
+    /// The same in every call, and this number if the instruction states it.
+    Constant(Option<u64>),
 }
 
 impl Content {
     fn narrowed(self, bytes: usize) -> Self {
         match self {
             Self::Entry(source, known) => Self::Entry(source, known.min(bytes as u8)),
+            Self::Constant(_) => self,
             _ if bytes < 8 => Self::Unknown,
             _ => self,
         }
@@ -84,6 +87,18 @@ impl Prologue {
         prologue
     }
 
+    /// Whether the prologue stores to the byte at `slot`.
+    pub(in crate::binary) fn stores_to(&self, slot: i64) -> bool {
+        self.spills.iter().any(|spill| spill.slot == slot)
+    }
+
+    /// Whether the first store to `slot` is of a constant, and which if it fills `size` bytes with a known number.
+    pub(in crate::binary) fn constant(&self, slot: i64, size: u64) -> Option<Option<u64>> {
+        let first = self.spills.iter().find(|spill| spill.slot == slot)?;
+        let Content::Constant(number) = first.content else { return None };
+        Some(number.filter(|_| u64::from(first.bytes) == size && size <= 8))
+    }
+
     /// The words at entry that the prologue copies into `size` bytes at `slot`, if it copies any.
     pub(in crate::binary) fn origin(&self, slot: i64, size: u64) -> Option<Vec<(Option<Source>, u8)>> {
         let (mut pieces, mut at, end) = (Vec::new(), slot, slot.checked_add_unsigned(size)?);
@@ -117,6 +132,7 @@ impl Machine {
             OpKind::Register if ![AH, BH, CH, DH].contains(&register) => Register::from_operand(register)
                 .map_or(Content::Unknown, |whole| self.registers[whole.index()].narrowed(register.size())),
             OpKind::Memory if names_canary(instruction) => Content::Canary,
+            OpKind::Memory if instruction.is_ip_rel_memory_operand() => Content::Constant(None),
             OpKind::Memory => match self.slot(instruction) {
                 Some(slot @ 0..0x10000) => Content::Entry(Source::Stack(slot as i32 + 8), 8).narrowed(bytes),
                 Some(slot) => self
@@ -126,7 +142,7 @@ impl Machine {
                     .map_or(Content::Unknown, |spill| spill.content.narrowed(bytes)),
                 None => Content::Unknown,
             },
-            _ => Content::Unknown,
+            _ => instruction.try_immediate(operand).map_or(Content::Unknown, |number| Content::Constant(Some(number))),
         }
     }
 
@@ -191,6 +207,12 @@ impl Machine {
                 | Vmovaps,
                 _,
             ) if instruction.op_count() == 2 => self.read(instruction, 1),
+            (Lea, _) if instruction.is_ip_rel_memory_operand() => Content::Constant(None),
+            (Xor | Xorps | Xorpd | Pxor, _)
+                if destination.is_some() && instruction.op0_register() == instruction.op1_register() =>
+            {
+                Content::Constant(Some(0))
+            }
             (Lea, _) => self.slot(instruction).map_or(Content::Unknown, Content::Frame),
             (Add, Some(amount)) => moved(amount),
             (Sub, Some(amount)) => moved(amount.wrapping_neg()),

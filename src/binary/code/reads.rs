@@ -50,3 +50,27 @@ pub fn reads_at_entry(image: &Image, function: &Function, register: Register) ->
     }
     false
 }
+
+/// Whether any instruction of `function` writes `register`.
+pub fn writes(image: &Image, function: &Function, register: Register) -> bool {
+    let mut info = InstructionInfoFactory::new();
+    image.code_of(function).iter().any(|instruction| access(instruction, register, &mut info).1)
+}
+
+/// Whether `function`, or code that it calls or jumps to, may write `register`.
+pub fn may_change(image: &Image, function: &Function, register: Register) -> bool {
+    let leaves = |i: &Instruction| super::leaves(function, i) || i.flow_control() == FlowControl::IndirectBranch;
+    image.code_of(function).iter().any(leaves) || writes(image, function, register)
+}
+
+/// Whether the straight run before each `ret` names `register` as a destination, and does not read it afterwards.
+pub fn writes_for_return(image: &Image, function: &Function, register: Register) -> bool {
+    let (code, mut info) = (image.code_of(function), InstructionInfoFactory::new());
+    (0..code.len()).filter(|&index| code[index].flow_control() == FlowControl::Return).all(|ret| {
+        let mut run = code[..ret].iter().rev().take_while(|i| i.flow_control() == FlowControl::Next);
+        run.find(|i| access(i, register, &mut info) != (false, false)).is_some_and(|last| {
+            let is_named = Register::from_operand(last.op0_register()) == Some(register);
+            is_named && last.mnemonic() != Mnemonic::Pop && access(last, register, &mut info).1
+        })
+    })
+}

@@ -76,7 +76,7 @@ impl<'a> Die<'a> {
     }
 
     /// Reads an attribute here, or else from the abstract entry or declaration that this one completes.
-    fn inherited<T>(&self, name: DwAt, read: impl FnOnce(&Self, AttributeValue<Bytes>) -> Option<T>) -> Option<T> {
+    pub fn inherited<T>(&self, name: DwAt, read: impl FnOnce(&Self, AttributeValue<Bytes>) -> Option<T>) -> Option<T> {
         const LONGEST_CHAIN: usize = 8;
         let mut origin = None;
         for _ in 0..LONGEST_CHAIN {
@@ -140,6 +140,11 @@ impl<'a> Die<'a> {
     }
 
     pub fn location(&self, name: DwAt) -> Location {
+        self.location_until(name, |_| false)
+    }
+
+    /// A location whose list is read only as far as the first range that `suffices`.
+    pub fn location_until(&self, name: DwAt, suffices: impl Fn(&Range<u64>) -> bool) -> Location {
         let expression = |code| Expression { code, encoding: self.unit().unit.encoding() };
         let Some(value) = self.own(name) else { return Location::None };
         if let Some(code) = value.exprloc_value() {
@@ -152,6 +157,9 @@ impl<'a> Die<'a> {
             let widened = widen_if_empty(&mut raw);
             let Ok(entry) = list.convert_raw(raw) else { break };
             entries.extend(entry.map(|e| (e.range.begin..e.range.end - u64::from(widened), expression(e.data))));
+            if entries.last().is_some_and(|(range, _)| suffices(range)) {
+                break;
+            }
         }
         Location::List(entries)
     }
@@ -166,7 +174,12 @@ impl<'a> Die<'a> {
 
     /// Where a variable lives, or its value if that never changes.
     pub fn home(&self) -> Location {
-        match (self.location(gimli::DW_AT_location), self.own(gimli::DW_AT_const_value)) {
+        self.or_constant(self.location(gimli::DW_AT_location))
+    }
+
+    /// `location`, or the variable's constant value if it has none.
+    pub fn or_constant(&self, location: Location) -> Location {
+        match (location, self.own(gimli::DW_AT_const_value)) {
             (Location::None, Some(AttributeValue::Block(bytes))) => Location::Constant(bytes.to_vec()),
             (Location::None, _) => {
                 self.constant().map_or(Location::None, |number| Location::Constant(number.to_le_bytes().into()))

@@ -12,6 +12,10 @@ pub struct Prototype {
     pub variadic: bool,
     /// An old-style C definition, whose callers pass `float` as `double`.
     pub unprototyped: bool,
+    /// Only LLVM states one.
+    pub convention: Option<gimli::DwCc>,
+    /// It shares a section with its unit's other functions. Link-time optimisation gives each its own.
+    pub shares_section: bool,
 }
 
 impl Debug {
@@ -26,28 +30,37 @@ impl Debug {
         functions
     }
 
-    /// The parameters' locations take most of the time, so a prototype of scalars has them only if `located`.
-    pub fn prototype(&self, function: DieRef, located: bool) -> Option<Prototype> {
+    /// The parameters' locations hold only at `entry`: reading whole lists would slow a large program's start.
+    pub fn prototype(&self, function: DieRef, entry: u64) -> Option<Prototype> {
         let die = self.die(function)?;
         let children = head(&die);
         let mut parameters: Vec<_> =
             children.iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).collect();
         // A clone lists the parameters that it dropped last; their abstract entries keep the order.
         if parameters.iter().all(|parameter| parameter.link(gimli::DW_AT_abstract_origin).is_some()) {
-            parameters.sort_by_key(|parameter| parameter.link(gimli::DW_AT_abstract_origin));
+            let origin = |parameter: &Die<'_>| parameter.link(gimli::DW_AT_abstract_origin);
+            // With link-time optimisation it lists them twice, and not always with a location.
+            parameters.sort_by_key(|parameter| (origin(parameter), parameter.own(gimli::DW_AT_location).is_none()));
+            parameters.dedup_by_key(|parameter| origin(parameter));
         }
         let unprototyped = die.unit().compiler.language == Language::C && !die.flag(gimli::DW_AT_prototyped);
-        let mut types = parameters.iter().copied().chain([&die]).filter_map(Die::type_ref);
-        let (scope, located) = (Rc::from([]), located || unprototyped || types.any(|ty| !self.ty(ty).is_scalar()));
+        let scope = Rc::from([]);
+        let on_entry = |die: &Die<'_>| {
+            let location = die.location_until(gimli::DW_AT_location, |range| range.start == entry);
+            Variable { location: die.or_constant(location), ..unplaced(die, &scope, None) }
+        };
+        let convention = die.inherited(gimli::DW_AT_calling_convention, |_, value| match value {
+            gimli::AttributeValue::CallingConvention(convention) => Some(convention),
+            _ => None,
+        });
         Some(Prototype {
             frame_base: die.location(gimli::DW_AT_frame_base),
-            parameters: parameters
-                .iter()
-                .map(|die| if located { variable(die, &scope, None) } else { unplaced(die, &scope, None) })
-                .collect(),
+            parameters: parameters.into_iter().map(on_entry).collect(),
             result: die.type_ref().map(|ty| self.ty(ty)),
             variadic: children.iter().any(|child| child.tag() == gimli::DW_TAG_unspecified_parameters),
             unprototyped,
+            convention,
+            shares_section: die.unit().compiler.is_llvm() && shares_section(&die),
         })
     }
 
@@ -89,6 +102,13 @@ impl Debug {
         }
         Some(body)
     }
+}
+
+/// Whether the function's unit is one stretch of code that holds more than the function.
+fn shares_section(function: &Die<'_>) -> bool {
+    let root = DieRef { offset: function.unit().unit.header.root_offset(), ..function.id() };
+    let length = |die: &Die<'_>| die.own(gimli::DW_AT_high_pc)?.udata_value();
+    function.debug.die(root).and_then(|unit| length(&unit)) > length(function)
 }
 
 /// The unit's functions that have code, whether anything in it has a location list, and whether anything has a
@@ -145,7 +165,8 @@ fn function(die: &Die<'_>, unit_has_lists: bool, unit_has_types: bool) -> Option
     let mut function = Function::new(die.name().unwrap_or_default(), ranges, compiler.clone());
     function.declared = die.declared();
     function.die = Some(die.id());
-    function.typed = unit_has_types;
+    // Go has a convention of its own, and its DWARF lists results among the parameters.
+    function.typed = unit_has_types && !compiler.producer.starts_with("Go ");
     // Each compiler has its own sign of optimisation; none of them states it for a function.
     function.optimised = match compiler.language {
         Language::Rust => unit_has_lists && !keeps_parameters_in_its_frame(die),

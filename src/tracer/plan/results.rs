@@ -33,7 +33,11 @@ pub(super) struct Results<'a> {
 impl<'a> Results<'a> {
     pub fn new(image: &'a Image) -> Self {
         let mut info = InstructionInfoFactory::new();
-        let private = image.functions().iter().filter(|function| function.private_abi);
+        let private = image.functions().iter().filter(|function| {
+            // Most signatures are never needed if few functions are traced.
+            (function.private_abi || function.compiler.producer.contains("clang"))
+                && function.signature(image).may_drop_result
+        });
         let doubtful = private.map(|function| (function.entry, registers(image, function, &mut info))).collect();
         let (called, read, passed_on) = Default::default();
         Self { image, doubtful, called, read, passed_on, info }

@@ -1,5 +1,6 @@
 //! Addresses, held against witnesses that share no code with stacklens.
 
+mod arguments;
 mod gdb;
 mod generated;
 mod layout;
