@@ -164,14 +164,16 @@ impl Matcher {
             (Pattern::Call(text), Kind::Call, Some(routine))
             | (Pattern::Return(text), Kind::Return(_), Some(routine)) => {
                 let squeezed = |text: &str| text.replace(", ", ",");
-                match text.strip_prefix(routine.name.as_str()) {
+                let names = routine.code.iter().flat_map(|(_, function)| function.names()).chain([&*routine.name]);
+                let mut rests = names.filter_map(|name| text.strip_prefix(name));
+                match rests.find(|rest| rest.is_empty() || rest.starts_with('(')) {
                     Some("") => (true, None),
-                    Some(arguments) if arguments.starts_with('(') => {
+                    Some(arguments) => {
                         let found = label::with_arguments(routine, &event.arguments());
                         if !std::mem::replace(&mut self.near_misses, true) {
                             self.others.clear();
                         }
-                        (squeezed(text) == squeezed(&found), Some(found))
+                        (squeezed(arguments) == squeezed(&found[routine.name.len()..]), Some(found))
                     }
                     _ => (false, (!self.near_misses && self.others.len() < MOST_OTHERS).then(|| routine.name.clone())),
                 }

@@ -48,8 +48,10 @@ impl Compiler {
 
 /// A function that exists as machine code.
 pub struct Function {
-    /// The source name, qualified and without parameters.
+    /// The source name, qualified and without parameters. Functions that share their code are one: `price/weight`.
     pub name: String,
+    /// The name of each, if several share it.
+    twins: Vec<String>,
     /// Its first instruction.
     pub entry: u64,
     /// Its code: the part with the entry, then any cold parts.
@@ -75,6 +77,7 @@ impl Function {
     pub(super) fn new(name: String, ranges: Vec<Range<u64>>, compiler: Rc<Compiler>) -> Self {
         Self {
             name,
+            twins: Vec::new(),
             entry: ranges[0].start,
             ranges,
             declared: None,
@@ -87,6 +90,11 @@ impl Function {
             signature: OnceCell::new(),
             body: OnceCell::new(),
         }
+    }
+
+    /// Each name that it goes by: [`Function::name`], and those of the functions that share its code.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.name].into_iter().chain(&self.twins).map(String::as_str)
     }
 
     /// Whether `address` is in this function's code.
@@ -138,7 +146,8 @@ impl Functions {
         // The linker leaves the DWARF of discarded functions behind, pointing at address 0.
         all.retain(|function| function.entry > image.extent().start && function.ranges.iter().all(is_code));
         for function in &mut all {
-            if let Some(symbol) = symbols.at(function.entry).filter(|symbol| symbol.range.start == function.entry) {
+            function.put_entry_first(symbols);
+            if let Some(symbol) = symbols.starting_at(function.entry) {
                 function.adopt(symbol);
             }
         }
@@ -151,16 +160,32 @@ impl Functions {
         all.extend(code::labelled_functions(image, &free_labels(image, symbols, &all)));
         all.sort_by_cached_key(|function| function.entry);
 
+        // gold drops the symbol of a static function that it folds, and leaves its DWARF.
+        let mut folded: FxHashMap<u64, Vec<String>> = FxHashMap::default();
+        all.dedup_by(|twin, kept| {
+            let is_twin = twin.ranges == kept.ranges;
+            if is_twin {
+                folded.entry(kept.entry).or_default().push(std::mem::take(&mut twin.name));
+            }
+            is_twin
+        });
+
         let ownership = Ownership::new(image, &all, symbols);
         let mut kept: Vec<Rc<Function>> = Vec::new();
         let mut parts = std::collections::BTreeMap::new();
         for mut function in all {
-            // Folded duplicates and assembly labels overlap other functions; the first claim stands.
+            // Assembly labels may overlap other functions; the first claim stands.
             let taken = |range: &Range<u64>| {
                 parts.range(..range.end).next_back().is_some_and(|(_, &(end, _))| end > range.start)
             };
             if !function.ranges.iter().any(taken) {
-                function.own = ownership.is_own(&function);
+                let symbol = symbols.starting_at(function.entry);
+                function.own = ownership.is_own(&function, symbol);
+                if function.own {
+                    let aliased = symbol.filter(|symbol| !symbol.aliases.is_empty());
+                    let aliases = aliased.into_iter().flat_map(Symbol::names).map(symbols::source_name);
+                    function.name_twins(aliases.chain(folded.remove(&function.entry).into_iter().flatten()).collect());
+                }
                 parts.extend(function.ranges.iter().map(|range| (range.start, (range.end, kept.len()))));
                 kept.push(Rc::new(function));
             }
@@ -182,6 +207,32 @@ impl Functions {
 }
 
 impl Function {
+    /// DWARF need not list the part with the entry first, and under `-fbasic-block-sections` clang does not.
+    fn put_entry_first(&mut self, symbols: &Symbols) {
+        let is_entry = |part: &Range<u64>| symbols.starting_at(part.start).is_some_and(|it| it.part_of().is_none());
+        if self.ranges.len() > 1
+            && let Some(first) = self.ranges.iter().position(is_entry)
+        {
+            self.ranges[..=first].rotate_right(1);
+            self.entry = self.ranges[0].start;
+        }
+    }
+
+    /// A compiler or linker may fold identical functions into one, and a call then does not tell which was meant.
+    /// The one that DWARF describes stays first.
+    fn name_twins(&mut self, mut others: Vec<String>) {
+        const MAX_SHOWN: usize = 3;
+        // A library keeps a second, reserved name for its own calls.
+        others.retain(|other| *other != self.name && !other.starts_with('_'));
+        others.sort_unstable();
+        others.dedup();
+        if !others.is_empty() {
+            self.twins = [self.name.clone()].into_iter().chain(others).collect();
+            let more = if self.twins.len() > MAX_SHOWN { "/…" } else { "" };
+            self.name = self.twins[..self.twins.len().min(MAX_SHOWN)].join("/") + more;
+        }
+    }
+
     /// Takes what only the symbol tells: the qualified name, and who may call the function.
     fn adopt(&mut self, symbol: &Symbol) {
         if symbol.name.starts_with("_Z") || symbols::is_rust(&symbol.name) || self.name.is_empty() {
@@ -214,13 +265,14 @@ fn free_labels<'a>(image: &Image, symbols: &'a Symbols, functions: &[Function]) 
     with_room.collect()
 }
 
-/// Functions that DWARF does not describe. A `.cold` symbol joins the function that it is named after.
+/// Functions that DWARF does not describe. A distant part joins the function that it is named after.
 fn from_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> Vec<Function> {
-    let (cold, hot): (Vec<_>, Vec<_>) = symbols.partition(|s| s.suffix().is_some_and(|suffix| suffix.contains("cold")));
-    let mut cold_parts: FxHashMap<&str, Vec<Range<u64>>> = FxHashMap::default();
-    // Static functions of one name keep their order in both sections.
-    for symbol in cold.iter().rev() {
-        cold_parts.entry(symbol.name.split(".cold").next().unwrap_or_default()).or_default().push(symbol.range.clone());
+    let (mut hot, mut parts) = (Vec::new(), FxHashMap::<&str, Vec<&Symbol>>::default());
+    for symbol in symbols {
+        match symbol.part_of() {
+            Some(whole) => parts.entry(whole).or_default().push(symbol),
+            None => hot.push(symbol),
+        }
     }
     let [c, cxx, rust] = [Language::C, Language::Cxx, Language::Rust]
         .map(|language| Rc::new(Compiler { producer: String::new(), language }));
@@ -231,12 +283,13 @@ fn from_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> Vec<Function> 
                 name if name.starts_with("_Z") => &cxx,
                 _ => &c,
             };
-            let cold = cold_parts.get_mut(symbol.name.as_str()).and_then(Vec::pop);
-            Function::new(
-                symbol.source_name(),
-                [symbol.range.clone()].into_iter().chain(cold).collect(),
-                compiler.clone(),
-            )
+            // Static functions of one name keep their order in each section, so each takes the first of every part.
+            let mut taken = FxHashSet::default();
+            let mut ranges = vec![symbol.range.clone()];
+            if let Some(parts) = parts.get_mut(symbol.name.as_str()) {
+                ranges.extend(parts.extract_if(.., |part| taken.insert(&part.name)).map(|part| part.range.clone()));
+            }
+            Function::new(symbol.source_name(), ranges, compiler.clone())
         })
         .collect()
 }

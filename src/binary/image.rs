@@ -47,6 +47,7 @@ pub struct Image {
     objects: OnceCell<Symbols>,
     links: OnceCell<Links>,
     cfi: OnceCell<Cfi>,
+    uses_musl: OnceCell<bool>,
     debug_file: OnceCell<Bytes>,
     debug: OnceCell<Option<Debug>>,
     functions: OnceCell<Functions>,
@@ -107,6 +108,7 @@ impl Image {
             objects: OnceCell::new(),
             links: OnceCell::new(),
             cfi: OnceCell::new(),
+            uses_musl: OnceCell::new(),
             debug_file: OnceCell::new(),
             debug: OnceCell::new(),
             functions: OnceCell::new(),
@@ -146,6 +148,35 @@ impl Image {
     /// Whether the file needs no loader, and so carries its own libc.
     pub fn is_static(&self) -> bool {
         self.elf().dynamic_symbols().all(|symbol| !symbol.is_undefined() || symbol.name() == Ok(""))
+    }
+
+    /// Whether it is a program whose C library is musl.
+    pub fn uses_musl(&self) -> bool {
+        *self.uses_musl.get_or_init(|| {
+            let loader = self.elf().section_by_name(".interp").and_then(|section| section.data().ok());
+            match loader {
+                Some(path) => String::from_utf8_lossy(path).contains("/ld-musl-"),
+                None => self.symbols().all.iter().any(|symbol| symbol.name == "_start_c"),
+            }
+        })
+    }
+
+    /// Whether it can be loaded only at its own addresses.
+    pub fn is_fixed(&self) -> bool {
+        self.elf().kind() == object::ObjectKind::Executable
+    }
+
+    /// The words of its data that point into its code, as those of a table of labels do.
+    pub fn code_pointers(&self) -> impl Iterator<Item = u64> {
+        let data = self.segments.iter().filter(|segment| !segment.executable);
+        let stored = data.flat_map(|segment| {
+            let aligned = segment.data.get(segment.range.start.wrapping_neg() as usize % 8..).unwrap_or_default();
+            aligned.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))
+        });
+        // In a file that can be loaded anywhere, each such word has a relocation.
+        let is_fixed = self.is_fixed();
+        let words = stored.take_while(move |_| is_fixed).chain(self.links().pointers.values().copied());
+        words.filter(|&word| self.is_code(word))
     }
 
     /// Whether the file has a section of this name.

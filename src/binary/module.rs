@@ -91,6 +91,11 @@ impl Modules {
         self.0.iter()
     }
 
+    /// Whether the process's C library is musl.
+    pub fn use_musl(&self) -> bool {
+        self.iter().filter(|module| module.mapping.traced).filter_map(|it| it.image()).any(|(it, _)| it.uses_musl())
+    }
+
     /// The module that holds `address`.
     pub fn at(&self, address: u64) -> Option<&Rc<Module>> {
         self.iter().find(|module| module.mapping.range.contains(&address))

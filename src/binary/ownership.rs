@@ -1,6 +1,6 @@
 //! Which functions are the program's own, and which came with the toolchain.
 
-use super::{Function, Image, Language, symbols::Symbols};
+use super::{Function, Image, Language, Symbol, symbols::Symbols};
 use std::ops::Range;
 
 /// What compilers and libc link into every program.
@@ -29,14 +29,56 @@ const GENERATED: &[&str] = &[
 ];
 const SYSTEM_FOLDERS: &[&str] =
     &["/usr/include/", "/usr/local/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/../", "/rustc/", "/rust/deps/"];
-const TOOLCHAIN_FOLDERS: &[&str] = &["/include/c++/", "/lib/rustlib/", "/libgcc/", "/compiler-rt/"];
+const TOOLCHAIN_FOLDERS: &[&str] = &["/include/c++/", "/lib/rustlib/", "/libgcc/", "/libsanitizer/", "/compiler-rt/"];
+/// The run-time libraries that compilers link statically, each by how the symbols start that only it defines.
+const RUNTIMES: &[&[&str]] = &[
+    &[
+        "_ZN11__sanitizer",
+        "_ZN14__interception",
+        "_ZN6__asan",
+        "_ZN6__lsan",
+        "_ZN6__msan",
+        "_ZN6__tsan",
+        "_ZN7__ubsan",
+        "_ZNK7__ubsan",
+        "__interceptor_",
+        "__asan_backtrace_",
+    ],
+    &["__gcov_", "gcov_"],
+    &["__llvm_profile_", "llvm_gcda_", "llvm_gcov_", "lprof"],
+];
+/// Rust's standard library, and the crates that it is built from.
+const STANDARD_CRATES: &[&str] = &[
+    "__rustc",
+    "addr2line",
+    "adler",
+    "adler2",
+    "alloc",
+    "compiler_builtins",
+    "core",
+    "getopts",
+    "gimli",
+    "hashbrown",
+    "libc",
+    "memchr",
+    "miniz_oxide",
+    "object",
+    "panic_abort",
+    "panic_unwind",
+    "proc_macro",
+    "rustc_demangle",
+    "std",
+    "std_detect",
+    "test",
+    "unwind",
+];
 
 /// How to judge the functions that have no DWARF, whose source file is unknown.
 pub(super) enum Ownership {
-    /// A Rust program: those of the crate with `main`, unless DWARF already tells.
-    Crate(Option<String>),
-    /// A C or C++ program: those linked at these addresses.
-    Linked(Range<u64>),
+    /// A Rust program, with the crate of its `main`: those of any crate but the standard library's.
+    Crates(String),
+    /// A C or C++ program: those linked at these addresses, and not amid a run-time library.
+    Linked { addresses: Range<u64>, runtimes: Vec<Range<u64>> },
     /// A program without `main` or libc: all of them, `_start` too.
     Bare,
 }
@@ -46,27 +88,32 @@ impl Ownership {
         let rust_main =
             functions.iter().find(|f| f.compiler.language == Language::Rust && f.name.split("::").skip(1).eq(["main"]));
         if let Some(main) = rust_main {
-            return Self::Crate((!main.has_debug_info()).then(|| main.name.trim_end_matches("main").to_owned()));
+            return Self::Crates(main.name.trim_end_matches("::main").to_owned());
         }
         if functions.iter().all(|f| f.name != "main")
             && functions.iter().any(|f| f.entry == image.entry && f.name == "_start")
         {
             return Self::Bare;
         }
-        let start_up = symbols.all.iter().find(|symbol| symbol.name == "frame_dummy");
-        let Some(start_up) = start_up.filter(|_| image.is_static()) else {
-            return Self::Linked(0..u64::MAX);
-        };
         // The linker puts the user's files after the start-up code and before libc.
-        let start = start_up.range.start + 1;
+        let start_up = symbols.all.iter().find(|symbol| symbol.name == "frame_dummy");
+        let start = start_up.map_or(0, |symbol| symbol.range.start + 1);
+        let runtimes = RUNTIMES.iter().filter_map(|prefixes| span(symbols, start, prefixes)).collect();
+        if start_up.is_none() || !image.is_static() {
+            return Self::Linked { addresses: 0..u64::MAX, runtimes };
+        }
         let libc = functions.iter().find(|f| f.entry >= start && !f.has_debug_info() && is_reserved(&f.name));
         let described = functions.iter().any(|f| f.name == "main" && f.has_debug_info());
-        Self::Linked(if described { 0..0 } else { start..libc.map_or(u64::MAX, |function| function.entry) })
+        let addresses = if described { 0..0 } else { start..libc.map_or(u64::MAX, |function| function.entry) };
+        Self::Linked { addresses, runtimes }
     }
 
-    pub fn is_own(&self, function: &Function) -> bool {
+    /// `symbol` is the one at the function's entry.
+    pub fn is_own(&self, function: &Function, symbol: Option<&Symbol>) -> bool {
         let name = function.name.as_str();
-        if START_UP.contains(&name) || GENERATED.iter().any(|prefix| name.starts_with(prefix)) {
+        // A sanitizer adds such as `asan.module_ctor` to each file.
+        let sets_up_module = symbol.and_then(Symbol::suffix).is_some_and(|suffix| suffix.starts_with("module_"));
+        if START_UP.contains(&name) || GENERATED.iter().any(|prefix| name.starts_with(prefix)) || sets_up_module {
             return false;
         }
         if let Some(line) = &function.declared {
@@ -74,14 +121,39 @@ impl Ownership {
         }
         match self {
             Self::Bare => true,
+            Self::Linked { runtimes, .. } if runtimes.iter().any(|runtime| runtime.contains(&function.entry)) => false,
             // gcc does not say where a lambda is declared.
             _ if function.has_debug_info() => !is_reserved(name),
-            Self::Crate(prefix) => {
-                prefix.as_ref().is_some_and(|prefix| name.trim_start_matches('<').starts_with(prefix))
+            Self::Crates(main) => {
+                let is_users = |name: &str| name == main || !STANDARD_CRATES.contains(&name);
+                function.compiler.language == Language::Rust && defining_crates(name).any(is_users)
             }
-            Self::Linked(addresses) => name == "main" || addresses.contains(&function.entry) && !is_reserved(name),
+            Self::Linked { addresses, .. } => {
+                name == "main" || addresses.contains(&function.entry) && !is_reserved(name)
+            }
         }
     }
+}
+
+/// From the first to the last function after `start` that has one of the `prefixes`. A library's files are linked
+/// side by side, so this takes in its static functions and those with libc's names too.
+fn span(symbols: &Symbols, start: u64, prefixes: &[&str]) -> Option<Range<u64>> {
+    let has_prefix = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let mut found = symbols.all.iter().filter(|symbol| symbol.range.start >= start && symbol.names().any(has_prefix));
+    let first = found.next()?;
+    Some(first.range.start..found.next_back().unwrap_or(first).range.end)
+}
+
+/// The crates that may define the Rust function `name`. In `<Type as Trait>::method` they are the type's and the trait's.
+fn defining_crates(name: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let of_trait = name.char_indices().find_map(|(at, character)| {
+        depth += i32::from(character == '<') - i32::from(character == '>' && !name[..at].ends_with('-'));
+        name[at..].strip_prefix(" as ").filter(|_| depth == 1 && name.starts_with('<'))
+    });
+    let paths = [name.strip_prefix('<').unwrap_or(name)].into_iter().chain(of_trait);
+    let heads = paths.filter_map(|path| Some(path.split_once("::")?.0));
+    heads.filter(|head| head.chars().all(|character| character.is_alphanumeric() || character == '_'))
 }
 
 pub(super) fn is_system(file: &str) -> bool {
@@ -92,4 +164,19 @@ pub(super) fn is_system(file: &str) -> bool {
 fn is_reserved(name: &str) -> bool {
     ["__", "_start", "_dl_", "std::", "operator new", "operator delete"].iter().any(|prefix| name.starts_with(prefix))
         || START_UP.contains(&name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::defining_crates;
+
+    #[test]
+    fn a_rust_function_is_its_types_or_its_traits_and_not_their_arguments() {
+        let crates = |name| defining_crates(name).collect::<Vec<_>>();
+        assert_eq!(crates("core::ptr::drop_in_place<app::Tree>"), ["core"]);
+        assert_eq!(crates("<app::Tree as core::fmt::Debug>::fmt"), ["app", "core"]);
+        assert_eq!(crates("<alloc::vec::Vec<app::Tree> as core::ops::Drop>::drop"), ["alloc", "core"]);
+        assert_eq!(crates("<&app::Tree as core::fmt::Debug>::fmt"), ["core"]);
+        assert_eq!(crates("<fn() -> u8 as app::Job>::run"), ["app"]);
+    }
 }

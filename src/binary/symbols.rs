@@ -12,6 +12,8 @@ pub struct Symbol {
     pub range: Range<u64>,
     /// No other file can call it by name.
     pub local: bool,
+    /// The other symbols that name the same bytes: aliases, and functions that were folded into it.
+    pub aliases: Vec<String>,
 }
 
 impl Symbol {
@@ -23,6 +25,18 @@ impl Symbol {
     /// The compiler's suffix, such as `part.0`, if this is a piece or a clone of a function.
     pub fn suffix(&self) -> Option<&str> {
         (!is_rust(&self.name)).then(|| self.name.split_once('.'))?.map(|(_, suffix)| suffix)
+    }
+
+    /// The symbol of the function that this is a distant part of: its cold code, or a block with a section of its own.
+    pub fn part_of(&self) -> Option<&str> {
+        self.suffix()?;
+        let cut = [".cold", ".__part."].iter().find_map(|mark| self.name.find(mark));
+        cut.map(|cut| &self.name[..cut]).or_else(|| self.name.strip_suffix(".eh"))
+    }
+
+    /// Its name and its aliases, mangled.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.name].into_iter().chain(&self.aliases).map(String::as_str)
     }
 }
 
@@ -77,14 +91,17 @@ impl Symbols {
                         && symbol.address().wrapping_sub(section.address()) < section.size()
                 })
         };
+        // mold gives each PLT entry a symbol, such as `puts$plt`.
+        let is_stub = |name: &str| name.ends_with("$plt") || name.ends_with("$pltgot");
         let mut all: Vec<Symbol> = table
-            .filter(|symbol| !symbol.is_undefined())
+            .filter(|symbol| !symbol.is_undefined() && !symbol.name().is_ok_and(is_stub))
             .filter(|symbol| symbol.kind() == kind || kind == SymbolKind::Text && is_code_label(symbol))
             .filter_map(|symbol| {
                 Some(Symbol {
                     name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned(),
                     range: symbol.address()..symbol.address().checked_add(symbol.size())?,
                     local: symbol.is_local(),
+                    aliases: Vec::new(),
                 })
             })
             .collect();
@@ -95,11 +112,18 @@ impl Symbols {
         all.dedup_by(|alias, kept| {
             let same = alias.range.start == kept.range.start;
             kept.local &= !same || alias.local;
+            if same && alias.range == kept.range && !alias.range.is_empty() {
+                kept.aliases.push(std::mem::take(&mut alias.name));
+            }
             same
         });
         // A label inside a function would hide the rest of it.
         all.dedup_by(|label, outer| label.range.is_empty() && outer.range.contains(&label.range.start));
         Self { all, stripped }
+    }
+
+    pub fn starting_at(&self, address: u64) -> Option<&Symbol> {
+        self.at(address).filter(|symbol| symbol.range.start == address)
     }
 
     pub fn at(&self, address: u64) -> Option<&Symbol> {

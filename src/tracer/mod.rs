@@ -45,8 +45,9 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn takes(&self, Function { name, own, .. }: &Function) -> bool {
-        *own && (self.only.is_empty() || self.only.is_match(name)) && !self.skip.is_match(name)
+    fn takes(&self, function: &Function) -> bool {
+        let is_in = |set: &GlobSet| function.names().any(|name| set.is_match(name));
+        function.own && (self.only.is_empty() || is_in(&self.only)) && !is_in(&self.skip)
     }
 
     /// Whether the shared library at `path` is traced.

@@ -116,7 +116,8 @@ impl<'a> CfiWalk<'a> {
 
         let (caller, mut saved) = recover(&row, &context, cfa);
         // A program without libc starts in a function that expects a return address, and has none.
-        let is_entry = self.modules.function_at(pc).is_some_and(|function| function.entry == image.entry);
+        let running = self.modules.function_at(inside(&registers, interrupted));
+        let is_entry = running.is_some_and(|function| function.entry == image.entry);
         let outermost =
             is_entry || !row.rules.iter().any(|(register, rule)| *register == RIP && !matches!(rule, Rule::Undefined));
         let return_address = caller.get(RIP).filter(|_| !outermost);

@@ -42,7 +42,7 @@ fn unlinked_depth(modules: &Modules, address: u64) -> Option<u64> {
         return Some(0);
     }
     let start = match image.symbol_at(pc).filter(|symbol| !symbol.range.is_empty()) {
-        Some(symbol) if symbol.suffix().is_some_and(|suffix| suffix.contains("cold")) => return None,
+        Some(symbol) if symbol.part_of().is_some() => return None,
         Some(symbol) => symbol.range.start,
         None => modules.function_at(address)?.entry,
     };

@@ -23,7 +23,7 @@ pub use syntax::Syntax;
 pub use targets::{indirect_targets, is_switch, landing_pads};
 
 use super::{Function, Image};
-use iced_x86::{Decoder, DecoderOptions, OpKind};
+use iced_x86::{Decoder, DecoderOptions, OpKind, Register};
 use std::ops::Range;
 
 /// The opcode of a jump with a 32-bit distance.
@@ -68,7 +68,7 @@ pub fn leaves(function: &Function, instruction: &Instruction) -> bool {
 
 /// Whether its memory operand is the thread's copy of the stack protector's word.
 fn names_canary(instruction: &Instruction) -> bool {
-    instruction.segment_prefix() == iced_x86::Register::FS && instruction.memory_displacement64() == 0x28
+    instruction.segment_prefix() == Register::FS && instruction.memory_displacement64() == 0x28
 }
 
 impl Image {
@@ -119,7 +119,13 @@ impl Image {
             return Some(&function.name);
         }
         let Some(stub) = direct_target(instruction) else { return through_slot(instruction) };
-        let jump = decode(self.bytes_at(stub), stub).take(2).find(|first| first.mnemonic() != Mnemonic::Endbr64)?;
-        (jump.flow_control() == FlowControl::IndirectBranch).then(|| through_slot(&jump))?
+        // A PLT entry may start with `endbr64`, and mold's with the slot's number in r11. A retpoline loads the slot there.
+        let is_preamble = |i: &Instruction| {
+            i.mnemonic() == Mnemonic::Endbr64
+                || i.op0_register() == Register::R11D && i.op1_kind() == OpKind::Immediate32
+        };
+        let reader = decode(self.bytes_at(stub), stub).take(3).find(|first| !is_preamble(first))?;
+        (reader.flow_control() == FlowControl::IndirectBranch || reader.op0_register() == Register::R11)
+            .then(|| through_slot(&reader))?
     }
 }

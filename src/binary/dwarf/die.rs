@@ -106,6 +106,16 @@ impl<'a> Die<'a> {
         self.inherited(name, |_, value| value.udata_value())
     }
 
+    /// Where a member starts in its record, in bytes. DWARF 2 gives an expression that adds it to the record's address.
+    pub fn member_offset(&self) -> Option<u64> {
+        let Some(value) = self.own(gimli::DW_AT_data_member_location) else { return Some(0) };
+        let Some(code) = value.exprloc_value() else { return value.udata_value() };
+        match (Expression { code, encoding: self.unit().unit.encoding() }).operations()[..] {
+            [gimli::Operation::PlusConstant { value }] => Some(value),
+            _ => None,
+        }
+    }
+
     pub fn flag(&self, name: DwAt) -> bool {
         self.inherited(name, |_, value| Some(value == AttributeValue::Flag(true))).unwrap_or(false)
     }

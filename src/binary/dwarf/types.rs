@@ -152,7 +152,8 @@ fn record(die: &Die<'_>, depth: usize) -> (u64, Kind) {
             && !child.flag(gimli::DW_AT_declaration)
             && !is_virtual(child)
     };
-    let members: Vec<_> = children.iter().filter(is_field).map(|child| member(child, depth)).collect();
+    let members: Option<Vec<_>> = children.iter().filter(is_field).map(|child| member(child, depth)).collect();
+    let Some(members) = members else { return (1, Kind::Opaque) };
     let by_reference = match die.own(gimli::DW_AT_calling_convention) {
         Some(convention) => convention == AttributeValue::CallingConvention(gimli::DW_CC_pass_by_reference),
         None => {
@@ -207,10 +208,10 @@ fn copies_by_code(class: &Die<'_>, children: &[Die<'_>]) -> bool {
         || !copiers.is_empty() && copiers.iter().all(|copier| copier.flag(gimli::DW_AT_deleted))
 }
 
-fn member(die: &Die<'_>, depth: usize) -> Member {
+fn member(die: &Die<'_>, depth: usize) -> Option<Member> {
     let ty = die.debug.nested(die.type_ref(), depth);
     let bits = die.number(gimli::DW_AT_bit_size);
-    let start = die.number(gimli::DW_AT_data_member_location).unwrap_or(0).wrapping_mul(8);
+    let start = die.member_offset()?.wrapping_mul(8);
     // Before DWARF 5, a bit-field's offset is counted from the high end of its storage unit.
     let from_high_end = die
         .own(gimli::DW_AT_bit_offset)
@@ -227,7 +228,7 @@ fn member(die: &Die<'_>, depth: usize) -> Member {
     } else {
         die.name().unwrap_or_default()
     };
-    Member { name, ty, bit_offset, bits }
+    Some(Member { name, ty, bit_offset, bits })
 }
 
 /// Wraps `declarator` in the type, inside out, as C does.
