@@ -1,8 +1,11 @@
 //! What the machine code says for or against an explanation.
 
-use crate::binary::{
-    Function, Image, Modules,
-    code::{self, FlowControl, Instruction},
+use crate::{
+    binary::{
+        Function, Image, Modules,
+        code::{self, FlowControl, Instruction},
+    },
+    run::Routine,
 };
 use rustc_hash::FxHashSet;
 
@@ -17,6 +20,15 @@ fn exits<'a>(image: &'a Image, function: &'a Function) -> impl Iterator<Item = I
 /// Whether `function` can reach code that is not `traced`, where a longjmp or a throw can start unseen.
 pub(super) fn calls_out(image: &Image, function: &Function, traced: impl Fn(&Function) -> bool) -> bool {
     exits(image, function).any(|exit| image.callee(&exit).is_none_or(|callee| !traced(callee)))
+}
+
+/// Whether `routine` jumps into the function that holds `pc`, as hand-written code does to share an epilogue.
+pub(super) fn jumps_into(routine: &Routine, pc: u64) -> bool {
+    let Some((image, function)) = &routine.code else { return false };
+    let Some(other) = image.function_at(pc.wrapping_sub(routine.bias)) else { return false };
+    let mut targets =
+        exits(image, function).filter(|exit| !code::is_call(exit)).filter_map(|it| code::direct_target(&it));
+    targets.any(|target| target != other.entry && other.contains(target))
 }
 
 /// Whether `function` calls only functions of its own file that do likewise. A compiler sees all such code, and

@@ -165,6 +165,8 @@ impl Checker {
             Ok(())
         } else if rsp == top.cfa() && top.left {
             breach(Reason::TailCall, &routine.name, "it jumped to untraced code, which returned for it")
+        } else if rsp == top.rsp && (top.left || evidence::jumps_into(routine, pc)) {
+            breach(Reason::TailCall, &routine.name, "it jumped into another function's code, which returned for it")
         } else {
             breach(
                 Reason::Unexplained,

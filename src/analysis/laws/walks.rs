@@ -1,6 +1,9 @@
 //! Laws 2 and 3: the stack as the two walkers find it in memory. Neither walker sees the recorded activations.
 
-use super::ledger::{Reason, Verdict, breach};
+use super::{
+    evidence,
+    ledger::{Reason, Verdict, breach},
+};
 use crate::{
     analysis::label,
     binary::register::RBP,
@@ -57,7 +60,12 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: Frames<'_>, i
         let is_entering =
             frame.interrupted && routine.is_some_and(|id| program[id].entry() == Some(frame.registers.pc()));
         match (path.last().filter(|top| top.cfa() == frame.cfa && !frame.signal), routine) {
-            (Some(top), _) if routine != Some(top.routine) && !program.has_left(&top) && !is_entering => {
+            (Some(top), _)
+                if routine != Some(top.routine)
+                    && !program.has_left(&top)
+                    && !is_entering
+                    && !evidence::jumps_into(&program[top.routine], frame.inside()) =>
+            {
                 let found = format!("its frame at {:#x} is running {}", frame.cfa, label::frame(event.modules, &frame));
                 break Some((program[top.routine].name.clone(), found));
             }

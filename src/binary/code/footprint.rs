@@ -36,9 +36,6 @@ impl Footprint {
         let prologue = Prologue::of(function, image);
         let code = image.code_of(function);
         let allocates = allocates(&code);
-        let loads_rsp = |i: &Instruction| {
-            matches!(i.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg) && i.op0_register() == RSP && i.op1_register() != RBP
-        };
         // A call would overwrite the red zone, so only a leaf has one.
         let is_leaf = !code.iter().any(is_call);
         let rbp_above_rsp =
@@ -58,6 +55,35 @@ impl Footprint {
             allocates,
             switches: !allocates && code.iter().any(loads_rsp),
         }
+    }
+
+    /// The indices of the instructions that may point rsp at another stack: they load it with no copy of itself.
+    pub fn switches_in(code: &[Instruction]) -> Vec<usize> {
+        if !code.iter().any(loads_rsp) || allocates(code) {
+            return Vec::new();
+        }
+        let (mut copies, mut found) = (vec![RSP], Vec::new());
+        for (index, instruction) in code.iter().enumerate() {
+            let (to, mnemonic) = (instruction.op0_register(), instruction.mnemonic());
+            let from = if mnemonic == Mnemonic::Lea { instruction.memory_base() } else { instruction.op1_register() };
+            let is_copy = mnemonic != Mnemonic::Xchg && copies.contains(&from);
+            if loads_rsp(instruction) && !is_copy {
+                found.push(index);
+            } else if matches!(mnemonic, Mnemonic::Mov | Mnemonic::Lea) && ![RSP, Register::None].contains(&to) {
+                copies.retain(|copy| *copy != to);
+                copies.extend(is_copy.then_some(to));
+            }
+        }
+        found
+    }
+}
+
+fn loads_rsp(instruction: &Instruction) -> bool {
+    let (to, from) = (instruction.op0_register(), instruction.op1_register());
+    match instruction.mnemonic() {
+        Mnemonic::Mov => to == RSP && from != RBP,
+        Mnemonic::Xchg => to == RSP || from == RSP,
+        _ => false,
     }
 }
 

@@ -1,10 +1,14 @@
 //! The functions of hand-written assembly, whose labels have no size and say nothing of what they mark.
 //!
-//! A label starts a function if it is exported, is called, or opens a frame. The function is whatever control
-//! reaches from there, so a loop's label is no function, and data among the instructions is left alone.
+//! A label starts a function if it is exported, is called, or opens a frame, unless another function runs into it
+//! with a frame still standing. The function is whatever control reaches from there, so a loop's label is no
+//! function, and data among the instructions is left alone.
 
-use super::{FlowControl, Instruction, Mnemonic, direct_target, indirect_targets, is_call, targets::addresses};
+use super::{
+    FlowControl, Instruction, Mnemonic, direct_target, falls_through, indirect_targets, is_call, targets::addresses,
+};
 use crate::binary::{Function, Image, Symbol};
+use iced_x86::Register::{RBP, RSP};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
@@ -20,26 +24,60 @@ pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<u64>)]) -> Ve
     let opens_frame = |at: u64| OPENINGS.iter().any(|opening| image.bytes_at(at).starts_with(opening));
     let evident = labels.iter().filter(|(at, (symbol, _))| !symbol.local || **at == image.entry || opens_frame(**at));
     let mut starts: BTreeSet<u64> = evident.map(|(at, _)| *at).collect();
-    let mut data = BTreeSet::new();
+    let (mut data, mut called, mut inner) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     loop {
         let bodies = starts.iter().map(|&start| {
             let next = starts.range(start + 1..).next().copied().unwrap_or(u64::MAX);
             (start, reach(image, start..labels[&start].1.min(next), &data))
         });
         let bodies: Vec<_> = bodies.collect();
-        let known = (starts.len(), data.len());
+        let known = (called.len(), data.len(), inner.len());
         for instruction in bodies.iter().flat_map(|(_, body)| body) {
-            let called = direct_target(instruction).filter(|_| is_call(instruction));
-            starts.extend(called.filter(|target| labels.contains_key(target)));
+            let callee = direct_target(instruction).filter(|_| is_call(instruction));
+            called.extend(callee.filter(|target| labels.contains_key(target)));
             data.extend(addresses(instruction).filter(|address| labels.contains_key(address)));
         }
-        if known == (starts.len(), data.len()) {
+        for (_, body) in &bodies {
+            let is_unproven = |label: &u64| starts.contains(label) && !called.contains(label) && !opens_frame(*label);
+            inner.extend(exits_under_a_frame(body).into_iter().filter(is_unproven));
+        }
+        starts = &(&starts - &inner) | &called;
+        if known == (called.len(), data.len(), inner.len()) {
             let code = bodies.iter().filter(|(_, body)| !body.is_empty() && !body.iter().any(is_nonsense));
             return code
                 .map(|(start, body)| Function::new(labels[start].0.source_name(), runs(body), Rc::default()))
                 .collect();
         }
     }
+}
+
+/// The addresses outside `body` that it jumps or runs on to while it has something on the stack.
+fn exits_under_a_frame(body: &[Instruction]) -> Vec<u64> {
+    let (mut exits, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut pending: Vec<(u64, i64)> = body.first().map(|first| (first.ip(), 0)).into_iter().collect();
+    while let Some((address, pushed)) = pending.pop() {
+        let Ok(index) = body.binary_search_by_key(&address, Instruction::ip) else {
+            exits.extend((pushed > 0).then_some(address));
+            continue;
+        };
+        let instruction = &body[index];
+        let amount = instruction.try_immediate(1).ok().map(|amount| amount as i64);
+        let pushed = match (instruction.mnemonic(), instruction.op0_register(), amount) {
+            _ if !seen.insert(address) => continue,
+            (Mnemonic::Call, ..) => pushed,
+            (Mnemonic::Sub, RSP, Some(amount)) => pushed + amount,
+            (Mnemonic::Add, RSP, Some(amount)) => pushed - amount,
+            (Mnemonic::Mov, RSP, _) if instruction.op1_register() == RBP => 8,
+            (Mnemonic::Leave, ..) | (_, RSP, _) => 0,
+            _ => pushed - i64::from(instruction.stack_pointer_increment()),
+        };
+        // A call or a system call at the end of a function may never return.
+        let is_last = index + 1 == body.len() && instruction.flow_control() != FlowControl::Next;
+        let runs_on = falls_through(instruction) && (!is_last || instruction.is_jcc_short_or_near());
+        let jump = direct_target(instruction).filter(|_| !is_call(instruction));
+        pending.extend(jump.into_iter().chain(runs_on.then(|| instruction.next_ip())).map(|next| (next, pushed)));
+    }
+    exits
 }
 
 /// Text soon decodes to something that no program may run.

@@ -83,11 +83,15 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
 
     #[inline(always)]
     fn ret(&mut self, rsp: u64, to: u64, result: Captured<'_>) {
-        if self.thread.stack.top().is_none_or(|top| top.rsp != rsp) && !self.resume_frame(rsp, |frame| frame.rsp == rsp)
-        {
+        let is_top = self.thread.stack.top().is_some_and(|top| top.rsp == rsp);
+        if !is_top && !self.resume_frame(rsp, |frame| frame.rsp == rsp) {
             // Only code that switches stacks returns from a frame that it never entered.
             (self.thread.escape, self.thread.escaped_at) = (Some(Escape::Switch), 0);
             return;
+        }
+        // A switch is over, unless this is the return of a handler that came before it.
+        if self.thread.escape == Some(Escape::Switch) && (!is_top || rsp >= self.thread.escaped_at) {
+            self.thread.escape = None;
         }
         match self.thread.stack.frames.last_mut() {
             Some(top) if top.return_address != to => {
@@ -113,6 +117,9 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     #[cold]
     fn rare_hit(&mut self, header: u64, site: &Site, rsp: u64, captured: &[u64]) {
         let untaken = matches!((site.sources.last(), captured.last()), (Some(Source::Condition(_)), Some(&word)) if word as u8 == 0);
+        if self.thread.escape == Some(Escape::Switch) {
+            self.follow_switch(site, rsp);
+        }
         let step = self.next_step();
         let top = self.thread.stack.frames.last_mut();
         match (&site.role, top) {
@@ -131,8 +138,10 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             (Role::Leaving, _) => {
                 self.thread.machine.standing = self.thread.fresh.then_some(self.thread.machine.registers)
             }
-            (Role::Grown, _) => self.emit(Kind::Grown { rsp }),
+            (Role::Grown, Some(top)) if Some(top.routine) == site.routine => self.emit(Kind::Grown { rsp }),
             (Role::Landing(landing), _) => self.land(*landing, site.routine, rsp),
+            // musl leaves no frame: it runs cleanup handlers and destructors on top of the call.
+            (Role::Escape(Escape::ThreadExit), _) if self.process.modules.use_musl() => self.thread.exiting = true,
             (Role::Escape(escape), _) => {
                 (self.thread.escape, self.thread.escaped_at) = (Some(*escape), rsp);
                 self.thread.exiting |= *escape == Escape::ThreadExit;

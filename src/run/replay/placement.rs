@@ -8,7 +8,8 @@ use super::{Cursor, Interruption};
 use crate::{
     binary::Language,
     run::{
-        Activation, Captured, Cause, ControlStack, Escape, Kind, Landing, Observer, Origin, Routine, RoutineId, Signal,
+        Activation, Captured, Cause, ControlStack, Escape, Kind, Landing, Observer, Origin, Role, Routine, RoutineId,
+        Signal, program::Site,
     },
 };
 use std::rc::Rc;
@@ -112,6 +113,23 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             handler.depth < depth || handler.handler_rsp.wrapping_sub(rsp) < MOST_UNTRACED_BYTES
         };
         self.thread.handlers.retain(|handler| handler.stack != number || inside(handler));
+    }
+
+    /// Goes to the activation that a hit at `site` belongs to, if a switch of stacks has led into its middle.
+    pub(super) fn follow_switch(&mut self, site: &Site, rsp: u64) {
+        let (top, escaped_at) = (self.thread.stack.top().copied(), self.thread.escaped_at);
+        let matches = |frame: &Activation| match (&site.role, top) {
+            (Role::Resume, _) => frame.cfa() == rsp && frame.return_address == site.address,
+            (Role::Landing(_) | Role::LibraryCall { .. }, _) => false,
+            _ if Some(frame.routine) != site.routine || frame.rsp < rsp => false,
+            // A function that switches comes to itself on the other stack with a frame of the same size, if at all.
+            (_, Some(top)) if top.routine == frame.routine => frame.rsp - rsp <= top.rsp.wrapping_sub(escaped_at),
+            _ => true,
+        };
+        if let Some(found @ (Some(_), _)) = self.find(rsp.wrapping_sub(8), matches) {
+            self.go_to(found, None);
+            self.thread.escape = None;
+        }
     }
 
     /// Makes the matching activation nearest above `rsp` the top one, if there is any.
@@ -243,10 +261,12 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     pub(super) fn interrupt(&mut self, signal: &Signal) {
-        /// What glibc sends to cancel a thread.
-        const CANCEL: i32 = 32;
+        /// What each C library sends to cancel a thread.
+        const GLIBC_CANCEL: i32 = 32;
+        const MUSL_CANCEL: i32 = 33;
         let Some(handler) = signal.handler else { return };
-        self.thread.exiting |= signal.number == CANCEL;
+        self.thread.exiting |= [GLIBC_CANCEL, MUSL_CANCEL].contains(&signal.number)
+            && (signal.number == MUSL_CANCEL) == self.process.modules.use_musl();
         let (stack, depth) = (self.thread.stack.number, self.thread.stack.depth());
         let interruption = Interruption {
             number: signal.number as u8,

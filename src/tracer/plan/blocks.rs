@@ -41,6 +41,7 @@ fn is_padding(instruction: &Instruction) -> bool {
 pub(super) struct Targets {
     start: u64,
     marked: Vec<bool>,
+    is_fixed: bool,
     /// Those that were first marked from outside their own function.
     foreign: Vec<u64>,
     /// The entries of the functions that have been cut, in order.
@@ -52,18 +53,29 @@ impl Targets {
         let ranges = || image.functions().iter().flat_map(|function| &function.ranges);
         let start = ranges().map(|range| range.start).min().unwrap_or(0);
         let marked = vec![false; (ranges().map(|range| range.end).max().unwrap_or(0) - start) as usize];
-        Self { start, marked, foreign: Vec::new(), cut: Vec::new() }
+        let mut targets = Self { start, marked, is_fixed: image.is_fixed(), foreign: Vec::new(), cut: Vec::new() };
+        for target in image.code_pointers().chain(forged_returns(image)) {
+            targets.insert(target);
+        }
+        targets
     }
 
-    /// Marks what a function reaches. Its tables lead only into itself, so they matter only if it `is_cut` next.
+    /// Whether `target` is new, and in the code.
+    fn insert(&mut self, target: u64) -> bool {
+        self.marked.get_mut(target.wrapping_sub(self.start) as usize).is_some_and(|mark| !std::mem::replace(mark, true))
+    }
+
+    /// Marks what a function reaches, or takes the address of. Its tables lead only into itself, so they matter only
+    /// if it `is_cut` next.
     pub fn mark(&mut self, image: &Image, decoded: &Decoded<'_>, is_cut: bool) {
         let direct = decoded.branches().filter_map(|(_, branch)| code::direct_target(branch));
         let indirect = is_cut.then(|| code::indirect_targets(image, decoded.function, &decoded.instructions));
-        for target in direct.chain(indirect.into_iter().flatten()).chain(decoded.landing_pads.iter().copied()) {
-            if let Some(mark) = self.marked.get_mut(target.wrapping_sub(self.start) as usize)
-                && !std::mem::replace(mark, true)
-                && !decoded.function.contains(target)
-            {
+        let taken = decoded.instructions.iter().filter_map(|instruction| taken_address(instruction, self.is_fixed));
+        let taken: Vec<u64> = taken.collect();
+        for target in
+            direct.chain(taken).chain(indirect.into_iter().flatten()).chain(decoded.landing_pads.iter().copied())
+        {
+            if self.insert(target) && !decoded.function.contains(target) {
                 self.foreign.push(target);
             }
         }
@@ -81,6 +93,26 @@ impl Targets {
     fn contains(&self, address: u64) -> bool {
         self.marked.get(address.wrapping_sub(self.start) as usize) == Some(&true)
     }
+}
+
+/// The address that the instruction puts in a register or in memory. Only in a file that `is_fixed` can it be a number.
+fn taken_address(instruction: &Instruction, is_fixed: bool) -> Option<u64> {
+    match instruction.mnemonic() {
+        Mnemonic::Lea => instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address()),
+        Mnemonic::Mov if is_fixed => instruction.try_immediate(1).ok(),
+        Mnemonic::Push if is_fixed => instruction.try_immediate(0).ok(),
+        _ => None,
+    }
+}
+
+/// The second byte of each function that starts with a lone `nop`.
+///
+/// A runtime that forges a return address, as Go does for each goroutine, adds one to such a function's address, so
+/// that an unwinder that takes the one off again is still inside it. The sum appears nowhere in the file.
+fn forged_returns(image: &Image) -> impl Iterator<Item = u64> {
+    const NOP: u8 = 0x90;
+    let entries = image.functions().iter().map(|function| function.entry);
+    entries.filter(|&entry| matches!(image.bytes_at(entry), [NOP, next, ..] if *next != NOP)).map(|entry| entry + 1)
 }
 
 /// Appends the blocks of the plan's function of this number. Only a loop's branch to the entry moves so far.

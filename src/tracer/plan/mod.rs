@@ -135,7 +135,8 @@ fn draft(
 /// Leaves only the function that `focus` names in focus, unless it can end at another function's probe.
 fn narrow_focus(functions: &mut [Planned], focus: &str) {
     let is_named = |planned: &Planned| {
-        focus.strip_prefix(&planned.function.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+        let mut rests = planned.function.names().filter_map(|name| focus.strip_prefix(name));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('('))
     };
     let jumps_away = |planned: &Planned| planned.leaves() || !planned.tail_calls.is_empty();
     if !functions.iter().any(|planned| is_named(planned) && jumps_away(planned)) {

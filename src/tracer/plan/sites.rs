@@ -8,7 +8,7 @@ use crate::{
     binary::{
         Image, Source,
         cfi::CfaRule,
-        code::{self, FlowControl, Instruction, Mnemonic, Prologue, is_call},
+        code::{self, FlowControl, Footprint, Instruction, Mnemonic, Prologue, is_call},
         register::{RBP, RSP},
     },
     run::{Detail, Escape, Landing, Probe, Role, header},
@@ -67,11 +67,20 @@ fn special(name: &str) -> (Option<Escape>, Option<Landing>) {
         "longjmp" | "siglongjmp" | "longjmp_chk" | "libc_siglongjmp" | "libc_longjmp" => (Some(Escape::Longjmp), None),
         "pthread_exit" | "thrd_exit" | "pthread_unwind_next" => (Some(Escape::ThreadExit), None),
         "Unwind_Resume" => (Some(Escape::Unwinder), None),
-        "swapcontext" => (Some(Escape::Switch), Some(Landing::Context)),
+        "swapcontext" | "jump_fcontext" | "ontop_fcontext" => (Some(Escape::Switch), Some(Landing::Context)),
         "setcontext" => (Some(Escape::Switch), None),
         "getcontext" => (None, Some(Landing::Context)),
         _ => (None, None),
     }
+}
+
+/// Whether `call` leads to a hand-written switch of stacks that is no known function, and so has no probe of its own.
+fn switches_unseen(image: &Image, call: &Instruction) -> bool {
+    const MAX_SWITCH_BYTES: u64 = 512;
+    code::direct_target(call).filter(|&target| image.function_at(target).is_none()).is_some_and(|target| {
+        let code = image.instructions(&(target..target.saturating_add(MAX_SWITCH_BYTES)));
+        !Footprint::switches_in(&code.take_while(code::falls_through).collect::<Vec<_>>()).is_empty()
+    })
 }
 
 struct Placer<'a> {
@@ -109,8 +118,15 @@ impl Placer<'_> {
         for &pad in &decoded.landing_pads {
             self.add(decoded.index_of(pad), Role::Landing(Landing::Pad), []);
         }
-        for (index, call) in decoded.branches().filter(|(_, i)| code::leaves(decoded.function, i)) {
-            let look_up = || self.image.callee_name(call).map(special).unwrap_or_default();
+        for index in Footprint::switches_in(&decoded.instructions) {
+            self.add(Some(index), Role::Escape(Escape::Switch), []);
+        }
+        let leaves = |i: &Instruction| code::leaves(decoded.function, i) || i.is_ip_rel_memory_operand();
+        for (index, call) in decoded.branches().filter(|(_, i)| leaves(i)) {
+            let look_up = || match self.image.callee_name(call).map(special).unwrap_or_default() {
+                (None, None) if switches_unseen(self.image, call) => special("swapcontext"),
+                named => named,
+            };
             let (escape, landing) = match code::direct_target(call) {
                 Some(target) => *known.entry(target).or_insert_with(look_up),
                 None => look_up(),
@@ -167,6 +183,18 @@ impl Placer<'_> {
                     }
                 }
                 _ => {}
+            }
+        }
+        // Hand-written code may run on into the next function, which is a tail call without the jump.
+        let last = decoded.instructions.iter().enumerate().next_back();
+        if let Some((index, last)) = last.filter(|(_, last)| !decoded.function.typed && runs_on(last))
+            && let Some(next) = image.function_at(last.next_ip())
+        {
+            if options.selection.takes(next) {
+                jumps_to.push(next.entry);
+            } else if last.flow_control() == FlowControl::Next {
+                let probe = Probe { address: last.next_ip(), role: Role::Tail, sources: Vec::new() };
+                self.probes.push((decoded.instructions[index].ip(), probe));
             }
         }
         jumps_to
@@ -233,6 +261,11 @@ impl Placer<'_> {
             (0..decoded.instructions.len()).for_each(|index| self.add(Some(index), Role::Instruction, []));
         }
     }
+}
+
+/// Whether the next instruction runs after this one. A call at the end of a function does not return.
+fn runs_on(instruction: &Instruction) -> bool {
+    matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch)
 }
 
 fn condition(jump: &Instruction) -> Option<Source> {
