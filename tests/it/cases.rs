@@ -33,15 +33,15 @@ fn every_case_is_listed() {
 fn passes_both_ways(name: &str) {
     let case = Case::load(name);
     let target = case.build();
+    // A trap for each call of an endless recursion takes long.
+    let stack = if case.expect.overflow.is_some() { "256K" } else { "8M" };
     let [trapped, jumped] = ["trap", "jump"].map(|probes| {
         println!("--probes {probes}");
-        let trace = target.trace_once(&["--probes", probes, "--streams", "inherit", "--stack-size", "8M"]);
+        let trace = target.trace_once(&["--probes", probes, "--streams", "inherit", "--stack-size", stack]);
         assert_eq!(trace.outcome.stdout, case.expect.stdout);
         assert_eq!(trace.end(), case.expect.status.event());
         trace.assert_balanced();
-        if case.tree_is_known() {
-            assert_activations(&case, &trace);
-        }
+        assert_activations(&case, &trace);
         trace
     });
     if case.expect.repeatable != Some(false) {

@@ -1,13 +1,12 @@
 //! The programs of `tests/cases` and their expectations, which the README there describes.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::{Launch, Target, Trace, project_file};
+use super::{Target, Trace, project_file};
 
 /// Hands the name of every case to the macro `$define`, so that each gets tests of its own.
 macro_rules! each_case {
@@ -130,9 +129,12 @@ impl Case {
         }
     }
 
-    /// Builds the case as its first line says.
+    /// Builds the case as its first line says. For a machine without compilers, `.ci/platforms` has done so already.
     pub fn build(&self) -> Target {
-        self.build_with(self.compiler(), &[])
+        match env::var_os("STACKLENS_BUILT_CASES") {
+            Some(folder) => Target::named(Path::new(&folder).join(self.source.file_stem().unwrap())),
+            None => self.build_with(self.compiler(), &[]),
+        }
     }
 
     /// Builds with `cc`, `gcc` or `clang`, or its twin for C++; `overrides` follow the case's flags.
@@ -144,13 +146,6 @@ impl Case {
         };
         let flags: Vec<_> = self.flags.iter().map(String::as_str).collect();
         Target::compile(compiler, &self.source, &[&flags, overrides, &["-w"]].concat())
-    }
-
-    /// Whether `build` gives the expected tree: optimisers other than the labelled ones need not.
-    pub fn tree_is_known(&self) -> bool {
-        let labelled = if self.needs_clang { "14" } else { "12" };
-        let version = Command::new(self.compiler()).arg("-dumpversion").run().succeeds().stdout;
-        self.flags.iter().any(|flag| flag == "-O0") || version.starts_with(labelled)
     }
 
     fn compiler(&self) -> &'static str {
