@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use nix::sys::signal::Signal;
 
 use crate::support::case::{Case, Status};
-use crate::support::{Outcome, Target};
+use crate::support::{Outcome, Target, list};
 
 const LEVELS: [&str; 5] = ["-Og", "-O1", "-O2", "-O3", "-Os"];
 
@@ -59,7 +59,11 @@ fn inspect(Case { expect, .. }: &Case, target: &Target) {
     assert_eq!(checked.stdout, native.stdout);
     let [laws, departures] = ["laws", "departures"].map(|key| report[key].as_array().unwrap());
     assert!(laws.iter().any(|law| law["checked"].as_u64() > Some(0)), "{report}");
-    assert!(laws.iter().all(|law| law["holds"] == true) || !departures.is_empty(), "{report}");
+    for law in laws {
+        let is_cited = departures.iter().any(|departure| list(&departure["laws"]).contains(&law["name"]));
+        assert_eq!(law["holds"], !is_cited, "{law} in {report}");
+        assert!(expect.damaged || law["failed"] == 0, "{law} in {report}");
+    }
     let damaged = departures.iter().any(|departure| departure["kind"] == "overwritten");
     assert_eq!(damaged, expect.damaged, "{report}");
 }
