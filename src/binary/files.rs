@@ -6,10 +6,11 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 /// The files that a run's programs, debug info and source are read from.
@@ -68,6 +69,19 @@ impl Files {
     /// When `path` last changed on disk. An archive has no times.
     pub fn modified(&self, path: &Path) -> Option<SystemTime> {
         self.on_disk.then(|| fs::metadata(path).and_then(|file| file.modified()).ok())?
+    }
+
+    /// Whether `path` has been written since `time`. Its date can lie ahead, as after unzipping in another time
+    /// zone, so the inode's own time of change, which nothing can set, must agree.
+    pub fn is_written_since(&self, path: &Path, time: SystemTime) -> bool {
+        let changed = |file: fs::Metadata| Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+        self.modified(path).is_some_and(|modified| modified > time)
+            && fs::metadata(path).is_ok_and(|file| SystemTime::UNIX_EPOCH + changed(file) > time)
+    }
+
+    /// The paths of all that has been read or given.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.held.borrow().keys().cloned().collect()
     }
 
     /// The files first read since the last call, for a recording to keep.

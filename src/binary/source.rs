@@ -54,21 +54,20 @@ impl Image {
 
     fn source_bytes(&self, file: &str) -> Result<super::Bytes, NoSource> {
         let path = Path::new(file);
-        if self
-            .files
-            .modified(path)
-            .is_some_and(|edited| self.files.modified(&self.path).is_some_and(|built| edited > built))
-        {
+        if self.files.modified(&self.path).is_some_and(|built| self.files.is_written_since(path, built)) {
             return Err(NoSource::Edited);
         }
         self.files.read(path).map_err(|_| NoSource::Missing)
     }
 
+    /// The source files and headers that the debug info names.
+    pub fn source_files(&self) -> rustc_hash::FxHashSet<&str> {
+        self.debug().into_iter().flat_map(|debug| debug.file_names()).collect()
+    }
+
     /// Reads each of the program's own source files, so that a recording gets them.
     pub fn read_sources(&self) {
-        let files: rustc_hash::FxHashSet<&str> =
-            self.debug().into_iter().flat_map(|debug| debug.file_names()).collect();
-        files
+        self.source_files()
             .into_iter()
             .filter(|file| !super::ownership::is_system(file))
             .for_each(|file| drop(self.source_bytes(file)));

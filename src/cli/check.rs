@@ -4,13 +4,13 @@ use super::{
     Exit,
     report::ReportArgs,
     target::{Needs, TargetArgs},
+    verdict,
 };
 use crate::{
     analysis::{label, laws::Checker},
     run::Detail,
     view::{json, text},
 };
-use std::process::ExitCode;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -20,8 +20,10 @@ enum Format {
 
 /// Test the textbook's laws of the stack against the machine, and find damage
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 1 if it finds damage, or a departure that nothing explains.\n\n\
-                        Example:\n  stacklens check sample:overrun --detail lines")]
+#[command(
+    after_help = "Exits with 1 if it finds damage or a departure that nothing explains, or if the program crashes or is stopped.\n\n\
+                        Example:\n  stacklens check sample:overrun --detail lines"
+)]
 pub struct Check {
     #[command(flatten)]
     report: ReportArgs<Format>,
@@ -31,21 +33,23 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Exit {
-        let needs = Needs {
-            detail: Detail::Frames,
-            bare: true,
-            claims_stdout: self.report.claims_stdout(),
-            ..Needs::default()
-        };
-        let target = self.target.open(needs)?;
-        let (mut report, mut checker) = (self.report.open()?, Checker::default());
-        let ending = target.observe(&mut checker)?.status.map(label::status);
+        let (mut report, place) = (self.report.open()?, self.report.place());
+        let target = self.target.open(Needs { detail: Detail::Frames, bare: true, place, ..Needs::default() })?;
+        let mut checker = Checker::default();
+        let outcome = target.observe(&mut checker)?;
         let (look, ledger, incidents) = (report.look, &checker.ledger, &checker.watch.incidents);
-        let written = match self.report.format() {
-            Format::Text => text::laws::write(&mut report, look, target.about(), ending, ledger, incidents),
-            Format::Json => json::laws::write(&mut report, ledger, incidents),
+        let is_untested = ledger.laws().all(|(_, tally)| tally.checked == 0);
+        let doubt = verdict::unfinished(outcome.ending).or(is_untested.then(|| "no law could be tested".to_owned()));
+        let (ending, format) = (outcome.status.map(label::status), self.report.format());
+        let written = match format {
+            Format::Text => {
+                text::laws::write(&mut report, look, target.about(), ending, doubt.as_deref(), ledger, incidents)
+            }
+            Format::Json => json::laws::write(&mut report, ending, ledger, incidents),
         };
-        report.finish(written)?;
-        Ok(ExitCode::from(u8::from(ledger.has_failure())))
+        let has_failed = ledger.has_failure() || doubt.is_some();
+        // Text ends with the reason.
+        let why = doubt.filter(|_| !place.is_text || place.path.is_some()).map(|why| format!("the check fails: {why}"));
+        verdict::exit(report.finish(written), has_failed, why)
     }
 }

@@ -3,6 +3,7 @@
 use super::{
     Exit, build,
     input::Input,
+    interrupt, note,
     report::ReportArgs,
     target::{Needs, TargetArgs},
 };
@@ -74,21 +75,20 @@ impl Compare {
             let (compiler, flags) =
                 if build.starts_with('-') { ("", build) } else { build.split_once(' ').unwrap_or((build, "")) };
             toolchain.cc = Some(compiler.to_owned()).filter(|compiler| !compiler.is_empty()).or(toolchain.cc.take());
-            toolchain.cflags.push(flags.to_owned());
-            toolchain.may_omit_frame_pointer = true;
+            toolchain.column_flags = flags.to_owned();
             column
         };
         Ok(builds.map(column).collect())
     }
 
     pub fn run(self) -> Exit {
-        let needs =
-            Needs { claims_stdout: self.report.claims_stdout(), growth: true, sparse: true, ..Needs::default() };
+        let (mut report, place) = (self.report.open()?, self.report.place());
+        let needs = Needs { place, growth: true, sparse: true, ..Needs::default() };
         let columns = self.columns()?;
         // A build that fails should do so before any program has run.
         let mut targets = columns.iter().map(|column| column.open(needs)).collect::<Result<Vec<_>>>()?;
         let format = self.report.format();
-        let (mut report, mut builds) = (self.report.open()?, Vec::new());
+        let mut builds = Vec::new();
         let no_input = "cannot share standard input between the builds; redirect it from a file";
         let mut input = Input::new().context(no_input)?;
         let mut patience = None;
@@ -102,6 +102,10 @@ impl Compare {
             // An optimiser can turn a crash, such as that of an endless recursion, into an endless loop.
             patience = patience.or(build.crashed().then(|| 3 * start.elapsed() + Duration::from_secs(2)));
             builds.push(build);
+            if interrupt::received().is_some() && builds.len() < columns.len() {
+                note(&format!("interrupted, so only {} of {} builds ran", builds.len(), columns.len()));
+                break;
+            }
         }
         let look = report.look;
         let usual = match format {

@@ -5,14 +5,14 @@ use super::{
     frozen::FrozenArgs,
     note,
     report::ReportArgs,
-    target::{Needs, TargetArgs, size},
+    target::{Needs, Output, TargetArgs, size},
+    verdict,
 };
 use crate::{
     analysis::depth::{self, Gauge},
-    run::Status,
+    subject::Ending,
     view::{figure, json, text},
 };
-use std::process::ExitCode;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -32,7 +32,7 @@ enum Format {
 pub struct Depth {
     #[command(flatten)]
     report: ReportArgs<Format>,
-    /// Exit with 1 if any thread uses more stack than this, such as 48K
+    /// Exit with 1 if any thread uses more stack than this, such as 48K, or if the program does not exit with 0
     #[arg(long, value_name = "SIZE", value_parser = size)]
     budget: Option<u64>,
     #[command(flatten)]
@@ -43,24 +43,28 @@ pub struct Depth {
 
 impl Depth {
     pub fn run(self) -> Exit {
-        let mut report = self.report.open()?;
-        let (about, depth) = match self.frozen.open(&self.target)? {
+        let (mut report, place) = (self.report.open()?, self.report.place());
+        let (about, depth, ending) = match self.frozen.open(&self.target, place)? {
             Some(_) if self.report.format() == Format::Svg => {
                 anyhow::bail!(
                     "--core and --pid read one moment, which makes no plot; `stacklens frames` draws that as SVG"
                 )
             }
-            Some(frozen) => (frozen.about, depth::Depth::of_frozen(&frozen.threads)),
+            Some(frozen) => {
+                let crash = frozen.threads.iter().find_map(|thread| thread.signal.as_ref());
+                let ending = crash.map(|signal| Ending::Killed { signal: signal.number, first: true });
+                (frozen.about, depth::Depth::of_frozen(&frozen.threads), ending)
+            }
             None => {
-                let claims_stdout = self.report.claims_stdout();
-                let target =
-                    self.target.open(Needs { growth: true, inherits: true, claims_stdout, ..Needs::default() })?;
+                let needs =
+                    Needs { growth: true, output: Output::Unused, place, shares_stdout: true, ..Needs::default() };
+                let target = self.target.open(needs)?;
                 let mut gauge = Gauge::default();
                 let outcome = target.observe(&mut gauge)?;
-                if outcome.status == Some(Status::Stopped) {
+                if outcome.ending == Ending::Stopped {
                     note("the program was stopped, so this is its peak so far");
                 }
-                (target.about().clone(), gauge.finish(&outcome.totals.program))
+                (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending))
             }
         };
         let look = report.look;
@@ -69,8 +73,11 @@ impl Depth {
             Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget),
             Format::Json => json::depth::write(&mut report, &depth, self.budget),
         };
-        report.finish(written)?;
         let failed = depth.overflowed() || depth.threads.iter().any(|thread| thread.breaks(self.budget));
-        Ok(ExitCode::from(u8::from(failed)))
+        let doubt = ending.filter(|_| self.budget.is_some()).and_then(|ending| match ending {
+            Ending::Exited(code) if code != 0 => Some(format!("the program exited with {code}")),
+            _ => verdict::unfinished(ending),
+        });
+        verdict::exit(report.finish(written), failed, doubt.map(|why| format!("the budget check fails: {why}")))
     }
 }

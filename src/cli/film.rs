@@ -1,6 +1,7 @@
 //! The options of the commands that step through a run.
 
 use super::{
+    report::Place,
     target::{Needs, TargetArgs},
     window::WindowArgs,
 };
@@ -8,6 +9,7 @@ use crate::{
     analysis::film::{Camera, Film},
     binary::code::Syntax,
     run::Detail,
+    view::privacy::PrivateFolders,
 };
 use anyhow::Result;
 
@@ -25,20 +27,15 @@ pub struct FilmArgs {
 impl FilmArgs {
     /// Runs the program, with instructions unless `--detail` or a recording has less.
     /// The film is left for the process's end to free, which is far quicker.
-    pub fn film(&self, claims_stdout: bool) -> Result<&'static Film> {
+    pub fn film(&self, place: Place<'_>) -> Result<(&'static Film, PrivateFolders)> {
         let (window, detail) = (self.window.window()?, self.window.detail().max(Detail::Frames));
-        let mut target = self.target.open(Needs {
-            detail,
-            sparse: true,
-            focus: self.window.focus(),
-            claims_stdout,
-            ..Needs::default()
-        })?;
+        let mut target =
+            self.target.open(Needs { detail, sparse: true, focus: self.window.focus(), place, ..Needs::default() })?;
         if self.target.detail.is_none() {
             target.subject.use_finest_detail();
         }
         let mut camera = Camera::new(target.about(), window, self.syntax);
         let outcome = target.observe(&mut camera)?;
-        Ok(Box::leak(camera.finish(&outcome.totals.program)?.into()))
+        Ok((Box::leak(camera.finish(&outcome.totals.program)?.into()), target.private_folders()))
     }
 }

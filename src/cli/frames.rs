@@ -2,10 +2,10 @@
 
 use super::{
     Exit,
-    frozen::FrozenArgs,
+    frozen::{self, FrozenArgs},
     note,
     report::{Report, ReportArgs},
-    target::{Needs, TargetArgs},
+    target::{Needs, TargetArgs, private_folders},
 };
 use crate::{
     analysis::{
@@ -19,6 +19,7 @@ use crate::{
     run::{About, Detail, Program},
     view::{
         figure, json,
+        privacy::PrivateFolders,
         text::{
             self,
             frames::{self, Drawing, sheet::Handout},
@@ -110,13 +111,13 @@ impl Frames {
             "--record, --grow, --boundary and --blank do not change JSON; leave them out, or use --format text or svg"
         );
         let report = self.report.open()?;
-        if let Some(frozen) = self.frozen.open(&self.target)? {
+        if let Some(frozen) = self.frozen.open(&self.target, self.report.place())? {
             return self.draw_frozen(report, frozen);
         }
         let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
-        let claims_stdout = self.report.claims_stdout();
+        let place = self.report.place();
         let focus = self.at.as_ref().and_then(Moment::callee);
-        let target = self.target.open(Needs { detail, focus, sparse: true, claims_stdout, ..Needs::default() })?;
+        let target = self.target.open(Needs { detail, focus, sparse: true, place, ..Needs::default() })?;
         let (outcome, (scene, reason)) = if let Some(moment) = &self.at {
             let mut observers = (Finder::new(moment.clone()), Attentive::default());
             (target.observe(&mut observers)?, (observers.0.finish()?, None))
@@ -124,7 +125,7 @@ impl Frames {
             let mut observers = (Climax::default(), Attentive::default());
             (target.observe(&mut observers)?, observers.0.finish().map(|(scene, reason)| (scene, Some(reason)))?)
         };
-        self.draw(report, target.about(), &[scene], reason, &outcome.totals.program)
+        self.draw(report, target.about(), &[scene], reason, &outcome.totals.program, || target.private_folders())
     }
 
     fn handout(&self) -> Handout {
@@ -145,7 +146,7 @@ impl Frames {
             frozen.threads.truncate(1);
         }
         let scenes: Vec<_> = frozen.threads.iter().map(Scene::from).collect();
-        self.draw(report, &frozen.about, &scenes, None, &Program::default())
+        self.draw(report, &frozen.about, &scenes, None, &Program::default(), || private_folders(frozen::files(&frozen)))
     }
 
     fn draw(
@@ -155,6 +156,7 @@ impl Frames {
         scenes: &[Scene],
         reason: Option<Reason>,
         program: &Program,
+        folders: impl Fn() -> PrivateFolders,
     ) -> Exit {
         let format = self.report.format();
         let usual = match format {
@@ -171,7 +173,7 @@ impl Frames {
             }
             let (layout, look, handout) = (layouter.layout(scene, program, window), report.look, self.handout());
             if format == Format::Svg {
-                return figure::frames::write(&mut report, about, (scene, reason), &layout, handout);
+                return figure::frames::write(&mut report, about, (scene, reason), &layout, handout, &folders());
             }
             let drawing = Drawing::new(&layout, look, handout);
             let (title, caption) =

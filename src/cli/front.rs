@@ -4,20 +4,22 @@ use crate::{
     run::{ControlStack, Demand, Event, Glance, Kind, Observer, RoutineId},
     view::text::printable,
 };
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
-/// Applies `--thread`, and shows a prompt that capturing would hide.
+/// Applies `--thread`, and shows the output and the prompts that a listing would hide.
 pub struct Front<'a, O> {
     observer: &'a mut O,
     thread: Option<u32>,
+    lists_output: bool,
     /// The output since the program last read from a terminal, if its input is one.
     unseen: Option<String>,
 }
 
 impl<'a, O> Front<'a, O> {
-    /// `prompts` is set if a person types the program's input.
-    pub fn new(observer: &'a mut O, thread: Option<u32>, prompts: bool) -> Self {
-        Self { observer, thread, unseen: prompts.then(String::new) }
+    /// `lists_output` is set if the program's output reaches the user only through the observer.
+    pub fn new(observer: &'a mut O, thread: Option<u32>, lists_output: bool) -> Self {
+        let prompts = lists_output && io::stdin().is_terminal();
+        Self { observer, thread, lists_output, unseen: prompts.then(String::new) }
     }
 }
 
@@ -26,6 +28,8 @@ impl<O: Observer> Observer for Front<'_, O> {
     fn event(&mut self, event: &Event<'_>) {
         if self.thread.is_none_or(|thread| thread == event.thread) {
             self.observer.event(event);
+        } else if let (Kind::Output { text, .. }, true) = (event.kind, self.lists_output) {
+            show_aside(text);
         }
         if let (Kind::Output { .. } | Kind::AwaitsInput, Some(unseen)) = (event.kind, &mut self.unseen) {
             prompt(unseen, event.kind);
@@ -51,6 +55,12 @@ impl<O: Observer> Observer for Front<'_, O> {
     }
 }
 
+/// Shows some of the program's output on standard error.
+pub fn show_aside(text: &str) {
+    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    io::stderr().write_all(lines.join("\n").as_bytes()).ok();
+}
+
 fn prompt(unseen: &mut String, kind: Kind<'_>) {
     /// About a screenful, which holds any menu.
     const MOST_BYTES: usize = 2000;
@@ -58,8 +68,7 @@ fn prompt(unseen: &mut String, kind: Kind<'_>) {
         unseen.push_str(text);
         unseen.drain(..unseen.ceil_char_boundary(unseen.len().saturating_sub(MOST_BYTES)));
     } else {
-        let lines: Vec<_> = unseen.split('\n').map(printable).collect();
-        write!(io::stderr(), "{}", lines.join("\n")).ok();
+        show_aside(unseen);
         unseen.clear();
     }
 }

@@ -1,6 +1,6 @@
 //! `--core` and `--pid`, which read a process at one moment instead of running TARGET.
 
-use super::{build, note, target::TargetArgs};
+use super::{build, destination::OldFile, note, report::Place, target::TargetArgs};
 use crate::{frozen::Frozen, view::text::counted};
 use anyhow::{Result, anyhow, bail, ensure};
 use nix::unistd::Pid;
@@ -22,9 +22,23 @@ fn spare_target(arg: clap::Arg) -> clap::Arg {
     if arg.get_id() == "targets" { arg.required(false).required_unless_present_any(["core", "pid"]) } else { arg }
 }
 
+/// The files that a process has loaded, and those that the debug info of its own code names.
+pub fn files(frozen: &Frozen) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for module in frozen.threads.iter().take(1).flat_map(|thread| thread.machine.modules.iter()) {
+        files.push(module.mapping.path.clone());
+        if module.mapping.traced
+            && let Some((image, _)) = module.image()
+        {
+            files.extend(image.source_files().into_iter().map(PathBuf::from));
+        }
+    }
+    files
+}
+
 impl FrozenArgs {
     /// The process, if either option was given. It has only the thread that `--thread` names, if that does.
-    pub fn open(&self, target: &TargetArgs) -> Result<Option<Frozen>> {
+    pub fn open(&self, target: &TargetArgs, place: Place<'_>) -> Result<Option<Frozen>> {
         let name = match (&self.core, self.pid) {
             (Some(core), _) => core.display().to_string(),
             (_, Some(pid)) => format!("process {pid}"),
@@ -47,6 +61,9 @@ impl FrozenArgs {
             None => Frozen::from_process(Pid::from_raw(self.pid.unwrap_or_default()), executable, &traced),
         };
         let mut frozen = frozen.map_err(|error| anyhow!("{name} {error}"))?;
+        if let Some(old) = OldFile::at(place.path) {
+            old.spare(files(&frozen))?;
+        }
         for library in &frozen.changed {
             note(&format!("{} is missing or has changed since it was loaded, so walks end there", library.display()));
         }

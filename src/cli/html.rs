@@ -1,6 +1,11 @@
 //! `html`.
 
-use super::{Exit, film::FilmArgs, note, report::Report};
+use super::{
+    Exit,
+    film::FilmArgs,
+    note,
+    report::{Place, Report},
+};
 use crate::view::html;
 use std::{path::PathBuf, process::ExitCode};
 
@@ -21,10 +26,10 @@ pub struct Html {
 
 impl Html {
     pub fn run(self) -> Exit {
-        let mut report = Report::open(self.output.as_deref())?;
+        let mut report = Report::open_as(self.output.as_deref(), &["html", "htm"])?;
         anyhow::ensure!(!report.is_terminal, "a page is not for a terminal; name a file with -o, such as -o run.html");
-        let film = self.film.film(self.output.is_none())?;
-        let written = html::write(&mut report, film);
+        let (film, folders) = self.film.film(Place { path: self.output.as_deref(), is_text: false })?;
+        let written = html::write(&mut report, film, &folders);
         report.finish(written)?;
         film.notices.iter().for_each(|notice| note(notice));
         Ok(ExitCode::SUCCESS)

@@ -1,53 +1,135 @@
-//! Ctrl-C and `--timeout`: both end the program, and let the report be made from what there is.
+//! Ctrl-C, SIGTERM, SIGHUP and `--timeout`: each ends the program, and lets the report be made from what there is.
+//!
+//! Before a run there is nothing to report, so a signal ends stacklens, as does a second one. Its temporary files
+//! are removed first.
 
-use crate::process::Stopper;
+use crate::process::{Stopper, Tracee};
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
+    flag,
     iterator::Signals,
 };
 use std::{
-    io,
-    sync::{Mutex, Once, OnceLock, PoisonError, atomic::Ordering, mpsc},
+    fs, io,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{self, Command, Output, Stdio},
+    sync::{
+        Arc, LazyLock, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-static RUNNING: Mutex<Option<Stopper>> = Mutex::new(None);
-static LAST_ACT: OnceLock<fn()> = OnceLock::new();
+/// `timeout` and a closing terminal each send their signal twice, so signals this close are one request.
+const SAME_REQUEST: Duration = Duration::from_secs(1);
 
-fn set_running(stopper: Option<Stopper>) -> Option<Stopper> {
-    std::mem::replace(&mut RUNNING.lock().unwrap_or_else(PoisonError::into_inner), stopper)
+/// What shells add to the number of the signal that killed a command.
+pub const KILLED: i32 = 128;
+
+#[derive(Default)]
+struct State {
+    /// The latest run, from its start until its report is complete.
+    run: Option<Stopper>,
+    /// The process group of a tool that is running.
+    tool: Option<Pid>,
+    temporary: Vec<PathBuf>,
+    before_quitting: Option<fn()>,
 }
 
-/// Each of `signals` stops the program that is running, or else ends stacklens.
-fn handle(signals: &[i32]) -> io::Result<()> {
-    let mut signals = Signals::new(signals)?;
-    thread::spawn(move || {
+static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
+/// The last signal's number, or 0. The handler itself sets it.
+static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+/// A signal that stacklens inherits as ignored gets no handler, so the program inherits the ignore too.
+static HANDLED: LazyLock<Vec<i32>> = LazyLock::new(|| {
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|&signal| !Tracee(Pid::this()).ignores(signal)).collect()
+});
+
+fn state() -> MutexGuard<'static, State> {
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Handles the signals from now on.
+pub fn install() -> io::Result<()> {
+    for &signal in &*HANDLED {
+        flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;
+    }
+    let mut signals = Signals::new(&*HANDLED)?;
+    thread::Builder::new().spawn(move || {
+        let mut first = None;
         for signal in &mut signals {
-            let Some(stopper) = set_running(None) else {
-                LAST_ACT.get().inspect(|act| act());
-                std::process::exit(128 + signal);
-            };
-            stopper.stop();
+            let is_first_request = first.get_or_insert_with(Instant::now).elapsed() < SAME_REQUEST;
+            let state = state();
+            match &state.run {
+                Some(run) if is_first_request && signal != SIGQUIT => run.stop(),
+                _ => quit(&state, signal),
+            }
         }
-    });
+    })?;
     Ok(())
 }
 
-/// After a run: has `act` done before Ctrl-C or any other signal to quit ends stacklens.
-pub fn before_quitting(act: fn()) -> io::Result<()> {
-    LAST_ACT.get_or_init(|| act);
-    handle(&[SIGTERM, SIGHUP, SIGQUIT])
+/// The caller holds the lock to the end, so that nothing new is made.
+fn quit(state: &State, signal: i32) -> ! {
+    state.before_quitting.inspect(|act| act());
+    if let Some(group) = state.tool {
+        killpg(group, Signal::SIGKILL).ok();
+    }
+    for path in &state.temporary {
+        // It may be gone already.
+        fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)).ok();
+    }
+    process::exit(KILLED + signal)
 }
 
-/// Does `work`, during which the first Ctrl-C or the end of `timeout` calls `stopper`.
+/// The signal that has asked stacklens to end, if one has.
+pub fn received() -> Option<i32> {
+    Some(RECEIVED.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
+}
+
+/// Makes a file or a folder that must not outlast stacklens.
+pub fn temporary<T: AsRef<Path>>(make: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let mut state = state();
+    make().inspect(|made| state.temporary.push(made.as_ref().to_owned()))
+}
+
+/// Runs a tool to its end. It has a process group of its own, so that its children can be ended with it.
+pub fn run_tool(command: &mut Command) -> io::Result<Output> {
+    command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let child = {
+        let mut state = state();
+        command.spawn().inspect(|child| state.tool = Some(Pid::from_raw(child.id() as i32)))?
+    };
+    let output = child.wait_with_output();
+    state().tool = None;
+    output
+}
+
+/// For a report that lasts until the user leaves it: any signal from now on ends stacklens, after `before_quitting`.
+/// So does an earlier one, unless it was Ctrl-C, after which somebody is still there to look.
+pub fn begin_interaction(before_quitting: fn()) {
+    let mut state = state();
+    if let Some(signal) = received().filter(|&signal| signal != SIGINT) {
+        quit(&state, signal);
+    }
+    (state.run, state.before_quitting) = (None, Some(before_quitting));
+}
+
+/// Does `work`, during which a signal or the end of `timeout` calls `stopper`.
 pub fn during<T>(stopper: &Stopper, timeout: Option<Duration>, work: impl FnOnce() -> T) -> T {
-    static HANDLER: Once = Once::new();
-    // Without the handler, Ctrl-C still ends both stacklens and the program.
-    HANDLER.call_once(|| drop(handle(&[SIGINT])));
-    set_running(Some(stopper.clone()));
-    // Ctrl-C reaches the program too, which can die of it before the thread that handles it here has woken up.
-    let announcer = signal_hook::flag::register(SIGINT, stopper.announcement().clone());
+    state().run = Some(stopper.clone());
+    // A signal to the group reaches the program too, which can die of it before the thread here has woken up.
+    let announce = |&signal| flag::register(signal, stopper.announcement().clone()).ok();
+    let announcers: Vec<_> = HANDLED.iter().filter_map(announce).collect();
+    if received().is_some() {
+        stopper.stop();
+    }
     let (_running, finished) = mpsc::channel::<()>();
     if let Some(timeout) = timeout {
         let stopper = stopper.clone();
@@ -56,10 +138,8 @@ pub fn during<T>(stopper: &Stopper, timeout: Option<Duration>, work: impl FnOnce
         });
     }
     let result = work();
-    announcer.map(signal_hook::low_level::unregister).ok();
-    // That thread must still find the run, or it would end stacklens before the report.
-    if !stopper.announcement().load(Ordering::SeqCst) {
-        set_running(None);
+    for announcer in announcers {
+        signal_hook::low_level::unregister(announcer);
     }
     result
 }

@@ -1,6 +1,6 @@
 //! `completions` and `man`, both made from the definition of the command line.
 
-use super::{Cli, Exit};
+use super::{Cli, Exit, report::Report};
 use anyhow::Context;
 use clap::CommandFactory;
 use std::{
@@ -39,9 +39,18 @@ impl Man {
     pub fn run(self) -> Exit {
         match self.folder {
             None => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
-            Some(folder) => fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
-                .with_context(|| format!("cannot write into {}; check its permissions", folder.display()))?,
+            Some(folder) => {
+                fs::create_dir_all(&folder)
+                    .with_context(|| format!("cannot write into {}; check its permissions", folder.display()))?;
+                let mut root = Cli::command().disable_help_subcommand(true);
+                root.build();
+                for command in root.get_subcommands().chain([&root]) {
+                    let page = clap_mangen::Man::new(command.clone());
+                    let mut report = Report::open(Some(&folder.join(page.get_filename())))?;
+                    let written = page.render(&mut report);
+                    report.finish(written)?;
+                }
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

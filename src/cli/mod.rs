@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod compare;
 mod depth;
+mod destination;
 mod film;
 mod frames;
 mod front;
@@ -21,9 +22,11 @@ mod target;
 mod trace;
 mod tree;
 mod tui;
+mod verdict;
 mod window;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use anyhow::Context;
+use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};
 
 /// See the real control stack and activation tree of a native x86-64 Linux program
@@ -54,9 +57,9 @@ enum Command {
 /// A command's exit status, unless it could not run.
 type Exit = anyhow::Result<ExitCode>;
 
-fn run(matches: &ArgMatches) -> Exit {
-    matches.subcommand().map_or(Ok(()), |(_, arguments)| report::spare_inputs(arguments))?;
-    match Cli::from_arg_matches(matches)?.command {
+fn run(command: Command) -> Exit {
+    interrupt::install().context("cannot handle signals; check the limits on processes and files")?;
+    match command {
         Command::Show(command) => command.run(),
         Command::Trace(command) => command.run(),
         Command::Tree(command) => command.run(),
@@ -75,14 +78,18 @@ fn run(matches: &ArgMatches) -> Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    run(&Cli::command().get_matches()).unwrap_or_else(|error| {
-        // Whoever reads the report has seen enough.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
         note(&format!("{error:#}"));
         ExitCode::from(2)
     })
+}
+
+/// Whether the error only says that whoever reads the report has seen enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Tells the user something on standard error. It may quote the program, so it is made printable.

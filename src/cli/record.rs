@@ -2,13 +2,16 @@
 
 use super::{
     Exit,
-    report::Report,
-    target::{Needs, TargetArgs},
+    interrupt::{self, KILLED},
+    note,
+    report::{Place, Report},
+    target::{Needs, Output, TargetArgs},
     window::WindowArgs,
 };
 use crate::{
     analysis::steps::Window,
     run::{ControlStack, Demand, Detail, Event, Observer, Status},
+    subject::Ending,
 };
 use anyhow::ensure;
 use std::{path::PathBuf, process::ExitCode};
@@ -30,25 +33,31 @@ pub struct Record {
 
 impl Record {
     pub fn run(self) -> Exit {
-        /// What shells add to the number of the signal that killed a command.
-        const KILLED: i32 = 128;
+        /// The status of `timeout`.
+        const TIMED_OUT: i32 = 124;
         let detail = self.target.detail.unwrap_or_default().max(self.window.detail());
         ensure!(
             self.window.from.is_none() || detail >= Detail::Lines,
             "--from places lines and instructions; add --detail lines"
         );
         let mut steering = Steering(self.window.window()?);
-        let target =
-            self.target.open(Needs { detail, growth: true, inherits: detail == Detail::Calls, ..Needs::default() })?;
-        let mut report = Report::open(Some(&self.output))?;
-        let (status, written) = target.record(&mut report, (detail >= Detail::Lines).then_some(&mut steering))?;
+        let mut report = Report::open_as(Some(&self.output), &["stacklens"])?;
+        let output = if detail == Detail::Calls { Output::Unused } else { Output::Used };
+        let place = Place { path: Some(&self.output), is_text: false };
+        let target = self.target.open(Needs { detail, growth: true, output, place, ..Needs::default() })?;
+        let (status, ending, written) =
+            target.record(&mut report, (detail >= Detail::Lines).then_some(&mut steering))?;
         report.finish(written)?;
         steering.0.opened()?;
-        Ok(match status {
-            Some(Status::Code(code)) => ExitCode::from(code as u8),
-            Some(Status::Signal(signal)) => ExitCode::from((KILLED + signal) as u8),
-            Some(Status::Stopped) | None => ExitCode::SUCCESS,
-        })
+        let code = match status {
+            Some(Status::Code(code)) if ending != Ending::Stopped => code,
+            Some(Status::Signal(signal)) => KILLED + signal,
+            _ => {
+                note(&format!("the program was stopped, so {} holds its run so far", self.output.display()));
+                interrupt::received().map_or(TIMED_OUT, |signal| KILLED + signal)
+            }
+        };
+        Ok(ExitCode::from(code as u8))
     }
 }
 

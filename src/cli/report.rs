@@ -1,31 +1,24 @@
 //! Where a report goes. A file appears only once it is complete, so a failure never damages an older one.
 
+use super::{destination, interrupt};
 use crate::{analysis::words::listed, view::text::Look};
-use anyhow::{Context, Result, bail, ensure};
-use clap::{ArgMatches, ValueEnum};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use std::{
     fs::{self, File, Permissions},
     io::{self, BufWriter, IsTerminal, Write},
-    os::{
-        fd::AsFd,
-        unix::fs::{MetadataExt, PermissionsExt},
-    },
+    os::{fd::AsFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 use tempfile::TempPath;
 
-/// The extensions that promise a format. Any other is taken for text.
-const EXTENSIONS: [&str; 7] = ["json", "jsonl", "folded", "svg", "dot", "mmd", "html"];
-
-/// Fails if a command's `-o` names one of the files that it reads, as the habit of `cc fib.c -o fib` can.
-pub fn spare_inputs(arguments: &ArgMatches) -> Result<()> {
-    let paths = |id| arguments.try_get_many::<PathBuf>(id).into_iter().flatten().flatten();
-    let identity = |path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let output = paths("output").find_map(identity);
-    match paths("targets").chain(paths("core")).find(|input| output.is_some() && identity(input) == output) {
-        Some(input) => bail!("{} would be replaced by its own report; give -o another name", input.display()),
-        None => Ok(()),
-    }
+/// Where a report is going.
+#[derive(Clone, Copy, Default)]
+pub struct Place<'a> {
+    /// None for standard output.
+    pub path: Option<&'a Path>,
+    /// It is text for a person, which the program's own output cannot corrupt.
+    pub is_text: bool,
 }
 
 /// The options that choose a report's format and place. `F` lists the formats, the default first.
@@ -41,7 +34,7 @@ pub struct ReportArgs<F: ValueEnum + Clone + Send + Sync + 'static> {
 
 impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
     fn extension(&self) -> Option<String> {
-        Some(self.output.as_ref()?.extension()?.to_str()?.to_ascii_lowercase())
+        destination::extension(self.output.as_ref()?)
     }
 
     fn chosen(&self) -> Option<F> {
@@ -52,9 +45,9 @@ impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
         self.chosen().unwrap_or_else(|| F::value_variants()[0].clone())
     }
 
-    /// Whether a program will read the report from standard output, which must then hold nothing else.
-    pub fn claims_stdout(&self) -> bool {
-        self.output.is_none() && self.format().to_possible_value().is_some_and(|format| format.get_name() != "text")
+    pub fn place(&self) -> Place<'_> {
+        let is_text = self.format().to_possible_value().is_some_and(|format| format.get_name() == "text");
+        Place { path: self.output.as_deref(), is_text }
     }
 
     pub fn open(&self) -> Result<Report> {
@@ -62,7 +55,7 @@ impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
             let formats =
                 F::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
             ensure!(
-                !EXTENSIONS.contains(&&*extension),
+                !destination::is_own_format(&extension),
                 "{} asks for {extension}, and this command writes {}; change the name, or give --format",
                 path.display(),
                 listed(formats.collect())
@@ -84,8 +77,22 @@ pub struct Report {
 }
 
 impl Report {
+    /// A report in the one format of its command, which goes by `extensions`.
+    pub fn open_as(path: Option<&Path>, extensions: &[&str]) -> Result<Self> {
+        if let Some((path, extension)) = path.zip(path.and_then(destination::extension)) {
+            ensure!(
+                extensions.contains(&&*extension) || !destination::is_own_format(&extension),
+                "{} asks for {extension}, which this command does not write; end the name with .{}",
+                path.display(),
+                extensions[0]
+            );
+        }
+        Self::open(path)
+    }
+
     /// A report for `path`, or for standard output.
     pub fn open(path: Option<&Path>) -> Result<Self> {
+        path.map_or(Ok(()), destination::check)?;
         let name = path.map_or("standard output".into(), Path::to_string_lossy).into_owned();
         let (file, draft) =
             Self::create(path).with_context(|| format!("cannot write {name}; check its folder and permissions"))?;
@@ -110,10 +117,10 @@ impl Report {
         }
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let permissions = existing.map_or(Permissions::from_mode(0o666), |file| file.permissions());
-        let draft = tempfile::Builder::new()
-            .prefix(".stacklens")
-            .permissions(permissions)
-            .tempfile_in(path.parent().unwrap_or(&path));
+        let folder = path.parent().unwrap_or(&path);
+        let draft = interrupt::temporary(|| {
+            tempfile::Builder::new().prefix(".stacklens").permissions(permissions).tempfile_in(folder)
+        });
         let (file, draft) = draft.map_err(|error| io::Error::from(error.kind()))?.into_parts();
         Ok((file, Some((draft, path))))
     }

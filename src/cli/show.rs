@@ -3,7 +3,7 @@
 use super::{
     Exit, frames,
     report::ReportArgs,
-    target::{Needs, TargetArgs},
+    target::{Needs, Output, TargetArgs},
 };
 use crate::{
     analysis::{
@@ -45,8 +45,9 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Exit {
-        let target = self.target.open(Needs { detail: Detail::Frames, sparse: true, ..Needs::default() })?;
-        let mut report = self.report.open()?;
+        let (mut report, place) = (self.report.open()?, self.report.place());
+        let needs = Needs { detail: Detail::Frames, sparse: true, output: Output::Listed, place, ..Needs::default() };
+        let target = self.target.open(needs)?;
         let mut observers = (
             (Opening::new(self.limit.into()), Watch::new(WATCHED)),
             (Tree::new(TREE), (Climax::default(), Gauge::default())),

@@ -2,15 +2,20 @@
 
 use super::{
     build::{self, Built, Toolchain},
+    destination::{self, OldFile},
     front::Front,
     interrupt, note, progress,
+    report::Place,
 };
 use crate::{
     process::{Launch, Streams},
-    run::{About, Detail, MissingSteps, Observer, Status},
-    subject::{Outcome, Subject, SubjectError},
+    run::{About, Detail, MissingSteps, Observer, Status, Stream},
+    subject::{Ending, Outcome, Subject, SubjectError},
     tracer::{Firing, Options, Selection, Summary},
-    view::text::{counted, grouped},
+    view::{
+        privacy::{PrivateFolders, public_flags},
+        text::{counted, grouped},
+    },
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use globset::{Glob, GlobSet};
@@ -64,7 +69,7 @@ pub struct TargetArgs {
     #[arg(short, long, help_heading = "Tracing")]
     verbose: bool,
 
-    /// Where the program's output goes [default: capture; inherit for depth, and for a record of calls]
+    /// Where the program's output goes [default: capture; inherit for tree, depth and a record of calls]
     #[arg(long, help_heading = "Running")]
     streams: Option<StreamsChoice>,
     /// Leave address randomisation on
@@ -76,6 +81,9 @@ pub struct TargetArgs {
     /// End the program after this many seconds, and report what there is
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Running")]
     timeout: Option<Duration>,
+    /// Read a recording that you trust, however much time and memory it asks for
+    #[arg(long, help_heading = "Running")]
+    no_limits: bool,
 
     #[command(flatten)]
     pub toolchain: Toolchain,
@@ -97,6 +105,18 @@ fn seconds(text: &str) -> Result<Duration> {
     parsed.context("give a number of seconds, such as 2 or 0.5")
 }
 
+/// What a command's report makes of the program's output.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Output {
+    /// It counts the writes as events, or compares them. They are captured, and passed on too.
+    #[default]
+    Used,
+    /// It is where the user reads them.
+    Listed,
+    /// Nothing, so the program keeps its own streams.
+    Unused,
+}
+
 /// What a command needs of a run.
 #[derive(Clone, Copy, Default)]
 pub struct Needs<'a> {
@@ -110,10 +130,12 @@ pub struct Needs<'a> {
     pub sparse: bool,
     /// See [`Options::bare`].
     pub bare: bool,
-    /// The program keeps its own streams, unless the user says otherwise.
-    pub inherits: bool,
-    /// A machine-readable report has standard output.
-    pub claims_stdout: bool,
+    /// `--streams` overrides what this implies.
+    pub output: Output,
+    /// Where the report goes.
+    pub place: Place<'a>,
+    /// A text report on standard output may follow the program's own output there.
+    pub shares_stdout: bool,
     /// See [`Options::streaming`]. A progress line would get in the report's way.
     pub streaming: bool,
 }
@@ -125,6 +147,9 @@ pub struct Target<'a> {
     /// How long the run may take.
     pub timeout: Option<Duration>,
     args: &'a TargetArgs,
+    /// The report lists the program's output, so the user sees none that it leaves out.
+    lists_output: bool,
+    old: Option<OldFile>,
     _built: Option<Built>,
 }
 
@@ -132,7 +157,13 @@ impl TargetArgs {
     /// Builds or finds the program, or opens the recording.
     pub fn open(&self, needs: Needs<'_>) -> Result<Target<'_>> {
         let first = &self.targets[0];
-        let built = build::is_source(first).then(|| self.toolchain.build(&self.targets)).transpose()?;
+        let old = OldFile::at(needs.place.path);
+        if let Some(old) = &old {
+            old.spare(&self.targets)?;
+            old.spare(&self.arguments)?;
+            old.spare(self.arguments.iter().filter_map(|argument| argument.to_str()).flat_map(build::paths_in))?;
+        }
+        let built = build::is_source(first).then(|| self.toolchain.build(&self.targets, old.as_ref())).transpose()?;
         if let (None, Some(extra)) = (&built, self.targets.get(1)) {
             bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
         }
@@ -153,16 +184,22 @@ impl TargetArgs {
             focus: needs.focus.map(str::to_owned),
             ..Options::default()
         };
-        let streams = match self.streams.map_or(needs.inherits, |choice| matches!(choice, StreamsChoice::Inherit)) {
+        let chooses_inherit = self.streams.map(|choice| matches!(choice, StreamsChoice::Inherit));
+        let may_share = needs.place.is_text && (needs.shares_stdout || chooses_inherit == Some(true));
+        let claims_stdout = destination::is_stdout(needs.place.path) && !may_share;
+        let streams = match chooses_inherit.unwrap_or(needs.output == Output::Unused) {
             false => Streams::Capture,
-            true if needs.claims_stdout => Streams::Aside,
+            true if claims_stdout => Streams::Aside,
             true => Streams::Inherit,
         };
+        old.iter().try_for_each(|old| old.spare([&path]))?;
         let argv0 = if built.is_some() { path.file_name().unwrap_or_default() } else { first.as_os_str() };
         let arguments = [argv0.to_owned()].into_iter().chain(self.arguments.iter().cloned()).collect();
         let launch =
             Launch { path, arguments, streams, aslr: self.aslr, stack_limit: self.stack_size, pad: built.is_some() };
-        let mut subject = Subject::open(launch, options).map_err(|error| anyhow!("{} {error}", first.display()))?;
+        let mut subject = Subject::open_with(launch, options, self.no_limits)
+            .map_err(|error| anyhow!("{} {error}", first.display()))?;
+        old.iter().try_for_each(|old| old.spare(subject.files()))?;
         if let Some(built) = &built {
             subject.about.name = first.file_name().unwrap_or_default().to_string_lossy().into_owned();
             subject.about.build = subject.about.build.take().map(|build| describe_build(&build, &built.flags));
@@ -172,10 +209,21 @@ impl TargetArgs {
         }
         if subject.recorded_detail().is_some() {
             self.note_idle_options(&format!("{} is a recording", first.display()));
+            subject.about.build = subject.about.build.as_deref().map(public_build);
+        } else if needs.output != Output::Listed {
+            subject.echo = Some(if claims_stdout { echo_aside } else { echo });
         }
+        let lists_output = subject.recorded_detail().is_none() && needs.output == Output::Listed;
         let shares_terminal = needs.streaming && io::stdout().is_terminal();
         subject.progress = (io::stderr().is_terminal() && !shares_terminal).then(Default::default);
-        Ok(Target { subject: ManuallyDrop::new(subject), timeout: self.timeout, args: self, _built: built })
+        Ok(Target {
+            subject: ManuallyDrop::new(subject),
+            timeout: self.timeout,
+            args: self,
+            lists_output,
+            old,
+            _built: built,
+        })
     }
 
     /// Which functions the options choose.
@@ -220,6 +268,31 @@ fn describe_build(from_dwarf: &str, flags: &[String]) -> String {
     [vec![compiler, levels.last().unwrap_or(&"-O0")], others].concat().join(" ")
 }
 
+/// A recording's description of its build. Earlier releases kept every flag there.
+fn public_build(build: &str) -> String {
+    let (compiler, flags) = build.split_at(build.find(" -").unwrap_or(build.len()));
+    [vec![compiler.to_owned()], public_flags(flags.split(' '))].concat().join(" ")
+}
+
+/// Passes the program's output on. If that fails, the report is still worth making.
+fn echo(stream: Stream, bytes: &[u8]) {
+    match stream {
+        Stream::Stdout => drop(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())),
+        Stream::Stderr => drop(io::stderr().write_all(bytes)),
+    }
+}
+
+fn echo_aside(_: Stream, bytes: &[u8]) {
+    echo(Stream::Stderr, bytes);
+}
+
+/// The folders of `files`, and the user's home and working folders.
+pub fn private_folders(files: impl IntoIterator<Item = PathBuf>) -> PrivateFolders {
+    let folders = files.into_iter().filter_map(|file| Some(file.parent()?.to_owned()));
+    let shells = std::env::var_os("PWD").map(PathBuf::from);
+    folders.chain([std::env::home_dir(), std::env::current_dir().ok(), shells].into_iter().flatten()).collect()
+}
+
 /// A bare name is a file here if there is one, and else a program on PATH.
 pub fn find_program(target: &Path) -> Result<PathBuf> {
     if target.components().count() > 1 {
@@ -238,12 +311,27 @@ impl Target<'_> {
         &self.subject.about
     }
 
+    /// Whether the program runs now, and its output reaches the user only through the report.
+    pub fn lists_output(&self) -> bool {
+        self.lists_output
+    }
+
+    /// After the run: the folders that a page or a figure must not name.
+    pub fn private_folders(&self) -> PrivateFolders {
+        let arguments = self.args.arguments.iter().map(PathBuf::from);
+        let given = arguments.filter(|path| path.parent().is_some_and(Path::exists)).chain(self.args.targets.clone());
+        private_folders(self.subject.files().into_iter().chain(given))
+    }
+
     /// Does `work` on the subject, with Ctrl-C, the timeout and the progress line.
     fn attend<T>(&self, work: impl FnOnce() -> Result<T, SubjectError>) -> Result<T> {
         let result = progress::during(self.subject.progress.as_ref(), || {
             interrupt::during(self.subject.stopper(), self.timeout, work)
         });
-        result.map_err(|error| anyhow!("{} {error}", self.args.targets[0].display()))
+        let result = result.map_err(|error| anyhow!("{} {error}", self.args.targets[0].display()))?;
+        // Only now are the libraries known, and the programs that it started.
+        self.old.iter().try_for_each(|old| old.spare(self.subject.files()))?;
+        Ok(result)
     }
 
     /// Reports on the probes if asked to, and fails if there were none.
@@ -271,20 +359,19 @@ impl Target<'_> {
         &self,
         out: impl Write + Send,
         steering: Option<&mut dyn Observer>,
-    ) -> Result<(Option<Status>, io::Result<()>)> {
+    ) -> Result<(Option<Status>, Ending, io::Result<()>)> {
         ensure!(
             self.args.thread.is_none(),
             "a recording keeps every thread; give --thread to the command that reads it"
         );
-        let (summary, written) = self.attend(|| self.subject.record(out, steering))?;
-        self.review(summary).map(|()| (summary.status, written))
+        let (summary, ending, written) = self.attend(|| self.subject.record(out, steering))?;
+        self.review(summary).map(|()| (summary.status, ending, written))
     }
 
     /// Shows `observer` the run. A run with nothing in it is an error.
     pub fn observe(&self, observer: &mut impl Observer) -> Result<Outcome> {
         let name = self.args.targets[0].display();
-        let prompts = self.subject.recorded_detail().is_none() && io::stdin().is_terminal();
-        let mut front = Front::new(observer, self.args.thread, prompts);
+        let mut front = Front::new(observer, self.args.thread, self.lists_output);
         let outcome = self.attend(|| self.subject.observe(&mut front))?;
         match (outcome.summary, outcome.status) {
             (Some(summary), _) => self.review(summary)?,

@@ -1,9 +1,9 @@
 //! `trace`.
 
 use super::{
-    Exit, note,
+    Exit, front, note,
     report::{Report, ReportArgs},
-    target::{Needs, TargetArgs},
+    target::{Needs, Output, TargetArgs},
     window::WindowArgs,
 };
 use crate::{
@@ -52,16 +52,16 @@ pub struct Trace {
 
 impl Trace {
     pub fn run(self) -> Exit {
-        let (window, claims_stdout) = (self.window.window()?, self.report.claims_stdout());
+        let (window, report) = (self.window.window()?, self.report.open()?);
         let target = self.target.open(Needs {
             detail: self.window.detail(),
             sparse: true,
             focus: self.window.focus(),
             streaming: true,
-            claims_stdout,
+            output: Output::Listed,
+            place: self.report.place(),
             ..Needs::default()
         })?;
-        let report = self.report.open()?;
         let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about()));
         let limit = self.limit.or((report.is_terminal && table.is_some()).then_some(TERMINAL_ROWS));
         let has_steps = target.about().detail >= Detail::Lines;
@@ -70,6 +70,7 @@ impl Trace {
             table,
             window,
             has_steps,
+            owes_output: target.lists_output(),
             lists_earlier_calls: has_steps && limit.is_none(),
             listings: Listings::new(self.syntax),
             watch: Watch::default(),
@@ -106,6 +107,8 @@ struct Lister {
     table: Option<Table>,
     window: Window,
     has_steps: bool,
+    /// Output that is not listed must reach the user in another way.
+    owes_output: bool,
     /// `--from` moves only the steps, and the whole run's calls are listed.
     lists_earlier_calls: bool,
     listings: Listings,
@@ -159,8 +162,14 @@ impl Observer for Lister {
     fn event(&mut self, event: &Event<'_>) {
         let was_open = self.window.closed_after().is_none();
         let admitted = self.window.admit(event);
-        if self.written.is_err() || !event.kind.is_numbered() || !(self.window.has_begun() || self.lists_earlier_calls)
+        let is_in_range = self.window.has_begun() || self.lists_earlier_calls;
+        if let Kind::Output { text, .. } = event.kind
+            && self.owes_output
+            && !(is_in_range && self.room > 0)
         {
+            front::show_aside(text);
+        }
+        if self.written.is_err() || !event.kind.is_numbered() || !is_in_range {
             return;
         }
         match admitted {

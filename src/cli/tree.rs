@@ -3,7 +3,7 @@
 use super::{
     Exit, note,
     report::{Report, ReportArgs},
-    target::{Needs, Target, TargetArgs},
+    target::{Needs, Output, Target, TargetArgs},
 };
 use crate::{
     analysis::{
@@ -43,6 +43,7 @@ enum Format {
     Folded,
     Svg,
     /// For Graphviz
+    #[value(alias = "gv")]
     Dot,
     #[value(alias = "mmd")]
     Mermaid,
@@ -77,9 +78,8 @@ impl Tree {
             !lists_every_path || self.limit.is_none(),
             "this format lists every path, so --limit cannot apply; use --max-depth"
         );
-        let target =
-            self.target.open(Needs { sparse: true, claims_stdout: self.report.claims_stdout(), ..Needs::default() })?;
-        let mut report = self.report.open()?;
+        let (mut report, place) = (self.report.open()?, self.report.place());
+        let target = self.target.open(Needs { sparse: true, output: Output::Unused, place, ..Needs::default() })?;
         let usual = match format {
             Format::Json => Limits::NONE,
             Format::Folded => FOLDED,
@@ -126,7 +126,7 @@ impl Tree {
             text::grouped(calls - shown as u64),
             text::counted(calls, "call")
         );
-        Ok(self.draw(target, report, &outline, &advice))
+        Ok(self.draw(target, report, outline, &advice))
     }
 
     fn merged(&self, target: &Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
@@ -148,19 +148,23 @@ impl Tree {
                     outline = Outline::of_merged(&merged, paths);
                 }
                 let advice = "The deepest and the rarest paths are folded; see --limit and --max-depth";
-                self.draw(target, report, &outline, advice)
+                self.draw(target, report, outline, advice)
             }
         })
     }
 
     /// The `advice` is given if anything is folded. It has no place on a slide.
-    fn draw(&self, target: &Target<'_>, report: &mut Report, outline: &Outline, advice: &str) -> io::Result<()> {
+    fn draw(&self, target: &Target<'_>, report: &mut Report, mut outline: Outline, advice: &str) -> io::Result<()> {
         let (format, look) = (self.report.format(), report.look);
+        if format != Format::Text {
+            let texts = outline.entries.iter_mut().flat_map(|entry| entry.value.iter_mut().chain([&mut entry.label]));
+            target.private_folders().hide_in(texts);
+        }
         match format {
-            Format::Svg => figure::tree::write(report, target.about(), outline),
-            Format::Dot => figure::graph::write_dot(report, outline),
-            Format::Mermaid => figure::graph::write_mermaid(report, outline),
-            _ => text::tree::write(report, look, outline),
+            Format::Svg => figure::tree::write(report, target.about(), &outline),
+            Format::Dot => figure::graph::write_dot(report, &outline),
+            Format::Mermaid => figure::graph::write_mermaid(report, &outline),
+            _ => text::tree::write(report, look, &outline),
         }?;
         match (outline.is_folded(), format) {
             (true, Format::Text) => writeln!(report, "\n{}", look.paint(FAINT, advice))?,

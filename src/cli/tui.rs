@@ -1,6 +1,11 @@
 //! `tui`.
 
-use super::{Exit, film::FilmArgs, interrupt, report::Report};
+use super::{
+    Exit,
+    film::FilmArgs,
+    interrupt,
+    report::{Place, Report},
+};
 use crate::view::tui;
 use anyhow::{Context, ensure};
 use std::{
@@ -27,8 +32,8 @@ impl Tui {
             screen.is_terminal && has_keys && std::env::var_os("TERM").is_none_or(|name| name != "dumb"),
             "tui needs a terminal that it can draw on; over ssh use `ssh -t`, or write a page with `stacklens html`"
         );
-        let film = self.film.film(false)?;
-        interrupt::before_quitting(tui::abandon)?;
+        let (film, _) = self.film.film(Place { path: None, is_text: true })?;
+        interrupt::begin_interaction(tui::abandon);
         tui::run(film, screen.look.colour).context("cannot use the terminal; `stacklens html` needs none")?;
         Ok(ExitCode::SUCCESS)
     }

@@ -45,10 +45,10 @@ impl Stopper {
         self.state().stopped || self.announced.load(Ordering::SeqCst)
     }
 
-    /// Does `work` unless the run has been stopped, and keeps it from being stopped meanwhile.
+    /// Does `work` unless a stop has come or been announced, and keeps one from coming meanwhile.
     pub fn unless_stopped<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         let state = self.state();
-        (!state.stopped).then(work)
+        (!state.stopped && !self.announced.load(Ordering::SeqCst)).then(work)
     }
 
     /// Adds a process of the run.

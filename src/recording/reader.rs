@@ -1,6 +1,6 @@
 //! Plays a recording into a [`Sink`], in memory that does not grow with its length.
 
-use super::{Item, RecordingError, blocks, hits};
+use super::{Item, MAGIC, RecordingError, blocks, hits, limits::Tally};
 use crate::{
     binary::{Bytes, Files},
     run::{About, Sink, Status},
@@ -21,17 +21,45 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Checks the whole of `file`, which starts with [`super::MAGIC`], so that no report is begun from a corrupt one.
-    pub fn open(file: Bytes) -> Result<Self, RecordingError> {
+    /// Checks the whole of `file`, so that no report is begun from a corrupt one or, unless it `is_trusted`, from
+    /// one that asks for too much.
+    pub fn open(file: Bytes, is_trusted: bool) -> Result<Self, RecordingError> {
+        if !file.starts_with(MAGIC) {
+            return Err(if MAGIC.starts_with(&file) { RecordingError::Empty } else { RecordingError::BadMagic });
+        }
         let mut recording = Self { about: About::default(), blocks: blocks::index(&file)?, file };
+        if !is_trusted {
+            recording.check_limits()?;
+        }
         let first = recording
             .items(|item| ControlFlow::Break(if let Item::About(about) = item { Some(about) } else { None }))?;
         recording.about = first.ok_or(RecordingError::Empty)?;
         Ok(recording)
     }
 
+    fn check_limits(&self) -> Result<(), RecordingError> {
+        let mut tally = Tally::new(self.file.len());
+        let excess = self.encoded_items(tally.max_item_bytes(), |item| {
+            let Ok(head) = postcard::from_bytes(item) else { return ControlFlow::Break(None) };
+            tally
+                .add(head, item.len() as u64)
+                .err()
+                .map_or(ControlFlow::Continue(()), |it| ControlFlow::Break(Some(it)))
+        });
+        excess?.map_or(Ok(()), Err)
+    }
+
     /// Visits each whole item, until `visit` breaks with a result, or with None for an item that makes no sense.
     fn items<T>(&self, mut visit: impl FnMut(Item<'_>) -> ControlFlow<Option<T>>) -> Result<Option<T>, RecordingError> {
+        self.encoded_items(u64::MAX, |item| postcard::from_bytes(item).map_or(ControlFlow::Break(None), &mut visit))
+    }
+
+    /// Like [`Recording::items`], without decoding them. An item of more than `max_bytes` is an error.
+    fn encoded_items<T>(
+        &self,
+        max_bytes: u64,
+        mut visit: impl FnMut(&[u8]) -> ControlFlow<Option<T>>,
+    ) -> Result<Option<T>, RecordingError> {
         let mut stream = Vec::new();
         let mut block = Vec::with_capacity(blocks::MOST_BYTES);
         let mut decompressor = zstd::bulk::Decompressor::default();
@@ -44,7 +72,7 @@ impl Recording {
                 && let Some((item, after)) = after.split_at_checked(u32::from_le_bytes(*length) as usize)
             {
                 rest = after;
-                if let ControlFlow::Break(result) = visit(postcard::from_bytes(item).map_err(|_| corrupt())?) {
+                if let ControlFlow::Break(result) = visit(item) {
                     return result.map(Some).ok_or_else(corrupt);
                 }
             }
@@ -54,6 +82,9 @@ impl Recording {
             if let Some(length) = stream.first_chunk().filter(|_| is_new).map(|at| u32::from_le_bytes(*at) as usize) {
                 if length > stream.len() + (self.blocks.len() - index - 1) * blocks::MOST_BYTES {
                     break;
+                }
+                if length as u64 > max_bytes {
+                    return Err(RecordingError::OverLimit { limit: max_bytes >> 20, what: "MiB in one item" });
                 }
                 make_room(&mut stream, length).map_err(|_| RecordingError::TooLarge(length.div_ceil(1 << 20)))?;
             }
@@ -71,19 +102,20 @@ impl Recording {
     ) -> Result<Option<Status>, RecordingError> {
         let mut buffer = vec![0; hits::MOST_WORDS];
         let end = self.items(|item| {
+            let thread = if let Item::Hits { thread, .. } = item { thread } else { 1 };
             match item {
                 Item::About(_) => {}
                 Item::File { path, bytes } => files.insert(OsStr::from_bytes(path).into(), bytes.to_vec()),
                 Item::Record(record) => sink.record(record),
-                Item::Hits { thread, words, packed } => {
+                Item::Hits { words, packed, .. } => {
                     let Some(words) = buffer.get_mut(..words as usize) else { return ControlFlow::Break(None) };
                     let Some(()) = hits::unpack(packed, words) else { return ControlFlow::Break(None) };
                     sink.hits(thread, words);
-                    if is_stopped() || sink.demand(thread).done {
-                        return ControlFlow::Break(Some(Some(Status::Stopped)));
-                    }
                 }
                 Item::End(status) => return ControlFlow::Break(Some(status)),
+            }
+            if is_stopped() || sink.demand(thread).done {
+                return ControlFlow::Break(Some(Some(Status::Stopped)));
             }
             ControlFlow::Continue(())
         });

@@ -1,5 +1,6 @@
 //! Signals, as a run reports them.
 
+use nix::libc;
 use serde::{Deserialize, Serialize};
 
 /// A signal that reached a handler, or a fault that did not.
@@ -28,6 +29,9 @@ pub struct Handler {
 }
 
 impl Signal {
+    /// The signals that a program dies of by its own fault.
+    pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+
     /// The address that could not be used, if the processor named one. It names none for a general protection fault.
     pub fn fault_address(&self) -> Option<u64> {
         self.address.filter(|_| self.code != nix::libc::SI_KERNEL)
@@ -35,8 +39,7 @@ impl Signal {
 
     /// Whether it is of a kind that crashes a program. These come with a snapshot of the whole stack.
     pub fn is_crash(&self) -> bool {
-        use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
-        [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT].contains(&self.number)
+        Self::CRASHES.contains(&self.number)
     }
 }
 

@@ -3,5 +3,6 @@
 pub mod figure;
 pub mod html;
 pub mod json;
+pub mod privacy;
 pub mod text;
 pub mod tui;

@@ -147,7 +147,7 @@ fn show_finds_the_damage_of_a_long_run() {
 
 #[test]
 fn a_runaway_recursion_is_checked_at_some_of_its_calls() {
-    let (report, _) = Target::named("sample:endless").json("check", &["--stack-size", "256K"], 0);
+    let (report, _) = Target::named("sample:endless").json("check", &["--stack-size", "256K"], 1);
     let [walks, calls] = [1, 4].map(|law| report["laws"][law]["checked"].as_u64().unwrap());
     assert!(calls > 7000 && (2048..2300).contains(&walks), "{report}");
     assert_eq!(departures(&report), ["killed: sum_even", "killed: main"]);

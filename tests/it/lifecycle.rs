@@ -1,14 +1,15 @@
 //! Being a good citizen of the shell: pipes, timeouts, job control and colour.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
 use nix::pty::openpty;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
-use crate::support::{Launch, Running, Target, Trace, wait_until};
+use crate::support::{Launch, Running, Target, Trace, stacklens, wait_until};
 
 /// `ticker.c` under stacklens, in a process group of their own, as a shell would start them.
 struct Job {
@@ -72,20 +73,75 @@ fn a_timeout_gives_the_report_so_far() {
     }
 }
 
+const REQUESTS_TO_END: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+
 #[test]
-fn ctrl_c_gives_the_report_so_far() {
-    each_job(|job| {
-        killpg(job.stacklens.pid(), Signal::SIGINT).unwrap();
-        assert_report_so_far(&job.finish());
-    });
+fn a_signal_to_the_group_gives_the_report_so_far() {
+    for signal in REQUESTS_TO_END {
+        each_job(|job| {
+            killpg(job.stacklens.pid(), signal).unwrap();
+            assert_report_so_far(&job.finish());
+        });
+    }
 }
 
 #[test]
-fn sigint_to_stacklens_alone_gives_the_report_so_far() {
-    each_job(|job| {
-        kill(job.stacklens.pid(), Signal::SIGINT).unwrap();
-        assert_report_so_far(&job.finish());
-    });
+fn a_signal_to_stacklens_alone_gives_the_report_so_far() {
+    for signal in REQUESTS_TO_END {
+        each_job(|job| {
+            kill(job.stacklens.pid(), signal).unwrap();
+            assert_report_so_far(&job.finish());
+        });
+    }
+}
+
+#[test]
+fn a_signal_that_comes_twice_ends_a_command_once() {
+    for (line, code) in [("record", 143), ("check", 1), ("depth --budget 1M", 1), ("compare program", 0)] {
+        let (target, words) = (Target::program("ticker.c"), Vec::from_iter(line.split(' ')));
+        let mut running = target.command(words[0], &words[1..]).args(["-o", "report"]).process_group(0).start(None);
+        running.wait_for("the first tick", || target.file("pid").is_symlink());
+        // As `timeout` does.
+        kill(running.pid(), Signal::SIGTERM).and(killpg(running.pid(), Signal::SIGTERM)).unwrap();
+        running.finish().exits(code);
+        assert_eq!(names_in(&target), ["pid", "program", "report"]);
+    }
+}
+
+fn names_in(target: &Target) -> Vec<String> {
+    let entries = fs::read_dir(target.file("")).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn a_signal_during_the_build_leaves_nothing_behind() {
+    for signal in REQUESTS_TO_END {
+        let target = Target::sample("fib");
+        let compiler = "#!/bin/sh\ntouch \"$TMPDIR/half.o\"\nsleep 200 &\nln -s $! pid\nwait\n";
+        fs::write(target.file("slow"), compiler).unwrap();
+        fs::set_permissions(target.file("slow"), Permissions::from_mode(0o755)).unwrap();
+        let mut command = target.command("html", &["--cc", "./slow", "-o", "page.html"]);
+        let mut running = command.env("TMPDIR", target.file("")).start(None);
+        running.wait_for("the compiler", || target.file("pid").is_symlink());
+        kill(running.pid(), signal).unwrap();
+        running.finish().exits(128 + signal as i32);
+        wait_until_gone(pid_of(&target));
+        assert_eq!(names_in(&target), ["pid", "slow"]);
+    }
+}
+
+#[test]
+fn a_signal_that_was_ignored_stays_ignored() {
+    let target = Target::program("ticker.c");
+    let mut shell = target.tool("sh");
+    shell.args(["-c", "trap '' INT TERM HUP; exec \"$0\" check ./program"]).arg(stacklens().get_program());
+    let mut running = shell.process_group(0).start(None);
+    running.wait_for("the first tick", || target.file("pid").is_symlink());
+    REQUESTS_TO_END.into_iter().for_each(|signal| killpg(running.pid(), signal).unwrap());
+    File::create(target.file("stop")).unwrap();
+    assert!(running.finish().succeeds().stdout.contains("exit 0"));
 }
 
 #[test]

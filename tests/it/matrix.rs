@@ -55,7 +55,8 @@ fn inspect(Case { expect, .. }: &Case, target: &Target) {
         }
     }
 
-    let (report, checked) = target.json("check", OPTIONS, i32::from(expect.damaged));
+    let fails = expect.damaged || native.status.signal().is_some();
+    let (report, checked) = target.json("check", OPTIONS, fails.into());
     assert_eq!(checked.stdout, native.stdout);
     let [laws, departures] = ["laws", "departures"].map(|key| report[key].as_array().unwrap());
     assert!(laws.iter().any(|law| law["checked"].as_u64() > Some(0)), "{report}");

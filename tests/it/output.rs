@@ -104,3 +104,31 @@ fn stdin_belongs_to_the_program() {
     let report = target.command("trace", &[]).stdin(input).run().succeeds().stdout;
     assert!(report.contains("got 42"), "{report}");
 }
+
+#[test]
+fn output_reaches_the_user_once_under_every_command() {
+    let source = r#"#include <stdio.h>
+        int main(void) { printf("%s\n", "result"); fprintf(stderr, "%s\n", "trouble"); return 1; }"#;
+    let target = Target::from_text("cc", source, DEBUG);
+    let lines = |text: &str, line| text.lines().filter(|it| *it == line).count();
+    let counts = |text: &str| [lines(text, "result"), lines(text, "trouble")];
+    for command in ["tree", "frames", "check", "depth"] {
+        let outcome = target.command(command, &["--format", "json"]).run().succeeds();
+        serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap();
+        assert_eq!(counts(&outcome.stderr), [1, 1], "{outcome:?}");
+    }
+    for command in ["tree", "frames", "check", "depth", "html", "record"] {
+        let outcome = target.command(command, &["--detail", "frames", "-o", "report"]).run();
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("result\n", "trouble\n"), "{command}");
+    }
+    assert_eq!(counts(&target.command("trace", &["--limit", "1"]).run().stderr), [1, 1]);
+    assert_eq!(counts(&target.command("compare", &["program"]).run().stderr), [2, 2]);
+    let outcome = target.command("tree", &["--format", "json", "-o", "/dev/stdout"]).run();
+    assert_eq!(counts(&outcome.stderr), [1, 1]);
+}
+
+#[test]
+fn tree_leaves_the_streams_alone() {
+    let target = Target::from_text("cc", "#include <unistd.h>\nint main(void) { return isatty(1); }", DEBUG);
+    assert_eq!(target.text("tree", &[]), "main = 0\n");
+}

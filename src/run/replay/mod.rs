@@ -119,6 +119,19 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
         Self { coverage: (self.detail >= Detail::Lines).then(Coverage::default), ..self }
     }
 
+    /// How many activations have begun.
+    pub fn activations(&self) -> u64 {
+        self.counts.activations
+    }
+
+    /// How many stacks have live activations, how many those are, and how many words of arguments they hold.
+    pub fn live(&self) -> [usize; 3] {
+        let parked = self.processes.iter().flat_map(|process| process.parked.values());
+        let stacks = self.threads.iter().map(|thread| &thread.stack).chain(parked).filter(|stack| stack.depth() > 0);
+        stacks
+            .fold([0; 3], |[count, calls, words], stack| [count + 1, calls + stack.depth(), words + stack.words.len()])
+    }
+
     /// Ends the replay, and gives what it has learnt of the run as a whole.
     pub fn finish(self) -> Totals {
         Totals {

@@ -11,6 +11,7 @@ use crate::{
         scene::Scene,
     },
     run::About,
+    view::privacy::PrivateFolders,
     view::text::{
         Look,
         frames::{
@@ -209,11 +210,13 @@ pub fn write(
     (scene, reason): (&Scene, Option<Reason>),
     layout: &Layout,
     handout: Handout,
+    folders: &PrivateFolders,
 ) -> io::Result<()> {
-    let sheet = Sheet::new(layout, handout, LABEL_COLUMNS);
+    let mut sheet = Sheet::new(layout, handout, LABEL_COLUMNS);
+    folders.hide_in(sheet.texts_mut());
     let mut figure = Figure { canvas: Canvas::default(), x: Columns::new(&sheet), rows: Vec::new() };
     let (moment, room) = (caption(scene, reason, handout, Look { colour: false, width: usize::MAX }), figure.x.right);
-    figure.canvas.paragraph(BOLD, &sheet.addresses.abridge(&moment), room);
+    figure.canvas.paragraph(BOLD, &sheet.addresses.abridge(&folders.hide(&moment)), room);
     figure.canvas.paragraph(FAINT, &format!("{} · {}", title(about), sheet.addresses.legend()), room);
     figure.headings();
     sheet.blocks.iter().for_each(|block| figure.block(block));

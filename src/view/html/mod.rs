@@ -1,8 +1,11 @@
 //! `html`: one file that holds a film and the page that draws it.
 
+use super::privacy::PrivateFolders;
 use crate::analysis::film::{Film, REGISTERS};
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use flate2::{Compression, write::GzEncoder};
+use serde::Serialize;
+use serde_json::{Serializer, ser::Formatter};
 use std::{
     io::{self, BufReader, BufWriter, Write},
     panic, thread,
@@ -24,15 +27,24 @@ const SCRIPTS: [&str; 7] = [
     include_str!("page/main.js"),
 ];
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 struct Data<'a> {
     registers: &'a [&'a str],
     #[serde(flatten)]
     film: &'a Film,
 }
 
+/// Compact JSON, with the folders hidden in every string.
+struct Hiding<'a>(&'a PrivateFolders);
+
+impl Formatter for Hiding<'_> {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        out.write_all(self.0.hide(fragment).as_bytes())
+    }
+}
+
 /// Writes the page. All that comes from the traced program is inside base64, where nothing can be markup.
-pub fn write(out: &mut impl Write, film: &Film) -> io::Result<()> {
+pub fn write(out: &mut impl Write, film: &Film, folders: &PrivateFolders) -> io::Result<()> {
     let lines = SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n'));
     let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
     let page = PAGE.replace("/*style*/", &STYLES.concat()).replace("/*script*/", &script);
@@ -44,7 +56,8 @@ pub fn write(out: &mut impl Write, film: &Film) -> io::Result<()> {
         let (json, pipe) = io::pipe()?;
         let writer = scope.spawn(move || {
             let mut pipe = BufWriter::with_capacity(CHUNK, pipe);
-            serde_json::to_writer(&mut pipe, &Data { registers: REGISTERS.as_flattened(), film })?;
+            let data = Data { registers: REGISTERS.as_flattened(), film };
+            data.serialize(&mut Serializer::with_formatter(&mut pipe, Hiding(folders)))?;
             pipe.flush()
         });
         io::copy(&mut BufReader::with_capacity(CHUNK, json), &mut packer)?;

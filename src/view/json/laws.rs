@@ -40,8 +40,8 @@ fn incident(incident: &Incident) -> Value {
     })
 }
 
-/// Writes the whole report as one object.
-pub fn write(out: &mut impl Write, ledger: &Ledger, incidents: &[Incident]) -> io::Result<()> {
+/// Writes the whole report as one object. `ending` says how the program ended.
+pub fn write(out: &mut impl Write, ending: Option<String>, ledger: &Ledger, incidents: &[Incident]) -> io::Result<()> {
     let laws = ledger.laws().map(|(law, tally)| {
         json!({
             "name": law.name(), "holds": tally.holds(), "checked": tally.checked,
@@ -56,6 +56,7 @@ pub fn write(out: &mut impl Write, ledger: &Ledger, incidents: &[Incident]) -> i
         })
     });
     let report = json!({
+        "ending": ending,
         "laws": Value::from_iter(laws),
         "departures": Value::from_iter(departures),
         "damage": Value::from_iter(incidents.iter().map(incident)),

@@ -52,12 +52,13 @@ fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Depart
     Ok(())
 }
 
-/// Writes the whole report. `ending` says how the program ended.
+/// Writes the whole report. `ending` says how the program ended, and `doubt` why the run proves nothing.
 pub fn write(
     out: &mut impl Write,
     look: Look,
     about: &About,
     ending: Option<String>,
+    doubt: Option<&str>,
     ledger: &Ledger,
     incidents: &[Incident],
 ) -> io::Result<()> {
@@ -73,9 +74,11 @@ pub fn write(
         }
     }
     damage::write(out, look, about.detail, incidents)?;
+    let doubt = doubt.map(|doubt| format!("The check fails: {doubt}."));
     let (style, verdict) = match (incidents, ledger.has_failure(), &ledger.departures[..]) {
         ([_, ..], ..) => (ALARM, "The stack was damaged."),
         (_, true, _) => (ALARM, "The machine departed from the textbook, and nothing explains it."),
+        _ if let Some(doubt) = &doubt => (ALARM, doubt.as_str()),
         (.., []) => (CALL, "The machine did as the textbook says."),
         _ => (CALL, "Every departure from the textbook is explained, and no damage was found."),
     };

@@ -111,6 +111,15 @@ impl Sheet {
         Self { addresses, blocks, warning, footnotes: writer.footnotes() }
     }
 
+    /// Each text of the blocks that may quote the program.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.blocks.iter_mut().flat_map(|Block { title, rows, notes, .. }| {
+            let cells = rows.iter_mut().flat_map(|row| [&mut row.value, &mut row.meaning]);
+            let tables = notes.variables.iter_mut().chain(&mut notes.record).flatten();
+            cells.chain(tables).chain(&mut notes.remarks).chain([title])
+        })
+    }
+
     /// The rows of all blocks.
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
         self.blocks.iter().flat_map(|block| &block.rows)
