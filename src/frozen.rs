@@ -72,12 +72,13 @@ impl Frozen {
     /// Stops a process for as long as it takes to copy its stacks.
     pub fn from_process(pid: Pid, executable: Option<&Path>, traced: Traced<'_>) -> Result<Self, FrozenError> {
         let attached = Attached::to(pid)?;
-        let memory = attached.memory();
-        let copy = Copy::take(attached.halted(), &memory, u64::MAX).filter(|copy| !copy.halted.threads.is_empty());
+        let (live, memory) = (attached.live(), attached.memory()?);
+        let copy =
+            Copy::take(attached.halted(&memory), &memory, u64::MAX).filter(|copy| !copy.halted.threads.is_empty());
         drop(attached);
         // This link holds even if the file has been replaced or deleted.
-        let running = PathBuf::from(format!("/proc/{}/exe", memory.0));
-        copy.ok_or(AttachError::Gone)?.thaw(executable.or(Some(&running)), traced, Some(memory.0))
+        let running = PathBuf::from(format!("/proc/{live}/exe"));
+        copy.ok_or(AttachError::Gone)?.thaw(executable.or(Some(&running)), traced, Some(live))
     }
 }
 

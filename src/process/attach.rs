@@ -1,6 +1,6 @@
 //! Holds every thread of a running process still for a moment, and lets it go on as if nothing had happened.
 
-use super::{Halted, HaltedThread, ProcessMemory, RawRegisters, Stop, Tracee, areas, halted::auxiliary, registers_of};
+use super::{Halted, HaltedThread, ProcessMemory, RawRegisters, Stop, Tracee, halted::auxiliary, registers_of};
 use nix::{errno::Errno, libc, sys::ptrace, unistd::Pid};
 use std::{
     collections::BTreeSet,
@@ -108,15 +108,20 @@ impl Attached {
         }
     }
 
-    /// Its memory, through a thread that is alive: the main one may have exited.
-    pub fn memory(&self) -> ProcessMemory {
-        ProcessMemory(self.stopped[0].0.0)
+    /// A thread that is alive: the main one may have exited.
+    pub fn live(&self) -> Pid {
+        self.stopped[0].0.0
+    }
+
+    /// Its memory.
+    pub fn memory(&self) -> Result<ProcessMemory, AttachError> {
+        let memory = ProcessMemory::open(self.live(), Default::default()).map_err(|_| AttachError::Gone)?;
+        if memory.is_open() { Ok(memory) } else { Err(AttachError::Refused) }
     }
 
     /// Its threads and its map.
-    pub fn halted(&self) -> Halted {
-        let live = self.memory().0;
-        let areas = areas(live);
+    pub fn halted(&self, memory: &ProcessMemory) -> Halted {
+        let (live, areas) = (self.live(), memory.areas());
         let auxv = fs::read(format!("/proc/{live}/auxv")).unwrap_or_default();
         let thread = |&(tracee, _): &(Tracee, i32)| {
             let raw = tracee.registers().ok()?;

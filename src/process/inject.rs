@@ -3,6 +3,9 @@
 use super::{RawRegisters, Stop, Tracee, Waiter};
 use nix::{Result, errno::Errno, libc};
 
+/// The instruction.
+pub const SYSCALL: [u8; 2] = [0x0f, 0x05];
+
 /// A thread on loan. It must be stopped at a signal or at the end of a system call.
 pub struct Injector<'a> {
     tracee: Tracee,
@@ -31,6 +34,15 @@ impl<'a> Injector<'a> {
             tracee.raise(libc::SIGSTOP)?;
         }
         result
+    }
+
+    /// The same, for a thread that has just made a system call: that call's instruction runs ours.
+    pub fn after_call<T>(
+        tracee: Tracee,
+        waiter: &'a mut Waiter,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        Self::with(tracee, waiter, tracee.registers()?.rip - SYSCALL.len() as u64, work)
     }
 
     /// Runs one system call, and gives its result.

@@ -1,7 +1,7 @@
 //! Starts a program under ptrace, stopped at its first instruction.
 #![allow(unsafe_code)]
 
-use super::{Capture, Stop, Tracee, Waiter};
+use super::{Capture, Stop, Tracee, Waiter, signals};
 use nix::{
     errno::Errno,
     fcntl::OFlag,
@@ -10,7 +10,6 @@ use nix::{
         personality::{self, Persona},
         ptrace::{self, Options},
         resource::{Resource, getrlimit, setrlimit},
-        signal::{self, Signal},
     },
     unistd::{self, ForkResult},
 };
@@ -23,6 +22,7 @@ use std::{
         unix::ffi::OsStringExt,
     },
     path::PathBuf,
+    sync::OnceLock,
 };
 
 /// Where the program's output goes. Its input is always stacklens's own.
@@ -128,6 +128,7 @@ impl Launch {
             (c_string(self.path.clone().into())?, c_strings(self.arguments.clone())?, c_strings(self.environment())?);
         let (argv, envp) = (pointers(&arguments), pointers(&environment));
         let (soft, hard) = self.stack_limits()?;
+        let (files, max_files) = raise_file_limit()?;
         let (captures, terminals): (Vec<Capture>, Vec<File>) = match self.streams {
             Streams::Capture => [Capture::open()?, Capture::open()?].into_iter().unzip(),
             _ => Default::default(),
@@ -154,8 +155,8 @@ impl Launch {
                         personality::get().and_then(|now| personality::set(now | Persona::ADDR_NO_RANDOMIZE)).ok();
                     }
                     setrlimit(Resource::RLIMIT_STACK, soft, hard)?;
-                    // SAFETY: the default action needs no handler. Rust had set SIGPIPE to be ignored.
-                    unsafe { signal::signal(Signal::SIGPIPE, signal::SigHandler::SigDfl) }?;
+                    setrlimit(Resource::RLIMIT_NOFILE, files, max_files)?;
+                    signals::restore_inherited();
                     // SAFETY: both arrays end with a null pointer, and their strings are still alive.
                     Errno::result(unsafe { libc::execve(path.as_ptr(), argv.as_ptr(), envp.as_ptr()) })
                 };
@@ -168,6 +169,15 @@ impl Launch {
         let tracee = Tracee(child);
         attach(tracee, tell_traced, failure, waiter).map(|()| (tracee, captures))
     }
+}
+
+/// Each traced process keeps a few files open here. Gives the limits that stacklens was started with.
+fn raise_file_limit() -> nix::Result<(u64, u64)> {
+    static INHERITED: OnceLock<nix::Result<(u64, u64)>> = OnceLock::new();
+    let (soft, hard) = (*INHERITED.get_or_init(|| getrlimit(Resource::RLIMIT_NOFILE)))?;
+    // A hard limit can be above what the kernel now allows.
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
+    Ok((soft, hard))
 }
 
 fn attach(tracee: Tracee, tell_traced: OwnedFd, failure: OwnedFd, waiter: &mut Waiter) -> Result<(), LaunchError> {

@@ -1,7 +1,6 @@
 //! A process's address space, from `/proc/PID/maps`. Paths there are bytes, not always UTF-8.
 
-use nix::unistd::Pid;
-use std::{ffi::OsStr, fs, ops::Range, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// One line of the map.
 #[derive(Clone, Debug)]
@@ -16,12 +15,12 @@ pub struct Area {
     pub path: PathBuf,
 }
 
-/// The areas of a process, lowest first. A process that is gone has none.
-pub fn areas(pid: Pid) -> Vec<Area> {
-    fs::read(format!("/proc/{pid}/maps")).unwrap_or_default().split(|&byte| byte == b'\n').filter_map(parse).collect()
+/// The areas that the text of a map lists.
+pub(super) fn parse(map: &[u8]) -> Vec<Area> {
+    map.split(|&byte| byte == b'\n').filter_map(parse_line).collect()
 }
 
-fn parse(line: &[u8]) -> Option<Area> {
+fn parse_line(line: &[u8]) -> Option<Area> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || std::str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();

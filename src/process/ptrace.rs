@@ -122,21 +122,6 @@ fn wait_for(pid: i32, flags: i32) -> Result<Option<(Tracee, Stop)>> {
     }
 }
 
-/// One end of a system call.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub enum Syscall {
-    Entry {
-        number: i64,
-        arguments: [u64; 6],
-    },
-    Exit {
-        result: i64,
-    },
-    /// The entry of a 32-bit call, whose numbers mean other things.
-    Foreign,
-}
-
 /// Where a signal came from.
 #[derive(Clone, Copy, Debug)]
 pub struct SignalInfo {
@@ -222,22 +207,6 @@ impl Tracee {
 
     pub(super) fn has_ended(self) -> bool {
         self.status("State:").is_none_or(|state| state.starts_with(['Z', 'X']))
-    }
-
-    /// The system call that it is stopped in.
-    pub fn syscall(self) -> Result<Syscall> {
-        const X86_64: u32 = 0xc000_003e;
-        let info = ptrace::syscall_info(self.0)?;
-        // SAFETY: `op` says which member the kernel filled in, and both are plain numbers.
-        Ok(unsafe {
-            match (info.op, info.arch) {
-                (libc::PTRACE_SYSCALL_INFO_ENTRY, X86_64) => {
-                    Syscall::Entry { number: info.u.entry.nr as i64, arguments: info.u.entry.args }
-                }
-                (libc::PTRACE_SYSCALL_INFO_EXIT, _) => Syscall::Exit { result: info.u.exit.sval },
-                _ => Syscall::Foreign,
-            }
-        })
     }
 
     /// The signal that it is about to receive.

@@ -1,6 +1,6 @@
 //! A thread's stack as the kernel knows it: how far it may grow, and how far it has been written.
 
-use super::{PAGE, ProcessMemory, areas};
+use super::{PAGE, ProcessMemory};
 use crate::unwind::Memory;
 use nix::unistd::Pid;
 use std::{fs, ops::Range, os::unix::fs::FileExt};
@@ -29,18 +29,18 @@ pub fn thread_stack(room: Range<u64>, rsp: u64, thread_pointer: u64) -> Range<u6
 }
 
 /// The lowest page of `stack` that has been written: its first byte that is not zero, or else its start.
-pub fn lowest_written(pid: Pid, stack: &Range<u64>) -> Option<u64> {
+pub fn lowest_written(memory: &ProcessMemory, stack: &Range<u64>) -> Option<u64> {
     const PRESENT: u64 = 1 << 63;
     const SWAPPED: u64 = 1 << 62;
     const EXCLUSIVE: u64 = 1 << 56;
-    let start = areas(pid).iter().find(|area| area.range.end >= stack.end)?.range.start.max(stack.start);
+    let start = memory.areas().iter().find(|area| area.range.end >= stack.end)?.range.start.max(stack.start);
     let pages = start / PAGE..stack.end.div_ceil(PAGE);
     let mut entries = vec![0; 8 * pages.end.checked_sub(pages.start)? as usize];
-    fs::File::open(format!("/proc/{pid}/pagemap")).ok()?.read_exact_at(&mut entries, 8 * pages.start).ok()?;
+    memory.pagemap()?.read_exact_at(&mut entries, 8 * pages.start).ok()?;
     let entries = entries.as_chunks().0.iter().map(|entry| u64::from_le_bytes(*entry));
     pages.zip(entries).filter(|(_, entry)| entry & (PRESENT | SWAPPED) != 0).find_map(|(page, entry)| {
         let from = start.max(page * PAGE);
-        let bytes = ProcessMemory(pid).bytes(from, (PAGE - from % PAGE) as usize);
+        let bytes = memory.bytes(from, (PAGE - from % PAGE) as usize);
         // Reading alone, as a snapshot does, maps the zero page, which is never a process's own.
         let is_own = entry & (EXCLUSIVE | SWAPPED) != 0;
         bytes.iter().position(|&byte| byte != 0).or(is_own.then_some(0)).map(|offset| from + offset as u64)

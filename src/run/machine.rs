@@ -3,7 +3,7 @@
 use super::{Region, Snapshot, mirror::Mirror};
 use crate::{
     binary::{Modules, value::MOST_TEXT},
-    unwind::{CfiWalk, Memory, Registers},
+    unwind::{CfiWalk, Environment, Memory, Registers},
 };
 use std::{ops::Range, rc::Rc};
 
@@ -25,6 +25,8 @@ pub struct Machine {
     pub modules: Modules,
     /// How many snapshots of this thread there have been.
     pub step: u32,
+    /// What is withheld, as far as the stack that has been seen tells.
+    pub environment: Rc<Environment>,
     mirror: Mirror,
     texts: Rc<[Region]>,
 }
@@ -39,7 +41,15 @@ impl Machine {
 
     /// Adds a snapshot of the same step.
     pub(super) fn absorb(&mut self, snapshot: Snapshot) {
-        for region in snapshot.stack {
+        for mut region in snapshot.stack {
+            // The tracer has masked its snapshots already. Those of a core file or an older recording come as they were.
+            let guess = || (self.step == 1).then(|| Environment::above_stack(region.start, &region.bytes))?;
+            if let Some(environment) = Environment::in_stack(region.start, &region.bytes) {
+                environment.mask(region.start, &mut region.bytes);
+                self.environment = environment.into();
+            } else if let Some(environment) = guess() {
+                self.environment = environment.into();
+            }
             self.mirror.update(region, self.step);
         }
         (self.registers, self.flags) = (snapshot.registers, snapshot.flags);
@@ -69,8 +79,14 @@ impl Machine {
 
     /// The bytes that a `char` pointer leads to, if they are known for this step.
     pub fn text_at(&self, address: u64) -> Vec<u8> {
-        match self.texts.iter().find(|text| text.start == address) {
-            Some(text) => text.bytes.clone(),
+        let text = self.texts.iter().find(|text| text.start == address).map(|text| &text.bytes);
+        if text.is_none_or(|text| !Environment::is_withheld(text))
+            && let Some(withheld) = self.environment.text_at(address)
+        {
+            return withheld;
+        }
+        match text {
+            Some(text) => text.clone(),
             None if self.is_current(address..address.saturating_add(1)) => self.bytes(address, MOST_TEXT),
             None => self.modules.text_at(address),
         }

@@ -24,13 +24,14 @@ const TEXT_FRAMES: usize = 16;
 /// The words of a stopped thread, as probes name them.
 pub(super) struct Words<'a> {
     tracee: Tracee,
+    memory: &'a ProcessMemory,
     registers: &'a RawRegisters,
     floats: OnceCell<Option<FloatRegisters>>,
 }
 
 impl<'a> Words<'a> {
-    pub fn new(tracee: Tracee, registers: &'a RawRegisters) -> Self {
-        Self { tracee, registers, floats: OnceCell::new() }
+    pub fn new(tracee: Tracee, memory: &'a ProcessMemory, registers: &'a RawRegisters) -> Self {
+        Self { tracee, memory, registers, floats: OnceCell::new() }
     }
 
     pub fn get(&self, source: Source) -> Option<u64> {
@@ -38,9 +39,7 @@ impl<'a> Words<'a> {
         let join = |halves: &[u32], word: u8| {
             Some(u64::from(*halves.get(2 * usize::from(word))?) | u64::from(halves[2 * usize::from(word) + 1]) << 32)
         };
-        let behind = |pointer: Option<u64>, offset: i32| {
-            ProcessMemory(self.tracee.0).word(pointer?.wrapping_add_signed(offset.into()))
-        };
+        let behind = |pointer: Option<u64>, offset: i32| self.memory.word(pointer?.wrapping_add_signed(offset.into()));
         match source {
             Source::Register(xmm) if xmm.is_xmm() => join(&floats()?.xmm_space, 2 * xmm.encoding()),
             Source::XmmHigh(xmm) => join(&floats()?.xmm_space, 2 * xmm.encoding() + 1),
@@ -68,13 +67,14 @@ pub enum Extent {
     /// What a step can have changed: all of a shallow stack up to `base`, or else its two ends and whatever
     /// has been rebuilt. `floor` is the last rsp on the thread's own stack, for when it is running on another.
     Step { base: u64, floor: u64, rebuilt_below: u64 },
-    /// Everything, with the arguments and the environment.
+    /// Everything, with the arguments and the names in the environment.
     Whole,
 }
 
 /// Reads a thread whose own stack has these `bounds`. `hits` are those that it is stopped at.
 pub fn take(
     tracee: Tracee,
+    memory: &ProcessMemory,
     registers: &RawRegisters,
     modules: &Modules,
     bounds: &Range<u64>,
@@ -105,37 +105,36 @@ pub fn take(
             }
         }
     }
+    let masked = |register: u128| {
+        let mut bytes = register.to_le_bytes();
+        memory.environment.mask_lanes(&mut bytes);
+        u128::from_le_bytes(bytes)
+    };
     let mut snapshot = Snapshot {
         registers: process::registers_of(registers),
         flags: registers.eflags,
-        xmm: tracee.xmm(),
-        stack: wanted.into_iter().filter_map(|range| read_mapped(tracee, range)).collect(),
+        xmm: tracee.xmm().into_iter().map(masked).collect(),
+        stack: wanted.into_iter().filter_map(|range| read_mapped(memory, range)).collect(),
         texts: Vec::new(),
     };
-    snapshot.texts = texts(tracee, &snapshot, modules, hits);
+    snapshot.texts = texts(memory, &snapshot, modules, hits);
     snapshot
 }
 
 /// The first mapped stretch of `range`, in whole pages. A stack's lowest part may not be mapped yet.
-fn read_mapped(tracee: Tracee, range: Range<u64>) -> Option<Region> {
+fn read_mapped(memory: &ProcessMemory, range: Range<u64>) -> Option<Region> {
     let page = MIRROR_PAGE as u64;
-    let end = range.end.checked_next_multiple_of(page)?;
-    let read = |start: u64| {
-        // Untouched zero pages cost nothing, but an unlimited stack spans terabytes.
-        let bytes = ProcessMemory(tracee.0)
-            .word(start)
-            .map(|_| ProcessMemory(tracee.0).bytes(start, end.saturating_sub(start) as usize))?;
-        (!bytes.is_empty()).then_some(Region { start, bytes })
+    let range = range.start / page * page..range.end.checked_next_multiple_of(page)?;
+    let read = |range: Range<u64>| {
+        let bytes = memory.bytes(range.start, range.end.saturating_sub(range.start) as usize);
+        (!bytes.is_empty()).then_some(Region { start: range.start, bytes })
     };
-    let start = range.start / page * page;
-    read(start).or_else(|| read(start.checked_next_multiple_of(process::PAGE)?)).or_else(|| {
-        read(
-            process::areas(tracee.0)
-                .iter()
-                .rfind(|area| area.readable && (start..end).contains(&area.range.start))?
-                .range
-                .start,
-        )
+    // A read below a stack makes it grow, and an unlimited one spans terabytes. So a long read asks the map first.
+    let is_short = range.end.saturating_sub(range.start) <= 2 * SHALLOW;
+    is_short.then(|| read(range.clone())).flatten().or_else(|| {
+        let areas = memory.areas();
+        let first = areas.iter().find(|area| area.readable && area.range.end > range.start)?;
+        read(first.range.start.max(range.start)..range.end)
     })
 }
 
@@ -153,16 +152,18 @@ impl Memory for Regions<'_> {
 }
 
 /// Rehearses printing the values that may be shown for this step, and keeps the strings that it asks for.
-fn texts(tracee: Tracee, snapshot: &Snapshot, modules: &Modules, hits: &[(&Probe, &[u64])]) -> Vec<Region> {
+fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules, hits: &[(&Probe, &[u64])]) -> Vec<Region> {
     let stack = Regions(&snapshot.stack);
     let found = RefCell::new(Vec::<Region>::new());
     let peek = |start: u64| {
         let mut found = found.borrow_mut();
-        if stack.read(start, &mut [0]) == 0
-            && modules.text_at(start).is_empty()
-            && found.iter().all(|text| text.start != start)
-        {
-            let mut bytes = ProcessMemory(tracee.0).bytes(start, MOST_TEXT);
+        if found.iter().any(|text| text.start == start) {
+            return Vec::new();
+        }
+        if let Some(bytes) = memory.environment.text_at(start) {
+            found.push(Region { start, bytes });
+        } else if stack.read(start, &mut [0]) == 0 && modules.text_at(start).is_empty() {
+            let mut bytes = memory.bytes(start, MOST_TEXT);
             bytes.truncate(bytes.iter().position(|&byte| byte == 0).map_or(MOST_TEXT, |nul| nul + 1));
             found.push(Region { start, bytes });
         }

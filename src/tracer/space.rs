@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     binary::{Module, Modules, code},
-    process::{self, Injector, PAGE, ProcessMemory, SharedMemory, Tracee, Waiter},
+    process::{Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
     run::{Probe, Role},
     unwind::Memory,
 };
@@ -16,7 +16,6 @@ use nix::{Result, errno::Errno, libc};
 use rustc_hash::FxHashMap;
 use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 
-const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// An area starts with a page for injected calls: a `syscall`, a name, and room for a structure.
 const NAME: u64 = 16;
 const SCRATCH: u64 = 64;
@@ -26,6 +25,7 @@ const ANNEX_BYTES: u64 = 256 << 10;
 /// What a fork copies, and a vfork or a thread shares.
 #[derive(Clone, Default)]
 pub(super) struct Space {
+    pub memory: ProcessMemory,
     pub executable: PathBuf,
     pub modules: Modules,
     pub pool: Option<Rc<Pool>>,
@@ -48,6 +48,11 @@ pub(super) struct Workshop<'a> {
 }
 
 impl Space {
+    /// The space of a program that has just been started.
+    pub fn new(executable: PathBuf, memory: ProcessMemory) -> Self {
+        Self { executable, memory, ..Self::default() }
+    }
+
     /// Every patch, with those of return addresses first, since they lie over the others.
     pub fn patches(&self, address: u64) -> impl Iterator<Item = &Rc<Patch>> {
         self.returns
@@ -75,7 +80,7 @@ impl Space {
             return Injector::with(shop.tracee, shop.waiter, home, work);
         }
         // The first area is mapped while the program has one thread, so its next instruction can be borrowed.
-        let (memory, pc) = (ProcessMemory(shop.tracee.0), shop.tracee.registers()?.rip);
+        let (memory, pc) = (self.memory.clone(), shop.tracee.registers()?.rip);
         let displaced = memory.bytes(pc, SYSCALL.len());
         memory.write(pc, &SYSCALL)?;
         let result = Injector::with(shop.tracee, shop.waiter, pc, work);
@@ -102,7 +107,7 @@ impl Space {
             let mut page = [0; SCRATCH as usize];
             page[..2].copy_from_slice(&SYSCALL);
             page[NAME as usize..][..9].copy_from_slice(b"stacklens");
-            ProcessMemory(shop.tracee.0).write(area, &page)?;
+            self.memory.write(area, &page)?;
             self.home = Some(area);
         }
         Ok(area)
@@ -150,11 +155,11 @@ impl Space {
         self.prepare(shop, &module.mapping.range, plan.jumps)?;
         let assembler = Assembler::new(area + PAGE + TABLE_BYTES, area + PAGE, bias, *shop.next_probe, options);
         let built = assembler.plan(image, &plan);
-        let memory = ProcessMemory(shop.tracee.0);
+        let memory = self.memory.clone();
         memory.write(built.patch.start, &built.stubs)?;
         memory.write(built.doors.0, &built.doors.1)?;
         if self.steps_disarmed {
-            set_steps(memory, &built.patch, false)?;
+            set_steps(&memory, &built.patch, false)?;
         }
 
         shop.summary.functions += plan.functions.iter().filter(|planned| planned.traced).count() as u64;
@@ -181,7 +186,7 @@ impl Space {
         {
             return Ok(None);
         }
-        let memory = ProcessMemory(shop.tracee.0);
+        let memory = self.memory.clone();
         let bytes = memory.bytes(address, code::LONGEST_INSTRUCTION);
         let Some(instruction) = code::decode(&bytes, address).next().filter(|i| !i.is_invalid()) else {
             return Ok(None);
@@ -214,26 +219,26 @@ impl Space {
     }
 
     /// Turns the traps of lines and instructions on or off.
-    pub fn arm_steps(&mut self, tracee: Tracee, armed: bool) -> Result<()> {
-        if std::mem::replace(&mut self.steps_disarmed, !armed) != armed {
+    pub fn arm_steps(&mut self, armed: bool) -> Result<()> {
+        if std::mem::replace(&mut self.steps_disarmed, !armed) != armed || !self.memory.is_open() {
             return Ok(());
         }
-        let memory = ProcessMemory(tracee.0);
+        let memory = &self.memory;
         self.patches.iter().try_for_each(|(_, patch)| set_steps(memory, patch, armed))?;
         self.returns.keys().try_for_each(|&address| memory.write(address, &[INT3]))
     }
 
     /// Sets SIGTRAP's action, given as the kernel's `struct sigaction`.
     pub fn set_trap_action(&self, shop: &mut Workshop<'_>, action: &[u64; 4]) -> Result<()> {
-        let Some(home) = self.home else { return Ok(()) };
-        ProcessMemory(shop.tracee.0).write(home + SCRATCH, action.map(u64::to_le_bytes).as_flattened())?;
+        let Some(home) = self.home.filter(|_| self.memory.is_open()) else { return Ok(()) };
+        self.memory.write(home + SCRATCH, action.map(u64::to_le_bytes).as_flattened())?;
         self.inject(shop, |injector| {
             injector.syscall(libc::SYS_rt_sigaction, &[libc::SIGTRAP as u64, home + SCRATCH, 0, 8]).map(drop)
         })
     }
 }
 
-fn set_steps(memory: ProcessMemory, patch: &Patch, armed: bool) -> Result<()> {
+fn set_steps(memory: &ProcessMemory, patch: &Patch, armed: bool) -> Result<()> {
     let stubs = patch.start..patch.start + patch.length;
     let (in_stubs, in_program): (Vec<&(u64, u8)>, Vec<_>) =
         patch.step_traps.iter().partition(|(address, _)| stubs.contains(address));
@@ -249,8 +254,9 @@ fn set_steps(memory: ProcessMemory, patch: &Patch, armed: bool) -> Result<()> {
 }
 
 /// The mapping that holds `rsp`, which is a new thread's stack.
-pub fn stack_around(tracee: Tracee, rsp: u64) -> Range<u64> {
-    process::areas(tracee.0)
+pub fn stack_around(memory: &ProcessMemory, rsp: u64) -> Range<u64> {
+    memory
+        .areas()
         .into_iter()
         .map(|area| area.range)
         .find(|range| range.contains(&rsp.wrapping_sub(1)))

@@ -3,12 +3,14 @@
 //! Nothing here knows whether the memory is a live process's, a core file's or a recording's.
 
 mod cfi;
+mod environment;
 mod evaluate;
 mod rbp;
 mod registers;
 mod variables;
 
 pub use cfi::{CfiWalk, Ending, Frame};
+pub use environment::Environment;
 pub use rbp::{Link, RbpWalk};
 pub use registers::Registers;
 pub use variables::{Home, Located, MOST_BYTES, Scope};

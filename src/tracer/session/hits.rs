@@ -3,7 +3,7 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::register::{RAX, RCX, RDX, RSI},
-    process::{ProcessMemory, RawRegisters},
+    process::RawRegisters,
     run::{
         Detail, Probe, Record, Role, Snapshot,
         header::{self, UNREADABLE},
@@ -45,7 +45,15 @@ impl Task {
             rebuilt_below: below.max(floor),
         });
         self.note_rsp(registers.rsp);
-        snapshot::take(self.tracee, registers, &self.space.borrow().modules, &self.bounds, &extent, hits)
+        snapshot::take(
+            self.tracee,
+            &self.memory(),
+            registers,
+            &self.space.borrow().modules,
+            &self.bounds,
+            &extent,
+            hits,
+        )
     }
 
     pub(super) fn note_rsp(&mut self, rsp: u64) {
@@ -99,7 +107,8 @@ impl Session<'_> {
         let numbered = probes.map(|index| (patch.first_probe + index as u32, &patch.probes[index]));
         let probes = numbered.filter(|(_, probe)| !(demand.no_steps && probe.role.is_step()));
 
-        let (reader, mut words) = (Words::new(task.tracee, registers), std::mem::take(&mut self.words));
+        let memory = task.memory();
+        let (reader, mut words) = (Words::new(task.tracee, &memory, registers), std::mem::take(&mut self.words));
         words.clear();
         for (number, probe) in probes.clone() {
             let start = words.len();
@@ -149,7 +158,7 @@ impl Session<'_> {
 
     /// A jump into untraced code ends at the return address under `rsp`, so that needs a probe.
     fn watch_return(&mut self, task: &Task, rsp: u64, patch: &Patch) -> Result {
-        let memory = ProcessMemory(task.tracee.0);
+        let memory = task.memory();
         let Some(address) = memory.word(rsp) else { return Ok(()) };
         if let Some(probe) = task.space.borrow_mut().probe_return(&mut self.workshop(task), address)? {
             self.sink.record(Record::Probes { process: task.process.borrow().number, probes: vec![probe] });

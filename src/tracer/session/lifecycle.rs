@@ -5,10 +5,10 @@ use super::{
     signals::{DEFAULT_ACTION, IGNORE_ACTION},
 };
 use crate::{
-    process::{self, ProcessMemory, Stop, Tracee},
+    process::{self, Injector, ProcessMemory, Stop, Tracee},
     run::{Cause, Record, Status},
     tracer::space::{self, Space},
-    unwind::Memory,
+    unwind::{Environment, Memory},
 };
 use nix::{libc, unistd::Pid};
 use std::{cell::RefCell, fs, ops::Range, rc::Rc};
@@ -67,8 +67,7 @@ impl Session<'_> {
             Some(early) => self.unclaimed.swap_remove(early).1,
             None => self.waiter.only(tracee)?,
         };
-        let clone_argument =
-            |arguments: u64, index: u64| ProcessMemory(parent.tracee.0).word(arguments + 8 * index).unwrap_or(0);
+        let clone_argument = |arguments: u64, index: u64| parent.memory().word(arguments + 8 * index).unwrap_or(0);
         let (flags, given_stack) = match parent.syscall {
             Some((libc::SYS_clone, [flags, ..])) => (flags as i32, None),
             Some((libc::SYS_clone3, [at, ..])) => {
@@ -77,14 +76,21 @@ impl Session<'_> {
             Some((libc::SYS_vfork, _)) => (libc::CLONE_VM, None),
             _ => (0, None),
         };
-        let space =
-            if flags & libc::CLONE_VM != 0 { parent.space.clone() } else { shared(parent.space.borrow().clone()) };
+        let (mut space, mut opened) = (parent.space.clone(), Ok(()));
+        if flags & libc::CLONE_VM == 0 {
+            let mut copy = parent.space.borrow().clone();
+            let environment = std::mem::take(&mut copy.memory).environment;
+            if stop == Stop::Paused {
+                opened = self.open_fork(tracee, environment).map(|memory| copy.memory = memory);
+            }
+            space = shared(copy);
+        }
         let mut child = if flags & libc::CLONE_THREAD != 0 {
             parent.process.borrow_mut().has_had_threads = true;
             let (rsp, thread_pointer) =
                 tracee.registers().map_or((0, 0), |registers| (registers.rsp, registers.fs_base));
             // The mapping leaves out the guard page, but a stack from the heap is only part of its mapping.
-            let mapping = space::stack_around(tracee, rsp);
+            let mapping = space::stack_around(&parent.memory(), rsp);
             let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
             let bounds = process::thread_stack(room, rsp, thread_pointer);
             let mut child = self.new_task(tracee, parent.process.clone(), space, bounds, None);
@@ -99,10 +105,25 @@ impl Session<'_> {
         };
         self.note_stale_pages(&mut child);
         child.trap_blocked = parent.trap_blocked;
-        let started = child.ensure_buffer().and_then(|()| self.steer(&child));
+        let started = child.ensure_buffer().and(opened.map_err(Into::into)).and_then(|()| self.steer(&child));
         self.tasks.insert(tracee, child);
         self.waiter.put_back(tracee, stop);
         self.resume(parent, 0).and(started)
+    }
+
+    /// Opens the memory of a child that has not run yet. If it is undumpable, that is lifted for so long.
+    fn open_fork(&mut self, child: Tracee, environment: Rc<Environment>) -> nix::Result<ProcessMemory> {
+        let open = || ProcessMemory::open(child.0, environment.clone());
+        let memory = open()?;
+        if memory.is_open() {
+            return Ok(memory);
+        }
+        let reopened = Injector::after_call(child, &mut self.waiter, |injector| {
+            injector.syscall(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, 1])?;
+            let memory = open();
+            injector.syscall(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, 0]).and(memory)
+        });
+        Ok(reopened.unwrap_or(memory))
     }
 
     /// When any other thread execs, it takes the main thread's id, and the main thread ends unreported.
@@ -134,7 +155,10 @@ impl Session<'_> {
         }
         let registers = tracee.registers()?;
         let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-        let top = space::stack_around(tracee, registers.rsp).end;
+        let mut memory = ProcessMemory::open(pid, Rc::default())?;
+        let top = space::stack_around(&memory, registers.rsp).end;
+        let stack = memory.bytes(registers.rsp, (top - registers.rsp) as usize);
+        memory.environment = Environment::in_stack(registers.rsp, &stack).unwrap_or_default().into();
         task.bounds = process::main_stack(pid, top);
         (task.base, task.floor) = (registers.rsp + 16, registers.rsp);
         self.sink.record(Record::Exec {
@@ -146,9 +170,7 @@ impl Session<'_> {
         let ignored = task.ignores_trap() || tracee.ignores(libc::SIGTRAP);
         task.process.borrow_mut().trap_action = if ignored { IGNORE_ACTION } else { DEFAULT_ACTION };
         task.note_mask()?;
-        let mut space = Space::default();
-        space.executable = executable;
-        task.space = shared(space);
+        task.space = shared(Space::new(executable, memory));
 
         self.refresh_modules(task)?;
         self.resume(task, 0)

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     binary::Catalog,
-    process::{Capture, Launch, Stop, Tracee, Waiter},
+    process::{Capture, Launch, ProcessMemory, Stop, Tracee, Waiter},
     run::{Detail, Signal, Sink},
 };
 use nix::{errno::Errno, unistd::Pid};
@@ -68,6 +68,12 @@ struct Task {
     /// A fault that it does not handle has been reported, with its snapshot.
     crashed: bool,
     ended: bool,
+}
+
+impl Task {
+    fn memory(&self) -> ProcessMemory {
+        self.space.borrow().memory.clone()
+    }
 }
 
 /// What the threads of a process share.
@@ -183,7 +189,7 @@ impl Session<'_> {
             buffer.set(buffer::COUNTDOWN, demand.countdown.unwrap_or(u32::MAX).into());
         }
         if self.options.detail >= Detail::Lines {
-            task.space.borrow_mut().arm_steps(task.tracee, !demand.no_steps)?;
+            task.space.borrow_mut().arm_steps(!demand.no_steps)?;
         }
         Ok(())
     }

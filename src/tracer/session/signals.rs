@@ -2,7 +2,7 @@
 
 use super::{Result, Session, Task};
 use crate::{
-    process::{ProcessMemory, RawRegisters, SignalInfo},
+    process::{RawRegisters, SignalInfo},
     run::{Detail, Handler, Record, Signal},
     unwind::Memory,
 };
@@ -32,10 +32,7 @@ impl Task {
         let Some(position) = self.space.borrow().patches(pc).find_map(|patch| patch.position(pc)) else { return pc };
         self.restore(registers, &position);
         // The return has been reported, so the handler must not find the frame still there.
-        match ProcessMemory(self.tracee.0)
-            .word(registers.rsp)
-            .filter(|to| position.returning && !faulted && to >> 47 == 0)
-        {
+        match self.memory().word(registers.rsp).filter(|to| position.returning && !faulted && to >> 47 == 0) {
             Some(to) => {
                 (registers.rip, registers.rsp) = (to, registers.rsp + 8);
                 to

@@ -7,7 +7,7 @@ const PAGE_MASK: u64 = !(process::PAGE - 1);
 
 impl Session<'_> {
     fn lowest_written(&self, task: &Task) -> Option<u64> {
-        self.options.growth.then(|| process::lowest_written(task.tracee.0, &task.bounds))?
+        self.options.growth.then(|| process::lowest_written(&task.memory(), &task.bounds))?
     }
 
     /// Notes what a new thread finds written below it: libc reuses stacks, and a fork copies them.

@@ -4,7 +4,7 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::Mapping,
-    process::{self, Capture, ProcessMemory, RawRegisters, Syscall},
+    process::{self, Capture, RawRegisters},
     run::{Detail, Record, Stream, header},
     tracer::TraceError,
     unwind::Memory,
@@ -45,13 +45,13 @@ const ARCH_SET_GS: u64 = 0x1001;
 
 impl Session<'_> {
     pub(super) fn syscall(&mut self, task: &mut Task) -> Result {
-        match task.tracee.syscall()? {
-            Syscall::Entry { number, arguments } => self.syscall_entry(task, number, arguments)?,
-            Syscall::Foreign => self.syscall_entry(task, FOREIGN, [0; 6])?,
-            Syscall::Exit { result } => {
-                if let Some((number, arguments)) = task.syscall.take() {
-                    self.syscall_exit(task, number, arguments, result)?;
-                }
+        let registers = task.tracee.registers()?;
+        // Entries and exits alternate. Only Linux 5.3 and later can be asked which one a stop is.
+        match task.syscall.take() {
+            Some((number, arguments)) => self.syscall_exit(task, number, arguments, registers.rax as i64)?,
+            None => {
+                let (number, arguments) = task.entered_call(&registers);
+                self.syscall_entry(task, number, arguments)?;
             }
         }
         self.resume(task, 0)
@@ -121,13 +121,12 @@ impl Session<'_> {
     pub(super) fn refresh_modules(&mut self, task: &mut Task) -> Result {
         let (shared, process) = (task.space.clone(), task.process.borrow().number);
         let mut space = shared.borrow_mut();
-        let files = process::loaded_files(&process::areas(task.tracee.0));
+        let files = process::loaded_files(&space.memory.areas());
         let mapping = |(path, range): (std::path::PathBuf, std::ops::Range<u64>)| {
             if path.is_relative() && self.catalog.files.read(&path).is_err() {
-                self.catalog.files.insert(
-                    path.clone(),
-                    ProcessMemory(task.tracee.0).bytes(range.start, (range.end - range.start) as usize),
-                );
+                self.catalog
+                    .files
+                    .insert(path.clone(), space.memory.bytes(range.start, (range.end - range.start) as usize));
             }
             Mapping { traced: path == space.executable || self.options.selection.takes_library(&path), path, range }
         };
@@ -167,6 +166,17 @@ impl Session<'_> {
 }
 
 impl Task {
+    /// The number and the arguments of the call that it is entering.
+    fn entered_call(&self, registers: &RawRegisters) -> (i64, [u64; 6]) {
+        const CODE_SEGMENT_64: u64 = 0x33;
+        const INT_0X80: [u8; 2] = [0xcd, 0x80];
+        let RawRegisters { cs, rip, orig_rax, rdi, rsi, rdx, r10, r8, r9, .. } = *registers;
+        if cs != CODE_SEGMENT_64 || self.memory().bytes(rip.wrapping_sub(2), 2) == INT_0X80 {
+            return (FOREIGN, [0; 6]);
+        }
+        (orig_rax as i64, [rdi, rsi, rdx, r10, r8, r9])
+    }
+
     /// Gives the thread a buffer, if its space has jump probes.
     pub(super) fn ensure_buffer(&mut self) -> Result {
         if let (None, Some(pool)) = (&self.buffer, &self.space.borrow().pool) {
@@ -178,9 +188,9 @@ impl Task {
 }
 
 fn note_trap_action(task: &Task, new: u64, old: u64) -> Result {
-    let memory = ProcessMemory(task.tracee.0);
+    let memory = task.memory();
     let words = [0, 8, 16, 24].map(|offset| memory.word(new.wrapping_add(offset)).unwrap_or(0));
-    if old != 0 && task.ignores_trap() {
+    if old != 0 && task.ignores_trap() && memory.is_open() {
         memory.write(old, &(libc::SIG_IGN as u64).to_le_bytes())?;
     }
     if new != 0 {
