@@ -1,6 +1,8 @@
 //! Holds every thread of a running process still for a moment, and lets it go on as if nothing had happened.
 
-use super::{Halted, HaltedThread, ProcessMemory, RawRegisters, Stop, Tracee, halted::auxiliary, registers_of};
+use super::{
+    Halted, HaltedThread, ProcessMemory, RawRegisters, Stop, Tracee, halted::auxiliary, registers_of, restart,
+};
 use nix::{errno::Errno, libc, sys::ptrace, unistd::Pid};
 use std::{
     collections::BTreeSet,
@@ -10,34 +12,6 @@ use std::{
 
 /// A thread that waits for a disk or for a `vfork` child cannot stop, and the others must not wait long for it.
 const PATIENCE: Duration = Duration::from_secs(2);
-
-/// Calls that fail with EINTR after any stop, though no handler has run and they have done nothing (signal(7)).
-const NEVER_RESTARTED: [i64; 19] = {
-    use libc::*;
-    [
-        SYS_epoll_wait,
-        SYS_epoll_pwait,
-        SYS_epoll_pwait2,
-        SYS_rt_sigtimedwait,
-        SYS_semop,
-        SYS_semtimedop,
-        SYS_io_getevents,
-        SYS_accept,
-        SYS_accept4,
-        SYS_read,
-        SYS_readv,
-        SYS_recvfrom,
-        SYS_recvmsg,
-        SYS_recvmmsg,
-        SYS_write,
-        SYS_writev,
-        SYS_sendto,
-        SYS_sendmsg,
-        SYS_sendmmsg,
-    ]
-};
-/// The kernel's own result for "start the call again, unless a handler runs".
-const ERESTARTNOHAND: i64 = 514;
 
 /// Why a process cannot be read. Each message follows its id, and ends with the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -162,8 +136,8 @@ fn threads(pid: Pid) -> Vec<Tracee> {
 /// Makes a call that our stop has broken off start again.
 fn hide_interruption(thread: Tracee) -> nix::Result<()> {
     let registers = thread.registers()?;
-    if registers.rax as i64 == -i64::from(libc::EINTR) && NEVER_RESTARTED.contains(&(registers.orig_rax as i64)) {
-        thread.set_registers(&RawRegisters { rax: -ERESTARTNOHAND as u64, ..registers })?;
+    if restart::is_broken_off(&registers) {
+        thread.set_registers(&RawRegisters { rax: -restart::ERESTARTNOHAND as u64, ..registers })?;
     }
     Ok(())
 }

@@ -45,6 +45,25 @@ impl<'a> Injector<'a> {
         Self::with(tracee, waiter, tracee.registers()?.rip - SYSCALL.len() as u64, work)
     }
 
+    /// Takes a thread back from the entry of a system call to just before it, where it can be borrowed.
+    pub fn postpone_call(tracee: Tracee, waiter: &mut Waiter) -> Result<()> {
+        let call = tracee.registers()?;
+        let skipped = RawRegisters { orig_rax: u64::MAX, ..call };
+        tracee.set_registers(&skipped)?;
+        tracee.resume(0)?;
+        match waiter.only(tracee)? {
+            Stop::Syscall => tracee.set_registers(&RawRegisters {
+                rax: call.orig_rax,
+                rip: call.rip - SYSCALL.len() as u64,
+                ..skipped
+            }),
+            end => {
+                waiter.put_back(tracee, end);
+                Err(Errno::ESRCH)
+            }
+        }
+    }
+
     /// Runs one system call, and gives its result.
     pub fn syscall(&mut self, number: i64, arguments: &[u64]) -> Result<u64> {
         let [rdi, rsi, rdx, r10, r8, r9] = std::array::from_fn(|i| arguments.get(i).copied().unwrap_or(0));

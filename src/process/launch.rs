@@ -8,7 +8,6 @@ use nix::{
     libc,
     sys::{
         personality::{self, Persona},
-        ptrace::{self, Options},
         resource::{Resource, getrlimit, setrlimit},
     },
     unistd::{self, ForkResult},
@@ -181,14 +180,7 @@ fn raise_file_limit() -> nix::Result<(u64, u64)> {
 }
 
 fn attach(tracee: Tracee, tell_traced: OwnedFd, failure: OwnedFd, waiter: &mut Waiter) -> Result<(), LaunchError> {
-    let options = Options::PTRACE_O_EXITKILL
-        | Options::PTRACE_O_TRACESYSGOOD
-        | Options::PTRACE_O_TRACECLONE
-        | Options::PTRACE_O_TRACEFORK
-        | Options::PTRACE_O_TRACEVFORK
-        | Options::PTRACE_O_TRACEEXEC
-        | Options::PTRACE_O_TRACEEXIT;
-    if ptrace::seize(tracee.0, options).is_err() {
+    if tracee.seize().is_err() {
         drop(tell_traced);
         waiter.only(tracee)?;
         return Err(LaunchError::Forbidden(why_forbidden()));

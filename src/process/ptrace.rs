@@ -7,7 +7,7 @@ use nix::{
     Result,
     errno::Errno,
     libc::{self, c_uint},
-    sys::ptrace,
+    sys::ptrace::{self, Options},
     unistd::Pid,
 };
 use std::{
@@ -146,6 +146,23 @@ impl Tracee {
         Errno::result(unsafe { libc::ptrace(request as _, self.0.as_raw(), address, data) }).map(drop)
     }
 
+    /// Starts to trace it, with every thread and process that it will make. They die if stacklens does.
+    pub fn seize(self) -> Result<()> {
+        let options = Options::PTRACE_O_EXITKILL
+            | Options::PTRACE_O_TRACESYSGOOD
+            | Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK
+            | Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACEEXIT;
+        ptrace::seize(self.0, options)
+    }
+
+    /// Makes it report [`Stop::Paused`] before its next instruction, unless another stop comes first.
+    pub fn interrupt(self) -> Result<()> {
+        ptrace::interrupt(self.0)
+    }
+
     /// Runs on to the next system call or signal, delivering `signal` unless it is 0.
     pub fn resume(self, signal: i32) -> Result<()> {
         self.request(libc::PTRACE_SYSCALL as _, 0, signal as usize)
@@ -252,15 +269,23 @@ impl Tracee {
         self.has_in_status("SigIgn:", signal)
     }
 
+    /// Whether a signal that it does not block is waiting for it.
+    pub fn has_signal_pending(self) -> bool {
+        (self.set_in_status("SigPnd:") | self.set_in_status("ShdPnd:")) & !self.set_in_status("SigBlk:") != 0
+    }
+
     /// What follows `field` in the kernel's account of the thread.
     pub(super) fn status(self, field: &str) -> Option<String> {
         let status = fs::read(format!("/proc/{}/status", self.0)).ok()?;
         String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(field)?.trim().to_owned()))
     }
 
+    pub(super) fn set_in_status(self, set: &str) -> u64 {
+        self.status(set).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
+    }
+
     fn has_in_status(self, set: &str, signal: i32) -> bool {
-        let mask = self.status(set).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+        self.set_in_status(set) >> (signal - 1) & 1 == 1
     }
 }
 

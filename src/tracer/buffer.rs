@@ -14,9 +14,13 @@
 //! without changing a flag.
 
 use super::TraceError;
-use crate::{binary::register::Register, process::SharedMemory, run::header};
+use crate::{
+    binary::register::Register,
+    process::{PAGE, SharedMemory},
+    run::header,
+};
 use nix::sys::resource::{Resource, getrlimit};
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, collections::BTreeSet, ops::Range, rc::Rc};
 
 const FULL: usize = 1 << 24;
 const SLACK: usize = (8 * (2 + header::MOST_SOURCES)).next_multiple_of(64);
@@ -45,6 +49,7 @@ const LARGE_COUNT: usize = 6;
 const FIRST: usize = 256 << 10;
 const SWAPS_TO_DOUBLE: usize = 12;
 const SMALL: usize = 60 << 10;
+const SMALL_START: usize = LARGE_COUNT * pair_bytes(LARGE);
 
 /// The size of the shared mapping, unless limits on file size or address space leave no room for a useful one.
 pub fn pool_bytes() -> Option<usize> {
@@ -52,44 +57,66 @@ pub fn pool_bytes() -> Option<usize> {
     const LEAST: u64 = 32 << 20;
     let limit = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft);
     let bytes = MOST.min(limit(Resource::RLIMIT_FSIZE)).min(limit(Resource::RLIMIT_AS) / 16);
-    (bytes >= LEAST).then_some(bytes as usize)
+    (bytes >= LEAST).then_some((bytes / PAGE * PAGE) as usize)
+}
+
+/// The start and the size of a pair of buffers. The large ones run down from [`SMALL_START`] and the small ones up,
+/// so the first few of each kind can be mapped as one range.
+fn pair(index: usize) -> (usize, usize) {
+    match index.checked_sub(LARGE_COUNT) {
+        None => (SMALL_START - (index + 1) * pair_bytes(LARGE), LARGE),
+        Some(small) => (SMALL_START + small * pair_bytes(SMALL), SMALL),
+    }
+}
+
+const fn pair_bytes(size: usize) -> usize {
+    2 * (size + TAIL)
+}
+
+fn pair_count() -> usize {
+    LARGE_COUNT + pool_bytes().unwrap_or(0).saturating_sub(SMALL_START) / pair_bytes(SMALL)
+}
+
+/// The part of the pool that a program is given at first, under this limit on its address space.
+pub fn affordable(limit: Option<u64>) -> Range<usize> {
+    /// Large buffers may take one part in so many of the limit.
+    const SHARE: usize = 200;
+    let Some(limit) = limit else { return 0..pool_bytes().unwrap_or(0) };
+    let large = LARGE_COUNT.min(limit as usize / SHARE / pair_bytes(LARGE));
+    SMALL_START - large * pair_bytes(LARGE)..SMALL_START + pair_bytes(SMALL)
 }
 
 /// The shared memory of one program and its forks.
 pub struct Pool {
     memory: SharedMemory,
-    /// Where the program has it.
-    address: u64,
-    /// The start and the size of each free pair of buffers, the next to be given out last.
-    free: RefCell<Vec<(usize, usize)>>,
+    /// Where the program has its first byte, or would.
+    pub address: u64,
+    /// The index of each free pair of buffers.
+    free: RefCell<BTreeSet<usize>>,
 }
 
 /// A thread's pair of buffers. It is read only while the thread is stopped, or after a swap.
 pub struct Buffer {
     pool: Rc<Pool>,
+    index: usize,
     start: usize,
     size: usize,
     /// How often they have changed places.
     swaps: usize,
 }
 
-fn pairs() -> impl Iterator<Item = (usize, usize)> {
-    let sizes = std::iter::repeat_n(LARGE, LARGE_COUNT).chain(std::iter::repeat(SMALL));
-    let bytes = pool_bytes().unwrap_or(0);
-    let pairs = sizes.scan(0, |next, size| Some((std::mem::replace(next, *next + 2 * (size + TAIL)), size)));
-    pairs.take_while(move |(start, size)| start + 2 * (size + TAIL) <= bytes)
-}
-
 impl Pool {
     pub fn new(memory: SharedMemory, address: u64) -> Rc<Self> {
-        let mut free: Vec<_> = pairs().collect();
-        free.reverse();
-        Rc::new(Self { memory, address, free: free.into() })
+        Rc::new(Self { memory, address, free: RefCell::new((0..pair_count()).collect()) })
     }
 
-    pub fn take(self: &Rc<Self>) -> Result<Buffer, TraceError> {
-        let (start, size) = self.free.borrow_mut().pop().ok_or_else(|| TraceError::TooManyThreads(pairs().count()))?;
-        let buffer = Buffer { pool: self.clone(), start, size, swaps: 0 };
+    /// The best free pair that does not start below `lowest`.
+    pub fn take(self: &Rc<Self>, lowest: usize) -> Result<Buffer, TraceError> {
+        let index = self.free.borrow().iter().copied().find(|&index| pair(index).0 >= lowest);
+        let index = index.ok_or_else(|| TraceError::TooManyThreads(pair_count()))?;
+        self.free.borrow_mut().remove(&index);
+        let (start, size) = pair(index);
+        let buffer = Buffer { pool: self.clone(), index, start, size, swaps: 0 };
         buffer.rewind();
         Ok(buffer)
     }
@@ -97,13 +124,16 @@ impl Pool {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let mut free = self.pool.free.borrow_mut();
-        let place = free.partition_point(|&(start, _)| start > self.start);
-        free.insert(place, (self.start, self.size));
+        self.pool.free.borrow_mut().insert(self.index);
     }
 }
 
 impl Buffer {
+    /// Its part of the pool.
+    pub fn extent(&self) -> Range<usize> {
+        self.start..self.start + pair_bytes(self.size)
+    }
+
     /// Where `gs:from_gs` was in the pool after so many swaps.
     fn offset_of(&self, swaps: usize, from_gs: usize) -> usize {
         self.start + swaps % 2 * (self.size + TAIL) + self.size + from_gs - FULL

@@ -17,7 +17,10 @@ use crate::{
     run::{Detail, Sink, Status, header},
 };
 use globset::GlobSet;
-use std::{path::Path, rc::Rc};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 /// How probes fire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -122,6 +125,12 @@ pub enum TraceError {
     TooManyProbes,
     #[error("sets the gs register, which jump probes need; trace it with --probes trap")]
     UsesGs,
+    #[error("controls a process with ptrace, and a process can have only one tracer; trace that process by itself")]
+    UsesPtrace,
+    #[error("would run {} without its setuid rights or capabilities; run stacklens as root", .0.display())]
+    Privileged(PathBuf),
+    #[error("turns on a shadow stack, which probes would break; run it without glibc.cpu.hwcaps=SHSTK")]
+    ShadowStack,
 }
 
 /// Runs a program to the end of its last process.

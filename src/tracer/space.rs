@@ -1,14 +1,14 @@
 //! One address space: its modules, and the code that has been put into it.
 
 use super::{
-    Options, Summary,
+    Firing, Options, Summary,
     buffer::{self, Pool},
     patch::{Assembler, INT3, Patch},
     plan::{Door, Plan, RESULT_REGISTERS},
 };
 use crate::{
     binary::{Module, Modules, code},
-    process::{Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
+    process::{self, Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
     run::{Probe, Role},
     unwind::Memory,
 };
@@ -16,7 +16,8 @@ use nix::{Result, errno::Errno, libc};
 use rustc_hash::FxHashMap;
 use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 
-/// An area starts with a page for injected calls: a `syscall`, a name, and room for a structure.
+/// An area starts with a page for injected calls: a `syscall`, a loop, a name, and room for a structure.
+const IDLE_LOOP: u64 = 8;
 const NAME: u64 = 16;
 const SCRATCH: u64 = 64;
 const TABLE_BYTES: u64 = 8 << 16;
@@ -29,6 +30,12 @@ pub(super) struct Space {
     pub executable: PathBuf,
     pub modules: Modules,
     pub pool: Option<Rc<Pool>>,
+    /// The part of the pool that the program has mapped.
+    pub mapped: Range<usize>,
+    /// Its limit on address space may have been changed by another process.
+    pub limit_changed: bool,
+    /// The pool could not be mapped.
+    traps_only: bool,
     /// The first area that was mapped.
     home: Option<u64>,
     /// The patch of each traced module, by where the module starts.
@@ -106,6 +113,7 @@ impl Space {
         if self.home.is_none() {
             let mut page = [0; SCRATCH as usize];
             page[..2].copy_from_slice(&SYSCALL);
+            page[IDLE_LOOP as usize..][..2].copy_from_slice(&[0xeb, 0xfe]);
             page[NAME as usize..][..9].copy_from_slice(b"stacklens");
             self.memory.write(area, &page)?;
             self.home = Some(area);
@@ -113,34 +121,67 @@ impl Space {
         Ok(area)
     }
 
-    fn map_pool(&self, shop: &mut Workshop<'_>, home: u64) -> Result<Rc<Pool>> {
+    fn map_pool(&mut self, shop: &mut Workshop<'_>, home: u64) -> Result<()> {
         /// Far below the libraries, and inside what the sanitizers leave to the program.
         const PLACE: u64 = 0x7f00_0000_0000;
         let (pid, bytes) = (shop.tracee.0, buffer::pool_bytes().ok_or(Errno::ENOMEM)?);
-        self.inject(shop, |injector| {
+        let mapped = buffer::affordable(process::address_space_limit(pid));
+        let (offset, length) = (mapped.start as u64, mapped.len() as u64);
+        let pool = self.inject(shop, |injector| {
             let fd = injector.syscall(libc::SYS_memfd_create, &[home + NAME, libc::MFD_CLOEXEC.into()])?;
-            let ours = File::options()
-                .read(true)
-                .write(true)
-                .open(format!("/proc/{pid}/fd/{fd}"))
-                .and_then(|file| SharedMemory::map(&file, bytes));
-            let ours = ours.map_err(|error| Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)))?;
-            let (bytes, protection) = (bytes as u64, libc::PROT_READ | libc::PROT_WRITE);
-            let address =
-                injector.syscall(libc::SYS_mmap, &[PLACE, bytes, protection as u64, libc::MAP_SHARED as u64, fd])?;
+            let file = File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{fd}"));
+            let ours = file.and_then(|file| SharedMemory::map(&file, bytes));
+            let ours = ours.map_err(|error| Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)));
+            let (protection, flags) = ((libc::PROT_READ | libc::PROT_WRITE) as u64, libc::MAP_SHARED as u64);
+            let both = ours.and_then(|ours| {
+                Ok((ours, injector.syscall(libc::SYS_mmap, &[PLACE + offset, length, protection, flags, fd, offset])?))
+            });
             injector.syscall(libc::SYS_close, &[fd])?;
-            injector.syscall(libc::SYS_madvise, &[address, bytes, libc::MADV_DONTDUMP as u64])?;
-            Ok(Pool::new(ours, address))
-        })
+            let (ours, address) = both?;
+            injector.syscall(libc::SYS_madvise, &[address, length, libc::MADV_DONTDUMP as u64])?;
+            Ok(Pool::new(ours, address - offset))
+        })?;
+        (self.pool, self.mapped) = (Some(pool), mapped);
+        Ok(())
+    }
+
+    /// Maps the pool up to `end`, if it has been cut short.
+    pub fn grow_pool(&mut self, shop: &mut Workshop<'_>, end: usize) -> Result<()> {
+        let Some(pool) = self.pool.as_ref().filter(|_| end > self.mapped.end) else { return Ok(()) };
+        let (last_page, more) = (pool.address + self.mapped.end as u64 - PAGE, (end - self.mapped.end) as u64);
+        self.inject(shop, |injector| injector.syscall(libc::SYS_mremap, &[last_page, PAGE, PAGE + more]))?;
+        self.mapped.end = end;
+        Ok(())
+    }
+
+    /// Unmaps all of the pool but `kept`.
+    pub fn shrink_pool(&mut self, shop: &mut Workshop<'_>, kept: Range<usize>) -> Result<()> {
+        let Some(pool) = &self.pool else { return Ok(()) };
+        for part in [self.mapped.start..kept.start, kept.end..self.mapped.end].iter().filter(|part| !part.is_empty()) {
+            let arguments = [pool.address + part.start as u64, part.len() as u64];
+            self.inject(shop, |injector| injector.syscall(libc::SYS_munmap, &arguments))?;
+        }
+        self.mapped = kept;
+        Ok(())
     }
 
     /// Maps what every thread must have before the second one starts, in case a library needs it later.
     pub fn prepare(&mut self, shop: &mut Workshop<'_>, near: &Range<u64>, jumps: bool) -> Result<()> {
         let home = self.home.map_or_else(|| self.map_area(shop, near, PAGE), Ok)?;
-        if jumps && self.pool.is_none() {
-            self.pool = Some(self.map_pool(shop, home)?);
+        if jumps && self.pool.is_none() && !self.traps_only {
+            // The program may have no file descriptor to spare, or a seccomp filter.
+            self.traps_only = self.map_pool(shop, home).is_err();
         }
         Ok(())
+    }
+
+    pub fn has_probes(&self) -> bool {
+        !self.patches.is_empty()
+    }
+
+    /// The address of an instruction that jumps to itself, once there is any code of ours.
+    pub fn idle_loop(&self) -> Option<u64> {
+        self.home.map(|home| home + IDLE_LOOP)
     }
 
     /// Plans and installs a module's probes, and gives them. No thread may be running the module's code yet.
@@ -153,6 +194,9 @@ impl Space {
         let area =
             self.map_area(shop, &module.mapping.range, PAGE + TABLE_BYTES + Assembler::most_bytes(&plan, options))?;
         self.prepare(shop, &module.mapping.range, plan.jumps)?;
+        if plan.jumps && self.traps_only {
+            return self.install(shop, module, &Options { firing: Firing::Trap, ..options.clone() });
+        }
         let assembler = Assembler::new(area + PAGE + TABLE_BYTES, area + PAGE, bias, *shop.next_probe, options);
         let built = assembler.plan(image, &plan);
         let memory = self.memory.clone();

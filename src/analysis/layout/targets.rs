@@ -23,6 +23,9 @@ impl Survey<'_> {
             let name = self.machine.modules.name_at(address).or_else(|| self.machine.modules.object_at(address));
             return target(name.unwrap_or_else(|| format!("data of {}", module.name())), false);
         }
+        if let Some(name) = self.machine.environment.name_at(address) {
+            return target(format!("environment variable {}", name.escape_debug()), false);
+        }
         let (bounds, rsp) = (&self.scene.bounds, self.registers.rsp());
         if !bounds.contains(&address) && !self.machine.is_current(address..address.saturating_add(1)) {
             return None;

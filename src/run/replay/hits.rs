@@ -94,7 +94,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             self.thread.escape = None;
         }
         match self.thread.stack.frames.last_mut() {
-            Some(top) if top.return_address != to => {
+            // A return address that could not be read is unknown, not wrong.
+            Some(top) if top.return_address != to && !(to == 0 && result.words.is_empty()) => {
                 top.hijacked = true;
                 self.emit(Kind::Hijack { to });
             }

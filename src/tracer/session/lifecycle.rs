@@ -7,11 +7,14 @@ use super::{
 use crate::{
     process::{self, Injector, ProcessMemory, Stop, Tracee},
     run::{Cause, Record, Status},
-    tracer::space::{self, Space},
+    tracer::{
+        TraceError,
+        space::{self, Space},
+    },
     unwind::{Environment, Memory},
 };
 use nix::{libc, unistd::Pid};
-use std::{cell::RefCell, fs, ops::Range, rc::Rc};
+use std::{cell::RefCell, fs, ops::Range, rc::Rc, time::Instant};
 
 fn shared<T>(value: T) -> Rc<RefCell<T>> {
     Rc::new(RefCell::new(value))
@@ -47,6 +50,9 @@ impl Session<'_> {
             floor,
             stale_from: None,
             syscall,
+            entered_at: Instant::now(),
+            retry: None,
+            loan: None,
             trap_blocked: false,
             entering,
             detours,
@@ -105,7 +111,8 @@ impl Session<'_> {
         };
         self.note_stale_pages(&mut child);
         child.trap_blocked = parent.trap_blocked;
-        let started = child.ensure_buffer().and(opened.map_err(Into::into)).and_then(|()| self.steer(&child));
+        child.restore_clone_flags(parent.syscall).ok();
+        let started = self.ensure_buffer(&mut child).and(opened.map_err(Into::into)).and_then(|()| self.steer(&child));
         self.tasks.insert(tracee, child);
         self.waiter.put_back(tracee, stop);
         self.resume(parent, 0).and(started)
@@ -155,6 +162,9 @@ impl Session<'_> {
         }
         let registers = tracee.registers()?;
         let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        if process::has_lost_privileges(pid) {
+            return Err(TraceError::Privileged(executable));
+        }
         let mut memory = ProcessMemory::open(pid, Rc::default())?;
         let top = space::stack_around(&memory, registers.rsp).end;
         let stack = memory.bytes(registers.rsp, (top - registers.rsp) as usize);
@@ -226,6 +236,7 @@ impl Session<'_> {
     }
 
     pub(super) fn reap(&mut self, task: &mut Task, end: Stop) {
+        self.take_back(task.tracee, |_| true);
         self.end_thread(task, self.cause(task, end));
         let process = task.process.borrow();
         if process.pid == task.tracee.0 {

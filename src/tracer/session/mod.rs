@@ -2,6 +2,9 @@
 
 mod hits;
 mod lifecycle;
+mod nested;
+mod pool;
+mod retry;
 mod signals;
 mod stack;
 mod syscalls;
@@ -19,7 +22,7 @@ use crate::{
 };
 use nix::{errno::Errno, unistd::Pid};
 use rustc_hash::FxHashMap;
-use std::{cell::RefCell, ops::Range, rc::Rc};
+use std::{cell::RefCell, ops::Range, rc::Rc, time::Instant};
 
 type Result<T = ()> = std::result::Result<T, TraceError>;
 
@@ -60,6 +63,9 @@ struct Task {
     stale_from: Option<u64>,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
+    entered_at: Instant,
+    retry: Option<retry::Retry>,
+    loan: Option<nested::Loan>,
     trap_blocked: bool,
     /// The signal whose handler it is about to enter.
     entering: Option<Signal>,
@@ -146,7 +152,7 @@ impl Session<'_> {
             Stop::Spawned => self.spawn(&mut task),
             Stop::Exec => self.exec(&mut task),
             Stop::Exiting => self.exiting(&mut task),
-            Stop::Suspended => Ok(tracee.listen()?),
+            Stop::Suspended => task.abandon_retry().and_then(|()| Ok(tracee.listen()?)),
             Stop::Paused => Ok(tracee.resume(0)?),
         };
         self.tasks.insert(tracee, task);

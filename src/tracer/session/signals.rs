@@ -107,6 +107,10 @@ impl Session<'_> {
     }
 
     fn deliver(&mut self, task: &mut Task, number: i32, info: SignalInfo, mut registers: RawRegisters) -> Result {
+        let caught = task.tracee.catches(number);
+        if let Some(retry) = task.retry.take_if(|_| caught) {
+            registers = retry.interrupted;
+        }
         let (tracee, thread, interrupted_at) = (task.tracee, task.number, registers.rip);
         let resume = task.settle(&mut registers, info.address.is_some());
         self.drain(task);
@@ -114,7 +118,6 @@ impl Session<'_> {
         let address = if names_pc { Some(registers.rip) } else { info.address };
         let signal = Signal { number, code: info.code, address, pc: registers.rip, rsp: registers.rsp, handler: None };
 
-        let caught = tracee.catches(number);
         let demand = self.sink.demand(thread);
         if signal.is_crash() || caught && self.options.detail >= Detail::Frames && demand.calm == 0 {
             let snapshot = task.snapshot(&registers, (!signal.is_crash()).then_some(demand.rebuilt_below), &[]);

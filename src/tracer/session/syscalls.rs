@@ -4,12 +4,13 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::Mapping,
-    process::{self, Capture, RawRegisters},
+    process::{self, Capture, Injector, RawRegisters},
     run::{Detail, Record, Stream, header},
     tracer::TraceError,
     unwind::Memory,
 };
 use nix::libc;
+use std::time::Instant;
 
 const WRITES: [i64; 8] = [
     libc::SYS_write,
@@ -41,17 +42,33 @@ const PRIVATE: [i64; 14] = [
 /// Stands for any 32-bit call, which may be a write too.
 const FOREIGN: i64 = -1;
 const STACK_LIMIT: u64 = libc::RLIMIT_STACK as u64;
+const SPACE_LIMIT: u64 = libc::RLIMIT_AS as u64;
 const ARCH_SET_GS: u64 = 0x1001;
+const ARCH_SHSTK_ENABLE: u64 = 0x5001;
+const UNTRACED: u64 = libc::CLONE_UNTRACED as u64;
 
 impl Session<'_> {
     pub(super) fn syscall(&mut self, task: &mut Task) -> Result {
         let registers = task.tracee.registers()?;
         // Entries and exits alternate. Only Linux 5.3 and later can be asked which one a stop is.
         match task.syscall.take() {
-            Some((number, arguments)) => self.syscall_exit(task, number, arguments, registers.rax as i64)?,
+            Some((number, arguments)) => {
+                if let Some(result) = self.conclude(task, number, registers)? {
+                    self.syscall_exit(task, number, arguments, result)?;
+                }
+            }
             None => {
                 let (number, arguments) = task.entered_call(&registers);
-                self.syscall_entry(task, number, arguments)?;
+                // `mlockall` counts every mapping against a limit of a few megabytes, and would fill ours in.
+                let locks = (number == libc::SYS_mlockall).then_some(0);
+                let limit = locks.or_else(|| task.retry.is_none().then(|| task.new_limit())?);
+                if let Some(kept) = limit.and_then(|limit| self.smaller_pool(task, limit)) {
+                    Injector::postpone_call(task.tracee, &mut self.waiter)?;
+                    self.shrink_pool(task, kept)?;
+                } else {
+                    task.shorten_retry(registers)?;
+                    self.syscall_entry(task, number, arguments)?;
+                }
             }
         }
         self.resume(task, 0)
@@ -63,7 +80,7 @@ impl Session<'_> {
         if !(is_private && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming) {
             self.drain(task);
         }
-        task.syscall = Some((number, arguments));
+        (task.syscall, task.entered_at) = (Some((number, arguments)), Instant::now());
         match (number, arguments[0]) {
             (libc::SYS_read | libc::SYS_readv, 0) => self.sink.record(Record::AwaitsInput { thread: task.number }),
             (libc::SYS_execve | libc::SYS_execveat, _) => self.report_written(task),
@@ -72,6 +89,11 @@ impl Session<'_> {
                 self.report_written(task)
             }
             (libc::SYS_arch_prctl, ARCH_SET_GS) if task.buffer.is_some() => return Err(TraceError::UsesGs),
+            (libc::SYS_ptrace, _) => self.ptrace_entry(task, arguments)?,
+            // An untraced child would die at its first trap, and share its parent's buffer.
+            (libc::SYS_clone, flags) if flags & UNTRACED != 0 => {
+                task.tracee.set_registers(&RawRegisters { rdi: flags & !UNTRACED, ..task.tracee.registers()? })?
+            }
             _ => {}
         }
         Ok(())
@@ -84,7 +106,14 @@ impl Session<'_> {
                 task.note_mask()?;
                 self.sink.record(Record::SignalReturn { thread: task.number, rsp: task.end_detour()? });
             }
+            libc::SYS_ptrace => self.ptrace_exit(task, arguments, result),
+            libc::SYS_clone => task.restore_clone_flags(Some((number, arguments)))?,
             _ if result < 0 => {}
+            libc::SYS_arch_prctl if first == ARCH_SHSTK_ENABLE && task.space.borrow().has_probes() => {
+                return Err(TraceError::ShadowStack);
+            }
+            libc::SYS_setrlimit if first == SPACE_LIMIT => self.follow_space_limit(task)?,
+            libc::SYS_prlimit64 if second == SPACE_LIMIT && third != 0 => self.follow_space_limit(task)?,
             _ if number == FOREIGN || WRITES.contains(&number) => self.collect_output(task),
             libc::SYS_setrlimit if first == STACK_LIMIT => self.refresh_limit(task),
             libc::SYS_prlimit64 if second == STACK_LIMIT && third != 0 => self.refresh_limit(task),
@@ -97,6 +126,13 @@ impl Session<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// `prlimit` can name any process. The others make room at their next system call.
+    fn follow_space_limit(&mut self, task: &mut Task) -> Result {
+        self.tasks.values().for_each(|other| other.space.borrow_mut().limit_changed = true);
+        let kept = process::address_space_limit(task.tracee.0).and_then(|limit| self.smaller_pool(task, limit));
+        kept.map_or(Ok(()), |kept| self.shrink_pool(task, kept))
     }
 
     pub(super) fn collect_output(&mut self, task: &mut Task) {
@@ -161,7 +197,7 @@ impl Session<'_> {
             space.prepare(&mut self.workshop(task), &module.mapping.range, jumps)?;
         }
         drop(space);
-        task.ensure_buffer()
+        self.ensure_buffer(task)
     }
 }
 
@@ -177,13 +213,18 @@ impl Task {
         (orig_rax as i64, [rdi, rsi, rdx, r10, r8, r9])
     }
 
-    /// Gives the thread a buffer, if its space has jump probes.
-    pub(super) fn ensure_buffer(&mut self) -> Result {
-        if let (None, Some(pool)) = (&self.buffer, &self.space.borrow().pool) {
-            let buffer = self.buffer.insert(pool.take()?);
-            self.tracee.set_registers(&RawRegisters { gs_base: buffer.gs_base(), ..self.tracee.registers()? })?;
+    /// Undoes the change to a `clone` that asked not to be traced.
+    pub(super) fn restore_clone_flags(&self, call: Option<(i64, [u64; 6])>) -> Result {
+        if let Some((libc::SYS_clone, [rdi, ..])) = call.filter(|(_, [flags, ..])| flags & UNTRACED != 0) {
+            self.tracee.set_registers(&RawRegisters { rdi, ..self.tracee.registers()? })?;
         }
         Ok(())
+    }
+
+    /// The limit on its address space, if that may have changed since it was last asked for.
+    fn new_limit(&self) -> Option<u64> {
+        std::mem::take(&mut self.space.borrow_mut().limit_changed)
+            .then(|| process::address_space_limit(self.tracee.0))?
     }
 }
 

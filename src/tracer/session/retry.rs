@@ -1,0 +1,163 @@
+//! Goes on with the system calls that tracing has broken off.
+//!
+//! The kernel discards an ignored signal at once, unless the thread is traced: then the signal wakes it. Most calls
+//! restart by themselves, but some fail with EINTR and a long write comes back short. Those are made again, for the
+//! time and the bytes that are left. If a handler runs or job control stops the thread first, the interruption stands.
+
+use super::{Result, Session, Task};
+use crate::{
+    process::{
+        Injector, RawRegisters,
+        restart::{self, ERESTARTNOHAND, RECEIVES, SENDS},
+    },
+    unwind::Memory,
+};
+use nix::libc;
+use std::{
+    ops::RangeInclusive,
+    time::{Duration, Instant},
+};
+
+/// The results by which the kernel asks for a restart.
+const RESTARTS: RangeInclusive<i64> = -516..=-512;
+/// The arguments of a retry lie this far below rsp, past the red zone.
+const SCRATCH: u64 = 192;
+const SCRATCH_BYTES: usize = 40;
+
+/// A call that is to be made again, or is being.
+pub(super) struct Retry {
+    /// The thread as it leaves the call if the interruption stands.
+    pub interrupted: RawRegisters,
+    /// The bytes that have been moved so far.
+    done: u64,
+    deadline: Option<Instant>,
+    /// A socket's timeout is no argument, so `poll` waits out the rest of it before the call is made again.
+    polls: bool,
+    /// What the scratch space held.
+    displaced: Vec<u8>,
+}
+
+impl Task {
+    /// At the entry of a call that is being made again, leaves it only the time and the bytes that remain.
+    pub(super) fn shorten_retry(&mut self, mut call: RawRegisters) -> Result {
+        let memory = self.memory();
+        let Some(retry) = &mut self.retry else { return Ok(()) };
+        (call.rsi, call.rdx) = (call.rsi + retry.done, call.rdx - retry.done);
+        if let Some(left) = retry.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
+            let (scratch, number) = (call.rsp.wrapping_sub(SCRATCH), call.orig_rax as i64);
+            let milliseconds = left.as_micros().div_ceil(1000).min(i32::MAX as u128) as u64;
+            let mut words = vec![left.as_secs(), left.subsec_nanos().into()];
+            match number {
+                _ if retry.polls => {
+                    let events = if RECEIVES.contains(&number) { libc::POLLIN } else { libc::POLLOUT };
+                    words = vec![u64::from(call.rdi as u32) | (events as u64) << 32];
+                    (call.orig_rax, call.rdi, call.rsi, call.rdx) = (libc::SYS_poll as u64, scratch, 1, milliseconds);
+                }
+                libc::SYS_epoll_wait | libc::SYS_epoll_pwait => call.r10 = milliseconds,
+                libc::SYS_rt_sigtimedwait => call.rdx = scratch,
+                libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => call.r10 = scratch,
+                libc::SYS_io_getevents => call.r8 = scratch,
+                libc::SYS_io_uring_enter => {
+                    words.extend([0, 8].map(|offset| memory.word(call.r8 + offset).unwrap_or(0)));
+                    words.push(scratch);
+                    call.r8 = scratch + 16;
+                }
+                _ => {}
+            }
+            retry.displaced = memory.bytes(scratch, SCRATCH_BYTES);
+            memory.write(scratch, &words.into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>())?;
+        }
+        Ok(self.tracee.set_registers(&call)?)
+    }
+
+    /// Lets the interruption of a call stand.
+    pub(super) fn abandon_retry(&mut self) -> Result {
+        self.retry.take().map_or(Ok(()), |retry| Ok(self.tracee.set_registers(&retry.interrupted)?))
+    }
+
+    /// Whether a signal has cut short a call that would else have moved all of its bytes.
+    fn is_cut_short(&self, call: &RawRegisters) -> bool {
+        let moves_all = match call.orig_rax as i64 {
+            libc::SYS_write | libc::SYS_sendto => true,
+            libc::SYS_recvfrom => call.r10 as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL,
+            _ => false,
+        };
+        moves_all && (1..call.rdx as i64).contains(&(call.rax as i64)) && self.tracee.has_signal_pending()
+    }
+}
+
+impl Session<'_> {
+    /// At the exit of call `number`, gives its result, or None if it will be made again.
+    pub(super) fn conclude(&mut self, task: &mut Task, number: i64, now: RawRegisters) -> Result<Option<i64>> {
+        let result = now.rax as i64;
+        let mut retry = match task.retry.take() {
+            Some(retry) => retry,
+            None if now.orig_rax as i64 == number && (restart::is_broken_off(&now) || task.is_cut_short(&now)) => {
+                let timeout = if result < 0 { self.timeout(task, &now) } else { None };
+                let deadline = timeout.and_then(|timeout| task.entered_at.checked_add(timeout));
+                Retry { interrupted: now, done: 0, deadline, polls: false, displaced: Vec::new() }
+            }
+            None => return Ok(Some(result)),
+        };
+        if !retry.displaced.is_empty() {
+            task.memory().write(now.rsp - SCRATCH, &std::mem::take(&mut retry.displaced))?;
+        }
+
+        let is_broken_off = restart::is_broken_off(&now) || RESTARTS.contains(&result);
+        let (polled, is_cut_short) = (retry.polls, task.is_cut_short(&now));
+        if !polled && result > 0 && (is_cut_short || retry.done > 0) {
+            retry.done += result as u64;
+            retry.interrupted.rax = retry.done;
+        }
+        if is_broken_off || is_cut_short || polled && result != 0 {
+            let is_on_socket = RECEIVES.contains(&number) || SENDS.contains(&number);
+            retry.polls = is_broken_off && is_on_socket && retry.deadline.is_some();
+            task.tracee.set_registers(&RawRegisters { rax: -ERESTARTNOHAND as u64, ..retry.interrupted })?;
+            task.retry = Some(retry);
+            // The kernel restarts a call only on its way to a signal, which another thread may have taken by now.
+            task.tracee.interrupt()?;
+            return Ok(None);
+        }
+        let result = match number {
+            _ if retry.done > 0 => retry.done as i64,
+            libc::SYS_connect if polled => (-libc::EINPROGRESS).into(),
+            _ if polled => (-libc::EAGAIN).into(),
+            _ => result,
+        };
+        task.tracee.set_registers(&RawRegisters { rax: result as u64, ..retry.interrupted })?;
+        Ok(Some(result))
+    }
+
+    /// How long a call that has just been broken off was to wait at most.
+    fn timeout(&mut self, task: &Task, call: &RawRegisters) -> Option<Duration> {
+        /// Of `io_uring_enter`'s flags: an extended argument, with an absolute time, or in a registered region.
+        const URING_TIME: u64 = 8 | 32 | 64;
+        let memory = task.memory();
+        let time = |at: u64, nanoseconds: u64| {
+            let (seconds, fraction) = (memory.word(at)?, memory.word(at.checked_add(8)?)?);
+            Duration::from_secs(seconds).checked_add(Duration::from_nanos(fraction.checked_mul(nanoseconds)?))
+        };
+        let option = match call.orig_rax as i64 {
+            libc::SYS_epoll_wait | libc::SYS_epoll_pwait if memory.is_open() => {
+                return u64::try_from(call.r10 as i32).ok().map(Duration::from_millis);
+            }
+            libc::SYS_rt_sigtimedwait => return time(call.rdx, 1),
+            libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => return time(call.r10, 1),
+            libc::SYS_io_getevents => return time(call.r8, 1),
+            libc::SYS_io_uring_enter if call.r10 & URING_TIME == 8 => return time(memory.word(call.r8 + 16)?, 1),
+            number if RECEIVES.contains(&number) => libc::SO_RCVTIMEO,
+            number if SENDS.contains(&number) => libc::SO_SNDTIMEO,
+            _ => return None,
+        };
+        let scratch = call.rsp.wrapping_sub(SCRATCH);
+        let displaced = memory.bytes(scratch, SCRATCH_BYTES);
+        memory.write(scratch + 16, &16_u32.to_le_bytes()).ok()?;
+        let arguments = [call.rdi, libc::SOL_SOCKET as u64, option as u64, scratch, scratch + 16];
+        let asked = Injector::after_call(task.tracee, &mut self.waiter, |injector| {
+            injector.syscall(libc::SYS_getsockopt, &arguments)
+        });
+        let timeout = asked.ok().and_then(|_| time(scratch, 1000));
+        memory.write(scratch, &displaced).ok()?;
+        timeout.filter(|timeout| !timeout.is_zero())
+    }
+}
