@@ -65,7 +65,7 @@ impl Frozen {
         let data = Files::on_disk().read(core)?;
         let (halted, memory) = process::read_core(&data)?;
         // Each stack is copied once, and each thread may be on a second one. A file that asks for more is forged.
-        let copy = Copy::take(halted, &memory, data.len() as u64 * 2).ok_or(CoreError::Damaged)?;
+        let copy = Copy::take(halted, &memory, |stack| stack, data.len() as u64 * 2).ok_or(CoreError::Damaged)?;
         copy.thaw(executable, traced, None)
     }
 
@@ -74,7 +74,8 @@ impl Frozen {
         let attached = Attached::to(pid)?;
         let (live, memory) = (attached.live(), attached.memory()?);
         let copy =
-            Copy::take(attached.halted(&memory), &memory, u64::MAX).filter(|copy| !copy.halted.threads.is_empty());
+            Copy::take(attached.halted(&memory), &memory, |stack| process::above_guard(&memory, stack), u64::MAX)
+                .filter(|copy| !copy.halted.threads.is_empty());
         drop(attached);
         // This link holds even if the file has been replaced or deleted.
         let running = PathBuf::from(format!("/proc/{live}/exe"));
@@ -92,8 +93,13 @@ struct Copy {
 }
 
 impl Copy {
-    /// None if that would take more than `room` bytes.
-    fn take(mut halted: Halted, memory: &dyn Memory, mut room: u64) -> Option<Self> {
+    /// None if that would take more than `room` bytes. `above_guard` cuts a stack off at a guard page inside it.
+    fn take(
+        mut halted: Halted,
+        memory: &dyn Memory,
+        above_guard: impl Fn(Range<u64>) -> Range<u64>,
+        mut room: u64,
+    ) -> Option<Self> {
         let mut read = |range: Range<u64>| {
             let length = range.end.saturating_sub(range.start);
             room = room.checked_sub(length)?;
@@ -103,10 +109,13 @@ impl Copy {
         halted.threads.sort_by_key(|thread| (thread.id != pid, thread.id));
         let mut stacks = Vec::new();
         for thread in &halted.threads {
-            let (own, rsp) = (halted.stack_of(thread).unwrap_or_default(), thread.registers.rsp());
+            let (own, rsp) =
+                (halted.stack_of(thread, memory).map(&above_guard).unwrap_or_default(), thread.registers.rsp());
             let from_rsp = |area: &Range<u64>| rsp.saturating_sub(Snapshot::BELOW_RSP).max(area.start)..area.end;
             let mut wanted = vec![if own.contains(&rsp) { from_rsp(&own) } else { own.clone() }];
-            if let Some(other) = halted.area_around(rsp).filter(|_| !own.contains(&rsp)) {
+            // After an overflow, rsp lies below the stack that it was on.
+            let is_other = |area: &Range<u64>| area.contains(&rsp) || !area.contains(&own.start);
+            if let Some(other) = halted.area_from(rsp).filter(is_other).filter(|_| !own.contains(&rsp)) {
                 wanted.push(from_rsp(&(other.start..other.end.min(rsp.saturating_add(FOREIGN_STACK)))));
             }
             let regions = wanted.into_iter().map(|range| {

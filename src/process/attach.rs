@@ -19,13 +19,21 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub enum AttachError {
     #[error("is not running; check the id with `ps`")]
     Gone,
-    #[error(
-        "cannot be attached to: a debugger has it, or you may not trace it; \
-         detach the debugger, use sudo, or check /proc/sys/kernel/yama/ptrace_scope"
-    )]
+    #[error("cannot be attached to: {}", why_refused())]
     Refused,
     #[error("has a thread that waits in the kernel and cannot be stopped; try again")]
     Stuck,
+}
+
+fn why_refused() -> String {
+    let is_root = Tracee(Pid::this()).status("Uid:").is_some_and(|ids| ids.split_whitespace().nth(1) == Some("0"));
+    match fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
+        scope @ ("1" | "2") if !is_root => {
+            format!("Yama's ptrace_scope is {scope}; use sudo, or set the sysctl kernel.yama.ptrace_scope to 0")
+        }
+        "3" => "Yama's ptrace_scope is 3; boot with the sysctl kernel.yama.ptrace_scope at 0".to_owned(),
+        _ => "a debugger has it, or you may not trace it; detach the debugger, or use sudo".to_owned(),
+    }
 }
 
 /// A stopped process, which goes on when this is dropped. The kernel lets it go if stacklens dies first.

@@ -73,6 +73,11 @@ pub fn read_core(data: &[u8]) -> Result<(Halted, CoreMemory<'_>), CoreError> {
             absorb(&mut halted, &mut vdso, note.n_type(LE), note.desc()).ok_or(CoreError::Damaged)?;
         }
     }
+    // With `kernel.core_sort_vma`, the kernel lists them by size.
+    halted.files.sort_by_key(|file| file.range.start);
+    if halted.files.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
+        return Err(CoreError::Damaged);
+    }
     if let Some(&(start, bytes)) = segments.iter().find(|(start, _)| Some(*start) == vdso) {
         halted.files.push(code_area(start..start.saturating_add(bytes.len() as u64), 0, b"[vdso]"));
     }
@@ -122,8 +127,7 @@ fn absorb(halted: &mut Halted, vdso: &mut Option<u64>, kind: elf::NoteType, note
             for (entry, name) in table.chunks_exact(24).zip(names.split(|&byte| byte == 0)) {
                 let mut entry = words(entry);
                 let (range, offset) = (entry.next()?..entry.next()?, entry.next()?.checked_mul(page)?);
-                let is_in_order = halted.files.last().is_none_or(|last| last.range.end <= range.start);
-                (is_in_order && !range.is_empty()).then(|| halted.files.push(code_area(range, offset, name)))?;
+                (!range.is_empty()).then(|| halted.files.push(code_area(range, offset, name)))?;
             }
         }
         _ => {}

@@ -1,7 +1,7 @@
 //! A process at one moment, as a core file or a short stop gives it.
 
 use super::{Area, SignalInfo};
-use crate::unwind::Registers;
+use crate::unwind::{Memory, Registers};
 use std::ops::Range;
 
 /// All but its memory.
@@ -43,12 +43,17 @@ impl Halted {
         before.last().filter(|area| area.contains(&address)).cloned()
     }
 
+    /// The area that holds `address`, or else the next one above it.
+    pub fn area_from(&self, address: u64) -> Option<Range<u64>> {
+        self.writable[self.writable.partition_point(|area| area.end <= address)..].first().cloned()
+    }
+
     /// What is mapped of a thread's own stack. rsp is the last resort, as it is elsewhere after an overflow.
-    pub fn stack_of(&self, thread: &HaltedThread) -> Option<Range<u64>> {
+    pub fn stack_of(&self, thread: &HaltedThread, memory: &dyn Memory) -> Option<Range<u64>> {
         if thread.id == self.pid {
             return self.area_around(self.in_main_stack);
         }
-        let from_libc = |area: Range<u64>| super::thread_stack(area.clone(), area.start, thread.thread_pointer);
+        let from_libc = |area: Range<u64>| super::thread_stack(memory, area.clone(), area.start, thread.thread_pointer);
         self.area_around(thread.thread_pointer).map(from_libc).or_else(|| self.area_around(thread.registers.rsp()))
     }
 }

@@ -9,6 +9,7 @@ mod launch;
 mod limits;
 mod maps;
 mod memory;
+mod pages;
 mod ptrace;
 pub mod restart;
 mod shared;
@@ -26,9 +27,10 @@ pub use limits::{address_space_limit, has_lost_privileges};
 pub use maps::{Area, loaded_files};
 pub use memory::ProcessMemory;
 pub use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};
+pub use pages::{InitialStack, Written, above_guard};
 pub use ptrace::{SignalInfo, Stop, Tracee, Waiter, registers_of};
 pub use shared::SharedMemory;
-pub use stack::{UNLIMITED, lowest_written, main_stack, thread_stack};
+pub use stack::{UNLIMITED, main_stack, thread_stack};
 pub use stopper::Stopper;
 
 /// The kernel maps and guards memory in pages of this size.

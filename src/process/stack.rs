@@ -1,9 +1,9 @@
-//! A thread's stack as the kernel knows it: how far it may grow, and how far it has been written.
+//! The addresses that a thread's stack may use.
 
-use super::{PAGE, ProcessMemory};
+use super::PAGE;
 use crate::unwind::Memory;
 use nix::unistd::Pid;
-use std::{fs, ops::Range, os::unix::fs::FileExt};
+use std::{fs, ops::Range};
 
 /// The size that an unlimited stack is given. The heap, and so a coroutine's stack, starts further down.
 pub const UNLIMITED: u64 = 1 << 45;
@@ -16,33 +16,31 @@ pub fn main_stack(pid: Pid, top: u64) -> Range<u64> {
     (top - limit.min(UNLIMITED).min(top)).next_multiple_of(PAGE)..top
 }
 
-/// The stack of any other thread, which starts at the start of `room` and is in use from `rsp` up.
+/// The stack of any other thread, which lies in `room` and is in use from `rsp` up.
 ///
 /// libc takes the thread's descriptor and its thread-local data from the top of the size that was asked for.
-pub fn thread_stack(room: Range<u64>, rsp: u64, thread_pointer: u64) -> Range<u64> {
-    let top = match (rsp..room.end).contains(&thread_pointer) {
-        true if room.start.is_multiple_of(PAGE) => (thread_pointer | (PAGE - 1)).saturating_add(1),
-        true => thread_pointer,
-        false => rsp.saturating_add(16),
-    };
-    room.start..top.min(room.end)
+pub fn thread_stack(memory: &dyn Memory, room: Range<u64>, rsp: u64, thread_pointer: u64) -> Range<u64> {
+    if !(rsp..room.end).contains(&thread_pointer) {
+        return room.start..rsp.saturating_add(16).min(room.end);
+    }
+    let start = glibc_stack_start(memory, thread_pointer).map_or(room.start, |start| start.max(room.start));
+    let top = if start.is_multiple_of(PAGE) { (thread_pointer | (PAGE - 1)).saturating_add(1) } else { thread_pointer };
+    start..top.min(room.end)
 }
 
-/// The lowest page of `stack` that has been written: its first byte that is not zero, or else its start.
-pub fn lowest_written(memory: &ProcessMemory, stack: &Range<u64>) -> Option<u64> {
-    const PRESENT: u64 = 1 << 63;
-    const SWAPPED: u64 = 1 << 62;
-    const EXCLUSIVE: u64 = 1 << 56;
-    let start = memory.areas().iter().find(|area| area.range.end >= stack.end)?.range.start.max(stack.start);
-    let pages = start / PAGE..stack.end.div_ceil(PAGE);
-    let mut entries = vec![0; 8 * pages.end.checked_sub(pages.start)? as usize];
-    memory.pagemap()?.read_exact_at(&mut entries, 8 * pages.start).ok()?;
-    let entries = entries.as_chunks().0.iter().map(|entry| u64::from_le_bytes(*entry));
-    pages.zip(entries).filter(|(_, entry)| entry & (PRESENT | SWAPPED) != 0).find_map(|(page, entry)| {
-        let from = start.max(page * PAGE);
-        let bytes = memory.bytes(from, (PAGE - from % PAGE) as usize);
-        // Reading alone, as a snapshot does, maps the zero page, which is never a process's own.
-        let is_own = entry & (EXCLUSIVE | SWAPPED) != 0;
-        bytes.iter().position(|&byte| byte != 0).or(is_own.then_some(0)).map(|offset| from + offset as u64)
+/// Where glibc's descriptor at `thread_pointer` says that the stack starts, above its guard. Nothing else in a core
+/// file tells, if the guard was made by `madvise`.
+///
+/// The descriptor has the block's start, its size and the guard's size in a row. Where depends on the version, so
+/// they are known by describing a block that ends just above the descriptor.
+fn glibc_stack_start(memory: &dyn Memory, thread_pointer: u64) -> Option<u64> {
+    const DESCRIPTOR_BYTES: Range<u64> = 2048..PAGE;
+    const MIN_STACK_BYTES: u64 = 16 << 10;
+    let descriptor = memory.bytes(thread_pointer, DESCRIPTOR_BYTES.start as usize);
+    let words: Vec<u64> = descriptor.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+    words.array_windows().find_map(|&[block, size, guard]| {
+        let above = block.checked_add(size)?.checked_sub(thread_pointer)?;
+        let is_stack = guard.is_multiple_of(PAGE) && size.checked_sub(guard)? >= MIN_STACK_BYTES;
+        (is_stack && DESCRIPTOR_BYTES.contains(&above)).then(|| block + guard)
     })
 }

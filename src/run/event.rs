@@ -129,8 +129,8 @@ pub enum Kind<'a> {
     ThreadStart,
     /// Not numbered: the thread ends. Unwinds for its live activations follow.
     ThreadEnd(Cause),
-    /// Not numbered: nothing has written the thread's stack below the page of `lowest`, and in that page only
-    /// zeros lie below it. The page is `stale` if it had been written before the thread began.
+    /// Not numbered: the thread has changed nothing on its stack below `lowest`. If that is `stale`, it is
+    /// instead the lowest byte that had been written before the thread began.
     Written {
         lowest: u64,
         stale: bool,

@@ -105,12 +105,14 @@ KEEP char *guarded(size_t below, size_t above) {
     return area + below + 4096;
 }
 KEEP void coroutine(void) { sink = endless(0); }
-KEEP void switch_stacks(void) {
+KEEP void library_coroutine(void) { nested_regex(100000); }
+KEEP void aborting_coroutine(void) { abort(); }
+KEEP void switch_stacks(void (*body)(void)) {
     static ucontext_t here, there;
     getcontext(&there);
     there.uc_stack = (stack_t){.ss_sp = guarded(0, 32768), .ss_size = 32768};
     there.uc_link = &here;
-    makecontext(&there, coroutine, 0);
+    makecontext(&there, body, 0);
     swapcontext(&here, &there);
 }
 
@@ -131,8 +133,10 @@ KEEP void *play(void *scenario) {
     IF("callback") compare(NULL, NULL);
     IF("regex") nested_regex(100000);
     IF("jump-guard") jump_guard();
-    IF("coroutine") switch_stacks();
-    IF("coroutine-ends") forever = 0, switch_stacks();
+    IF("coroutine") switch_stacks(coroutine);
+    IF("coroutine-ends") forever = 0, switch_stacks(coroutine);
+    IF("coroutine-library") switch_stacks(library_coroutine);
+    IF("coroutine-aborts") switch_stacks(aborting_coroutine);
     IF("null") poke(NULL);
     IF("handled-null") handle_faults(), poke(NULL);
     IF("wild") poke(stack_end() - 8);

@@ -1,8 +1,10 @@
 //! Tells a stack that ran out from any other crash.
 
+use super::PAGE;
 use crate::{
     binary::{Line, Modules, code::RED_ZONE},
     run::{Machine, Signal},
+    unwind::Frame,
 };
 use nix::libc::{SI_KERNEL, SIGBUS, SIGSEGV};
 use std::ops::Range;
@@ -39,6 +41,23 @@ fn data_address(signal: &Signal) -> Option<u64> {
     signal.fault_address().filter(|&address| [SIGSEGV, SIGBUS].contains(&signal.number) && address != signal.pc)
 }
 
+/// Where a stack ends if `signal` is a fault just past it.
+pub(super) fn end_above(signal: &Signal) -> u64 {
+    signal.address.map_or(signal.rsp, |address| (address | (PAGE - 1)).saturating_add(1))
+}
+
+/// `bounds` without the guard page that `signal` has met inside them, if it has met one.
+///
+/// A guard made by `madvise` lies in a writable mapping, and a core file shows it as zeros.
+pub(super) fn without_guard(signal: &Signal, bounds: &Range<u64>) -> Range<u64> {
+    const SEGV_MAPERR: i32 = 1;
+    let is_unmapped = signal.number == SIGSEGV && signal.code == SEGV_MAPERR;
+    match data_address(signal) {
+        Some(address) if is_unmapped && bounds.contains(&address) => end_above(signal).min(bounds.end)..bounds.end,
+        _ => bounds.clone(),
+    }
+}
+
 /// Whether `signal` is an access to a frame that has grown past the end of `bounds`.
 ///
 /// The address alone does not tell: a wild pointer can hit the guard page, and a large frame can miss it.
@@ -66,6 +85,14 @@ pub fn ran_off(signal: &Signal, bounds: &Range<u64>, machine: &Machine) -> bool 
 pub(super) fn hit_own_frame(signal: &Signal, cfa: u64, bytes: u64) -> bool {
     let is_sound = cfa.checked_sub(signal.rsp).is_some_and(|built| built <= bytes);
     is_sound && data_address(signal).is_some_and(|at| (signal.rsp.saturating_sub(RED_ZONE + 8)..cfa).contains(&at))
+}
+
+/// Like [`hit_own_frame`], for a frame that only a walk can find. One that leads to no caller is not believed,
+/// since a smashed rsp faults in the same way.
+pub(super) fn hit_walked_frame(signal: &Signal, machine: &Machine) -> bool {
+    let mut frames = machine.walk().skip_while(|frame| frame.registers.rsp() != signal.rsp);
+    let has_caller = |frame: &Frame| frame.return_address.is_some_and(|to| machine.modules.at(to).is_some());
+    frames.next().filter(has_caller).is_some_and(|frame| hit_own_frame(signal, frame.cfa, u64::MAX))
 }
 
 /// Whether `signal` is the kernel's answer to finding no room for a handler's frame at the end of `bounds`.

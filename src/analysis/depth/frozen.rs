@@ -1,6 +1,6 @@
 //! The stack use of a process at one moment, from a walk of each thread.
 
-use super::{Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
+use super::{Below, Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
     binary::code::Footprint,
     frozen::Thread,
@@ -22,7 +22,8 @@ impl Depth {
 fn measure(thread: &Thread, functions: &mut BTreeMap<(String, u64), FunctionUse>) -> ThreadUse {
     let Thread { number, bounds, machine, .. } = thread;
     let handled = machine.walk().filter(|frame| frame.signal).filter_map(|frame| fault_behind(&frame, machine));
-    let overflow = handled.chain(thread.signal).find(|signal| fault::ran_off(signal, bounds, machine));
+    let ran_off = |signal: &Signal| fault::ran_off(signal, &fault::without_guard(signal, bounds), machine);
+    let overflow = handled.chain(thread.signal).find(|it| ran_off(it) || fault::hit_walked_frame(it, machine));
 
     let mut path = Path::walked(machine);
     // A handler on a stack of its own takes nothing from the thread's.
@@ -35,17 +36,25 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, u64), FunctionUse>
     }
     let mut usage = if let Some(signal) = overflow {
         path.complete_newest_frame();
-        let usage =
-            ThreadUse::overflowed(*number, 1, bounds.clone(), &path, Some(Fault::of(&signal, &machine.modules)));
-        // A stack that could not grow by one more page had reached its limit.
-        let was_full = signal.address.is_some_and(|address| address.abs_diff(bounds.start) <= PAGE);
-        ThreadUse { limit: usage.limit.filter(|_| thread.limit_is_known || was_full), ..usage }
+        let (fault, end) = (Fault::of(&signal, &machine.modules), fault::end_above(&signal));
+        if ran_off(&signal) {
+            let bounds = fault::without_guard(&signal, bounds);
+            // A stack that could not grow by one more page had reached its limit.
+            let was_full = signal.address.is_some_and(|address| address.abs_diff(bounds.start) <= PAGE);
+            let usage = ThreadUse::overflowed(*number, 1, bounds, &path, Some(fault));
+            ThreadUse { limit: usage.limit.filter(|_| thread.limit_is_known || was_full), ..usage }
+        } else {
+            ThreadUse::overflowed_elsewhere(*number, 1, end, &path, fault)
+        }
     } else {
-        let lowest = if bounds.contains(&path.bottom) { path.bottom } else { bounds.end };
+        let is_own = bounds.contains(&path.bottom);
+        let lowest = if is_own { path.bottom } else { bounds.end };
         let mut usage = ThreadUse::new(*number, 1, bounds.clone(), lowest, path.outline(bounds.end));
         usage.limit = usage.limit.filter(|_| thread.limit_is_known);
+        usage.below = if is_own { Below::Walked } else { Below::Unknown };
+        usage.used_other_stacks = !bounds.contains(&machine.registers.rsp());
         usage.crash = thread.signal.filter(Signal::is_crash).map(|signal| Fault::of(&signal, &machine.modules));
-        let recursion = usage.path.recursion().zip(usage.limit);
+        let recursion = usage.path.recursion().zip(usage.limit).filter(|_| is_own);
         usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
         usage
     };

@@ -69,7 +69,10 @@ pub(super) struct Meter {
     calls_left: u64,
     /// The index and the id of an activation whose frame reaches past the end of the stack.
     crossing: Option<(usize, u64)>,
-    written: Option<(u64, bool)>,
+    used_other_stacks: bool,
+    /// The lowest byte that the thread has written, and the lowest that it found written.
+    written: Option<u64>,
+    stale: Option<u64>,
     /// The last signal found no room for its handler.
     undelivered: bool,
     fault: Option<Fault>,
@@ -111,6 +114,9 @@ impl Meter {
             self.next_point();
         }
         self.calls_left = self.calls_left.wrapping_sub(1);
+        if !event.bounds.contains(&top.rsp) {
+            self.used_other_stacks |= !self.has_crossed(event.stack);
+        }
         if lowest < self.point || event.stack.depth() > self.max_depth {
             self.reach(event.stack, event.bounds, rsp, lowest);
         }
@@ -213,7 +219,8 @@ impl Meter {
         match event.kind {
             Kind::Signal(signal) => self.signal(event, signal),
             Kind::Written { lowest, stale } => {
-                self.written = self.written.into_iter().chain([(lowest, stale)]).min();
+                let known = if stale { &mut self.stale } else { &mut self.written };
+                *known = Some(known.map_or(lowest, |known| known.min(lowest)));
             }
             Kind::ThreadEnd(cause) => (self.ended, self.killed) = (true, cause == Cause::Signal),
             _ => {}
@@ -226,11 +233,15 @@ impl Meter {
             return;
         }
         if let Some(machine) = event.machine.filter(|_| signal.is_crash()) {
-            let own = self.has_crossed(event.stack)
-                || fault::ran_off(signal, &self.bounds, machine)
-                || undelivered && fault::left_no_room(signal, &self.bounds);
+            let guarded = fault::without_guard(signal, &self.bounds);
+            let ran_off = fault::ran_off(signal, &guarded, machine);
+            if ran_off {
+                self.bounds = guarded;
+            }
+            let own =
+                ran_off || self.has_crossed(event.stack) || undelivered && fault::left_no_room(signal, &self.bounds);
             let in_frame = |top: &Activation| fault::hit_own_frame(signal, top.cfa(), self.frame_bytes(top.routine));
-            if own || event.stack.top().is_some_and(in_frame) {
+            if own || event.stack.top().is_some_and(in_frame) || fault::hit_walked_frame(signal, machine) {
                 self.overflow = Some(Box::new(self.explain(event, signal, machine, own)));
                 (self.peak, self.deepest) = Default::default();
                 return;
@@ -258,18 +269,12 @@ impl Meter {
         let (code, stack) = ((event.program, event.modules), (event.stack, event.stack.depth()));
         let mut path = Path::traced(code, stack, Some(machine), signal.rsp, |routine| self.frame_bytes(routine));
         path.complete_newest_frame();
-        let foreign = !own && !self.bounds.contains(&signal.rsp);
-        let mut bounds = self.bounds.clone();
-        if foreign {
-            bounds.end = path.top(0);
+        let (fault, end) = (Fault::of(signal, event.modules), fault::end_above(signal));
+        if !own && !self.bounds.contains(&signal.rsp) {
+            return ThreadUse::overflowed_elsewhere(self.thread, self.process, end, &path, fault);
         }
-        if !own {
-            bounds.start = signal.address.map_or(signal.rsp, |address| (address | (PAGE - 1)).saturating_add(1));
-        }
-        let mut usage =
-            ThreadUse::overflowed(self.thread, self.process, bounds, &path, Some(Fault::of(signal, event.modules)));
-        usage.overflow.iter_mut().for_each(|overflow| overflow.foreign = foreign);
-        usage
+        let bounds = if own { self.bounds.clone() } else { end..self.bounds.end };
+        ThreadUse::overflowed(self.thread, self.process, bounds, &path, Some(fault))
     }
 
     fn path<'a>(&self, mark: &'a Mark, program: &'a Program) -> Path<'a> {
@@ -282,6 +287,7 @@ impl Meter {
         let points = self.points.iter().chain([&self.point]).filter(|&&lowest| lowest != self.bounds.end);
         usage.plot = points.map(|&lowest| self.bounds.end.saturating_sub(lowest)).collect();
         usage.max_depth = self.max_depth;
+        usage.used_other_stacks |= self.used_other_stacks;
         usage
     }
 
@@ -295,12 +301,14 @@ impl Meter {
         }
         let mut usage = ThreadUse::new(self.thread, self.process, bounds, lowest, path.outline(self.bounds.end));
         usage.crash = self.fault.clone().filter(|_| self.killed);
-        let down_to = |written: u64| lowest.saturating_sub((written / PAGE * PAGE).max(self.bounds.start));
-        usage.below = match self.written {
-            Some((written, _)) if written >= lowest => Below::Measured(0),
-            Some((written, false)) => Below::Measured(down_to(written)),
-            Some((written, true)) => Below::AtMost(down_to(written)),
-            None => Below::Unknown,
+        let down_to = |written: u64| match written < lowest {
+            true => lowest.saturating_sub((written / PAGE * PAGE).max(self.bounds.start)),
+            false => 0,
+        };
+        usage.below = match (self.written.map(down_to), self.stale.map(down_to)) {
+            (None, None) => Below::Unknown,
+            (seen, Some(at_most)) if at_most > seen.unwrap_or(0) => Below::Between(seen.unwrap_or(0), at_most),
+            (seen, _) => Below::Measured(seen.unwrap_or(0)),
         };
         // The peak may be one large frame, and the recursion elsewhere.
         let deepest = (usage.path.recursion().is_none() && self.deepest.depth > 1)

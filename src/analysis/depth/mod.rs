@@ -46,6 +46,8 @@ pub struct ThreadUse {
     pub traced_bytes: u64,
     /// What untraced code used below that.
     pub below: Below,
+    /// It has also run on a coroutine's or a signal handler's stack, whose use is not counted.
+    pub used_other_stacks: bool,
     /// The most activations that were alive at once.
     pub max_depth: usize,
     /// The frames at the peak, or at the overflow.
@@ -65,8 +67,11 @@ pub struct ThreadUse {
 pub enum Below {
     /// It wrote in the page that ends this far down.
     Measured(u64),
-    /// The pages down to there had been written before the thread began, so they tell nothing more.
-    AtMost(u64),
+    /// It was seen to write as far as the first figure. The pages down to the second had been written before the
+    /// thread began, so the same bytes written again would not show.
+    Between(u64, u64),
+    /// A walk of a stopped thread has found its untraced frames too.
+    Walked,
     /// Nothing was measured.
     Unknown,
 }
@@ -144,6 +149,7 @@ impl ThreadUse {
             traced_bytes: bounds.end.saturating_sub(lowest),
             bounds,
             below: Below::Unknown,
+            used_other_stacks: false,
             max_depth: 0,
             path,
             overflow: None,
@@ -151,6 +157,13 @@ impl ThreadUse {
             estimate: None,
             plot: Vec::new(),
         }
+    }
+
+    /// A thread that ran out of a stack which is not its own, and whose size only the frames of `path` tell.
+    fn overflowed_elsewhere(thread: u32, process: u32, end: u64, path: &path::Path<'_>, fault: Fault) -> Self {
+        let mut usage = Self::overflowed(thread, process, end..path.top(0), path, Some(fault));
+        usage.overflow.iter_mut().for_each(|overflow| overflow.foreign = true);
+        Self { used_other_stacks: true, ..usage }
     }
 
     /// A thread whose stack ran out under `path`.
@@ -163,17 +176,33 @@ impl ThreadUse {
 
     /// The most stack that it is known to have used.
     pub fn peak_bytes(&self) -> u64 {
-        self.traced_bytes + if let Below::Measured(bytes) = self.below { bytes } else { 0 }
+        self.traced_bytes + if let Below::Measured(bytes) | Below::Between(bytes, _) = self.below { bytes } else { 0 }
+    }
+
+    /// The peak, unless the thread was seen only on another stack than its own.
+    pub fn known_peak(&self) -> Option<u64> {
+        Some(self.peak_bytes()).filter(|&bytes| bytes > 0 || !self.used_other_stacks)
     }
 
     /// What was left at the peak.
     pub fn margin(&self) -> Option<u64> {
-        self.limit.map(|limit| if self.overflow.is_some() { 0 } else { limit.saturating_sub(self.peak_bytes()) })
+        let (limit, peak) = self.limit.zip(self.known_peak())?;
+        Some(if self.overflow.is_some() { 0 } else { limit.saturating_sub(peak) })
     }
 
     /// Whether it used more than a `budget`.
     pub fn breaks(&self, budget: Option<u64>) -> bool {
         budget.is_some_and(|budget| self.peak_bytes() > budget)
+    }
+
+    /// Whether it used more than a `budget`, or None if what was not measured could decide that.
+    pub fn verdict(&self, budget: Option<u64>) -> Option<bool> {
+        let is_certain = match (self.below, budget) {
+            (Below::Measured(_) | Below::Walked, _) | (_, None) => true,
+            (Below::Between(_, at_most), Some(budget)) => self.traced_bytes.saturating_add(at_most) <= budget,
+            (Below::Unknown, _) => false,
+        };
+        Some(self.breaks(budget)).filter(|&broken| broken || is_certain)
     }
 
     /// How many bytes its frames reach past the end of its stack.

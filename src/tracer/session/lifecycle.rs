@@ -48,7 +48,7 @@ impl Session<'_> {
             bounds,
             base,
             floor,
-            stale_from: None,
+            initial_stack: Default::default(),
             syscall,
             entered_at: Instant::now(),
             retry: None,
@@ -95,10 +95,11 @@ impl Session<'_> {
             parent.process.borrow_mut().has_had_threads = true;
             let (rsp, thread_pointer) =
                 tracee.registers().map_or((0, 0), |registers| (registers.rsp, registers.fs_base));
-            // The mapping leaves out the guard page, but a stack from the heap is only part of its mapping.
+            // A stack may be only part of its mapping, as one from the heap is.
             let mapping = space::stack_around(&parent.memory(), rsp);
             let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
-            let bounds = process::thread_stack(room, rsp, thread_pointer);
+            let memory = parent.memory();
+            let bounds = process::above_guard(&memory, process::thread_stack(&memory, room, rsp, thread_pointer));
             let mut child = self.new_task(tracee, parent.process.clone(), space, bounds, None);
             child.base = child.base.min(rsp + 16);
             child.floor = child.base;
@@ -109,7 +110,7 @@ impl Session<'_> {
             (child.base, child.floor, child.detours) = (parent.base, parent.floor, parent.detours.clone());
             child
         };
-        self.note_stale_pages(&mut child);
+        self.note_initial_stack(&mut child);
         child.trap_blocked = parent.trap_blocked;
         child.restore_clone_flags(parent.syscall).ok();
         let started = self.ensure_buffer(&mut child).and(opened.map_err(Into::into)).and_then(|()| self.steer(&child));
@@ -149,7 +150,7 @@ impl Session<'_> {
 
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
-        (task.buffer, task.syscall, task.stale_from) = (None, None, None);
+        (task.buffer, task.syscall, task.initial_stack) = Default::default();
         task.detours.clear();
         // Calls can be injected only once the exec has returned.
         tracee.resume(0)?;

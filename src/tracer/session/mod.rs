@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     binary::Catalog,
-    process::{Capture, Launch, ProcessMemory, Stop, Tracee, Waiter},
+    process::{Capture, InitialStack, Launch, ProcessMemory, Stop, Tracee, Waiter},
     run::{Detail, Signal, Sink},
 };
 use nix::{errno::Errno, unistd::Pid};
@@ -59,8 +59,7 @@ struct Task {
     bounds: Range<u64>,
     base: u64,
     floor: u64,
-    /// How far down its stack had been written before it began.
-    stale_from: Option<u64>,
+    initial_stack: InitialStack,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
     entered_at: Instant,

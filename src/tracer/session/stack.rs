@@ -1,26 +1,31 @@
 //! What the kernel knows of a thread's stack: its limit, and the pages that untraced code has written.
 
 use super::{Session, Task};
-use crate::{process, run::Record};
-
-const PAGE_MASK: u64 = !(process::PAGE - 1);
+use crate::{
+    process::{self, InitialStack, Written},
+    run::Record,
+};
 
 impl Session<'_> {
-    fn lowest_written(&self, task: &Task) -> Option<u64> {
-        self.options.growth.then(|| process::lowest_written(&task.memory(), &task.bounds))?
-    }
-
-    /// Notes what a new thread finds written below it: libc reuses stacks, and a fork copies them.
-    pub(super) fn note_stale_pages(&self, task: &mut Task) {
-        let first_page = task.tracee.registers().map_or(0, |registers| registers.rsp & PAGE_MASK);
-        task.stale_from = self.lowest_written(task).filter(|&lowest| lowest < first_page);
+    /// Notes what a new thread finds on its stack, so that it is not blamed for that.
+    pub(super) fn note_initial_stack(&self, task: &mut Task) {
+        if self.options.growth
+            && let Ok(registers) = task.tracee.registers()
+        {
+            task.initial_stack = InitialStack::read(&task.memory(), &task.bounds, registers.rsp);
+        }
     }
 
     /// Reports how far down the stack has been written, before its pages are given back.
     pub(super) fn report_written(&mut self, task: &Task) {
-        if let Some(lowest) = self.lowest_written(task) {
-            let stale = task.stale_from.is_some_and(|from| from & PAGE_MASK <= lowest);
-            self.sink.record(Record::Written { thread: task.number, lowest, stale });
+        if self.options.growth
+            && let Some(written) = task.initial_stack.written_since(task.tracee.0, &task.memory(), &task.bounds)
+        {
+            let (thread, Written { lowest, stale }) = (task.number, written);
+            self.sink.record(Record::Written { thread, lowest, stale: false });
+            if let Some(lowest) = stale {
+                self.sink.record(Record::Written { thread, lowest, stale: true });
+            }
         }
     }
 

@@ -28,7 +28,10 @@ fn ticks(low: u64, high: u64) -> Vec<u64> {
 fn summary(thread: &ThreadUse) -> String {
     let limit = thread.limit.map(|limit| format!(" of {}", grouped(limit))).unwrap_or_default();
     let below = match thread.below {
-        Below::Measured(bytes @ 1..) => format!(", {} of them in pages that library code wrote", grouped(bytes)),
+        Below::Measured(bytes @ 1..) | Below::Between(bytes @ 1.., _) => {
+            format!(", {} of them in pages that library code wrote", grouped(bytes))
+        }
+        Below::Between(..) | Below::Unknown => " in traced code".to_owned(),
         _ => String::new(),
     };
     let recursion = thread.path.recursion().map(|recursion| {

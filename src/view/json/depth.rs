@@ -30,8 +30,8 @@ pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>) -> io::Re
 fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
     let (measured, at_most) = match it.below {
         Below::Measured(bytes) => (Some(bytes), Some(bytes)),
-        Below::AtMost(bytes) => (None, Some(bytes)),
-        Below::Unknown => (None, None),
+        Below::Between(seen, at_most) => ((seen > 0).then_some(seen), Some(at_most)),
+        Below::Walked | Below::Unknown => (None, None),
     };
     json!({
         "thread": it.thread,
@@ -39,13 +39,14 @@ fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
         "started_at": it.path.root(),
         "stack_bytes": it.limit,
         "stack_top": Address(it.bounds.end),
-        "peak_bytes": it.peak_bytes(),
-        "traced_bytes": it.traced_bytes,
+        "peak_bytes": it.known_peak(),
+        "traced_bytes": it.known_peak().and(Some(it.traced_bytes)),
         "library_bytes": measured,
         "library_bytes_at_most": at_most,
         "base_bytes": it.path.base_bytes,
         "margin_bytes": it.margin(),
-        "over_budget": it.breaks(budget),
+        "over_budget": it.verdict(budget),
+        "used_other_stacks": it.used_other_stacks,
         "max_depth": it.max_depth,
         "path": it.path.parts.iter().map(part).collect::<Vec<_>>(),
         "path_broken": it.path.broken.map(|why| why.to_string()),

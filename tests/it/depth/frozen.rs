@@ -41,6 +41,13 @@ fn a_core_tells_what_a_run_does() {
         }
     }
 
+    dump(&target, "coroutine");
+    let overflow = overflowed(&target.json("depth", CORE, 1).0)["overflow"].clone();
+    assert_eq!((&overflow["own_stack"], &overflow["cycle"]), (&json!(false), &json!(["endless"])));
+    dump(&target, "coroutine-aborts");
+    let thread = target.json("depth", CORE, 0).0["threads"][0].take();
+    assert_eq!((&thread["peak_bytes"], &thread["used_other_stacks"]), (&Value::Null, &json!(true)));
+
     dump(&target, "null");
     assert_eq!(target.json("depth", CORE, 0).0["threads"][0]["crash"]["function"], "poke");
     assert_eq!(functions(&target.json("frames", CORE, 0).0), ["main", "play", "poke"]);
@@ -81,6 +88,32 @@ fn a_damaged_core_gets_a_report_or_an_error() {
     }
     tally.assert_clean();
     assert!(tally.by_status.iter().all(|&count| count > 5), "{:?}", tally.by_status);
+}
+
+/// Reverses a core's segments and its table of files. With `kernel.core_sort_vma`, they are in order of size.
+fn reverse(core: &mut [u8]) {
+    const HEADER: usize = 56;
+    const ROW: usize = 24;
+    let int = |core: &[u8], at: usize| u32::from_le_bytes(core[at..at + 4].try_into().unwrap()) as usize;
+    let note = core.windows(8).position(|bytes| bytes == b"ELIFCORE").unwrap();
+    let (length, files) = (int(core, note - 4), int(core, note + 12));
+    let (rows, names) = core[note + 12..][..length][16..].split_at_mut(files * ROW);
+    rows.as_chunks_mut::<ROW>().0.reverse();
+    let reversed: Vec<u8> = names.split_inclusive(|&byte| byte == 0).rev().flatten().copied().collect();
+    names.copy_from_slice(&reversed);
+    let (table, segments) = (int(core, 32), int(core, 56) & 0xffff);
+    core[table..][..segments * HEADER].as_chunks_mut::<HEADER>().0.reverse();
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn the_order_of_a_cores_segments_does_not_matter() {
+    let target = stack_use("cc", "-O0");
+    dump(&target, "endless 64");
+    let mut core = fs::read(target.file("core")).unwrap();
+    reverse(&mut core);
+    fs::write(target.file("reversed"), core).unwrap();
+    assert_eq!(target.json("depth", &["--core", "reversed"], 1).0, target.json("depth", CORE, 1).0);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod frozen;
 mod overflows;
+mod pages;
 mod peaks;
 
 use serde_json::Value;

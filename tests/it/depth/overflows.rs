@@ -90,6 +90,11 @@ fn an_overflow_needs_no_signal_no_traced_recursion_and_no_thread_stack() {
     let (report, _) = target.json("depth", SMALL, 1);
     assert_eq!(overflowed(&report)["overflow"]["turn"][0]["kind"], "untraced");
 
+    let target = target.with_args(["coroutine-library"]);
+    let (report, _) = target.json("depth", &[], 1);
+    let overflow = &overflowed(&report)["overflow"];
+    assert_eq!((&overflow["own_stack"], &overflow["turn"][0]["kind"]), (&json!(false), &json!("untraced")));
+
     let (report, _) = target.with_args(["coroutine"]).json("depth", &[], 1);
     let overflow = &overflowed(&report)["overflow"];
     assert_eq!((&overflow["own_stack"], &overflow["cycle"]), (&json!(false), &json!(["endless"])));
@@ -110,6 +115,7 @@ fn nothing_else_is_an_overflow() {
         target = target.with_args(args);
         let (report, _) = target.json("depth", &[], 0);
         assert_eq!(report["threads"][args.len() - 1]["crash"]["signal"], signal, "{args:?}");
+        assert_eq!(report["threads"][0]["used_other_stacks"], ["handled-null", "coroutine-ends"].contains(&args[0]));
     }
     for case in ["smashed_return", "asm_context_switch", "coroutines", "alternate_stack_above", "stacks_inside_frame"] {
         Target::compile("cc", format!("tests/cases/{case}.c"), &["-g", "-fno-stack-protector"]).json("depth", &[], 0);

@@ -71,7 +71,9 @@ fn a_library_counts_in_the_margin_but_not_for_the_next_thread_on_its_stack() {
     assert!(number(&first["library_bytes"]) > 9000, "regcomp recurses 100 times: {first:#}");
     assert_eq!(number(&first["peak_bytes"]) + number(&first["margin_bytes"]), 256 << 10);
     assert_eq!(second["stack_top"], first["stack_top"]);
-    assert_eq!((&second["library_bytes"], &second["peak_bytes"]), (&Value::Null, &second["traced_bytes"]));
+    // What ends a thread goes a little below its first function.
+    assert!(number(&second["peak_bytes"]) <= number(&second["traced_bytes"]) + 8192, "{second:#}");
+    assert!(number(&second["library_bytes_at_most"]) > 9000, "{second:#}");
 }
 
 #[test]

@@ -25,9 +25,17 @@ const FIELD: usize = 7;
 
 /// Writes the whole report. A thread that used more than `budget` is marked, and drawn first.
 pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
-    if depth.overflowed() {
-        return write_overflows(out, look, Some(about), depth);
+    match depth.overflowed() {
+        true => write_overflows(out, look, Some(about), depth)?,
+        false => write_peaks(out, look, about, depth, budget)?,
     }
+    if depth.frozen {
+        writeln!(out, "\n{}", look.paint(FAINT, "Arguments are as they are now, not as they were passed."))?;
+    }
+    Ok(())
+}
+
+fn write_peaks(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
     let mut page = Page { out, look, title: Some(title(about)) };
     let threads = tightest_first(depth, budget);
     let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MOST_ROWS } else { MOST_DRAWN }).collect();
@@ -137,8 +145,7 @@ impl Page<'_> {
         let heading = ["thread", if frozen { "in use" } else { "peak" }, "limit", "margin", "depth", "started at"];
         let known = |bytes: Option<u64>| bytes.map_or("-".to_owned(), grouped);
         let row = |it: &&ThreadUse| {
-            let numbers =
-                [Some(it.thread.into()), Some(it.peak_bytes()), it.limit, it.margin(), Some(it.max_depth as u64)];
+            let numbers = [Some(it.thread.into()), it.known_peak(), it.limit, it.margin(), Some(it.max_depth as u64)];
             numbers.map(known).into_iter().chain([it.path.root().unwrap_or_default().to_owned()]).collect()
         };
         let rows = [heading.map(String::from).into()].into_iter().chain(threads.iter().take(MOST_ROWS).map(row));

@@ -30,28 +30,36 @@ impl Page<'_> {
     }
 
     fn figures(&mut self, thread: &ThreadUse, frozen: bool, budget: Option<u64>) -> io::Result<()> {
-        let peak = thread.peak_bytes();
-        self.field(if frozen { "In use" } else { "Peak" }, &counted(peak, "byte"))?;
+        let name = if frozen { "In use" } else { "Peak" };
+        let Some(peak) = thread.known_peak() else {
+            return self.field(name, "not known: it was seen only on a coroutine's or a signal handler's stack");
+        };
+        self.field(name, &counted(peak, "byte"))?;
         let traced = grouped(thread.traced_bytes);
+        let seen = |bytes| format!("{traced} exactly, and {} more in pages that library code wrote", grouped(bytes));
         let below = match thread.below {
-            _ if frozen => None,
-            Below::Measured(0) => Some("exactly; no library went lower".to_owned()),
-            Below::Measured(bytes) => {
-                Some(format!("{traced} exactly, and {} more in pages that library code wrote", grouped(bytes)))
-            }
-            Below::AtMost(bytes) => Some(format!(
-                "in traced code; libraries may have written up to {} more, in pages that were written before the thread began",
-                grouped(bytes)
+            Below::Walked => None,
+            Below::Measured(0) => Some("exactly; no library wrote lower".to_owned()),
+            Below::Measured(bytes) => Some(seen(bytes)),
+            Below::Between(bytes, at_most) => Some(format!(
+                "{}; libraries may have written up to {} more, in pages that were written before the thread began",
+                if bytes == 0 { "in traced code".to_owned() } else { seen(bytes) },
+                grouped(at_most - bytes)
             )),
             Below::Unknown => Some("in traced code; what libraries used was not measured".to_owned()),
         };
         below.map_or(Ok(()), |text| self.field("", &text))?;
+        if thread.used_other_stacks {
+            self.field("", "not counting a coroutine's or a signal handler's stack that it also ran on")?;
+        }
         if let Some(budget) = budget {
-            let verdict = if peak > budget { "exceeded by" } else { "kept, with a margin of" };
-            self.field(
-                "Budget",
-                &format!("{}, {verdict} {}", counted(budget, "byte"), grouped(peak.abs_diff(budget))),
-            )?;
+            let verdict = match thread.verdict(Some(budget)) {
+                Some(true) => "exceeded by",
+                Some(false) => "kept, with a margin of",
+                None => "kept as far as was measured, with a margin of at most",
+            };
+            let margin = grouped(peak.abs_diff(budget));
+            self.field("Budget", &format!("{}, {verdict} {margin}", counted(budget, "byte")))?;
         }
         match thread.limit.zip(thread.margin()) {
             Some((limit, margin)) => {
