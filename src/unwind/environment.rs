@@ -22,7 +22,7 @@ pub struct Environment {
     variables: Vec<Variable>,
     /// The strings as they were, with the bytes around them, and their address.
     original: (u64, Vec<u8>),
-    /// The address of each lane's worth of them that reaches across an end of a value.
+    /// The address of each lane's worth of them that holds a `=`, or reaches past the end of a value.
     edges: FxHashMap<[u8; LANE], u64>,
 }
 
@@ -73,8 +73,7 @@ impl Environment {
         let original = (start + kept as u64, stack[kept..].to_vec());
         let mut environment = Self { variables, original, edges: FxHashMap::default() };
         let before = |edge: u64, most: usize| edge.saturating_sub(most as u64)..edge;
-        let edges =
-            environment.values().flat_map(|value| before(value.start, LANE - 1).chain(before(value.end, LANE - 2)));
+        let edges = environment.values().flat_map(|value| before(value.start, LANE).chain(before(value.end, LANE - 2)));
         environment.edges = edges.filter_map(|address| Some((*environment.lane_at(address)?, address))).collect();
         Some(environment)
     }
@@ -216,10 +215,12 @@ mod tests {
         memory[..16].copy_from_slice(b"arg\0KEY=01234567");
         memory[416..432].copy_from_slice(&value[8..24]);
         memory[512..548].copy_from_slice(value);
+        memory[640..672].copy_from_slice(b"\0\0\0\0\0\0p\0arg\0KEY=0123456789abcdef");
         Environment::in_stack(START, &stack).unwrap().mask(0x1000, &mut memory);
         assert_eq!(&memory[..16], b"arg\0KEY=********");
         assert_eq!(memory[416..432], [b'*'; 16]);
         assert_eq!(&memory[512..548], value);
+        assert_eq!(memory[656..672], [b'*'; 16]);
     }
 
     #[test]
