@@ -155,7 +155,7 @@ impl Subject {
                 (status, ending, None)
             }
             Origin::Recorded { recording, is_trusted: false } => {
-                let mut limited = LimitedReplay::new(&mut replay);
+                let mut limited = LimitedReplay::new(&mut replay, recording);
                 let (status, ending) = self.play(recording, &mut limited)?;
                 limited.verdict?;
                 (status, ending, None)

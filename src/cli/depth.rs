@@ -67,17 +67,19 @@ impl Depth {
                 (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending))
             }
         };
-        let look = report.look;
-        let written = match self.report.format() {
-            Format::Text => text::depth::write(&mut report, look, &about, &depth, self.budget),
-            Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget),
-            Format::Json => json::depth::write(&mut report, &depth, self.budget),
-        };
-        let failed = depth.overflowed() || depth.threads.iter().any(|thread| thread.breaks(self.budget));
+        let is_over = depth.threads.iter().any(|thread| thread.breaks(self.budget));
         let doubt = ending.filter(|_| self.budget.is_some()).and_then(|ending| match ending {
             Ending::Exited(code) if code != 0 => Some(format!("the program exited with {code}")),
             _ => verdict::unfinished(ending),
         });
-        verdict::exit(report.finish(written), failed, doubt.map(|why| format!("the budget check fails: {why}")))
+        // A run that went wrong can break a budget, but the text must not say that it kept one.
+        let (look, judged) = (report.look, self.budget.filter(|_| is_over || doubt.is_none()));
+        let written = match self.report.format() {
+            Format::Text => text::depth::write(&mut report, look, &about, &depth, judged),
+            Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget),
+            Format::Json => json::depth::write(&mut report, &depth, self.budget),
+        };
+        let why = doubt.map(|why| format!("the budget check fails: {why}"));
+        verdict::exit(report.finish(written), depth.overflowed() || is_over, why)
     }
 }

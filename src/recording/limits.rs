@@ -1,11 +1,11 @@
 //! What a recording may ask of its reader. A few bytes can stand for any amount of work, and checksums do not
 //! tell a forged file from a real one.
 
-use super::RecordingError;
+use super::{Recording, RecordingError};
 use crate::run::{Demand, Observer, Record, Replay, Sink, header};
 use serde::Deserialize;
 
-/// A recording gets each of the totals below once for every so many of its bytes.
+/// A recording gets each of these amounts once for every so many of its bytes.
 const SHARE_BYTES: u64 = 8 << 20;
 const MAX_UNPACKED_BYTES: u64 = 8 << 30;
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -13,15 +13,15 @@ const MAX_ITEM_BYTES: u64 = 256 << 20;
 const MAX_ITEMS: u64 = 20_000_000;
 const MAX_HIT_WORDS: u64 = 16_000_000_000;
 const MAX_THREADS: u64 = 200_000;
+/// More than a stack of 256 MiB can hold.
+const MAX_LIVE_CALLS: u64 = 20_000_000;
+const MAX_LIVE_WORDS: u64 = 60_000_000;
 /// Holding a file costs something even if it is empty.
 const MIN_FILE_BYTES: u64 = 4096;
 
 /// These do not grow with the recording.
 const MAX_LOADED_FILES: u64 = 10_000;
 const MAX_LIVE_STACKS: u64 = 250_000;
-/// More than a stack of 1 GiB can hold.
-const MAX_LIVE_CALLS: u64 = 70_000_000;
-const MAX_LIVE_WORDS: u64 = 140_000_000;
 
 /// The start of an `Item`, which tells its cost without decoding the rest.
 #[derive(Deserialize)]
@@ -50,6 +50,10 @@ pub enum RecordHead {
     Other,
 }
 
+fn shares(recording: &Recording) -> u64 {
+    recording.stored_bytes().div_ceil(SHARE_BYTES)
+}
+
 fn at_most(amount: u64, limit: u64, what: &'static str) -> Result<(), RecordingError> {
     if amount <= limit { Ok(()) } else { Err(RecordingError::OverLimit { limit, what }) }
 }
@@ -67,9 +71,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// For a recording of `length` bytes.
-    pub fn new(length: usize) -> Self {
-        Self { shares: (length as u64).div_ceil(SHARE_BYTES), ..Self::default() }
+    /// An empty tally, with the limits of `recording`.
+    pub fn new(recording: &Recording) -> Self {
+        Self { shares: shares(recording), ..Self::default() }
     }
 
     /// The length of the longest item that may be gathered.
@@ -103,15 +107,16 @@ impl Tally {
 /// A replay that is done once too many calls are live, which only playing can tell.
 pub struct LimitedReplay<'r, 'o, O: ?Sized> {
     replay: &'r mut Replay<'o, O>,
+    shares: u64,
     next_count: u64,
     /// The limit that was passed, if one was.
     pub verdict: Result<(), RecordingError>,
 }
 
 impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
-    /// Watches `replay`.
-    pub fn new(replay: &'r mut Replay<'o, O>) -> Self {
-        Self { replay, next_count: 0, verdict: Ok(()) }
+    /// Watches the `replay` of `recording`.
+    pub fn new(replay: &'r mut Replay<'o, O>, recording: &Recording) -> Self {
+        Self { replay, shares: shares(recording), next_count: 0, verdict: Ok(()) }
     }
 
     fn count(&mut self) {
@@ -121,8 +126,8 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
             self.next_count = self.replay.activations() + INTERVAL;
             let [stacks, calls, words] = self.replay.live().map(|count| count as u64);
             self.verdict = at_most(stacks, MAX_LIVE_STACKS, "stacks live at once")
-                .and(at_most(calls, MAX_LIVE_CALLS, "calls live at once"))
-                .and(at_most(words, MAX_LIVE_WORDS, "words of arguments in live calls"));
+                .and(at_most(calls, self.shares * MAX_LIVE_CALLS, "calls live at once"))
+                .and(at_most(words, self.shares * MAX_LIVE_WORDS, "words of arguments in live calls"));
         }
     }
 }

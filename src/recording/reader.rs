@@ -37,8 +37,12 @@ impl Recording {
         Ok(recording)
     }
 
+    pub(super) fn stored_bytes(&self) -> u64 {
+        self.file.len() as u64
+    }
+
     fn check_limits(&self) -> Result<(), RecordingError> {
-        let mut tally = Tally::new(self.file.len());
+        let mut tally = Tally::new(self);
         let excess = self.encoded_items(tally.max_item_bytes(), |item| {
             let Ok(head) = postcard::from_bytes(item) else { return ControlFlow::Break(None) };
             tally

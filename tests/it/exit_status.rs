@@ -10,6 +10,7 @@ fn assert_both_fail(target: &Target, options: &[&str], why: &str) {
     assert!(check.stdout.ends_with(&format!("\nThe check fails: {why}.\n")), "{check:?}");
     let depth = target.command("depth", &[options, &["--budget", "1M"]].concat()).run().exits(1);
     assert!(depth.stderr.ends_with(&format!("the budget check fails: {why}\n")), "{depth:?}");
+    assert!(!depth.stdout.contains("kept"), "{depth:?}");
 }
 
 /// Records `target`, which must end `record` with `code`.

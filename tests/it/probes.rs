@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{DEBUG, Launch, Target, case::Case, list, project_file};
+use crate::support::{
+    DEBUG, Launch, Target,
+    case::{Case, Status},
+    list, project_file,
+};
 
 #[test]
 fn the_stack_has_the_same_bytes_as_without_probes() {
@@ -104,7 +108,8 @@ fn stacks_that_probes_copy_give_the_verdict_of_those_read_at_stops() {
     ];
     for name in names {
         let case = Case::load(name);
-        let (target, code) = (case.build_with("cc", &[warm_up.to_str().unwrap()]), i32::from(case.expect.damaged));
+        let target = case.build_with("cc", &[warm_up.to_str().unwrap()]);
+        let code = i32::from(case.expect.damaged || matches!(case.expect.status, Status::Signal(_)));
         assert_eq!(verdict(&target, "jump", code).0, verdict(&target, "trap", code).0, "{name}");
     }
 }
