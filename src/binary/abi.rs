@@ -19,8 +19,7 @@ pub(super) enum Convention {
     },
 }
 
-/// What becomes of a 16-byte integer that finds no two free registers. Compilers and their versions differ, and
-/// DWARF does not always tell `__int128` from `_BitInt(128)`.
+/// What becomes of a 16-byte integer that finds no two free registers. Compilers and their versions differ.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum WideIntegers {
     /// It goes on the stack at a multiple of 16, as the ABI says of `__int128`.
@@ -190,7 +189,7 @@ fn is_wide_vector(ty: &Type) -> bool {
 
 /// Whether [`WideIntegers`] matters to it.
 pub(super) fn is_wide_integer(ty: &Type) -> bool {
-    ty.size == 16 && matches!(ty.kind, Kind::Integer { .. } | Kind::Enum { .. })
+    ty.size == 16 && matches!(ty.kind, Kind::Integer { .. } | Kind::BitInt { .. } | Kind::Enum { .. })
 }
 
 /// Whether a record that would use an xmm register has a gap that alignment does not explain. DWARF leaves out
@@ -249,8 +248,12 @@ fn system_v_arguments(types: &[&Type], hidden_pointer: bool, wide: WideIntegers)
         if is_wide_integer(ty) && wide == WideIntegers::SkipsRegister {
             integers.next();
         }
-        let is_bit_int = matches!(ty.kind, Kind::Integer { .. }) && (ty.size > 16 || wide == WideIntegers::Packed);
-        Place::on_stack(push(ty.size, if is_bit_int { 8 } else { ty.align }), ty.size)
+        let align = match wide {
+            _ if !is_wide_integer(ty) => ty.align,
+            WideIntegers::Packed => 8,
+            _ => 16,
+        };
+        Place::on_stack(push(ty.size, align), ty.size)
     });
     places.collect()
 }

@@ -88,12 +88,14 @@ impl<'a> Entry<'a> {
         let has_open_record = (0..parameters.len()).any(|i| !parameters[i].ty.is_scalar() && !is_confirmed(i))
             || !is_anchored && result.as_ref().is_some_and(|ty| !ty.is_scalar());
         let unfilled = |convention: Convention| convention.registers().iter().copied().filter(|r| !candidate.fills(*r));
-        let next = unfilled(candidate.convention).next().filter(|_| has_open_record);
+        let conventions = rivals.iter().map(|rival| rival.convention).filter(|it| matches!(it, Convention::SystemV(_)));
+        let next =
+            conventions.chain([candidate.convention]).filter(|_| has_open_record).flat_map(|it| unfilled(it).take(1));
         let of_rivals = rivals
             .iter()
             .filter(|rival| !is_anchored && !self.contradicts(rival))
             .flat_map(|rival| unfilled(rival.convention).filter(|register| rival.fills(*register)));
-        !variadic && next.into_iter().chain(of_rivals).any(|register| self.reads(register))
+        !variadic && next.chain(of_rivals).any(|register| self.reads(register))
     }
 
     /// Whether the registers of `place` hold something from the caller.

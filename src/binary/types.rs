@@ -23,6 +23,11 @@ pub enum Kind {
     Integer {
         signed: bool,
     },
+    /// A `_BitInt`, whose bits above `width` hold anything. Older versions of clang do not state the width.
+    BitInt {
+        signed: bool,
+        width: Option<u64>,
+    },
     Char {
         signed: bool,
     },

@@ -56,9 +56,25 @@ pub fn format(ty: &Type, bytes: &[Option<u8>], peek: Peek<'_>) -> Value {
     if ty.is_scalar() && bits(bytes, 0, ty.size.min(10) * 8).is_none() {
         return Err(Why::OptimisedOut);
     }
+    if matches!(ty.kind, Kind::BitInt { .. }) && bit_int_width(ty, bytes).is_none() {
+        return Err(Why::UnknownType);
+    }
     let mut printer = Printer { text: String::with_capacity(24), budget: MOST_SCALARS, peek };
     printer.value(ty, bytes);
     Ok(printer.text)
+}
+
+/// How many low bits of a `_BitInt` to read. If its width is not stated, only a value that is the same at every width
+/// of its size can be read.
+fn bit_int_width(ty: &Type, bytes: &[Option<u8>]) -> Option<u64> {
+    let Kind::BitInt { signed, width } = ty.kind else { return None };
+    if width.is_some() {
+        return width.filter(|&width| width <= 128);
+    }
+    let all = ty.size.saturating_mul(8);
+    let shared = if ty.size == 1 { 0 } else { all / 2 };
+    let upper = bits(bytes, 0, all)? >> shared;
+    (upper == 0 || signed && u64::from(upper.count_ones()) == all - shared).then_some(all)
 }
 
 /// Reads a little-endian field.
@@ -106,6 +122,10 @@ impl Printer<'_> {
                 );
             }
             Kind::Array { .. } | Kind::Opaque => self.text.push_str("{...}"),
+            Kind::BitInt { .. } => {
+                let width = bit_int_width(ty, bytes).unwrap_or(0);
+                self.scalar(ty, bits(bytes, 0, width), width);
+            }
             Kind::X87 => self.scalar(ty, bits(bytes, 0, 80), 80),
             _ => self.scalar(ty, bits(bytes, 0, ty.size.saturating_mul(8)), ty.size.saturating_mul(8)),
         }
@@ -148,7 +168,9 @@ impl Printer<'_> {
         let (text, mut digits) = (&mut self.text, itoa::Buffer::new());
         match &ty.kind {
             Kind::Bool if raw <= 1 => text.push_str(if raw == 1 { "true" } else { "false" }),
-            Kind::Integer { signed: true } => text.push_str(digits.format(extended(true))),
+            Kind::Integer { signed: true } | Kind::BitInt { signed: true, .. } => {
+                text.push_str(digits.format(extended(true)))
+            }
             Kind::Char { signed } => {
                 text.extend([digits.format(extended(*signed)), " '"]);
                 escape(text, raw as u8, '\'');

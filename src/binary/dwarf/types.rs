@@ -56,7 +56,12 @@ fn lower(die: &Die<'_>, depth: usize) -> Type {
     let (size, align, kind) = match die.tag() {
         gimli::DW_TAG_base_type => {
             let kind = base(die, size);
-            (size, if matches!(kind, Kind::Complex(_)) { size / 2 } else { size }, kind)
+            let align = match kind {
+                Kind::Complex(_) => size / 2,
+                Kind::BitInt { .. } => size.min(8),
+                _ => size,
+            };
+            (size, align, kind)
         }
         gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
             let text = die.tag() == gimli::DW_TAG_pointer_type
@@ -94,6 +99,9 @@ fn base(die: &Die<'_>, size: u64) -> Kind {
     let Some(AttributeValue::Encoding(encoding)) = die.own(gimli::DW_AT_encoding) else { return Kind::Opaque };
     match encoding {
         gimli::DW_ATE_boolean => Kind::Bool,
+        _ if name.contains("_BitInt") => {
+            Kind::BitInt { signed: encoding == gimli::DW_ATE_signed, width: die.number(gimli::DW_AT_bit_size) }
+        }
         gimli::DW_ATE_signed => Kind::Integer { signed: true },
         gimli::DW_ATE_unsigned | gimli::DW_ATE_UTF => Kind::Integer { signed: false },
         gimli::DW_ATE_signed_char => Kind::Char { signed: true },

@@ -19,7 +19,8 @@ volatile int zero;
 ";
 const WORDS: &[Type] = &[("int", &[]), ("long", &[]), ("short", &[]), ("double", &[]), ("float", &[])];
 const WIDE: &[Type] = &[("long", &[]), ("long", &[]), ("int", &[]), ("__int128", &[])];
-const BIT_INTS: &[Type] = &[("long", &[]), ("long", &[]), ("_BitInt(128)", &[]), ("_BitInt(128)", &[])];
+const BIT_INTS: &[Type] =
+    &[("long", &[]), ("long", &[]), ("_BitInt(128)", &[]), ("_BitInt(100)", &[]), ("_BitInt(20)", &[])];
 const OTHERS: &[Type] = &[
     ("long double", &[]),
     ("__int128", &[]),
@@ -146,7 +147,7 @@ fn gcc_without_variable_tracking() {
 fn clang_system_v() {
     check("clang", &[], "sysv_abi", &all_types(), [100, 90, 90]);
     check("clang", &[], "sysv_abi", WIDE, [100, 80, 80]);
-    check("clang", &[], "sysv_abi", BIT_INTS, [95, 70, 70]);
+    check("clang", &[], "sysv_abi", BIT_INTS, [80, 60, 60]);
     check("clang", &[], "sysv_abi", HIDDEN, [80, 50, 50]);
 }
 
@@ -185,4 +186,31 @@ fn results_that_the_linker_drops_are_not_shown() {
         assert!(matches!(values[..2], [Some("1"), None | Some("3")]), "{values:?}");
         assert!(matches!(values[2..], [Some("1"), None | Some("7"), Some("1"), Some("5")]), "{values:?}");
     }
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn a_copy_constructor_with_a_default_argument() {
+    let source = "struct Odd { long n; Odd(long n) : n(n) {} Odd(const Odd &o, int = 0) : n(o.n) {} };
+        volatile long sink = 5;
+        __attribute__((noinline)) Odd make() { return Odd(sink); }
+        __attribute__((noinline)) long take(Odd odd, long more) { return odd.n + more; }
+        int main() { return take(make(), sink + 1) - 11; }";
+    for level in ["-O0", "-Og", "-O2"] {
+        let trace = Target::from_text("g++", source, &["-g", level]).trace_once(&[]);
+        let of_functions = shown(&trace).into_iter().filter(|(function, _)| !function.starts_with("Odd"));
+        let values: Vec<_> = of_functions.map(|(_, value)| value).collect();
+        let is_right = matches!(values[..], [None | Some("{n = 5}"), None | Some("{n = 5}"), Some("6"), Some("11")]);
+        assert!(is_right, "{level}: {values:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn a_negative_bit_int_is_not_shown_as_positive() {
+    let source = "_BitInt(100) same(_BitInt(100) n) { return n; }
+                  int main(void) { return same(-5) + same(5); }";
+    let trace = Target::from_text("clang", source, &["-g"]).trace_once(&[]);
+    let values: Vec<_> = shown(&trace).into_iter().map(|(_, value)| value).collect();
+    assert!(matches!(values[..], [None | Some("-5"), None | Some("-5"), Some("5"), Some("5")]), "{values:?}");
 }
