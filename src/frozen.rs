@@ -86,7 +86,7 @@ impl Frozen {
 /// What is needed of the process's memory.
 struct Copy {
     halted: Halted,
-    /// For each thread: what is mapped of its stack, and the parts in use.
+    /// For each thread: what is mapped of its stack, and the parts in use, unless a core file lacks them.
     stacks: Vec<(Range<u64>, Vec<Region>)>,
     /// Each loaded file, its addresses and its first bytes.
     files: Vec<(PathBuf, Range<u64>, Vec<u8>)>,
@@ -117,6 +117,11 @@ impl Copy {
             let is_other = |area: &Range<u64>| area.contains(&rsp) || !area.contains(&own.start);
             if let Some(other) = halted.area_from(rsp).filter(is_other).filter(|_| !own.contains(&rsp)) {
                 wanted.push(from_rsp(&(other.start..other.end.min(rsp.saturating_add(FOREIGN_STACK)))));
+            }
+            // The top of a stack is never all zeros, but `gcore` writes those for an area that has a guard page inside.
+            let top = memory.bytes(own.end.saturating_sub(process::PAGE), process::PAGE as usize);
+            if !top.is_empty() && top.iter().all(|&byte| byte == 0) && own.contains(&thread.thread_pointer) {
+                wanted.clear();
             }
             let regions = wanted.into_iter().map(|range| {
                 let start = range.start / MIRROR_PAGE as u64 * MIRROR_PAGE as u64;
@@ -162,7 +167,8 @@ impl Copy {
         let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, thread), (mapped, stack))| {
             let is_main = thread.id == self.halted.pid;
             let bounds = live.filter(|_| is_main).map_or(mapped.clone(), |pid| process::main_stack(pid, mapped.end));
-            Thread::new(number, bounds, live.is_some() || !is_main, thread, stack, &modules)
+            let limit_is_known = (live.is_some() || !is_main) && !stack.is_empty();
+            Thread::new(number, bounds, limit_is_known, thread, stack, &modules)
         });
         Ok(Frozen { about: about.ok_or(CoreError::Damaged)?, threads: threads.collect(), changed })
     }

@@ -84,7 +84,9 @@ fn advice(errno: Errno) -> String {
 
 fn why_forbidden() -> String {
     match fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
-        scope @ ("2" | "3") => format!("Yama's ptrace_scope is {scope}; set the sysctl kernel.yama.ptrace_scope to 1"),
+        "2" => "Yama's ptrace_scope is 2; use sudo, or set the sysctl kernel.yama.ptrace_scope to 1".to_owned(),
+        // The kernel refuses to lower it from 3.
+        "3" => "Yama's ptrace_scope is 3; boot with the sysctl kernel.yama.ptrace_scope at 1".to_owned(),
         _ => "in a container, start it with --cap-add=SYS_PTRACE or --security-opt seccomp=unconfined; \
               under a debugger or another tracer, run stacklens by itself"
             .to_owned(),

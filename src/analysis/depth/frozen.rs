@@ -37,8 +37,9 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, u64), FunctionUse>
     let mut usage = if let Some(signal) = overflow {
         path.complete_newest_frame();
         let (fault, end) = (Fault::of(&signal, &machine.modules), fault::end_above(&signal));
-        if ran_off(&signal) {
-            let bounds = fault::without_guard(&signal, bounds);
+        let own = ran_off(&signal);
+        if own || bounds.contains(&signal.rsp) {
+            let bounds = if own { fault::without_guard(&signal, bounds) } else { end..bounds.end };
             // A stack that could not grow by one more page had reached its limit.
             let was_full = signal.address.is_some_and(|address| address.abs_diff(bounds.start) <= PAGE);
             let usage = ThreadUse::overflowed(*number, 1, bounds, &path, Some(fault));

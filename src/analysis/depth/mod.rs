@@ -94,6 +94,8 @@ pub enum Culprit {
     Frame(Cost),
     /// Neither: these are the largest of many frames.
     Chain(Vec<Cost>),
+    /// Most of the stack could not be walked.
+    Unknown,
 }
 
 /// Where a recursion would overflow if each further turn cost what those seen did.

@@ -139,6 +139,7 @@ impl Path<'_> {
                 Culprit::Frame(cost(&largest))
             }
             _ if recursive > 0 && recursive >= limit.saturating_sub(outline.base_bytes) / 4 => Culprit::Recursion,
+            _ if outline.broken.is_some() && outline.base_bytes > limit / 2 => Culprit::Unknown,
             _ => {
                 let mut order: Vec<_> = (0..self.steps.len()).collect();
                 order.sort_by_key(|index| Reverse(size(index)));

@@ -64,6 +64,7 @@ fn overflow(thread: &ThreadUse, it: &Overflow) -> Value {
         Culprit::Recursion => ("recursion", thread.path.recursion().map_or_else(|| no_cycle(&[]), recursion)),
         Culprit::Frame(cost) => ("frame", no_cycle(std::slice::from_ref(cost))),
         Culprit::Chain(costs) => ("chain", no_cycle(costs)),
+        Culprit::Unknown => ("unknown", no_cycle(&[])),
     };
     value["cause"] = cause.into();
     value["fault"] = it.fault.as_ref().map(fault).into();

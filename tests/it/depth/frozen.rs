@@ -90,6 +90,27 @@ fn a_damaged_core_gets_a_report_or_an_error() {
     assert!(tally.by_status.iter().all(|&count| count > 5), "{:?}", tally.by_status);
 }
 
+#[test]
+#[ignore = "needs gdb"]
+fn a_stack_that_a_core_lacks_is_unknown() {
+    let target = stack_use("cc", "-O0");
+    dump(&target, "endless 64");
+    let top = number(&overflowed(&target.json("depth", CORE, 1).0)["stack_top"]) as usize;
+    // This is what gdb 13 makes of a stack whose guard page is inside its mapping.
+    let mut core = fs::read(target.file("core")).unwrap();
+    let word = |at: usize| u64::from_le_bytes(core[at..at + 8].try_into().unwrap()) as usize;
+    let headers = (0..word(56) & 0xffff).map(|index| word(32) + 56 * index);
+    let mut segments = headers.map(|header| [8, 16, 32].map(|field| word(header + field)));
+    let [offset, start, _] = segments.find(|&[_, start, size]| (start..start + size).contains(&(top - 1))).unwrap();
+    core[offset + top - start - (64 << 10)..][..64 << 10].fill(0);
+    fs::write(target.file("core"), core).unwrap();
+
+    let (report, _) = target.json("depth", CORE, 1);
+    let thread = overflowed(&report);
+    assert_eq!((&thread["overflow"]["cause"], &thread["stack_bytes"]), (&json!("unknown"), &json!(64 << 10)));
+    assert!(thread["path_broken"].is_string(), "{thread:#}");
+}
+
 /// Reverses a core's segments and its table of files. With `kernel.core_sort_vma`, they are in order of size.
 fn reverse(core: &mut [u8]) {
     const HEADER: usize = 56;

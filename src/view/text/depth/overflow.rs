@@ -56,6 +56,7 @@ impl Page<'_> {
                 self.section("No recursion and no one frame is the cause; the largest frames")?;
                 self.costs(costs, limit)
             }
+            Culprit::Unknown => self.section("The cause is not known: most of the stack could not be walked"),
         }
     }
 
