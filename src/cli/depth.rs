@@ -77,7 +77,7 @@ impl Depth {
         let written = match self.report.format() {
             Format::Text => text::depth::write(&mut report, look, &about, &depth, judged),
             Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget),
-            Format::Json => json::depth::write(&mut report, &depth, self.budget),
+            Format::Json => json::depth::write(&mut report, &depth, self.budget, doubt.as_deref()),
         };
         let why = doubt.map(|why| format!("the budget check fails: {why}"));
         verdict::exit(report.finish(written), depth.overflowed() || is_over, why)

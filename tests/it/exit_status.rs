@@ -70,6 +70,7 @@ fn an_exit_code_fails_only_a_budget() {
     let target = Target::program("endings.c").with_args(["exit"]);
     let outcome = target.command("depth", &["--budget", "1M"]).run().exits(1);
     assert!(outcome.stderr.contains("the program exited with 3"), "{outcome:?}");
+    assert_eq!(target.json("depth", &["--budget", "1M"], 1).0["run_failure"], "the program exited with 3");
     target.text("depth", &[]);
     assert_eq!(target.json("check", &[], 0).0["ending"], "exit 3");
 }

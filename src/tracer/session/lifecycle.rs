@@ -189,7 +189,11 @@ impl Session<'_> {
 
     fn status(&self, end: Stop) -> Status {
         match end {
-            Stop::Killed(libc::SIGKILL | libc::SIGINT) if self.options.stopper.is_stopped() => Status::Stopped,
+            Stop::Killed(libc::SIGKILL | libc::SIGINT | libc::SIGTERM | libc::SIGHUP)
+                if self.options.stopper.is_stopped() =>
+            {
+                Status::Stopped
+            }
             Stop::Killed(signal) => Status::Signal(signal),
             Stop::Exited(code) => Status::Code(code),
             _ => Status::Code(0),

@@ -10,8 +10,8 @@ use crate::{
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
-/// Writes `{threads: [...], functions: [...]}`.
-pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
+/// Writes `{threads: [...], functions: [...]}`. `failure` says why the run proves no budget.
+pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>, failure: Option<&str>) -> io::Result<()> {
     let threads: Vec<_> = depth.threads.iter().map(|it| thread(it, budget)).collect();
     let functions = depth.functions.iter().map(|it| {
         json!({
@@ -22,7 +22,7 @@ pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>) -> io::Re
             "most_alive": it.most_alive,
         })
     });
-    let report = json!({"threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget});
+    let report = json!({"threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget, "run_failure": failure});
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
 }
