@@ -1,7 +1,7 @@
 //! Traces a native x86-64 Linux program, and rebuilds its real control stack and activation tree.
 //!
 //! Data flows one way, and each module uses only those before it in this list:
-//! [`binary`], [`unwind`], [`run`], [`recording`], [`process`], [`tracer`], [`subject`], [`frozen`],
+//! [`binary`], [`code`], [`unwind`], [`run`], [`recording`], [`process`], [`tracer`], [`subject`], [`frozen`],
 //! [`analysis`], [`view`], [`cli`].
 //!
 //! A [`subject::Subject`] is a program or a recording, and shows its events to any [`run::Observer`]:
@@ -43,6 +43,7 @@
 pub mod analysis;
 pub mod binary;
 pub mod cli;
+pub mod code;
 pub mod frozen;
 pub mod process;
 pub mod recording;

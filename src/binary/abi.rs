@@ -7,11 +7,11 @@ use super::{
 };
 
 /// The registers of the Microsoft convention's first four arguments, unless they are floating-point.
-pub(super) const MICROSOFT_ARGUMENTS: [Register; 4] = [RCX, RDX, Register(8), Register(9)];
+pub const MICROSOFT_ARGUMENTS: [Register; 4] = [RCX, RDX, Register(8), Register(9)];
 
 /// A set of rules for placing arguments and results.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Convention {
+pub enum Convention {
     SystemV(WideIntegers),
     /// `ms_abi`. gcc returns a `long double` through a hidden pointer, and LLVM on the x87 stack.
     Microsoft {
@@ -21,7 +21,7 @@ pub(super) enum Convention {
 
 /// What becomes of a 16-byte integer that finds no two free registers. Compilers and their versions differ.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum WideIntegers {
+pub enum WideIntegers {
     /// It goes on the stack at a multiple of 16, as the ABI says of `__int128`.
     Aligned,
     /// It goes on the stack at a multiple of 8, as the ABI says of `_BitInt`.
@@ -34,7 +34,7 @@ pub(super) enum WideIntegers {
 
 /// Where one convention puts the values of one prototype.
 #[derive(Debug, PartialEq)]
-pub(super) struct Assignment {
+pub struct Assignment {
     pub convention: Convention,
     /// At the first instruction.
     pub arguments: Vec<Place>,
@@ -142,7 +142,7 @@ fn merged(a: Class, b: Class) -> Option<Class> {
 }
 
 /// Whether C++ passes the value as a hidden pointer. A class without a definition here is one that it does.
-fn by_reference(ty: &Type) -> bool {
+pub fn by_reference(ty: &Type) -> bool {
     matches!(ty.kind, Kind::Record { by_reference: true, .. }) || matches!(ty.kind, Kind::Opaque) && ty.size == 0
 }
 
@@ -188,13 +188,13 @@ fn is_wide_vector(ty: &Type) -> bool {
 }
 
 /// Whether [`WideIntegers`] matters to it.
-pub(super) fn is_wide_integer(ty: &Type) -> bool {
+pub fn is_wide_integer(ty: &Type) -> bool {
     ty.size == 16 && matches!(ty.kind, Kind::Integer { .. } | Kind::BitInt { .. } | Kind::Enum { .. })
 }
 
 /// Whether a record that would use an xmm register has a gap that alignment does not explain. DWARF leaves out
 /// unnamed bit-fields, and one of those moves its piece to a general register.
-pub(super) fn may_hide_bit_field(ty: &Type) -> bool {
+pub fn may_hide_bit_field(ty: &Type) -> bool {
     fn has_gap(ty: &Type) -> bool {
         match &ty.kind {
             Kind::Array { element, .. } => has_gap(element),

@@ -80,7 +80,7 @@ impl Cfi {
     }
 
     /// The rules at `address`, or those that `infer` gives if the file has none.
-    pub(super) fn row_or(&self, address: u64, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
+    pub(crate) fn row_or(&self, address: u64, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
         let find = || {
             self.row_in(&self.eh_frame, &self.eh_entries, address)
                 .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))

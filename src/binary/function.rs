@@ -1,8 +1,8 @@
 //! The index of a file's functions.
 
 use super::{
-    Body, Image, Line, Signature, Symbol, code,
-    dwarf::DieRef,
+    Body, Image, Line, Signature, Symbol, disasm,
+    dwarf::{DieRef, Prototype},
     ownership::Ownership,
     symbols::{self, Symbols},
 };
@@ -29,7 +29,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub(super) fn is_llvm(&self) -> bool {
+    pub(crate) fn is_llvm(&self) -> bool {
         self.producer.contains("clang")
     }
 
@@ -69,7 +69,8 @@ pub struct Function {
     pub(super) die: Option<DieRef>,
     /// Its DWARF gives the arguments and result of this very code.
     pub typed: bool,
-    signature: OnceCell<Box<Signature>>,
+    /// `code/` works it out.
+    pub(crate) signature: OnceCell<Box<Signature>>,
     body: OnceCell<Box<Body>>,
 }
 
@@ -107,9 +108,9 @@ impl Function {
         self.die.is_some()
     }
 
-    /// Its arguments and result, and where the machine has them.
-    pub fn signature(&self, image: &Image) -> &Signature {
-        self.signature.get_or_init(|| Signature::of(self, image).into())
+    /// What DWARF says that it takes and gives.
+    pub(crate) fn prototype(&self, image: &Image) -> Option<Prototype> {
+        image.debug()?.prototype(self.die.filter(|_| self.typed)?, self.entry)
     }
 
     /// Its variables and inlined calls.
@@ -157,7 +158,7 @@ impl Functions {
             .iter()
             .filter(|s| !s.range.is_empty() && is_code(&s.range) && !described.contains(&s.range.start));
         all.extend(from_symbols(rest));
-        all.extend(code::labelled_functions(image, &free_labels(image, symbols, &all)));
+        all.extend(disasm::labelled_functions(image, &free_labels(image, symbols, &all)));
         all.sort_by_cached_key(|function| function.entry);
 
         // gold drops the symbol of a static function that it folds, and leaves its DWARF.

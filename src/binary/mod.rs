@@ -1,14 +1,14 @@
-//! ELF, DWARF and machine code: what a program's files say, before any process exists.
+//! ELF, DWARF and single instructions: what a program's files say, before any process exists.
 //!
 //! Addresses here are the file's own. Only [`Module`] knows where a file was loaded.
 
-mod abi;
+pub(crate) mod abi;
 mod bytes;
 mod catalog;
 pub mod cfi;
-pub mod code;
+pub(crate) mod disasm;
+pub(crate) use disasm as code;
 mod dwarf;
-mod entry;
 mod files;
 mod function;
 mod image;
@@ -24,10 +24,12 @@ mod variable;
 
 pub use bytes::{Bytes, Contents};
 pub use catalog::Catalog;
+pub(crate) use dwarf::Prototype;
 pub use files::Files;
 pub use function::{Compiler, Function, Functions, Language};
 pub use image::{Image, ImageError};
 pub use module::{Mapping, Module, Modules};
+pub(crate) use signature::MAX_VALUE_BYTES;
 pub use signature::{Parameter, Place, Signature, Source};
 pub use source::{Line, NoSource, SourceText};
 pub use symbols::Symbol;

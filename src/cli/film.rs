@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::film::{Camera, Film},
-    binary::code::Syntax,
+    code::Syntax,
     run::Detail,
     view::privacy::PrivateFolders,
 };

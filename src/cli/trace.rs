@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     analysis::steps::{Listings, SourceLine, Watch, Window},
-    binary::code::Syntax,
+    code::Syntax,
     run::{ControlStack, Demand, Detail, Event, Kind, Observer},
     view::{
         json,

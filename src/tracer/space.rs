@@ -7,7 +7,8 @@ use super::{
     plan::{Door, Plan, RESULT_REGISTERS},
 };
 use crate::{
-    binary::{Module, Modules, code},
+    binary::{Module, Modules},
+    code,
     process::{self, Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
     run::{Probe, Role},
     unwind::Memory,

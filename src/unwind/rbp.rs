@@ -1,10 +1,9 @@
 //! The textbook walk: follow the chain of saved frame pointers. It uses no CFI.
 
 use super::{Memory, Registers};
-use crate::binary::{
-    Modules,
+use crate::{
+    binary::{Modules, register::RBP},
     code::{FlowControl, Mnemonic, falls_through},
-    register::RBP,
 };
 use iced_x86::Register;
 

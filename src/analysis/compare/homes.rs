@@ -1,9 +1,11 @@
 //! Where a function keeps a variable over its whole body, by DWARF.
 
-use crate::binary::{
-    Body, Expression, Location,
+use crate::{
+    binary::{
+        Body, Expression, Location,
+        register::{RBP, RSP, Register},
+    },
     code::Prologue,
-    register::{RBP, RSP, Register},
 };
 use gimli::Operation;
 

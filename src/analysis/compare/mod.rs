@@ -12,7 +12,8 @@ use super::{
     tree::{End, Limits, Node},
 };
 use crate::{
-    binary::{Function, Image, cfi::CfaRule, code::Prologue, register::RBP},
+    binary::{Function, Image, cfi::CfaRule, register::RBP},
+    code::Code,
     run::{About, Origin, Routine, Status},
 };
 use align::Row;
@@ -191,7 +192,8 @@ fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> Fate {
 
 /// Each of the function's own variables, with its homes. A name that several blocks declare gets its line.
 fn variables(image: &Image, function: &Function) -> Vec<(String, Vec<String>)> {
-    let (body, prologue) = (function.body(image), &Prologue::of(function, image));
+    let code = Code::of(function, image);
+    let (body, prologue) = (function.body(image), code.prologue());
     // Compilers add variables of their own, such as `__closure`.
     let is_written = |name: &str| !name.is_empty() && !name.starts_with("__");
     let own = || body.variables.iter().filter(|variable| variable.inlined.is_none() && is_written(&variable.name));

@@ -1,19 +1,15 @@
 //! Why a build makes no call where another does, if its DWARF or its code proves why.
 
 use crate::{
-    binary::{
-        Function, Image, Line,
-        code::{self, Instruction},
-    },
+    binary::{Function, Image, Line},
+    code::{Code, Instruction},
     run::Routine,
 };
-use rustc_hash::FxHashSet;
 
 /// The instructions of `function` that may call a function named `callee`, or jump to another such.
 fn calls_of<'a>(image: &'a Image, function: &'a Function, callee: &'a str) -> impl Iterator<Item = Instruction> + 'a {
-    image.code_of(function).into_iter().filter(move |instruction| {
-        code::leaves(function, instruction) && image.callee_name(instruction).is_none_or(|name| name == callee)
-    })
+    let exits = Code::of(function, image).exits().into_iter();
+    exits.filter(move |exit| image.callee_name(exit).is_none_or(|name| name == callee))
 }
 
 /// `host` has the code of `callee` for the call at `line`, and no call of it is left at that line.
@@ -38,27 +34,7 @@ pub(super) fn is_loop(host: &Routine, recursive: &Routine) -> bool {
 
 /// Whether a branch closes a cycle in the code that `function` has from the source of `name`.
 fn has_loop(image: &Image, function: &Function, name: &str) -> bool {
-    let all = image.code_of(function);
+    let code = Code::of(function, image);
     let source_of = |at| function.body(image).inlined_at(at).last().map_or(&function.name, |call| &call.name);
-    let reaches = |from: u64, goal: u64| {
-        let (mut seen, mut pending) = (FxHashSet::default(), vec![from]);
-        while let Some(at) = pending.pop() {
-            let Some(instruction) = all
-                .binary_search_by_key(&at, Instruction::ip)
-                .ok()
-                .map(|index| &all[index])
-                .filter(|_| seen.insert(at))
-            else {
-                continue;
-            };
-            pending.extend(code::direct_target(instruction).filter(|_| !code::is_call(instruction)));
-            pending.extend(code::falls_through(instruction).then(|| instruction.next_ip()));
-        }
-        seen.contains(&goal)
-    };
-    let closes_cycle = |branch: &Instruction| {
-        let back = code::direct_target(branch).filter(|&target| target <= branch.ip() && !code::is_call(branch));
-        back.is_some_and(|target| source_of(branch.ip()) == name && reaches(target, branch.ip()))
-    };
-    all.iter().any(closes_cycle)
+    code.branches().any(|(index, branch)| code.closes_loop(index) && source_of(branch.ip()) == name)
 }

@@ -6,10 +6,8 @@ pub use account::{Caller, Content, Incident, Mark, Neighbour, Slot};
 
 use super::shadow::Shadow;
 use crate::{
-    binary::{
-        code::Prologue,
-        register::{CALLEE_SAVED, RBP},
-    },
+    binary::register::{CALLEE_SAVED, RBP},
+    code::Code,
     run::{Activation, ControlStack, Demand, Event, Kind, MIRROR_PAGE, Machine, Observer, Origin, RoutineId},
     unwind::{CfiWalk, Frame, Memory},
 };
@@ -120,7 +118,7 @@ impl Watch {
         }
         if let (Kind::Built { .. }, Some((image, function))) = (event.kind, &routine.code)
             && let Some(offset) =
-                *self.canaries.entry(top.routine).or_insert_with(|| Prologue::of(function, image).canary)
+                *self.canaries.entry(top.routine).or_insert_with(|| Code::of(function, image).prologue().canary)
             && let address = top.cfa().wrapping_add_signed(offset)
             && let Some(value) = memory.word(address)
         {

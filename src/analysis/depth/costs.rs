@@ -1,10 +1,12 @@
 //! What makes a frame as large as it is. DWARF's locations tell, so no memory of the frame is needed.
 
 use super::path::{Kind, Path};
-use crate::binary::{
-    Body, Line, Location, Variable,
-    code::Footprint,
-    register::{RBP, RSP, Register},
+use crate::{
+    binary::{
+        Body, Line, Location, Variable,
+        register::{RBP, RSP, Register},
+    },
+    code::Code,
 };
 use gimli::Operation;
 use std::{cmp::Reverse, ops::Range};
@@ -54,7 +56,7 @@ impl Cost {
                     locals.push(local);
                 }
             }
-            let footprint = Footprint::of(function, image);
+            let footprint = Code::of(function, image).footprint();
             if footprint.allocates && each > footprint.frame {
                 locals.push(dynamic(body, each - footprint.frame));
             }

@@ -2,7 +2,8 @@
 
 use super::PAGE;
 use crate::{
-    binary::{Line, Modules, code::RED_ZONE},
+    binary::{Line, Modules},
+    code::RED_ZONE,
     run::{Machine, Signal},
     unwind::Frame,
 };

@@ -2,7 +2,7 @@
 
 use super::{Below, Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
-    binary::code::Footprint,
+    code::Code,
     frozen::Thread,
     run::{Handler, Signal},
     unwind::{Frame, Memory},
@@ -94,7 +94,7 @@ fn count(path: &Path<'_>, functions: &mut BTreeMap<(String, u64), FunctionUse>) 
             name: kind.name.clone(),
             calls: None,
             frame_bytes: 0,
-            red_zone_bytes: Footprint::of(code, image).red_zone,
+            red_zone_bytes: Code::of(code, image).footprint().red_zone,
             most_alive: 0,
         });
         (function.frame_bytes, function.most_alive) = (function.frame_bytes.max(bytes), function.most_alive.max(alive));

@@ -2,7 +2,7 @@
 
 use super::{Depth, FunctionUse, ThreadUse, meter::Meter};
 use crate::{
-    binary::code::Footprint,
+    code::{Code, Footprint},
     run::{ControlStack, Demand, Event, Glance, Kind, Observer, Program, RoutineId},
 };
 use rustc_hash::FxHashMap;
@@ -74,7 +74,7 @@ impl Gauge {
     fn first_call(&mut self, event: &Event<'_>, routine: usize) {
         self.footprints.resize(self.footprints.len().max(routine + 1), None);
         let code = &event.program.routines()[routine].code;
-        let read = || code.as_ref().map(|(image, function)| Footprint::of(function, image)).unwrap_or_default();
+        let read = || code.as_ref().map(|(image, function)| Code::of(function, image).footprint()).unwrap_or_default();
         self.current.introduce(routine, *self.footprints[routine].get_or_insert_with(read));
     }
 

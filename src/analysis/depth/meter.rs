@@ -2,7 +2,8 @@
 
 use super::{Below, Estimate, Fault, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
-    binary::{Modules, code::Footprint},
+    binary::Modules,
+    code::Footprint,
     run::{Activation, Cause, ControlStack, Event, Glance, Kind, Machine, Program, RoutineId, Signal},
 };
 use std::ops::Range;

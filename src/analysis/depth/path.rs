@@ -6,9 +6,9 @@ use crate::{
     analysis::label,
     binary::{
         Function, Image, Modules,
-        code::{Footprint, Prologue},
         value::{self, Why},
     },
+    code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
     unwind::{CfiWalk, Ending, Registers, Scope},
 };
@@ -216,7 +216,7 @@ impl<'a> Path<'a> {
     pub fn complete_newest_frame(&mut self) {
         let Some(newest) = self.steps.len().checked_sub(1) else { return };
         if let Some((image, function)) = &self.kind(newest).code {
-            let Footprint { frame, red_zone, .. } = Footprint::of(function, image);
+            let Footprint { frame, red_zone, .. } = Code::of(function, image).footprint();
             self.bottom = self.bottom.min(self.top(newest).saturating_sub(frame.saturating_add(red_zone)));
         }
     }
@@ -310,7 +310,7 @@ impl<'a> Path<'a> {
         let machine = self.machine?;
         let frame = walk_from(machine, self.checkpoints[checkpoint as usize]).nth(after.into())?;
         let scope = Scope::of(self.modules, machine, &frame, &[])?;
-        let is_built = !frame.interrupted || scope.address >= Prologue::of(scope.function, scope.image).end;
+        let is_built = !frame.interrupted || scope.address >= Code::of(scope.function, scope.image).prologue().end;
         let parameters =
             scope.body.variables.iter().filter(|variable| variable.parameter && variable.inlined.is_none());
         let values = parameters.map(|parameter| {

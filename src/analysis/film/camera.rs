@@ -20,7 +20,7 @@ use crate::{
         steps::{Watch, Window},
         words::{counted, grouped},
     },
-    binary::code::Syntax,
+    code::Syntax,
     run::{About, Cause, ControlStack, Demand, Detail, Event, Kind, Observer, Program, Stream},
 };
 use rustc_hash::FxHashMap;

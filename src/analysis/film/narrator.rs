@@ -12,10 +12,8 @@ use crate::{
         steps::{Change, Listed, Transfer},
         words::{counted, grouped, listed},
     },
-    binary::{
-        code::{FlowControl, Mnemonic},
-        register::{RAX, RIP, RSP, Register},
-    },
+    binary::register::{RAX, RIP, RSP, Register},
+    code::{FlowControl, Mnemonic},
     run::{Cause, Origin, Signal, Status, signal_name},
     unwind::Registers,
 };

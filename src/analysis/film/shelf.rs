@@ -3,7 +3,8 @@
 use super::{Id, Instruction, Listing, Place, SourceFile, Table, Tables};
 use crate::{
     analysis::steps::{Listed, Listings, SourceLine},
-    binary::{Image, Modules, code::Syntax},
+    binary::{Image, Modules},
+    code::Syntax,
 };
 use rustc_hash::FxHashMap;
 use std::{hash::Hash, rc::Rc};
@@ -63,7 +64,7 @@ impl Shelf {
             (keyed(&mut self.files, &mut self.tables.files, line.file.clone(), copy), line.number)
         });
         let instruction = self.listings.at(modules, of_instruction).map(|(listing, index)| {
-            let row = |it: &Listed| Instruction { offset: it.offset, text: it.text.clone(), phase: it.duty.words() };
+            let row = |it: &Listed| Instruction { offset: it.offset, text: it.text.clone(), phase: it.phase.words() };
             let copy = || Listing {
                 function: modules.name_at(of_instruction).unwrap_or_default(),
                 instructions: listing.iter().map(row).collect(),

@@ -1,20 +1,14 @@
 //! What the machine code says for or against an explanation.
 
 use crate::{
-    binary::{
-        Function, Image, Modules,
-        code::{self, FlowControl, Instruction},
-    },
+    binary::{Function, Image, Modules},
+    code::{self, Code, Instruction},
     run::Routine,
 };
 use rustc_hash::FxHashSet;
 
-/// The instructions by which control can leave `function` for other code, without returning.
-fn exits<'a>(image: &'a Image, function: &'a Function) -> impl Iterator<Item = Instruction> + 'a {
-    // A switch jumps through a register; a tail call through the offset table does not.
-    let jumps_through_table =
-        |i: &Instruction| i.flow_control() == FlowControl::IndirectBranch && i.is_ip_rel_memory_operand();
-    image.code_of(function).into_iter().filter(move |i| code::leaves(function, i) || jumps_through_table(i))
+fn exits(image: &Image, function: &Function) -> impl Iterator<Item = Instruction> {
+    Code::of(function, image).exits().into_iter()
 }
 
 /// Whether `function` can reach code that is not `traced`, where a longjmp or a throw can start unseen.

@@ -2,7 +2,8 @@
 
 use super::{evidence, ledger::Reason};
 use crate::{
-    binary::{Function, code},
+    binary::Function,
+    code,
     run::{Activation, Cause, Event},
 };
 

@@ -3,10 +3,8 @@
 use super::{Content, FrameLayout, Layouter, Role};
 use crate::{
     analysis::scene::Scene,
-    binary::{
-        code::Facts,
-        register::{RBP, RBX, RSP},
-    },
+    binary::register::{RBP, RBX, RSP},
+    code::Facts,
     run::{MIRROR_PAGE, Machine},
     unwind::{Home, MOST_BYTES, Registers},
 };
@@ -81,18 +79,17 @@ impl Layouter {
         let then = now.wrapping_add(before.pc().wrapping_sub(machine.registers.pc()));
         let function = image.function_at(now).filter(|it| it.typed && !it.optimised && it.contains(then));
         let Some(function) = function else { return false };
-        let (flow, body) = (self.flow(function, image), function.body(image));
+        let (code, body) = (self.code(function, image), function.body(image));
         let bases = [RSP, RBP, RBX];
         let are_alike = |(a, b): (&Facts, &Facts)| {
-            (&a.written, &a.touched, &a.escaped, &a.reached) == (&b.written, &b.touched, &b.escaped, &b.reached)
-                && a.grown_over_callees == b.grown_over_callees
+            (&a.written, &a.may_write) == (&b.written, &b.may_write)
                 && bases.iter().all(|&base| a.offset_in(base) == b.offset_in(base))
         };
         let mut locations = body.variables.iter().map(|variable| &variable.location).chain([&body.frame_base]);
         bases.iter().all(|&base| machine.registers.get(base) == before.get(base))
-            && flow.at(now).zip(flow.at(then)).is_some_and(are_alike)
-            && flow.stands_at(function, now)
-            && flow.stands_at(function, then)
+            && code.facts_at(now).zip(code.facts_at(then)).is_some_and(are_alike)
+            && code.frame_stands_at(now)
+            && code.frame_stands_at(then)
             && body.variables.iter().all(|variable| variable.in_scope(now) == variable.in_scope(then))
             && locations.all(|it| it.at(now).map(ptr::from_ref) == it.at(then).map(ptr::from_ref))
             && body.inlined_at(now).map(ptr::from_ref).eq(body.inlined_at(then).map(ptr::from_ref))

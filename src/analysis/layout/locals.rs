@@ -11,10 +11,10 @@ use crate::{
     analysis::walk::Matched,
     binary::{
         Count, Kind, Location, Parameter, Place, Source, Type, Variable,
-        code::{Facts, Flow, REALIGNED},
         register::{RBP, RBX, RSP},
         value::{self, Why},
     },
+    code::{Code, Facts, REALIGNED},
     unwind::{Frame, Home, Located, Scope},
 };
 use std::ops::Range;
@@ -28,8 +28,8 @@ pub(super) struct Written<'a> {
 }
 
 impl<'a> Written<'a> {
-    pub fn new(flow: &'a Flow, frame: &'a Frame, address: u64) -> Option<Self> {
-        let facts = flow.at(address)?;
+    pub fn new(code: &'a Code, frame: &'a Frame, address: u64) -> Option<Self> {
+        let facts = code.facts_at(address)?;
         let realigned = [RSP, RBP, RBX].into_iter().find_map(|register| {
             let offset = facts.offset_in(register).filter(|&offset| offset < REALIGNED / 2)?;
             Some(frame.registers.get(register)?.wrapping_add_signed(REALIGNED.wrapping_sub(offset)))
@@ -62,9 +62,9 @@ impl<'a> Written<'a> {
     /// Whether any path can have stored to `part` of `variable`.
     fn possibly(&self, part: &Range<u64>, variable: &Range<u64>) -> bool {
         // A call that is under way may be using any address that has been taken.
-        self.facts.touched.meets(self.offsets(part))
-            || self.facts.reached.meets(self.offsets(variable))
-            || !self.frame.interrupted && self.facts.escaped.meets(self.offsets(variable))
+        self.facts.may_write.touched.meets(self.offsets(part))
+            || self.facts.may_write.reached.meets(self.offsets(variable))
+            || !self.frame.interrupted && self.facts.may_write.escaped.meets(self.offsets(variable))
     }
 }
 
@@ -73,7 +73,7 @@ struct Judge<'a> {
     survey: &'a Survey<'a>,
     frame: &'a Frame,
     scope: &'a Scope<'a>,
-    flow: &'a Flow,
+    code: &'a Code,
     written: Option<Written<'a>>,
     /// The step at which the frame was complete, if its call was seen.
     built_at: Option<u32>,
@@ -94,24 +94,24 @@ impl Survey<'_> {
 
     fn bare_locals(&self, matched: &Matched) -> Vec<Local> {
         let frame = &matched.frame;
-        let (Some(scope), Some(flow)) = (self.scope(frame), self.flow(frame)) else { return Vec::new() };
+        let (Some(scope), Some(code)) = (self.scope(frame), self.code_of(frame)) else { return Vec::new() };
         let judge = Judge {
             survey: self,
             frame,
             scope: &scope,
-            flow: &flow,
-            written: Written::new(&flow, frame, scope.address),
+            code: &code,
+            written: Written::new(&code, frame, scope.address),
             built_at: self.activation(matched).map(|activation| activation.built_at),
         };
-        let all = placed(&scope, &flow, frame);
+        let all = placed(&scope, &code, frame);
         all.iter().map(|located| judge.local(located, &all)).collect()
     }
 }
 
 /// Locates the variables of a frame, and forgets each place in it that does not exist at this instruction.
-pub(super) fn placed<'a>(scope: &Scope<'a>, flow: &Flow, frame: &Frame) -> Vec<Located<'a>> {
-    let stands = flow.stands_at(scope.function, scope.address);
-    let floor = if flow.is_leaf { survey::reach(frame).start } else { frame.registers.rsp() };
+pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<Located<'a>> {
+    let stands = code.frame_stands_at(scope.address);
+    let floor = if code.is_leaf() { survey::reach(frame).start } else { frame.registers.rsp() };
     let is_wanted = |variable: &&Variable| {
         // Out of its scope, a VLA's place is computed from leftovers.
         variable.in_scope(scope.address) || matches!(variable.location, Location::Fixed(_)) && variable.ty.size > 0
@@ -120,7 +120,7 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, flow: &Flow, frame: &Frame) -> Vec<L
         let mut located = scope.locate(variable);
         let is_vla = variable.ty.is_variable_length();
         let exists = |(home, size): &(Home, u64)| match *home {
-            Home::Memory(at) if is_vla => stands && at >= floor && at.saturating_add(*size) <= fixed_floor(flow, frame),
+            Home::Memory(at) if is_vla => stands && at >= floor && at.saturating_add(*size) <= fixed_floor(code, frame),
             Home::Memory(at) => stands && !(floor.saturating_sub(1 << 20)..floor).contains(&at),
             _ => stands || scope.function.optimised,
         };
@@ -141,8 +141,8 @@ fn parameter<'a>(scope: &Scope<'a>, variable: &Variable) -> Option<&'a Parameter
 }
 
 /// Where the prologue leaves rsp. VLAs lie below.
-fn fixed_floor(flow: &Flow, frame: &Frame) -> u64 {
-    frame.cfa.wrapping_add_signed(flow.prologue.rsp.unwrap_or(0))
+fn fixed_floor(code: &Code, frame: &Frame) -> u64 {
+    frame.cfa.wrapping_add_signed(code.prologue().rsp.unwrap_or(0))
 }
 
 /// A variable's addresses, if it is in memory in one piece.
@@ -182,7 +182,7 @@ impl Judge<'_> {
             |range: Range<u64>| machine.is_current(range.start..range.end.min(range.start + bytes.len() as u64));
         let obstacle = match () {
             () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
-            () if pieces.is_empty() && !self.flow.stands_at(function, *address) => Some(Why::NoFrame),
+            () if pieces.is_empty() && !self.code.frame_stands_at(*address) => Some(Why::NoFrame),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
             () if !local.in_scope && (function.optimised || !tenants(located, all).is_empty()) => Some(Why::OutOfScope),
@@ -235,7 +235,7 @@ impl Judge<'_> {
         let is_shared = self.is_shared(located, range, all);
         let inherited = is_shared
             || self.runs_into_temporary(range, all)
-            || is_vla && written.is_none_or(|written| written.facts.grown_over_callees);
+            || is_vla && written.is_none_or(|written| written.facts.may_write.grown_over_callees);
         let has_changed = |part: &Range<u64>| self.built_at.is_some_and(|step| machine.changed_at(part.clone()) > step);
 
         let mut parts = Vec::new();
@@ -275,7 +275,7 @@ impl Judge<'_> {
                 && code_size(other).is_some_and(|theirs| code_size(located).is_none_or(|ours| theirs <= ours))
         };
         let earlier =
-            located.variable.scope.first().and_then(|code| self.flow.at(code.start)).zip(self.written.as_ref());
+            located.variable.scope.first().and_then(|range| self.code.facts_at(range.start)).zip(self.written.as_ref());
         let was_filled = || earlier.is_none_or(|(facts, now)| Written { facts, ..*now }.possibly(range, range));
         tenants.iter().any(is_inner) || !tenants.is_empty() && was_filled()
     }
@@ -284,7 +284,7 @@ impl Judge<'_> {
     fn runs_into_temporary(&self, range: &Range<u64>, all: &[Located<'_>]) -> bool {
         let Some(written) = self.written.as_ref().filter(|_| self.scope.function.optimised) else { return false };
         let above = written.offsets(&(range.end..range.end.saturating_add(1)));
-        Some(above.start) != self.flow.canary
+        Some(above.start) != self.code.canary()
             && written.facts.written.covers(above)
             && !all.iter().flat_map(in_memory).any(|other| other.contains(&range.end))
     }

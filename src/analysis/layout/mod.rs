@@ -18,7 +18,8 @@ pub use record::Entry;
 
 use super::{scene::Scene, walk::Matched};
 use crate::{
-    binary::{Function, Image, code::Flow, register::RBP},
+    binary::{Function, Image, register::RBP},
+    code::Code,
     run::Program,
     unwind::Ending,
 };
@@ -55,14 +56,14 @@ impl Window {
 #[derive(Default)]
 pub struct Layouter {
     /// Each entry keeps its function alive, so that the address stays unique.
-    flows: RefCell<FxHashMap<*const Function, Studied>>,
+    codes: RefCell<FxHashMap<*const Function, Studied>>,
     /// By rsp at a call: the last activation that was labelled there, and its label.
     labels: RefCell<FxHashMap<u64, (u64, String)>>,
     /// Where each return address of a file leads.
     returns: RefCell<FxHashMap<(*const Image, u64), Option<String>>>,
 }
 
-type Studied = (Rc<Function>, Rc<Flow>);
+type Studied = (Rc<Function>, Rc<Code>);
 
 /// The frames of a window, oldest first: walked, but each laid out only if it is asked for.
 pub struct Outline<'a> {
@@ -170,9 +171,9 @@ impl Layouter {
         Some(survey.frame(index))
     }
 
-    fn flow(&self, function: &Rc<Function>, image: &Image) -> Rc<Flow> {
-        let study = || (function.clone(), Rc::new(Flow::of(function, image)));
-        self.flows.borrow_mut().entry(Rc::as_ptr(function)).or_insert_with(study).1.clone()
+    fn code(&self, function: &Rc<Function>, image: &Image) -> Rc<Code> {
+        let study = || (function.clone(), Rc::new(Code::of(function, image)));
+        self.codes.borrow_mut().entry(Rc::as_ptr(function)).or_insert_with(study).1.clone()
     }
 }
 

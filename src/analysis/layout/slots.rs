@@ -93,14 +93,11 @@ impl Survey<'_> {
     /// The slots of one of [`Survey::frames`], and those of its red zone.
     pub(super) fn slots(&self, index: usize, locals: &[Local]) -> (Vec<Slot>, Vec<Slot>) {
         let matched @ Matched { frame, .. } = &self.frames[index];
-        let (flow, rsp) = (self.flow(frame), frame.registers.rsp());
+        let (code, rsp) = (self.code_of(frame), frame.registers.rsp());
         let address = self.machine.modules.locate(frame.inside()).map_or(0, |(_, address)| address);
-        let written = flow.as_ref().and_then(|flow| Written::new(flow, frame, address));
-        let uses_red_zone = flow.as_ref().is_some_and(|flow| flow.is_leaf)
-            && self
-                .scope(frame)
-                .zip(flow.as_ref())
-                .is_some_and(|(scope, flow)| flow.stands_at(scope.function, address));
+        let written = code.as_ref().and_then(|code| Written::new(code, frame, address));
+        let uses_red_zone = code.as_ref().is_some_and(|code| code.is_leaf())
+            && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.frame_stands_at(address));
         let bounds = if uses_red_zone { survey::reach(frame) } else { survey::extent(frame) };
         let mut tiling = Tiling { bounds, slots: Vec::with_capacity(2 * locals.len() + 4) };
 
@@ -108,7 +105,7 @@ impl Survey<'_> {
             tiling.claim(self.saved(index, register, address));
         }
         let canary = written.as_ref().and_then(|written| {
-            let range = word_at(written.address(flow.as_ref()?.canary?)?);
+            let range = word_at(written.address(code.as_ref()?.canary()?)?);
             (!written.surely(&range).is_empty()).then(|| self.canary(matched, range))
         });
         canary.into_iter().for_each(|canary| tiling.claim(canary));
@@ -223,7 +220,7 @@ impl Survey<'_> {
 
     fn canary(&self, matched: &Matched, range: Range<u64>) -> Slot {
         // One that is stored after the prologue changes after the frame is built, and means no harm by it.
-        let is_early = self.flow(&matched.frame).is_some_and(|flow| flow.prologue.canary.is_some());
+        let is_early = self.code_of(&matched.frame).is_some_and(|code| code.prologue().canary.is_some());
         let changed_at = self.machine.changed_at(range.clone());
         let was_stored_by = self.activation(matched).filter(|_| is_early).map(|activation| activation.built_at);
         let overwritten = was_stored_by.is_some_and(|step| changed_at > step);

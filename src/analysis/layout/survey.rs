@@ -9,9 +9,9 @@ use crate::{
     },
     binary::{
         Source,
-        code::{Flow, RED_ZONE},
         register::{RBP, RIP, RSP},
     },
+    code::{Code, RED_ZONE},
     run::{Activation, Frames, Machine, Program},
     unwind::{Frame, Registers, Scope},
 };
@@ -75,10 +75,10 @@ impl<'a> Survey<'a> {
             self.scene.stack.top().filter(|top| top.hijacked && (top.rsp..=top.cfa()).contains(&registers.rsp()))?;
         let routine = &self.program[top.routine];
         let (image, function) = routine.code.as_ref().filter(|(_, function)| !function.optimised)?;
-        let flow = self.layouter.flow(function, image);
-        registers.set(RIP, Some(flow.last_standing(function)?.wrapping_add(routine.bias)));
-        registers.set(RSP, Some(top.cfa().wrapping_add_signed(flow.prologue.rsp?)));
-        registers.set(RBP, Some(top.cfa().wrapping_add_signed(flow.prologue.rbp?)));
+        let code = self.layouter.code(function, image);
+        registers.set(RIP, Some(code.last_standing()?.wrapping_add(routine.bias)));
+        registers.set(RSP, Some(top.cfa().wrapping_add_signed(code.prologue().rsp?)));
+        registers.set(RBP, Some(top.cfa().wrapping_add_signed(code.prologue().rbp?)));
         Some(registers)
     }
 
@@ -110,9 +110,9 @@ impl<'a> Survey<'a> {
         Scope::of(&self.machine.modules, self.machine, frame, xmm)
     }
 
-    pub fn flow(&self, frame: &Frame) -> Option<Rc<Flow>> {
+    pub fn code_of(&self, frame: &Frame) -> Option<Rc<Code>> {
         let (image, address) = self.machine.modules.locate_traced(frame.inside())?;
-        Some(self.layouter.flow(image.function_at(address)?, image))
+        Some(self.layouter.code(image.function_at(address)?, image))
     }
 
     pub fn function(&self, matched: &Matched) -> String {

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     analysis::{label, walk::Matched},
-    binary::{Kind, Type, code::RED_ZONE},
+    binary::{Kind, Type},
+    code::RED_ZONE,
     run::Activation,
     unwind::Memory,
 };
@@ -66,8 +67,8 @@ impl Survey<'_> {
 
     /// Such as `main.points[2].x`.
     fn variable_at(&self, holder: &Matched, address: u64) -> Option<String> {
-        let (scope, flow) = self.scope(&holder.frame).zip(self.flow(&holder.frame))?;
-        let all = locals::placed(&scope, &flow, &holder.frame);
+        let (scope, code) = self.scope(&holder.frame).zip(self.code_of(&holder.frame))?;
+        let all = locals::placed(&scope, &code, &holder.frame);
         let holding = all.iter().filter_map(|located| Some((located, locals::in_memory(located)?)));
         let holding = holding.filter(|(_, range)| range.contains(&address));
         let (located, range) = holding.min_by_key(|(located, _)| !located.variable.in_scope(scope.address))?;
@@ -82,8 +83,8 @@ impl Survey<'_> {
     fn dead_frame(&self, address: u64) -> String {
         let covering = self.scene.graves.iter().filter(|grave| {
             self.program[grave.routine].code.as_ref().is_some_and(|(image, function)| {
-                let flow = self.layouter.flow(function, image);
-                let size = flow.prologue.rsp.unwrap_or(0).unsigned_abs() + if flow.is_leaf { RED_ZONE } else { 0 };
+                let code = self.layouter.code(function, image);
+                let size = code.prologue().rsp.unwrap_or(0).unsigned_abs() + if code.is_leaf() { RED_ZONE } else { 0 };
                 (grave.cfa.saturating_sub(size)..grave.cfa).contains(&address)
             })
         });

@@ -3,9 +3,9 @@
 use crate::{
     binary::{
         Function, Modules,
-        code::{self, Duty, Instruction, Mnemonic, Syntax},
         register::{RBP, Register},
     },
+    code::{CallPhase, Code, Instruction, Mnemonic, Syntax},
     run::Machine,
     unwind::Memory,
 };
@@ -23,7 +23,7 @@ pub struct Listed {
     /// Such as `push %rbp`.
     pub text: String,
     /// Its phase of the call.
-    pub duty: Duty,
+    pub phase: CallPhase,
 }
 
 /// A word that goes on or comes off the stack.
@@ -98,13 +98,17 @@ impl Listings {
         let (image, address) = modules.locate_traced(pc)?;
         let function = image.function_at(address)?;
         let listing = self.known.entry(Rc::as_ptr(function)).or_insert_with(|| {
-            let listed = |(instruction, duty): (Instruction, Duty)| Listed {
+            let listed = |(instruction, phase): (Instruction, CallPhase)| Listed {
                 instruction,
                 offset: instruction.ip().wrapping_sub(function.entry) as i64,
                 text: image.spell(&instruction, self.syntax),
-                duty,
+                phase,
             };
-            code::duties(function, image).into_iter().map(listed).collect()
+            let code = Code::of(function, image);
+            let phases = code.phases(function, image);
+            let mut listing: Vec<_> = code.instructions.into_iter().zip(phases).map(listed).collect();
+            listing.sort_by_key(|listed| listed.instruction.ip());
+            listing.into()
         });
         let index = listing.partition_point(|listed| listed.instruction.ip() <= address).checked_sub(1)?;
         Some((listing, index))

@@ -6,7 +6,7 @@ mod load;
 mod types;
 
 pub(super) use die::DieRef;
-pub(super) use functions::Prototype;
+pub(crate) use functions::Prototype;
 pub(super) use load::separate_file;
 
 use super::{Bytes, Compiler, Line, Type};

@@ -1,6 +1,6 @@
 //! Rewrites one instruction so that it does the same at another address.
 
-use crate::binary::code::{self, Instruction, JMP, Mnemonic};
+use crate::code::{self, Instruction, JMP, Mnemonic};
 use iced_x86::{Code, Encoder, Register};
 
 pub const SHORT_JMP: u8 = 0xeb;

@@ -5,10 +5,8 @@
 
 use super::probe::{LEA, LOAD, REX_W, SAVED, STOP_UNLESS_ZERO, STORE, Writer};
 use crate::{
-    binary::{
-        code::JMP,
-        register::{RAX, RCX, RDX, RIP, RSI, Register},
-    },
+    binary::register::{RAX, RCX, RDX, RIP, RSI, Register},
+    code::JMP,
     tracer::{
         buffer::{AFTER_COPY, COPY_SHORTFALL, COPY_TOP, CURSOR, saved},
         copies::{BELOW_RSP, HEAD_BYTES},

@@ -1,8 +1,8 @@
 //! Cuts code into blocks that can be entered only at their first byte, so that each can move as a whole.
 
 use super::{Door, Window, decoded::Decoded};
-use crate::binary::{
-    Image,
+use crate::{
+    binary::Image,
     code::{self, FlowControl, Instruction, Mnemonic, falls_through},
 };
 use std::ops::Range;
@@ -67,14 +67,13 @@ impl Targets {
 
     /// Marks what a function reaches, or takes the address of. Its tables lead only into itself, so they matter only
     /// if it `is_cut` next.
-    pub fn mark(&mut self, image: &Image, decoded: &Decoded<'_>, is_cut: bool) {
-        let direct = decoded.branches().filter_map(|(_, branch)| code::direct_target(branch));
-        let indirect = is_cut.then(|| code::indirect_targets(image, decoded.function, &decoded.instructions));
-        let taken = decoded.instructions.iter().filter_map(|instruction| taken_address(instruction, self.is_fixed));
+    pub fn mark(&mut self, _: &Image, decoded: &Decoded<'_>, is_cut: bool) {
+        let direct = decoded.code.branches().filter_map(|(_, branch)| code::direct_target(branch));
+        let indirect = decoded.code.indirect_targets.iter().filter(|_| is_cut);
+        let taken =
+            decoded.code.instructions.iter().filter_map(|instruction| taken_address(instruction, self.is_fixed));
         let taken: Vec<u64> = taken.collect();
-        for target in
-            direct.chain(taken).chain(indirect.into_iter().flatten()).chain(decoded.landing_pads.iter().copied())
-        {
+        for target in direct.chain(taken).chain(indirect.chain(&decoded.code.landing_pads).copied()) {
             if self.insert(target) && !decoded.function.contains(target) {
                 self.foreign.push(target);
             }
@@ -119,7 +118,7 @@ fn forged_returns(image: &Image) -> impl Iterator<Item = u64> {
 pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: &Targets, blocks: &mut Vec<Block>) {
     // Whether the last block's last instruction runs on into the next.
     let mut runs_on = false;
-    for (index, instruction) in decoded.instructions.iter().enumerate() {
+    for (index, instruction) in decoded.code.instructions.iter().enumerate() {
         let (kind, Range { start, end }) = (kind_of(instruction), instruction.ip()..instruction.next_ip());
         let moves = decoded.loops_to_entry(instruction);
         let open = blocks.last_mut().filter(|last| {
@@ -140,7 +139,7 @@ pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: 
             }
         }
         runs_on = falls_through(instruction);
-        if let Some(last) = blocks.last_mut().filter(|_| !runs_on && decoded.next_index(index).is_none()) {
+        if let Some(last) = blocks.last_mut().filter(|_| !runs_on && decoded.code.next_index(index).is_none()) {
             last.window.pad_to(end_of_padding(image, end));
         }
     }

@@ -1,27 +1,18 @@
-//! One function's instructions. A large program's would fill tens of megabytes, so they last only while it is planned.
+//! The function that is being planned. A large program's code would fill tens of megabytes, so none is kept.
 
-use crate::binary::{
-    Function, Image,
-    code::{self, FlowControl, Instruction, Mnemonic},
+use crate::{
+    binary::{Function, Image},
+    code::{self, Code, FlowControl, Instruction, Mnemonic},
 };
 
 pub(super) struct Decoded<'a> {
     pub function: &'a Function,
     pub traced: bool,
-    /// Each part of the function in turn.
-    pub instructions: Vec<Instruction>,
-    /// The indices of those that call, jump or return. Most passes need no others.
-    branches: Vec<usize>,
-    pub landing_pads: Vec<u64>,
-}
-
-/// Hand-written code may keep data among its instructions; nothing past that is touched.
-pub(super) fn instructions<'a>(image: &'a Image, function: &'a Function) -> impl Iterator<Item = Instruction> + 'a {
-    function.ranges.iter().flat_map(|range| image.instructions(range).take_while(|next| !next.is_invalid()))
+    pub code: Code,
 }
 
 pub(super) fn starts_well(image: &Image, function: &Function) -> bool {
-    instructions(image, function).next().is_some_and(|first| first.ip() == function.entry)
+    image.instructions(&function.ranges[0]).next().is_some_and(|first| !first.is_invalid())
 }
 
 /// Whether the instruction is a loop's branch to the function's first byte, which is no call.
@@ -30,37 +21,8 @@ pub(super) fn loops_to_entry(function: &Function, instruction: &Instruction) -> 
 }
 
 impl<'a> Decoded<'a> {
-    pub fn new(image: &Image, function: &'a Function, traced: bool, landing_pads: Vec<u64>) -> Self {
-        let bytes: u64 = function.ranges.iter().map(|range| range.end - range.start).sum();
-        let (mut all, mut branches) = (Vec::with_capacity(bytes as usize / 3), Vec::with_capacity(bytes as usize / 8));
-        instructions(image, function).for_each(|instruction| {
-            if instruction.flow_control() != FlowControl::Next {
-                branches.push(all.len());
-            }
-            all.push(instruction);
-        });
-        Self { function, traced, instructions: all, branches, landing_pads }
-    }
-
-    /// Each call, jump and return, with its index.
-    pub fn branches(&self) -> impl Iterator<Item = (usize, &Instruction)> {
-        self.branches.iter().map(|&index| (index, &self.instructions[index]))
-    }
-
-    /// The index of the instruction at `address`.
-    pub fn index_of(&self, address: u64) -> Option<usize> {
-        let part = self.function.ranges.iter().position(|range| range.contains(&address))?;
-        let is_before = |i: &Instruction| match self.function.ranges.iter().position(|range| range.contains(&i.ip())) {
-            Some(other) if other != part => other < part,
-            _ => i.ip() < address,
-        };
-        let index = self.instructions.partition_point(is_before);
-        (self.instructions.get(index)?.ip() == address).then_some(index)
-    }
-
-    /// The instruction that follows the one at `index` in memory.
-    pub fn next_index(&self, index: usize) -> Option<usize> {
-        (self.instructions.get(index + 1)?.ip() == self.instructions[index].next_ip()).then_some(index + 1)
+    pub fn new(image: &Image, function: &'a Function, traced: bool, _: Vec<u64>) -> Self {
+        Self { function, traced, code: Code::of(function, image) }
     }
 
     /// Whether the instruction is a branch that must go round the entry probe.
@@ -70,6 +32,15 @@ impl<'a> Decoded<'a> {
 
     pub fn uses_gs(&self) -> bool {
         let uses = |i: &Instruction| i.segment_prefix() == iced_x86::Register::GS || i.mnemonic() == Mnemonic::Wrgsbase;
-        self.instructions.iter().any(uses)
+        self.code.instructions.iter().any(uses)
     }
+}
+
+impl Decoded<'_> {
+    pub fn branches(&self) -> impl Iterator<Item = (usize, &Instruction)> {
+        self.code.branches()
+    }
+}
+pub(super) fn instructions(image: &Image, function: &Function) -> impl Iterator<Item = Instruction> {
+    Code::of(function, image).instructions.into_iter()
 }

@@ -3,19 +3,15 @@
 //! When no caller uses a static function's result, compilers drop it and leave its type in the DWARF. rax is
 //! then garbage. A result counts as kept only if a caller is seen to read it.
 
-use super::{
-    Planned,
-    decoded::{self, Decoded},
-};
+use super::{Planned, decoded::Decoded};
 use crate::{
     binary::{
         Function, Image, Source,
-        code::{self, FlowControl, Instruction, Mnemonic, access},
         register::{RAX, Register},
     },
+    code::{self, Code, FlowControl, Instruction, Mnemonic, Use},
     run::Role,
 };
-use iced_x86::InstructionInfoFactory;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What the callers so far tell of the results that are in doubt. Functions are named by their entries.
@@ -27,24 +23,24 @@ pub(super) struct Results<'a> {
     read: FxHashSet<u64>,
     /// Callers that return what a callee gave them.
     passed_on: Vec<(u64, u64)>,
-    info: InstructionInfoFactory,
 }
 
 impl<'a> Results<'a> {
     pub fn new(image: &'a Image) -> Self {
-        let mut info = InstructionInfoFactory::new();
-        let private = image.functions().iter().filter(|function| {
-            // Most signatures are never needed if few functions are traced.
-            (function.private_abi || function.compiler.producer.contains("clang"))
-                && function.signature(image).may_drop_result
+        let rewritable = image.functions().iter().filter(|function| function.may_be_rewritten(image));
+        let doubtful = rewritable.filter_map(|function| {
+            let signature = Some(function.signature(image)).filter(|signature| signature.may_drop_result)?;
+            let sources = signature.result.as_ref()?.place.sources();
+            let registers =
+                sources.filter_map(|source| if let Source::Register(it) = source { Some(it) } else { None });
+            Some((function.entry, registers.collect()))
         });
-        let doubtful = private.map(|function| (function.entry, registers(image, function, &mut info))).collect();
         let (called, read, passed_on) = Default::default();
-        Self { image, doubtful, called, read, passed_on, info }
+        Self { image, doubtful: doubtful.collect(), called, read, passed_on }
     }
 
     pub fn note_calls(&mut self, caller: &Decoded<'_>) {
-        for (index, call) in caller.branches() {
+        for (index, call) in caller.code.branches() {
             let target = code::direct_target(call).filter(|_| !caller.loops_to_entry(call));
             let Some((&entry, registers)) = target.and_then(|target| self.doubtful.get_key_value(&target)) else {
                 continue;
@@ -53,9 +49,9 @@ impl<'a> Results<'a> {
             if self.read.contains(&entry) {
                 continue;
             }
-            let fates = registers.iter().map(|&register| match caller.next_index(index) {
+            let fates = registers.iter().map(|&register| match caller.code.next_index(index) {
                 _ if call.flow_control() != FlowControl::Call => Fate::Returned,
-                Some(next) => fate(self.image, caller, next, register, &mut self.info),
+                Some(next) => fate(self.image, &caller.code, next, register),
                 None => Fate::Ignored,
             });
             match fates.min() {
@@ -88,17 +84,6 @@ impl<'a> Results<'a> {
     }
 }
 
-/// The registers of a function's result. It has none if it never writes one of them, for gcc then lets a caller
-/// keep its own value there.
-fn registers(image: &Image, function: &Function, info: &mut InstructionInfoFactory) -> Vec<Register> {
-    let sources = function.signature(image).result.iter().flat_map(|result| result.place.sources());
-    let registers: Vec<_> = sources
-        .filter_map(|source| if let Source::Register(register) = source { Some(register) } else { None })
-        .collect();
-    let is_written = |&register| decoded::instructions(image, function).any(|i| may_write(&i, register, info));
-    if registers.iter().all(is_written) { registers } else { Vec::new() }
-}
-
 /// What a caller does with a register after a call.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fate {
@@ -107,43 +92,23 @@ enum Fate {
     Read,
 }
 
-fn may_write(instruction: &Instruction, register: Register, info: &mut InstructionInfoFactory) -> bool {
-    use FlowControl::{Call, IndirectBranch, IndirectCall, UnconditionalBranch};
-    matches!(instruction.flow_control(), Call | IndirectCall | IndirectBranch | UnconditionalBranch)
-        || access(instruction, register, info).1
-}
-
-fn fate(
-    image: &Image,
-    caller: &Decoded<'_>,
-    start: usize,
-    register: Register,
-    info: &mut InstructionInfoFactory,
-) -> Fate {
-    const MOST_INSTRUCTIONS: usize = 64;
-    let (mut best, mut paths) = (Fate::Ignored, vec![start]);
-    for _ in 0..MOST_INSTRUCTIONS {
-        let Some(index) = paths.pop() else { break };
-        let instruction = &caller.instructions[index];
-        let (reads, writes) = access(instruction, register, info);
-        // A push may only be aligning the stack, and a nop reads nothing.
-        if reads && !matches!(instruction.mnemonic(), Mnemonic::Push | Mnemonic::Nop) {
-            return Fate::Read;
+fn fate(image: &Image, caller: &Code, start: usize, register: Register) -> Fate {
+    let mut is_returned = false;
+    let is_read = caller.is_used(start, register, |found| match found {
+        Use::Read => true,
+        Use::Returned => {
+            is_returned = true;
+            false
         }
-        let inside = code::direct_target(instruction).and_then(|target| caller.index_of(target));
-        match instruction.flow_control() {
-            _ if writes => {}
-            FlowControl::Return => best = Fate::Returned,
-            FlowControl::Next => paths.extend(caller.next_index(index)),
-            FlowControl::ConditionalBranch => paths.extend(inside.into_iter().chain(caller.next_index(index))),
-            FlowControl::UnconditionalBranch if inside.is_some() => paths.extend(inside),
-            _ if register.is_xmm() && passes_xmm(image, &caller.instructions[start.min(index)..=index], register) => {
-                return Fate::Read;
-            }
-            _ => {}
+        Use::ReachesCall(call) => {
+            register.is_xmm() && passes_xmm(image, &caller.instructions[start.min(call)..=call], register)
         }
+    });
+    match (is_read, is_returned) {
+        (true, _) => Fate::Read,
+        (_, true) => Fate::Returned,
+        _ => Fate::Ignored,
     }
-    best
 }
 
 /// Whether the call that ends `code` takes an argument in `xmm`: by its signature, or by the count in eax.

@@ -4,9 +4,9 @@ use super::{Planned, decoded::Decoded};
 use crate::{
     binary::{
         Image, Source,
-        code::{self, is_call},
         register::{RAX, RDX, Register, XMM0},
     },
+    code::{self, is_call},
     run::{Probe, Role},
 };
 use rustc_hash::FxHashSet;
@@ -27,9 +27,9 @@ pub struct Call {
 }
 
 pub(super) fn calls(image: &Image, decoded: &Decoded<'_>) -> Vec<Call> {
-    let calls = decoded.branches().filter(|(_, branch)| is_call(branch)).filter_map(|(index, call)| {
+    let calls = decoded.code.branches().filter(|(_, branch)| is_call(branch)).filter_map(|(index, call)| {
         let callee = code::direct_target(call).or_else(|| Some(image.callee(call)?.entry));
-        let (is_direct, returns) = (call.is_call_near(), decoded.next_index(index).is_some());
+        let (is_direct, returns) = (call.is_call_near(), decoded.code.next_index(index).is_some());
         let is_import = callee.is_none() && image.callee_name(call).is_some();
         (!is_import).then(|| Call { returns_to: call.next_ip(), callee, is_direct, returns })
     });

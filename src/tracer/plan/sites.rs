@@ -8,9 +8,9 @@ use crate::{
     binary::{
         Image, Source,
         cfi::CfaRule,
-        code::{self, FlowControl, Footprint, Instruction, Mnemonic, Prologue, is_call},
         register::{RBP, RSP},
     },
+    code::{self, FlowControl, Footprint, Instruction, Mnemonic, is_call},
     run::{Detail, Escape, Landing, Probe, Role, header},
     tracer::Options,
 };
@@ -38,6 +38,8 @@ impl<'a> Sites<'a> {
         if !decoded.traced {
             return (placer.probes, Vec::new());
         }
+        // Working it out now saves decoding the function again.
+        decoded.function.signature_from(&decoded.code, self.image);
         let jumps_to = placer.exits();
         placer.entry(!jumps_to.is_empty());
         placer.inner_steps();
@@ -99,7 +101,7 @@ impl Placer<'_> {
                 distinct.push(source);
             }
         }
-        let address = self.decoded.instructions[index].ip();
+        let address = self.decoded.code.instructions[index].ip();
         self.probes.push((address, Probe { address, role, sources: distinct }));
     }
 
@@ -115,14 +117,14 @@ impl Placer<'_> {
     /// Probes around the calls that leave or enter frames sideways. `known` remembers each target's kind.
     fn landings(&mut self, known: &mut FxHashMap<u64, (Option<Escape>, Option<Landing>)>) {
         let decoded = self.decoded;
-        for &pad in &decoded.landing_pads {
-            self.add(decoded.index_of(pad), Role::Landing(Landing::Pad), []);
+        for &pad in &decoded.code.landing_pads {
+            self.add(decoded.code.index_of(pad), Role::Landing(Landing::Pad), []);
         }
-        for index in Footprint::switches_in(&decoded.instructions) {
+        for index in Footprint::switches_in(&decoded.code.instructions) {
             self.add(Some(index), Role::Escape(Escape::Switch), []);
         }
-        let leaves = |i: &Instruction| code::leaves(decoded.function, i) || i.is_ip_rel_memory_operand();
-        for (index, call) in decoded.branches().filter(|(_, i)| leaves(i)) {
+        let leaves = |i: &Instruction| decoded.code.leaves(i) || i.is_ip_rel_memory_operand();
+        for (index, call) in decoded.code.branches().filter(|(_, i)| leaves(i)) {
             let look_up = || match self.image.callee_name(call).map(special).unwrap_or_default() {
                 (None, None) if switches_unseen(self.image, call) => special("swapcontext"),
                 named => named,
@@ -137,9 +139,9 @@ impl Placer<'_> {
             if let Some(landing) = landing.filter(|_| is_call(call)) {
                 let names = |name, call: &Instruction| self.image.callee_name(call) == Some(name);
                 let is_cleanup = names("__sigsetjmp", call)
-                    && decoded.branches().any(|(_, other)| names("__pthread_register_cancel", other));
+                    && decoded.code.branches().any(|(_, other)| names("__pthread_register_cancel", other));
                 self.add(
-                    decoded.next_index(index),
+                    decoded.code.next_index(index),
                     Role::Landing(if is_cleanup { Landing::Cleanup } else { landing }),
                     [],
                 );
@@ -151,7 +153,7 @@ impl Placer<'_> {
     fn exits(&mut self) -> Vec<u64> {
         let (decoded, image, options) = (self.decoded, self.image, self.options);
         let mut jumps_to = Vec::new();
-        for (index, instruction) in decoded.branches() {
+        for (index, instruction) in decoded.code.branches() {
             let traced_callee = || {
                 image
                     .callee(instruction)
@@ -164,7 +166,7 @@ impl Placer<'_> {
                         decoded.function.signature(image).result.iter().flat_map(|result| result.place.sources());
                     self.add(Some(index), Role::Return, [RETURN_ADDRESS].into_iter().chain(result));
                     if self.options.detail >= Detail::Frames {
-                        self.add(epilogue(decoded, index), Role::Leaving, []);
+                        self.add(decoded.code.epilogue(index).next(), Role::Leaving, []);
                     }
                 }
                 FlowControl::Call | FlowControl::IndirectCall
@@ -186,7 +188,7 @@ impl Placer<'_> {
             }
         }
         // Hand-written code may run on into the next function, which is a tail call without the jump.
-        let last = decoded.instructions.iter().enumerate().next_back();
+        let last = decoded.code.instructions.iter().enumerate().next_back();
         if let Some((index, last)) = last.filter(|(_, last)| !decoded.function.typed && runs_on(last))
             && let Some(next) = image.function_at(last.next_ip())
         {
@@ -194,7 +196,7 @@ impl Placer<'_> {
                 jumps_to.push(next.entry);
             } else if last.flow_control() == FlowControl::Next {
                 let probe = Probe { address: last.next_ip(), role: Role::Tail, sources: Vec::new() };
-                self.probes.push((decoded.instructions[index].ip(), probe));
+                self.probes.push((decoded.code.instructions[index].ip(), probe));
             }
         }
         jumps_to
@@ -202,7 +204,7 @@ impl Placer<'_> {
 
     /// Whether the jump at `index` may be a tail call.
     fn leaves(&self, index: usize) -> bool {
-        let (function, code) = (self.decoded.function, &self.decoded.instructions[..=index]);
+        let (function, code) = (self.decoded.function, &self.decoded.code.instructions[..=index]);
         let jump = &code[index];
         let stays = match code::direct_target(jump) {
             Some(target) => function.contains(target),
@@ -212,7 +214,7 @@ impl Placer<'_> {
     }
 
     fn library_call(&mut self, index: usize) {
-        let call = &self.decoded.instructions[index];
+        let call = &self.decoded.code.instructions[index];
         // The program's own functions are left out only on purpose.
         let wanted = self.options.selection.library_calls && self.image.callee(call).is_none_or(|callee| !callee.own);
         let Some(name) = wanted
@@ -229,7 +231,7 @@ impl Placer<'_> {
             Role::LibraryCall { name: name.to_owned(), returns_to },
             [Source::Register(RBP)].into_iter().chain(of_jump),
         );
-        self.add(returns_to.and(self.decoded.next_index(index)), Role::Resume, RESULT_REGISTERS);
+        self.add(returns_to.and(self.decoded.code.next_index(index)), Role::Resume, RESULT_REGISTERS);
     }
 
     /// Probes inside the function, for the finer details.
@@ -238,18 +240,19 @@ impl Placer<'_> {
         if *detail == Detail::Calls && !growth {
             return;
         }
-        let prologue = Prologue::of(decoded.function, self.image);
-        let body = decoded.index_of(prologue.end).unwrap_or(0);
+        let prologue = decoded.code.prologue();
+        let body = decoded.code.body_start();
         if *detail >= Detail::Frames && body > 0 {
             // A loop may start right after the prologue. The probe then follows the prologue's last instruction.
-            let starts_loop = decoded.branches().any(|(_, branch)| code::direct_target(branch) == Some(prologue.end));
+            let starts_loop =
+                decoded.code.branches().any(|(_, branch)| code::direct_target(branch) == Some(prologue.end));
             let probe = Probe { address: prologue.end, role: Role::Built, sources: Vec::new() };
-            self.probes.push((decoded.instructions[body - usize::from(starts_loop)].ip(), probe));
+            self.probes.push((decoded.code.instructions[body - usize::from(starts_loop)].ip(), probe));
         }
         if *growth {
             self.add(prologue.rsp.is_none().then_some(body), Role::Grown, []);
-            for index in growths(&decoded.instructions, body) {
-                self.add(decoded.next_index(index), Role::Grown, []);
+            for index in decoded.code.growths() {
+                self.add(decoded.code.next_index(index), Role::Grown, []);
             }
         }
         if *detail >= Detail::Lines {
@@ -258,7 +261,7 @@ impl Placer<'_> {
             }
         }
         if *detail >= Detail::Instructions {
-            (0..decoded.instructions.len()).for_each(|index| self.add(Some(index), Role::Instruction, []));
+            (0..decoded.code.instructions.len()).for_each(|index| self.add(Some(index), Role::Instruction, []));
         }
     }
 }
@@ -272,66 +275,13 @@ fn condition(jump: &Instruction) -> Option<Source> {
     jump.is_jcc_short_or_near().then(|| Source::Condition(jump.condition_code() as u8 - 1))
 }
 
-fn writes_rsp(instruction: &Instruction) -> bool {
-    instruction.op0_register() == iced_x86::Register::RSP
-        && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Push)
-}
-
-/// The first instruction that takes the frame down on the way to the `ret` at `index`.
-fn epilogue(decoded: &Decoded<'_>, index: usize) -> Option<usize> {
-    let mut first = None;
-    for (at, instruction) in decoded.instructions[..index].iter().enumerate().rev() {
-        match instruction.mnemonic() {
-            Mnemonic::Leave => return Some(at),
-            Mnemonic::Pop => first = Some(at),
-            _ if writes_rsp(instruction) => return Some(at),
-            _ if instruction.flow_control() != FlowControl::Next
-                || instruction.op0_kind() == iced_x86::OpKind::Memory =>
-            {
-                break;
-            }
-            _ => {}
-        }
-    }
-    first
-}
-
-/// The last instruction of each straight run, from `body` on, that may lower rsp.
-fn growths(instructions: &[Instruction], body: usize) -> Vec<usize> {
-    let (mut found, mut pending) = (Vec::new(), None);
-    for (index, instruction) in instructions.iter().enumerate().skip(body) {
-        let writes_rsp = writes_rsp(instruction);
-        let amount = writes_rsp.then(|| instruction.try_immediate(1).ok()).flatten().map(|amount| amount as i64);
-        let lowers = match (instruction.mnemonic(), amount) {
-            (Mnemonic::Push | Mnemonic::Pushfq, _) => true,
-            _ if !writes_rsp => false,
-            (Mnemonic::Add, Some(amount)) => amount < 0,
-            (Mnemonic::Sub, Some(amount)) => amount > 0,
-            // Only an epilogue computes rsp from rbp.
-            _ => {
-                ![instruction.memory_base(), instruction.op1_register()].contains(&iced_x86::Register::RBP)
-                    || instruction.mnemonic() == Mnemonic::Sub
-            }
-        };
-        if lowers {
-            // A move into rsp may as well raise it, so what came before is reported first.
-            found.extend(pending.replace(index).filter(|_| instruction.mnemonic() == Mnemonic::Mov));
-        } else if pending.is_some()
-            && (instruction.flow_control() != FlowControl::Next || writes_rsp || instruction.is_stack_instruction())
-        {
-            found.extend(pending.take());
-        }
-    }
-    found
-}
-
 /// Where the line changes, and where a branch enters a line in its middle.
 fn line_starts(image: &Image, decoded: &Decoded<'_>, body: usize) -> Vec<usize> {
     let mut rows: Vec<_> = decoded.function.ranges.iter().flat_map(|range| image.lines_in(range)).collect();
     rows.dedup_by(|row, previous| row.1 == previous.1);
-    let targets = decoded.instructions.iter().filter(|i| !is_call(i)).filter_map(code::direct_target);
+    let targets = decoded.code.instructions.iter().filter(|i| !is_call(i)).filter_map(code::direct_target);
     let mut starts: Vec<_> =
-        rows.iter().map(|(address, _)| *address).chain(targets).filter_map(|at| decoded.index_of(at)).collect();
+        rows.iter().map(|(address, _)| *address).chain(targets).filter_map(|at| decoded.code.index_of(at)).collect();
     starts.push(body);
     starts.retain(|&index| index >= body);
     starts.sort_unstable();

@@ -94,7 +94,7 @@ impl Writer<'_> {
         let word = |push| transfer.filter(|transfer| transfer.push == push).map(|transfer| transfer.word.map(Address));
         let rest = Instruction {
             text: &listed.text,
-            phase: listed.duty.words(),
+            phase: listed.phase.words(),
             rsp: machine.map(|machine| Address(machine.registers.rsp())),
             rbp: machine.and_then(|machine| machine.registers.get(RBP)).map(Address),
             pushes: word(true),

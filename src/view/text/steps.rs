@@ -109,7 +109,7 @@ impl Row {
         });
         let text = format!("{:<+4} {}", listed.offset, listed.text);
         let plain = Style::new();
-        let cells = [(plain, &*text), (plain, &rsp), (plain, &rbp), (NOTE, &word), (FAINT, listed.duty.words())];
+        let cells = [(plain, &*text), (plain, &rsp), (plain, &rbp), (NOTE, &word), (FAINT, listed.phase.words())];
         self.machine(out, addresses.width(), cells)
     }
 }

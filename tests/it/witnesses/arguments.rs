@@ -190,6 +190,19 @@ fn results_that_the_linker_drops_are_not_shown() {
 
 #[test]
 #[ignore = "needs g++"]
+fn a_member_that_the_caller_may_skip_is_not_shown() {
+    let source =
+        "struct Pair { long a, b; Pair(long a, long b) : a(a), b(b) {} Pair(const Pair &o) : a(o.a), b(o.b) {} };
+        __attribute__((noinline)) long second(Pair pair) { return pair.b; }
+        int main(int argc, char **) { return second(Pair(argc + 1, argc + 2)) - 3; }";
+    for (level, pair) in [("-O0", "{a = 2, b = 3}"), ("-O2", "{a = ?, b = 3}")] {
+        let trace = Target::from_text("g++", source, &["-g", level]).trace_once(&[]);
+        assert_eq!(trace.call("second", 1).arg("pair"), Some(pair));
+    }
+}
+
+#[test]
+#[ignore = "needs g++"]
 fn a_copy_constructor_with_a_default_argument() {
     let source = "struct Odd { long n; Odd(long n) : n(n) {} Odd(const Odd &o, int = 0) : n(o.n) {} };
         volatile long sink = 5;

@@ -4,6 +4,7 @@ mod arguments;
 mod gdb;
 mod generated;
 mod layout;
+mod prologues;
 
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 //! Call frame information for a function that has none, worked out from its instructions.
 
-use super::{Flow, Instruction, Mnemonic, flow::REALIGNED};
+use super::{Code, Instruction, Mnemonic, interpreter::is_from_cfa};
 use crate::binary::{
     Image,
     cfi::{CfaRule, Row, Rule},
@@ -16,19 +16,17 @@ impl Image {
     }
 
     fn inferred_row(&self, address: u64) -> Option<Row> {
-        let function = self.function_at(address)?;
-        let flow = Flow::of(function, self);
-        let offset_in = |register, at| flow.at(at)?.offset_in(register).filter(|offset| *offset > REALIGNED / 2);
+        let code = Code::of(self.function_at(address)?, self);
+        let offset_in = |register, at| code.facts_at(at)?.offset_in(register).filter(|&offset| is_from_cfa(offset));
         let (base, offset) = [RSP, RBP].into_iter().find_map(|base| Some((base, offset_in(base, address)?)))?;
-        let code: Vec<Instruction> = function.ranges.iter().flat_map(|range| self.instructions(range)).collect();
         // A register is saved if the first instruction that names it copies it into the frame.
         let saved = |register: Register| {
             let names = |i: &Instruction, operand| Register::from_operand(i.op_register(operand)) == Some(register);
-            let first = code.iter().find(|i| names(i, 0) || names(i, 1)).filter(|i| i.next_ip() <= address)?;
+            let index = code.instructions.iter().position(|i| names(i, 0) || names(i, 1))?;
+            let first = Some(&code.instructions[index]).filter(|first| first.next_ip() <= address)?;
             let slot = match (first.mnemonic(), first.op0_kind()) {
                 (Mnemonic::Push, _) => offset_in(RSP, first.ip())? - 8,
-                (Mnemonic::Mov, OpKind::Memory) => offset_in(Register::from_operand(first.memory_base())?, first.ip())?
-                    .wrapping_add(first.memory_displacement64() as i64),
+                (Mnemonic::Mov, OpKind::Memory) => code.frame_operand(index).filter(|&slot| is_from_cfa(slot))?,
                 _ => return None,
             };
             (base != RSP || slot >= offset).then_some((register, Rule::At(slot)))

@@ -1,24 +1,11 @@
-//! Machine code: its instructions, where they lead, and what a prologue does.
+//! Single instructions: decoding them, spelling them, and finding where they lead.
 
-mod duty;
-mod flow;
-mod footprint;
 mod labels;
-mod prologue;
-mod reads;
-mod rows;
-mod spans;
 mod syntax;
 mod targets;
 
-pub use duty::{Duty, duties};
-pub use flow::{Facts, Flow, REALIGNED};
-pub use footprint::{Footprint, RED_ZONE};
 pub use iced_x86::{FlowControl, Instruction, Mnemonic};
 pub(super) use labels::labelled_functions;
-pub use prologue::Prologue;
-pub use reads::{access, may_change, reads_at_entry, writes, writes_for_return};
-pub use spans::Spans;
 pub use syntax::Syntax;
 pub use targets::{indirect_targets, is_switch, landing_pads};
 
@@ -61,24 +48,7 @@ pub fn falls_through(instruction: &Instruction) -> bool {
     )
 }
 
-/// Whether it is a call, or a direct jump out of `function`.
-pub fn leaves(function: &Function, instruction: &Instruction) -> bool {
-    is_call(instruction) || direct_target(instruction).is_some_and(|target| !function.contains(target))
-}
-
-/// Whether its memory operand is the thread's copy of the stack protector's word.
-fn names_canary(instruction: &Instruction) -> bool {
-    instruction.segment_prefix() == Register::FS && instruction.memory_displacement64() == 0x28
-}
-
 impl Image {
-    /// All of a function's instructions, in order of address.
-    pub fn code_of(&self, function: &Function) -> Vec<Instruction> {
-        let mut parts: Vec<_> = function.ranges.iter().collect();
-        parts.sort_by_key(|part| part.start);
-        parts.into_iter().flat_map(|part| self.instructions(part)).collect()
-    }
-
     /// The instructions in `range`.
     pub fn instructions(&self, range: &Range<u64>) -> impl Iterator<Item = Instruction> + use<'_> {
         let bytes = self.bytes_at(range.start);

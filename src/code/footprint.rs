@@ -1,7 +1,6 @@
 //! How much stack a function takes, as far as its code alone tells.
 
-use super::{Instruction, Mnemonic, Prologue, is_call};
-use crate::binary::{Function, Image};
+use super::{Code, FlowControl, Instruction, Mnemonic, RspChange};
 use iced_x86::{
     OpKind,
     Register::{self, RBP, RSP},
@@ -30,14 +29,12 @@ impl Default for Footprint {
     }
 }
 
-impl Footprint {
-    /// Reads all of `function`'s code.
-    pub fn of(function: &Function, image: &Image) -> Self {
-        let prologue = Prologue::of(function, image);
-        let code = image.code_of(function);
-        let allocates = allocates(&code);
+impl Code {
+    /// How much stack it takes.
+    pub fn footprint(&self) -> Footprint {
+        let (prologue, code) = (self.prologue(), &self.instructions);
         // A call would overwrite the red zone, so only a leaf has one.
-        let is_leaf = !code.iter().any(is_call);
+        let (allocates, is_leaf) = (allocates(code), self.is_leaf());
         let rbp_above_rsp =
             prologue.rbp.zip(prologue.rsp).filter(|_| !allocates).map(|(rbp, rsp)| rbp.wrapping_sub(rsp));
         let below_rsp = |instruction: &Instruction| {
@@ -49,7 +46,7 @@ impl Footprint {
             };
             Some(base.wrapping_add(instruction.memory_displacement64() as i64).min(0).unsigned_abs())
         };
-        Self {
+        Footprint {
             frame: prologue.rsp.map_or(8, i64::unsigned_abs),
             red_zone: code.iter().filter_map(below_rsp).max().unwrap_or(0).min(RED_ZONE),
             allocates,
@@ -57,6 +54,25 @@ impl Footprint {
         }
     }
 
+    /// The index of the last instruction of each straight run of the body that may lower rsp.
+    pub fn growths(&self) -> Vec<usize> {
+        let (mut found, mut pending) = (Vec::new(), None);
+        for (index, instruction) in self.instructions.iter().enumerate().skip(self.body_start()) {
+            let change = RspChange::of(instruction);
+            if change.may_lower() {
+                // A move into rsp may as well raise it, so what came before is reported first.
+                found.extend(pending.replace(index).filter(|_| change == RspChange::Loaded));
+            } else if pending.is_some()
+                && (change != RspChange::None || instruction.flow_control() != FlowControl::Next)
+            {
+                found.extend(pending.take());
+            }
+        }
+        found
+    }
+}
+
+impl Footprint {
     /// The indices of the instructions that may point rsp at another stack: they load it with no copy of itself.
     pub fn switches_in(code: &[Instruction]) -> Vec<usize> {
         if !code.iter().any(loads_rsp) || allocates(code) {

@@ -1,42 +1,29 @@
 //! What DWARF and a function's own code say about where its arguments arrive.
 
-use super::{
-    Expression, Function, Image, Kind, Language, Location, Parameter, Place, Source, Variable,
+use super::{Code, interpreter::Value};
+use crate::binary::{
+    Bytes, Expression, Function, Kind, Language, Location, MAX_VALUE_BYTES, Parameter, Place, Prototype, Source,
+    Variable,
     abi::{self, Assignment, Convention},
-    code::{self, Flow, Prologue},
-    dwarf::Prototype,
     register::{RBP, RSP, Register},
-    signature::MOST_BYTES,
     value::Why,
 };
 use gimli::Operation;
-use std::cell::OnceCell;
 
 /// Reads DWARF locations as they stand at a function's first instruction.
 pub(super) struct Entry<'a> {
     function: &'a Function,
     prototype: &'a Prototype,
-    image: &'a Image,
-    prologue: OnceCell<Prologue>,
-    flow: OnceCell<Flow>,
+    code: &'a Code,
     /// Where DWARF, read back through the prologue, says that each argument arrives.
     stated: Vec<Option<Place>>,
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(function: &'a Function, image: &'a Image, prototype: &'a Prototype) -> Self {
-        let (prologue, flow, stated) = Default::default();
-        let mut entry = Self { function, image, prototype, prologue, flow, stated };
+    pub fn new(function: &'a Function, code: &'a Code, prototype: &'a Prototype) -> Self {
+        let mut entry = Self { function, code, prototype, stated: Vec::new() };
         entry.stated = prototype.parameters.iter().map(|variable| entry.locate(variable)).collect();
         entry
-    }
-
-    fn prologue(&self) -> &Prologue {
-        self.prologue.get_or_init(|| Prologue::of(self.function, self.image))
-    }
-
-    fn reads(&self, register: Register) -> bool {
-        code::reads_at_entry(self.image, self.function, register)
     }
 
     /// The `candidates` that neither DWARF nor the code refutes. `ms_abi` is rare, so it needs System V refuted.
@@ -95,40 +82,53 @@ impl<'a> Entry<'a> {
             .iter()
             .filter(|rival| !is_anchored && !self.contradicts(rival))
             .flat_map(|rival| unfilled(rival.convention).filter(|register| rival.fills(*register)));
-        !variadic && next.chain(of_rivals).any(|register| self.reads(register))
+        !variadic && next.chain(of_rivals).any(|register| self.code.reads_at_entry(register))
     }
 
     /// Whether the registers of `place` hold something from the caller.
     fn is_from_entry(&self, place: &Place) -> bool {
         let mut registers = place.sources().filter_map(Source::register);
-        registers.all(|register| self.reads(register) || !code::writes(self.image, self.function, register))
+        registers.all(|register| self.code.reads_at_entry(register) || !self.code.writes(register))
     }
 
-    /// Whether the code can leave a result in `place`: it writes each register, or was given it.
-    pub fn can_return_in(&self, place: &Place, assignment: &Assignment) -> bool {
-        place
-            .sources()
-            .filter_map(Source::register)
-            .all(|register| assignment.fills(register) || code::may_change(self.image, self.function, register))
-    }
-
-    /// Whether the code puts a value in each register of `place` that it has no use for but to return it.
-    pub fn computes_only_to_return(&self, place: &Place) -> bool {
-        let mut registers = place.sources().filter_map(Source::register);
-        registers.all(|register| code::writes_for_return(self.image, self.function, register))
-    }
-
-    /// The part of an argument that callers are sure to fill. LLVM's leave out a register or a slot that the callee
-    /// never reads.
+    /// The part of an argument that callers are sure to fill. They may leave out what an optimised callee never reads.
     pub fn filled_part(&self, index: usize, place: Place) -> Place {
-        if !(self.function.optimised && self.function.compiler.is_llvm()) {
-            return place;
+        match self.function.compiler.is_llvm() {
+            _ if !self.function.optimised => place,
+            true => self.filled_by_llvm(index, place),
+            false => self.filled_by_gcc(index, place),
         }
+    }
+
+    /// gcc's callers skip the stores to single members of an object that travels by its address.
+    fn filled_by_gcc(&self, index: usize, place: Place) -> Place {
+        let ty = &self.prototype.parameters[index].ty;
+        let first = place.sources().next();
+        let pointer = match first.filter(|_| abi::by_reference(ty) && ty.size > 0) {
+            Some(Source::BehindRegister(register, 0)) => Source::Register(register),
+            Some(Source::BehindStack(slot, 0)) => Source::Stack(slot),
+            _ => return place,
+        };
+        let (size, mut pieces, mut end) = (ty.size.min(MAX_VALUE_BYTES) as i64, Vec::new(), 0);
+        for loaded in self.code.loads_behind(pointer).within(0..size) {
+            pieces.extend((end..loaded.start).map(|_| (None, 1)));
+            if let Place::Pieces(known) = Place::behind(pointer, loaded.start as i32, loaded.end.abs_diff(loaded.start))
+            {
+                pieces.extend(known);
+            }
+            end = loaded.end;
+        }
+        pieces.extend((end..size).map(|_| (None, 1)));
+        if end > 0 { Place::Pieces(pieces) } else { Place::Unavailable(Why::OptimisedOut) }
+    }
+
+    /// LLVM's callers leave out whole registers and slots.
+    fn filled_by_llvm(&self, index: usize, place: Place) -> Place {
         let Place::Pieces(mut pieces) = place else { return place };
         let stated: Vec<_> = self.stated[index].iter().flat_map(Place::sources).filter_map(Source::register).collect();
         let uses = |offset: i32, bytes| {
-            let (start, flow) = (i64::from(offset) - 8, self.flow.get_or_init(|| Flow::of(self.function, self.image)));
-            flow.uses(start..start.saturating_add_unsigned(bytes))
+            let start = i64::from(offset) - 8;
+            self.code.mentions(start..start.saturating_add_unsigned(bytes))
         };
         let is_read = match pieces.first() {
             Some((Some(Source::Stack(offset)), _)) => uses(*offset, self.prototype.parameters[index].ty.size),
@@ -136,7 +136,9 @@ impl<'a> Entry<'a> {
             _ => {
                 for (source, _) in &mut pieces {
                     source.take_if(|source| {
-                        source.register().is_some_and(|register| !stated.contains(&register) && !self.reads(register))
+                        source
+                            .register()
+                            .is_some_and(|register| !stated.contains(&register) && !self.code.reads_at_entry(register))
                     });
                 }
                 pieces.is_empty() || pieces.iter().any(|(source, _)| source.is_some())
@@ -156,7 +158,7 @@ impl<'a> Entry<'a> {
         let is_sure = |place: &Place| match place {
             _ if !self.function.optimised => match place.sources().next() {
                 // A slot of the caller's that the prologue fills is only the home of an argument from a register.
-                Some(Source::Stack(offset)) => !self.prologue().stores_to(i64::from(offset) - 8),
+                Some(Source::Stack(offset)) => self.code.prologue().first_store(i64::from(offset) - 8).is_none(),
                 _ => true,
             },
             // LLVM describes `n = 0` as an opening statement just as it does a constant argument.
@@ -188,37 +190,22 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The frame base's offset from the CFA: at the first instruction, or once the frame is `built`.
-    fn frame_base(&self, built: bool) -> Option<i64> {
-        match self.prototype.frame_base.at(self.function.entry)?.operations()[..] {
-            [Operation::CallFrameCFA] => Some(0),
-            [Operation::Register { register }] => match (Register::from_dwarf(register)?, built) {
-                (RSP, false) => Some(-8),
-                (RSP, true) => self.prologue().rsp,
-                (RBP, true) => self.prologue().rbp,
-                _ => None,
-            },
-            _ => None,
-        }
-    }
-
     /// Traces a variable's slot back to the registers that the prologue fills it from.
     fn spilled(&self, at: &Expression, variable: &Variable) -> Option<Place> {
         let (operations, size) = (at.operations(), variable.ty.size);
         let [Operation::FrameOffset { offset }, rest @ ..] = &operations[..] else { return None };
-        let slot = self.frame_base(true)?.checked_add(*offset)?;
+        let slot = self.code.prologue().frame_base?.checked_add(*offset)?;
+        let may_be_folded = variable.ty.is_scalar() && self.function.compiler.is_llvm();
         match rest {
             [] if slot >= 0 => Some(Place::on_stack(i32::try_from(slot).ok()?.checked_add(8)?, size)),
-            [] => match self
-                .prologue()
-                .constant(slot, size)
-                .filter(|_| variable.ty.is_scalar() && self.function.compiler.is_llvm())
-            {
-                Some(Some(number)) => Some(Place::Constant(number.to_le_bytes().into())),
-                Some(None) => Some(Place::Unavailable(Why::OptimisedOut)),
-                None => Some(Place::Pieces(self.prologue().origin(slot, size.min(MOST_BYTES))?)),
+            [] => match self.code.prologue().first_store(slot).filter(|_| may_be_folded) {
+                Some((Value::Number(number), bytes)) if bytes == size && size <= 8 => {
+                    Some(Place::Constant(number.to_le_bytes().into()))
+                }
+                Some((Value::Number(_) | Value::Static, _)) => Some(Place::Unavailable(Why::OptimisedOut)),
+                _ => Some(Place::Pieces(self.code.prologue().origin(slot, size.min(MAX_VALUE_BYTES))?)),
             },
-            [Operation::Deref { .. }] => Some(Place::behind(self.prologue().origin(slot, 8)?[0].0?, 0, size)),
+            [Operation::Deref { .. }] => Some(Place::behind(self.code.prologue().origin(slot, 8)?[0].0?, 0, size)),
             _ => None,
         }
     }
@@ -231,7 +218,7 @@ impl<'a> Entry<'a> {
         let mut pieces = Vec::new();
         for piece in operations.split_inclusive(|operation| matches!(operation, Operation::Piece { .. })) {
             let [location @ .., Operation::Piece { size_in_bits, bit_offset: None }] = piece else { return None };
-            let size = Some(size_in_bits / 8).filter(|&size| size <= MOST_BYTES && size_in_bits % 8 == 0)?;
+            let size = Some(size_in_bits / 8).filter(|&size| size <= MAX_VALUE_BYTES && size_in_bits % 8 == 0)?;
             match self.whole(location, size, at.encoding) {
                 Some(Place::Pieces(known)) => pieces.extend(known),
                 _ => pieces.push((None, size as u8)),
@@ -239,11 +226,11 @@ impl<'a> Entry<'a> {
         }
         // DWARF may leave out the last pieces.
         let described: u64 = pieces.iter().map(|&(_, bytes)| u64::from(bytes)).sum();
-        pieces.extend((described..size.min(MOST_BYTES)).map(|_| (None, 1)));
+        pieces.extend((described..size.min(MAX_VALUE_BYTES)).map(|_| (None, 1)));
         pieces.iter().any(|(source, _)| source.is_some()).then_some(Place::Pieces(pieces))
     }
 
-    fn whole(&self, operations: &[Operation<super::Bytes>], size: u64, encoding: gimli::Encoding) -> Option<Place> {
+    fn whole(&self, operations: &[Operation<Bytes>], size: u64, encoding: gimli::Encoding) -> Option<Place> {
         let caller_slot = |offset: i64| {
             i32::try_from(offset).ok().filter(|&offset| offset >= 8).map(|offset| Place::on_stack(offset, size))
         };
@@ -257,7 +244,7 @@ impl<'a> Entry<'a> {
                 self.whole(inner.get(..1).filter(|only| matches!(only, [Operation::Register { .. }]))?, size, encoding)
             }
             [Operation::FrameOffset { offset }] => {
-                caller_slot(self.frame_base(false)?.checked_add(*offset)?.checked_add(8)?)
+                caller_slot(self.code.frame_base(Some(-8), None)?.checked_add(*offset)?.checked_add(8)?)
             }
             [Operation::RegisterOffset { register, offset, .. }] => {
                 match Register::from_dwarf(*register).filter(|r| r.0 < 16)? {

@@ -1,0 +1,199 @@
+//! One model of each function's machine code, which the planner, the layout and the checker all ask.
+//!
+//! A [`Code`] is a function, decoded once. Its blocks, its [`Prologue`] and the [`Facts`] that hold at each
+//! instruction are worked out when they are first asked for, the last two by one symbolic interpreter.
+//! Addresses are the file's own, and offsets in a frame are from the CFA.
+
+mod blocks;
+mod effects;
+mod entry;
+mod epilogue;
+mod facts;
+mod footprint;
+mod interpreter;
+mod liveness;
+mod may_write;
+mod phase;
+mod prologue;
+mod rows;
+mod signature;
+mod spans;
+
+pub use crate::binary::disasm::{
+    FlowControl, Instruction, JMP, LONGEST_INSTRUCTION, Mnemonic, Syntax, decode, direct_target, falls_through,
+    is_call, is_switch, landing_pads,
+};
+pub use blocks::Block;
+pub use effects::{Effects, RegisterSet, RspChange};
+pub use facts::Facts;
+pub use footprint::{Footprint, RED_ZONE};
+pub use interpreter::REALIGNED;
+pub use liveness::Use;
+pub use may_write::MayWrite;
+pub use phase::CallPhase;
+pub use prologue::Prologue;
+pub use spans::Spans;
+
+use crate::binary::{Function, Image, Prototype, disasm};
+use std::{cell::OnceCell, ops::Range};
+
+/// A function's machine code. An instruction's *index* is its place in [`Code::instructions`].
+#[derive(Default)]
+pub struct Code {
+    /// Each part of the function in turn, so the entry comes first.
+    pub instructions: Vec<Instruction>,
+    /// Every address that its indirect jumps might reach.
+    pub indirect_targets: Vec<u64>,
+    /// Where the unwinder resumes it.
+    pub landing_pads: Vec<u64>,
+    /// Each part's addresses, and the indices of its instructions.
+    parts: Vec<(Range<u64>, Range<usize>)>,
+    /// The indices of the calls, jumps and returns. Most passes need no others.
+    branches: Vec<usize>,
+    /// The calls of library functions whose behaviour is known, by index.
+    known_calls: Vec<(usize, KnownCall)>,
+    prototype: Option<Prototype>,
+    optimised: bool,
+    is_llvm: bool,
+    blocks: OnceCell<Vec<Block>>,
+    prologue: OnceCell<Prologue>,
+    facts: OnceCell<facts::Table>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum KnownCall {
+    NeverReturns,
+    /// It writes rdx bytes where rdi points.
+    Fills,
+}
+
+impl KnownCall {
+    /// Leaving out a function only makes the facts after its call weaker.
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "abort" | "exit" | "_exit" | "__assert_fail" | "__stack_chk_fail" | "__cxa_throw" | "_Unwind_Resume" => {
+                Some(Self::NeverReturns)
+            }
+            "memset" | "memcpy" | "memmove" => Some(Self::Fills),
+            _ => None,
+        }
+    }
+}
+
+impl Code {
+    /// Decodes `function`.
+    pub fn of(function: &Function, image: &Image) -> Self {
+        let mut code = Self {
+            landing_pads: landing_pads(image, function),
+            prototype: function.prototype(image),
+            optimised: function.optimised,
+            is_llvm: function.compiler.is_llvm(),
+            ..Self::default()
+        };
+        for range in &function.ranges {
+            code.add_part(range.clone(), image.instructions(range));
+        }
+        code.indirect_targets = disasm::indirect_targets(image, function, &code.instructions);
+        let calls = code.branches().filter(|(_, branch)| is_call(branch));
+        code.known_calls =
+            calls.filter_map(|(index, call)| Some((index, KnownCall::named(image.callee_name(call)?)?))).collect();
+        code
+    }
+
+    /// Hand-written code may keep data among its instructions; nothing past that is decoded.
+    fn add_part(&mut self, addresses: Range<u64>, instructions: impl Iterator<Item = Instruction>) {
+        let (first, bytes) = (self.instructions.len(), (addresses.end - addresses.start) as usize);
+        self.instructions.reserve(bytes / 3);
+        self.branches.reserve(bytes / 8);
+        for instruction in instructions.take_while(|next| !next.is_invalid()) {
+            if instruction.flow_control() != FlowControl::Next {
+                self.branches.push(self.instructions.len());
+            }
+            self.instructions.push(instruction);
+        }
+        self.parts.push((addresses, first..self.instructions.len()));
+    }
+
+    /// An unoptimised function at address 0, without DWARF.
+    #[cfg(test)]
+    fn assembled(instructions: &[&[u8]]) -> Self {
+        let (mut code, bytes) = (Self::default(), instructions.concat());
+        code.add_part(0..bytes.len() as u64, decode(&bytes, 0));
+        assert_eq!(code.instructions.len(), instructions.len());
+        code
+    }
+
+    /// The address of its first instruction.
+    pub fn entry(&self) -> u64 {
+        self.parts[0].0.start
+    }
+
+    /// Each call, jump and return, with its index.
+    pub fn branches(&self) -> impl Iterator<Item = (usize, &Instruction)> {
+        self.branches.iter().map(|&index| (index, &self.instructions[index]))
+    }
+
+    /// Whether `branch` is a call, or a direct jump out of the function.
+    pub fn leaves(&self, branch: &Instruction) -> bool {
+        let is_inside = |target| self.parts.iter().any(|(addresses, _)| addresses.contains(&target));
+        is_call(branch) || direct_target(branch).is_some_and(|target| !is_inside(target))
+    }
+
+    /// Its calls, and the jumps that are seen to lead to other code.
+    pub fn exits(&self) -> Vec<Instruction> {
+        // A `switch` jumps through a register; a tail call through the offset table does not.
+        let is_exit = |branch: &Instruction| self.leaves(branch) || branch.is_ip_rel_memory_operand();
+        self.branches().map(|(_, branch)| *branch).filter(is_exit).collect()
+    }
+
+    /// Whether it makes no call, and so may use the red zone.
+    pub fn is_leaf(&self) -> bool {
+        !self.branches().any(|(_, branch)| is_call(branch))
+    }
+
+    /// The index of the instruction that contains `address`.
+    pub fn index_around(&self, address: u64) -> Option<usize> {
+        let (_, indices) = self.parts.iter().find(|(addresses, _)| addresses.contains(&address))?;
+        let before = self.instructions[indices.clone()].partition_point(|i| i.next_ip() <= address);
+        Some(indices.start + before).filter(|index| indices.contains(index))
+    }
+
+    /// The index of the instruction that starts at `address`.
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        self.index_around(address).filter(|&index| self.instructions[index].ip() == address)
+    }
+
+    /// The index of the instruction that follows the one at `index` in memory.
+    pub fn next_index(&self, index: usize) -> Option<usize> {
+        let next_ip = self.instructions[index].next_ip();
+        let is_next = self.instructions.get(index + 1).is_some_and(|next| next.ip() == next_ip);
+        is_next.then_some(index + 1)
+    }
+
+    /// The indices of the instructions without a branch that lead up to `index`, the nearest first.
+    fn straight_run_before(&self, index: usize) -> impl Iterator<Item = usize> {
+        (0..index).rev().take_while(|&at| {
+            self.instructions[at].flow_control() == FlowControl::Next && self.next_index(at).is_some()
+        })
+    }
+
+    fn known_call(&self, index: usize) -> Option<KnownCall> {
+        self.known_calls.binary_search_by_key(&index, |(at, _)| *at).ok().map(|found| self.known_calls[found].1)
+    }
+}
+
+/// Instructions that the unit tests share.
+#[cfg(test)]
+mod bytes {
+    pub const PUSH_RBP: &[u8] = &[0x55];
+    pub const MOV_RSP_RBP: &[u8] = &[0x48, 0x89, 0xe5];
+    pub const SUB_16_RSP: &[u8] = &[0x48, 0x83, 0xec, 16];
+    pub const ADD_16_RSP: &[u8] = &[0x48, 0x83, 0xc4, 16];
+    pub const PUSH_RAX: &[u8] = &[0x50];
+    pub const POP_RCX: &[u8] = &[0x59];
+    pub const POP_RBP: &[u8] = &[0x5d];
+    pub const TEST_EDI: &[u8] = &[0x85, 0xff];
+    pub const CALL_AWAY: &[u8] = &[0xe8, 0, 0x10, 0, 0];
+    pub const LEAVE: &[u8] = &[0xc9];
+    pub const RET: &[u8] = &[0xc3];
+}
