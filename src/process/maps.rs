@@ -37,30 +37,75 @@ fn parse_line(line: &[u8]) -> Option<Area> {
 
 /// Each file that has code in `areas`, with all the addresses that it spans.
 pub fn loaded_files(areas: &[Area]) -> Vec<(PathBuf, Range<u64>)> {
-    let mut files: Vec<(Area, bool)> = Vec::new();
-    for area in areas.iter().filter(|area| area.path.is_absolute() || area.path.as_os_str() == "[vdso]") {
+    let named: Vec<&Area> =
+        areas.iter().filter(|area| area.path.is_absolute() || area.path.as_os_str() == "[vdso]").collect();
+    let mut files: Vec<LoadedFile> = Vec::new();
+    for (index, area) in named.iter().enumerate() {
+        let code_offset = area.executable.then_some(area.offset);
         match files.last_mut() {
-            // A small file's first page can be mapped once for each of its segments.
-            Some((file, has_code))
-                if file.path == area.path
-                    && (area.offset > 0 || file.range.end == area.range.start && !area.is_long_after(file)) =>
-            {
-                file.range.end = area.range.end;
-                *has_code |= area.executable;
+            Some(file) if file.goes_on_in(area, named.get(index + 1).copied()) => {
+                file.span.range.end = area.range.end;
+                file.code_offset = file.code_offset.or(code_offset);
             }
-            _ => files.push((area.clone(), area.executable)),
+            _ => files.push(LoadedFile { span: Area::clone(area), code_offset }),
         }
     }
     files
         .into_iter()
-        .filter(|(file, has_code)| *has_code && file.offset == 0)
-        .map(|(file, _)| (file.path, file.range))
+        .filter(|file| file.code_offset.is_some() && file.span.offset == 0)
+        .map(|file| (file.span.path, file.span.range))
         .collect()
 }
 
-impl Area {
-    /// Whether this is too far from the start of `file` to be one of its first few segments.
-    fn is_long_after(&self, file: &Self) -> bool {
-        self.range.start - file.range.start > 3 * super::PAGE
+/// The areas so far of one load of a file.
+struct LoadedFile {
+    span: Area,
+    /// Where in the file its first code is mapped from.
+    code_offset: Option<u64>,
+}
+
+impl LoadedFile {
+    /// Whether `area`, which `next` follows, is another of its segments.
+    ///
+    /// Offset 0 does not always start a load. lld and mold pack segments in the file, so a small file's first page
+    /// is mapped once for each, as far apart as the pages that it was linked for.
+    fn goes_on_in(&self, area: &Area, next: Option<&Area>) -> bool {
+        const MAX_PAGE: u64 = 1 << 30;
+        let is_near = area.range.start.wrapping_sub(self.span.range.end) <= MAX_PAGE;
+        let precedes_code = next.is_some_and(|next| next.path == area.path && next.executable);
+        let is_packed = match self.code_offset {
+            None => area.executable,
+            Some(0) => !area.executable && !precedes_code,
+            Some(_) => false,
+        };
+        self.span.path == area.path && (area.offset > 0 || is_near && is_packed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{loaded_files, parse};
+
+    /// The start and end of each load, among areas of one file.
+    fn loads(areas: &[&str]) -> Vec<(u64, u64)> {
+        let map: String = areas.iter().map(|area| format!("{area} 0:0 1 /a\n")).collect();
+        loaded_files(&parse(map.as_bytes())).into_iter().map(|(_, range)| (range.start, range.end)).collect()
+    }
+
+    #[test]
+    fn packed_segments_are_one_load_whatever_the_page_size() {
+        let areas = ["1000-2000 r--p 0", "201000-202000 r-xp 0", "401000-402000 rw-p 0"];
+        assert_eq!(loads(&areas), [(0x1000, 0x402000)]);
+    }
+
+    #[test]
+    fn a_second_load_and_a_copy_read_as_data_stay_apart() {
+        let twice =
+            ["1000-2000 r--p 0", "2000-3000 r-xp 0", "3000-4000 rw-p 0", "4000-5000 r--p 0", "5000-6000 r-xp 0"];
+        assert_eq!(loads(&twice), [(0x1000, 0x4000), (0x4000, 0x6000)]);
+        let copy_below = ["1000-4000 r--p 0", "4000-5000 r--p 0", "5000-6000 r-xp 1000"];
+        assert_eq!(loads(&copy_below), [(0x4000, 0x6000)]);
+        let copy_far_above = ["1000-2000 r-xp 0", "7f0000000000-7f0000001000 r--p 0"];
+        assert_eq!(loads(&copy_far_above), [(0x1000, 0x2000)]);
     }
 }

@@ -35,6 +35,17 @@ fn the_plts_of_other_linkers() {
 }
 
 #[test]
+#[ignore = "needs lld and mold"]
+fn large_pages() {
+    for linker in ["-fuse-ld=bfd", "-fuse-ld=lld", "-fuse-ld=mold"] {
+        for page in ["-Wl,-z,max-page-size=0x10000", "-Wl,-z,max-page-size=0x200000"] {
+            let trace = Target::from_text("cc", SQUARES, &["-g", linker, page]).trace(&[]);
+            assert_eq!(trace.result(trace.call("square", 1)), Some("49"), "{linker} {page}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs musl-tools"]
 fn musl_runs_cleanups_on_top_of_the_exiting_frames() {
     let text = "#include <pthread.h>\nvoid tidy(void *p) {}\nvoid stop(void) { pthread_exit(0); }\n\
