@@ -65,12 +65,25 @@ pub struct Waiter {
     put_back: VecDeque<(Tracee, Stop)>,
     /// How many more waits sleep at once, because polling has just been in vain.
     sleeps: u32,
+    /// How many stops it has waited for.
+    waits: u64,
 }
 
 impl Waiter {
     /// The next stop of any tracee.
     pub fn any(&mut self) -> Result<(Tracee, Stop)> {
-        self.put_back.pop_front().map_or_else(|| self.wait(), Ok)
+        const STOPS_PER_ROUND: u64 = 64;
+        if let Some(stop) = self.put_back.pop_front() {
+            return Ok(stop);
+        }
+        let stop = self.wait()?;
+        self.waits += 1;
+        // The kernel always reports tracees in one order. A thread that spins through probes would starve the
+        // thread that it waits for, so now and then all that have stopped get their turn.
+        if self.waits.is_multiple_of(STOPS_PER_ROUND) {
+            self.put_back.extend(std::iter::from_fn(|| wait_for(-1, libc::WNOHANG).ok().flatten()));
+        }
+        Ok(stop)
     }
 
     /// Waking up costs a third of a stop, so it polls while stops come in quick succession.

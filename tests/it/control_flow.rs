@@ -12,6 +12,14 @@ fn a_function_can_be_entered_in_its_middle() {
 }
 
 #[test]
+fn interrupted_code_can_be_resumed_without_sigreturn() {
+    let target = Target::program("diverted.c");
+    let trace = target.trace_once(&["--streams", "inherit", "--probes", "jump"]);
+    assert_eq!((trace.outcome.stdout.as_str(), trace.end().as_str()), ("21\n21\n", "exit 0"));
+    assert_eq!(trace.counts()["load_all"], 2);
+}
+
+#[test]
 fn small_stacks_side_by_side_are_told_apart() {
     for sized in ["-DSIZED", "-USIZED"] {
         let target = Target::compile("cc", "tests/programs/small_stacks.c", &[DEBUG, &[sized]].concat());
@@ -53,6 +61,15 @@ fn a_function_may_end_in_a_call_just_before_the_entry_point() {
     let target = Target::from_text("cc", text, &["-Wl,--entry=start"]);
     let (report, _) = target.json("check", &["--skip", "start"], 0);
     assert_eq!(report["laws"][1]["holds"], true, "{report}");
+}
+
+#[test]
+fn a_thread_that_spins_through_probes_starves_no_other() {
+    let text = "#include <pthread.h>\n#include <unistd.h>\nvolatile int done;\nint is_done(void) { return done; }\n\
+                void *work(void *p) { for (int i = 0; i < 3; i++) getppid(); done = 1; return p; }\n\
+                int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); while (!is_done()) {} return pthread_join(t, 0); }";
+    let (report, _) = Target::from_text("cc", text, &["-g", "-pthread"]).json("depth", &[], 0);
+    assert_eq!(report["threads"].as_array().unwrap().len(), 2);
 }
 
 #[test]

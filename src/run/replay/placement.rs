@@ -126,8 +126,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             (_, Some(top)) if top.routine == frame.routine => frame.rsp - rsp <= top.rsp.wrapping_sub(escaped_at),
             _ => true,
         };
-        if let Some(found @ (Some(_), _)) = self.find(rsp.wrapping_sub(8), matches) {
-            self.go_to(found, None);
+        let waiting = |key: u64| Some((key, *self.process.parked.get(&key)?.top()?));
+        let tops = self.parked_near(rsp.wrapping_sub(8)).filter_map(waiting).filter(|(_, top)| matches(top));
+        let nearest = tops.min_by_key(|(_, top)| top.rsp).map(|(key, _)| key);
+        if let Some(key) = nearest.filter(|_| !top.is_some_and(|top| matches(&top))) {
+            self.switch_to(key);
             self.thread.escape = None;
         }
     }
@@ -152,10 +155,14 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             if self.thread.handlers.is_empty() { found.next() } else { found.min_by_key(|&(rsp, _)| rsp) }
         };
         let parked = &self.process.parked;
-        let keys = parked.range(rsp..).take(NEIGHBOURS).map(|(key, _)| *key).chain(self.thread.native_parked);
-        let others = keys.filter_map(|key| Some((Some(key), nearest(parked.get(&key)?)?)));
+        let others = self.parked_near(rsp).filter_map(|key| Some((Some(key), nearest(parked.get(&key)?)?)));
         let candidates = nearest(&self.thread.stack).map(|found| (None, found)).into_iter().chain(others);
         candidates.min_by_key(|&(_, (rsp, _))| rsp).map(|(key, (_, depth))| (key, depth))
+    }
+
+    /// The keys of the parked stacks that `rsp` may be on.
+    fn parked_near(&self, rsp: u64) -> impl Iterator<Item = u64> {
+        self.process.parked.range(rsp..).take(NEIGHBOURS).map(|(key, _)| *key).chain(self.thread.native_parked)
     }
 
     fn go_to(&mut self, (key, depth): (Option<u64>, usize), cause: Option<Cause>) {

@@ -47,9 +47,20 @@ impl Assembler {
     /// Stubs for address `start`, whose probes the run numbers from `first_probe`.
     pub fn new(start: u64, table: u64, bias: u64, first_probe: u32, options: &Options) -> Self {
         let saves = saved_by(options.bare);
-        let (probes, step_traps, spots, entrances, islands) = Default::default();
-        let patch =
-            Patch { start, length: 0, table, probes, first_probe, step_traps, saves, spots, entrances, islands };
+        let (probes, step_traps, spots, entrances, islands, uncovered) = Default::default();
+        let patch = Patch {
+            start,
+            length: 0,
+            table,
+            probes,
+            first_probe,
+            step_traps,
+            saves,
+            spots,
+            entrances,
+            islands,
+            uncovered,
+        };
         Self {
             patch,
             code: Vec::new(),
@@ -88,7 +99,7 @@ impl Assembler {
     /// already `moved`, the stub goes on in its copy.
     pub fn single(mut self, probe: Probe, instruction: &Instruction, bytes: &[u8], moved: Option<u64>) -> Assembled {
         let address = probe.address;
-        self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, is_trap: true });
+        self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, door: Door::Trap });
         self.probes(&[(address, probe)], false);
         if moved.is_none() {
             self.instruction(instruction, bytes, false);
@@ -116,7 +127,7 @@ impl Assembler {
         self.patch.entrances.push(Entrance {
             window: span.clone(),
             spot: self.patch.spots.len() as u32,
-            is_trap: window.door == Door::Trap,
+            door: window.door,
         });
         let (code, original) = (window.code(), image.bytes_at(window.bytes.start));
         let mut probes = planned.probes_in(&code);

@@ -14,8 +14,10 @@ pub(super) use probe::INT3;
 use crate::{
     binary::register::Register,
     run::{Probe, Role},
+    tracer::plan::{Door, JUMP},
 };
-use std::ops::Range;
+use rustc_hash::FxHashSet;
+use std::{cell::RefCell, ops::Range};
 
 /// Stubs, and where they came from. All addresses are the program's.
 pub(super) struct Patch {
@@ -36,6 +38,8 @@ pub(super) struct Patch {
     entrances: Vec<Entrance>,
     /// Each island, with the start of the window that it serves.
     islands: Vec<(u64, u64)>,
+    /// The addresses that [`Patch::uncover`] has been asked for.
+    uncovered: RefCell<FxHashSet<u64>>,
 }
 
 /// The start of a probe, or of a piece of moved code.
@@ -70,7 +74,7 @@ struct Entrance {
     window: Range<u64>,
     /// The first spot of its stub.
     spot: u32,
-    is_trap: bool,
+    door: Door,
 }
 
 /// What an `int3` of ours asks for.
@@ -132,6 +136,26 @@ impl Patch {
         self.entrance(address).is_some_and(|entrance| entrance.window.start < address)
     }
 
+    /// The bytes that must become `int3`, in this order, before control can come to the instruction at `address`
+    /// from anywhere. There are none unless a door or an island lies over it, and that door then becomes a trap.
+    pub fn uncover(&self, address: u64) -> Vec<u64> {
+        let Some(Entrance { window, door, .. }) = self.entrance(address) else { return Vec::new() };
+        let over = self.islands.iter().find(|(island, _)| (*island..island + JUMP).contains(&address));
+        let mut bytes = match over {
+            Some(&(island, served)) => vec![served, island],
+            None if (window.start + 1..window.start + door.length()).contains(&address) => {
+                // A door of one byte takes the first byte of this one for its distance.
+                let sharer = self.entrance(window.start - 1).map(|before| (before.window.start, before.door));
+                let sharer = sharer.filter(|&(start, door)| start + door.length() > window.start);
+                sharer.map(|(start, _)| start).into_iter().chain([window.start]).collect()
+            }
+            None => return Vec::new(),
+        };
+        self.uncovered.borrow_mut().insert(address);
+        bytes.push(address);
+        bytes
+    }
+
     pub fn has_resume_probe(&self, address: u64) -> bool {
         let from = self.probes.partition_point(|probe| probe.address < address);
         self.probes.get(from).is_some_and(|probe| probe.address == address && probe.role == Role::Resume)
@@ -153,9 +177,16 @@ impl Patch {
     /// What it means that a thread trapped, or a probe faulted, at `address`.
     pub fn fire(&self, address: u64) -> Option<Fire> {
         let in_stub = self.spot_at(address);
+        // The thread was on its way to an island as that was taken away.
+        let is_late = in_stub.is_none() && {
+            let uncovered = self.uncovered.borrow();
+            !uncovered.is_empty() && !uncovered.contains(&address)
+        };
+        if let Some(position) = is_late.then(|| self.position(address)).flatten() {
+            return Some(Fire::Enter(position));
+        }
         let (spot, into) = in_stub.or_else(|| {
             // A trap past the door catches a branch that the plan did not foresee.
-            self.entrance(address).filter(|entrance| entrance.is_trap || entrance.window.start < address)?;
             self.spot_at(self.moved_to(address)?)
         })?;
         match self.spots[spot].kind {

@@ -11,7 +11,7 @@ mod sites;
 mod windows;
 
 pub(super) use resumes::RESULT_REGISTERS;
-pub(super) use windows::{Door, Window};
+pub(super) use windows::{Door, JUMP, Window};
 
 use super::Options;
 use crate::{

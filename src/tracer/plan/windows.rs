@@ -16,7 +16,8 @@ use crate::binary::{
 };
 use std::{collections::BTreeSet, ops::Range};
 
-const JUMP: u64 = 5;
+/// The length of a jump.
+pub const JUMP: u64 = 5;
 const SHORT_JUMP: u64 = 2;
 
 /// What stands at the first byte of a [`Window`].
@@ -28,6 +29,18 @@ pub enum Door {
     /// A short jump of this distance, to a jump.
     Island(i8),
     Trap,
+}
+
+impl Door {
+    /// How many bytes it takes.
+    pub fn length(self) -> u64 {
+        match self {
+            Self::Jump => JUMP,
+            Self::Prefixed(_) => 1 + JUMP,
+            Self::Island(_) => SHORT_JUMP,
+            Self::Trap => 1,
+        }
+    }
 }
 
 /// Instructions that run from a copy.

@@ -4,6 +4,7 @@ use super::{Result, Session, Task};
 use crate::{
     process::{RawRegisters, SignalInfo},
     run::{Detail, Handler, Record, Signal},
+    tracer::patch::INT3,
     unwind::Memory,
 };
 use nix::libc::{self, SIGTRAP};
@@ -50,6 +51,12 @@ impl Task {
             .iter()
             .rposition(|(shown, _)| *shown == (pc, registers.rsp))
             .map(|last| self.detours.remove(last).1);
+        // A handler that sends the thread elsewhere may keep the pc that it was shown, and jump or return there later.
+        if let (None, Some(&((shown, _), _))) = (detour, self.detours.last()) {
+            for address in space.patches(shown).flat_map(|patch| patch.uncover(shown)) {
+                self.memory().write(address, &[INT3])?;
+            }
+        }
         // A handler may have moved the pc on, say past an instruction that faulted.
         let moved = || space.patches(pc).filter(|patch| patch.has_emptied(pc)).find_map(|patch| patch.moved_to(pc));
         if let Some(rip) = detour.or_else(moved) {
