@@ -36,6 +36,16 @@ impl<'a> Entry<'a> {
         if usual.is_empty() { candidates.iter().filter(|c| !is_system_v(c)).filter(stands).collect() } else { usual }
     }
 
+    /// Whether the code leaves its result where one of the `rivals` would have it, and not in `place`. No argument
+    /// tells `ms_abi` from System V if all of them are floating-point.
+    pub fn returns_elsewhere(&self, place: &Place, rivals: &[Assignment]) -> bool {
+        let is_set = |place: &Place| {
+            place.sources().filter_map(Source::register).all(|register| self.code.sets_only_to_return(register))
+        };
+        let mut results = rivals.iter().filter(|rival| !self.contradicts(rival)).flat_map(|rival| &rival.result);
+        results.any(|other| other != place && !other.is_indirect() && is_set(other)) && !is_set(place)
+    }
+
     /// Whether some argument is stated to arrive elsewhere.
     fn contradicts(&self, candidate: &Assignment) -> bool {
         let Prototype { parameters, result, .. } = self.prototype;

@@ -122,6 +122,7 @@ fn argument_places(image: &Image, call: &Instruction) -> (Vec<Register>, u64) {
 
 /// Marks what computes the `wanted` registers and the stack arguments, in the straight run before a call.
 fn mark_arguments(run: &mut [(Instruction, CallPhase)], (mut wanted, stack_bytes): (Vec<Register>, u64)) {
+    use Mnemonic::{Cvtsd2ss, Cvtsi2sd, Cvtsi2ss, Cvtss2sd};
     let mut pushes = false;
     for (instruction, phase) in run.iter_mut().rev().filter(|(_, phase)| *phase == CallPhase::Body) {
         let Effects { destination: written, reads, .. } = Effects::of(instruction);
@@ -138,7 +139,9 @@ fn mark_arguments(run: &mut [(Instruction, CallPhase)], (mut wanted, stack_bytes
         };
         if passes {
             *phase = CallPhase::Pass;
-            wanted.retain(|register| Some(*register) != written);
+            // gcc clears an xmm register before it converts into it.
+            let converts = matches!(instruction.mnemonic(), Cvtsi2sd | Cvtsi2ss | Cvtss2sd | Cvtsd2ss);
+            wanted.retain(|register| converts || Some(*register) != written);
             wanted.extend(reads.iter().filter(|register| ![RSP, RBP].contains(register)));
         } else {
             // A value that the body uses too is the body's work.

@@ -68,10 +68,13 @@ impl Code {
         let result = prototype.result.clone().zip(likeliest.result.clone()).map(|(ty, by_abi)| {
             // Every convention returns a word in rax or xmm0.
             let is_word = ty.is_scalar() && ty.size <= 8;
-            let is_doubted = is_foreign
-                || is_refuted && !(by_abi.is_indirect() && ty.size > 16)
-                || abi::may_hide_bit_field(&ty)
-                || plausible.iter().any(|other: &&Assignment| other.result != likeliest.result);
+            let is_doubted = || {
+                is_foreign
+                    || is_refuted && !(by_abi.is_indirect() && ty.size > 16)
+                    || abi::may_hide_bit_field(&ty)
+                    || entry.returns_elsewhere(&by_abi, &candidates)
+                    || plausible.iter().any(|other: &&Assignment| other.result != likeliest.result)
+            };
             let can_set = |register| likeliest.fills(register) || self.may_change(register);
             let place = match by_abi {
                 // gcc lets the callers of a clone keep their own values in a register that it never writes.
@@ -80,7 +83,7 @@ impl Code {
                 }
                 _ if is_word => by_abi,
                 _ if rust => Place::Unavailable(Why::RustAbi),
-                _ if is_doubted || !registers(&by_abi).all(can_set) => Place::Unavailable(Why::UnknownPlace),
+                _ if is_doubted() || !registers(&by_abi).all(can_set) => Place::Unavailable(Why::UnknownPlace),
                 _ => by_abi,
             };
             Parameter { name: String::new(), ty, place }
