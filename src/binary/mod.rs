@@ -7,7 +7,6 @@ mod bytes;
 mod catalog;
 pub mod cfi;
 pub(crate) mod disasm;
-pub(crate) use disasm as code;
 mod dwarf;
 mod files;
 mod function;

@@ -6,10 +6,8 @@ use super::{
     probe::{Writer, saved_by},
 };
 use crate::{
-    binary::{
-        Image,
-        code::{self, Instruction, JMP},
-    },
+    binary::Image,
+    code::{self, Instruction, JMP},
     run::{Detail, Probe, Role},
     tracer::{
         Options,

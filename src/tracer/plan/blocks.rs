@@ -67,7 +67,7 @@ impl Targets {
 
     /// Marks what a function reaches, or takes the address of. Its tables lead only into itself, so they matter only
     /// if it `is_cut` next.
-    pub fn mark(&mut self, _: &Image, decoded: &Decoded<'_>, is_cut: bool) {
+    pub fn mark(&mut self, decoded: &Decoded<'_>, is_cut: bool) {
         let direct = decoded.code.branches().filter_map(|(_, branch)| code::direct_target(branch));
         let indirect = decoded.code.indirect_targets.iter().filter(|_| is_cut);
         let taken =

@@ -21,7 +21,7 @@ pub(super) fn loops_to_entry(function: &Function, instruction: &Instruction) -> 
 }
 
 impl<'a> Decoded<'a> {
-    pub fn new(image: &Image, function: &'a Function, traced: bool, _: Vec<u64>) -> Self {
+    pub fn new(image: &Image, function: &'a Function, traced: bool) -> Self {
         Self { function, traced, code: Code::of(function, image) }
     }
 
@@ -34,13 +34,4 @@ impl<'a> Decoded<'a> {
         let uses = |i: &Instruction| i.segment_prefix() == iced_x86::Register::GS || i.mnemonic() == Mnemonic::Wrgsbase;
         self.code.instructions.iter().any(uses)
     }
-}
-
-impl Decoded<'_> {
-    pub fn branches(&self) -> impl Iterator<Item = (usize, &Instruction)> {
-        self.code.branches()
-    }
-}
-pub(super) fn instructions(image: &Image, function: &Function) -> impl Iterator<Item = Instruction> {
-    Code::of(function, image).instructions.into_iter()
 }

@@ -15,10 +15,8 @@ pub(super) use windows::{Door, JUMP, Window};
 
 use super::Options;
 use crate::{
-    binary::{
-        Function, Image, Language,
-        code::{self, Instruction},
-    },
+    binary::{Function, Image, Language},
+    code::{self, Instruction},
     run::{Probe, Role},
 };
 use blocks::{Block, Targets};
@@ -103,20 +101,20 @@ fn draft(
     let has_tables = unwinds || image.has_section(".gcc_except_table") && !image.is_static();
     let mut results = Results::new(image);
     for function in all.iter() {
-        let landing_pads = if has_tables { code::landing_pads(image, function) } else { Vec::new() };
-        let is_concerned = function.own || function.has_debug_info() || !landing_pads.is_empty();
+        let catches = || has_tables && !code::landing_pads(image, function).is_empty();
+        let is_concerned = function.own || function.has_debug_info() || catches();
         if !is_concerned || !decoded::starts_well(image, function) {
             continue;
         }
-        let decoded = Decoded::new(image, function, options.selection.takes(function), landing_pads);
+        let decoded = Decoded::new(image, function, options.selection.takes(function));
         if jumps && decoded.uses_gs() {
             return Err(Surprise::UsesGs);
         }
         results.note_calls(&decoded);
-        let loops = decoded.branches().any(|(_, branch)| decoded.loops_to_entry(branch));
+        let loops = decoded.code.branches().any(|(_, branch)| decoded.loops_to_entry(branch));
         // A loop to a function's first byte must go round its entry probe, so that function needs blocks even for traps.
         let needs_blocks = jumps || loops;
-        targets.mark(image, &decoded, needs_blocks);
+        targets.mark(&decoded, needs_blocks);
         if needs_blocks {
             blocks::cut(image, functions.len() as u32, &decoded, targets, &mut blocks);
         }

@@ -8,11 +8,10 @@
 use super::{
     Planned,
     blocks::{Block, Kind},
-    decoded,
 };
-use crate::binary::{
-    Image,
-    code::{self, JMP, falls_through},
+use crate::{
+    binary::Image,
+    code::{self, Code, JMP, falls_through},
 };
 use std::{collections::BTreeSet, ops::Range};
 
@@ -192,7 +191,9 @@ impl Doors<'_> {
     fn move_predecessors(&mut self, index: usize) {
         let window = &self.blocks[index].window;
         let (function, start) = (&self.functions[window.function as usize].function, window.bytes.start);
-        let sources = decoded::instructions(self.image, function)
+        let sources = Code::of(function, self.image)
+            .instructions
+            .into_iter()
             .filter(|i| code::direct_target(i) == Some(start) || i.next_ip() == start && falls_through(i));
         for source in sources {
             let holder = self.blocks.partition_point(|block| block.window.bytes.end <= source.ip());

@@ -171,8 +171,8 @@ fn clang_system_v() {
 fn clang_conventions() {
     for convention in ["ms_abi", "regcall", "vectorcall", "swiftcall"] {
         check("clang", &[], convention, WORDS, [100, 60, 60]);
-        // Under swiftcall, clang 23 itself stores eight bytes into the six of `struct odd`.
-        check("clang", &[], convention, &[WORDS, &OTHERS[2..6]].concat(), [60, 30, 30]);
+        // clang itself garbles `struct mixed` under vectorcall, and `struct odd` under swiftcall.
+        check("clang", &[], convention, &[WORDS, &OTHERS[2..4], &OTHERS[5..6]].concat(), [60, 30, 30]);
     }
     check("clang", &[], "ms_abi", &all_types(), [90, 80, 80]);
     // Before version 17, clang restores rax over an integer result.
