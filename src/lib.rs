@@ -1,7 +1,7 @@
 //! Traces a native x86-64 Linux program, and rebuilds its real control stack and activation tree.
 //!
 //! Data flows one way, and each module uses only those before it in this list:
-//! [`binary`], [`code`], [`unwind`], [`run`], [`recording`], [`process`], [`tracer`], [`subject`], [`frozen`],
+//! [`binary`], [`value`], [`code`], [`unwind`], [`run`], [`recording`], [`process`], [`tracer`], [`subject`], [`frozen`],
 //! [`analysis`], [`view`], [`cli`].
 //!
 //! A [`subject::Subject`] is a program or a recording, and shows its events to any [`run::Observer`]:
@@ -51,4 +51,5 @@ pub mod run;
 pub mod subject;
 pub mod tracer;
 pub mod unwind;
+pub mod value;
 pub mod view;

@@ -2,25 +2,39 @@
 
 use super::shadow::Shadow;
 use crate::{
-    binary::{Modules, value::Value},
+    binary::Modules,
     run::{Activation, Argument, Event, Kind, Origin, Routine, Status, Stream, signal_name},
     unwind::Frame,
+    value::{Style, Value},
 };
-use std::borrow::Cow;
 
 /// A longer value is cut in a label; JSON and `frames` have it whole.
-const MOST_CHARACTERS: usize = 32;
+const MAX_CHARACTERS: usize = 32;
 
 /// A value for a label: short, and `?` if there is none.
 pub fn brief(value: &Value) -> String {
-    cut(value).into_owned()
+    let mut text = String::with_capacity(MAX_CHARACTERS);
+    push_brief(&mut text, value);
+    text
 }
 
-fn cut(value: &Value) -> Cow<'_, str> {
-    match value {
-        Ok(text) if is_longer(text, MOST_CHARACTERS) => text.chars().take(MOST_CHARACTERS - 1).chain(['…']).collect(),
-        Ok(text) => text.into(),
-        Err(_) => "?".into(),
+fn push_brief(label: &mut String, value: &Value) {
+    let start = label.len();
+    value.write(label, Style::default());
+    cut_from(label, start);
+}
+
+/// `text`, as short as a value in a label.
+pub fn cut(mut text: String) -> String {
+    cut_from(&mut text, 0);
+    text
+}
+
+fn cut_from(text: &mut String, start: usize) {
+    if is_longer(&text[start..], MAX_CHARACTERS) {
+        let kept: usize = text[start..].chars().take(MAX_CHARACTERS - 1).map(char::len_utf8).sum();
+        text.truncate(start + kept);
+        text.push('…');
     }
 }
 
@@ -41,9 +55,26 @@ pub fn with_arguments(routine: &Routine, arguments: &[Argument<'_>]) -> String {
     let mut label = String::with_capacity(routine.name.len() + 2 + 16 * arguments.len());
     label.extend([&routine.name, "("]);
     for (index, Argument { name, value }) in arguments.iter().enumerate() {
-        label.extend([if index == 0 { "" } else { ", " }, &if *name == "..." { "...".into() } else { cut(value) }]);
+        label.push_str(if index == 0 { "" } else { ", " });
+        if *name == "..." { label.push_str(name) } else { push_brief(&mut label, value) }
     }
     label + ")"
+}
+
+/// Whether `text`, such as `(1, "a")`, gives these `arguments`: each in full or as a label has it. The spaces after
+/// commas may be left out.
+pub fn spells(text: &str, arguments: &[Argument<'_>]) -> bool {
+    let mut rest = text.strip_prefix('(');
+    for (index, Argument { name, value }) in arguments.iter().enumerate() {
+        let end = if index + 1 == arguments.len() { ')' } else { ',' };
+        let spellings = match *name {
+            "..." => vec!["...".to_owned()],
+            _ => vec![value.to_string(), brief(value), value.spelled(Style { tight: true, ..Style::default() })],
+        };
+        rest =
+            rest.and_then(|rest| spellings.iter().find_map(|it| rest.trim_start().strip_prefix(it)?.strip_prefix(end)));
+    }
+    rest == Some(if arguments.is_empty() { ")" } else { "" })
 }
 
 /// A call's label, or `name(…)` if that is longer than `most` characters.
@@ -112,7 +143,7 @@ pub fn describe(event: &Event<'_>, top: &str) -> String {
         },
         Kind::Return(_) => {
             match event.result().filter(|_| event.routine().is_some_and(|routine| routine.signature().is_some())) {
-                Some(result) => ["return ", top, " = ", &cut(&result)].concat(),
+                Some(result) => ["return ", top, " = ", &brief(&result)].concat(),
                 None => ["return ", top].concat(),
             }
         }

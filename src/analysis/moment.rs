@@ -163,17 +163,20 @@ impl Matcher {
         let (matches, other) = match (pattern, event.kind, event.routine()) {
             (Pattern::Call(text), Kind::Call, Some(routine))
             | (Pattern::Return(text), Kind::Return(_), Some(routine)) => {
-                let squeezed = |text: &str| text.replace(", ", ",");
                 let names = routine.code.iter().flat_map(|(_, function)| function.names()).chain([&*routine.name]);
                 let mut rests = names.filter_map(|name| text.strip_prefix(name));
                 match rests.find(|rest| rest.is_empty() || rest.starts_with('(')) {
                     Some("") => (true, None),
-                    Some(arguments) => {
-                        let found = label::with_arguments(routine, &event.arguments());
+                    Some(wanted) => {
+                        let arguments = event.arguments();
                         if !std::mem::replace(&mut self.near_misses, true) {
                             self.others.clear();
                         }
-                        (squeezed(arguments) == squeezed(&found[routine.name.len()..]), Some(found))
+                        let has_room = self.others.len() < MOST_OTHERS;
+                        (
+                            label::spells(wanted, &arguments),
+                            has_room.then(|| label::with_arguments(routine, &arguments)),
+                        )
                     }
                     _ => (false, (!self.near_misses && self.others.len() < MOST_OTHERS).then(|| routine.name.clone())),
                 }

@@ -2,9 +2,9 @@
 
 use super::{graves::Grave, label};
 use crate::{
-    binary::value::Value,
     frozen,
     run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, Signal, signal_name},
+    value::Value,
 };
 use std::ops::Range;
 

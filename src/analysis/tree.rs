@@ -2,8 +2,8 @@
 
 use super::label;
 use crate::{
-    binary::value::Value,
     run::{Activation, Cause, ControlStack, Demand, Event, Kind, Observer},
+    value::Value,
 };
 use rustc_hash::FxHashMap;
 

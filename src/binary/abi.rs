@@ -1,9 +1,8 @@
 //! Calling conventions: where each argument and the result travel.
 
 use super::{
-    Count, Kind, Place, Source, Type,
+    Count, Kind, Place, Source, Type, Why,
     register::{self, RAX, RCX, RDX, Register, XMM0},
-    value::Why,
 };
 
 /// The registers of the Microsoft convention's first four arguments, unless they are floating-point.

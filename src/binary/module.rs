@@ -4,6 +4,9 @@ use super::{Catalog, Function, Image, Line};
 use serde::{Deserialize, Serialize};
 use std::{cell::OnceCell, ops::Range, path::PathBuf, rc::Rc};
 
+/// The longest string that is read and shown.
+pub const MAX_TEXT: usize = 64;
+
 /// Where a file lies in a process.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mapping {
@@ -114,7 +117,7 @@ impl Modules {
     /// The string at `address`, if it is a constant of a traced module and so reads the same at any time.
     pub fn text_at(&self, address: u64) -> Vec<u8> {
         let constant = self.locate_traced(address).map_or(&[][..], |(image, address)| image.constant_at(address));
-        constant[..constant.len().min(super::value::MOST_TEXT)].into()
+        constant[..constant.len().min(MAX_TEXT)].into()
     }
 
     /// The function of a traced module that holds `address`.

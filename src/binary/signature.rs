@@ -1,6 +1,6 @@
 //! Where a function's arguments are at its first instruction, and its result at `ret`.
 
-use super::{Type, register::Register, value::Why};
+use super::{Type, Why, register::Register};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 

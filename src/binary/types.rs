@@ -43,7 +43,7 @@ pub enum Kind {
     },
     Enum {
         signed: bool,
-        names: Vec<(i128, String)>,
+        names: Vec<(i128, Rc<str>)>,
     },
     /// `vector` is set for a SIMD type.
     Array {
@@ -73,8 +73,10 @@ pub enum Count {
 /// A field or a base class.
 #[derive(Clone, Debug)]
 pub struct Member {
-    /// Empty for an anonymous one.
-    pub name: String,
+    /// Empty for an anonymous one, and such as `<Shape>` for a base class.
+    pub name: Rc<str>,
+    /// It is a base class.
+    pub is_base: bool,
     /// Its type.
     pub ty: Rc<Type>,
     /// From the start of the record.
@@ -84,6 +86,12 @@ pub struct Member {
 }
 
 impl Type {
+    /// A type without a name, for tests.
+    #[cfg(test)]
+    pub(crate) fn unnamed(size: u64, kind: Kind) -> Self {
+        Self { pattern: "@".to_owned(), size, align: 1, kind }
+    }
+
     /// A declaration such as `char label[16]`.
     pub fn declare(&self, name: &str) -> String {
         let parts = self.pattern.split_once('@').map(|(before, after)| [before, name, after].concat());
@@ -102,9 +110,14 @@ impl Type {
         !matches!(self.kind, Kind::Complex(_) | Kind::Array { .. } | Kind::Record { .. } | Kind::Opaque)
     }
 
+    /// Whether it is an array, under whatever name.
+    pub fn is_array(&self) -> bool {
+        matches!(self.kind, Kind::Array { .. })
+    }
+
     /// Whether it is an array whose length is known only at run time.
     pub fn is_variable_length(&self) -> bool {
-        self.size == 0 && matches!(self.kind, Kind::Array { .. })
+        self.size == 0 && self.is_array()
     }
 
     /// Whether printing it follows a `char` pointer.

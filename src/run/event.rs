@@ -1,8 +1,8 @@
-//! What an analysis sees of a run. Values stay raw words until something asks for their text.
+//! What an analysis sees of a run. Values stay raw words until something asks for them.
 
 use super::{Activation, Cause, ControlStack, Demand, Machine, Program, Routine, RoutineId, Signal, Status, Stream};
-use crate::binary::{
-    Modules, Parameter, Place, Source,
+use crate::{
+    binary::{Modules, Parameter, Place, Source},
     value::{self, Peek, Value, Why},
 };
 use std::ops::Range;
@@ -178,21 +178,32 @@ impl<'a> Captured<'a> {
         self.words.get(self.sources.iter().position(|captured| *captured == source)?).copied()
     }
 
-    /// The text of an argument or a result.
+    /// The value of an argument or a result.
     pub fn value(&self, parameter: &Parameter, peek: Peek<'_>) -> Value {
-        let bytes: Vec<Option<u8>> = match &parameter.place {
-            Place::Unavailable(why) => return Err(*why),
-            Place::Constant(bytes) => bytes.iter().copied().map(Some).collect(),
-            Place::Pieces(pieces) => {
-                let mut bytes = Vec::with_capacity(8 * pieces.len());
-                for &(source, length) in pieces {
-                    let word = source.map(|source| self.word(source).ok_or(Why::NotRecorded)).transpose()?;
-                    bytes.extend((0..length).map(|i| word.map(|word| (word >> (8 * i)) as u8)));
-                }
-                bytes
-            }
+        let read = |bytes: &[Option<u8>]| value::read(&parameter.ty, bytes, Why::OptimisedOut, peek);
+        let pieces = match &parameter.place {
+            Place::Unavailable(why) => return Value::Unknown(*why),
+            Place::Constant(bytes) => return read(&bytes.iter().copied().map(Some).collect::<Vec<_>>()),
+            Place::Pieces(pieces) => pieces,
         };
-        value::format(&parameter.ty, &bytes, peek)
+        // Most values fit in two registers, and need no allocation.
+        let (mut small, mut large) = ([None; 16], Vec::new());
+        let length = pieces.iter().map(|&(_, length)| usize::from(length)).sum();
+        let bytes = small.get_mut(..length).unwrap_or_else(|| {
+            large.resize(length, None);
+            &mut large
+        });
+        let mut unfilled = bytes.iter_mut();
+        for &(source, length) in pieces {
+            let word = source.map(|source| self.word(source));
+            if word == Some(None) {
+                return Value::Unknown(Why::NotRecorded);
+            }
+            for (index, byte) in (0..length).zip(&mut unfilled) {
+                *byte = word.flatten().map(|word| (word >> (8 * index)) as u8);
+            }
+        }
+        read(bytes)
     }
 }
 
@@ -212,7 +223,9 @@ impl Program {
         let sources = self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default();
         let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
         let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, peek) });
-        named.chain(signature.variadic.then_some(Argument { name: "...", value: Err(Why::UnknownType) })).collect()
+        named
+            .chain(signature.variadic.then_some(Argument { name: "...", value: Value::Unknown(Why::UnknownType) }))
+            .collect()
     }
 }
 
@@ -242,8 +255,12 @@ impl<'a> Event<'a> {
     /// At a return, the result. A `void` function has none.
     pub fn result(&self) -> Option<Value> {
         let (Kind::Return(captured), Some(routine)) = (self.kind, self.routine()) else { return None };
-        let Some(signature) = routine.signature() else { return Some(Err(Why::NoDebugInfo)) };
+        let Some(signature) = routine.signature() else { return Some(Value::Unknown(Why::NoDebugInfo)) };
         let result = signature.result.as_ref()?;
-        Some(if routine.keeps_result { captured.value(result, &|at| self.text(at)) } else { Err(Why::OptimisedOut) })
+        Some(if routine.keeps_result {
+            captured.value(result, &|at| self.text(at))
+        } else {
+            Value::Unknown(Why::OptimisedOut)
+        })
     }
 }

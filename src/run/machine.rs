@@ -2,8 +2,9 @@
 
 use super::{Region, Snapshot, mirror::Mirror};
 use crate::{
-    binary::{Modules, value::MOST_TEXT},
+    binary::Modules,
     unwind::{CfiWalk, Environment, Memory, Registers},
+    value::MAX_TEXT,
 };
 use std::{ops::Range, rc::Rc};
 
@@ -87,7 +88,7 @@ impl Machine {
         }
         match text {
             Some(text) => text.clone(),
-            None if self.is_current(address..address.saturating_add(1)) => self.bytes(address, MOST_TEXT),
+            None if self.is_current(address..address.saturating_add(1)) => self.bytes(address, MAX_TEXT),
             None => self.modules.text_at(address),
         }
     }

@@ -1,13 +1,11 @@
 //! Reads a stopped thread: the words that a probe captures, and snapshots of its stack.
 
 use crate::{
-    binary::{
-        Modules, Source,
-        value::{self, MOST_TEXT},
-    },
+    binary::{Modules, Source},
     process::{self, FloatRegisters, ProcessMemory, RawRegisters, Tracee},
     run::{Captured, MIRROR_PAGE, Probe, Region, Role, Snapshot},
     unwind::{CfiWalk, Memory, Scope},
+    value::{self, MAX_TEXT, Why},
 };
 use std::{
     cell::{OnceCell, RefCell},
@@ -163,8 +161,8 @@ fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules, hits: &
         if let Some(bytes) = memory.environment.text_at(start) {
             found.push(Region { start, bytes });
         } else if stack.read(start, &mut [0]) == 0 && modules.text_at(start).is_empty() {
-            let mut bytes = memory.bytes(start, MOST_TEXT);
-            bytes.truncate(bytes.iter().position(|&byte| byte == 0).map_or(MOST_TEXT, |nul| nul + 1));
+            let mut bytes = memory.bytes(start, MAX_TEXT);
+            bytes.truncate(bytes.iter().position(|&byte| byte == 0).map_or(MAX_TEXT, |nul| nul + 1));
             found.push(Region { start, bytes });
         }
         Vec::new()
@@ -178,7 +176,7 @@ fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules, hits: &
             signature.result.as_slice()
         };
         for parameter in values.iter().filter(|parameter| parameter.ty.has_text()) {
-            Captured::new(&probe.sources, words).value(parameter, &peek).ok();
+            Captured::new(&probe.sources, words).value(parameter, &peek);
         }
     }
     for frame in CfiWalk::new(modules, &stack, snapshot.registers).take(TEXT_FRAMES) {
@@ -187,7 +185,7 @@ fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules, hits: &
             scope.body.variables.iter().filter(|variable| variable.ty.has_text() && variable.in_scope(scope.address))
         {
             let located = scope.locate(variable);
-            value::format(&located.ty, &scope.read(&located), &peek).ok();
+            value::read(&located.ty, &scope.read(&located), Why::OptimisedOut, &peek);
         }
     }
     found.into_inner()

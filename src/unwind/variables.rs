@@ -101,7 +101,7 @@ impl<'a> Scope<'a> {
         Some(pieces.collect())
     }
 
-    /// The variable's bytes, as [`crate::binary::value::format`] takes them.
+    /// The variable's bytes, as [`crate::value::read`] takes them.
     pub fn read(&self, located: &Located<'_>) -> Vec<Option<u8>> {
         self.read_pieces(&located.pieces)
     }

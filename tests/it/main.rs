@@ -46,4 +46,5 @@ mod toolchains;
 mod tui;
 mod unchanged;
 mod unwinds;
+mod values;
 mod witnesses;

@@ -42,18 +42,8 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Addresses move from build to build, so values with one cannot be compared.
-pub(super) fn has_address(value: &str) -> bool {
-    value.contains("0x")
-}
-
-/// An argument that one build has lost can be anything.
 fn is_same(a: &Node, b: &Node) -> bool {
-    let agree = |((_, a), (_, b)): (&(_, Result<String, _>), &(_, Result<String, _>))| match (a, b) {
-        (Ok(a), Ok(b)) => a == b || has_address(a) || has_address(b),
-        _ => true,
-    };
-    a.function == b.function && a.arguments.iter().zip(&b.arguments).all(agree)
+    a.function == b.function && a.arguments.iter().zip(&b.arguments).all(|((_, a), (_, b))| a.may_equal(b))
 }
 
 /// Lines up `trees`, starting from the one at `fullest`.

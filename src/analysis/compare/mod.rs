@@ -15,6 +15,7 @@ use crate::{
     binary::{Function, Image, cfi::CfaRule, register::RBP},
     code::Code,
     run::{About, Origin, Routine, Status},
+    value::Value,
 };
 use align::Row;
 use rustc_hash::FxHashMap;
@@ -157,12 +158,13 @@ impl<'a> Comparison<'a> {
 
 fn results(row: &Row<'_>) -> Option<Vec<Option<String>>> {
     let results = row.nodes.iter().map(|node| match &(*node)?.end {
-        End::Returned(Some(result @ Ok(text))) if !align::has_address(text) => Some(label::brief(result)),
+        End::Returned(Some(result)) if result.is_known() && !matches!(result, Value::Pointer(_)) => Some(result),
         _ => None,
     });
     let results: Vec<_> = results.collect();
-    let first = results.iter().flatten().next()?;
-    results.iter().flatten().any(|result| result != first).then_some(results)
+    let known = || results.iter().flatten();
+    let differ = known().any(|result| known().any(|other| !result.may_equal(other)));
+    differ.then(|| results.iter().map(|result| result.map(label::brief)).collect())
 }
 
 fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> Fate {

@@ -155,9 +155,9 @@ fn neighbour(event: &Event<'_>, address: u64) -> Option<Neighbour> {
         .iter()
         .chain(&frame.red_zone)
         .filter(|slot| slot.role == Role::Variable && slot.range().end <= address);
-    let mut declared =
-        below.filter_map(|slot| Some(Neighbour { declaration: slot.declaration.clone()?, end: slot.range().end }));
-    declared.find(|variable| variable.declaration.ends_with(']') && !variable.declaration.contains(")["))
+    below
+        .filter(|slot| slot.is_array)
+        .find_map(|slot| Some(Neighbour { declaration: slot.declaration.clone()?, end: slot.range().end }))
 }
 
 /// Where a `ret` to `address` goes, such as `main+36, fib.c:11`, if to code.

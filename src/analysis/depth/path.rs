@@ -4,13 +4,11 @@
 
 use crate::{
     analysis::label,
-    binary::{
-        Function, Image, Modules,
-        value::{self, Why},
-    },
+    binary::{Function, Image, Modules},
     code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
     unwind::{CfiWalk, Ending, Registers, Scope},
+    value::{self, Value, Why},
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -315,8 +313,8 @@ impl<'a> Path<'a> {
             scope.body.variables.iter().filter(|variable| variable.parameter && variable.inlined.is_none());
         let values = parameters.map(|parameter| {
             let located = scope.locate(parameter);
-            let text = value::format(&located.ty, &scope.read(&located), &|at| machine.text_at(at));
-            label::brief(&if is_built { text } else { Err(Why::NotAssigned) })
+            let value = value::read(&located.ty, &scope.read(&located), Why::OptimisedOut, &|at| machine.text_at(at));
+            label::brief(&if is_built { value } else { Value::Unknown(Why::NotAssigned) })
         });
         Some(values.collect())
     }

@@ -3,7 +3,7 @@
 use super::{
     Picture, Tables,
     nodes::Nodes,
-    spelling::{shortened, word},
+    spelling::{brief, word},
 };
 use crate::{
     analysis::{
@@ -58,7 +58,7 @@ pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: Option<&str>) -> String
         }
         (Phase::Returning, origin) => {
             let result = match &scene.result {
-                Some(result @ Ok(_)) => format!(" {}", shortened(scene, &label::brief(result))),
+                Some(result) if result.is_known() => format!(" {}", brief(scene, result)),
                 _ => String::new(),
             };
             match (origin, caller) {
@@ -119,13 +119,10 @@ impl Narrator {
         let Some((_, last)) = last.filter(|(last_id, _)| *last_id == id) else {
             return format!("{top} is about to run line {number}.");
         };
-        let set =
-            |change: &Change| format!("set {} to {}", change.name, shortened(scene, &label::brief(&change.after)));
+        let set = |change: &Change| format!("set {} to {}", change.name, brief(scene, &change.after));
         let mut deeds: Vec<_> = changes.iter().take(MOST_CHANGES).map(set).collect();
         deeds.extend((changes.len() > MOST_CHANGES).then(|| format!("changed {} more", changes.len() - MOST_CHANGES)));
-        deeds.extend(
-            printed.map(|text| format!("printed “{}”", label::brief(&Ok(text.trim_end().replace('\n', " ↵ "))))),
-        );
+        deeds.extend(printed.map(|text| format!("printed “{}”", label::cut(text.trim_end().replace('\n', " ↵ ")))));
         if deeds.is_empty() {
             format!("Line {last} ran, and line {number} is next.")
         } else {
@@ -185,7 +182,7 @@ impl Pending {
             return match tables.slots_of(picture.stack).find(|slot| slot.holds(address)) {
                 Some(slot) if slot.known => {
                     let name = slot.name.clone().unwrap_or_else(|| format!("the slot at {}", slot.offset));
-                    format!("set {name} to {}", label::brief(&Ok(slot.value.clone())))
+                    format!("set {name} to {}", label::cut(slot.value.clone()))
                 }
                 _ => format!("wrote to memory at {}", word(scene, address)),
             };

@@ -1,8 +1,8 @@
 //! How a film spells words. A slide has little room, so known addresses go by their last four digits.
 
 use crate::{
-    analysis::{layout::Content, scene::Scene, words::respelled},
-    binary::value::push_hex,
+    analysis::{label, layout::Content, scene::Scene, words::respelled},
+    value::{Style, Value, push_hex},
 };
 
 /// The last digits of an address.
@@ -33,10 +33,19 @@ pub(super) fn shortened(scene: &Scene, text: &str) -> String {
     respelled(ours, |address| short(scene, address)) + theirs
 }
 
+fn typed(scene: &Scene, value: &Value) -> String {
+    value.spelled(Style { address: Some(&|address| short(scene, address)), ..Style::default() })
+}
+
+/// A value for a sentence.
+pub(super) fn brief(scene: &Scene, value: &Value) -> String {
+    label::cut(typed(scene, value))
+}
+
 /// What a slot holds, or why that is not known.
 pub(super) fn spell(scene: &Scene, content: &Content) -> String {
     match content {
-        Content::Text(text) => shortened(scene, text),
+        Content::Value(value) => typed(scene, value),
         Content::Word(value) => word(scene, *value),
         Content::Unknown(why) => why.words().to_owned(),
         Content::Masked => String::new(),

@@ -11,11 +11,9 @@ use crate::{
         scene::Scene,
         words::counted,
     },
-    binary::{
-        register::{RIP, Register},
-        value::Why,
-    },
+    binary::register::{RIP, Register},
     unwind::Registers,
+    value::{Value, Why},
 };
 use rustc_hash::FxHashMap;
 use std::{array, mem, sync::LazyLock};
@@ -63,7 +61,8 @@ impl Wording {
 }
 
 fn aside(scene: &Scene, frame: &FrameLayout) -> Vec<String> {
-    let (lost, kept): (Vec<_>, Vec<_>) = frame.off_stack().partition(|local| local.value == Err(Why::OptimisedOut));
+    let (lost, kept): (Vec<_>, Vec<_>) =
+        frame.off_stack().partition(|local| local.value == Value::Unknown(Why::OptimisedOut));
     let lost: Vec<_> = lost.iter().map(|local| local.name.as_str()).collect();
     let lost = (!lost.is_empty()).then(|| format!("{}: {}", lost.join(", "), Why::OptimisedOut));
     let off_stack = kept.into_iter().map(|local| {
@@ -79,7 +78,7 @@ fn aside(scene: &Scene, frame: &FrameLayout) -> Vec<String> {
 }
 
 fn push_variable(text: &mut String, scene: &Scene, local: &Local) {
-    text.extend([&*local.name, if local.value.is_ok() { " = " } else { ": " }, &spell(scene, &local.content())]);
+    text.extend([&*local.name, if local.value.is_known() { " = " } else { ": " }, &spell(scene, &local.content())]);
 }
 
 /// A line for each entry.
@@ -125,7 +124,7 @@ fn slot(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, slot: &layout::Sl
         role: slot.role.name(),
         name: slot.name.clone(),
         value,
-        known: matches!(slot.content, Content::Text(_) | Content::Word(_)),
+        known: matches!(slot.content, Content::Value(_) | Content::Word(_)),
         meaning: shortened(scene, &meaning[declaration.len()..]),
         declaration,
         target: slot.target.as_ref().map(|target| target.address).filter(|_| slot.role != Role::ReturnAddress),

@@ -12,10 +12,10 @@ use crate::{
     binary::{
         Count, Kind, Location, Parameter, Place, Source, Type, Variable,
         register::{RBP, RBX, RSP},
-        value::{self, Why},
     },
     code::{Code, Facts, REALIGNED},
     unwind::{Frame, Home, Located, Scope},
+    value::{self, Value, Why},
 };
 use std::ops::Range;
 
@@ -85,8 +85,8 @@ impl Survey<'_> {
         let mut locals = self.bare_locals(matched);
         for local in &mut locals {
             let is_constant = |&address: &u64| !self.machine.modules.text_at(address).is_empty();
-            let is_string = local.value.as_ref().is_ok_and(|text| text.starts_with('"'));
-            let address = local.points_to.filter(|address| !(is_string && is_constant(address)));
+            let is_string = matches!(local.value, Value::Text { .. });
+            let address = local.value.address().filter(|address| !(is_string && is_constant(address)));
             local.target = address.and_then(|address| self.target(address, local.memory().next(), matched));
         }
         locals
@@ -164,14 +164,14 @@ impl Judge<'_> {
         let mut local = Local {
             name: variable.name.clone(),
             declaration: ty.declare(&variable.name),
+            is_array: ty.is_array(),
             parameter: variable.parameter,
             inlined_from: variable.inlined.map(|index| body.inlined[index].name.clone()),
             in_scope: variable.in_scope(*address),
             homes: pieces.clone(),
             state: None,
-            value: Err(Why::OptimisedOut),
+            value: Value::Unknown(Why::OptimisedOut),
             reads: None,
-            points_to: None,
             target: None,
             arrived_in: self.arrival(located),
             changed: false,
@@ -190,10 +190,10 @@ impl Judge<'_> {
             () => None,
         };
         if let Some(why) = obstacle {
-            return Local { value: Err(why), arrived_in: None, ..local };
+            return Local { value: Value::Unknown(why), arrived_in: None, ..local };
         }
 
-        let spell = |bytes: &[Option<u8>]| value::format(ty, bytes, &|at| self.survey.text_at(at));
+        let read = |bytes: &[Option<u8>], missing| value::read(ty, bytes, missing, &|at| self.survey.text_at(at));
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
             Some(range) => self.judge(located, &range, all, &mut bytes),
@@ -202,21 +202,18 @@ impl Judge<'_> {
             None => (State::Assigned, false),
         };
         local.value = match state {
-            State::NotYet => Err(Why::NotAssigned),
-            State::Maybe => Err(Why::MaybeAssigned),
-            State::Assigned | State::Partly => spell(&bytes),
+            State::NotYet => Value::Unknown(Why::NotAssigned),
+            State::Maybe => Value::Unknown(Why::MaybeAssigned),
+            State::Assigned => read(&bytes, Why::OptimisedOut),
+            State::Partly => read(&bytes, Why::MaybeAssigned),
         };
-        if local.value == Err(Why::OptimisedOut) && local.memory().next().is_none() {
+        if local.value == Value::Unknown(Why::OptimisedOut) && local.memory().next().is_none() {
             return Local { homes: Vec::new(), arrived_in: None, ..local };
         }
         local.state = Some(state);
-        local.reads = is_telling.then(|| spell(&self.scope.read(located)).ok()).flatten();
-        if local.value.is_ok() {
-            let word = bytes.iter().rev().try_fold(0_u64, |word, byte| Some(word << 8 | u64::from((*byte)?)));
-            local.points_to = word.filter(|_| matches!(ty.kind, Kind::Pointer { .. }));
-            let changed = local.memory().any(|range| self.survey.is_news(range));
-            local.changed = changed;
-        }
+        local.reads = is_telling.then(|| read(&self.scope.read(located), Why::OptimisedOut)).filter(Value::is_known);
+        let changed = local.value.is_known() && local.memory().any(|range| self.survey.is_news(range));
+        local.changed = changed;
         local
     }
 

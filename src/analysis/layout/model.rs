@@ -3,11 +3,9 @@
 use super::Basis;
 use crate::{
     analysis::walk::Evidence,
-    binary::{
-        Line,
-        value::{Value, Why},
-    },
+    binary::Line,
     unwind::{Ending, Home},
+    value::{Value, Why},
 };
 use std::ops::Range;
 
@@ -106,14 +104,20 @@ pub enum Role {
 /// What a slot holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Content {
-    /// A value as C would print it.
-    Text(String),
+    /// A typed value that is known.
+    Value(Value),
     /// An address, or an untyped word.
     Word(u64),
     /// Nothing that can be trusted.
     Unknown(Why),
     /// A leftover or a secret, which would differ from run to run.
     Masked,
+}
+
+impl From<Value> for Content {
+    fn from(value: Value) -> Self {
+        value.why().map_or(Self::Value(value), Self::Unknown)
+    }
 }
 
 /// Whether a variable has been given a value.
@@ -151,6 +155,8 @@ pub struct Slot {
     pub name: Option<String>,
     /// Such as `char label[16]`.
     pub declaration: Option<String>,
+    /// It is a variable that is an array.
+    pub is_array: bool,
     pub content: Content,
     /// All that there is to say of it, such as `return address → fib+36, line 4`. Empty for unused bytes.
     pub note: String,
@@ -174,6 +180,7 @@ pub struct Local {
     pub name: String,
     /// Such as `char label[16]`.
     pub declaration: String,
+    pub is_array: bool,
     pub parameter: bool,
     /// The inlined callee that it belongs to.
     pub inlined_from: Option<String>,
@@ -184,9 +191,7 @@ pub struct Local {
     pub state: Option<State>,
     pub value: Value,
     /// What its bytes read as, where they are not proved assigned but are no arbitrary leftover either.
-    pub reads: Option<String>,
-    /// The address that it holds, if it is a pointer.
-    pub points_to: Option<u64>,
+    pub reads: Option<Value>,
     pub target: Option<Target>,
     /// The registers that a parameter came in, such as `edi`.
     pub arrived_in: Option<String>,
@@ -256,6 +261,7 @@ impl Slot {
             role,
             name: None,
             declaration: None,
+            is_array: false,
             content,
             note: note.into(),
             target: None,
@@ -299,27 +305,27 @@ impl Local {
 
     /// Its value, as a slot holds it.
     pub fn content(&self) -> Content {
-        match (&self.value, self.points_to) {
-            (Ok(text), Some(address)) if text.starts_with("0x") => Content::Word(address),
-            (Ok(text), _) => Content::Text(text.clone()),
-            (Err(why), _) => Content::Unknown(*why),
+        match &self.value {
+            Value::Pointer(address) => Content::Word(*address),
+            value => value.clone().into(),
         }
     }
 
     /// Its declaration and what else there is to say, such as `int *p → main.a (arrived in rdi)`.
     pub fn note(&self) -> String {
         let doubt = match (&self.value, self.state) {
-            (Err(why), _) => Some(why.words()),
+            (Value::Unknown(why), _) => Some(why.words()),
             (_, Some(State::Partly)) => Some(State::Partly.name()),
             _ => None,
         };
-        let is_hidden = !self.in_scope && self.value != Err(Why::OutOfScope);
+        let is_hidden = !self.in_scope && self.value != Value::Unknown(Why::OutOfScope);
+        let reads = self.reads.as_ref().map(Value::to_string);
         let remarks = [
             ("inlined from ", self.inlined_from.as_deref()),
             ("arrived in ", self.arrived_in.as_deref()),
             ("", is_hidden.then_some(Why::OutOfScope.words())),
             ("", doubt),
-            ("reads ", self.reads.as_deref()),
+            ("reads ", reads.as_deref()),
         ];
         let mut note = String::with_capacity(80);
         note.push_str(&self.declaration);

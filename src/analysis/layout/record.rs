@@ -18,7 +18,7 @@ pub enum Entry<'a> {
 impl Returned {
     /// Its value, once there is one.
     pub fn content(&self) -> Option<Content> {
-        self.value.clone().map(|value| value.map_or_else(Content::Unknown, Content::Text))
+        self.value.clone().map(Content::from)
     }
 }
 

@@ -10,9 +10,9 @@ use crate::{
     binary::{
         Source,
         register::{RBP, RIP, Register},
-        value::{self, Why},
     },
     unwind::Memory,
+    value::{self, Value, Why},
 };
 use std::{cell::LazyCell, ops::Range, rc::Rc};
 
@@ -85,6 +85,7 @@ fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
         declaration: Some(local.declaration.clone()),
         target: local.target.clone(),
         state: local.state,
+        is_array: local.is_array,
         ..Slot::new(range, role, local.content(), note)
     }
 }
@@ -113,7 +114,7 @@ impl Survey<'_> {
         let callee = index.checked_sub(1).map(|newer| &self.frames[newer]).filter(is_callee);
         // An optimiser may hand the callee one of the caller's own variables where it lies.
         for in_scope in [true, false] {
-            let those = |known| locals.iter().filter(move |it| it.in_scope == in_scope && it.value.is_ok() == known);
+            let those = |known| locals.iter().filter(move |it| it.in_scope == in_scope && it.value.is_known() == known);
             for local in those(true).chain(those(false)) {
                 local.memory().for_each(|range| tiling.claim(variable(range, Role::Variable, local)));
             }
@@ -137,7 +138,7 @@ impl Survey<'_> {
             activation.built_at == self.machine.step && activation.built_at > self.scene.previous_step
         });
         for slot in slots.iter_mut().chain(&mut red_zone) {
-            let is_shown = matches!(slot.content, Content::Text(_) | Content::Word(_)) || slot.role == Role::Canary;
+            let is_shown = matches!(slot.content, Content::Value(_) | Content::Word(_)) || slot.role == Role::Canary;
             slot.changed = is_shown && (is_new || self.is_news(slot.range()));
             self.add_bytes(slot);
         }
@@ -253,14 +254,14 @@ impl Survey<'_> {
                     let bytes = self.machine.bytes(start, parameter.ty.size.min(MOST_RAW_BYTES) as usize);
                     let bytes: Vec<_> = bytes.into_iter().map(Some).collect();
                     let value = match self.machine.is_current(range.clone()) {
-                        true => value::format(&parameter.ty, &bytes, &|at| self.text_at(at)),
-                        false => Err(Why::NotRecorded),
+                        true => value::read(&parameter.ty, &bytes, Why::NotRecorded, &|at| self.text_at(at)),
+                        false => Value::Unknown(Why::NotRecorded),
                     };
-                    let (content, declaration) =
-                        (value.map_or_else(Content::Unknown, Content::Text), parameter.ty.declare(&parameter.name));
+                    let (content, declaration) = (value.into(), parameter.ty.declare(&parameter.name));
                     Slot {
                         name: Some(parameter.name.clone()),
                         declaration: Some(declaration.clone()),
+                        is_array: parameter.ty.is_array(),
                         ..Slot::new(range, Role::StackArgument, content, declaration)
                     }
                 }

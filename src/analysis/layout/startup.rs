@@ -3,7 +3,10 @@
 //! The environment's text is never shown: it differs from user to user, and can hold secrets.
 
 use super::{Content, Role, Slot, survey::Survey};
-use crate::{binary::value, unwind::Memory};
+use crate::{
+    unwind::Memory,
+    value::{self, Value},
+};
 use std::ops::Range;
 
 /// argc lies within this many words of the first function's rsp.
@@ -49,11 +52,12 @@ impl Survey<'_> {
             slot
         };
         let hidden = |range, note: &str| Slot::new(range, Role::Unnamed, Content::Masked, note);
-        let mut slots = vec![named(start..argv, "argc", Content::Text(argc.to_string()), "argc".to_owned())];
+        let mut slots =
+            vec![named(start..argv, "argc", Content::Value(Value::Unsigned(argc.into())), "argc".to_owned())];
         for index in 0..argc.min(MOST_ARGUMENTS) {
             let (at, name) = (argv + 8 * index, format!("argv[{index}]"));
             let pointer = memory.word(at)?;
-            let note = format!("{name} → {}", value::quoted(&memory.bytes(pointer, value::MOST_TEXT)));
+            let note = format!("{name} → {}", value::quoted(&memory.bytes(pointer, value::MAX_TEXT)));
             slots.push(named(at..at + 8, &name, Content::Word(pointer), note));
         }
         slots.extend([

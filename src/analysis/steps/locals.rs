@@ -5,9 +5,9 @@ use crate::{
         layout::{Layouter, Local},
         scene::Scene,
     },
-    binary::value::{Value, Why},
     run::Event,
     unwind::MOST_BYTES,
+    value::{Difference, Value, Why},
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -15,7 +15,7 @@ use std::fmt;
 /// A store through a pointer is noticed at once in so many callers, and in older ones when they resume.
 const CALLERS: usize = 8;
 /// An array or a structure with more changed parts than this is given whole.
-const MOST_PARTS: usize = 2;
+const MAX_PARTS: usize = 2;
 
 /// A variable, or a part of one, that has a new value.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,52 +31,23 @@ pub struct Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHORT: usize = 24;
-        let (name, after) = (&self.name, self.after.as_deref().unwrap_or("?"));
-        match &self.before {
-            Ok(before) if before.len() <= SHORT => write!(f, "{name}: {before} → {after}"),
-            Err(Why::NotAssigned) if after.len() <= SHORT => write!(f, "{name}: unassigned → {after}"),
+        let (name, before, after) = (&self.name, self.before.to_string(), self.after.to_string());
+        match self.before.why() {
+            None if before.len() <= SHORT => write!(f, "{name}: {before} → {after}"),
+            Some(Why::NotAssigned) if after.len() <= SHORT => write!(f, "{name}: unassigned → {after}"),
             _ => write!(f, "{name} = {after}"),
         }
     }
 }
 
-/// The members or elements of a printed aggregate.
-fn parts(value: &Value) -> Option<Vec<&str>> {
-    let inner = value.as_ref().ok()?.strip_prefix('{')?.strip_suffix('}')?;
-    let (mut depth, mut quote, mut escaped) = (0, None, false);
-    let separates = |c: char| {
-        match (c, quote) {
-            _ if std::mem::take(&mut escaped) => {}
-            ('\\', _) => escaped = true,
-            (_, Some(open)) => quote = (c != open).then_some(open),
-            ('"' | '\'', _) => quote = Some(c),
-            ('{', _) => depth += 1,
-            ('}', _) => depth -= 1,
-            _ => return c == ',' && depth == 0,
-        }
-        false
-    };
-    Some(inner.split(separates).map(str::trim_start).collect())
-}
-
 impl Change {
-    /// The parts that differ, so that one new element of a long array does not hide among the rest.
-    fn narrowed(self) -> Vec<Self> {
-        let Some((before, after)) = parts(&self.before).zip(parts(&self.after)) else { return vec![self] };
-        let differing = before.iter().zip(&after).enumerate().filter(|(_, (before, after))| before != after);
-        if before.len() != after.len() || differing.clone().count() > MOST_PARTS {
-            return vec![self];
-        }
-        let value = |text: &str| if text == "?" { Err(Why::MaybeAssigned) } else { Ok(text.to_owned()) };
-        let is_name = |(name, _): &(&str, &str)| name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let part = |(index, (before, after)): (usize, (&&str, &&str))| {
-            let (name, before, after) = match before.split_once(" = ").filter(is_name).zip(after.split_once(" = ")) {
-                Some(((member, before), (_, after))) => (format!("{}.{member}", self.name), before, after),
-                None => (format!("{}[{index}]", self.name), *before, *after),
-            };
-            Self { name, before: value(before), after: value(after) }.narrowed()
+    /// The parts of a variable that have new values, so that one element of a long array does not hide among the rest.
+    fn between(variable: &str, before: &Value, after: &Value) -> Vec<Self> {
+        let change = |Difference { path, before, after }| {
+            let name = path.iter().fold(variable.to_owned(), |name, step| format!("{name}{step}"));
+            Self { name, before: before.clone(), after: after.clone() }
         };
-        differing.flat_map(part).collect()
+        before.diff(after, MAX_PARTS).into_iter().map(change).filter(|change| change.after.is_known()).collect()
     }
 }
 
@@ -96,11 +67,10 @@ impl Seen {
         for (index, local) in locals.iter().enumerate() {
             // An inner block may declare a name again.
             let shadows = locals[..index].iter().filter(|outer| outer.name == local.name).count();
-            let last = self.values.entry((local.name.clone(), shadows)).or_insert(Err(Why::OutOfScope));
-            if *last != local.value && (local.value.is_ok() || last.is_err()) {
+            let last = self.values.entry((local.name.clone(), shadows)).or_insert(Value::Unknown(Why::OutOfScope));
+            if *last != local.value && (local.value.is_known() || !last.is_known()) {
                 let before = std::mem::replace(last, local.value.clone());
-                let change = Change { name: format!("{prefix}{}", local.name), before, after: local.value.clone() };
-                changes.extend(change.narrowed().into_iter().filter(|change| change.after.is_ok()));
+                changes.extend(Change::between(&format!("{prefix}{}", local.name), &before, &local.value));
             }
         }
         // A block's variables are new ones each time that it is entered.
@@ -147,23 +117,5 @@ impl Watch {
         changes.extend(own.into_iter().filter(|_| !is_first_sight));
         self.scene.release();
         (&seen.locals, changes)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Change;
-
-    #[test]
-    fn a_change_names_the_part_that_differs() {
-        for (before, after, expected) in [
-            ("{1, 2, ?}", "{1, 2, 7}", "v[2] = 7"),
-            ("{{x = 1, y = 2}, {x = 3, y = 4}}", "{{x = 1, y = 2}, {x = 3, y = 5}}", "v[1].y: 4 → 5"),
-            (r#"{"a = \", {", 1}"#, r#"{"a = \", {", 2}"#, "v[1]: 1 → 2"),
-            ("{1, 2, 3}", "{4, 5, 6}", "v: {1, 2, 3} → {4, 5, 6}"),
-        ] {
-            let change = Change { name: "v".into(), before: Ok(before.into()), after: Ok(after.into()) };
-            assert_eq!(change.narrowed().iter().map(Change::to_string).collect::<Vec<_>>(), [expected]);
-        }
     }
 }

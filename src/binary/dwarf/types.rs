@@ -77,7 +77,7 @@ fn lower(die: &Die<'_>, depth: usize) -> Type {
         }
         gimli::DW_TAG_enumeration_type => {
             let names: Vec<_> =
-                die.children().iter().filter_map(|child| Some((child.constant()?, child.name()?))).collect();
+                die.children().iter().filter_map(|child| Some((child.constant()?, child.name()?.into()))).collect();
             let signed = matches!(inner().kind, Kind::Integer { signed: true } | Kind::Char { signed: true })
                 || names.iter().any(|(value, _)| *value < 0);
             let size = stated.unwrap_or(inner().size);
@@ -231,12 +231,9 @@ fn member(die: &Die<'_>, depth: usize) -> Option<Member> {
         }
         None => die.number(gimli::DW_AT_data_bit_offset).unwrap_or(start),
     };
-    let name = if die.tag() == gimli::DW_TAG_inheritance {
-        format!("<{}>", ty.name())
-    } else {
-        die.name().unwrap_or_default()
-    };
-    Some(Member { name, ty, bit_offset, bits })
+    let is_base = die.tag() == gimli::DW_TAG_inheritance;
+    let name = if is_base { format!("<{}>", ty.name()) } else { die.name().unwrap_or_default() };
+    Some(Member { name: name.into(), is_base, ty, bit_offset, bits })
 }
 
 /// Wraps `declarator` in the type, inside out, as C does.

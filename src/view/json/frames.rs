@@ -181,7 +181,7 @@ fn held<'a>(
     target: Option<&'a layout::Target>,
 ) -> Held<'a> {
     let value = match content {
-        Content::Text(text) => Ok(text),
+        Content::Value(value) => Ok(value.to_string()),
         Content::Word(word) => Ok(format!("{word:#x}")),
         Content::Unknown(why) => Err(why.words()),
         Content::Masked => Err(masked),

@@ -8,7 +8,7 @@ pub mod laws;
 pub mod steps;
 pub mod tree;
 
-use crate::binary::value::{Value, push_address};
+use crate::value::{Style, Value, push_address};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 /// Serialises as `"0x…"`, because JSON numbers lose the low bits of an address.
@@ -29,10 +29,13 @@ pub struct Valued<'a>(pub Option<&'a Value>);
 impl Serialize for Valued<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
-        map.serialize_entry("value", &self.0.and_then(|value| value.as_ref().ok()))?;
-        match self.0 {
-            Some(Ok(_)) => {}
-            Some(Err(why)) => map.serialize_entry("unavailable", why.words())?,
+        map.serialize_entry(
+            "value",
+            &self.0.filter(|value| value.is_known()).map(|value| value.spelled(Style::default())),
+        )?;
+        match self.0.map(Value::why) {
+            Some(None) => {}
+            Some(Some(why)) => map.serialize_entry("unavailable", why.words())?,
             None => map.serialize_entry("unavailable", "void")?,
         }
         map.end()

@@ -16,8 +16,8 @@ pub use crate::analysis::words::{counted, grouped};
 
 use crate::{
     analysis::words::respelled,
-    binary::value::{push_address, push_hex},
     run::About,
+    value::{push_address, push_hex},
 };
 use anstyle::{AnsiColor, Style};
 use std::{borrow::Cow, fmt};
@@ -219,12 +219,17 @@ impl ShortAddresses {
         text
     }
 
+    /// The spelling of a pointer that is high enough to be a stack address.
+    pub fn of_stack(self, address: u64) -> Option<String> {
+        (address > u32::MAX.into()).then(|| self.spell(address))
+    }
+
     /// `text` with each stack address in it spelled short. Text that has a string in it is left alone.
     pub fn abridge(self, text: &str) -> String {
         if text.contains('"') {
             return text.to_owned();
         }
-        respelled(text, |address| (address > u32::MAX.into()).then(|| self.spell(address)))
+        respelled(text, |address| self.of_stack(address))
     }
 
     /// Such as `stack addresses start 0x7fffffff`.

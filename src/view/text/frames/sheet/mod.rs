@@ -209,11 +209,11 @@ impl<'a> Writer<'a> {
         block.rows = slots.map(|slot| self.row(Some(frame), slot)).collect();
         block.notes.variables = frame.off_stack().filter_map(|local| self.off_stack(local)).collect();
 
-        let is_absent = |local: &&Local| local.place().is_none() && local.value.is_err();
+        let is_absent = |local: &&Local| local.place().is_none() && !local.value.is_known();
         let absent: Vec<_> = frame.off_stack().filter(is_absent).collect();
         for same in absent.chunk_by(|a, b| a.value == b.value) {
             let names: Vec<_> = same.iter().map(|local| local.name.as_str()).collect();
-            block.notes.remarks.extend(same[0].value.as_ref().err().map(|why| format!("{why}: {}", names.join(", "))));
+            block.notes.remarks.extend(same[0].value.why().map(|why| format!("{why}: {}", names.join(", "))));
         }
         let remarks = [
             (!frame.inlined.is_empty()).then(|| format!("now in inlined {}", frame.inlined.join(" > "))),

@@ -3,6 +3,7 @@
 use super::Writer;
 use crate::{
     analysis::layout::{Content, FrameLayout, Local, Role, Slot},
+    value::Style,
     view::text::{counted, grouped, printable},
 };
 use std::ops::Range;
@@ -50,7 +51,14 @@ impl Writer<'_> {
             Content::Unknown(_) => "?".to_owned(),
             Content::Masked => "·".to_owned(),
             _ if self.handout.blank => BLANK.to_owned(),
-            Content::Text(text) => printable(&without_repeats(&self.addresses.abridge(text))).into_owned(),
+            Content::Value(value) => {
+                let style = Style {
+                    address: Some(&|address| self.addresses.of_stack(address)),
+                    counts_repeats: true,
+                    tight: false,
+                };
+                printable(&value.spelled(style)).into_owned()
+            }
             Content::Word(word) if *word > 0xffff => self.addresses.spell(*word),
             Content::Word(word) => format!("{word:#x}"),
         }
@@ -93,19 +101,7 @@ impl Writer<'_> {
         let elsewhere = local.memory().next().filter(|_| local.homes.len() == 1);
         let place = elsewhere.map(|at| format!("at {}", self.addresses.spell(at.start)));
         let place = place.or_else(|| Some(format!("in {}", local.place()?)));
-        let place = place.or_else(|| local.value.is_ok().then(|| "not stored".to_owned()))?;
+        let place = place.or_else(|| local.value.is_known().then(|| "not stored".to_owned()))?;
         Some([place, self.spell(&local.content()), self.meaning(&local.note(), Some(&local.declaration))])
     }
-}
-
-/// A flat array with each long run of one element counted: `{7, 0 × 63, ...}`.
-fn without_repeats(value: &str) -> String {
-    let flat = value.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-    let Some(elements) = flat.filter(|elements| !elements.contains(['{', '"'])) else { return value.to_owned() };
-    let elements: Vec<_> = elements.split(", ").collect();
-    let runs = elements.chunk_by(|a, b| a == b).map(|run| match run.len() {
-        0..8 => run.join(", "),
-        times => format!("{} × {times}", run[0]),
-    });
-    format!("{{{}}}", runs.collect::<Vec<_>>().join(", "))
 }

@@ -1,0 +1,162 @@
+//! Compares trees: whether two are alike, and in which members or elements they differ.
+
+use super::{Field, Value};
+use std::fmt;
+
+/// One step from an aggregate to a part of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step<'a> {
+    /// `.name`
+    Member(&'a str),
+    /// `[index]`
+    Element(usize),
+}
+
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Member(name) => write!(f, ".{name}"),
+            Self::Element(index) => write!(f, "[{index}]"),
+        }
+    }
+}
+
+/// A part in which two values differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference<'a> {
+    /// The way to it, as the source would write it. It is empty for the whole value.
+    pub path: Vec<Step<'a>>,
+    /// What the part was.
+    pub before: &'a Value,
+    /// What it is.
+    pub after: &'a Value,
+}
+
+impl Value {
+    /// The smallest parts in which `after` differs. An aggregate with more than `max_parts` of them is given whole.
+    pub fn diff<'a>(&'a self, after: &'a Self, max_parts: usize) -> Vec<Difference<'a>> {
+        if self.reads_as(after) {
+            return Vec::new();
+        }
+        let whole = || vec![Difference { path: Vec::new(), before: self, after }];
+        let (old, new) = (self.parts(), after.parts());
+        if !old.iter().map(|(path, _)| path).eq(new.iter().map(|(path, _)| path)) {
+            return whole();
+        }
+        let changed: Vec<_> = old.iter().zip(&new).filter(|((_, old), (_, new))| !old.reads_as(new)).collect();
+        if changed.is_empty() || changed.len() > max_parts {
+            return whole();
+        }
+        let mut differences = Vec::new();
+        for ((path, old), (_, new)) in changed {
+            let inside = old.diff(new, max_parts).into_iter();
+            differences.extend(inside.map(|inner| Difference { path: [&path[..], &inner.path].concat(), ..inner }));
+        }
+        differences
+    }
+
+    /// Its elements, or its members with those of its anonymous members and base classes, each with the way to it.
+    fn parts(&self) -> Vec<(Vec<Step<'_>>, &Self)> {
+        match self {
+            Self::Array { elements, .. } => (0..).map(|index| vec![Step::Element(index)]).zip(elements).collect(),
+            Self::Record { fields, .. } => {
+                let all: Vec<_> = fields.iter().map(|field| (field, field.parts())).collect();
+                let uses =
+                    |path: &[Step<'_>]| all.iter().flat_map(|(_, parts)| parts).filter(|it| it.0 == path).count();
+                let mut parts = Vec::new();
+                for (field, (path, value)) in all.iter().flat_map(|(field, own)| own.iter().map(move |it| (field, it)))
+                {
+                    // A base class is named only to tell its member from another of the same name.
+                    let is_hidden = field.transparent && !field.name.is_empty() && uses(path) > 1;
+                    let base = is_hidden.then_some(Step::Member(&field.name));
+                    parts.push((base.into_iter().chain(path.iter().copied()).collect(), *value));
+                }
+                parts
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether both have the same text, wherever their strings lie and for whatever reason a part is unknown.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        self.matches(other, |a, b| !a.is_known() && !b.is_known())
+    }
+
+    /// Whether two builds of a program may mean the same by them. Addresses move from build to build, and a part
+    /// that one has lost can be anything.
+    pub fn may_equal(&self, other: &Self) -> bool {
+        self.matches(other, |a, b| [a, b].iter().any(|it| matches!(it, Self::Unknown(_) | Self::Pointer(_))))
+    }
+
+    /// Whether they are equal in each part that is not `excused`.
+    fn matches(&self, other: &Self, excused: fn(&Self, &Self) -> bool) -> bool {
+        let each = |a: &[Self], b: &[Self]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b, excused));
+        match (self, other) {
+            _ if excused(self, other) => true,
+            (Self::Real(a), Self::Real(b)) => a == b || a.is_nan() && b.is_nan(),
+            (Self::Complex(a), Self::Complex(b)) => each(&**a, &**b),
+            (Self::Text { bytes: a, cut, .. }, Self::Text { bytes: b, cut: other, .. }) => a == b && cut == other,
+            (Self::Array { elements: a, cut }, Self::Array { elements: b, cut: other }) => cut == other && each(a, b),
+            (Self::Record { fields: a, cut }, Self::Record { fields: b, cut: other }) => {
+                cut == other && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.value.matches(&b.value, excused))
+            }
+            _ => self == other,
+        }
+    }
+}
+
+impl Field {
+    /// What it adds to its record's [`Value::parts`].
+    fn parts(&self) -> Vec<(Vec<Step<'_>>, &Value)> {
+        if self.transparent { self.value.parts() } else { vec![(vec![Step::Member(&self.name)], &self.value)] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::value::{
+        Value::{self, Pointer, Signed, Unknown},
+        Why,
+        build::{array, numbers, record, text},
+    };
+
+    fn changes(before: &Value, after: &Value) -> Vec<String> {
+        let differences = before.diff(after, 2).into_iter();
+        let path = |steps: &[super::Step<'_>]| steps.iter().map(ToString::to_string).collect::<String>();
+        differences.map(|it| format!("v{}: {} → {}", path(&it.path), it.before, it.after)).collect()
+    }
+
+    #[test]
+    fn a_difference_names_its_member_or_element() {
+        let points = |y| array([0, y].map(|y| record([("x", Signed(1)), ("y", Signed(y))])));
+        assert_eq!(changes(&points(4), &points(5)), ["v[1].y: 4 → 5"]);
+        assert_eq!(changes(&points(4), &points(4)), [""; 0]);
+    }
+
+    #[test]
+    fn many_differences_or_another_shape_are_given_whole() {
+        assert_eq!(changes(&numbers(&[1, 2, 3]), &numbers(&[4, 5, 6])), ["v: {1, 2, 3} → {4, 5, 6}"]);
+        assert_eq!(changes(&numbers(&[1]), &numbers(&[1, 2])), ["v: {1} → {1, 2}"]);
+        assert_eq!(changes(&Unknown(Why::NotAssigned), &numbers(&[1])), ["v: ? → {1}"]);
+    }
+
+    #[test]
+    fn base_classes_and_anonymous_members_are_passed_over() {
+        let list = |end| record([("<Base<int, long>>", record([("", record([("end", Pointer(end))]))]))]);
+        assert_eq!(changes(&list(0), &list(8)), ["v.end: 0x0 → 0x8"]);
+    }
+
+    #[test]
+    fn a_hidden_member_is_named_with_its_base_class() {
+        let both = |base, own| record([("<Base>", record([("id", Signed(base))])), ("id", Signed(own))]);
+        assert_eq!(changes(&both(1, 1), &both(2, 3)), ["v.<Base>.id: 1 → 2", "v.id: 1 → 3"]);
+    }
+
+    #[test]
+    fn builds_may_differ_in_addresses_and_in_nothing_else() {
+        let node = |next, name| record([("next", Pointer(next)), ("name", text(next, name))]);
+        assert!(node(0x10, "0xa").may_equal(&node(0x20, "0xa")));
+        assert!(!node(0x10, "0xa").may_equal(&node(0x10, "0xb")));
+        assert!(Unknown(Why::OptimisedOut).may_equal(&Signed(1)));
+    }
+}

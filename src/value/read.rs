@@ -1,0 +1,226 @@
+//! Bytes and a type in, a tree out.
+
+use super::{Field, MAX_TEXT, Real, Value, Why};
+use crate::binary::{Count, Kind, Member, Type};
+
+/// The most members and elements that are read of one value.
+const MAX_PARTS: usize = 64;
+
+/// Gives the bytes at an address: at most [`MAX_TEXT`], and none if they are not known.
+pub type Peek<'a> = &'a dyn Fn(u64) -> Vec<u8>;
+
+/// Reads a value of type `ty`. A byte that is `None` is unknown for the reason `missing`, and an aggregate is cut
+/// where the bytes end.
+pub fn read(ty: &Type, bytes: &[Option<u8>], missing: Why, peek: Peek<'_>) -> Value {
+    Reader { parts_left: MAX_PARTS, missing, peek }.value(ty, bytes)
+}
+
+struct Reader<'a> {
+    parts_left: usize,
+    missing: Why,
+    peek: Peek<'a>,
+}
+
+impl Reader<'_> {
+    fn value(&mut self, ty: &Type, bytes: &[Option<u8>]) -> Value {
+        match &ty.kind {
+            Kind::Opaque => Value::Unknown(Why::UnknownType),
+            Kind::Complex(part) => {
+                Value::Complex([self.value(part, bytes), self.value(part, from(bytes, part.size))].into())
+            }
+            Kind::Array { element, count: Count::Fixed(count), .. } => self.array(element, *count, bytes),
+            Kind::Array { .. } => Value::Array { elements: Vec::new(), cut: true },
+            Kind::Record { members, .. } => self.record(members, bytes),
+            Kind::BitInt { signed, width } => self.bit_int(ty, *signed, *width, bytes),
+            Kind::X87 => self.scalar(ty, bytes, 0, 80),
+            _ => self.scalar(ty, bytes, 0, ty.size.saturating_mul(8)),
+        }
+    }
+
+    /// Whether one more part may be read.
+    fn take_part(&mut self) -> bool {
+        self.parts_left.checked_sub(1).map(|left| self.parts_left = left).is_some()
+    }
+
+    fn array(&mut self, element: &Type, count: u64, bytes: &[Option<u8>]) -> Value {
+        if matches!(element.kind, Kind::Char { signed: true }) {
+            let known: Vec<u8> = bytes.iter().map_while(|byte| *byte).take(MAX_TEXT.min(count as usize)).collect();
+            if !known.is_empty() {
+                let fills_array = known.len() as u64 == count;
+                return text(None, known, fills_array);
+            }
+        }
+        let mut elements = Vec::with_capacity(self.parts_left.min(count as usize));
+        for index in 0..count {
+            let bytes = from(bytes, index.saturating_mul(element.size));
+            if bytes.is_empty() || !self.take_part() {
+                return Value::Array { elements, cut: true };
+            }
+            elements.push(self.value(element, bytes));
+        }
+        Value::Array { elements, cut: false }
+    }
+
+    fn record(&mut self, members: &[Member], bytes: &[Option<u8>]) -> Value {
+        let is_empty = |member: &Member| matches!(&member.ty.kind, Kind::Record { members, .. } if members.is_empty());
+        let mut fields = Vec::with_capacity(self.parts_left.min(members.len()));
+        for member in members.iter().filter(|member| !is_empty(member)) {
+            let own_bytes = from(bytes, member.bit_offset / 8);
+            if member.ty.size > 0 && own_bytes.is_empty() || !self.take_part() {
+                return Value::Record { fields, cut: true };
+            }
+            let value = match member.bits {
+                Some(width) => self.scalar(&member.ty, bytes, member.bit_offset, width),
+                None => self.value(&member.ty, own_bytes),
+            };
+            let transparent = member.is_base || member.name.is_empty();
+            fields.push(Field { name: member.name.clone(), transparent, value });
+        }
+        Value::Record { fields, cut: false }
+    }
+
+    /// If the `width` of a `_BitInt` is not stated, only a value that is the same at every width of its size is known.
+    fn bit_int(&self, ty: &Type, signed: bool, width: Option<u64>, bytes: &[Option<u8>]) -> Value {
+        let all = ty.size.saturating_mul(8);
+        let shared = if ty.size == 1 { 0 } else { all / 2 };
+        let is_extension = |upper: u128| upper == 0 || signed && u64::from(upper.count_ones()) == all - shared;
+        let is_ambiguous = width.is_none() && bits(bytes, 0, all).is_some_and(|raw| !is_extension(raw >> shared));
+        match width.unwrap_or(all) {
+            width @ ..=128 if !is_ambiguous => self.scalar(ty, bytes, 0, width),
+            _ => Value::Unknown(Why::UnknownType),
+        }
+    }
+
+    /// The scalar in the `width` bits from bit `start` on.
+    fn scalar(&self, ty: &Type, bytes: &[Option<u8>], start: u64, width: u64) -> Value {
+        let Some(raw) = bits(bytes, start, width) else { return Value::Unknown(self.missing) };
+        let unused = 128 - width;
+        let extended = |signed: bool| if signed { (raw << unused) as i128 >> unused } else { raw as i128 };
+        match &ty.kind {
+            Kind::Bool if raw <= 1 => Value::Bool(raw == 1),
+            Kind::Integer { signed: true } | Kind::BitInt { signed: true, .. } => Value::Signed(extended(true)),
+            Kind::Char { signed } => Value::Char(extended(*signed) as i16),
+            Kind::Enum { signed, names } => match names.iter().find(|(number, _)| *number == extended(*signed)) {
+                Some((_, name)) => Value::Enumerator(name.clone()),
+                None => Value::Signed(extended(*signed)),
+            },
+            Kind::Pointer { text: is_text } => {
+                let address = raw as u64;
+                let behind = if *is_text && address != 0 { (self.peek)(address) } else { Vec::new() };
+                if behind.is_empty() { Value::Pointer(address) } else { text(Some(address), behind, false) }
+            }
+            Kind::Float | Kind::X87 => Real::new(raw, width).map_or(Value::Unknown(Why::UnknownType), Value::Real),
+            _ => Value::Unsigned(raw),
+        }
+    }
+}
+
+fn from(bytes: &[Option<u8>], offset: u64) -> &[Option<u8>] {
+    bytes.get(offset as usize..).unwrap_or_default()
+}
+
+/// The string in `bytes`, which ends at a NUL, or else with them if they are `complete`.
+pub(super) fn text(address: Option<u64>, mut bytes: Vec<u8>, complete: bool) -> Value {
+    let end = bytes.iter().position(|&byte| byte == 0);
+    bytes.truncate(end.unwrap_or(bytes.len()));
+    Value::Text { address, bytes: bytes.into(), cut: end.is_none() && !complete }
+}
+
+/// A little-endian field of 1 to 128 bits, if each of its bytes is known.
+fn bits(bytes: &[Option<u8>], start: u64, width: u64) -> Option<u128> {
+    let end = start.checked_add(width)?;
+    let covering = bytes.get((start / 8) as usize..end.div_ceil(8) as usize)?;
+    if width == 0 || covering.len() > 16 {
+        return None;
+    }
+    let whole = covering.iter().rev().try_fold(0_u128, |sum, byte| Some(sum << 8 | u128::from((*byte)?)))?;
+    let mask = u128::MAX >> (128 - width);
+    Some(whole >> (start % 8) & mask)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Count, Kind, MAX_PARTS, Member, Type, Value, Why, read};
+    use crate::value::build::{array, record, text};
+    use std::rc::Rc;
+
+    const UNKNOWN: Value = Value::Unknown(Why::NotAssigned);
+
+    fn ty(size: u64, kind: Kind) -> Rc<Type> {
+        Rc::new(Type::unnamed(size, kind))
+    }
+
+    fn short() -> Rc<Type> {
+        ty(2, Kind::Integer { signed: true })
+    }
+
+    fn array_of(element: Rc<Type>, count: u64) -> Rc<Type> {
+        ty(element.size * count, Kind::Array { element, count: Count::Fixed(count), vector: false })
+    }
+
+    fn member(name: &str, ty: Rc<Type>, bit_offset: u64, bits: Option<u64>) -> Member {
+        Member { name: name.into(), is_base: false, ty, bit_offset, bits }
+    }
+
+    fn known(bytes: &[u8]) -> Vec<Option<u8>> {
+        bytes.iter().copied().map(Some).collect()
+    }
+
+    /// Memory holds `"hi"` at 0x10, and a string without an end at 0x20.
+    fn value(ty: &Type, bytes: &[Option<u8>]) -> Value {
+        let peek = |address| match address {
+            0x10 => b"hi\0rest".to_vec(),
+            0x20 => b"on".to_vec(),
+            _ => Vec::new(),
+        };
+        read(ty, bytes, Why::NotAssigned, &peek)
+    }
+
+    #[test]
+    fn integers_keep_their_sign_and_width() {
+        assert_eq!(value(&short(), &known(&[0xfe, 0xff])), Value::Signed(-2));
+        assert_eq!(value(&ty(16, Kind::Integer { signed: false }), &known(&[0xff; 16])), Value::Unsigned(u128::MAX));
+        assert_eq!(value(&ty(1, Kind::Char { signed: false }), &known(&[200])), Value::Char(200));
+        assert_eq!(value(&ty(1, Kind::Bool), &known(&[2])), Value::Unsigned(2));
+        let colour = ty(1, Kind::Enum { signed: true, names: vec![(-1, "NONE".into())] });
+        assert_eq!(value(&colour, &known(&[0xff])), Value::Enumerator("NONE".into()));
+        assert_eq!(value(&colour, &known(&[3])), Value::Signed(3));
+    }
+
+    #[test]
+    fn an_unknown_byte_hides_only_its_own_part() {
+        assert_eq!(value(&short(), &[Some(1), None]), UNKNOWN);
+        let bytes = [Some(1), Some(0), None, Some(0)];
+        assert_eq!(value(&array_of(short(), 2), &bytes), array([Value::Signed(1), UNKNOWN]));
+    }
+
+    #[test]
+    fn a_pointer_inside_a_record_keeps_its_address() {
+        let members = vec![
+            member("name", ty(8, Kind::Pointer { text: true }), 0, None),
+            member("low", short(), 64, Some(3)),
+            member("high", short(), 67, Some(9)),
+        ];
+        let entry = ty(16, Kind::Record { members, by_reference: false });
+        let bytes = known(&[0x10, 0, 0, 0, 0, 0, 0, 0, 0b1111_1101, 0b0000_0001]);
+        let expected = [("name", text(0x10, "hi")), ("low", Value::Signed(-3)), ("high", Value::Signed(63))];
+        assert_eq!(value(&entry, &bytes), record(expected));
+    }
+
+    #[test]
+    fn strings_say_when_they_go_on() {
+        let behind = |address: u64| value(&ty(8, Kind::Pointer { text: true }), &known(&address.to_le_bytes()));
+        assert_eq!([0x10, 0x20, 0x30].map(|at| behind(at).to_string()), ["\"hi\"", "\"on\"...", "0x30"]);
+        let chars = array_of(ty(1, Kind::Char { signed: true }), 3);
+        assert_eq!(value(&chars, &known(b"abcd")).to_string(), "\"abc\"");
+        assert_eq!(value(&chars, &[Some(b'a'), None, None]).to_string(), "\"a\"...");
+    }
+
+    #[test]
+    fn an_aggregate_is_cut_where_its_bytes_or_the_limit_end() {
+        let long = array_of(short(), u64::MAX / 2);
+        assert_eq!(value(&long, &known(&[7, 0])), Value::Array { elements: vec![Value::Signed(7)], cut: true });
+        let zeros = vec![Value::Signed(0); MAX_PARTS];
+        assert_eq!(value(&long, &known(&[0; 1024])), Value::Array { elements: zeros, cut: true });
+    }
+}
