@@ -19,7 +19,7 @@ mod source;
 mod symbols;
 mod types;
 mod variable;
-pub(crate) mod why;
+mod why;
 
 pub use bytes::{Bytes, Contents};
 pub use catalog::Catalog;
@@ -34,5 +34,4 @@ pub use source::{Line, NoSource, SourceText};
 pub use symbols::Symbol;
 pub use types::{Count, Kind, Member, Type};
 pub use variable::{Body, Expression, Inlined, Location, Variable};
-pub(crate) use why as value;
 pub use why::Why;

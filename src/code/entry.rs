@@ -3,10 +3,9 @@
 use super::{Code, interpreter::Value};
 use crate::binary::{
     Bytes, Expression, Function, Kind, Language, Location, MAX_VALUE_BYTES, Parameter, Place, Prototype, Source,
-    Variable,
+    Variable, Why,
     abi::{self, Assignment, Convention},
     register::{RBP, RSP, Register},
-    value::Why,
 };
 use gimli::Operation;
 

@@ -9,10 +9,9 @@ use super::{
     entry::{Entry, forget_reassigned},
 };
 use crate::binary::{
-    Function, Image, Kind, Language, Parameter, Place, Prototype, Signature, Source, Variable,
+    Function, Image, Kind, Language, Parameter, Place, Prototype, Signature, Source, Variable, Why,
     abi::{self, Assignment, Convention, WideIntegers},
     register::{ARGUMENTS, RAX, RCX, RDI, RDX, RSI, Register},
-    value::Why,
 };
 
 impl Function {

@@ -40,13 +40,7 @@ fn a_moment_tells_arguments_apart_by_their_whole_values() {
                 int main(void) { struct pair p = {1, 2}; say(\"a, b\", p); say(\"a,b\", p);\n\
                 say(\"a string that is too long for a label: 1\", p); say(\"a string that is too long for a label: 2\", p); }";
     let target = Target::from_text("cc", text, &["-g"]);
-    let text_at = |moment: &str| {
-        let (report, _) = target.json("frames", &["--at", moment], 0);
-        let top = report["frames"].as_array().unwrap().last().unwrap();
-        let text = top["slots"].as_array().unwrap().iter().find(|slot| slot["name"] == "text").unwrap();
-        text["value"].as_str().unwrap().to_owned()
-    };
-    for text in ["\"a,b\"", "\"a, b\"", "\"a string that is too long for a label: 2\""] {
-        assert_eq!(text_at(&format!("return:say({text},{{a = 1,b = 2}})")), text);
-    }
+    let seq =
+        |text: &str| target.json("frames", &["--at", &format!("call:say({text},{{a = 1,b = 2}})")], 0).0["seq"].take();
+    assert_eq!(["\"a, b\"", "\"a,b\"", "\"a string that is too long for a label: 2\""].map(seq), [2, 4, 8]);
 }

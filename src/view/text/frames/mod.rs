@@ -5,6 +5,7 @@ pub mod sheet;
 use super::{ALARM, FAINT, Look, NOTE, RETURN, STRONG, Width, clipped, grouped, padded, wrapped};
 use crate::analysis::{
     climax::Reason,
+    label,
     layout::{Layout, Role},
     scene::{Phase, Scene},
 };
@@ -31,14 +32,9 @@ pub struct Drawing {
 
 /// Says which moment a scene is of, and why it was chosen.
 pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Look) -> String {
-    let what = if handout.blank && scene.phase == Phase::Returning {
-        scene.what.rsplit_once(") = ").map_or_else(
-            || scene.what.split(" = ").next().unwrap_or_default().to_owned(),
-            |(call, _)| format!("{call})"),
-        )
-    } else {
-        scene.what.clone()
-    };
+    // A worksheet asks for the result.
+    let answer = scene.result.as_ref().filter(|_| handout.blank).map(|result| format!(" = {}", label::brief(result)));
+    let what = answer.and_then(|answer| scene.what.strip_suffix(&answer)).unwrap_or(&scene.what);
     let thread = if scene.thread == 1 { String::new() } else { format!(" in thread {}", scene.thread) };
     let event = format!("event {}{thread}: {what}", scene.seq);
     let text = match (reason, scene.phase) {

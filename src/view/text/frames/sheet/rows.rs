@@ -65,8 +65,8 @@ impl Writer<'_> {
     }
 
     /// On a worksheet, a meaning stops short of anything that gives the value away.
-    fn meaning(&self, note: &str, declaration: Option<&String>) -> String {
-        match (note.split_once(" → "), declaration) {
+    fn meaning(&self, note: &str, declaration: Option<&String>, has_target: bool) -> String {
+        match (note.split_once(" → ").filter(|_| has_target || declaration.is_none()), declaration) {
             _ if !self.handout.blank => self.addresses.abridge(note),
             (Some((what, _)), _) => format!("{} → {BLANK}", what.split("; was").next().unwrap_or(what)),
             (None, Some(declaration)) => declaration.clone(),
@@ -87,7 +87,7 @@ impl Writer<'_> {
             offset: frame.map(|frame| frame.offset(slot.address)).unwrap_or_default(),
             size: grouped(slot.size),
             value: if blank && slot.state.is_some() { BLANK.to_owned() } else { self.spell(&slot.content) },
-            meaning: self.meaning(&slot.note, slot.declaration.as_ref()),
+            meaning: self.meaning(&slot.note, slot.declaration.as_ref(), slot.target.is_some()),
             registers: here.join(", "),
             target: slot.target.as_ref().filter(|_| !blank && !slot.overwritten).map(|target| target.address),
             marked: self.is_marked(slot),
@@ -102,6 +102,10 @@ impl Writer<'_> {
         let place = elsewhere.map(|at| format!("at {}", self.addresses.spell(at.start)));
         let place = place.or_else(|| Some(format!("in {}", local.place()?)));
         let place = place.or_else(|| local.value.is_known().then(|| "not stored".to_owned()))?;
-        Some([place, self.spell(&local.content()), self.meaning(&local.note(), Some(&local.declaration))])
+        Some([
+            place,
+            self.spell(&local.content()),
+            self.meaning(&local.note(), Some(&local.declaration), local.target.is_some()),
+        ])
     }
 }
