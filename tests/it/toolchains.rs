@@ -74,6 +74,20 @@ fn members_in_every_version_of_dwarf() {
 }
 
 #[test]
+#[ignore = "needs clang"]
+fn old_dwarf_does_not_hide_that_clang_dropped_an_argument() {
+    let text = "static __attribute__((noinline)) int next(int unused, int n) { return n + 1; }\n\
+                int main(int argc, char **argv) { return next(argc + 50, argc) + next(argc + 60, argc + 1) != 5; }";
+    for version in [&["-gdwarf-2"][..], &["-gdwarf-3"], &["-gdwarf-4", "-gstrict-dwarf"]] {
+        for (level, unused) in [("-O0", Some("51")), ("-O2", None)] {
+            let trace = Target::from_text("clang", text, &[version, &[level]].concat()).trace(&[]);
+            let call = trace.call("next", 1);
+            assert_eq!((call.arg("unused"), call.arg("n")), (unused, Some("1")), "{version:?} {level}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs clang and its run-time libraries"]
 fn run_time_libraries_are_not_the_programs_own() {
     let builds: [(_, &[&str]); 7] = [

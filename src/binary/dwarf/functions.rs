@@ -114,6 +114,8 @@ fn shares_section(function: &Die<'_>) -> bool {
 /// The unit's functions that have code, whether anything in it has a location list, and whether anything has a
 /// type. An assembler and `-g1` name functions, but say nothing of their arguments.
 fn subprograms(unit: &Unit, may_nest: bool) -> (Vec<gimli::UnitOffset>, bool, bool) {
+    use gimli::constants::*;
+    const LIST_FORMS: [gimli::DwForm; 4] = [DW_FORM_loclistx, DW_FORM_sec_offset, DW_FORM_data4, DW_FORM_data8];
     let (mut found, mut has_lists, mut has_types) = (Vec::new(), false, false);
     let is_flat = !may_nest && unit.compiler.producer.strip_prefix("GNU C").is_some_and(|rest| !rest.starts_with('+'));
     let mut scan = || -> gimli::Result<()> {
@@ -130,8 +132,7 @@ fn subprograms(unit: &Unit, may_nest: bool) -> (Vec<gimli::UnitOffset>, bool, bo
                     found.push(offset)
                 }
                 gimli::DW_TAG_formal_parameter if !has_lists => {
-                    has_lists =
-                        attributes.any(|a| a.name() == gimli::DW_AT_location && a.form() != gimli::DW_FORM_exprloc);
+                    has_lists = attributes.any(|a| a.name() == gimli::DW_AT_location && LIST_FORMS.contains(&a.form()));
                 }
                 _ => {}
             }
@@ -170,10 +171,32 @@ fn function(die: &Die<'_>, unit_has_lists: bool, unit_has_types: bool) -> Option
     // Each compiler has its own sign of optimisation; none of them states it for a function.
     function.optimised = match compiler.language {
         Language::Rust => unit_has_lists && !keeps_parameters_in_its_frame(die),
-        _ if compiler.is_llvm() => die.flag(gimli::DW_AT_call_all_calls) || die.flag(gimli::DW_AT_GNU_all_call_sites),
+        _ if compiler.is_llvm() => {
+            die.flag(gimli::DW_AT_call_all_calls)
+                || die.flag(gimli::DW_AT_GNU_all_call_sites)
+                || seems_optimised(die, unit_has_lists)
+        }
         _ => compiler.producer.split(' ').rfind(|word| word.starts_with("-O")).is_some_and(|level| level != "-O0"),
     };
     Some(function)
+}
+
+/// Before DWARF 4, and in strict DWARF 4, clang has no attribute that tells. Unoptimised code gives each scalar
+/// parameter one home in memory.
+fn seems_optimised(die: &Die<'_>, unit_has_lists: bool) -> bool {
+    let version = die.unit().unit.header.version();
+    if version >= 5 {
+        return false;
+    }
+    let mut scalars = head(die);
+    scalars.retain(|child| child.tag() == gimli::DW_TAG_formal_parameter && die.debug.type_of(child).is_scalar());
+    let has_one_home = |parameter: &Die<'_>| match parameter.home() {
+        Location::Fixed(at) => {
+            !matches!(at.operations()[..], [gimli::Operation::Register { .. }] | [.., gimli::Operation::StackValue])
+        }
+        _ => false,
+    };
+    if scalars.is_empty() { version < 4 && unit_has_lists } else { !scalars.iter().all(has_one_home) }
 }
 
 fn keeps_parameters_in_its_frame(die: &Die<'_>) -> bool {
