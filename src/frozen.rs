@@ -3,7 +3,7 @@
 use crate::{
     binary::{Catalog, Files, ImageError, Mapping, Modules},
     process::{self, AttachError, Attached, CoreError, Halted, HaltedThread},
-    run::{About, Detail, MIRROR_PAGE, Machine, Region, Signal, Snapshot},
+    run::{About, Detail, Machine, Region, Signal, Snapshot},
     unwind::Memory,
 };
 use nix::unistd::Pid;
@@ -124,8 +124,8 @@ impl Copy {
                 wanted.clear();
             }
             let regions = wanted.into_iter().map(|range| {
-                let start = range.start / MIRROR_PAGE as u64 * MIRROR_PAGE as u64;
-                Some(Region { start, bytes: read(start..range.end.checked_next_multiple_of(MIRROR_PAGE as u64)?)? })
+                let start = range.start / Snapshot::ALIGNMENT * Snapshot::ALIGNMENT;
+                Some(Region { start, bytes: read(start..range.end.checked_next_multiple_of(Snapshot::ALIGNMENT)?)? })
             });
             stacks.push((own, regions.collect::<Option<_>>()?));
         }
@@ -133,7 +133,7 @@ impl Copy {
             // The vDSO is no file, so all of it is kept.
             let start = match path.is_relative() {
                 true => read(range.clone())?,
-                false => memory.bytes(range.start, MIRROR_PAGE),
+                false => memory.bytes(range.start, Snapshot::ALIGNMENT as usize),
             };
             Some((path, range, start))
         });

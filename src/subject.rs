@@ -4,7 +4,7 @@ use crate::{
     binary::{Catalog, Files, ImageError},
     process::{Launch, Stopper},
     recording::{self, LimitedReplay, Recorder, Recording, RecordingError},
-    run::{About, Demand, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals, header},
+    run::{About, Cutoff, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals, header},
     tracer::{self, Options, Summary, TraceError},
 };
 use std::{
@@ -36,8 +36,26 @@ pub struct Subject {
 
 enum Origin {
     Live(Launch),
-    Recorded { recording: Recording, is_trusted: bool },
+    Recorded {
+        recording: Recording,
+        is_trusted: bool,
+    },
+    /// A live run that is over, and has been kept for another pass unless that failed.
+    Kept(Result<Recording, String>),
 }
+
+/// How much of a live run is kept for a second pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    /// As far as the write log goes.
+    Log,
+    /// As much as [`Subject::record`] would save.
+    Whole,
+}
+
+/// Once the write log has reached its limit, a recording takes so many more bytes of calls. An endless loop must not
+/// fill the disk.
+pub const MAX_BYTES_AFTER_LOG: u64 = 1 << 30;
 
 /// A finished run.
 pub struct Outcome {
@@ -79,6 +97,8 @@ pub enum SubjectError {
     TooLittleDetail { saved: Detail, needed: Detail },
     #[error("is a recording already; copy the file instead")]
     AlreadyRecorded,
+    #[error("could not be kept for a second pass: {0}; set TMPDIR to a folder with room")]
+    NotKept(String),
 }
 
 impl Subject {
@@ -128,6 +148,11 @@ impl Subject {
         if let Origin::Recorded { recording, .. } = &self.origin { Some(recording.about.detail) } else { None }
     }
 
+    /// Whether it is a recording of format 1, whose lines and instructions are only those of a window.
+    pub fn has_window(&self) -> bool {
+        matches!(&self.origin, Origin::Recorded { recording, .. } if recording.has_window())
+    }
+
     /// Takes all that there is: instructions of a live run, or whatever a recording has.
     pub fn use_finest_detail(&mut self) {
         self.about.detail = self.recorded_detail().unwrap_or(Detail::Instructions);
@@ -141,16 +166,44 @@ impl Subject {
 
     /// Shows `observer` the whole run.
     pub fn observe<O: Observer + ?Sized>(&self, observer: &mut O) -> Result<Outcome, SubjectError> {
-        let mut replay = Replay::new(&self.catalog, self.about.detail, observer);
-        if self.recorded_detail().is_some() {
-            replay = replay.of_recording();
+        self.observe_beside(None, observer)
+    }
+
+    /// The same, but a live run is kept in a temporary file, so that it is the same run that is observed next.
+    pub fn observe_and_keep<O: Observer + ?Sized>(
+        &mut self,
+        keep: Keep,
+        observer: &mut O,
+    ) -> Result<Outcome, SubjectError> {
+        if !matches!(self.origin, Origin::Live(_)) {
+            return self.observe(observer);
         }
+        let file = tempfile::tempfile().map_err(|error| SubjectError::NotKept(error.to_string()))?;
+        let (outcome, written) = std::thread::scope(|scope| {
+            let mut recorder = Recorder::new(scope, &file, &self.about, None);
+            let room = if keep == Keep::Log { 0 } else { MAX_BYTES_AFTER_LOG };
+            let outcome = self.observe_beside(Some(Saving { recorder: &mut recorder, room, full_at: None }), observer);
+            (outcome, recorder.finish(None))
+        });
+        let bytes = written.and_then(|()| Files::mapped(&file)).map_err(|error| error.to_string());
+        self.origin =
+            Origin::Kept(bytes.and_then(|bytes| Recording::open(bytes, true).map_err(|error| error.to_string())));
+        self.echo = None;
+        outcome
+    }
+
+    fn observe_beside<O: Observer + ?Sized>(
+        &self,
+        saving: Option<Saving<'_, '_>>,
+        observer: &mut O,
+    ) -> Result<Outcome, SubjectError> {
+        let mut replay = Replay::new(&self.catalog, self.about.detail, observer);
         let (status, ending, summary) = match &self.origin {
             Origin::Live(launch) => {
-                let (summary, ending) = self.trace(launch, vec![&mut replay])?;
+                let (summary, ending) = self.trace(launch, saving, Some(&mut replay))?;
                 (summary.status, ending, Some(summary))
             }
-            Origin::Recorded { recording, is_trusted: true } => {
+            Origin::Recorded { recording, is_trusted: true } | Origin::Kept(Ok(recording)) => {
                 let (status, ending) = self.play(recording, &mut replay)?;
                 (status, ending, None)
             }
@@ -160,52 +213,59 @@ impl Subject {
                 limited.verdict?;
                 (status, ending, None)
             }
+            Origin::Kept(Err(error)) => return Err(SubjectError::NotKept(error.clone())),
         };
         Ok(Outcome { totals: replay.finish(), status, ending, summary })
     }
 
-    fn trace<'a>(&'a self, launch: &Launch, sinks: Vec<&'a mut dyn Sink>) -> Result<(Summary, Ending), TraceError> {
-        let mut relay = Relay { sinks, subject: self, other_ending: None };
+    fn trace(
+        &self,
+        launch: &Launch,
+        saving: Option<Saving<'_, '_>>,
+        replay: Option<&mut dyn Sink>,
+    ) -> Result<(Summary, Ending), TraceError> {
+        let mut relay = Relay { saving, replay, subject: self, other_ending: None };
         let summary = tracer::trace(launch, &self.options, &self.catalog, &mut relay)?;
         Ok((summary, relay.ending(summary.status)))
     }
 
     fn play(&self, recording: &Recording, sink: &mut dyn Sink) -> Result<(Option<Status>, Ending), RecordingError> {
-        let mut relay = Relay { sinks: vec![sink], subject: self, other_ending: None };
-        let status = recording.play(&self.catalog.files, &mut relay, || self.stopper().is_stopped())?;
+        // What stopped the first pass does not stop the second.
+        let was_stopped = self.stopper().is_stopped();
+        let mut relay = Relay { saving: None, replay: Some(sink), subject: self, other_ending: None };
+        let status = recording.play(&self.catalog.files, &mut relay, || !was_stopped && self.stopper().is_stopped())?;
         Ok((status, relay.ending(status)))
     }
 
     /// Runs the program and saves the run to `out`. Gives how tracing went, how the run ended and how writing went.
-    ///
-    /// `steering` chooses the lines and instructions that are saved. It costs a replay, so calls are saved
-    /// faster without one.
-    pub fn record(
-        &self,
-        out: impl Write + Send,
-        steering: Option<&mut dyn Observer>,
-    ) -> Result<(Summary, Ending, io::Result<()>), SubjectError> {
+    pub fn record(&self, out: impl Write + Send) -> Result<(Summary, Ending, io::Result<()>), SubjectError> {
         let Origin::Live(launch) = &self.origin else { return Err(SubjectError::AlreadyRecorded) };
         std::thread::scope(|scope| {
-            let mut recorder = Recorder::new(scope, out, &self.about, &self.catalog);
-            let mut replay = steering.map(|observer| Replay::new(&self.catalog, self.about.detail, observer));
-            let mut sinks: Vec<&mut dyn Sink> = vec![&mut recorder];
-            sinks.extend(replay.as_mut().map(|replay| replay as &mut dyn Sink));
-            let (summary, ending) = self.trace(launch, sinks)?;
+            let mut recorder = Recorder::new(scope, out, &self.about, Some(&self.catalog));
+            let saving = Saving { recorder: &mut recorder, room: MAX_BYTES_AFTER_LOG, full_at: None };
+            let (summary, ending) = self.trace(launch, Some(saving), None)?;
             Ok((summary, ending, recorder.finish(summary.status)))
         })
     }
 }
 
-/// Passes a run on to one or more sinks. The last of them steers, but any can end the run.
-struct Relay<'a> {
-    sinks: Vec<&'a mut dyn Sink>,
-    subject: &'a Subject,
+/// A recorder, with the bytes that it may take once the write log has reached its limit.
+struct Saving<'a, 'scope> {
+    recorder: &'a mut Recorder<'scope>,
+    room: u64,
+    full_at: Option<u64>,
+}
+
+/// Passes a run on to a recorder, to a replay, or to both.
+struct Relay<'a, 'b, 'c, 'scope> {
+    saving: Option<Saving<'a, 'scope>>,
+    replay: Option<&'b mut dyn Sink>,
+    subject: &'c Subject,
     /// The first stop or crash of any process.
     other_ending: Option<Ending>,
 }
 
-impl Relay<'_> {
+impl Relay<'_, '_, '_, '_> {
     /// How the run ended, given how its first process did.
     fn ending(&self, status: Option<Status>) -> Ending {
         match status {
@@ -216,6 +276,17 @@ impl Relay<'_> {
         }
     }
 
+    /// A recorder that can take no more is dropped if there is a replay to go on with, and else ends the run.
+    fn check_room(&mut self) {
+        let is_full =
+            |it: &Saving<'_, '_>| it.recorder.is_done() || it.full_at.is_some_and(|end| it.recorder.bytes() >= end);
+        match &self.replay {
+            _ if !self.saving.as_ref().is_some_and(is_full) => {}
+            Some(_) => self.saving = None,
+            None => self.subject.stopper().stop(),
+        }
+    }
+
     fn notice(&mut self, record: &Record) {
         match *record {
             Record::Modules { ref mappings, .. } => {
@@ -223,6 +294,9 @@ impl Relay<'_> {
                 self.subject.traced.borrow_mut().extend(traced.map(|mapping| mapping.path.clone()));
             }
             Record::Output { stream, ref bytes, .. } => self.subject.echo.iter().for_each(|echo| echo(stream, bytes)),
+            Record::LogEnds { cutoff: Cutoff::Limit(_), .. } => {
+                self.saving.iter_mut().for_each(|it| _ = it.full_at.get_or_insert(it.recorder.bytes() + it.room));
+            }
             Record::Exit { status: Status::Stopped, .. } => _ = self.other_ending.get_or_insert(Ending::Stopped),
             Record::Exit { status: Status::Signal(signal), .. } if Signal::CRASHES.contains(&signal) => {
                 self.other_ending.get_or_insert(Ending::Killed { signal, first: false });
@@ -232,24 +306,24 @@ impl Relay<'_> {
     }
 }
 
-impl Sink for Relay<'_> {
+impl Sink for Relay<'_, '_, '_, '_> {
     fn record(&mut self, record: Record) {
         self.notice(&record);
-        if let Some((last, others)) = self.sinks.split_last_mut() {
-            others.iter_mut().for_each(|sink| sink.record(record.clone()));
-            last.record(record);
-        }
+        self.saving.iter_mut().for_each(|saving| saving.recorder.record(record.clone()));
+        self.replay.iter_mut().zip([record]).for_each(|(replay, record)| replay.record(record));
+        self.check_room();
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        self.sinks.iter_mut().for_each(|sink| sink.hits(thread, words));
+        self.saving.iter_mut().for_each(|saving| saving.recorder.hits(thread, words));
+        self.replay.iter_mut().for_each(|replay| replay.hits(thread, words));
+        self.check_room();
         if let Some(progress) = &self.subject.progress {
             progress.fetch_add(words.iter().filter(|&&word| header::is_one(word)).count() as u64, Ordering::Relaxed);
         }
     }
 
-    fn demand(&self, thread: u32) -> Demand {
-        let demands = self.sinks.iter().map(|sink| sink.demand(thread));
-        demands.reduce(|earlier, last| Demand { done: earlier.done || last.done, ..last }).unwrap_or_default()
+    fn is_done(&self) -> bool {
+        self.replay.as_ref().is_some_and(|replay| replay.is_done())
     }
 }

@@ -1,16 +1,13 @@
-//! The moment that says most about a run: its crash, or where it was stopped, or else its deepest point.
+//! The moments that only the end of a run tells: its crash, where it was stopped, and its deepest point.
 
 use super::{
-    finder::Finder,
+    finder::History,
     moment::{Moment, NeverCame},
     scene::Scene,
 };
-use crate::run::{Cause, ControlStack, Demand, Event, Kind, Observer};
+use crate::run::{Cause, Detail, Event, Kind, Observer};
 
-/// Beyond this depth, not every new maximum is worth a stop: the run is most likely overflowing.
-const EXACT_DEPTH: usize = 2_000;
-
-/// Why a scene was chosen.
+/// Why a moment is the one that says most about a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// The program died of it.
@@ -19,66 +16,131 @@ pub enum Reason {
     Stopped,
     /// No stack was deeper.
     Deepest,
-    /// A stack was a little deeper: this deep.
-    NearlyDeepest(usize),
+    /// None was until the write log ended. Later one was this deep.
+    DeepestLogged(usize),
 }
 
-/// Watches for all three, since only the end of the run tells which it will be.
-pub struct Climax {
-    /// Of the crash, and of the deepest point.
-    finders: (Finder, Finder),
-    stopped: Option<Scene>,
-    /// The greatest depth, and the first call that reached it.
-    peak: (usize, u64),
+/// A moment that has been found.
+pub struct Landmark {
+    /// A name by which a second pass knows it as it comes.
+    pub moment: Moment,
+    /// Its scene, if the first pass had that.
+    pub scene: Option<Scene>,
+    /// How many activations are live.
+    pub depth: usize,
+    thread: u32,
 }
 
-impl Default for Climax {
-    fn default() -> Self {
-        let deepest = Finder::new(Moment::Deepest).exact_to(EXACT_DEPTH);
-        Self { finders: (Finder::new(Moment::Crash), deepest), stopped: None, peak: (0, 0) }
+/// Finds them all in one pass.
+pub struct Landmarks {
+    detail: Detail,
+    crash: Option<Landmark>,
+    /// The crash is a fault, and its thread has neither died of it nor got over it.
+    is_handled: bool,
+    stopped: Option<Landmark>,
+    /// The greatest depth and the first call that reached it, by its number in plain `trace` and in this pass.
+    deepest: (usize, u64, u64),
+    /// The same when the write log ended, if it has.
+    deepest_logged: Option<(usize, u64, u64)>,
+    history: History,
+}
+
+impl Landmarks {
+    /// Above [`Detail::Calls`] the pass takes longer, and a crash needs no second one.
+    pub fn new(detail: Detail) -> Self {
+        let (crash, is_handled, stopped, deepest, deepest_logged, history) = Default::default();
+        Self { detail, crash, is_handled, stopped, deepest, deepest_logged, history }
     }
-}
 
-impl Climax {
     /// The number of the first call that made a stack as deep as any got.
     pub fn deepest_seq(&self) -> u64 {
-        self.peak.1
+        self.deepest.2
     }
 
-    /// The scene, unless the run had no call at all.
-    pub fn finish(self) -> Result<(Scene, Reason), NeverCame> {
-        let (crash, deepest) = self.finders;
-        let ended = crash.finish().ok().map(|scene| (scene, Reason::Crash));
-        if let Some(ended) = ended.or(self.stopped.map(|scene| (scene, Reason::Stopped))) {
-            return Ok(ended);
-        }
-        let (scene, depth) = (deepest.finish()?, self.peak.0);
-        let reason = if scene.stack.depth() < depth { Reason::NearlyDeepest(depth) } else { Reason::Deepest };
-        Ok((scene, reason))
+    /// The deepest point whose memory is known, unless the run had no call at all.
+    pub fn deepest_logged(&self) -> Option<(Landmark, Reason)> {
+        let (depth, number, _) = self.deepest_logged.unwrap_or(self.deepest);
+        let reason = if depth < self.deepest.0 { Reason::DeepestLogged(self.deepest.0) } else { Reason::Deepest };
+        (depth > 0).then(|| (Landmark { moment: Moment::Plain(number), scene: None, thread: 0, depth }, reason))
     }
 
-    /// Of the threads that are stopped, the one with the deepest stack is most likely the one at work.
-    fn stop(&mut self, event: &Event<'_>) {
-        let mut scene = Scene::default();
-        let is_deeper = self.stopped.as_ref().is_none_or(|kept| kept.stack.depth() < event.stack.depth());
-        if is_deeper && scene.capture(event, u32::MAX) {
-            self.stopped = Some(scene);
-        }
+    /// How deep the stack was at the crash, if there was one.
+    pub fn crash_depth(&self) -> Option<usize> {
+        self.crash.as_ref().filter(|_| !self.is_handled).map(|crash| crash.depth)
     }
-}
 
-impl Observer for Climax {
-    #[inline]
-    fn event(&mut self, event: &Event<'_>) {
-        self.finders.event(event);
+    /// The fault or the signal that the program died of.
+    pub fn take_crash(&mut self) -> Option<Landmark> {
+        self.crash.take().filter(|_| !self.is_handled)
+    }
+
+    /// `deepest` or `crash`.
+    pub fn find(mut self, moment: &Moment) -> Result<Landmark, NeverCame> {
+        self.deepest_logged = None;
+        let (found, instead) = match moment {
+            Moment::Crash => (self.take_crash(), "the program was not killed by a signal"),
+            _ => (self.deepest_logged().map(|(found, _)| found), "no traced function was called"),
+        };
+        found.ok_or_else(|| NeverCame { moment: moment.clone(), instead: instead.to_owned() })
+    }
+
+    /// The crash, or else where the program was stopped, or else the deepest point.
+    pub fn climax(mut self) -> Result<(Landmark, Reason), NeverCame> {
+        let ended = self.take_crash().map(|crash| (crash, Reason::Crash));
+        let found = ended.or(self.stopped.take().map(|stop| (stop, Reason::Stopped))).or_else(|| self.deepest_logged());
+        found.map_or_else(|| self.find(&Moment::Deepest).map(|deepest| (deepest, Reason::Deepest)), Ok)
+    }
+
+    fn landmark(&self, event: &Event<'_>) -> Option<Landmark> {
+        let moment = if event.kind.is_numbered() { Moment::Plain(event.plain_seq) } else { Moment::End(event.thread) };
+        Some(Landmark { moment, scene: self.history.scene(event), thread: event.thread, depth: event.stack.depth() })
+    }
+
+    /// A crash is the fault that the process dies of: the first one, if its handler ends in another signal.
+    #[cold]
+    fn watch_for_end(&mut self, event: &Event<'_>) {
+        let (depth, crash) = (event.stack.depth(), self.crash.as_ref());
+        let fault_depth =
+            crash.filter(|crash| self.is_handled && crash.thread == event.thread).map(|crash| crash.depth);
         match event.kind {
-            Kind::Call if event.stack.depth() > self.peak.0 => self.peak = (event.stack.depth(), event.seq),
-            Kind::ThreadEnd(Cause::Stopped) => self.stop(event),
+            // Of the threads that are stopped, the one with the deepest stack is most likely the one at work.
+            Kind::ThreadEnd(Cause::Stopped) if self.stopped.as_ref().is_none_or(|kept| kept.depth < depth) => {
+                self.stopped = self.landmark(event);
+            }
+            _ if crash.is_some() && !self.is_handled => {}
+            Kind::Signal(signal) if signal.is_crash() => {
+                if signal.handler.is_some() || fault_depth.is_none_or(|fault_depth| depth < fault_depth) {
+                    self.crash = self.landmark(event);
+                }
+                self.is_handled = signal.handler.is_some();
+            }
+            Kind::ThreadEnd(Cause::Signal) if crash.is_none() => self.crash = self.landmark(event),
+            Kind::Return(_) | Kind::Unwind(_) if fault_depth.is_some_and(|fault_depth| depth <= fault_depth) => {
+                (self.crash, self.is_handled) = (None, false);
+            }
             _ => {}
         }
     }
+}
 
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        self.finders.demand(stack)
+impl Observer for Landmarks {
+    #[inline(always)]
+    fn event(&mut self, event: &Event<'_>) {
+        match event.kind {
+            Kind::Call if event.stack.depth() > self.deepest.0 => {
+                self.deepest = (event.stack.depth(), event.plain_seq, event.seq)
+            }
+            Kind::LogEnds(_) => self.deepest_logged = self.deepest_logged.or(Some(self.deepest)),
+            Kind::Signal(_) | Kind::ThreadEnd(_) => self.watch_for_end(event),
+            Kind::Return(_) | Kind::Unwind(_) if self.is_handled => self.watch_for_end(event),
+            _ => {}
+        }
+        if self.crash.is_none() || self.is_handled {
+            self.history.event(event);
+        }
+    }
+
+    fn needs(&self) -> Option<Detail> {
+        Some(self.detail)
     }
 }

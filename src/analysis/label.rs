@@ -1,9 +1,12 @@
 //! Short names for activations and events, such as `fib(3)` and `return fib(1) = 1`.
 
-use super::shadow::Shadow;
+use super::{
+    shadow::Shadow,
+    words::{counted, grouped},
+};
 use crate::{
     binary::Modules,
-    run::{Activation, Argument, Event, Kind, Origin, Routine, Status, Stream, signal_name},
+    run::{Activation, Argument, Cutoff, Event, Kind, Origin, Routine, Status, Stream, signal_name},
     unwind::Frame,
     value::{Style, Value},
 };
@@ -115,6 +118,19 @@ pub fn status(status: Status) -> String {
     }
 }
 
+/// What it means that the write log has ended, after event `seq` if that is known.
+pub fn cutoff(cutoff: Cutoff, seq: Option<u64>) -> String {
+    let (why, remedy) = match cutoff {
+        Cutoff::Limit(steps) => {
+            (format!("at the limit of {}", counted(steps, "step")), "; --max-steps raises the limit")
+        }
+        Cutoff::Instruction(address) => (format!("at an instruction that it cannot follow, at {address:#x}"), ""),
+        Cutoff::GeneratedCode => ("because the program keeps running code that it can rewrite".to_owned(), ""),
+    };
+    let when = seq.map_or("that".to_owned(), |seq| format!("event {}", grouped(seq)));
+    format!("the write log ended {why}, so after {when} only calls and the run's end are known{remedy}")
+}
+
 /// The name of a stream.
 pub fn stream(stream: Stream) -> &'static str {
     match stream {
@@ -148,7 +164,7 @@ pub fn describe(event: &Event<'_>, top: &str) -> String {
             }
         }
         Kind::Unwind(cause) => format!("unwind {top} [{}]", cause.name()),
-        Kind::Line { pc } => format!("line {}", place(pc)),
+        Kind::Line { pc, .. } => format!("line {}", place(pc)),
         Kind::Instruction { pc } => format!("instruction {pc:#x}"),
         Kind::Output { stream: to, .. } => stream(to).to_owned(),
         Kind::Signal(signal) => format!("signal {}", signal_name(signal.number)),
@@ -158,7 +174,8 @@ pub fn describe(event: &Event<'_>, top: &str) -> String {
         Kind::ThreadEnd(cause) => format!("end of thread {} [{}]", event.thread, cause.name()),
         Kind::Grown { .. }
         | Kind::Hijack { .. }
-        | Kind::Reread
+        | Kind::Overwrite { .. }
+        | Kind::LogEnds(_)
         | Kind::AwaitsInput
         | Kind::ThreadStart
         | Kind::Written { .. } => String::new(),

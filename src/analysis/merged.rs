@@ -1,7 +1,7 @@
 //! The activation tree with calls that share a path joined and counted. Its size follows the number of
 //! different paths, not the length of the run.
 
-use crate::run::{ControlStack, Demand, Event, Kind, Observer, Program, RoutineId};
+use crate::run::{Detail, Event, Kind, Observer, Program, RoutineId};
 use rustc_hash::FxHashMap;
 
 /// All the calls along one path.
@@ -119,7 +119,7 @@ impl Observer for Merged {
         }
     }
 
-    fn demand(&self, _: &ControlStack) -> Demand {
-        Demand::CALLS
+    fn needs(&self) -> Option<Detail> {
+        Some(Detail::Calls)
     }
 }

@@ -1,7 +1,8 @@
 //! Moments, as `--at` and `--from` name them.
 
 use super::label;
-use crate::run::{ControlStack, Demand, Event, Kind};
+use crate::run::{Event, Kind};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::{fmt, str::FromStr};
 
 /// One instant of a run.
@@ -11,8 +12,12 @@ pub enum Moment {
     Deepest,
     /// The fault or the signal that ended the program.
     Crash,
-    /// The event with this number.
+    /// The event with this number, at the run's detail.
     Event(u64),
+    /// The event that has this number at `--detail calls`, whatever the run's detail.
+    Plain(u64),
+    /// The end of this thread, which has no number.
+    End(u32),
     /// The nth event of some kind.
     Nth(Pattern, u64),
 }
@@ -33,7 +38,7 @@ pub enum Pattern {
 
 /// The text is no moment.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("a moment is deepest, crash, an event number, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4")]
+#[error("a moment is deepest, crash, an event number, event:4, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4")]
 pub struct NotAMoment;
 
 impl FromStr for Moment {
@@ -48,6 +53,9 @@ impl FromStr for Moment {
                 number => positive(number).map(Self::Event),
             };
         };
+        if kind == "event" {
+            return positive(rest).map(Self::Plain);
+        }
         let (rest, nth) =
             split_count(rest).map_or(Ok((rest, 1)), |(rest, nth)| positive(nth).map(|nth| (rest, nth)))?;
         let callee = || (!rest.is_empty() && split_count(rest).is_none()).then(|| rest.to_owned()).ok_or(NotAMoment);
@@ -75,6 +83,8 @@ impl fmt::Display for Moment {
             Self::Deepest => write!(f, "deepest"),
             Self::Crash => write!(f, "crash"),
             Self::Event(number) => write!(f, "{number}"),
+            Self::Plain(number) => write!(f, "event:{number}"),
+            Self::End(thread) => write!(f, "at the end of thread {thread}"),
             Self::Nth(pattern, 1) => write!(f, "{pattern}"),
             Self::Nth(pattern, nth) => write!(f, "{pattern}#{nth}"),
         }
@@ -98,12 +108,7 @@ impl Moment {
         matches!(self, Self::Nth(Pattern::Line { .. }, _))
     }
 
-    /// The call that it is a moment of, as it was written.
-    pub fn callee(&self) -> Option<&str> {
-        if let Self::Nth(Pattern::Call(callee) | Pattern::Return(callee), _) = self { Some(callee) } else { None }
-    }
-
-    /// Whether it is known only once the run is over, so that nothing can start there.
+    /// Whether it is known only once the run is over, and so takes a second pass.
     pub fn needs_hindsight(&self) -> bool {
         matches!(self, Self::Deepest | Self::Crash)
     }
@@ -118,6 +123,9 @@ pub struct Matcher {
     others: Vec<String>,
     /// They are calls of the function that was asked for.
     near_misses: bool,
+    lines_seen: FxHashSet<u32>,
+    /// For each address of a line with the right number, whether it is in the right file.
+    in_file: FxHashMap<u64, bool>,
 }
 
 const MOST_OTHERS: usize = 12;
@@ -125,7 +133,15 @@ const MOST_OTHERS: usize = 12;
 impl Matcher {
     /// A matcher that has seen nothing.
     pub fn new(moment: Moment) -> Self {
-        Self { moment, matches: 0, last_seq: 0, others: Vec::new(), near_misses: false }
+        Self {
+            moment,
+            matches: 0,
+            last_seq: 0,
+            others: Vec::new(),
+            near_misses: false,
+            lines_seen: FxHashSet::default(),
+            in_file: FxHashMap::default(),
+        }
     }
 
     /// What it watches for.
@@ -133,30 +149,27 @@ impl Matcher {
         &self.moment
     }
 
-    /// What makes a live thread with this stack stop at the moment, with a snapshot, and seldom before it.
-    pub fn demand(&self, stack: &ControlStack) -> Demand {
-        match &self.moment {
-            Moment::Nth(Pattern::Call(_) | Pattern::Return(_), _) => Demand { countdown: Some(0), ..Demand::CALLS },
-            // A hit makes at most one call, and each live or new activation ends at most once.
-            Moment::Event(number) => {
-                match number.saturating_sub(self.last_seq + stack.depth() as u64 + 4) / 2 {
-                    0 => Demand::default(),
-                    // Lines and instructions have numbers too, so none may be skipped.
-                    hits => {
-                        Demand { countdown: Some(hits.min(u32::MAX.into()) as u32), no_steps: false, ..Demand::CALLS }
-                    }
-                }
+    /// Whether `event` is the moment. Show it every event, in order.
+    #[inline(always)]
+    pub fn is_now(&mut self, event: &Event<'_>) -> bool {
+        self.last_seq = if let Moment::Plain(_) = self.moment { event.plain_seq } else { event.seq };
+        match (&self.moment, event.kind) {
+            (Moment::Event(number), kind) => self.last_seq == *number && kind.is_numbered(),
+            (Moment::Plain(number), kind) => self.last_seq == *number && kind.is_numbered() && !kind.is_step(),
+            (Moment::End(thread), Kind::ThreadEnd(_)) => event.thread == *thread,
+            (Moment::Nth(Pattern::Call(_), _), Kind::Call) | (Moment::Nth(Pattern::Return(_), _), Kind::Return(_)) => {
+                self.is_nth(event)
             }
-            Moment::Nth(Pattern::Line { .. }, _) => Demand::default(),
-            Moment::Deepest | Moment::Crash => Demand::CALLS,
+            (Moment::Nth(Pattern::Line { number, .. }, _), Kind::Line { number: line, .. }) => {
+                let is_news = self.matches == 0 && self.others.len() < MOST_OTHERS && self.lines_seen.insert(line);
+                (line == *number || is_news) && self.is_nth(event)
+            }
+            _ => false,
         }
     }
 
-    /// Whether `event` is the moment. Show it every event, in order.
-    pub fn is_now(&mut self, event: &Event<'_>) -> bool {
-        self.last_seq = event.seq;
+    fn is_nth(&mut self, event: &Event<'_>) -> bool {
         let (pattern, nth) = match &self.moment {
-            Moment::Event(number) => return event.seq == *number && event.kind.is_numbered(),
             Moment::Nth(pattern, nth) if self.matches < *nth => (pattern, *nth),
             _ => return false,
         };
@@ -181,9 +194,11 @@ impl Matcher {
                     _ => (false, (!self.near_misses && self.others.len() < MOST_OTHERS).then(|| routine.name.clone())),
                 }
             }
-            (Pattern::Line { file, number }, Kind::Line { pc }, _) => {
-                let Some(line) = event.modules.line_at(pc) else { return false };
-                (line.number == *number && std::path::Path::new(&*line.file).ends_with(file), Some(line.to_string()))
+            (Pattern::Line { file, number }, Kind::Line { pc, number: now }, _) => {
+                let line = || event.modules.line_at(pc);
+                let is_in_file = || line().is_some_and(|line| std::path::Path::new(&*line.file).ends_with(file));
+                let matches = now == *number && *self.in_file.entry(pc).or_insert_with(is_in_file);
+                (matches, (!matches && self.matches == 0).then(line).flatten().map(|line| line.to_string()))
             }
             _ => return false,
         };
@@ -219,9 +234,17 @@ mod tests {
 
     #[test]
     fn moments_read_back_as_they_were_written() {
-        for text in
-            ["deepest", "crash", "17", "call:fib", "call:ns::f(1, 2)", "return:fib(1)#5", "line:fib.c:4", "line:4#2"]
-        {
+        for text in [
+            "deepest",
+            "crash",
+            "17",
+            "event:4",
+            "call:fib",
+            "call:ns::f(1, 2)",
+            "return:fib(1)#5",
+            "line:fib.c:4",
+            "line:4#2",
+        ] {
             assert_eq!(text.parse::<Moment>().unwrap().to_string(), text);
         }
         for text in ["", "0", "fib", "call:", "call:fib#0", "call:fib#2#1", "line:fib.c", "jump:fib"] {

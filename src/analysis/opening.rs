@@ -4,7 +4,7 @@ use super::{
     label::Labels,
     walk::{Evidence, Walk},
 };
-use crate::run::{ControlStack, Demand, Event, Kind, Observer, Stream};
+use crate::run::{ControlStack, Event, Kind, Observer, Stream};
 use std::collections::VecDeque;
 
 /// How many lines of output, signals and endings are kept from after the opening.
@@ -175,9 +175,5 @@ impl Observer for Opening {
             Kind::Line { .. } | Kind::Instruction { .. } => {}
             _ => self.list(event),
         }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        Demand { calm: if self.is_full() && !self.awaits_frame(stack) { u32::MAX } else { 0 }, ..Demand::CALLS }
     }
 }

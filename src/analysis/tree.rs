@@ -2,7 +2,7 @@
 
 use super::label;
 use crate::{
-    run::{Activation, Cause, ControlStack, Demand, Event, Kind, Observer},
+    run::{Activation, Cause, Event, Kind, Observer},
     value::Value,
 };
 use rustc_hash::FxHashMap;
@@ -217,11 +217,5 @@ impl Observer for Tree {
             (Kind::Unwind(cause), _) => self.end(event, || End::Unwound(cause)),
             _ => {}
         }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        // Snapshots bring the strings behind pointers, which only kept nodes show.
-        let keeps_next = self.nodes.len() < self.limits.nodes && stack.depth() < self.limits.depth;
-        Demand { calm: if keeps_next { 0 } else { u32::MAX }, ..Demand::CALLS }
     }
 }

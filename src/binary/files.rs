@@ -50,6 +50,11 @@ impl Files {
         bytes
     }
 
+    /// The contents of a file that has no name.
+    pub fn mapped(file: &File) -> io::Result<Bytes> {
+        bytes::mapped(file).map(bytes::view)
+    }
+
     /// The contents of `path`.
     pub fn read(&self, path: &Path) -> io::Result<Bytes> {
         let modified = self.modified(path);

@@ -120,6 +120,11 @@ impl Modules {
         constant[..constant.len().min(MAX_TEXT)].into()
     }
 
+    /// The bytes from `address` on, if they are constants of any module.
+    pub fn constant_at(&self, address: u64) -> &[u8] {
+        self.locate(address).map_or(&[], |(image, address)| image.constant_at(address))
+    }
+
     /// The function of a traced module that holds `address`.
     pub fn function_at(&self, address: u64) -> Option<&Rc<Function>> {
         let (image, address) = self.locate_traced(address)?;

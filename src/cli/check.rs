@@ -34,7 +34,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let target = self.target.open(Needs { detail: Detail::Frames, bare: true, place, ..Needs::default() })?;
+        let mut target = self.target.open(Needs { detail: Detail::Frames, place, ..Needs::default() })?;
         let mut checker = Checker::default();
         let outcome = target.observe(&mut checker)?;
         let (look, ledger, incidents) = (report.look, &checker.ledger, &checker.watch.incidents);

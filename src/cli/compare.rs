@@ -83,7 +83,7 @@ impl Compare {
 
     pub fn run(self) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let needs = Needs { place, growth: true, sparse: true, ..Needs::default() };
+        let needs = Needs { place, growth: true, ..Needs::default() };
         let columns = self.columns()?;
         // A build that fails should do so before any program has run.
         let mut targets = columns.iter().map(|column| column.open(needs)).collect::<Result<Vec<_>>>()?;

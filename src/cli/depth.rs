@@ -58,7 +58,7 @@ impl Depth {
             None => {
                 let needs =
                     Needs { growth: true, output: Output::Unused, place, shares_stdout: true, ..Needs::default() };
-                let target = self.target.open(needs)?;
+                let mut target = self.target.open(needs)?;
                 let mut gauge = Gauge::default();
                 let outcome = target.observe(&mut gauge)?;
                 if outcome.ending == Ending::Stopped {

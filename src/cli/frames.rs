@@ -9,8 +9,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::{Climax, Reason},
-        finder::{Attentive, Finder},
+        climax::{Landmarks, Reason},
         layout::{Layouter, Window},
         moment::Moment,
         scene::Scene,
@@ -116,16 +115,20 @@ impl Frames {
         }
         let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
         let place = self.report.place();
-        let focus = self.at.as_ref().and_then(Moment::callee);
-        let target = self.target.open(Needs { detail, focus, sparse: true, place, ..Needs::default() })?;
-        let (outcome, (scene, reason)) = if let Some(moment) = &self.at {
-            let mut observers = (Finder::new(moment.clone()), Attentive::default());
-            (target.observe(&mut observers)?, (observers.0.finish()?, None))
-        } else {
-            let mut observers = (Climax::default(), Attentive::default());
-            (target.observe(&mut observers)?, observers.0.finish().map(|(scene, reason)| (scene, Some(reason)))?)
+        let mut target = self.target.open(Needs { detail, place, ..Needs::default() })?;
+        let ((scene, program), reason) = match &self.at {
+            Some(moment) if !moment.needs_hindsight() => (target.visit(moment.clone())?, None),
+            at => {
+                let mut landmarks = Landmarks::new(Detail::Calls);
+                let program = target.survey(&mut landmarks)?.totals.program;
+                let (found, reason) = match at {
+                    Some(moment) => (landmarks.find(moment)?, None),
+                    None => landmarks.climax().map(|(found, reason)| (found, Some(reason)))?,
+                };
+                (target.scene_of(found, program)?, reason)
+            }
         };
-        self.draw(report, target.about(), &[scene], reason, &outcome.totals.program, || target.private_folders())
+        self.draw(report, target.about(), &[scene], reason, &program, || target.private_folders())
     }
 
     fn handout(&self) -> Handout {

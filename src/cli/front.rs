@@ -1,7 +1,7 @@
 //! What stands between a run and every command's observer.
 
 use crate::{
-    run::{ControlStack, Demand, Event, Glance, Kind, Observer, RoutineId},
+    run::{Detail, Event, Glance, Kind, Observer, RoutineId},
     view::text::printable,
 };
 use std::io::{self, IsTerminal, Write};
@@ -16,9 +16,10 @@ pub struct Front<'a, O> {
 }
 
 impl<'a, O> Front<'a, O> {
-    /// `lists_output` is set if the program's output reaches the user only through the observer.
-    pub fn new(observer: &'a mut O, thread: Option<u32>, lists_output: bool) -> Self {
-        let prompts = lists_output && io::stdin().is_terminal();
+    /// `lists_output` is set if the program's output reaches the user only through the observer, and `prompts` if
+    /// the program also runs now.
+    pub fn new(observer: &'a mut O, thread: Option<u32>, lists_output: bool, prompts: bool) -> Self {
+        let prompts = prompts && io::stdin().is_terminal();
         Self { observer, thread, lists_output, unseen: prompts.then(String::new) }
     }
 }
@@ -36,8 +37,8 @@ impl<O: Observer> Observer for Front<'_, O> {
         }
     }
 
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        self.observer.demand(stack)
+    fn needs(&self) -> Option<Detail> {
+        self.observer.needs()
     }
 
     fn glances(&self) -> bool {

@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod depth;
 mod destination;
+mod excerpt;
 mod film;
 mod frames;
 mod front;
@@ -23,7 +24,6 @@ mod trace;
 mod tree;
 mod tui;
 mod verdict;
-mod window;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};

@@ -2,18 +2,17 @@
 
 use super::{
     Exit,
+    excerpt::ExcerptArgs,
     interrupt::{self, KILLED},
     note,
     report::{Place, Report},
     target::{Needs, Output, TargetArgs},
-    window::WindowArgs,
 };
 use crate::{
-    analysis::steps::Window,
-    run::{ControlStack, Demand, Detail, Event, Observer, Status},
+    analysis::label,
+    run::{Detail, Status},
     subject::Ending,
 };
-use anyhow::ensure;
 use std::{path::PathBuf, process::ExitCode};
 
 /// Save a run; every other command then takes the file as its TARGET
@@ -26,7 +25,7 @@ pub struct Record {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
-    window: WindowArgs,
+    excerpt: ExcerptArgs,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -35,21 +34,18 @@ impl Record {
     pub fn run(self) -> Exit {
         /// The status of `timeout`.
         const TIMED_OUT: i32 = 124;
-        let detail = self.target.detail.unwrap_or_default().max(self.window.detail());
-        ensure!(
-            self.window.from.is_none() || detail >= Detail::Lines,
-            "--from places lines and instructions; add --detail lines"
-        );
-        let mut steering = Steering(self.window.window()?);
+        let detail = self.target.detail.unwrap_or_default().max(self.excerpt.detail());
+        if self.excerpt.from.is_some() || self.excerpt.steps.is_some() {
+            note("a recording has every step, so give --from and --steps to the command that reads it");
+        }
         let mut report = Report::open_as(Some(&self.output), &["stacklens"])?;
         let output = if detail == Detail::Calls { Output::Unused } else { Output::Used };
         let place = Place { path: Some(&self.output), is_text: false };
-        let target = self.target.open(Needs { detail, growth: true, output, place, ..Needs::default() })?;
-        let (status, ending, written) =
-            target.record(&mut report, (detail >= Detail::Lines).then_some(&mut steering))?;
+        let mut target = self.target.open(Needs { detail, growth: true, output, place, ..Needs::default() })?;
+        let (summary, ending, written) = target.record(&mut report)?;
         report.finish(written)?;
-        steering.0.opened()?;
-        let code = match status {
+        summary.cutoff.into_iter().for_each(|cutoff| note(&label::cutoff(cutoff, None)));
+        let code = match summary.status {
             Some(Status::Code(code)) if ending != Ending::Stopped => code,
             Some(Status::Signal(signal)) => KILLED + signal,
             _ => {
@@ -58,18 +54,5 @@ impl Record {
             }
         };
         Ok(ExitCode::from(code as u8))
-    }
-}
-
-/// Saves the steps inside the window, and stack memory throughout.
-struct Steering(Window);
-
-impl Observer for Steering {
-    fn event(&mut self, event: &Event<'_>) {
-        self.0.admit(event);
-    }
-
-    fn demand(&self, _: &ControlStack) -> Demand {
-        Demand { no_steps: !self.0.wants_steps(), ..Demand::default() }
     }
 }

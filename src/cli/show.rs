@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::Climax,
+        climax::Landmarks,
         damage::Watch,
         depth::Gauge,
         layout::Layouter,
@@ -22,8 +22,6 @@ use std::process::ExitCode;
 /// What fits a page.
 const TREE: Limits = Limits { nodes: 20, depth: 9 };
 const FRAMES: usize = 6;
-/// So many events are searched for damage. After them, only a crash is.
-const WATCHED: u64 = 5000;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -46,20 +44,24 @@ pub struct Show {
 impl Show {
     pub fn run(self) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let needs = Needs { detail: Detail::Frames, sparse: true, output: Output::Listed, place, ..Needs::default() };
-        let target = self.target.open(needs)?;
+        let needs = Needs { detail: Detail::Frames, output: Output::Listed, place, ..Needs::default() };
+        let mut target = self.target.open(needs)?;
         let mut observers = (
-            (Opening::new(self.limit.into()), Watch::new(WATCHED)),
-            (Tree::new(TREE), (Climax::default(), Gauge::default())),
+            (Opening::new(self.limit.into()), Watch::default()),
+            (Tree::new(TREE), (Landmarks::new(Detail::Frames), Gauge::default())),
         );
-        let totals = target.observe(&mut observers)?.totals;
-        let ((opening, watch), (tree, (climax, gauge))) = observers;
+        let totals = target.survey(&mut observers)?.totals;
+        let ((opening, watch), (tree, (landmarks, gauge))) = observers;
 
-        let (deepest_seq, climax) = (climax.deepest_seq(), climax.finish().ok());
-        let lay_out = |(scene, _): &_| Layouter::default().layout(scene, &totals.program, frames::window(FRAMES));
-        let layout = climax.as_ref().map(lay_out).unwrap_or_default();
+        let (deepest_seq, depth) = (landmarks.deepest_seq(), gauge.finish(&totals.program));
+        let (mut climax, mut layout) = Default::default();
+        // An overflow is explained instead of drawn.
+        if let Some((found, reason)) = landmarks.climax().ok().filter(|_| !depth.overflowed()) {
+            let (scene, program) = target.scene_of(found, totals.program)?;
+            layout = Layouter::default().layout(&scene, &program, frames::window(FRAMES));
+            climax = Some((scene, reason));
+        }
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
-        let depth = gauge.finish(&totals.program);
         let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage, depth };
         let look = report.look;
         let written = page.write(&mut report, look);

@@ -8,10 +8,17 @@ use super::{
     report::Place,
 };
 use crate::{
+    analysis::{
+        climax::{Landmark, Landmarks},
+        finder::Finder,
+        label,
+        moment::Moment,
+        scene::Scene,
+    },
     process::{Launch, Streams},
-    run::{About, Detail, MissingSteps, Observer, Status, Stream},
-    subject::{Ending, Outcome, Subject, SubjectError},
-    tracer::{Firing, Options, Selection, Summary},
+    run::{About, Detail, Observer, Program, Status, Stream},
+    subject::{Ending, Keep, Outcome, Subject, SubjectError},
+    tracer::{Firing, MAX_STEPS, Options, Selection, Summary},
     view::{
         privacy::{PrivateFolders, public_flags},
         text::{counted, grouped},
@@ -59,6 +66,9 @@ pub struct TargetArgs {
     /// How much to capture [default: the least that the command needs; for html and tui, all]
     #[arg(long, help_heading = "Tracing")]
     pub detail: Option<Detail>,
+    /// Log registers and memory for about N instructions, and only calls after them [default: 200,000,000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=4_000_000_000), help_heading = "Tracing")]
+    max_steps: Option<u64>,
     /// How probes fire
     #[arg(long, default_value = "auto", help_heading = "Tracing")]
     probes: Firing,
@@ -124,12 +134,6 @@ pub struct Needs<'a> {
     pub detail: Detail,
     /// See [`Options::growth`].
     pub growth: bool,
-    /// See [`Options::focus`].
-    pub focus: Option<&'a str>,
-    /// See [`Options::sparse`].
-    pub sparse: bool,
-    /// See [`Options::bare`].
-    pub bare: bool,
     /// `--streams` overrides what this implies.
     pub output: Output,
     /// Where the report goes.
@@ -149,6 +153,8 @@ pub struct Target<'a> {
     args: &'a TargetArgs,
     /// The report lists the program's output, so the user sees none that it leaves out.
     lists_output: bool,
+    /// A pass has been made, and all that there is to say of the run has been said.
+    is_reviewed: bool,
     old: Option<OldFile>,
     _built: Option<Built>,
 }
@@ -178,10 +184,8 @@ impl TargetArgs {
             firing: self.probes,
             selection,
             growth: needs.growth,
-            sparse: needs.sparse,
-            bare: needs.bare,
+            max_steps: self.max_steps.unwrap_or(MAX_STEPS),
             streaming: needs.streaming,
-            focus: needs.focus.map(str::to_owned),
             ..Options::default()
         };
         let chooses_inherit = self.streams.map(|choice| matches!(choice, StreamsChoice::Inherit));
@@ -221,6 +225,7 @@ impl TargetArgs {
             timeout: self.timeout,
             args: self,
             lists_output,
+            is_reviewed: false,
             old,
             _built: built,
         })
@@ -243,6 +248,7 @@ impl TargetArgs {
             ("--skip", !self.skip.is_empty()),
             ("--lib", !self.lib.is_empty()),
             ("--libcalls", self.libcalls),
+            ("--max-steps", self.max_steps.is_some()),
             ("--aslr", self.aslr),
             ("--stack-size", self.stack_size.is_some()),
             ("the program's arguments", !self.arguments.is_empty()),
@@ -324,10 +330,10 @@ impl Target<'_> {
     }
 
     /// Does `work` on the subject, with Ctrl-C, the timeout and the progress line.
-    fn attend<T>(&self, work: impl FnOnce() -> Result<T, SubjectError>) -> Result<T> {
-        let result = progress::during(self.subject.progress.as_ref(), || {
-            interrupt::during(self.subject.stopper(), self.timeout, work)
-        });
+    fn attend<T>(&mut self, work: impl FnOnce(&mut Subject) -> Result<T, SubjectError>) -> Result<T> {
+        let (progress, stopper) = (self.subject.progress.clone(), self.subject.stopper().clone());
+        let (timeout, subject) = (self.timeout.filter(|_| !self.is_reviewed), &mut self.subject);
+        let result = progress::during(progress.as_ref(), || interrupt::during(&stopper, timeout, || work(subject)));
         let result = result.map_err(|error| anyhow!("{} {error}", self.args.targets[0].display()))?;
         // Only now are the libraries known, and the programs that it started.
         self.old.iter().try_for_each(|old| old.spare(self.subject.files()))?;
@@ -354,25 +360,66 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// Saves the run to `out`. Gives how the program ended, and how writing went.
-    pub fn record(
-        &self,
-        out: impl Write + Send,
-        steering: Option<&mut dyn Observer>,
-    ) -> Result<(Option<Status>, Ending, io::Result<()>)> {
+    /// Saves the run to `out`. Gives how tracing went, how the run ended and how writing went.
+    pub fn record(&mut self, out: impl Write + Send) -> Result<(Summary, Ending, io::Result<()>)> {
         ensure!(
             self.args.thread.is_none(),
             "a recording keeps every thread; give --thread to the command that reads it"
         );
-        let (summary, ending, written) = self.attend(|| self.subject.record(out, steering))?;
-        self.review(summary).map(|()| (summary.status, ending, written))
+        let (summary, ending, written) = self.attend(|subject| subject.record(out))?;
+        self.review(summary).map(|()| (summary, ending, written))
     }
 
     /// Shows `observer` the run. A run with nothing in it is an error.
-    pub fn observe(&self, observer: &mut impl Observer) -> Result<Outcome> {
+    pub fn observe(&mut self, observer: &mut impl Observer) -> Result<Outcome> {
+        self.pass(None, observer)
+    }
+
+    /// The same, so that [`Target::visit`] can follow.
+    pub fn survey(&mut self, observer: &mut impl Observer) -> Result<Outcome> {
+        self.pass(Some(Keep::Log), observer)
+    }
+
+    /// A name for `moment` by which the next pass knows it as it comes.
+    pub fn resolve(&mut self, moment: &Moment) -> Result<Moment> {
+        if !moment.needs_hindsight() {
+            return Ok(moment.clone());
+        }
+        let mut landmarks = Landmarks::new(Detail::Calls);
+        self.pass(Some(Keep::Whole), &mut landmarks)?;
+        Ok(landmarks.find(moment)?.moment)
+    }
+
+    /// The scene of a moment that is known when it comes, with the routines that it names.
+    pub fn visit(&mut self, moment: Moment) -> Result<(Scene, Program)> {
+        let mut finder = Finder::new(moment);
+        self.lists_output &= !self.is_reviewed;
+        let outcome = self.observe(&mut finder)?;
+        Ok((finder.finish()?, outcome.totals.program))
+    }
+
+    /// The scene of what a survey has found. It takes a second pass, unless the first one had it with `program`.
+    pub fn scene_of(&mut self, landmark: Landmark, program: Program) -> Result<(Scene, Program)> {
+        landmark.scene.map_or_else(|| self.visit(landmark.moment), |scene| Ok((scene, program)))
+    }
+
+    fn pass(&mut self, keep: Option<Keep>, observer: &mut impl Observer) -> Result<Outcome> {
+        // A pass that only finds where the next one starts leaves the program's output to that.
+        let (prompts, shows_aside) =
+            (self.lists_output && !self.is_reviewed, self.lists_output && keep != Some(Keep::Whole));
+        let mut front = Front::new(observer, self.args.thread, shows_aside, prompts);
+        let outcome = self.attend(|subject| match keep {
+            Some(keep) => subject.observe_and_keep(keep, &mut front),
+            None => subject.observe(&mut front),
+        })?;
+        if !std::mem::replace(&mut self.is_reviewed, true) {
+            self.review_outcome(&outcome)?;
+        }
+        Ok(outcome)
+    }
+
+    fn review_outcome(&self, outcome: &Outcome) -> Result<()> {
         let name = self.args.targets[0].display();
-        let mut front = Front::new(observer, self.args.thread, self.lists_output);
-        let outcome = self.attend(|| self.subject.observe(&mut front))?;
         match (outcome.summary, outcome.status) {
             (Some(summary), _) => self.review(summary)?,
             (None, None) => note(&format!(
@@ -381,12 +428,11 @@ impl Target<'_> {
             )),
             (None, Some(_)) => {}
         }
-        if let Some(MissingSteps { recorded }) = outcome.totals.missing_steps {
-            let has = match recorded {
-                Some((first, last)) => format!("steps only between events {first} and {}", last + 1),
-                None => "no steps".to_owned(),
-            };
-            note(&format!("{name} has {has}; others were not recorded. Record again with another --from or --steps"));
+        if self.subject.has_window() && self.about().detail >= Detail::Lines {
+            note(&format!("{name} is in format 1, and has only the steps that --from and --steps chose for it"));
+        }
+        if let Some((cutoff, seq)) = outcome.totals.cutoff.filter(|_| self.about().detail > Detail::Calls) {
+            note(&label::cutoff(cutoff, Some(seq)));
         }
         let routines = outcome.totals.program.routines();
         if !routines.is_empty()
@@ -403,6 +449,6 @@ impl Target<'_> {
             "{name} had {}; check --thread",
             counted(threads.into(), "thread")
         );
-        Ok(outcome)
+        Ok(())
     }
 }

@@ -1,15 +1,20 @@
 //! `trace`.
 
 use super::{
-    Exit, front, note,
+    Exit,
+    excerpt::ExcerptArgs,
+    front, note,
     report::{Report, ReportArgs},
     target::{Needs, Output, TargetArgs},
-    window::WindowArgs,
 };
 use crate::{
-    analysis::steps::{Listings, SourceLine, Watch, Window},
+    analysis::{
+        label,
+        steps::{Excerpt, Listings, SourceLine, Watch},
+    },
     code::Syntax,
-    run::{ControlStack, Demand, Detail, Event, Kind, Observer},
+    process::Stopper,
+    run::{Detail, Event, Kind, Observer},
     view::{
         json,
         text::{self, events::Table},
@@ -39,7 +44,7 @@ pub struct Trace {
     #[command(flatten)]
     report: ReportArgs<Format>,
     #[command(flatten)]
-    window: WindowArgs,
+    excerpt: ExcerptArgs,
     /// List at most N events, from the moment of --from [default: 2000 on a terminal, else all]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -52,24 +57,23 @@ pub struct Trace {
 
 impl Trace {
     pub fn run(self) -> Exit {
-        let (window, report) = (self.window.window()?, self.report.open()?);
-        let target = self.target.open(Needs {
-            detail: self.window.detail(),
-            sparse: true,
-            focus: self.window.focus(),
+        let report = self.report.open()?;
+        let mut target = self.target.open(Needs {
+            detail: self.excerpt.detail(),
             streaming: true,
             output: Output::Listed,
             place: self.report.place(),
             ..Needs::default()
         })?;
+        let excerpt = self.excerpt.excerpt(&mut target, u64::MAX)?;
         let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about()));
         let limit = self.limit.or((report.is_terminal && table.is_some()).then_some(TERMINAL_ROWS));
         let has_steps = target.about().detail >= Detail::Lines;
         let mut lister = Lister {
             report,
             table,
-            window,
-            has_steps,
+            excerpt,
+            stopper: target.subject.stopper().clone(),
             owes_output: target.lists_output(),
             lists_earlier_calls: has_steps && limit.is_none(),
             listings: Listings::new(self.syntax),
@@ -81,20 +85,20 @@ impl Trace {
         };
 
         let outcome = target.observe(&mut lister);
-        let Lister { mut report, table, window, left_out, next, written, .. } = lister;
+        let Lister { mut report, table, excerpt, left_out, next, written, .. } = lister;
         let written = written.and_then(|()| table.map_or(Ok(()), |mut table| table.end_row(&mut report)));
         if written.is_ok() {
             outcome?;
-            window.opened()?;
+            excerpt.begun()?;
         }
         report.finish(written)?;
         if left_out > 0 {
             let more = text::counted(left_out, "more event");
             let bound = if has_steps { "at least " } else { "" };
             note(&format!("{bound}{more} not listed; go on with --from {next}, or raise --limit"));
-        } else if let Some(advice) = window.advice() {
-            let steps = text::counted(window.taken(), "step");
-            note(&format!("after {steps} only calls were traced; {advice}"));
+        } else if let Some(advice) = excerpt.advice() {
+            let steps = text::counted(excerpt.taken(), "step");
+            note(&format!("after {steps} only calls are listed; {advice}"));
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -105,8 +109,9 @@ struct Lister {
     report: Report,
     /// None for JSON lines.
     table: Option<Table>,
-    window: Window,
-    has_steps: bool,
+    excerpt: Excerpt,
+    /// Ends the program once the report cannot be written.
+    stopper: Stopper,
     /// Output that is not listed must reach the user in another way.
     owes_output: bool,
     /// `--from` moves only the steps, and the whole run's calls are listed.
@@ -124,11 +129,10 @@ struct Lister {
 impl Lister {
     fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
         self.room -= 1;
-        // Steps have no numbers that `--from` knows, so they go on from the event before them.
-        self.next = self.window.last_call_number() + u64::from(!self.has_steps);
-        let (out, fills_window) = (&mut self.report, self.window.is_full());
+        self.next = event.seq + 1;
+        let (out, fills_window) = (&mut self.report, self.excerpt.is_full());
         match (event.kind, &mut self.table) {
-            (Kind::Line { pc }, table) => {
+            (Kind::Line { pc, .. }, table) => {
                 let Some(source) = SourceLine::at(event.modules, pc) else { return Ok(()) };
                 let (locals, changes) = self.watch.update(event);
                 match table {
@@ -151,44 +155,42 @@ impl Lister {
         if out.is_terminal || matches!(event.kind, Kind::Output { .. }) { out.flush() } else { Ok(()) }
     }
 
-    fn remark_on_window(&mut self) -> io::Result<()> {
-        let text = format!("the window of {} ends; only calls follow", text::counted(self.window.taken(), "step"));
-        self.table.as_mut().map_or(Ok(()), |table| table.remark(&mut self.report, &text))
+    fn remark(&mut self, text: &str) -> io::Result<()> {
+        self.table.as_mut().map_or(Ok(()), |table| table.remark(&mut self.report, text))
     }
 }
 
 impl Observer for Lister {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
-        let was_open = self.window.closed_after().is_none();
-        let admitted = self.window.admit(event);
-        let is_in_range = self.window.has_begun() || self.lists_earlier_calls;
+        let had_overflowed = self.excerpt.has_overflowed();
+        let is_admitted = self.excerpt.admits(event);
+        let is_in_range = self.excerpt.has_begun() || self.lists_earlier_calls;
         if let Kind::Output { text, .. } = event.kind
             && self.owes_output
             && !(is_in_range && self.room > 0)
         {
             front::show_aside(text);
         }
-        if self.written.is_err() || !event.kind.is_numbered() || !is_in_range {
+        if self.written.is_err() || !is_in_range {
             return;
         }
-        match admitted {
-            Some(_) if self.room == 0 => self.left_out += 1,
-            Some(event) => self.written = self.write(&event),
-            None if was_open && self.window.closed_after().is_some() && self.room > 0 => {
-                self.written = self.remark_on_window()
+        self.written = match event.kind {
+            Kind::LogEnds(cutoff) if self.room > 0 => self.remark(&label::cutoff(cutoff, Some(event.seq))),
+            kind if !kind.is_numbered() => return,
+            _ if self.room == 0 => return self.left_out += u64::from(is_admitted),
+            _ if is_admitted => self.write(event),
+            _ if self.excerpt.has_overflowed() && !had_overflowed => {
+                self.remark(&format!("after {} only calls are listed", text::counted(self.excerpt.taken(), "step")))
             }
-            None => {}
+            _ => return,
+        };
+        if self.written.is_err() {
+            self.stopper.stop();
         }
     }
 
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        let follows_window = self.has_steps || !self.window.has_begun();
-        let demand = match self.room {
-            0 => Demand::CALLS,
-            _ if follows_window => self.window.demand(stack),
-            _ => Demand::default(),
-        };
-        Demand { done: self.written.is_err(), ..demand }
+    fn needs(&self) -> Option<Detail> {
+        Some(if self.left_out > 0 { Detail::Calls } else { Detail::Instructions })
     }
 }

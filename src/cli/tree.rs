@@ -79,7 +79,7 @@ impl Tree {
             "this format lists every path, so --limit cannot apply; use --max-depth"
         );
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let target = self.target.open(Needs { sparse: true, output: Output::Unused, place, ..Needs::default() })?;
+        let mut target = self.target.open(Needs { output: Output::Unused, place, ..Needs::default() })?;
         let usual = match format {
             Format::Json => Limits::NONE,
             Format::Folded => FOLDED,
@@ -91,9 +91,9 @@ impl Tree {
             depth: self.max_depth.map_or(usual.depth, |depth| depth as usize),
         };
         let written = if self.merge || format == Format::Folded {
-            self.merged(&target, &mut report, limits)?
+            self.merged(&mut target, &mut report, limits)?
         } else {
-            self.whole(&target, &mut report, limits)?
+            self.whole(&mut target, &mut report, limits)?
         };
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
@@ -106,7 +106,7 @@ impl Tree {
             && self.max_depth.is_none()
     }
 
-    fn whole(&self, target: &Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
+    fn whole(&self, target: &mut Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
         let (children, stacks) =
             if self.fits_itself() { (DRAWABLE_CHILDREN, DRAWABLE_STACKS) } else { (usize::MAX, usize::MAX) };
         let mut tree = tree::Tree::narrow(limits, children);
@@ -129,7 +129,7 @@ impl Tree {
         Ok(self.draw(target, report, outline, &advice))
     }
 
-    fn merged(&self, target: &Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
+    fn merged(&self, target: &mut Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
         let mut merged = Merged::new(limits.depth);
         target.observe(&mut merged)?;
         let is_cut = self.max_depth.is_none() && merged.branches.iter().any(|branch| branch.folded_calls > 0);

@@ -1,7 +1,7 @@
 //! What holds before each instruction, whichever path led there.
 
 use super::{
-    Block, Code, FlowControl, MayWrite, Mnemonic, RspChange, Spans,
+    Block, Code, FlowControl, Mnemonic, RspChange, Spans,
     interpreter::{Address, REALIGNED, State, Step, Store, Value},
 };
 use crate::binary::{
@@ -13,11 +13,9 @@ use std::{collections::BTreeSet, ops::Range};
 /// What holds before one instruction.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
-    /// The bytes of the frame that the function has stored to on every path. Memory alone cannot tell: `int rc = 0`
+    /// The bytes of the frame that the function has stored to on every path. A snapshot alone cannot tell: `int rc = 0`
     /// over a stale 0 changes no byte.
     pub written: Spans,
-    /// The bytes that it may have stored to.
-    pub may_write: MayWrite,
     /// How many bytes of arguments have been pushed for the next call.
     pub pushed: u64,
     /// The general registers that point into the frame, with their offsets.
@@ -59,7 +57,6 @@ impl Path {
         if let Some(Store { address: Address::Frame(start), bytes, .. }) = step.store {
             facts.written.insert(start..start.saturating_add(bytes));
         }
-        facts.may_write.note(instruction, &step, &self.state);
         let prologue = code.entry()..code.prologue().end;
         facts.pushed = match RspChange::of(instruction) {
             // Without a prologue up front, pushes save registers on the paths that need them.
@@ -76,7 +73,6 @@ impl Path {
     fn join(&mut self, other: &Self) {
         self.state.join(&other.state);
         self.facts.written.intersect(&other.facts.written);
-        self.facts.may_write.join(&other.facts.may_write);
         self.facts.pushed = self.facts.pushed.min(other.facts.pushed);
     }
 }

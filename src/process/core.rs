@@ -138,5 +138,5 @@ fn absorb(halted: &mut Halted, vdso: &mut Option<u64>, kind: elf::NoteType, note
 /// A core does not always say which of a file's areas hold code, so each is taken to.
 fn code_area(range: Range<u64>, offset: u64, name: &[u8]) -> Area {
     let path = OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into();
-    Area { range, readable: true, executable: true, offset, path }
+    Area { range, readable: true, executable: true, offset, path, ..Area::default() }
 }

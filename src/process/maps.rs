@@ -3,12 +3,15 @@
 use std::{ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// One line of the map.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Area {
     pub range: Range<u64>,
     pub readable: bool,
+    pub writable: bool,
     pub executable: bool,
+    /// Other processes may have the same memory.
+    pub shared: bool,
     /// Where in its file it starts.
     pub offset: u64,
     /// A file, a name such as `[stack]`, or empty.
@@ -29,7 +32,9 @@ fn parse_line(line: &[u8]) -> Option<Area> {
     Some(Area {
         range: hex(start)?..hex(end)?,
         readable: permissions.contains('r'),
+        writable: permissions.contains('w'),
         executable: permissions.contains('x'),
+        shared: permissions.contains('s'),
         offset: hex(offset)?,
         path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
     })

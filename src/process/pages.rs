@@ -23,6 +23,13 @@ fn pages_with(flags: u64, memory: &ProcessMemory, range: &Range<u64>) -> Option<
     Some(numbers.map(|number| number * PAGE).zip(entries).filter(|(_, entry)| entry & flags != 0).collect())
 }
 
+/// The parts of some anonymous memory that may hold anything but zeros.
+pub fn touched(memory: &ProcessMemory, range: &Range<u64>) -> Vec<Range<u64>> {
+    let Some(pages) = pages_with(PRESENT | SWAPPED, memory, range) else { return vec![range.clone()] };
+    let runs = pages.chunk_by(|(page, _), (next, _)| page + PAGE == *next);
+    runs.map(|run| run[0].0..run[0].0 + PAGE * run.len() as u64).collect()
+}
+
 /// The part of `stack` above its highest guard page.
 ///
 /// glibc 2.42 and later make guards with `MADV_GUARD_INSTALL`. The map of the process does not show those, and

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{FloatRegisters, RawRegisters};
-use crate::unwind::Registers;
+use crate::{binary::register::Register, unwind::Registers};
 use nix::{
     Result,
     errno::Errno,
@@ -84,6 +84,21 @@ impl Waiter {
             self.put_back.extend(std::iter::from_fn(|| wait_for(-1, libc::WNOHANG).ok().flatten()));
         }
         Ok(stop)
+    }
+
+    /// The same, unless none comes before `deadline`.
+    pub fn any_before(&mut self, deadline: Instant) -> Result<Option<(Tracee, Stop)>> {
+        const NAP: Duration = Duration::from_micros(50);
+        let start = Instant::now();
+        loop {
+            let stop = self.put_back.pop_front().map_or_else(|| wait_for(-1, libc::WNOHANG), |stop| Ok(Some(stop)))?;
+            if stop.is_some() || Instant::now() >= deadline {
+                return Ok(stop);
+            }
+            if start.elapsed() > NAP {
+                std::thread::sleep(NAP);
+            }
+        }
     }
 
     /// Waking up costs a third of a stop, so it polls while stops come in quick succession.
@@ -222,6 +237,17 @@ impl Tracee {
         self.float_registers().map(|all| all.xmm_space.as_chunks().0.iter().map(join).collect()).unwrap_or_default()
     }
 
+    /// One of AVX-512's mask registers.
+    pub fn mask_register(self, number: usize) -> Option<u64> {
+        const NT_X86_XSTATE: usize = 0x202;
+        // The processor says where `xsave` puts them.
+        let start = std::arch::x86_64::__cpuid_count(0xd, 5).ebx as usize / 8;
+        let mut state = vec![0_u64; start + 8];
+        let mut vector = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: 8 * state.len() };
+        self.request(libc::PTRACE_GETREGSET as _, NT_X86_XSTATE, &raw mut vector as usize).ok()?;
+        state.get(start + number).copied()
+    }
+
     /// The thread that it has just made, or the id that it had before its exec.
     pub fn other_thread(self) -> Result<Self> {
         let id = ptrace::getevent(self.0)?;
@@ -308,4 +334,10 @@ pub fn registers_of(r: &RawRegisters) -> Registers {
         r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15,
         r.rip,
     ])
+}
+
+/// One of the general registers.
+pub fn register_mut(registers: &mut RawRegisters, register: Register) -> Option<&mut u64> {
+    let RawRegisters { rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, .. } = registers;
+    [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15].into_iter().nth(register.index())
 }

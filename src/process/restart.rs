@@ -6,6 +6,9 @@ use nix::libc::*;
 /// The kernel's own result for "start the call again, unless a handler runs".
 pub const ERESTARTNOHAND: i64 = 514;
 
+/// All the results by which the kernel asks for a restart.
+pub const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+
 /// Calls that wait on a socket for its `SO_RCVTIMEO`.
 pub const RECEIVES: [i64; 8] =
     [SYS_accept, SYS_accept4, SYS_read, SYS_readv, SYS_preadv2, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg];
@@ -28,4 +31,9 @@ const WAITS: [i64; 8] = [
 pub fn is_broken_off(registers: &RawRegisters) -> bool {
     registers.rax as i64 == -i64::from(EINTR)
         && [RECEIVES, SENDS, WAITS].as_flattened().contains(&(registers.orig_rax as i64))
+}
+
+/// Whether the kernel is going to make the thread's call again, from the instruction before rip.
+pub fn is_pending(registers: &RawRegisters) -> bool {
+    registers.orig_rax as i64 >= 0 && RESTARTS.contains(&(registers.rax as i64))
 }

@@ -46,7 +46,7 @@ pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>) -> io::Re
 pub fn index(file: &[u8]) -> Result<Vec<std::ops::Range<usize>>, RecordingError> {
     let number = |at: usize| Some(u32::from_le_bytes(*file.get(at..)?.first_chunk()?));
     match number(MAGIC.len()).ok_or(RecordingError::Empty)? {
-        VERSION => {}
+        1..=VERSION => {}
         other => return Err(RecordingError::Version(other)),
     }
     let (mut blocks, mut at) = (Vec::new(), PREAMBLE);

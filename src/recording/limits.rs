@@ -2,7 +2,7 @@
 //! tell a forged file from a real one.
 
 use super::{Recording, RecordingError};
-use crate::run::{Demand, Observer, Record, Replay, Sink, header};
+use crate::run::{Observer, Record, Replay, Sink, header};
 use serde::Deserialize;
 
 /// A recording gets each of these amounts once for every so many of its bytes.
@@ -143,8 +143,7 @@ impl<O: Observer + ?Sized> Sink for LimitedReplay<'_, '_, O> {
         self.count();
     }
 
-    fn demand(&self, thread: u32) -> Demand {
-        let demand = self.replay.demand(thread);
-        Demand { done: demand.done || self.verdict.is_err(), ..demand }
+    fn is_done(&self) -> bool {
+        self.replay.is_done() || self.verdict.is_err()
     }
 }

@@ -19,7 +19,7 @@ use std::path::Path;
 
 /// The first bytes of every recording.
 pub const MAGIC: &[u8; 8] = b"\x89STKLNS\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Whether a file passes for a recording, by its name or by what a careless copy has left of [`MAGIC`].
 pub fn claims_to_be_one(path: &Path, file: &[u8]) -> bool {
@@ -53,7 +53,7 @@ enum Item<'a> {
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum RecordingError {
-    #[error("is a recording in format {0}, and this stacklens reads format {VERSION}; use a newer stacklens")]
+    #[error("is a recording in format {0}, and this stacklens reads formats up to {VERSION}; use a newer stacklens")]
     Version(u32),
     #[error("is a corrupt recording: the block at byte {0} is damaged; copy it again, or record again")]
     Corrupt(usize),

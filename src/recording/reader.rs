@@ -37,6 +37,11 @@ impl Recording {
         Ok(recording)
     }
 
+    /// Whether it is of format 1, whose lines and instructions are only those of a window.
+    pub fn has_window(&self) -> bool {
+        self.file.get(MAGIC.len()) == Some(&1)
+    }
+
     pub(super) fn stored_bytes(&self) -> u64 {
         self.file.len() as u64
     }
@@ -106,19 +111,18 @@ impl Recording {
     ) -> Result<Option<Status>, RecordingError> {
         let mut buffer = vec![0; hits::MOST_WORDS];
         let end = self.items(|item| {
-            let thread = if let Item::Hits { thread, .. } = item { thread } else { 1 };
             match item {
                 Item::About(_) => {}
                 Item::File { path, bytes } => files.insert(OsStr::from_bytes(path).into(), bytes.to_vec()),
                 Item::Record(record) => sink.record(record),
-                Item::Hits { words, packed, .. } => {
+                Item::Hits { thread, words, packed } => {
                     let Some(words) = buffer.get_mut(..words as usize) else { return ControlFlow::Break(None) };
                     let Some(()) = hits::unpack(packed, words) else { return ControlFlow::Break(None) };
                     sink.hits(thread, words);
                 }
                 Item::End(status) => return ControlFlow::Break(Some(status)),
             }
-            if is_stopped() || sink.demand(thread).done {
+            if is_stopped() || sink.is_done() {
                 return ControlFlow::Break(Some(Some(Status::Stopped)));
             }
             ControlFlow::Continue(())

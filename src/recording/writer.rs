@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     binary::{Catalog, Contents, Mapping},
-    run::{About, Demand, Record, Sink, Status},
+    run::{About, Record, Sink, Status},
 };
 use std::{
     io::{self, Write},
@@ -23,9 +23,11 @@ const QUEUED_BLOCKS: usize = 32;
 
 /// A [`Sink`] that saves the run.
 pub struct Recorder<'scope> {
-    catalog: Rc<Catalog>,
+    /// None if the program's files are left out.
+    catalog: Option<Rc<Catalog>>,
     packer: Packer,
     pending: Piece,
+    sent_bytes: u64,
     /// Loaded files that are saved only if a stack is: nothing else needs their CFI and symbols.
     libraries: Vec<Mapping>,
     /// Traced files whose source has not been saved yet.
@@ -35,17 +37,18 @@ pub struct Recorder<'scope> {
 }
 
 impl<'scope> Recorder<'scope> {
-    /// Starts a recording of a run that reads its files through `catalog`.
+    /// Starts a recording of a run that reads its files through `catalog`. Without one, no file is saved.
     pub fn new(
         scope: &'scope Scope<'scope, '_>,
         out: impl Write + Send + 'scope,
         about: &About,
-        catalog: &Rc<Catalog>,
+        catalog: Option<&Rc<Catalog>>,
     ) -> Self {
         let (queue, pieces) = mpsc::sync_channel(QUEUED_BLOCKS);
         let writer = scope.spawn(move || blocks::write(out, pieces.into_iter()));
         let (packer, pending, libraries, traced) = Default::default();
-        let mut recorder = Self { catalog: catalog.clone(), packer, pending, libraries, traced, queue, writer };
+        let mut recorder =
+            Self { catalog: catalog.cloned(), packer, pending, sent_bytes: 0, libraries, traced, queue, writer };
         append(&mut recorder.pending, &Item::About(about.clone()));
         recorder.send();
         recorder
@@ -59,7 +62,13 @@ impl<'scope> Recorder<'scope> {
         self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
+    /// How much it has been given to compress, apart from large files.
+    pub fn bytes(&self) -> u64 {
+        self.sent_bytes + self.pending.bytes.len() as u64
+    }
+
     fn send(&mut self) {
+        self.sent_bytes = self.bytes();
         // If the writer has failed, `finish` says why.
         self.queue.send(std::mem::take(&mut self.pending)).ok();
     }
@@ -89,7 +98,7 @@ impl<'scope> Recorder<'scope> {
     }
 
     /// Reads the files that a replay of `record` may ask for, so that they are saved before it.
-    fn gather_files(&mut self, record: &Record) {
+    fn gather_files(&mut self, catalog: &Catalog, record: &Record) {
         match record {
             Record::Modules { mappings, .. } => {
                 let new = |mapping: &&Mapping| self.libraries.iter().all(|known| known.path != mapping.path);
@@ -101,11 +110,11 @@ impl<'scope> Recorder<'scope> {
             Record::Probes { .. } => {
                 self.traced
                     .drain(..)
-                    .filter_map(|mapping| self.catalog.image(&mapping.path).ok())
+                    .filter_map(|mapping| catalog.image(&mapping.path).ok())
                     .for_each(|image| image.read_sources());
             }
-            Record::Snapshot { .. } => {
-                self.libraries.drain(..).for_each(|library| drop(self.catalog.files.read(&library.path)))
+            Record::Snapshot { .. } | Record::Memory { .. } => {
+                self.libraries.drain(..).for_each(|library| drop(catalog.files.read(&library.path)))
             }
             _ => {}
         }
@@ -131,9 +140,9 @@ fn append(piece: &mut Piece, item: &Item<'_>) {
 
 impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
-        self.gather_files(&record);
-        for (path, contents) in self.catalog.files.newly_read() {
-            self.save_file(&path, contents);
+        if let Some(catalog) = self.catalog.clone() {
+            self.gather_files(&catalog, &record);
+            catalog.files.newly_read().into_iter().for_each(|(path, contents)| self.save_file(&path, contents));
         }
         append(&mut self.pending, &Item::Record(record));
         self.send_if_full();
@@ -144,7 +153,7 @@ impl Sink for Recorder<'_> {
         self.send_if_full();
     }
 
-    fn demand(&self, _: u32) -> Demand {
-        Demand { done: self.writer.is_finished(), ..Demand::default() }
+    fn is_done(&self) -> bool {
+        self.writer.is_finished()
     }
 }

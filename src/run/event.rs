@@ -1,6 +1,8 @@
 //! What an analysis sees of a run. Values stay raw words until something asks for them.
 
-use super::{Activation, Cause, ControlStack, Demand, Machine, Program, Routine, RoutineId, Signal, Status, Stream};
+use super::{
+    Activation, Cause, ControlStack, Cutoff, Detail, Machine, Program, Routine, RoutineId, Signal, Status, Stream,
+};
 use crate::{
     binary::{Modules, Parameter, Place, Source},
     value::{self, Peek, Value, Why},
@@ -12,9 +14,9 @@ pub trait Observer {
     /// Sees one event.
     fn event(&mut self, event: &Event<'_>);
 
-    /// What a live run should capture next, for a thread with this stack.
-    fn demand(&self, _stack: &ControlStack) -> Demand {
-        Demand::default()
+    /// The most that it still has a use for, if anything. The replay saves the work of the rest, and for good.
+    fn needs(&self) -> Option<Detail> {
+        Some(Detail::Instructions)
     }
 
     /// Whether it is worth offering [`Observer::glance_at_call`], which costs a third of an event.
@@ -50,8 +52,8 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
         self.1.event(event);
     }
 
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        self.0.demand(stack).with(self.1.demand(stack))
+    fn needs(&self) -> Option<Detail> {
+        self.0.needs().max(self.1.needs())
     }
 }
 
@@ -60,6 +62,8 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
 pub struct Event<'a> {
     /// Its number, from 1. An event that is not [`Kind::is_numbered`] repeats the last number.
     pub seq: u64,
+    /// The same at `--detail calls`, where no line or instruction has a number.
+    pub plain_seq: u64,
     /// What happened.
     pub kind: Kind<'a>,
     /// The process's number.
@@ -74,7 +78,7 @@ pub struct Event<'a> {
     pub program: &'a Program,
     /// The process's loaded files.
     pub modules: &'a Modules,
-    /// Registers and stack memory, if they were captured at this very event.
+    /// Registers and memory, if they are known at this very event.
     pub machine: Option<&'a Machine>,
 }
 
@@ -88,9 +92,10 @@ pub enum Kind<'a> {
     Return(Captured<'a>),
     /// The top activation has ended without returning. Any machine shows what came after.
     Unwind(Cause),
-    /// The top activation is about to run the line that starts at `pc`.
+    /// The top activation is about to run the line of this number, which starts at `pc`.
     Line {
         pc: u64,
+        number: u32,
     },
     /// The top activation is about to run the instruction at `pc`.
     Instruction {
@@ -121,8 +126,14 @@ pub enum Kind<'a> {
     Hijack {
         to: u64,
     },
-    /// Not numbered: the machine now has the whole stack, as [`Demand::whole`] asked.
-    Reread,
+    /// Not numbered: so many bytes are about to be written, where a return address, a saved register or a canary may
+    /// be. The machine has the registers of the last traced instruction.
+    Overwrite {
+        address: u64,
+        bytes: u64,
+    },
+    /// Not numbered: the process goes on by calls alone.
+    LogEnds(Cutoff),
     /// Not numbered: the thread is about to read standard input.
     AwaitsInput,
     /// Not numbered: the thread begins, or begins again after an exec.
@@ -151,7 +162,8 @@ impl Kind<'_> {
             Built { .. }
                 | Grown { .. }
                 | Hijack { .. }
-                | Reread
+                | Overwrite { .. }
+                | LogEnds(_)
                 | AwaitsInput
                 | ThreadStart
                 | ThreadEnd(_)

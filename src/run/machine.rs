@@ -1,6 +1,9 @@
-//! A thread's registers and stack memory at one step.
+//! A thread's registers and memory at one step.
 
-use super::{Region, Snapshot, mirror::Mirror};
+use super::{
+    Region, Snapshot, Stamp, Writer,
+    shadow::{ShadowMemory, span},
+};
 use crate::{
     binary::Modules,
     unwind::{CfiWalk, Environment, Memory, Registers},
@@ -8,53 +11,74 @@ use crate::{
 };
 use std::{ops::Range, rc::Rc};
 
-/// What the snapshots so far tell of a thread. Cloning it is cheap.
-///
-/// As [`Memory`] it gives the stack as last seen.
-/// The middle of a deep stack is not read at every step; see [`Machine::is_current`].
+/// What is known of a thread. As [`Memory`] it gives the bytes that are known, and no others. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Machine {
     /// The registers now.
     pub registers: Registers,
     /// At a `ret`, the registers just before the epilogue took the frame down.
     pub standing: Option<Registers>,
-    /// rflags.
+    /// CF, ZF, SF and OF, as rflags has them.
     pub flags: u64,
-    /// xmm0 to xmm15.
-    pub xmm: Rc<[u128]>,
+    /// xmm0 to xmm15. Those that a library has had are not known until they are set again.
+    pub xmm: [Option<u128>; 16],
     /// The loaded files.
     pub modules: Modules,
-    /// How many snapshots of this thread there have been.
+    /// Counts the steps of all threads, and so orders their writes.
     pub step: u32,
-    /// What is withheld, as far as the stack that has been seen tells.
+    /// Every write has been seen. Else the memory is a snapshot's, and tells only what differs from the one before.
+    pub is_logged: bool,
+    /// What is withheld.
     pub environment: Rc<Environment>,
-    mirror: Mirror,
-    texts: Rc<[Region]>,
+    memory: Option<Rc<ShadowMemory>>,
+}
+
+/// Masks the environment's values in `region` if it has them, and gives their places.
+pub(super) fn find_environment(region: &mut Region) -> Option<Environment> {
+    Environment::in_stack(region.start, &region.bytes).inspect(|found| found.mask(region.start, &mut region.bytes))
 }
 
 impl Machine {
-    /// Moves on to the next snapshot.
-    pub fn advance(&mut self, snapshot: Snapshot, modules: &Modules) {
-        self.step += 1;
-        self.modules = modules.clone();
-        self.absorb(snapshot);
+    /// Takes the memory of a logged process.
+    pub(super) fn attach(&mut self, memory: Rc<ShadowMemory>, modules: &Modules, environment: &Rc<Environment>) {
+        (self.memory, self.is_logged) = (Some(memory), true);
+        (self.modules, self.environment) = (modules.clone(), environment.clone());
     }
 
-    /// Adds a snapshot of the same step.
-    pub(super) fn absorb(&mut self, snapshot: Snapshot) {
-        for mut region in snapshot.stack {
-            // The tracer has masked its snapshots already. Those of a core file or an older recording come as they were.
-            let guess = || (self.step == 1).then(|| Environment::above_stack(region.start, &region.bytes))?;
-            if let Some(environment) = Environment::in_stack(region.start, &region.bytes) {
-                environment.mask(region.start, &mut region.bytes);
-                self.environment = environment.into();
-            } else if let Some(environment) = guess() {
-                self.environment = environment.into();
-            }
-            self.mirror.update(region, self.step);
-        }
+    /// Gives that back.
+    pub(super) fn detach(&mut self) -> Option<Rc<ShadowMemory>> {
+        std::mem::take(&mut self.is_logged).then(|| self.memory.take())?
+    }
+
+    #[inline(always)]
+    pub(super) fn memory_mut(&mut self) -> &mut ShadowMemory {
+        Rc::make_mut(self.memory.get_or_insert_default())
+    }
+
+    pub(super) fn set_registers(&mut self, snapshot: &Snapshot) {
         (self.registers, self.flags) = (snapshot.registers, snapshot.flags);
-        (self.xmm, self.texts) = (snapshot.xmm.into(), snapshot.texts.into());
+        self.xmm = std::array::from_fn(|number| snapshot.xmm.get(number).copied());
+    }
+
+    /// Becomes what `snapshot` shows. What differs from the last one has been written in this step.
+    pub fn advance(&mut self, mut snapshot: Snapshot, modules: &Modules) {
+        let is_first = self.memory.is_none();
+        (self.step, self.modules) = (self.step.wrapping_add(1), modules.clone());
+        self.set_registers(&snapshot);
+        for region in &mut snapshot.stack {
+            // The tracer has masked its snapshots already. Those of a core file or an older recording come as they were.
+            let found = find_environment(region);
+            let guess = || is_first.then(|| Environment::above_stack(region.start, &region.bytes))?;
+            found.or_else(guess).into_iter().for_each(|environment| self.environment = environment.into());
+        }
+        let stamp = Stamp::new(self.step, Writer::Unseen);
+        let (memory, Snapshot { stack, texts, .. }) = (self.memory_mut(), snapshot);
+        let covers = |region: &Region, page: &Range<u64>| {
+            region.start <= page.start && page.end <= span(region.start, region.bytes.len()).end
+        };
+        memory.retain(|page| stack.iter().any(|region| covers(region, &page)));
+        stack.into_iter().for_each(|region| memory.update(region.start, &region.bytes, stamp));
+        texts.iter().for_each(|text| memory.store(text.start, &text.bytes, stamp));
     }
 
     /// Walks the stack by CFI from the registers as they are now.
@@ -62,48 +86,45 @@ impl Machine {
         CfiWalk::new(&self.modules, self, self.registers)
     }
 
-    /// Whether all of `range` is stack memory that was read at this very step.
-    pub fn is_current(&self, range: Range<u64>) -> bool {
-        self.mirror.was_read_at(range, self.step)
+    /// Whether every byte of `range` is known.
+    pub fn knows(&self, range: Range<u64>) -> bool {
+        self.memory.as_ref().is_some_and(|memory| memory.knows(range))
     }
 
-    /// The stack memory that was read at this very step, and no other.
-    pub fn current(&self) -> impl Memory + '_ {
-        Current(self)
+    /// The last write of each byte of `range`.
+    pub fn writes(&self, range: Range<u64>) -> impl Iterator<Item = Stamp> + '_ {
+        self.memory.iter().flat_map(move |memory| memory.stamps(range.clone()))
     }
 
-    /// The step at which a byte of `range` last changed, or 0 if none was seen to. If the bytes were not read
-    /// at every step, it is the earliest step that the change can belong to.
-    pub fn changed_at(&self, range: Range<u64>) -> u32 {
-        self.mirror.changed_at(range)
+    /// The last write to any byte of `range`, if there has been one.
+    pub fn last_write(&self, range: Range<u64>) -> Option<Stamp> {
+        self.writes(range).filter(|stamp| stamp.step > 0).max_by_key(|stamp| stamp.step)
     }
 
-    /// The bytes that a `char` pointer leads to, if they are known for this step.
+    /// The step of that write, or else 0.
+    pub fn written_at(&self, range: Range<u64>) -> u32 {
+        self.written_between(range).1
+    }
+
+    /// Of the last writes of the bytes of `range`: the earliest step and the latest.
+    pub fn written_between(&self, range: Range<u64>) -> (u32, u32) {
+        self.memory.as_ref().map_or((0, 0), |memory| memory.steps(range))
+    }
+
+    /// The bytes that a `char` pointer leads to, as far as they are known.
     pub fn text_at(&self, address: u64) -> Vec<u8> {
-        let text = self.texts.iter().find(|text| text.start == address).map(|text| &text.bytes);
-        if text.is_none_or(|text| !Environment::is_withheld(text))
-            && let Some(withheld) = self.environment.text_at(address)
-        {
-            return withheld;
-        }
-        match text {
-            Some(text) => text.clone(),
-            None if self.is_current(address..address.saturating_add(1)) => self.bytes(address, MAX_TEXT),
-            None => self.modules.text_at(address),
-        }
+        let known = || Some(self.bytes(address, MAX_TEXT)).filter(|bytes| !bytes.is_empty());
+        let constant = || {
+            let bytes = self.modules.constant_at(address);
+            bytes[..bytes.len().min(MAX_TEXT)].into()
+        };
+        self.environment.text_at(address).or_else(known).unwrap_or_else(constant)
     }
 }
 
 impl Memory for Machine {
+    #[inline]
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        self.mirror.read(address, into, 0)
-    }
-}
-
-struct Current<'a>(&'a Machine);
-
-impl Memory for Current<'_> {
-    fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        if self.0.mirror.read(address, into, self.0.step) == into.len() { into.len() } else { 0 }
+        self.memory.as_ref().map_or(0, |memory| memory.read(address, into))
     }
 }

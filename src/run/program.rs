@@ -1,9 +1,10 @@
 //! The traced functions of a run, and what each probe means.
 
-use super::{Activation, Probe, Role};
+use super::{Activation, Op, Probe, Role, Writer};
 use crate::binary::{Function, Image, Language, Modules, Signature, Source};
-use rustc_hash::FxHashMap;
-use std::{ops::Index, rc::Rc};
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::{cell::OnceCell, ops::Index, rc::Rc};
 
 /// Numbers a [`Routine`] within its run, densely from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -59,6 +60,10 @@ pub(super) struct Site {
     /// The routine that it is in, or that it calls.
     pub routine: Option<RoutineId>,
     pub sources: Box<[Source]>,
+    /// Of a run: each [`Op::Hit`], after the offset of its words.
+    pub hits: Box<[(usize, Op)]>,
+    /// Of a line: its number.
+    pub line: OnceCell<Option<u32>>,
 }
 
 /// The routines and probes of all of a run's processes.
@@ -66,6 +71,8 @@ pub(super) struct Site {
 pub struct Program {
     routines: Vec<Routine>,
     pub(super) sites: Vec<Site>,
+    /// The addresses of the traced instructions that the log names.
+    instructions: IndexSet<u64, FxBuildHasher>,
     by_function: FxHashMap<(*const Function, u64), RoutineId>,
     by_library_name: FxHashMap<String, RoutineId>,
 }
@@ -87,6 +94,26 @@ impl Program {
         activation.left || self[activation.routine].code.is_none()
     }
 
+    /// The address of the instruction that made a write, or called the library that did.
+    pub fn address_of(&self, writer: Writer) -> Option<u64> {
+        let (Writer::Instruction(number) | Writer::Library(Some(number))) = writer else { return None };
+        self.instructions.get_index(number as usize).copied()
+    }
+
+    /// Numbers the instructions among `ops`, and gives the hits.
+    pub(super) fn resolve(&mut self, ops: &mut [Op]) -> Box<[(usize, Op)]> {
+        let (mut hits, mut offset) = (Vec::new(), 0);
+        for op in ops {
+            match op {
+                Op::Instruction { address, number } => *number = self.instructions.insert_full(*address).0 as u32,
+                Op::Hit { .. } => hits.push((offset, *op)),
+                _ => {}
+            }
+            offset += op.words();
+        }
+        hits.into()
+    }
+
     pub(super) fn add(&mut self, modules: &Modules, probes: Vec<Probe>) {
         // A cold part can lie before its function's entry, so the functions come first.
         for probe in &probes {
@@ -102,13 +129,15 @@ impl Program {
                     .or_insert_with(|| push(&mut self.routines, routine));
             }
         }
-        for Probe { address, role, sources } in probes {
+        for Probe { address, mut role, sources } in probes {
+            let hits = if let Role::Run(ops) = &mut role { self.resolve(ops) } else { Box::default() };
             let routine = match &role {
                 Role::LibraryCall { name, .. } => {
                     let routine =
                         Routine { name: name.clone(), code: None, bias: 0, keeps_result: true, tail_jumps: true };
                     Some(*self.by_library_name.entry(name.clone()).or_insert_with(|| push(&mut self.routines, routine)))
                 }
+                Role::Run(_) => None,
                 _ => self.routine_at(modules, address),
             };
             let usual = match (&role, routine) {
@@ -116,7 +145,15 @@ impl Program {
                 (Role::Return, _) => Usual::Return,
                 _ => Usual::Neither,
             };
-            self.sites.push(Site { usual, address, role, routine, sources: sources.into() });
+            self.sites.push(Site {
+                usual,
+                address,
+                role,
+                routine,
+                sources: sources.into(),
+                hits,
+                line: OnceCell::new(),
+            });
         }
     }
 }

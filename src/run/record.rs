@@ -2,7 +2,7 @@
 //!
 //! Recordings store these types, so fields and variants are only ever appended.
 
-use super::Signal;
+use super::{Content, Cutoff, Op, Signal};
 use crate::{
     binary::{Mapping, Source},
     unwind::Registers,
@@ -51,43 +51,8 @@ pub trait Sink {
     /// A thread hit probes. Each hit is a [`super::header`], then rsp, then a word for each of the probe's sources.
     fn hits(&mut self, thread: u32, words: &[u64]);
 
-    /// What the receiver wants of a live thread next.
-    fn demand(&self, thread: u32) -> Demand;
-}
-
-/// Steers a live run. It can only ask for less than the run's [`Detail`] allows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Demand {
-    /// No snapshot is needed until the thread's stack is this many activations deeper. 0 wants every one.
-    pub calm: u32,
-    /// A snapshot is needed after this many more hits, of which only those in the run's focus count.
-    pub countdown: Option<u32>,
-    /// Lines and instructions are not needed for now, in any thread.
-    pub no_steps: bool,
-    /// Read the whole stack now. A usual snapshot skips the middle of a deep one.
-    pub whole: bool,
-    /// Nothing more is needed: end the program.
-    pub done: bool,
-    /// Frames below this address may have been replaced since the last snapshot. The replay fills it in.
-    pub rebuilt_below: u64,
-}
-
-impl Demand {
-    /// Calls and returns only.
-    pub const CALLS: Self =
-        Self { calm: u32::MAX, countdown: None, no_steps: true, whole: false, done: false, rebuilt_below: 0 };
-
-    /// Whatever either wants.
-    pub fn with(self, other: Self) -> Self {
-        Self {
-            calm: self.calm.min(other.calm),
-            countdown: self.countdown.into_iter().chain(other.countdown).min(),
-            no_steps: self.no_steps && other.no_steps,
-            whole: self.whole || other.whole,
-            done: self.done || other.done,
-            rebuilt_below: self.rebuilt_below.max(other.rebuilt_below),
-        }
-    }
+    /// Whether it has no use for the rest of the run.
+    fn is_done(&self) -> bool;
 }
 
 /// A place in the code that reports when it is reached.
@@ -99,6 +64,17 @@ pub struct Probe {
     pub role: Role,
     /// The words that it captures.
     pub sources: Vec<Source>,
+}
+
+impl Probe {
+    /// The probe of a file, as a process has it.
+    pub fn biased(mut self, bias: u64) -> Self {
+        self.address = self.address.wrapping_add(bias);
+        if let Role::LibraryCall { returns_to: Some(next), .. } = &mut self.role {
+            *next = next.wrapping_add(bias);
+        }
+        self
+    }
 }
 
 /// What it means to reach a probe.
@@ -137,14 +113,16 @@ pub enum Role {
     },
     /// A source line starts.
     Line,
-    /// Any instruction.
+    /// Any instruction. Only format 1 has these.
     Instruction,
+    /// A run of code in the write log. The word in rsp's place is the first that its operations take.
+    Run(Vec<Op>),
 }
 
 impl Role {
-    /// Whether it is a line's or an instruction's.
-    pub fn is_step(&self) -> bool {
-        matches!(self, Self::Line | Self::Instruction)
+    /// Whether it captures nothing, and matters only beside the write log.
+    pub fn is_mark(&self) -> bool {
+        matches!(self, Self::Built | Self::Leaving | Self::Line)
     }
 }
 
@@ -249,7 +227,7 @@ pub struct Snapshot {
     pub flags: u64,
     /// xmm0 to xmm15.
     pub xmm: Vec<u128>,
-    /// Stack memory, in whole multiples of [`super::MIRROR_PAGE`].
+    /// Stack memory.
     pub stack: Vec<Region>,
     /// What `char` pointers lead to outside the stack.
     pub texts: Vec<Region>,
@@ -258,6 +236,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// How far below rsp one reads: the red zone, and enough more to show a frame that has just died.
     pub const BELOW_RSP: u64 = 512;
+    /// Its stack memory starts at a multiple of this.
+    pub const ALIGNMENT: u64 = 1024;
 }
 
 /// Everything that happens in a run but hits. Processes, threads and probes are numbered in order of
@@ -287,12 +267,13 @@ pub enum Record {
         process: u32,
         probes: Vec<Probe>,
     },
+    /// All that is known of a thread that is not logged: at its crash, or in format 1 at each event.
     Snapshot {
         thread: u32,
         snapshot: Snapshot,
     },
-    /// A fuller snapshot of the stop that was just reported.
-    Reread {
+    /// A logged thread is stopped, perhaps in a library. The snapshot has no memory.
+    Registers {
         thread: u32,
         snapshot: Snapshot,
     },
@@ -333,5 +314,34 @@ pub enum Record {
     Bounds {
         thread: u32,
         stack: Range<u64>,
+    },
+    /// From now on, each write to the memory of the thread's process is logged.
+    LogBegins {
+        thread: u32,
+    },
+    LogEnds {
+        thread: u32,
+        cutoff: Cutoff,
+    },
+    /// A new process has the very memory of the thread that made it, as after `vfork`.
+    SharesMemory {
+        thread: u32,
+        with: u32,
+    },
+    Memory {
+        thread: u32,
+        start: u64,
+        content: Content,
+    },
+    /// An entry of the log that the tracer has made: of a run that was interrupted, or of a step at a trap.
+    Fragment {
+        thread: u32,
+        ops: Vec<Op>,
+        words: Vec<u64>,
+    },
+    /// The bases of fs and gs.
+    Segments {
+        thread: u32,
+        bases: [u64; 2],
     },
 }

@@ -7,7 +7,7 @@
 //! gs:0        (not mapped)
 //!     ...
 //! gs:FULL     hits end here, but the last may run on into the slack
-//! gs:HEADER   cursor, room, countdown, the limits of a copy, saved registers, fxsave area
+//! gs:HEADER   cursor, saved registers, fxsave area
 //! ```
 //!
 //! The cursor is an offset from `gs`. Its top byte is 0 until the buffer is full, which a probe can test
@@ -26,21 +26,12 @@ const FULL: usize = 1 << 24;
 const SLACK: usize = (8 * (2 + header::MOST_SOURCES)).next_multiple_of(64);
 const HEADER: u32 = (FULL + SLACK) as u32;
 pub const CURSOR: u32 = HEADER;
-/// How many more activations may be pushed before a snapshot is due.
-pub const ROOM: u32 = HEADER + 8;
-/// How many more hits in the run's focus may pass before one is.
-pub const COUNTDOWN: u32 = HEADER + 16;
-/// The two [`super::copies::limits`]. No copies are made while the first is 0.
-pub const COPY_TOP: u32 = HEADER + 64;
-pub const COPY_SHORTFALL: u32 = HEADER + 72;
-/// The cursor past a copy that is not committed yet.
-pub const AFTER_COPY: u32 = HEADER + 80;
-pub const FXSAVE: u32 = HEADER + 128;
+pub const FXSAVE: u32 = HEADER + 64;
 const TAIL: usize = 4096;
 
-/// Where a probe keeps one of the first five registers.
+/// Where a probe keeps rax or rcx.
 pub fn saved(register: Register) -> u32 {
-    HEADER + 24 + 8 * u32::from(register.0)
+    HEADER + 8 + 8 * u32::from(register.0)
 }
 
 /// A swap costs about as much as 5,000 hits, so a few threads get large buffers; the rest keep memory small.
@@ -153,7 +144,7 @@ impl Buffer {
         self.pool.memory.get(self.offset_of(self.swaps, field as usize))
     }
 
-    pub fn set(&self, field: u32, value: u64) {
+    fn set(&self, field: u32, value: u64) {
         self.pool.memory.set(self.offset_of(self.swaps, field as usize), value);
     }
 
@@ -167,6 +158,13 @@ impl Buffer {
         if !hits.is_empty() {
             self.pool.memory.read(hits, read);
         }
+    }
+
+    /// The first words after the header of the entry that a stopped thread has not committed yet.
+    pub fn uncommitted(&self, count: usize) -> Vec<u64> {
+        let cursor = (self.get(CURSOR) as usize).clamp(self.first_cursor(self.swaps), FULL);
+        let start = self.offset_of(self.swaps, cursor + 8);
+        self.pool.memory.read(start..start + 8 * count, <[u64]>::to_vec)
     }
 
     /// Hands over the hits of a stopped thread, and empties its buffer.

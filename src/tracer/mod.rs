@@ -1,20 +1,21 @@
 //! Runs a program and reports what it does to a [`Sink`].
 //!
-//! `plan` decides which instructions get probes and which bytes make way for them, `patch` turns that into
-//! machine code, and `session` installs it and serves the program's stops.
+//! `plan` decides which instructions get probes. At `--detail calls`, `patch` puts those into the program's code. Above
+//! it, `log` translates all the code that runs. `session` installs either, and serves the program's stops.
 
 mod buffer;
-mod copies;
+mod log;
 mod patch;
 mod plan;
 mod session;
 mod snapshot;
 mod space;
+mod x86;
 
 use crate::{
     binary::{Catalog, Function},
     process::{Launch, LaunchError, Stopper},
-    run::{Detail, Sink, Status, header},
+    run::{Cutoff, Detail, Sink, Status, header},
 };
 use globset::GlobSet;
 use std::{
@@ -25,12 +26,12 @@ use std::{
 /// How probes fire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Firing {
-    /// Jumps wherever the detail allows
+    /// Jumps, unless the program leaves no room for them
     #[default]
     Auto,
     /// An int3 and a stop at every probe
     Trap,
-    /// Jumps to code that records without a stop, unless a full snapshot is needed
+    /// Jumps to code that records without a stop
     Jump,
 }
 
@@ -59,8 +60,11 @@ impl Selection {
     }
 }
 
+/// The usual [`Options::max_steps`].
+pub const MAX_STEPS: u64 = 200_000_000;
+
 /// What to capture, and how.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// The most that is captured.
     pub detail: Detail,
@@ -70,26 +74,24 @@ pub struct Options {
     pub selection: Selection,
     /// Report each time that a function moves rsp below where its prologue left it.
     pub growth: bool,
-    /// The observer will want snapshots for only a part of the run, so [`Firing::Auto`] takes jumps at any detail.
-    pub sparse: bool,
-    /// After a run's first events the observer needs only the stack and the general registers of a snapshot. Jump
-    /// probes then copy those themselves, so [`Firing::Auto`] takes jumps.
-    pub bare: bool,
+    /// The write log ends after about so many steps: traced instructions, and writes by other code.
+    pub max_steps: u64,
     /// The observer shows events as they come, so none may be held back while the program waits.
     pub streaming: bool,
-    /// The function, or a call such as `fib(1)`, whose hits [`crate::run::Demand::countdown`] counts. Else all do.
-    pub focus: Option<String>,
     /// Ends the run early.
     pub stopper: Stopper,
 }
 
+impl Default for Options {
+    fn default() -> Self {
+        let (detail, firing, selection, stopper) = Default::default();
+        Self { detail, firing, selection, growth: false, max_steps: MAX_STEPS, streaming: false, stopper }
+    }
+}
+
 impl Options {
     fn jumps(&self) -> bool {
-        match (self.firing, self.detail) {
-            (Firing::Trap, _) => false,
-            (Firing::Auto, detail) if detail > Detail::Calls && !self.sparse && !self.bare => false,
-            _ => buffer::pool_bytes().is_some(),
-        }
+        self.firing != Firing::Trap && buffer::pool_bytes().is_some()
     }
 }
 
@@ -106,6 +108,8 @@ pub struct Summary {
     pub trap_sites: u64,
     /// How often a trap stopped a thread.
     pub traps: u64,
+    /// Why the write log ended before the run did.
+    pub cutoff: Option<Cutoff>,
 }
 
 /// Why a program could not be traced. Each message ends with the remedy.

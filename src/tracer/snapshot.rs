@@ -1,9 +1,10 @@
 //! Reads a stopped thread: the words that a probe captures, and snapshots of its stack.
 
+use super::log::Word;
 use crate::{
     binary::{Modules, Source},
     process::{self, FloatRegisters, ProcessMemory, RawRegisters, Tracee},
-    run::{Captured, MIRROR_PAGE, Probe, Region, Role, Snapshot},
+    run::{LOGGED_FLAGS, Operand, Region, Snapshot},
     unwind::{CfiWalk, Memory, Scope},
     value::{self, MAX_TEXT, Why},
 };
@@ -12,10 +13,8 @@ use std::{
     ops::Range,
 };
 
-/// A stack up to this size is read whole at every step. Of a deeper one, only both ends are.
-const SHALLOW: u64 = 64 << 10;
-const NEWEST: u64 = 16 << 10;
-const OLDEST: u64 = 4 << 10;
+/// Of a stack whose bounds are not known, so much is read.
+const OTHER_STACK_BYTES: u64 = 4 << 20;
 /// How many frames have their strings read.
 const TEXT_FRAMES: usize = 16;
 
@@ -49,91 +48,74 @@ impl<'a> Words<'a> {
             Source::Condition(code) => Some(holds(code, self.registers.eflags).into()),
         }
     }
+
+    /// What the cache's code would capture for `word`.
+    pub fn logged(&self, word: Word) -> Option<u64> {
+        // Bytes that a mask has left out may not be readable, and do not matter.
+        let stored = |operand: Operand, count: u8| {
+            let mut bytes = [0; 8];
+            self.memory.read(address_of(&operand, self.registers)?, &mut bytes[..count.into()]);
+            Some(u64::from_le_bytes(bytes))
+        };
+        match word {
+            Word::Source(source) => self.get(source),
+            Word::Flags => {
+                let bytes = LOGGED_FLAGS.map(|(bit, _)| (self.registers.eflags >> bit & 1) as u8);
+                Some(u32::from_le_bytes(bytes).into())
+            }
+            Word::Offset(operand) => address_of(&operand, self.registers),
+            Word::Stored(operand, count) => stored(operand, count),
+            Word::Mask { register, wide } => {
+                self.tracee.mask_register(register.number()).map(|mask| if wide { mask } else { mask & 0xffff })
+            }
+            Word::Lane { stored_at, nth, .. } => stored(stored_at.plus(8 * i64::from(nth)), 8),
+        }
+    }
+}
+
+/// The address that `operand` names.
+pub(super) fn address_of(operand: &Operand, registers: &RawRegisters) -> Option<u64> {
+    let base = operand.segment.map_or(0, |segment| [registers.fs_base, registers.gs_base][segment as usize]);
+    Some(operand.offset(|register| process::registers_of(registers).get(register))?.wrapping_add(base))
 }
 
 /// Whether the x86 condition with this code holds. Odd codes negate the even one before them.
-fn holds(code: u8, flags: u64) -> bool {
+pub(super) fn holds(code: u8, flags: u64) -> bool {
     let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
     let less = sign != overflow;
     [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][usize::from(code >> 1 & 7)]
         != (code & 1 == 1)
 }
 
-/// How much of a stack to read.
-#[derive(Clone, Debug)]
-pub enum Extent {
-    /// What a step can have changed: all of a shallow stack up to `base`, or else its two ends and whatever
-    /// has been rebuilt. `floor` is the last rsp on the thread's own stack, for when it is running on another.
-    Step { base: u64, floor: u64, rebuilt_below: u64 },
-    /// Everything, with the arguments and the names in the environment.
-    Whole,
-}
-
-/// Reads a thread whose own stack has these `bounds`. `hits` are those that it is stopped at.
-pub fn take(
-    tracee: Tracee,
-    memory: &ProcessMemory,
-    registers: &RawRegisters,
-    modules: &Modules,
-    bounds: &Range<u64>,
-    extent: &Extent,
-    hits: &[(&Probe, &[u64])],
-) -> Snapshot {
-    let rsp = registers.rsp;
-    let native = bounds.contains(&rsp);
-    let mut wanted = Vec::new();
-    if !native {
-        wanted.push(
-            rsp.saturating_sub(Snapshot::BELOW_RSP)..rsp.saturating_add(if matches!(extent, Extent::Whole) {
-                64 * SHALLOW
-            } else {
-                NEWEST
-            }),
-        );
-    }
-    match *extent {
-        Extent::Whole => wanted.push(if native { rsp - Snapshot::BELOW_RSP } else { bounds.start }..bounds.end),
-        Extent::Step { base, floor, rebuilt_below } => {
-            let low = if native { rsp } else { floor }.saturating_sub(Snapshot::BELOW_RSP);
-            let newest = (low + NEWEST).max(rebuilt_below.min(base) + OLDEST);
-            if base <= newest.max(low + SHALLOW) + OLDEST {
-                wanted.push(low..base.max(low + 2 * Snapshot::BELOW_RSP));
-            } else {
-                wanted.extend([low..newest, base - OLDEST..base]);
-            }
-        }
-    }
+/// A thread's registers.
+pub(super) fn of_registers(tracee: Tracee, memory: &ProcessMemory, registers: &RawRegisters) -> Snapshot {
     let masked = |register: u128| {
         let mut bytes = register.to_le_bytes();
         memory.environment.mask_lanes(&mut bytes);
         u128::from_le_bytes(bytes)
     };
-    let mut snapshot = Snapshot {
-        registers: process::registers_of(registers),
-        flags: registers.eflags,
-        xmm: tracee.xmm().into_iter().map(masked).collect(),
-        stack: wanted.into_iter().filter_map(|range| read_mapped(memory, range)).collect(),
-        texts: Vec::new(),
-    };
-    snapshot.texts = texts(memory, &snapshot, modules, hits);
-    snapshot
+    let xmm = tracee.xmm().into_iter().map(masked).collect();
+    Snapshot { registers: process::registers_of(registers), flags: registers.eflags, xmm, ..Snapshot::default() }
 }
 
-/// The first mapped stretch of `range`, in whole pages. A stack's lowest part may not be mapped yet.
-fn read_mapped(memory: &ProcessMemory, range: Range<u64>) -> Option<Region> {
-    let page = MIRROR_PAGE as u64;
-    let range = range.start / page * page..range.end.checked_next_multiple_of(page)?;
-    let read = |range: Range<u64>| {
-        let bytes = memory.bytes(range.start, range.end.saturating_sub(range.start) as usize);
-        (!bytes.is_empty()).then_some(Region { start: range.start, bytes })
+/// Adds the whole stack of a thread whose own one has these `bounds`, and the strings of its newest frames.
+pub(super) fn add_stack(snapshot: &mut Snapshot, memory: &ProcessMemory, modules: &Modules, bounds: &Range<u64>) {
+    let rsp = snapshot.registers.rsp();
+    let lowest = rsp.saturating_sub(Snapshot::BELOW_RSP);
+    let wanted = match bounds.contains(&rsp) {
+        true => [0..0, lowest..bounds.end],
+        false => [lowest..rsp.saturating_add(OTHER_STACK_BYTES), bounds.clone()],
     };
-    // A read below a stack makes it grow, and an unlimited one spans terabytes. So a long read asks the map first.
-    let is_short = range.end.saturating_sub(range.start) <= 2 * SHALLOW;
-    is_short.then(|| read(range.clone())).flatten().or_else(|| {
-        let areas = memory.areas();
+    // A read below a stack makes it grow, and an unlimited one spans terabytes.
+    let areas = memory.areas();
+    let read = |range: Range<u64>| {
         let first = areas.iter().find(|area| area.readable && area.range.end > range.start)?;
-        read(first.range.start.max(range.start)..range.end)
-    })
+        let start = first.range.start.max(range.start / Snapshot::ALIGNMENT * Snapshot::ALIGNMENT);
+        let bytes = memory.bytes(start, range.end.saturating_sub(start) as usize);
+        (!bytes.is_empty()).then_some(Region { start, bytes })
+    };
+    snapshot.stack = wanted.into_iter().filter_map(read).collect();
+    snapshot.texts = texts(memory, snapshot, modules);
 }
 
 struct Regions<'a>(&'a [Region]);
@@ -149,8 +131,8 @@ impl Memory for Regions<'_> {
     }
 }
 
-/// Rehearses printing the values that may be shown for this step, and keeps the strings that it asks for.
-fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules, hits: &[(&Probe, &[u64])]) -> Vec<Region> {
+/// Rehearses printing the values that may be shown, and keeps the strings that it asks for.
+fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules) -> Vec<Region> {
     let stack = Regions(&snapshot.stack);
     let found = RefCell::new(Vec::<Region>::new());
     let peek = |start: u64| {
@@ -167,18 +149,6 @@ fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules, hits: &
         }
         Vec::new()
     };
-    for (probe, words) in hits {
-        let Some((image, address)) = modules.locate_traced(probe.address) else { continue };
-        let Some(signature) = image.function_at(address).map(|function| function.signature(image)) else { continue };
-        let values = if matches!(probe.role, Role::Entry { .. }) {
-            &signature.parameters[..]
-        } else {
-            signature.result.as_slice()
-        };
-        for parameter in values.iter().filter(|parameter| parameter.ty.has_text()) {
-            Captured::new(&probe.sources, words).value(parameter, &peek);
-        }
-    }
     for frame in CfiWalk::new(modules, &stack, snapshot.registers).take(TEXT_FRAMES) {
         let Some(scope) = Scope::of(modules, &stack, &frame, &[]) else { continue };
         for variable in

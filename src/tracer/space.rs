@@ -3,14 +3,16 @@
 use super::{
     Firing, Options, Summary,
     buffer::{self, Pool},
-    patch::{Assembler, INT3, Patch},
+    log::{Layout, Log, Numbering, Point, Skip},
+    patch::{Assembler, Patch},
     plan::{Door, Plan, RESULT_REGISTERS},
+    x86::RETURN_TABLE_BYTES,
 };
 use crate::{
     binary::{Module, Modules},
     code,
     process::{self, Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
-    run::{Probe, Role},
+    run::{Detail, Probe, Role},
     unwind::Memory,
 };
 use nix::{Result, errno::Errno, libc};
@@ -21,7 +23,6 @@ use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 const IDLE_LOOP: u64 = 8;
 const NAME: u64 = 16;
 const SCRATCH: u64 = 64;
-const TABLE_BYTES: u64 = 8 << 16;
 const ANNEX_BYTES: u64 = 256 << 10;
 
 /// What a fork copies, and a vfork or a thread shares.
@@ -44,7 +45,9 @@ pub(super) struct Space {
     /// The patches of single return addresses, and the free parts of the areas that hold them.
     returns: FxHashMap<u64, Rc<Patch>>,
     annexes: Vec<Range<u64>>,
-    steps_disarmed: bool,
+    /// Above `--detail calls`, this takes the patches' place until it ends.
+    pub log: Option<Log>,
+    log_has_ended: bool,
 }
 
 /// What it takes to change a space: a stopped thread, and the run's counts.
@@ -80,6 +83,7 @@ impl Space {
     pub fn set_modules(&mut self, modules: Modules) {
         self.patches.retain(|(start, _)| modules.iter().any(|module| module.mapping.range.start == *start));
         self.returns.retain(|address, _| modules.at(*address).is_some());
+        self.log.iter_mut().for_each(|log| log.set_modules(&modules));
         self.modules = modules;
     }
 
@@ -177,12 +181,65 @@ impl Space {
     }
 
     pub fn has_probes(&self) -> bool {
-        !self.patches.is_empty()
+        !self.patches.is_empty() || self.log.is_some()
     }
 
     /// The address of an instruction that jumps to itself, once there is any code of ours.
     pub fn idle_loop(&self) -> Option<u64> {
         self.home.map(|home| home + IDLE_LOOP)
+    }
+
+    /// The loaded files that are to have probes. A program without symbols is most often a shell or a launcher, and
+    /// its exports are not its story.
+    pub fn traced_modules(&self) -> Vec<Rc<Module>> {
+        let is_launcher = |module: &Module| {
+            module.image().is_none_or(|(image, _)| module.mapping.path == self.executable && image.functions().stripped)
+        };
+        self.modules.iter().filter(|module| module.mapping.traced && !is_launcher(module)).cloned().collect()
+    }
+
+    /// Whether threads have run in the cache, and so may be anywhere in the program's code when they stop.
+    pub fn has_been_logged(&self) -> bool {
+        self.log_has_ended || self.log.as_ref().is_some_and(Log::has_begun)
+    }
+
+    /// Maps the code cache, if a log is wanted and there is none yet. It is sized for the file that lies `near`.
+    pub fn open_log(
+        &mut self,
+        shop: &mut Workshop<'_>,
+        near: &Range<u64>,
+        options: &Options,
+        jumps: bool,
+    ) -> Result<()> {
+        const MIN_CODE_BYTES: u64 = 4 << 20;
+        const MAX_CODE_BYTES: u64 = 256 << 20;
+        /// The translation of traced code is about so many times as long.
+        const EXPANSION: u64 = 12;
+        if options.detail == Detail::Calls || self.log.is_some() || self.log_has_ended {
+            return Ok(());
+        }
+        self.prepare(shop, near, jumps)?;
+        let bytes = Layout::FIXED_BYTES + MAX_CODE_BYTES.min(MIN_CODE_BYTES + EXPANSION * (near.end - near.start));
+        let start = self.map_area(shop, near, bytes)?;
+        let (layout, writable) = (Layout(start..start + bytes), (libc::PROT_READ | libc::PROT_WRITE) as u64);
+        self.inject(shop, |injector| injector.syscall(libc::SYS_mprotect, &[layout.writable().start, PAGE, writable]))?;
+        self.log.insert(Log::new(layout, options.detail, self.pool.is_some())).set_modules(&self.modules);
+        Ok(())
+    }
+
+    /// Drops the log, and gives the return addresses that it has been watching.
+    pub fn end_log(&mut self) -> Vec<u64> {
+        self.log_has_ended = true;
+        self.log.take().map(|log| log.watched_returns()).unwrap_or_default()
+    }
+
+    /// Where a thread goes on at `point`, outside the cache.
+    pub fn resume_address(&self, Point { address, skip, .. }: Point) -> u64 {
+        let moved = |patch: &Rc<Patch>| match skip {
+            Skip::Nothing => patch.moved_to(address).filter(|_| patch.has_emptied(address)),
+            _ => patch.past_entry(address).or_else(|| patch.moved_to(address)),
+        };
+        self.patches.iter().find_map(|(_, patch)| moved(patch)).unwrap_or(address)
     }
 
     /// Plans and installs a module's probes, and gives them. No thread may be running the module's code yet.
@@ -192,22 +249,28 @@ impl Space {
         if plan.windows.is_empty() {
             return Ok(Vec::new());
         }
-        let area =
-            self.map_area(shop, &module.mapping.range, PAGE + TABLE_BYTES + Assembler::most_bytes(&plan, options))?;
         self.prepare(shop, &module.mapping.range, plan.jumps)?;
         if plan.jumps && self.traps_only {
             return self.install(shop, module, &Options { firing: Firing::Trap, ..options.clone() });
         }
-        let assembler = Assembler::new(area + PAGE + TABLE_BYTES, area + PAGE, bias, *shop.next_probe, options);
+        shop.summary.functions += plan.functions.iter().filter(|planned| planned.traced).count() as u64;
+        self.open_log(shop, &module.mapping.range, options, plan.jumps)?;
+        if let Some(log) = &mut self.log {
+            let mut numbering = Numbering { next: shop.next_probe, new: Vec::new() };
+            log.add(&self.memory, module, plan, &mut numbering)?;
+            let sites = numbering.new.chunk_by(|a, b| a.address == b.address).count() as u64;
+            shop.summary.sites += sites;
+            shop.summary.trap_sites += if log.jumps { 0 } else { sites };
+            return Ok(numbering.new);
+        }
+        let area =
+            self.map_area(shop, &module.mapping.range, PAGE + RETURN_TABLE_BYTES + Assembler::most_bytes(&plan))?;
+        let assembler = Assembler::new(area + PAGE + RETURN_TABLE_BYTES, area + PAGE, bias, *shop.next_probe);
         let built = assembler.plan(image, &plan);
         let memory = self.memory.clone();
         memory.write(built.patch.start, &built.stubs)?;
         memory.write(built.doors.0, &built.doors.1)?;
-        if self.steps_disarmed {
-            set_steps(&memory, &built.patch, false)?;
-        }
 
-        shop.summary.functions += plan.functions.iter().filter(|planned| planned.traced).count() as u64;
         for window in &plan.windows {
             let probes = plan.functions[window.function as usize].probes_in(&window.code());
             let sites = probes.chunk_by(|a, b| a.0 == b.0).count() as u64;
@@ -247,7 +310,7 @@ impl Space {
         let annex = self.annexes.iter_mut().find(|annex| serves(annex)).ok_or(Errno::ENOMEM)?;
         let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
         let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
-        let built = Assembler::new(annex.start, 0, 0, *shop.next_probe, &Options::default()).single(
+        let built = Assembler::new(annex.start, 0, 0, *shop.next_probe).single(
             probe.clone(),
             &instruction,
             &bytes[..instruction.len()],
@@ -263,16 +326,6 @@ impl Space {
         Ok(Some(probe))
     }
 
-    /// Turns the traps of lines and instructions on or off.
-    pub fn arm_steps(&mut self, armed: bool) -> Result<()> {
-        if std::mem::replace(&mut self.steps_disarmed, !armed) != armed || !self.memory.is_open() {
-            return Ok(());
-        }
-        let memory = &self.memory;
-        self.patches.iter().try_for_each(|(_, patch)| set_steps(memory, patch, armed))?;
-        self.returns.keys().try_for_each(|&address| memory.write(address, &[INT3]))
-    }
-
     /// Sets SIGTRAP's action, given as the kernel's `struct sigaction`.
     pub fn set_trap_action(&self, shop: &mut Workshop<'_>, action: &[u64; 4]) -> Result<()> {
         let Some(home) = self.home.filter(|_| self.memory.is_open()) else { return Ok(()) };
@@ -281,21 +334,6 @@ impl Space {
             injector.syscall(libc::SYS_rt_sigaction, &[libc::SIGTRAP as u64, home + SCRATCH, 0, 8]).map(drop)
         })
     }
-}
-
-fn set_steps(memory: &ProcessMemory, patch: &Patch, armed: bool) -> Result<()> {
-    let stubs = patch.start..patch.start + patch.length;
-    let (in_stubs, in_program): (Vec<&(u64, u8)>, Vec<_>) =
-        patch.step_traps.iter().partition(|(address, _)| stubs.contains(address));
-    for traps in [in_stubs, in_program] {
-        let (Some(&&(start, _)), Some(&&(last, _))) = (traps.first(), traps.last()) else { continue };
-        let mut bytes = memory.bytes(start, (last + 1 - start) as usize);
-        for &(address, otherwise) in traps {
-            *bytes.get_mut((address - start) as usize).ok_or(Errno::ESRCH)? = if armed { INT3 } else { otherwise };
-        }
-        memory.write(start, &bytes)?;
-    }
-    Ok(())
 }
 
 /// The mapping that holds `rsp`, which is a new thread's stack.

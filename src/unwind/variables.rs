@@ -56,12 +56,12 @@ pub struct Scope<'a> {
     /// The frame's current instruction, as an address of the file.
     pub address: u64,
     context: Context<'a>,
-    xmm: &'a [u128],
+    xmm: &'a [Option<u128>],
 }
 
 impl<'a> Scope<'a> {
     /// The scope of `frame`. `xmm` holds the vector registers if the frame is the newest, and is else empty.
-    pub fn of(modules: &'a Modules, memory: &'a dyn Memory, frame: &'a Frame, xmm: &'a [u128]) -> Option<Self> {
+    pub fn of(modules: &'a Modules, memory: &'a dyn Memory, frame: &'a Frame, xmm: &'a [Option<u128>]) -> Option<Self> {
         let (image, address) = modules.locate_traced(frame.inside())?;
         let function = image.function_at(address)?;
         let body = function.body(image);
@@ -112,9 +112,13 @@ impl<'a> Scope<'a> {
             let size = (*size).min(MOST_BYTES.saturating_sub(bytes.len() as u64)) as usize;
             let known = match home {
                 Home::Memory(address) => self.context.memory.bytes(*address, size),
-                Home::Register(xmm) if xmm.is_xmm() => {
-                    self.xmm.get(usize::from(xmm.encoding())).map(|all| all.to_le_bytes().into()).unwrap_or_default()
-                }
+                Home::Register(xmm) if xmm.is_xmm() => self
+                    .xmm
+                    .get(usize::from(xmm.encoding()))
+                    .copied()
+                    .flatten()
+                    .map(|all| all.to_le_bytes().into())
+                    .unwrap_or_default(),
                 Home::Register(general) => {
                     self.context.registers.get(*general).map(|word| word.to_le_bytes().into()).unwrap_or_default()
                 }

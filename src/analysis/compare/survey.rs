@@ -5,7 +5,7 @@ use crate::{
         depth::{Depth, Gauge},
         tree::{Limits, Tree},
     },
-    run::{About, ControlStack, Demand, Event, Kind, Observer, Routine, Status},
+    run::{About, Event, Kind, Observer, Routine, Status},
     subject::Outcome,
 };
 use std::cmp::Reverse;
@@ -72,10 +72,6 @@ impl Observer for Survey {
             }
             _ => {}
         }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        self.tree.demand(stack)
     }
 }
 

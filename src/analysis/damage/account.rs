@@ -91,7 +91,7 @@ pub struct Incident {
     pub intact_at: Option<Mark>,
     /// The event at which the first was found overwritten.
     pub found_at: Mark,
-    /// The line that ran in between, with its text, where lines were stepped.
+    /// The line that wrote them, with its text, if that is known.
     pub line: Option<(Line, Option<String>)>,
     /// What may have been overrun.
     pub neighbour: Option<Neighbour>,
@@ -112,9 +112,14 @@ impl Mark {
             Kind::AwaitsInput => "the read of standard input".to_owned(),
             _ => label::event(event),
         };
+        Self { what: Some(what), ..Self::unworded(event) }
+    }
+
+    #[inline(always)]
+    pub(super) fn unworded(event: &Event<'_>) -> Self {
         // A frame that has just been built is the call's.
         let is_numbered = event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. });
-        Self { seq: event.seq, is_numbered, what: Some(what) }
+        Self { seq: event.seq, is_numbered, what: None }
     }
 }
 

@@ -1,172 +1,147 @@
 //! Watches the slots that a frame needs intact to return, and accounts for any that is overwritten.
+//!
+//! A write to such a slot makes it a suspect. The thread's next event confirms the damage, unless the frame has ended
+//! by then: an unwinder, and whatever follows a `longjmp`, write over frames that are already dead.
 
 mod account;
+mod slots;
 
 pub use account::{Caller, Content, Incident, Mark, Neighbour, Slot};
 
-use super::shadow::Shadow;
 use crate::{
-    binary::register::{CALLEE_SAVED, RBP},
-    code::Code,
-    run::{Activation, ControlStack, Demand, Event, Kind, MIRROR_PAGE, Machine, Observer, Origin, RoutineId},
-    unwind::{CfiWalk, Frame, Memory},
+    run::{ControlStack, Event, Kind, Machine, Observer, Origin, StoreKind},
+    unwind::Memory,
 };
 use account::{code_at, source_line};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
+use slots::{Guard, Slots};
+use std::ops::Range;
 
 /// A wild write can hit any number of slots, and the first few tell the story.
-const MOST_INCIDENTS: usize = 16;
-const MOST_SLOTS: usize = 32;
+const MAX_INCIDENTS: usize = 16;
+const MAX_SLOTS: usize = 32;
 /// How many untraced frames may lie on the top activation.
-const MOST_UNTRACED: usize = 64;
+const MAX_UNTRACED: usize = 64;
 
-#[derive(Clone, Copy)]
-struct Guard {
-    address: u64,
-    content: Content,
-    value: u64,
-    /// The last event at which it was intact, or 0.
-    seen: u64,
-    /// The incident and the slot in it, once it is overwritten.
-    report: Option<(u16, u16)>,
+/// A slot that has been written.
+struct Suspect {
+    guard: Guard,
+    /// Its machine stack.
+    stack: u32,
+    /// The last event before the write.
+    intact_at: Option<Mark>,
+    /// The activation that was running, and where, if lines are stepped.
+    running: Option<(u64, Option<u64>)>,
+    /// The incident and the slot in it, once the damage is confirmed.
+    report: Option<(usize, usize)>,
 }
 
-#[derive(Default)]
-struct Live {
-    /// The callee-saved registers at its entry.
-    entry: Option<[u64; 6]>,
-    guards: Vec<Guard>,
-    /// Where its current line starts.
-    line: Option<u64>,
-}
-
-/// A thread's last event with a machine.
+/// A thread's last event.
 #[derive(Default)]
 struct Previous {
-    mark: Mark,
-    /// The activation that ran on from there, and where its line starts.
-    running: Option<(u64, Option<u64>)>,
+    mark: Option<Mark>,
+    /// Where it went on from there.
+    pc: u64,
 }
 
-/// Finds damage. It reads what snapshots there are, and sees a hijacked `ret` even without one.
+/// Finds damage. It sees a hijacked `ret` even where it has no memory.
+#[derive(Default)]
 pub struct Watch {
     /// The first few, in order.
     pub incidents: Vec<Incident>,
-    lives: Shadow<Live>,
-    previous: FxHashMap<u32, Previous>,
-    canaries: FxHashMap<RoutineId, Option<i64>>,
+    suspects: Vec<Suspect>,
+    /// Pushed words on other threads' stacks that have been written, each with what it was.
+    foreign: Vec<(u64, u64)>,
+    slots: Slots,
+    /// By thread.
+    previous: Vec<Previous>,
+    has_lines: bool,
     damaged_stacks: FxHashSet<u32>,
-    top_entry: Option<[u64; 6]>,
     /// The last event was a tail-called function's return, so the next is that of one whose frame is long gone.
     mid_return: bool,
-    snapshots_wanted: u64,
+}
+
+fn word_at(address: u64) -> Range<u64> {
+    address..address.saturating_add(8)
 }
 
 impl Watch {
-    /// A watch that looks at each of the first so many events, and after them at no call or return.
-    pub fn new(snapshots_wanted: u64) -> Self {
-        let (incidents, lives, previous, canaries, damaged_stacks) = Default::default();
-        Self {
-            incidents,
-            lives,
-            previous,
-            canaries,
-            damaged_stacks,
-            top_entry: None,
-            mid_return: false,
-            snapshots_wanted,
-        }
-    }
-
     /// Whether anything on this stack has been overwritten so far.
     pub fn has_damaged(&self, stack: &ControlStack) -> bool {
         self.damaged_stacks.contains(&stack.number)
     }
 
-    /// The callee-saved registers that the last event's top activation was entered with.
-    pub fn entry_registers(&self) -> Option<[u64; 6]> {
-        self.top_entry
+    fn suspect(&mut self, event: &Event<'_>, guard: Guard) {
+        let is_known = |known: &Suspect| (known.guard.owner, known.guard.address) == (guard.owner, guard.address);
+        if self.suspects.len() < MAX_INCIDENTS * MAX_SLOTS && !self.suspects.iter().any(is_known) {
+            let previous = self.previous.get(event.thread as usize);
+            let running =
+                event.stack.top().map(|top| (top.id, previous.map(|previous| previous.pc).filter(|_| self.has_lines)));
+            let intact_at = previous.and_then(|previous| previous.mark.clone());
+            self.suspects.push(Suspect { guard, stack: event.stack.number, intact_at, running, report: None });
+        }
     }
 
-    /// Notes what the top activation has gained, and gives each slot that has changed, with its frame's index.
-    fn inspect(&mut self, event: &Event<'_>, machine: &Machine, top: &Activation) -> Vec<(usize, usize, u64)> {
-        let (memory, frames) = (machine.current(), event.stack.frames());
-        let lives = self.lives.of(event);
-        let newest = lives.len() - 1;
-        if matches!(event.kind, Kind::Call) {
-            lives[newest].entry = Some(CALLEE_SAVED.map(|register| machine.registers.get(register).unwrap_or(0)));
+    /// `range` is about to be written.
+    #[inline(never)]
+    fn note_write(&mut self, event: &Event<'_>, machine: &Machine, range: Range<u64>) {
+        let highest = event.stack.frames().first().map_or(0, |root| root.cfa());
+        let is_own = range.start < highest || event.bounds.contains(&range.start);
+        for address in (range.start & !7..range.end).step_by(8) {
+            if let Some(guard) = (address < highest).then(|| self.slots.guard(event, machine, address)).flatten() {
+                self.suspect(event, guard);
+            } else if !is_own && self.foreign.len() < MAX_SLOTS && is_pushed(machine, address) {
+                self.foreign.extend(machine.word(address).map(|value| (address, value)));
+            }
         }
-        let mut walk = CfiWalk::new(event.modules, &memory, machine.registers).take(MOST_UNTRACED);
-        let routine = &event.program[top.routine];
-        let is_gone = event.program.has_left(top);
-        let frame = walk.find(|frame| frame.cfa == top.cfa() && (is_gone || routine.contains(frame.inside())));
-        // Untraced code may have jumped out of the activations, and be using their memory.
-        if frame.is_none() && event.program.routine_at(event.modules, machine.registers.pc()).is_none() {
-            return Vec::new();
-        }
-        if is_gone {
-            lives[newest].guards.retain(|guard| guard.content == Content::ReturnAddress);
-        } else if let Some(frame) = &frame {
-            lives[newest].guard_saved(top, frame, &memory);
-        }
-        // A function may save registers only on the path that makes calls.
-        if let (Kind::Call, Origin::Call, Some(frame)) = (event.kind, top.origin, walk.next())
-            && let Some(parent) =
-                newest.checked_sub(1).filter(|&at| frames.at(at).cfa() == frame.cfa && !frames.at(at).left)
-        {
-            lives[parent].guard_saved(&frames.at(parent), &frame, &memory);
-        }
-        if let (Kind::Built { .. }, Some((image, function))) = (event.kind, &routine.code)
-            && let Some(offset) =
-                *self.canaries.entry(top.routine).or_insert_with(|| Code::of(function, image).prologue().canary)
-            && let address = top.cfa().wrapping_add_signed(offset)
-            && let Some(value) = memory.word(address)
-        {
-            lives[newest].guard(address, Content::Canary, value);
-        }
+    }
 
-        // An epilogue frees the slots that it has popped; at the `ret` they still show what it popped.
-        let at_ret = matches!(event.kind, Kind::Return(_) | Kind::Hijack { .. });
-        let floor = machine.standing.filter(|_| at_ret).unwrap_or(machine.registers).rsp();
-        let (mut pages, mut changed) = (Pages::new(&memory), Vec::new());
-        let mut read = |index: usize| {
-            let (live, mut current) = (&mut lives[index], false);
-            live.guard_return(event, &frames.at(index));
-            for (number, guard) in
-                live.guards.iter_mut().enumerate().filter(|(_, g)| index < newest || g.address >= floor)
+    /// Whether the thread is in untraced code that may have jumped out of its activations, and be using their memory.
+    fn may_have_left(event: &Event<'_>, machine: &Machine) -> bool {
+        let has_frame = |cfa| machine.walk().take(MAX_UNTRACED).any(|frame| frame.cfa == cfa);
+        event.program.routine_at(event.modules, machine.registers.pc()).is_none()
+            && !event.stack.top().is_some_and(|top| has_frame(top.cfa()))
+    }
+
+    #[inline(never)]
+    fn confirm(&mut self, event: &Event<'_>) {
+        let frames = event.stack.frames();
+        if let Some(machine) = event.machine {
+            for (address, value) in
+                self.foreign.extract_if(.., |(address, _)| event.bounds.contains(address)).collect::<Vec<_>>()
             {
-                let Some(word) = pages.word(guard.address) else { continue };
-                current = true;
-                if word == guard.value {
-                    guard.seen = event.seq;
-                } else {
-                    changed.push((index, number, word));
-                }
-            }
-            current || live.guards.is_empty() || index == newest
-        };
-        // A frame belongs to the last activation that was handed it. Only the two ends of a deep stack are current.
-        let older = |&index: &usize| frames.slice(..=index).without_newest_frame().len().checked_sub(1);
-        let gap = std::iter::successors(Some(newest), older).find(|&index| !read(index)).unwrap_or(0);
-        let mut index = 0;
-        while index < gap {
-            let rsp = frames.at(index).rsp;
-            index += frames.slice(index..).partition_point(|activation| activation.rsp == rsp).max(1);
-            if index > gap || !read(index - 1) {
-                break;
+                let guard = self.slots.guard(event, machine, address).filter(|_| !is_pushed(machine, address));
+                guard.into_iter().for_each(|guard| self.suspect(event, Guard { value, ..guard }));
             }
         }
-        changed
+        let hijack = if let Kind::Hijack { to } = event.kind { event.stack.top().map(|top| (top, to)) } else { None };
+        hijack.into_iter().for_each(|(top, _)| self.suspect(event, Guard::of_return_address(top, frames.len() - 1)));
+        if event.machine.is_some_and(|machine| Self::may_have_left(event, machine)) {
+            return;
+        }
+        let is_live = |guard: &Guard| frames.get(guard.index).is_some_and(|owner| owner.id == guard.owner);
+        let mut suspects = std::mem::take(&mut self.suspects);
+        suspects.sort_by_key(|suspect| suspect.guard.address);
+        suspects.retain_mut(|suspect| {
+            let (address, value) = (suspect.guard.address, suspect.guard.value);
+            let popped = hijack.filter(|(top, _)| top.rsp == address).map(|(_, to)| to);
+            match popped.or_else(|| event.machine?.word(address)) {
+                _ if suspect.stack != event.stack.number => true,
+                _ if !is_live(&suspect.guard) => false,
+                Some(now) if now != value => self.report(event, suspect, now).is_some(),
+                now => now.is_none() || suspect.report.is_some(),
+            }
+        });
+        self.suspects = suspects;
     }
 
-    fn report(&mut self, event: &Event<'_>, index: usize, number: usize, after: u64) {
+    fn report(&mut self, event: &Event<'_>, suspect: &mut Suspect, after: u64) -> Option<()> {
         self.damaged_stacks.insert(event.stack.number);
-        let (guard, owner) = (self.lives.of(event)[index].guards[number], &event.stack.frames().at(index));
+        let (guard, owner) = (suspect.guard, event.stack.frames().at(suspect.guard.index));
         let leads = |address| (guard.content == Content::ReturnAddress).then(|| code_at(event, address)).flatten();
-        let Some((incident, slot)) = guard.report.or_else(|| {
-            let incident = self.incident(event, guard.seen, guard.address)?;
-            let slots = &mut self.incidents[incident].slots;
-            (slots.len() < MOST_SLOTS).then_some(())?;
+        let (incident, slot) = suspect.report.or_else(|| {
+            let incident = self.incident(event, suspect)?;
+            let slots = Some(&mut self.incidents[incident].slots).filter(|slots| slots.len() < MAX_SLOTS)?;
             slots.push(Slot {
                 address: guard.address,
                 content: guard.content,
@@ -175,141 +150,85 @@ impl Watch {
                 after: guard.value,
                 leads: [leads(guard.value), None],
             });
-            Some((incident as u16, slots.len() as u16 - 1))
-        }) else {
-            return;
-        };
-        self.lives.of(event)[index].guards[number].report = Some((incident, slot));
-        let incident = &mut self.incidents[usize::from(incident)];
-        let slot = &mut incident.slots[usize::from(slot)];
+            Some((incident, slots.len() - 1))
+        })?;
+        suspect.report = Some((incident, slot));
+        let incident = &mut self.incidents[incident];
+        let slot = &mut incident.slots[slot];
         if slot.after != after {
             (slot.after, slot.leads[1]) = (after, leads(after));
         }
-        if matches!(event.kind, Kind::Hijack { .. }) && index + 1 == event.stack.depth() && guard.address == owner.rsp {
+        if matches!(event.kind, Kind::Hijack { .. })
+            && guard.index + 1 == event.stack.depth()
+            && guard.address == owner.rsp
+        {
             incident.hijack.get_or_insert_with(|| (slot.function.clone(), after));
         }
+        Some(())
     }
 
-    /// The incident that a slot belongs to, if it was last intact at the event `seen`.
-    fn incident(&mut self, event: &Event<'_>, seen: u64, address: u64) -> Option<usize> {
-        let previous = self.previous.get(&event.thread).filter(|previous| previous.mark.seq == seen);
-        let (running, line) = previous.and_then(|previous| previous.running).unzip();
-        let line = line.flatten().and_then(|pc| source_line(event, pc));
-        let found_at = Mark::of(event);
+    /// The incident that a newly confirmed suspect belongs to.
+    fn incident(&mut self, event: &Event<'_>, suspect: &Suspect) -> Option<usize> {
+        let (address, (running, stepped)) = (suspect.guard.address, suspect.running.unzip());
+        let write = event.machine.and_then(|machine| machine.last_write(word_at(address)));
+        let writer = write.and_then(|write| event.program.address_of(write.writer()));
+        let (line, found_at) = (writer.or(stepped.flatten()).and_then(|pc| source_line(event, pc)), Mark::of(event));
         // A loop overwrites slot after slot, at one line or between its calls.
         let continues = |last: &Incident| {
             last.thread == event.thread
                 && last.line == line
                 && (last.found_at == found_at || line.is_some() && last.running == running)
         };
-        if self.incidents.last().is_some_and(continues) {
-            return Some(self.incidents.len() - 1);
+        if !self.incidents.last().is_some_and(continues) {
+            (self.incidents.len() < MAX_INCIDENTS).then_some(())?;
+            let intact_at = suspect.intact_at.clone();
+            self.incidents.push(Incident { intact_at, line, running, ..Incident::found(event, address) });
         }
-        (self.incidents.len() < MOST_INCIDENTS).then_some(())?;
-        let bare = (seen > 0).then_some(Mark { seq: seen, is_numbered: true, what: None });
-        let intact_at = previous.map(|previous| previous.mark.clone()).or(bare);
-        self.incidents.push(Incident { intact_at, line, running, ..Incident::found(event, address) });
         Some(self.incidents.len() - 1)
     }
 
-    fn look(&mut self, event: &Event<'_>, top: &Activation) {
-        let mut changed = event.machine.map(|machine| self.inspect(event, machine, top)).unwrap_or_default();
-        let lives = self.lives.of(event);
-        let newest = lives.len() - 1;
-        if let (Kind::Hijack { to }, None) = (event.kind, event.machine) {
-            lives[newest].guard_return(event, top);
-            let number = lives[newest].guards.iter().position(|guard| guard.content == Content::ReturnAddress);
-            changed.extend(number.map(|number| (newest, number, to)));
+    #[inline(always)]
+    fn remember(&mut self, event: &Event<'_>, machine: &Machine) {
+        if self.previous.len() <= event.thread as usize {
+            self.previous.resize_with(event.thread as usize + 1, Previous::default);
         }
-        changed.sort_by_key(|&(index, number, _)| lives[index].guards[number].address);
-        if let Kind::Line { pc } = event.kind {
-            lives[newest].line = Some(pc);
-        }
-        self.top_entry = lives[newest].entry;
-        let is_return = matches!(event.kind, Kind::Return(_));
-        let runs =
-            if is_return { event.stack.frames().without_newest_frame().len().checked_sub(1) } else { Some(newest) };
-        let running = runs.map(|index| (event.stack.frames().at(index).id, lives[index].line));
-        for (index, number, after) in changed {
-            self.report(event, index, number, after);
-        }
-        self.previous.insert(event.thread, Previous { mark: Mark::of(event), running });
+        let pc = match (event.kind, event.stack.top()) {
+            (Kind::Return(_), Some(top)) => top.call_site(),
+            _ => machine.registers.pc(),
+        };
+        // The log names the line of each write, so only snapshots are worth the words for each event.
+        let mark = if machine.is_logged { Mark::unworded(event) } else { Mark::of(event) };
+        self.has_lines |= matches!(event.kind, Kind::Line { .. });
+        self.previous[event.thread as usize] = Previous { mark: Some(mark), pc };
     }
 }
 
-impl Live {
-    fn guard(&mut self, address: u64, content: Content, value: u64) {
-        if self.guards.iter().all(|guard| guard.content != content) {
-            self.guards.push(Guard { address, content, value, seen: 0, report: None });
-        }
-    }
-
-    /// A library call is reported before its `call` has pushed anything.
-    fn guard_return(&mut self, event: &Event<'_>, activation: &Activation) {
-        if activation.return_address != 0 && event.program[activation.routine].code.is_some() {
-            self.guard(activation.rsp, Content::ReturnAddress, activation.return_address);
-        }
-    }
-
-    fn guard_saved(&mut self, activation: &Activation, frame: &Frame, memory: &impl Memory) {
-        for (number, register) in CALLEE_SAVED.into_iter().enumerate() {
-            let slot = frame.slot_of(register).filter(|slot| (frame.registers.rsp()..frame.cfa).contains(slot));
-            let entry = if register == RBP { Some(activation.rbp) } else { self.entry.map(|entry| entry[number]) };
-            if let Some((slot, value)) = slot.and_then(|slot| Some((slot, entry.or_else(|| memory.word(slot))?))) {
-                self.guard(slot, Content::Saved(register), value);
-            }
-        }
-    }
-}
-
-/// Reads many neighbouring words with one look-up for each page.
-struct Pages<'a, M> {
-    memory: &'a M,
-    start: Option<u64>,
-    bytes: [u8; MIRROR_PAGE],
-    length: usize,
-}
-
-impl<'a, M: Memory> Pages<'a, M> {
-    fn new(memory: &'a M) -> Self {
-        Self { memory, start: None, bytes: [0; MIRROR_PAGE], length: 0 }
-    }
-
-    fn word(&mut self, address: u64) -> Option<u64> {
-        let start = address - address % MIRROR_PAGE as u64;
-        if self.start.replace(start) != Some(start) {
-            self.length = self.memory.read(start, &mut self.bytes);
-        }
-        self.bytes[..self.length].get((address - start) as usize..)?.first_chunk().copied().map(u64::from_le_bytes)
-    }
+fn is_pushed(machine: &Machine, address: u64) -> bool {
+    machine.writes(word_at(address)).all(|write| write.kind() == Some(StoreKind::Push))
 }
 
 impl Observer for Watch {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
-        self.snapshots_wanted = self.snapshots_wanted.saturating_sub(1);
-        self.top_entry = None;
-        let ends_tail_call = matches!(event.kind, Kind::Return(_))
-            && event.stack.top().is_some_and(|top| top.origin == Origin::TailCall);
-        let shares_ret = std::mem::replace(&mut self.mid_return, ends_tail_call);
-        let looks = match event.kind {
-            Kind::Hijack { .. } => true,
-            Kind::Return(_) if shares_ret => false,
+        let is_hijacked = || event.stack.top().is_none_or(|top| top.hijacked);
+        let looks = match (event.kind, event.machine) {
+            (Kind::Overwrite { address, bytes }, Some(machine)) if !is_hijacked() => {
+                return self.note_write(event, machine, address..address.saturating_add(bytes));
+            }
+            (Kind::Hijack { .. }, _) => return self.confirm(event),
+            (Kind::Return(_), _) => {
+                let is_tail_called = event.stack.top().is_some_and(|top| top.origin == Origin::TailCall);
+                !std::mem::replace(&mut self.mid_return, is_tail_called)
+            }
             // An unwind shows the machine as it is afterwards.
-            Kind::Unwind(_) | Kind::Reread | Kind::Grown { .. } => false,
-            Kind::Call | Kind::Built { .. } | Kind::Return(_) if self.snapshots_wanted == 0 => false,
-            _ => event.machine.is_some() && event.stack.top().is_some_and(|top| !top.hijacked),
+            (Kind::Unwind(_) | Kind::Overwrite { .. } | Kind::Grown { .. }, _) => false,
+            _ => true,
         };
-        if let Some(top) = event.stack.top().filter(|_| looks) {
-            self.look(event, top);
+        if let Some(machine) = event.machine.filter(|_| looks && !is_hijacked()) {
+            if !self.suspects.is_empty() || !self.foreign.is_empty() {
+                self.confirm(event);
+            }
+            self.remember(event, machine);
         }
-        if let Kind::ThreadEnd(_) = event.kind {
-            self.previous.remove(&event.thread);
-        }
-        self.lives.release(event);
-    }
-
-    fn demand(&self, _: &ControlStack) -> Demand {
-        if self.snapshots_wanted > 0 { Demand { calm: 0, ..Demand::CALLS } } else { Demand::CALLS }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Depth, FunctionUse, ThreadUse, meter::Meter};
 use crate::{
     code::{Code, Footprint},
-    run::{ControlStack, Demand, Event, Glance, Kind, Observer, Program, RoutineId},
+    run::{Detail, Event, Glance, Kind, Observer, Program, RoutineId},
 };
 use rustc_hash::FxHashMap;
 
@@ -107,8 +107,8 @@ impl Observer for Gauge {
         }
     }
 
-    fn demand(&self, _: &ControlStack) -> Demand {
-        Demand::CALLS
+    fn needs(&self) -> Option<Detail> {
+        Some(Detail::Calls)
     }
 
     fn glances(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Makes a film as the run goes.
 //!
-//! It takes a window's lines and instructions, and as many other events again. Of the rest of a longer run it keeps
+//! It takes an excerpt's lines and instructions, and as many other events again. Of the rest of a longer run it keeps
 //! stills: the deepest point, the crash and the end.
 
 use super::{
@@ -12,29 +12,28 @@ use super::{
 };
 use crate::{
     analysis::{
-        finder::Finder,
+        climax::Landmarks,
         graves::Graves,
+        label,
         laws::Checker,
         moment::{Moment, NeverCame},
         scene::{Phase, Scene},
-        steps::{Watch, Window},
+        steps::{Excerpt, Watch},
         words::{counted, grouped},
     },
     code::Syntax,
-    run::{About, Cause, ControlStack, Demand, Detail, Event, Kind, Observer, Program, Stream},
+    run::{About, Cause, Detail, Event, Kind, Observer, Program, Stream},
 };
 use rustc_hash::FxHashMap;
 
 /// Of more output, the film has the start.
 const MOST_OUTPUT: usize = 256 << 10;
-/// Beyond this depth a run is most likely overflowing, and its deepest point is not worth a stop at every call.
-const EXACT_DEPTH: usize = 10_000;
 
 /// An [`Observer`] that makes a [`Film`]. The run must have at least [`Detail::Frames`].
 pub struct Camera {
     film: Film,
     detail: Detail,
-    window: Window,
+    excerpt: Excerpt,
     /// How many more events that are no steps the film has room for.
     room: u64,
     /// The first event that it has, and the first that it had no room for.
@@ -55,19 +54,20 @@ pub struct Camera {
     entries: FxHashMap<u32, (Scene, Option<usize>)>,
     graves: Graves,
     checker: Checker,
-    /// Of the deepest point and of the crash.
-    stills: (Finder, Finder),
+    landmarks: Landmarks,
+    /// What it means that the write log has ended.
+    cutoff: Option<String>,
 }
 
 impl Camera {
     /// A camera that has seen nothing.
-    pub fn new(about: &About, window: Window, syntax: Syntax) -> Self {
-        let (shelf, room) = (Shelf::new(syntax), window.size());
+    pub fn new(about: &About, excerpt: Excerpt, syntax: Syntax) -> Self {
+        let (shelf, room) = (Shelf::new(syntax), excerpt.size());
         let (painter, nodes, narrator, watch, scenes, last, building, entries, graves, checker) = Default::default();
         Self {
             film: Film { name: about.name.clone(), build: about.build.clone(), ..Film::default() },
             detail: about.detail,
-            window,
+            excerpt,
             room,
             started_at: None,
             left_out_from: None,
@@ -83,19 +83,20 @@ impl Camera {
             entries,
             graves,
             checker,
-            stills: (Finder::new(Moment::Deepest).exact_to(EXACT_DEPTH), Finder::new(Moment::Crash)),
+            landmarks: Landmarks::new(about.detail),
+            cutoff: None,
         }
     }
 
     fn is_rolling(&self) -> bool {
-        self.window.has_begun() && self.left_out_from.is_none()
+        self.excerpt.has_begun() && self.left_out_from.is_none()
     }
 
     /// The step of a scene, without its picture and its sentence.
     fn blank(&mut self, scene: &Scene, program: &Program, kind: StepKind, still: bool) -> Step {
         let (call, line, instruction) = (Grain::Call as u8, Grain::Line as u8, Grain::Instruction as u8);
-        // An instruction shows what a call or a return does, unless the window has ended.
-        let has_instructions = self.detail == Detail::Instructions && !self.window.is_full() && !still;
+        // An instruction shows what a call or a return does, unless the excerpt has ended.
+        let has_instructions = self.detail == Detail::Instructions && !self.excerpt.is_full() && !still;
         let grains = match kind {
             StepKind::Line => line,
             StepKind::Instruction => instruction,
@@ -130,10 +131,10 @@ impl Camera {
         let Some(scene) = self.scene(event) else { return };
         let mut step = self.shoot(&scene, event.program, kind, false);
         let sentence = match event.kind {
-            Kind::Line { pc } => event.modules.line_at(pc).map(|line| {
+            Kind::Line { number, .. } => {
                 let (top, (_, changes)) = (self.nodes.label(&scene, 0).unwrap_or_default(), self.watch.update(event));
-                self.narrator.line(&scene, top, line.number, &changes)
-            }),
+                Some(self.narrator.line(&scene, top, number, &changes))
+            }
             Kind::Instruction { pc } => self.shelf.listings.at(event.modules, pc).map(|(listing, index)| {
                 self.narrator.instruction(&scene, &listing[index], &self.shelf.tables, &step.picture)
             }),
@@ -259,9 +260,9 @@ impl Camera {
     }
 
     fn notices(&self) -> Vec<String> {
-        let steps = self.window.advice().map(|advice| {
-            let steps = counted(self.window.taken(), "step");
-            format!("A window on a longer run: after {steps} only calls are shown; {advice}.")
+        let steps = self.excerpt.advice().map(|advice| {
+            let steps = counted(self.excerpt.taken(), "step");
+            format!("Part of a longer run: after {steps} only calls are shown; {advice}.")
         });
         let calls = self.left_out_from.map(|seq| {
             format!("From event {} on, only the deepest point, a crash and the end are shown.", grouped(seq))
@@ -270,26 +271,28 @@ impl Camera {
             (self.output_bytes > MOST_OUTPUT).then(|| format!("Output is cut off after {} KB.", MOST_OUTPUT >> 10));
         let start =
             self.started_at.filter(|&seq| seq > 1).map(|seq| format!("The steps start at event {}.", grouped(seq)));
-        [start, steps, calls, output].into_iter().flatten().collect()
+        [start, steps, calls, self.cutoff.clone(), output].into_iter().flatten().collect()
     }
 
-    /// The film of the run, whose routines are `program`.
-    pub fn finish(mut self, program: &Program) -> Result<Film, NeverCame> {
-        self.window.opened()?;
+    /// The deepest point, if the film should have a still of it. That takes a second pass.
+    pub fn wanted_still(&self) -> Option<Moment> {
+        let (deepest, _) = self.landmarks.deepest_logged()?;
+        // An overflow's deepest point is its crash.
+        let depth = self.film.steps.iter().map(|step| step.depth as usize).chain(self.landmarks.crash_depth()).max();
+        (depth < Some(deepest.depth)).then_some(deepest.moment)
+    }
+
+    /// The film of the run, whose routines are `program`, with the scene of [`Camera::wanted_still`].
+    pub fn finish(mut self, program: &Program, deepest: Option<Scene>) -> Result<Film, NeverCame> {
+        self.excerpt.begun()?;
         for thread in self.entries.keys().copied().collect::<Vec<_>>() {
             self.settle(thread, program);
         }
-        let idle = || Finder::new(Moment::Crash);
-        let (deepest, crash) = std::mem::replace(&mut self.stills, (idle(), idle()));
-        let (deepest, crash) = (deepest.finish(), crash.finish().ok());
-        // An overflow's deepest point is its crash.
-        let is_apart = |scene: &&Scene| crash.as_ref().is_none_or(|crash| crash.stack.depth() < scene.stack.depth());
-        if let Some(scene) = deepest.as_ref().ok().filter(is_apart) {
-            self.still(scene, program);
-        }
-        self.film.crash = crash.map(|scene| self.still(&scene, program));
+        deepest.into_iter().for_each(|scene| _ = self.still(&scene, program));
+        self.film.crash =
+            self.landmarks.take_crash().and_then(|crash| crash.scene).map(|scene| self.still(&scene, program));
         if self.film.steps.iter().all(|step| step.picture.stack.is_none()) {
-            deepest?;
+            return Err(NeverCame { moment: Moment::Deepest, instead: "no traced function was called".to_owned() });
         }
         let notices = self.notices();
         let mut film = Film { notices, tables: self.shelf.tables, nodes: self.nodes.all, ..self.film };
@@ -306,9 +309,15 @@ impl Camera {
 
 impl Observer for Camera {
     fn event(&mut self, event: &Event<'_>) {
-        let Some(event) = &self.window.admit(event) else { return };
-        self.checker.event(event);
-        self.stills.event(event);
+        self.landmarks.event(event);
+        if !self.excerpt.admits(event) {
+            return;
+        }
+        if self.is_rolling() {
+            self.checker.event(event)
+        } else {
+            self.checker.skim(event)
+        }
         if matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_)) {
             self.settle(event.thread, event.program);
         }
@@ -331,20 +340,14 @@ impl Observer for Camera {
                 self.output_bytes += text.len();
                 self.film.output.push(Output { seq: event.seq, stderr: stream == Stream::Stderr, text: kept });
             }
+            Kind::LogEnds(cutoff) => {
+                self.cutoff.get_or_insert_with(|| format!("T{}.", &label::cutoff(cutoff, Some(event.seq))[1..]));
+            }
             Kind::ThreadEnd(Cause::Stopped) if event.stack.depth() > 0 => self.take(event, StepKind::End),
             Kind::Exit(status) if event.process == 1 || self.is_rolling() => {
                 self.tell(event, StepKind::End, narrator::exit(status), Step::default());
             }
             _ => {}
-        }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        let stills = Demand { no_steps: true, ..self.stills.demand(stack) };
-        match self.left_out_from {
-            Some(_) => stills,
-            None if self.window.has_begun() => Demand { calm: 0, ..stills.with(self.window.demand(stack)) },
-            None => stills.with(self.window.demand(stack)),
         }
     }
 }

@@ -100,7 +100,7 @@ pub enum StepKind {
 /// One thread at one event.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Step {
-    /// The event's number, as `trace` lists it at the same detail and window.
+    /// The event's number, as `trace` lists it at the same detail.
     pub seq: u64,
     /// What the event is.
     pub kind: StepKind,

@@ -7,18 +7,14 @@ mod walks;
 
 pub use ledger::{Departure, Law, Ledger, Reason, Tally};
 
-use super::damage::Watch;
+use super::{damage::Watch, shadow::Shadow};
 use crate::{
     binary::register::CALLEE_SAVED,
-    run::{Activation, Cause, ControlStack, Demand, Event, Kind, Machine, Observer, Origin, RoutineId, signal_name},
+    run::{Activation, Cause, Event, Kind, Machine, Observer, Origin, RoutineId, signal_name},
     unwind::Memory,
 };
 use ledger::{Breach, Verdict, breach};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// A stack that is deeper than this, and about as deep as it has ever been, is read at every `STRIDE`th level.
-const DEEP: usize = 2048;
-const STRIDE: usize = 64;
 
 #[derive(Default)]
 struct Thread {
@@ -32,24 +28,19 @@ struct Thread {
 }
 
 /// Tests the laws as the run goes.
+#[derive(Default)]
 pub struct Checker {
     /// The results so far.
     pub ledger: Ledger,
     /// The damage so far.
     pub watch: Watch,
     threads: FxHashMap<u32, Thread>,
-    greatest_depth: usize,
+    /// The callee-saved registers that each activation was entered with.
+    entry_registers: Shadow<[Option<u64>; 6]>,
     called: FxHashSet<RoutineId>,
     self_contained: FxHashMap<RoutineId, bool>,
     /// How many overwritten slots are in the ledger.
     slots_noted: usize,
-}
-
-impl Default for Checker {
-    fn default() -> Self {
-        let (ledger, threads, called, self_contained) = Default::default();
-        Self { ledger, watch: Watch::new(u64::MAX), threads, greatest_depth: 0, called, self_contained, slots_noted: 0 }
-    }
 }
 
 fn name<'a>(event: &Event<'a>, activation: &Activation) -> &'a str {
@@ -184,8 +175,10 @@ impl Checker {
         if to != Some(top.return_address) {
             return unexplained(format!("it does not return to {:#x}, which its call pushed", top.return_address));
         }
-        for (register, before) in CALLEE_SAVED.into_iter().zip(self.watch.entry_registers().into_iter().flatten()) {
-            if let Some(after) = registers.get(register).filter(|&after| after != before) {
+        let entered = self.entry_registers.of(event).last().copied().unwrap_or_default();
+        for (register, before) in CALLEE_SAVED.into_iter().zip(entered) {
+            if let Some((before, after)) = before.zip(registers.get(register)).filter(|(before, after)| after != before)
+            {
                 return unexplained(format!("{register} was {before:#x} at its call and is {after:#x} at its return"));
             }
         }
@@ -237,7 +230,9 @@ impl Checker {
                 if switched() {
                     self.enter(Law::Nesting, other_stack(event, top), event);
                 }
-                self.greatest_depth = self.greatest_depth.max(event.stack.depth());
+                if let Some((machine, entered)) = event.machine.zip(self.entry_registers.of(event).last_mut()) {
+                    *entered = CALLEE_SAVED.map(|register| machine.registers.get(register));
+                }
                 if self.called.insert(top.routine) {
                     self.note_inlining(event, top);
                 }
@@ -267,24 +262,29 @@ impl Checker {
 impl Observer for Checker {
     fn event(&mut self, event: &Event<'_>) {
         self.watch.event(event);
+        self.judge(event);
+    }
+}
+
+impl Checker {
+    /// Watches for damage as ever, but tests no law at the calls and returns of a sound stack.
+    pub fn skim(&mut self, event: &Event<'_>) {
+        self.watch.event(event);
+        if !matches!(event.kind, Kind::Call | Kind::Return(_)) || self.watch.has_damaged(event.stack) {
+            self.judge(event);
+        }
+    }
+
+    fn judge(&mut self, event: &Event<'_>) {
         self.note_damage(event);
         match (event.kind, event.stack.top()) {
             (Kind::ThreadStart, _) => {
                 self.threads.remove(&event.thread);
                 self.thread(event);
             }
+            (Kind::Overwrite { .. }, _) | (_, None) => {}
             (_, Some(top)) => self.test(event, top),
-            _ => {}
         }
-    }
-
-    fn demand(&self, stack: &ControlStack) -> Demand {
-        // Each level of a recursion may make calls of its own, so it need only stay near its greatest depth.
-        let (depth, greatest) = (stack.depth(), self.greatest_depth.max(stack.depth()));
-        let is_runaway = depth > DEEP && depth + STRIDE > greatest;
-        let calm = if is_runaway { greatest.next_multiple_of(STRIDE) - depth } else { 0 };
-        // Jump probes do not stop as a stack shrinks, so they must after as many hits as could end the runaway.
-        let countdown = is_runaway.then(|| (depth - DEEP).min(depth + STRIDE - greatest) as u32);
-        Demand { calm: calm as u32, countdown, ..Demand::default() }
+        self.entry_registers.release(event);
     }
 }

@@ -27,8 +27,8 @@ pub(super) struct Walked {
 /// Matches frames with activations. `path` is the live activations that should have a frame, and `is_whole`
 /// says that no traced frame can lie beyond them.
 pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: Frames<'_>, is_whole: bool) -> Walked {
-    let (memory, program, depth) = (machine.current(), event.program, path.len());
-    let mut cfi = CfiWalk::new(event.modules, &memory, machine.registers);
+    let (program, depth) = (event.program, path.len());
+    let mut cfi = CfiWalk::new(event.modules, machine, machine.registers);
     let mut walked = Walked { frames: Vec::new(), path: None, under_signal: false };
     let (mut matched, mut kept) = (0, 0);
     // Code that a signal interrupts in a library may be halfway through a longjmp or a switch of stacks.
@@ -43,7 +43,7 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: Frames<'_>, i
             // Memory that was not read ends a walk too, and a handler's stack says nothing of what was read beyond.
             let is_all_read = !walked.frames.iter().any(|frame| frame.signal)
                 && lost.rsp >= machine.registers.rsp()
-                && machine.is_current(machine.registers.rsp()..lost.cfa());
+                && machine.knows(machine.registers.rsp()..lost.cfa());
             let is_lost =
                 cfi.ending() == Some(Ending::Outermost) || cfi.ending() == Some(Ending::Unreadable) && is_all_read;
             let found = || format!("the walk ends before its frame at {:#x}", lost.cfa());
@@ -108,8 +108,7 @@ pub(super) fn tail_call(event: &Event<'_>, jumper: &Activation, callee: &Activat
 impl Walked {
     /// Law 3, up to the first frame that the chain misses.
     pub fn chain(&self, event: &Event<'_>, machine: &Machine) -> Option<Verdict> {
-        let memory = machine.current();
-        let mut links = RbpWalk::new(event.modules, &memory, &machine.registers);
+        let mut links = RbpWalk::new(event.modules, machine, &machine.registers);
         let mut verdict = None;
         for (index, frame) in self.frames.iter().enumerate().filter(|(_, frame)| frame.return_address.is_some()) {
             if frame.signal {
@@ -126,7 +125,7 @@ impl Walked {
             }
             return match record {
                 // CFI has found the caller without the saved rbp, which lies in memory that was not read.
-                Some(slot) if !machine.is_current(slot..top) => verdict,
+                Some(slot) if !machine.knows(slot..top) => verdict,
                 Some(slot) if frame.cfa == top => {
                     let evidence = format!("CFI puts its saved rbp at {slot:#x}, but the chain does not lead there");
                     Some(breach(Reason::Unexplained, &label::frame(event.modules, frame), evidence))

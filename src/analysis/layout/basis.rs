@@ -5,7 +5,7 @@ use crate::{
     analysis::scene::Scene,
     binary::register::{RBP, RBX, RSP},
     code::Facts,
-    run::{MIRROR_PAGE, Machine},
+    run::Machine,
     unwind::{Home, MOST_BYTES, Registers},
 };
 use std::{ops::Range, ptr};
@@ -27,7 +27,7 @@ pub(super) struct Consulted {
 pub struct Basis {
     thread: u32,
     step: u32,
-    /// Each lies in one page, and comes with whether that was read at that step.
+    /// Each comes with whether it was known at that step.
     memory: Vec<(Range<u64>, bool)>,
     texts: Vec<(u64, Vec<u8>)>,
 }
@@ -51,19 +51,14 @@ impl Basis {
                 _ => merged.push(start..end),
             }
         }
-        let page = MIRROR_PAGE as u64;
-        let parts = merged.into_iter().flat_map(|Range { start, end }| {
-            (start / page..end.div_ceil(page))
-                .map(move |at| start.max(at * page)..end.min((at * page).saturating_add(page)))
-        });
-        let memory = parts.map(|part| (part.clone(), scene.machine.is_current(part))).collect();
+        let memory = merged.into_iter().map(|range| (range.clone(), scene.machine.knows(range))).collect();
         Some(Self { thread: scene.thread, step: scene.machine.step, memory, texts: consulted.texts })
     }
 
     /// Whether a later scene has that memory as it was.
     pub fn holds(&self, Scene { thread, machine, .. }: &Scene) -> bool {
-        let is_same = |(range, was_current): &(Range<u64>, bool)| {
-            machine.changed_at(range.clone()) <= self.step && machine.is_current(range.clone()) == *was_current
+        let is_same = |(range, was_known): &(Range<u64>, bool)| {
+            machine.written_at(range.clone()) <= self.step && machine.knows(range.clone()) == *was_known
         };
         self.thread == *thread
             && self.step <= machine.step
@@ -82,8 +77,7 @@ impl Layouter {
         let (code, body) = (self.code(function, image), function.body(image));
         let bases = [RSP, RBP, RBX];
         let are_alike = |(a, b): (&Facts, &Facts)| {
-            (&a.written, &a.may_write) == (&b.written, &b.may_write)
-                && bases.iter().all(|&base| a.offset_in(base) == b.offset_in(base))
+            a.written == b.written && bases.iter().all(|&base| a.offset_in(base) == b.offset_in(base))
         };
         let mut locations = body.variables.iter().map(|variable| &variable.location).chain([&body.frame_base]);
         bases.iter().all(|&base| machine.registers.get(base) == before.get(base))

@@ -1,16 +1,14 @@
-//! A frame's variables, and whether each has been assigned.
-//!
-//! A scalar is assigned if every path to here stores to it, or if one of its bytes has changed since the
-//! frame was built. It is not assigned yet if no path can have stored to it. Anything else is not known.
+//! A frame's variables, with their values as far as they have been assigned.
 
 use super::{
     Local, State,
+    assignment::{Judge, tenants},
     survey::{self, Survey},
 };
 use crate::{
     analysis::walk::Matched,
     binary::{
-        Count, Kind, Location, Parameter, Place, Source, Type, Variable,
+        Location, Parameter, Place, Source, Variable,
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
@@ -20,14 +18,14 @@ use crate::{
 use std::ops::Range;
 
 /// What a function's code says of one of its frames, by run-time address.
-pub(super) struct Written<'a> {
+pub(super) struct Stores<'a> {
     pub facts: &'a Facts,
     frame: &'a Frame,
     /// The address that [`REALIGNED`] stands for.
     realigned: Option<u64>,
 }
 
-impl<'a> Written<'a> {
+impl<'a> Stores<'a> {
     pub fn new(code: &'a Code, frame: &'a Frame, address: u64) -> Option<Self> {
         let facts = code.facts_at(address)?;
         let realigned = [RSP, RBP, RBX].into_iter().find_map(|register| {
@@ -54,29 +52,10 @@ impl<'a> Written<'a> {
     }
 
     /// The parts of `range` that every path has stored to.
-    pub fn surely(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+    pub fn certain(&self, range: &Range<u64>) -> Vec<Range<u64>> {
         let parts = self.facts.written.within(self.offsets(range));
         parts.filter_map(|part| Some(self.address(part.start)?..self.address(part.end)?)).collect()
     }
-
-    /// Whether any path can have stored to `part` of `variable`.
-    fn possibly(&self, part: &Range<u64>, variable: &Range<u64>) -> bool {
-        // A call that is under way may be using any address that has been taken.
-        self.facts.may_write.touched.meets(self.offsets(part))
-            || self.facts.may_write.reached.meets(self.offsets(variable))
-            || !self.frame.interrupted && self.facts.may_write.escaped.meets(self.offsets(variable))
-    }
-}
-
-/// One frame, while its variables are judged.
-struct Judge<'a> {
-    survey: &'a Survey<'a>,
-    frame: &'a Frame,
-    scope: &'a Scope<'a>,
-    code: &'a Code,
-    written: Option<Written<'a>>,
-    /// The step at which the frame was complete, if its call was seen.
-    built_at: Option<u32>,
 }
 
 impl Survey<'_> {
@@ -100,7 +79,7 @@ impl Survey<'_> {
             frame,
             scope: &scope,
             code: &code,
-            written: Written::new(&code, frame, scope.address),
+            stores: Stores::new(&code, frame, scope.address),
             built_at: self.activation(matched).map(|activation| activation.built_at),
         };
         let all = placed(&scope, &code, frame);
@@ -150,14 +129,6 @@ pub(super) fn in_memory(located: &Located<'_>) -> Option<Range<u64>> {
     if let [(Home::Memory(at), size @ 1..)] = located.pieces[..] { Some(at..at.checked_add(size)?) } else { None }
 }
 
-/// The other locals that the compiler has given some of the same bytes.
-fn tenants<'a, 'b>(located: &Located<'_>, all: &'a [Located<'b>]) -> Vec<&'a Located<'b>> {
-    let Some(ours) = in_memory(located) else { return Vec::new() };
-    let others =
-        all.iter().filter(|other| !std::ptr::eq(other.variable, located.variable) && !other.variable.parameter);
-    others.filter(|other| in_memory(other).is_some_and(|at| at.start < ours.end && ours.start < at.end)).collect()
-}
-
 impl Judge<'_> {
     fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
         let (Located { variable, ty, pieces }, Scope { function, body, address, .. }) = (located, self.scope);
@@ -178,15 +149,16 @@ impl Judge<'_> {
         };
         let machine = self.survey.machine;
         let mut bytes = self.scope.read(located);
-        let is_current =
-            |range: Range<u64>| machine.is_current(range.start..range.end.min(range.start + bytes.len() as u64));
+        let is_known = |range: Range<u64>| machine.knows(range.start..range.end.min(range.start + bytes.len() as u64));
         let obstacle = match () {
             () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
             () if pieces.is_empty() && !self.code.frame_stands_at(*address) => Some(Why::NoFrame),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
-            () if !local.in_scope && (function.optimised || !tenants(located, all).is_empty()) => Some(Why::OutOfScope),
-            () if !local.memory().all(is_current) => Some(Why::NotRecorded),
+            () if !local.in_scope && (function.optimised || tenants(located, all).next().is_some()) => {
+                Some(Why::OutOfScope)
+            }
+            () if !local.memory().all(is_known) => Some(Why::NotRecorded),
             () => None,
         };
         if let Some(why) = obstacle {
@@ -217,75 +189,6 @@ impl Judge<'_> {
         local
     }
 
-    /// The state of a variable in memory, and whether its unproved bytes are worth reading. Forgets those bytes.
-    fn judge(
-        &self,
-        located: &Located<'_>,
-        range: &Range<u64>,
-        all: &[Located<'_>],
-        bytes: &mut [Option<u8>],
-    ) -> (State, bool) {
-        let (machine, written) = (self.survey.machine, self.written.as_ref());
-        let is_vla = located.variable.ty.size == 0;
-        let is_elsewhere = !survey::reach(self.frame).contains(&range.start);
-        // What another tenant of the same bytes stored proves nothing about this one.
-        let is_shared = self.is_shared(located, range, all);
-        let inherited = is_shared
-            || self.runs_into_temporary(range, all)
-            || is_vla && written.is_none_or(|written| written.facts.may_write.grown_over_callees);
-        let has_changed = |part: &Range<u64>| self.built_at.is_some_and(|step| machine.changed_at(part.clone()) > step);
-
-        let mut parts = Vec::new();
-        scalars(&located.ty, 0, bytes, &mut parts);
-        let (mut proved, mut possible, mut is_telling) = (0, 0, !is_shared);
-        for offsets in &parts {
-            let part = range.start + offsets.start as u64..range.start + offsets.end as u64;
-            let is_stored = written.is_some_and(|written| written.facts.written.covers(written.offsets(&part)));
-            if is_stored || has_changed(&part) {
-                if !inherited {
-                    proved += 1;
-                    continue;
-                }
-            } else {
-                // Without a record of the call, as in a core file, the bytes are all that there is.
-                is_telling &= self.built_at.is_none() || bytes[offsets.clone()].iter().all(|byte| *byte == Some(0));
-            }
-            let is_possible = inherited || is_vla || is_elsewhere || written.is_none_or(|w| w.possibly(&part, range));
-            possible += usize::from(is_possible);
-            bytes[offsets.clone()].fill(None);
-        }
-        match (proved, possible) {
-            _ if proved == parts.len() => (State::Assigned, false),
-            (0, 0) => (State::NotYet, false),
-            (0, _) => (State::Maybe, is_telling),
-            _ => (State::Partly, is_telling && possible > 0),
-        }
-    }
-
-    /// Whether another variable has the same bytes now, or may have filled them before this one's scope began.
-    fn is_shared(&self, located: &Located<'_>, range: &Range<u64>, all: &[Located<'_>]) -> bool {
-        let tenants = tenants(located, all);
-        let code_size =
-            |of: &Located<'_>| of.variable.scope.iter().map(|code| code.end - code.start).reduce(|a, b| a + b);
-        let is_inner = |other: &&Located<'_>| {
-            other.variable.in_scope(self.scope.address)
-                && code_size(other).is_some_and(|theirs| code_size(located).is_none_or(|ours| theirs <= ours))
-        };
-        let earlier =
-            located.variable.scope.first().and_then(|range| self.code.facts_at(range.start)).zip(self.written.as_ref());
-        let was_filled = || earlier.is_none_or(|(facts, now)| Written { facts, ..*now }.possibly(range, range));
-        tenants.iter().any(is_inner) || !tenants.is_empty() && was_filled()
-    }
-
-    /// An optimiser lends a variable's bytes to a larger temporary, which shows as stores that go on past its end.
-    fn runs_into_temporary(&self, range: &Range<u64>, all: &[Located<'_>]) -> bool {
-        let Some(written) = self.written.as_ref().filter(|_| self.scope.function.optimised) else { return false };
-        let above = written.offsets(&(range.end..range.end.saturating_add(1)));
-        Some(above.start) != self.code.canary()
-            && written.facts.written.covers(above)
-            && !all.iter().flat_map(in_memory).any(|other| other.contains(&range.end))
-    }
-
     /// The registers that a parameter came in, if it has left them.
     fn arrival(&self, located: &Located<'_>) -> Option<String> {
         let (variable, place) = (located.variable, &parameter(self.scope, located.variable)?.place);
@@ -294,35 +197,5 @@ impl Judge<'_> {
         let has_moved =
             registers.first().is_some_and(|&r| located.pieces.first().is_none_or(|p| p.0 != Home::Register(r)));
         has_moved.then(|| registers.iter().map(|r| r.part(variable.ty.size)).collect::<Vec<_>>().join(":"))
-    }
-}
-
-/// The parts of a value that are each assigned as one, as far as `bytes` goes. A string is one, up to its NUL.
-fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], into: &mut Vec<Range<usize>>) {
-    let end = start.saturating_add(ty.size as usize).min(bytes.len());
-    match &ty.kind {
-        _ if start >= end => {}
-        Kind::Array { element, .. } if matches!(element.kind, Kind::Char { signed: true }) => {
-            let nul = bytes[start..end].iter().position(|byte| *byte == Some(0));
-            into.push(start..nul.map_or(end, |nul| start + nul + 1));
-        }
-        Kind::Array { element, count: Count::Fixed(_), .. } if element.size > 0 => {
-            (start..end).step_by(element.size as usize).for_each(|at| scalars(element, at, bytes, into));
-        }
-        // Any one member of a union will do.
-        Kind::Record { members, .. } if members.len() == 1 || members.iter().any(|member| member.bit_offset > 0) => {
-            for member in members {
-                let at = start.saturating_add((member.bit_offset / 8) as usize);
-                match member.bits {
-                    Some(bits) if at < end => {
-                        into.push(at..at.saturating_add((member.bit_offset % 8 + bits).div_ceil(8) as usize).min(end));
-                    }
-                    _ => scalars(&member.ty, at, bytes, into),
-                }
-            }
-        }
-        Kind::Record { members, .. } if members.is_empty() => {}
-        Kind::X87 => into.push(start..end.min(start + 10)),
-        _ => into.push(start..end),
     }
 }

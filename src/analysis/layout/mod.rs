@@ -1,8 +1,9 @@
 //! Accounts for every byte of a [`Scene`]'s frames.
 //!
-//! The CFI walk gives each frame's extent and saved registers, DWARF its variables, and the function's own
-//! code whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
+//! The CFI walk gives each frame's extent and saved registers, DWARF its variables, and the write log
+//! whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
 
+mod assignment;
 mod basis;
 mod locals;
 mod model;

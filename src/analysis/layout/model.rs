@@ -127,9 +127,9 @@ pub enum State {
     Assigned,
     /// Some members or elements have; the value shows the others as `?`.
     Partly,
-    /// It may have, as after `scanf(&x)`, but nothing proves it.
+    /// It may have, but nothing proves it, as in a core file.
     Maybe,
-    /// No instruction can have written it.
+    /// Nothing has written it.
     NotYet,
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Content, Local, Role, Slot, Target,
-    locals::Written,
+    locals::Stores,
     survey::{self, Survey},
 };
 use crate::{
@@ -96,7 +96,7 @@ impl Survey<'_> {
         let matched @ Matched { frame, .. } = &self.frames[index];
         let (code, rsp) = (self.code_of(frame), frame.registers.rsp());
         let address = self.machine.modules.locate(frame.inside()).map_or(0, |(_, address)| address);
-        let written = code.as_ref().and_then(|code| Written::new(code, frame, address));
+        let written = code.as_ref().and_then(|code| Stores::new(code, frame, address));
         let uses_red_zone = code.as_ref().is_some_and(|code| code.is_leaf())
             && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.frame_stands_at(address));
         let bounds = if uses_red_zone { survey::reach(frame) } else { survey::extent(frame) };
@@ -107,7 +107,7 @@ impl Survey<'_> {
         }
         let canary = written.as_ref().and_then(|written| {
             let range = word_at(written.address(code.as_ref()?.canary()?)?);
-            (!written.surely(&range).is_empty()).then(|| self.canary(matched, range))
+            (!written.certain(&range).is_empty()).then(|| self.canary(matched, range))
         });
         canary.into_iter().for_each(|canary| tiling.claim(canary));
         let is_callee = |newer: &&Matched| newer.frame.cfa == rsp && !frame.interrupted;
@@ -125,7 +125,7 @@ impl Survey<'_> {
         if let Some(written) = &written {
             let described = self.machine.modules.function_at(frame.inside()).is_some_and(|f| f.typed);
             let meaning = if described { "the compiler's temporary" } else { "a local value, with no name" };
-            for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.surely(gap)) {
+            for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.certain(gap)) {
                 for part in words(part) {
                     let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
                     tiling.claim(Slot::new(part, Role::Unnamed, content, meaning));
@@ -147,19 +147,19 @@ impl Survey<'_> {
 
     /// Whether a byte of `range` has changed since the last step.
     pub(super) fn is_news(&self, range: Range<u64>) -> bool {
-        self.machine.changed_at(range) > self.scene.previous_step
+        self.machine.written_at(range) > self.scene.previous_step
     }
 
     pub(super) fn add_bytes(&self, slot: &mut Slot) {
         let length = slot.size.min(MOST_RAW_BYTES);
-        if self.window.raw && self.machine.is_current(slot.address..slot.address + length) {
+        if self.window.raw && self.machine.knows(slot.address..slot.address + length) {
             slot.bytes = self.machine.bytes(slot.address, length as usize);
         }
     }
 
     /// Up to eight bytes as a number.
     fn word(&self, range: &Range<u64>) -> Content {
-        if !self.machine.is_current(range.clone()) {
+        if !self.machine.knows(range.clone()) {
             return Content::Unknown(Why::NotRecorded);
         }
         let mut bytes = [0; 8];
@@ -222,7 +222,7 @@ impl Survey<'_> {
     fn canary(&self, matched: &Matched, range: Range<u64>) -> Slot {
         // One that is stored after the prologue changes after the frame is built, and means no harm by it.
         let is_early = self.code_of(&matched.frame).is_some_and(|code| code.prologue().canary.is_some());
-        let changed_at = self.machine.changed_at(range.clone());
+        let changed_at = self.machine.written_at(range.clone());
         let was_stored_by = self.activation(matched).filter(|_| is_early).map(|activation| activation.built_at);
         let overwritten = was_stored_by.is_some_and(|step| changed_at > step);
         let content = if self.window.raw { self.word(&range) } else { Content::Masked };
@@ -253,7 +253,7 @@ impl Survey<'_> {
                 None => {
                     let bytes = self.machine.bytes(start, parameter.ty.size.min(MOST_RAW_BYTES) as usize);
                     let bytes: Vec<_> = bytes.into_iter().map(Some).collect();
-                    let value = match self.machine.is_current(range.clone()) {
+                    let value = match self.machine.knows(range.clone()) {
                         true => value::read(&parameter.ty, &bytes, Why::NotRecorded, &|at| self.text_at(at)),
                         false => Value::Unknown(Why::NotRecorded),
                     };

@@ -28,7 +28,7 @@ impl Survey<'_> {
             return target(format!("environment variable {}", name.escape_debug()), false);
         }
         let (bounds, rsp) = (&self.scene.bounds, self.registers.rsp());
-        if !bounds.contains(&address) && !self.machine.is_current(address..address.saturating_add(1)) {
+        if !bounds.contains(&address) && !self.is_near_frames(address) {
             return None;
         }
         self.consulted.borrow_mut().newer_frames |= address < owner.frame.registers.rsp();
@@ -47,13 +47,23 @@ impl Survey<'_> {
         }
         let name = variable.unwrap_or_else(|| format!("frame of {}", self.short_label(&holder)));
         // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
-        let is_older = |(tenant, home): (Activation, Range<u64>)| {
-            // A change is dated exactly only while each step reads the whole stack.
-            let is_dated = owner.frame.cfa.saturating_sub(rsp) < 8 << 10;
-            is_dated && (1..tenant.built_at).contains(&self.machine.changed_at(home))
-        };
+        let is_older =
+            |(tenant, home): (Activation, Range<u64>)| (1..tenant.built_at).contains(&self.machine.written_at(home));
         let is_reused = holder.frame.cfa < owner.frame.cfa && self.activation(&holder).zip(home).is_some_and(is_older);
         if is_reused { target(format!("{}, now {name}", self.dead_frame(address)), true) } else { target(name, false) }
+    }
+
+    /// Whether `address` is on a stack other than the thread's own, among the frames there.
+    fn is_near_frames(&self, address: u64) -> bool {
+        let (rsp, oldest) = (self.registers.rsp(), self.scene.stack.frames().first().map_or(0, |root| root.cfa()));
+        let highest = self
+            .frames
+            .iter()
+            .map(|matched| matched.frame.cfa)
+            .chain([oldest])
+            .filter(|cfa| !self.scene.bounds.contains(cfa))
+            .max();
+        highest.is_some_and(|highest| (rsp.saturating_sub(RED_ZONE)..highest).contains(&address))
     }
 
     /// The live frame that holds `address`.

@@ -64,10 +64,7 @@ impl Listed {
         let register = |operand| registers.get(Register::from_operand(operand)?);
         let pushed = || match instruction.op0_kind() {
             OpKind::Register => register(instruction.op0_register()),
-            OpKind::Memory => {
-                let address = self.first_operand(machine)?;
-                machine.word(address).filter(|_| machine.is_current(address..address.saturating_add(8)))
-            }
+            OpKind::Memory => machine.word(self.first_operand(machine)?),
             _ => instruction.try_immediate(0).ok(),
         };
         let (push, word) = match instruction.mnemonic() {

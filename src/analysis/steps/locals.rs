@@ -102,7 +102,7 @@ impl Watch {
             };
             let mut memory = seen.locals.iter().flat_map(Local::memory);
             let changed = memory
-                .find(|at| machine.changed_at(at.start..at.end.min(at.start.saturating_add(MOST_BYTES))) > seen.step);
+                .find(|at| machine.written_at(at.start..at.end.min(at.start.saturating_add(MOST_BYTES))) > seen.step);
             drop(memory);
             if let Some(frame) = changed.and_then(|at| self.layouter.frame_at(&self.scene, event.program, at.start)) {
                 changes.extend(seen.update(frame.locals, machine.step, &format!("{}.", frame.function)));

@@ -1,12 +1,12 @@
-//! Lines and instructions: which of them are captured, what each says, and what each changes.
+//! Lines and instructions: which of them a report has, what each says, and what each changes.
 
+mod excerpt;
 mod instruction;
 mod locals;
-mod window;
 
+pub use excerpt::Excerpt;
 pub use instruction::{Listed, Listings, Transfer};
 pub use locals::{Change, Watch};
-pub use window::{USUAL_STEPS, Window};
 
 use crate::binary::{Line, Modules, NoSource, SourceText};
 

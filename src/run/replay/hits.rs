@@ -15,28 +15,34 @@ pub(super) const NEAR: u64 = 2048;
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     pub(super) fn hits(&mut self, mut words: &[u64]) {
-        let (sites, mut highest_rsp) = (&self.program.sites[..], self.thread.highest_rsp);
+        let sites = &self.program.sites[..];
         let mut scratch = self.observer.glances().then(super::skim::scratch);
-        while let [header, rsp, rest @ ..] = words
+        while let [header, rest @ ..] = words
             && let Some(site) = sites.get(header::probe(*header) as usize)
-            && let Some((captured, after)) = rest.split_at_checked(header::sources(*header))
+            && let Some(after) = rest.get(1 + header::sources(*header)..)
         {
             words = after;
-            highest_rsp = highest_rsp.max(*rsp);
-            match (site.usual, captured) {
-                (Usual::Entry(routine), &[rbp, return_address, ref arguments @ ..]) => {
-                    let origin = self.place_call(routine, *rsp, return_address);
-                    self.push(*header, routine, origin, [*rsp, rbp, return_address], arguments.len(), &rest[2..]);
-                    self.emit(Kind::Call);
-                }
-                (Usual::Return, &[to, ..]) => self.ret(*rsp, to, values(*header, site, captured)),
-                _ => self.rare_hit(*header, site, *rsp, captured),
-            }
+            self.hit(*header, site, rest);
             if let Some(scratch) = &mut scratch {
                 words = self.skim(words, scratch);
             }
         }
-        self.thread.highest_rsp = highest_rsp;
+    }
+
+    /// Replays one hit, whose words are the first of `onwards`.
+    #[inline(always)]
+    pub(super) fn hit(&mut self, header: u64, site: &Site, onwards: &[u64]) {
+        let Some(words @ [rsp, captured @ ..]) = onwards.get(..1 + header::sources(header)) else { return };
+        match (site.usual, captured, &site.role) {
+            (Usual::Entry(routine), &[rbp, return_address, ref arguments @ ..], _) => {
+                let origin = self.place_call(routine, *rsp, return_address);
+                self.push(header, routine, origin, [*rsp, rbp, return_address], arguments.len(), &onwards[3..]);
+                self.emit(Kind::Call);
+            }
+            (Usual::Return, &[to, ..], _) => self.ret(*rsp, to, values(header, site, captured)),
+            (_, _, Role::Run(ops)) => self.run(ops, &site.hits, words),
+            _ => self.rare_hit(header, site, *rsp, captured),
+        }
     }
 
     #[inline(always)]
@@ -115,8 +121,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
     }
 
-    #[cold]
-    fn rare_hit(&mut self, header: u64, site: &Site, rsp: u64, captured: &[u64]) {
+    pub(super) fn rare_hit(&mut self, header: u64, site: &Site, rsp: u64, captured: &[u64]) {
         let untaken = matches!((site.sources.last(), captured.last()), (Some(Source::Condition(_)), Some(&word)) if word as u8 == 0);
         if self.thread.escape == Some(Escape::Switch) {
             self.follow_switch(site, rsp);
@@ -156,29 +161,24 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 self.push(header, routine, origin, [rsp, rbp, return_address], 0, &[]);
                 self.emit(Kind::Call);
             }
-            (Role::Line, _) => self.step(Detail::Lines, site.address),
-            (Role::Instruction, _) => self.step(Detail::Instructions, site.address),
+            (Role::Line, _) if self.detail >= Detail::Lines => self.line(site),
+            (Role::Instruction, _) if self.detail == Detail::Instructions => {
+                self.emit(Kind::Instruction { pc: site.address })
+            }
             _ => {}
         }
     }
 
-    /// A recording may hold steps that this replay was not asked for, and they must not take event numbers.
-    fn step(&mut self, detail: Detail, pc: u64) {
-        match detail {
-            _ if detail > self.detail || self.observer.demand(&self.thread.stack).no_steps => {}
-            Detail::Lines => self.line(pc),
-            _ => self.emit(Kind::Instruction { pc }),
-        }
-    }
-
-    /// A line starts if the top activation comes to `pc` from another line, or comes round again in a loop.
-    fn line(&mut self, pc: u64) {
-        let (Some(top), Some(line)) = (self.thread.stack.top(), self.process.modules.line_at(pc)) else { return };
+    /// A line starts if the top activation comes to `site` from another line, or comes round again in a loop.
+    fn line(&mut self, site: &Site) {
+        let pc = site.address;
+        let line = *site.line.get_or_init(|| self.process.modules.line_at(pc).map(|line| line.number));
+        let (Some(top), Some(line)) = (self.thread.stack.top(), line) else { return };
         let depth = self.thread.stack.depth();
         self.thread.lines.resize(depth, (0, 0, 0));
-        let (id, number, earlier_pc) = std::mem::replace(&mut self.thread.lines[depth - 1], (top.id, line.number, pc));
-        if id != top.id || number != line.number || pc <= earlier_pc {
-            self.emit(Kind::Line { pc });
+        let (id, number, earlier_pc) = std::mem::replace(&mut self.thread.lines[depth - 1], (top.id, line, pc));
+        if id != top.id || number != line || pc <= earlier_pc {
+            self.emit(Kind::Line { pc, number: line });
         }
     }
 

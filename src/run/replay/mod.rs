@@ -1,19 +1,19 @@
-//! Rebuilds control stacks from records and hits. A live run and a recording both come through here.
+//! Rebuilds control stacks, registers and memory from records and hits. A live run and a recording both come through here.
 
-mod coverage;
 mod hits;
+mod log;
 mod placement;
 mod skim;
 
-pub use coverage::MissingSteps;
-
 use super::{
-    Activation, Cause, ControlStack, Demand, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
-    Status, Stream,
+    Activation, Cause, ControlStack, Cutoff, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
+    Status, Stream, shadow::ShadowMemory,
 };
-use crate::binary::{Catalog, Modules};
-use coverage::Coverage;
-use std::{collections::BTreeMap, ops::Range, rc::Rc};
+use crate::{
+    binary::{Catalog, Modules},
+    unwind::Environment,
+};
+use std::{cell::Cell, collections::BTreeMap, ops::Range, rc::Rc};
 
 /// A [`Sink`] that shows an [`Observer`] the run's events.
 pub struct Replay<'o, O: ?Sized> {
@@ -25,7 +25,7 @@ pub struct Replay<'o, O: ?Sized> {
     counts: Counts,
     /// The start of a character that the next write to each stream should complete.
     unfinished: [Vec<u8>; 2],
-    coverage: Option<Coverage>,
+    cutoff: Option<(Cutoff, u64)>,
     observer: &'o mut O,
 }
 
@@ -35,13 +35,17 @@ pub struct Totals {
     pub program: Program,
     pub events: u64,
     pub threads: u32,
-    /// See [`Replay::of_recording`].
-    pub missing_steps: Option<MissingSteps>,
+    /// Why the write log ended before the run did, and after which event.
+    pub cutoff: Option<(Cutoff, u64)>,
 }
 
 #[derive(Default)]
 struct Counts {
     events: u64,
+    /// How many of those are lines and instructions.
+    step_events: u64,
+    /// The last [`Machine::step`] of any thread.
+    steps: u32,
     activations: u64,
     stacks: u32,
 }
@@ -52,6 +56,18 @@ struct Process {
     /// Stacks with live activations that no thread is running on, by their root's rsp.
     parked: BTreeMap<u64, ControlStack>,
     has_program: bool,
+    /// The memory of a process that is logged. A [`Cursor`] lends it to its thread's machine.
+    memory: Rc<Cell<Option<Rc<ShadowMemory>>>>,
+    environment: Rc<Environment>,
+}
+
+impl Process {
+    fn forked(&self) -> Self {
+        let memory = self.memory.take();
+        self.memory.set(memory.clone());
+        let (modules, environment) = (self.modules.clone(), self.environment.clone());
+        Self { modules, parked: BTreeMap::new(), has_program: true, memory: Rc::new(memory.into()), environment }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -72,8 +88,7 @@ struct Thread {
     machine: Machine,
     /// The machine shows the stop that is being reported.
     fresh: bool,
-    /// Since the last snapshot.
-    highest_rsp: u64,
+    logged: log::Logged,
     /// For each depth: the activation, and the line and address of its last line step.
     lines: Vec<(u64, u32, u64)>,
 }
@@ -109,14 +124,9 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             threads: Vec::new(),
             counts: Counts::default(),
             unfinished: Default::default(),
-            coverage: None,
+            cutoff: None,
             observer,
         }
-    }
-
-    /// Also finds out whether the observer wants steps that were not recorded.
-    pub fn of_recording(self) -> Self {
-        Self { coverage: (self.detail >= Detail::Lines).then(Coverage::default), ..self }
     }
 
     /// How many activations have begun.
@@ -138,13 +148,18 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             program: self.program,
             events: self.counts.events,
             threads: self.threads.len() as u32,
-            missing_steps: self.coverage.and_then(|coverage| coverage.missing()),
+            cutoff: self.cutoff,
         }
     }
 
     fn cursor(&mut self, thread: u32) -> Option<Cursor<'_, O>> {
         let thread = self.threads.get_mut(index(thread))?;
         let process = self.processes.get_mut(index(thread.process))?;
+        self.detail = self.detail.min(self.observer.needs().unwrap_or_default());
+        thread.machine.step = self.counts.steps;
+        if let Some(memory) = process.memory.take().filter(|_| self.detail > Detail::Calls) {
+            thread.machine.attach(memory, &process.modules, &process.environment);
+        }
         Some(Cursor {
             detail: self.detail,
             program: &self.program,
@@ -168,17 +183,32 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             Record::Probes { process, probes } => {
                 self.program.add(&self.processes.get(index(process))?.modules, probes)
             }
-            Record::Snapshot { thread, snapshot } => {
-                let Cursor { thread, process, .. } = self.cursor(thread)?;
-                thread.machine.advance(snapshot, &process.modules);
-                (thread.fresh, thread.highest_rsp) = (true, 0);
+            Record::Snapshot { thread, snapshot } => self.cursor(thread)?.snapshot(snapshot),
+            Record::Registers { thread, snapshot } => {
+                let cursor = self.cursor(thread)?;
+                cursor.thread.machine.set_registers(&snapshot);
+                cursor.thread.fresh = cursor.thread.machine.is_logged;
             }
-            Record::Reread { thread, snapshot } => {
+            Record::LogBegins { thread } => self.cursor(thread)?.process.memory.set(Some(Rc::default())),
+            Record::LogEnds { thread, cutoff } => {
+                self.cutoff.get_or_insert((cutoff, self.counts.events));
                 let mut cursor = self.cursor(thread)?;
-                cursor.thread.machine.absorb(snapshot);
-                cursor.thread.fresh = true;
-                cursor.emit_last(Kind::Reread);
+                cursor.thread.machine = Machine::default();
+                cursor.emit(Kind::LogEnds(cutoff));
             }
+            Record::SharesMemory { thread, with } => {
+                let memory = self.cursor(with)?.process.memory.clone();
+                let process = self.threads.get(index(thread))?.process;
+                self.processes.get_mut(index(process))?.memory = memory;
+            }
+            Record::Memory { thread, start, content } => self.cursor(thread)?.change_memory(start, content)?,
+            Record::Fragment { thread, mut ops, words } => {
+                let hits = self.program.resolve(&mut ops);
+                let mut cursor = self.cursor(thread)?;
+                cursor.run(&ops, &hits, &words);
+                cursor.thread.fresh = false;
+            }
+            Record::Segments { thread, bases } => self.cursor(thread)?.thread.logged.segment_bases = bases,
             Record::Signal { thread, signal } => {
                 let mut cursor = self.cursor(thread)?;
                 cursor.emit_last(Kind::Signal(&signal));
@@ -201,6 +231,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
                     Status::Stopped => Cause::Stopped,
                 });
                 cursor.emit(Kind::Exit(status));
+                cursor.drop_memory();
             }
         }
         Some(())
@@ -209,13 +240,8 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
     fn start_thread(&mut self, process: u32, bounds: Range<u64>, forked_from: Option<u32>) -> Option<()> {
         let parent = forked_from.and_then(|parent| self.threads.get(index(parent))).cloned();
         if index(process) == self.processes.len() {
-            let modules =
-                parent.as_ref().and_then(|parent| Some(self.processes.get(index(parent.process))?.modules.clone()));
-            self.processes.push(Process {
-                has_program: modules.is_some(),
-                modules: modules.unwrap_or_default(),
-                ..Process::default()
-            });
+            let original = parent.as_ref().and_then(|parent| self.processes.get(index(parent.process)));
+            self.processes.push(original.map(Process::forked).unwrap_or_default());
         }
         self.counts.stacks += 1;
         let (number, native) = (self.threads.len() as u32 + 1, self.counts.stacks);
@@ -259,7 +285,7 @@ fn confine(record: &mut Record) {
             stack.end = stack.end.min(END_OF_USER_SPACE);
             stack.start = stack.start.min(stack.end);
         }
-        Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. } => {
+        Record::Snapshot { snapshot, .. } => {
             snapshot.stack.retain(|region| region.start < END_OF_USER_SPACE);
         }
         _ => {}
@@ -276,23 +302,36 @@ impl<O: Observer + ?Sized> Sink for Replay<'_, O> {
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        let mut coverage = self.coverage.take();
         if let Some(mut cursor) = self.cursor(thread) {
             cursor.thread.fresh &= cursor.detail > Detail::Calls;
-            match &mut coverage {
-                Some(coverage) => cursor.covered_hits(words, coverage),
-                None => cursor.hits(words),
-            }
+            cursor.hits(words);
             cursor.thread.fresh = false;
         }
-        self.coverage = coverage;
     }
 
-    fn demand(&self, thread: u32) -> Demand {
-        self.threads
-            .get(index(thread))
-            .map(|thread| Demand { rebuilt_below: thread.highest_rsp, ..self.observer.demand(&thread.stack) })
-            .unwrap_or_default()
+    fn is_done(&self) -> bool {
+        self.observer.needs().is_none()
+    }
+}
+
+impl<O: ?Sized> Cursor<'_, O> {
+    fn return_memory(&mut self) {
+        self.counts.steps = self.counts.steps.max(self.thread.machine.step);
+        if let Some(memory) = self.thread.machine.detach() {
+            self.process.memory.set(Some(memory));
+        }
+    }
+
+    /// Lets go of the process's memory, which a parent may still have.
+    fn drop_memory(&mut self) {
+        self.return_memory();
+        self.process.memory = Rc::default();
+    }
+}
+
+impl<O: ?Sized> Drop for Cursor<'_, O> {
+    fn drop(&mut self) {
+        self.return_memory();
     }
 }
 
@@ -300,9 +339,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     #[inline(always)]
     fn emit(&mut self, kind: Kind<'_>) {
         self.counts.events += u64::from(kind.is_numbered());
+        self.counts.step_events += u64::from(kind.is_step());
         let thread = &*self.thread;
         self.observer.event(&Event {
             seq: self.counts.events,
+            plain_seq: self.counts.events - self.counts.step_events,
             kind,
             process: thread.process,
             thread: thread.number,
@@ -325,7 +366,10 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let number = self.thread.stack.number;
         self.thread.handlers =
             parent.handlers.iter().map(|handler| Interruption { stack: number, ..*handler }).collect();
-        self.thread.machine = parent.machine;
+        if !self.thread.machine.is_logged {
+            self.thread.machine = parent.machine;
+        }
+        self.thread.logged = parent.logged;
         self.thread.stack.words = parent.stack.words;
         for frame in parent.stack.frames.as_slice().iter() {
             self.counts.activations += 1;
@@ -340,6 +384,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             self.end_parked(Cause::Exec);
             self.emit(Kind::Exec { path });
         }
+        self.drop_memory();
         self.process.modules = Modules::default();
         let Thread { number, process, native, .. } = *self.thread;
         *self.thread =
@@ -356,6 +401,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
         // A run can have many thousands of threads, one after another.
         self.thread.stack = ControlStack::numbered(self.thread.native);
+        self.return_memory();
         self.thread.machine = Machine::default();
     }
 

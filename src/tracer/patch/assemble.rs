@@ -1,35 +1,28 @@
 //! Lays out stubs, and writes the doors that lead to them.
 
 use super::{
-    Entrance, INT3, Kind, Patch, Spot,
+    Entrance, Kind, Patch, Spot,
     copy::{self, Moved, SHORT_JMP},
-    probe::{Writer, saved_by},
+    probe,
 };
 use crate::{
     binary::Image,
     code::{self, Instruction, JMP},
-    run::{Detail, Probe, Role},
+    run::Probe,
     tracer::{
-        Options,
         plan::{Door, Plan, Window},
+        x86::{Assembly, INT3, distance},
     },
 };
-use rustc_hash::{FxHashMap, FxHashSet};
-
-const NOP: u8 = 0x90;
+use rustc_hash::FxHashSet;
 
 /// Builds a [`Patch`]. It works at the file's addresses, and adds the bias as it fills the patch in.
 pub struct Assembler {
     patch: Patch,
-    code: Vec<u8>,
+    code: Assembly,
     bias: u64,
-    watches_depth: bool,
-    copies: bool,
-    /// Of the window that is being written.
-    in_focus: bool,
     /// The end of each branch in `code`, its target, and whether it goes round that target's entry probe.
     branches: Vec<(usize, u64, bool)>,
-    past_entries: FxHashMap<u64, u64>,
 }
 
 /// Bytes to write into the program.
@@ -43,46 +36,22 @@ pub struct Assembled {
 
 impl Assembler {
     /// Stubs for address `start`, whose probes the run numbers from `first_probe`.
-    pub fn new(start: u64, table: u64, bias: u64, first_probe: u32, options: &Options) -> Self {
-        let saves = saved_by(options.bare);
-        let (probes, step_traps, spots, entrances, islands, uncovered) = Default::default();
-        let patch = Patch {
-            start,
-            length: 0,
-            table,
-            probes,
-            first_probe,
-            step_traps,
-            saves,
-            spots,
-            entrances,
-            islands,
-            uncovered,
-        };
-        Self {
-            patch,
-            code: Vec::new(),
-            bias,
-            watches_depth: options.detail > Detail::Calls,
-            copies: options.bare,
-            in_focus: false,
-            branches: Vec::new(),
-            past_entries: FxHashMap::default(),
-        }
+    pub fn new(start: u64, table: u64, bias: u64, first_probe: u32) -> Self {
+        let patch = Patch { start, table, first_probe, ..Patch::default() };
+        Self { patch, code: Assembly { bytes: Vec::new(), start }, bias, branches: Vec::new() }
     }
 
     /// An upper bound for the length of a plan's stubs.
-    pub fn most_bytes(plan: &Plan, options: &Options) -> u64 {
-        let fixed = if options.bare && plan.jumps { 700 } else { 200 };
+    pub fn most_bytes(plan: &Plan) -> u64 {
         let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
         let windows = plan.windows.iter().map(|window| 32 + 12 * (window.bytes.end - window.bytes.start));
-        probes.map(|(_, probe)| fixed + 40 * probe.sources.len() as u64).chain(windows).sum()
+        probes.map(|(_, probe)| 200 + 40 * probe.sources.len() as u64).chain(windows).sum()
     }
 
     pub fn plan(mut self, image: &Image, plan: &Plan) -> Assembled {
         // A guess that saves copying megabytes as the code grows.
         let probes: usize = plan.functions.iter().map(|planned| planned.probes.len()).sum();
-        self.code.reserve(if plan.jumps { 160 * probes } else { 0 });
+        self.code.bytes.reserve(if plan.jumps { 160 * probes } else { 0 });
         self.patch.probes.reserve(probes);
         for (index, window) in plan.windows.iter().enumerate() {
             let next = plan.windows.get(index + 1).map(|next| next.bytes.start);
@@ -90,7 +59,7 @@ impl Assembler {
         }
         self.link();
         let doors = self.doors(image, plan);
-        Assembled { patch: self.patch, stubs: self.code, doors }
+        Assembled { patch: self.patch, stubs: self.code.bytes, doors }
     }
 
     /// A trap with one probe, for a return address that the plan did not foresee. If the instruction there has
@@ -107,11 +76,7 @@ impl Assembler {
             moved.unwrap_or(instruction.next_ip()),
         );
         self.link();
-        Assembled { patch: self.patch, stubs: self.code, doors: (address, vec![INT3]) }
-    }
-
-    fn here(&self) -> u64 {
-        self.patch.start + self.code.len() as u64
+        Assembled { patch: self.patch, stubs: self.code.bytes, doors: (address, vec![INT3]) }
     }
 
     fn spot(&mut self, offset: usize, original: u64, kind: Kind) {
@@ -120,7 +85,6 @@ impl Assembler {
 
     fn window(&mut self, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
         let planned = &plan.functions[window.function as usize];
-        self.in_focus = planned.in_focus;
         let span = window.bytes.start.wrapping_add(self.bias)..window.bytes.end.wrapping_add(self.bias);
         self.patch.entrances.push(Entrance {
             window: span.clone(),
@@ -131,74 +95,56 @@ impl Assembler {
         let mut probes = planned.probes_in(&code);
         for instruction in image.instructions(&code) {
             let (at, loops) = (instruction.ip(), planned.loops_to_entry(&instruction));
-            if window.door == Door::Trap && code == (at..instruction.next_ip()) && only_steps(probes) && !loops {
-                self.patch.step_traps.push((span.start, original[0]));
-            }
             let mut here =
                 probes.split_off(..probes.iter().take_while(|(of, _)| *of == at).count()).unwrap_or_default();
-            let after = here.split_off(here.partition_point(|(_, probe)| probe.address == at)..).unwrap_or_default();
             if planned.loops && at == planned.function.entry {
                 self.probes(here.split_off(..1).unwrap_or_default(), plan.jumps);
-                self.past_entries.insert(at, self.here());
+                self.patch.past_entries.insert(at.wrapping_add(self.bias), self.code.here());
             }
             self.probes(here, plan.jumps);
             self.instruction(&instruction, &original[(at - code.start) as usize..][..instruction.len()], loops);
-            self.probes(after, plan.jumps);
             if instruction.next_ip() == code.end && code::falls_through(&instruction) && next_window != Some(code.end) {
                 self.jump(code.end, code.end);
             }
         }
     }
 
-    /// The probes before one instruction. Those of steps are traps even among jumps, so that they can be disarmed.
+    /// The probes before one instruction.
     fn probes(&mut self, probes: &[(u64, Probe)], jumps: bool) {
-        for run in probes.chunk_by(|(_, a), (_, b)| !jumps || a.role.is_step() == b.role.is_step()) {
-            self.run_of_probes(run, jumps && !only_steps(run));
-        }
-    }
-
-    fn run_of_probes(&mut self, probes: &[(u64, Probe)], jumps: bool) {
-        let Some((_, Probe { address, .. })) = probes.first() else { return };
+        let Some(&(address, _)) = probes.first() else { return };
         let first = self.patch.probes.len() as u32;
         for (_, probe) in probes {
-            let mut probe = Probe { address: address.wrapping_add(self.bias), ..probe.clone() };
-            if let Role::LibraryCall { returns_to: Some(next), .. } = &mut probe.role {
-                *next = next.wrapping_add(self.bias);
-            }
+            let probe = probe.clone().biased(self.bias);
             if jumps {
-                let (offset, index) = (self.code.len(), self.patch.probes.len() as u32);
-                let table = self.patch.table.wrapping_sub(self.patch.start) as i64;
-                let commit = Writer {
-                    code: &mut self.code,
-                    table,
-                    watches_depth: self.watches_depth,
-                    in_focus: self.in_focus,
-                    copies: self.copies,
-                }
-                .probe(self.patch.first_probe + index, &probe);
-                self.spot(offset, *address, Kind::Probe { index, commit: (commit - offset) as u16 });
+                let (offset, index) = (self.code.bytes.len(), self.patch.probes.len() as u32);
+                let commit = probe::write(&mut self.code, self.patch.table, self.patch.first_probe + index, &probe);
+                self.spot(offset, address, Kind::Probe { index, commit: (commit - offset) as u16 });
             }
             self.patch.probes.push(probe);
         }
         if !jumps {
-            self.patch.step_traps.extend(only_steps(probes).then_some((self.here(), NOP)));
-            self.spot(self.code.len(), *address, Kind::Trap { first, count: probes.len() as u16 });
-            self.code.push(INT3);
+            self.spot(self.code.bytes.len(), address, Kind::Trap { first, count: probes.len() as u16 });
+            self.code.bytes.push(INT3);
         }
     }
 
     fn instruction(&mut self, instruction: &Instruction, bytes: &[u8], loops: bool) {
-        let offset = self.code.len();
-        let kind =
-            match copy::copy(&mut self.code, self.patch.start.wrapping_sub(self.bias), self.bias, instruction, bytes) {
-                Moved::Alike => Kind::Alike,
-                Moved::Return => Kind::Return,
-                Moved::Call => Kind::Call,
-                Moved::Branch(target) => {
-                    self.branches.push((self.code.len(), target, loops));
-                    Kind::Branch
-                }
-            };
+        let offset = self.code.bytes.len();
+        let kind = match copy::copy(
+            &mut self.code.bytes,
+            self.patch.start.wrapping_sub(self.bias),
+            self.bias,
+            instruction,
+            bytes,
+        ) {
+            Moved::Alike => Kind::Alike,
+            Moved::Return => Kind::Return,
+            Moved::Call => Kind::Call,
+            Moved::Branch(target) => {
+                self.branches.push((self.code.bytes.len(), target, loops));
+                Kind::Branch
+            }
+        };
         let starts_stub =
             self.patch.entrances.last().is_some_and(|entrance| entrance.spot as usize == self.patch.spots.len());
         if starts_stub || kind != Kind::Alike || self.patch.spots.last().is_none_or(|last| last.kind != Kind::Alike) {
@@ -207,19 +153,19 @@ impl Assembler {
     }
 
     fn jump(&mut self, original: u64, target: u64) {
-        self.spot(self.code.len(), original, Kind::Branch);
-        self.code.extend([JMP, 0, 0, 0, 0]);
-        self.branches.push((self.code.len(), target, false));
+        self.spot(self.code.bytes.len(), original, Kind::Branch);
+        self.code.bytes.extend([JMP, 0, 0, 0, 0]);
+        self.branches.push((self.code.bytes.len(), target, false));
     }
 
     /// Aims each branch: at its target's stub if there is one, which saves a jump or a trap.
     fn link(&mut self) {
-        self.patch.length = self.code.len() as u64;
+        self.patch.length = self.code.bytes.len() as u64;
         for &(end, target, loops) in &self.branches {
             let original = target.wrapping_add(self.bias);
-            let past_entry = self.past_entries.get(&target).copied().filter(|_| loops);
+            let past_entry = self.patch.past_entry(original).filter(|_| loops);
             let to = past_entry.or_else(|| self.patch.moved_to(original)).unwrap_or(original);
-            self.code[end - 4..end].copy_from_slice(&distance(self.patch.start + end as u64, to));
+            self.code.bytes[end - 4..end].copy_from_slice(&distance(self.patch.start + end as u64, to));
         }
     }
 
@@ -285,12 +231,4 @@ impl Assembler {
             }
         }
     }
-}
-
-fn only_steps(probes: &[(u64, Probe)]) -> bool {
-    !probes.is_empty() && probes.iter().all(|(_, probe)| probe.role.is_step())
-}
-
-fn distance(from: u64, to: u64) -> [u8; 4] {
-    (to.wrapping_sub(from) as u32).to_le_bytes()
 }

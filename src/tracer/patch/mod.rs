@@ -6,20 +6,19 @@
 mod assemble;
 mod copy;
 mod probe;
-mod stack_copy;
 
 pub(super) use assemble::Assembler;
-pub(super) use probe::INT3;
 
 use crate::{
     binary::register::Register,
     run::{Probe, Role},
     tracer::plan::{Door, JUMP},
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::{cell::RefCell, ops::Range};
 
 /// Stubs, and where they came from. All addresses are the program's.
+#[derive(Default)]
 pub(super) struct Patch {
     /// The first byte of the stubs.
     pub start: u64,
@@ -29,10 +28,8 @@ pub(super) struct Patch {
     pub probes: Vec<Probe>,
     /// The run's number for the first of them.
     pub first_probe: u32,
-    /// Bytes that are `int3` only while lines and instructions are wanted, each with what it is otherwise.
-    pub step_traps: Vec<(u64, u8)>,
-    /// The registers that its jump probes save.
-    saves: &'static [Register],
+    /// For each function whose first byte a loop branches to: where that goes on, past the entry probe.
+    past_entries: FxHashMap<u64, u64>,
     /// In order of both their addresses.
     spots: Vec<Spot>,
     entrances: Vec<Entrance>,
@@ -131,6 +128,11 @@ impl Patch {
         (run.kind == Kind::Alike).then(|| self.address(at - 1) + (address - run.original))
     }
 
+    /// Where a loop's branch to the function that starts at `entry` leads.
+    pub fn past_entry(&self, entry: u64) -> Option<u64> {
+        self.past_entries.get(&entry).copied()
+    }
+
     /// Whether `address` is past the first byte of a window, where its instruction no longer is.
     pub fn has_emptied(&self, address: u64) -> bool {
         self.entrance(address).is_some_and(|entrance| entrance.window.start < address)
@@ -163,7 +165,7 @@ impl Patch {
 
     /// The position just after a spot, with everything that a probe saves still to restore.
     fn after(&self, spot: usize) -> Position {
-        let saved = if matches!(self.spots[spot].kind, Kind::Probe { .. }) { self.saves } else { &[] };
+        let saved = if matches!(self.spots[spot].kind, Kind::Probe { .. }) { &probe::SAVED[..] } else { &[] };
         let returning = self.spots.get(spot + 1).is_some_and(|next| next.kind == Kind::Return);
         Position {
             original: self.spots[spot].original,
@@ -221,9 +223,10 @@ impl Patch {
         let start = Position { original, resume: pc - into, ..Position::default() };
         Some(match kind {
             Kind::Probe { commit, .. } if into >= commit.into() => self.after(spot),
-            Kind::Probe { .. } => {
-                Position { saved: &self.saves[..self.saves.len().min((into / probe::SAVE_BYTES) as usize)], ..start }
-            }
+            Kind::Probe { .. } => Position {
+                saved: &probe::SAVED[..probe::SAVED.len().min((into / probe::SAVE_BYTES) as usize)],
+                ..start
+            },
             Kind::Alike => Position { original: original + into, resume: pc, ..start },
             Kind::Call => Position { pushed: into >= copy::PUSH_BYTES, ..start },
             Kind::Return => Position { returning: true, ..start },

@@ -5,12 +5,15 @@
 
 mod blocks;
 mod decoded;
+mod marks;
 mod results;
 mod resumes;
 mod sites;
 mod windows;
 
+pub(super) use marks::marks;
 pub(super) use resumes::RESULT_REGISTERS;
+pub(super) use sites::rank;
 pub(super) use windows::{Door, JUMP, Window};
 
 use super::Options;
@@ -39,11 +42,9 @@ pub(super) struct Plan {
 pub(super) struct Planned {
     pub function: Rc<Function>,
     pub traced: bool,
-    pub in_focus: bool,
     /// It is traced, and a loop branches to its first byte.
     pub loops: bool,
-    /// Each probe with the address of its instruction, in the order in which they fire. One whose own address is
-    /// the next instruction's fires after that instruction.
+    /// Each probe with the address of its instruction, in the order in which they fire.
     pub probes: Vec<(u64, Probe)>,
     /// Empty unless probes are jumps.
     pub calls: Vec<Call>,
@@ -74,9 +75,6 @@ impl Plan {
         }
         for planned in &mut functions {
             planned.probes.sort_by_key(|(at, probe)| (*at, probe.address, sites::rank(&probe.role)));
-        }
-        if let Some(focus) = options.focus.as_ref().filter(|_| !options.selection.library_calls) {
-            narrow_focus(&mut functions, focus);
         }
         Self { windows: windows::choose(image, &functions, blocks, jumps), functions, jumps }
     }
@@ -121,25 +119,13 @@ fn draft(
         let (probes, tail_calls) = sites.of(&decoded);
         let calls = if jumps { resumes::calls(image, &decoded) } else { Vec::new() };
         let (function, traced) = (function.clone(), decoded.traced);
-        functions.push(Planned { function, traced, in_focus: true, loops, probes, calls, tail_calls });
+        functions.push(Planned { function, traced, loops, probes, calls, tail_calls });
     }
     if targets.take_late(image) {
         return Err(Surprise::LateTarget);
     }
     results.mark_dropped(&mut functions);
     Ok((functions, blocks))
-}
-
-/// Leaves only the function that `focus` names in focus, unless it can end at another function's probe.
-fn narrow_focus(functions: &mut [Planned], focus: &str) {
-    let is_named = |planned: &Planned| {
-        let mut rests = planned.function.names().filter_map(|name| focus.strip_prefix(name));
-        rests.any(|rest| rest.is_empty() || rest.starts_with('('))
-    };
-    let jumps_away = |planned: &Planned| planned.leaves() || !planned.tail_calls.is_empty();
-    if !functions.iter().any(|planned| is_named(planned) && jumps_away(planned)) {
-        functions.iter_mut().for_each(|planned| planned.in_focus = is_named(planned));
-    }
 }
 
 impl Planned {

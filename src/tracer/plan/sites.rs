@@ -11,7 +11,7 @@ use crate::{
         register::{RBP, RSP},
     },
     code::{self, FlowControl, Footprint, Instruction, Mnemonic, is_call},
-    run::{Detail, Escape, Landing, Probe, Role, header},
+    run::{Escape, Landing, Probe, Role, header},
     tracer::Options,
 };
 use rustc_hash::FxHashMap;
@@ -42,20 +42,20 @@ impl<'a> Sites<'a> {
         decoded.function.signature_from(&decoded.code, self.image);
         let jumps_to = placer.exits();
         placer.entry(!jumps_to.is_empty());
-        placer.inner_steps();
+        placer.growth();
         (placer.probes, jumps_to)
     }
 }
 
 /// The order of probes before one instruction: what has ended, what begins, then what is about to happen.
-pub(super) fn rank(role: &Role) -> u8 {
+pub fn rank(role: &Role) -> u8 {
     match role {
         Role::Resume => 0,
         Role::Landing(_) => 1,
         Role::Entry { .. } => 2,
         Role::Built | Role::Grown => 3,
         Role::Line => 4,
-        Role::Instruction => 5,
+        Role::Instruction | Role::Run(_) => 5,
         Role::Leaving | Role::Tail => 6,
         Role::LibraryCall { .. } => 7,
         Role::Escape(_) | Role::Return => 8,
@@ -165,9 +165,6 @@ impl Placer<'_> {
                     let result =
                         decoded.function.signature(image).result.iter().flat_map(|result| result.place.sources());
                     self.add(Some(index), Role::Return, [RETURN_ADDRESS].into_iter().chain(result));
-                    if self.options.detail >= Detail::Frames {
-                        self.add(decoded.code.epilogue(index).next(), Role::Leaving, []);
-                    }
                 }
                 FlowControl::Call | FlowControl::IndirectCall
                     if self.options.selection.library_calls && traced_callee().is_none() =>
@@ -234,34 +231,15 @@ impl Placer<'_> {
         self.add(returns_to.and(self.decoded.code.next_index(index)), Role::Resume, RESULT_REGISTERS);
     }
 
-    /// Probes inside the function, for the finer details.
-    fn inner_steps(&mut self) {
-        let (decoded, Options { detail, growth, .. }) = (self.decoded, self.options);
-        if *detail == Detail::Calls && !growth {
+    /// Probes wherever rsp falls below the prologue's.
+    fn growth(&mut self) {
+        let decoded = self.decoded;
+        if !self.options.growth {
             return;
         }
-        let prologue = decoded.code.prologue();
-        let body = decoded.code.body_start();
-        if *detail >= Detail::Frames && body > 0 {
-            // A loop may start right after the prologue. The probe then follows the prologue's last instruction.
-            let starts_loop =
-                decoded.code.branches().any(|(_, branch)| code::direct_target(branch) == Some(prologue.end));
-            let probe = Probe { address: prologue.end, role: Role::Built, sources: Vec::new() };
-            self.probes.push((decoded.code.instructions[body - usize::from(starts_loop)].ip(), probe));
-        }
-        if *growth {
-            self.add(prologue.rsp.is_none().then_some(body), Role::Grown, []);
-            for index in decoded.code.growths() {
-                self.add(decoded.code.next_index(index), Role::Grown, []);
-            }
-        }
-        if *detail >= Detail::Lines {
-            for index in line_starts(self.image, decoded, body) {
-                self.add(Some(index), Role::Line, []);
-            }
-        }
-        if *detail >= Detail::Instructions {
-            (0..decoded.code.instructions.len()).for_each(|index| self.add(Some(index), Role::Instruction, []));
+        self.add(decoded.code.prologue().rsp.is_none().then(|| decoded.code.body_start()), Role::Grown, []);
+        for index in decoded.code.growths() {
+            self.add(decoded.code.next_index(index), Role::Grown, []);
         }
     }
 }
@@ -273,18 +251,4 @@ fn runs_on(instruction: &Instruction) -> bool {
 
 fn condition(jump: &Instruction) -> Option<Source> {
     jump.is_jcc_short_or_near().then(|| Source::Condition(jump.condition_code() as u8 - 1))
-}
-
-/// Where the line changes, and where a branch enters a line in its middle.
-fn line_starts(image: &Image, decoded: &Decoded<'_>, body: usize) -> Vec<usize> {
-    let mut rows: Vec<_> = decoded.function.ranges.iter().flat_map(|range| image.lines_in(range)).collect();
-    rows.dedup_by(|row, previous| row.1 == previous.1);
-    let targets = decoded.code.instructions.iter().filter(|i| !is_call(i)).filter_map(code::direct_target);
-    let mut starts: Vec<_> =
-        rows.iter().map(|(address, _)| *address).chain(targets).filter_map(|at| decoded.code.index_of(at)).collect();
-    starts.push(body);
-    starts.retain(|&index| index >= body);
-    starts.sort_unstable();
-    starts.dedup();
-    starts
 }

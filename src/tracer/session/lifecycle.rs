@@ -37,17 +37,14 @@ impl Session<'_> {
     ) -> Box<Task> {
         self.threads += 1;
         self.sink.record(Record::Thread { process: process.borrow().number, stack: bounds.clone(), forked_from });
-        let (buffer, syscall, entering, detours) = Default::default();
-        let (number, base, floor) = (self.threads, bounds.end, bounds.end);
+        let (buffer, syscall, entering, detours, skips, early_words, before) = Default::default();
         Box::new(Task {
             tracee,
-            number,
+            number: self.threads,
             process,
             space,
             buffer,
             bounds,
-            base,
-            floor,
             initial_stack: Default::default(),
             syscall,
             entered_at: Instant::now(),
@@ -56,6 +53,10 @@ impl Session<'_> {
             trap_blocked: false,
             entering,
             detours,
+            skips,
+            early_words,
+            before,
+            segment_bases: [0; 2],
             crashed: false,
             ended: false,
         })
@@ -82,6 +83,9 @@ impl Session<'_> {
             Some((libc::SYS_vfork, _)) => (libc::CLONE_VM, None),
             _ => (0, None),
         };
+        if flags & libc::CLONE_THREAD != 0 {
+            self.begin_log(parent)?;
+        }
         let (mut space, mut opened) = (parent.space.clone(), Ok(()));
         if flags & libc::CLONE_VM == 0 {
             let mut copy = parent.space.borrow().clone();
@@ -100,21 +104,26 @@ impl Session<'_> {
             let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
             let memory = parent.memory();
             let bounds = process::above_guard(&memory, process::thread_stack(&memory, room, rsp, thread_pointer));
-            let mut child = self.new_task(tracee, parent.process.clone(), space, bounds, None);
-            child.base = child.base.min(rsp + 16);
-            child.floor = child.base;
-            child
+            self.new_task(tracee, parent.process.clone(), space, bounds, None)
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
-            (child.base, child.floor, child.detours) = (parent.base, parent.floor, parent.detours.clone());
+            (child.detours, child.skips) = (parent.detours.clone(), parent.skips.clone());
+            if flags & libc::CLONE_VM != 0 && child.space.borrow().log.is_some() {
+                self.sink.record(Record::SharesMemory { thread: child.number, with: parent.number });
+            }
             child
         };
         self.note_initial_stack(&mut child);
         child.trap_blocked = parent.trap_blocked;
         child.restore_clone_flags(parent.syscall).ok();
-        let started = self.ensure_buffer(&mut child).and(opened.map_err(Into::into)).and_then(|()| self.steer(&child));
+        let started = self.ensure_buffer(&mut child).and(opened.map_err(Into::into));
+        if child.is_logged() {
+            self.report_clone(parent, &child);
+        }
         self.tasks.insert(tracee, child);
+        // After a vfork it waits for the child.
+        self.turns.release(parent.tracee, &mut self.waiter);
         self.waiter.put_back(tracee, stop);
         self.resume(parent, 0).and(started)
     }
@@ -152,6 +161,8 @@ impl Session<'_> {
         let (tracee, pid) = (task.tracee, task.tracee.0);
         (task.buffer, task.syscall, task.initial_stack) = Default::default();
         task.detours.clear();
+        task.skips.clear();
+        task.segment_bases = [0; 2];
         // Calls can be injected only once the exec has returned.
         tracee.resume(0)?;
         match self.waiter.only(tracee)? {
@@ -171,7 +182,6 @@ impl Session<'_> {
         let stack = memory.bytes(registers.rsp, (top - registers.rsp) as usize);
         memory.environment = Environment::in_stack(registers.rsp, &stack).unwrap_or_default().into();
         task.bounds = process::main_stack(pid, top);
-        (task.base, task.floor) = (registers.rsp + 16, registers.rsp);
         self.sink.record(Record::Exec {
             thread: task.number,
             path: executable.to_string_lossy().into_owned(),
@@ -220,18 +230,20 @@ impl Session<'_> {
     pub(super) fn exiting(&mut self, task: &mut Task) -> Result {
         let cause = self.cause(task, task.tracee.coming_end()?);
         let mut registers = task.tracee.registers()?;
+        self.leave_cache(task, &mut registers, false);
         task.settle(&mut registers, true);
         self.drain(task);
         self.report_written(task);
         if matches!(cause, Cause::Signal | Cause::Stopped) && !task.crashed {
-            let snapshot = task.snapshot(&registers, None, &[]);
-            self.sink.record(Record::Snapshot { thread: task.number, snapshot });
+            self.report_snapshot(task, &registers);
         }
         self.end_thread(task, cause);
         Ok(task.tracee.resume(0)?)
     }
 
     fn end_thread(&mut self, task: &mut Task, cause: Cause) {
+        self.turns.withdraw(task.tracee);
+        self.turns.release(task.tracee, &mut self.waiter);
         if !std::mem::replace(&mut task.ended, true) {
             self.drain(task);
             task.buffer = None;

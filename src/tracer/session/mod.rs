@@ -1,33 +1,33 @@
 //! Serves the stops of every thread of a run, one at a time, until the last process ends.
 
 mod hits;
+mod kernel;
 mod lifecycle;
+mod logging;
 mod nested;
 mod pool;
 mod retry;
 mod signals;
 mod stack;
 mod syscalls;
+mod turns;
 
 use super::{
     Options, Summary, TraceError,
-    buffer::{self, Buffer},
-    copies,
+    buffer::Buffer,
+    log::Skip,
     space::{Space, Workshop},
 };
 use crate::{
     binary::Catalog,
-    process::{Capture, InitialStack, Launch, ProcessMemory, Stop, Tracee, Waiter},
-    run::{Detail, Signal, Sink},
+    process::{Capture, InitialStack, Launch, ProcessMemory, RawRegisters, Stop, Tracee, Waiter},
+    run::{Signal, Sink},
 };
 use nix::{errno::Errno, unistd::Pid};
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, ops::Range, rc::Rc, time::Instant};
 
 type Result<T = ()> = std::result::Result<T, TraceError>;
-
-/// So many stops take less than a tenth of a second, and let a short run's report show the strings of its arguments.
-const FULL_SNAPSHOTS: u64 = 2000;
 
 struct Session<'a> {
     options: &'a Options,
@@ -46,6 +46,10 @@ struct Session<'a> {
     summary: Summary,
     /// The last stop's hits.
     words: Vec<u64>,
+    turns: turns::Turns,
+    /// The steps that have been logged, and those of one entry for each probe.
+    steps: u64,
+    steps_of_probe: Vec<u8>,
 }
 
 /// A traced thread.
@@ -55,10 +59,8 @@ struct Task {
     process: Rc<RefCell<Process>>,
     space: Rc<RefCell<Space>>,
     buffer: Option<Buffer>,
-    /// What its own stack may use, where that started, and the last rsp seen on it.
+    /// What its own stack may use.
     bounds: Range<u64>,
-    base: u64,
-    floor: u64,
     initial_stack: InitialStack,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
@@ -70,6 +72,14 @@ struct Task {
     entering: Option<Signal>,
     /// For each handler that was shown the program's pc: that pc and rsp, and where the thread really was.
     detours: Vec<((u64, u64), u64)>,
+    /// The same for the log: the probes that must not fire when it goes on at that pc and rsp.
+    skips: Vec<((u64, u64), Skip)>,
+    /// What the tracer has captured for the step that it is about to run.
+    early_words: Vec<Option<u64>>,
+    /// What that step, or the system call that it is in, may write.
+    before: kernel::Before,
+    /// fs and gs, as last reported.
+    segment_bases: [u64; 2],
     /// A fault that it does not handle has been reported, with its snapshot.
     crashed: bool,
     ended: bool,
@@ -94,7 +104,7 @@ struct Process {
 pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sink: &mut dyn Sink) -> Result<Summary> {
     let mut waiter = Waiter::default();
     let (first, captures) = launch.start(&mut waiter)?;
-    let (tasks, unclaimed, summary, words) = Default::default();
+    let (tasks, unclaimed, summary, words, turns) = Default::default();
     let mut session = Session {
         options,
         catalog,
@@ -108,12 +118,18 @@ pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sin
         next_probe: 0,
         summary,
         words,
+        turns,
+        steps: 0,
+        steps_of_probe: Vec::new(),
     };
     session.adopt_first(first);
 
     let mut failure = None;
     while !session.tasks.is_empty() {
-        let (tracee, stop) = session.waiter.any()?;
+        let (tracee, stop) = session.turns.next_stop(&mut session.waiter)?;
+        if session.must_wait(tracee, stop) {
+            continue;
+        }
         match session.serve(tracee, stop) {
             // The thread was killed while it was stopped, and will report that next.
             Ok(()) | Err(TraceError::System(Errno::ESRCH)) => {}
@@ -128,6 +144,16 @@ pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sin
 }
 
 impl Session<'_> {
+    /// Whether a thread would run logged code after this stop, and it is another's turn.
+    fn must_wait(&mut self, tracee: Tracee, stop: Stop) -> bool {
+        let needs_turn = |task: &Task| {
+            let goes_on =
+                matches!(stop, Stop::Signal(_) | Stop::Paused) || stop == Stop::Syscall && task.syscall.is_some();
+            goes_on && task.space.borrow().log.is_some()
+        };
+        self.tasks.get(&tracee).is_some_and(|task| needs_turn(task)) && !self.turns.take(tracee, stop)
+    }
+
     fn serve(&mut self, tracee: Tracee, stop: Stop) -> Result {
         if stop == Stop::Exec {
             self.take_over_leader(tracee)?;
@@ -151,25 +177,67 @@ impl Session<'_> {
             Stop::Spawned => self.spawn(&mut task),
             Stop::Exec => self.exec(&mut task),
             Stop::Exiting => self.exiting(&mut task),
-            Stop::Suspended => task.abandon_retry().and_then(|()| Ok(tracee.listen()?)),
-            Stop::Paused => Ok(tracee.resume(0)?),
+            Stop::Suspended => self.suspended(&mut task),
+            Stop::Paused => self.paused(&mut task),
         };
         self.tasks.insert(tracee, task);
         served
     }
 
-    /// Hands over the hits that a stopped thread has recorded.
-    fn drain(&mut self, task: &mut Task) {
-        let Some(buffer) = &task.buffer else { return };
-        buffer.drain(|words| match self.options.bare {
-            true => task.floor = copies::deliver(self.sink, task.number, words).unwrap_or(task.floor),
-            false => self.sink.hits(task.number, words),
-        });
+    fn suspended(&mut self, task: &mut Task) -> Result {
+        task.abandon_retry()?;
+        self.park(task)?;
+        self.turns.release(task.tracee, &mut self.waiter);
+        Ok(task.tracee.listen()?)
     }
 
-    /// Passes the sink's demand on to a stopped thread, and lets it run.
-    fn resume(&mut self, task: &Task, signal: i32) -> Result {
-        self.steer(task)?;
+    fn paused(&mut self, task: &mut Task) -> Result {
+        if self.turns.is_contended() && self.park(task)? {
+            self.turns.pass(task.tracee, &mut self.waiter);
+            return Ok(());
+        }
+        self.resume(task, 0)
+    }
+
+    fn report_hits(&mut self, thread: u32, words: &[u64]) {
+        self.count_steps(words);
+        self.sink.hits(thread, words);
+    }
+
+    /// Hands over the hits that a stopped thread has recorded.
+    fn drain(&mut self, task: &Task) {
+        task.buffer.iter().for_each(|buffer| buffer.drain(|words| self.report_hits(task.number, words)));
+    }
+
+    /// Lets a thread whose buffer is full go on with these registers. It fills its other buffer while this is read.
+    fn swap_buffers(&mut self, task: &mut Task, registers: RawRegisters) -> Result {
+        let buffer = task.buffer.as_mut().ok_or(Errno::ESRCH)?;
+        buffer.swap();
+        let registers = RawRegisters { gs_base: buffer.gs_base(), ..registers };
+        let resumed = self.go_on(task, &registers);
+        task.buffer.iter().for_each(|buffer| buffer.drain_swapped(|words| self.report_hits(task.number, words)));
+        resumed
+    }
+
+    /// Lets a thread go on from a trap of ours.
+    fn go_on(&mut self, task: &Task, registers: &RawRegisters) -> Result {
+        task.tracee.set_registers(registers)?;
+        self.let_run(task, 0)
+    }
+
+    /// Lets a thread go on from any other stop.
+    fn resume(&mut self, task: &mut Task, signal: i32) -> Result {
+        if task.syscall.is_none() {
+            self.redirect(task, signal == 0)?;
+        }
+        self.let_run(task, signal)
+    }
+
+    fn let_run(&mut self, task: &Task, signal: i32) -> Result {
+        let is_waiting = task.syscall.is_some_and(|(number, _)| !turns::keeps_turn(number));
+        if is_waiting || task.space.borrow().log.is_none() {
+            self.turns.release(task.tracee, &mut self.waiter);
+        }
         Ok(self.release(task.tracee, signal)?)
     }
 
@@ -177,26 +245,6 @@ impl Session<'_> {
     /// stop, and with it the snapshot of where the thread was.
     fn release(&self, tracee: Tracee, signal: i32) -> nix::Result<()> {
         self.options.stopper.unless_stopped(|| tracee.resume(signal)).unwrap_or(Ok(()))
-    }
-
-    fn steer(&mut self, task: &Task) -> Result {
-        let demand = self.sink.demand(task.number);
-        if demand.done {
-            self.options.stopper.stop();
-        }
-        if let Some(buffer) = &task.buffer {
-            let wants_each = self.options.detail >= Detail::Frames && demand.calm == 0;
-            let may_copy = self.options.bare && wants_each && self.summary.traps >= FULL_SNAPSHOTS;
-            let (top, shortfall) = if may_copy { copies::limits(&task.bounds, task.base) } else { (0, 0) };
-            buffer.set(buffer::COPY_TOP, top);
-            buffer.set(buffer::COPY_SHORTFALL, shortfall);
-            buffer.set(buffer::ROOM, if top == 0 { demand.calm } else { u32::MAX }.min(i32::MAX as u32).into());
-            buffer.set(buffer::COUNTDOWN, demand.countdown.unwrap_or(u32::MAX).into());
-        }
-        if self.options.detail >= Detail::Lines {
-            task.space.borrow_mut().arm_steps(!demand.no_steps)?;
-        }
-        Ok(())
     }
 
     fn workshop(&mut self, task: &Task) -> Workshop<'_> {

@@ -56,9 +56,9 @@ impl Session<'_> {
     fn halt(&mut self, target: Tracee) -> Result {
         while self.tasks.get(&target).is_some_and(|task| !task.ended) {
             // Any other stop cancels the request.
-            target.interrupt()?;
-            match self.waiter.only(target)? {
-                Stop::Paused | Stop::Suspended => return Ok(()),
+            let waiting = self.turns.withdraw(target);
+            match waiting.map_or_else(|| target.interrupt().and_then(|()| self.waiter.only(target)), Ok)? {
+                Stop::Paused | Stop::Suspended => return self.take_out_of_turn(target),
                 stop => {
                     target.interrupt().ok();
                     self.serve(target, stop)?;
@@ -66,6 +66,14 @@ impl Session<'_> {
             }
         }
         Err(Errno::ESRCH.into())
+    }
+
+    fn take_out_of_turn(&mut self, target: Tracee) -> Result {
+        let mut task = self.tasks.remove(&target).ok_or(Errno::ESRCH)?;
+        let parked = self.park(&mut task);
+        self.turns.release(target, &mut self.waiter);
+        self.tasks.insert(target, task);
+        parked.map(drop)
     }
 
     fn detach(&mut self, target: Tracee, borrower: Tracee) -> Result {

@@ -8,18 +8,13 @@ use super::{Result, Session, Task};
 use crate::{
     process::{
         Injector, RawRegisters,
-        restart::{self, ERESTARTNOHAND, RECEIVES, SENDS},
+        restart::{self, ERESTARTNOHAND, RECEIVES, RESTARTS, SENDS},
     },
     unwind::Memory,
 };
 use nix::libc;
-use std::{
-    ops::RangeInclusive,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-/// The results by which the kernel asks for a restart.
-const RESTARTS: RangeInclusive<i64> = -516..=-512;
 /// The arguments of a retry lie this far below rsp, past the red zone.
 const SCRATCH: u64 = 192;
 const SCRATCH_BYTES: usize = 40;

@@ -3,8 +3,8 @@
 use super::{Result, Session, Task};
 use crate::{
     process::{RawRegisters, SignalInfo},
-    run::{Detail, Handler, Record, Signal},
-    tracer::patch::INT3,
+    run::{Handler, Record, Signal},
+    tracer::{log::Phase, x86::INT3},
     unwind::Memory,
 };
 use nix::libc::{self, SIGTRAP};
@@ -80,6 +80,21 @@ impl Session<'_> {
         // A real SIGTRAP that was already pending swallows ours. It gets through a mask only because of ours.
         let is_int3 = number == SIGTRAP && (info.code == libc::SI_KERNEL || task.trap_blocked);
         let at = registers.rip.wrapping_sub(u64::from(number == SIGTRAP));
+        let begins_log = is_int3 && task.space.borrow().log.as_ref().is_some_and(|log| log.begins_at(at));
+        let probe_faulted =
+            info.address.is_some() && task.phase(at).is_some_and(|phase| !matches!(phase, Phase::At(_)));
+        if begins_log || probe_faulted || is_int3 && task.phase(at).is_some() {
+            if is_int3 {
+                self.repair_trap(task, info)?;
+            }
+            let registers = RawRegisters { rip: at, ..registers };
+            if !begins_log {
+                return self.serve_cache(task, registers, probe_faulted);
+            }
+            self.begin_log(task)?;
+            task.tracee.set_registers(&registers)?;
+            return self.resume(task, 0);
+        }
         let ours = task.space.borrow().patches(at).find_map(|patch| {
             let mid_instruction =
                 number == SIGTRAP && patch.has_emptied(registers.rip) && patch.moved_to(registers.rip).is_none();
@@ -119,18 +134,16 @@ impl Session<'_> {
             registers = retry.interrupted;
         }
         let (tracee, thread, interrupted_at) = (task.tracee, task.number, registers.rip);
+        self.leave_cache(task, &mut registers, info.address.is_some());
         let resume = task.settle(&mut registers, info.address.is_some());
         self.drain(task);
         let names_pc = info.address == Some(interrupted_at);
         let address = if names_pc { Some(registers.rip) } else { info.address };
         let signal = Signal { number, code: info.code, address, pc: registers.rip, rsp: registers.rsp, handler: None };
 
-        let demand = self.sink.demand(thread);
-        if signal.is_crash() || caught && self.options.detail >= Detail::Frames && demand.calm == 0 {
-            let snapshot = task.snapshot(&registers, (!signal.is_crash()).then_some(demand.rebuilt_below), &[]);
-            self.sink.record(Record::Snapshot { thread, snapshot });
+        if signal.is_crash() || caught && task.is_logged() {
+            self.report_snapshot(task, &registers);
         }
-        task.note_rsp(registers.rsp);
         if !caught {
             tracee.set_registers(&RawRegisters { rip: resume, ..registers })?;
             task.crashed = signal.is_crash();
@@ -143,6 +156,10 @@ impl Session<'_> {
                 self.restore_trap_handler(task)?;
                 tracee.raise(SIGTRAP)?;
                 return self.resume(task, 0);
+            }
+            if info.address.is_some() {
+                // It dies of its fault, and a core file should show where.
+                return self.let_run(task, number);
             }
             return self.resume(task, if sent_trap && task.ignores_trap() { 0 } else { number });
         }
@@ -168,6 +185,9 @@ impl Session<'_> {
         drop(process);
         let handler = Some(Handler { pc: registers.rip, rsp: registers.rsp });
         self.sink.record(Record::Signal { thread: task.number, signal: Signal { handler, ..signal } });
+        if task.is_logged() {
+            self.report_signal_frame(task, registers.rsp, signal.rsp);
+        }
         self.resume(task, 0)
     }
 }

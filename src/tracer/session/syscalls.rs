@@ -3,10 +3,10 @@
 
 use super::{Result, Session, Task};
 use crate::{
-    binary::Mapping,
+    binary::{Mapping, Module},
     process::{self, Capture, Injector, RawRegisters},
     run::{Detail, Record, Stream, header},
-    tracer::TraceError,
+    tracer::{TraceError, space::Space},
     unwind::Memory,
 };
 use nix::libc;
@@ -80,6 +80,9 @@ impl Session<'_> {
         if !(is_private && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming) {
             self.drain(task);
         }
+        if task.is_logged() {
+            task.expect_kernel_writes(number, arguments);
+        }
         (task.syscall, task.entered_at) = (Some((number, arguments)), Instant::now());
         match (number, arguments[0]) {
             (libc::SYS_read | libc::SYS_readv, 0) => self.sink.record(Record::AwaitsInput { thread: task.number }),
@@ -101,6 +104,9 @@ impl Session<'_> {
 
     fn syscall_exit(&mut self, task: &mut Task, number: i64, arguments: [u64; 6], result: i64) -> Result {
         let [first, second, third, _, fd, _] = arguments;
+        if task.is_logged() {
+            self.report_kernel_writes(task, number, arguments, result)?;
+        }
         match number {
             libc::SYS_rt_sigreturn => {
                 task.note_mask()?;
@@ -138,18 +144,10 @@ impl Session<'_> {
     pub(super) fn collect_output(&mut self, task: &mut Task) {
         let written: Vec<_> = self.captures.iter().map(Capture::take).zip([Stream::Stdout, Stream::Stderr]).collect();
         for (bytes, stream) in written.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
-            let (thread, demand) = (task.number, self.sink.demand(task.number));
-            let is_due = self.options.detail >= Detail::Frames && demand.calm == 0 && !task.ended;
-            let registers = is_due.then(|| task.tracee.registers().ok()).flatten().map(|mut registers| {
-                task.settle(&mut registers, true);
-                let snapshot = task.snapshot(&registers, Some(demand.rebuilt_below), &[]);
-                self.sink.record(Record::Snapshot { thread, snapshot });
-                registers
-            });
-            self.sink.record(Record::Output { thread, stream, bytes });
-            if let Some(registers) = registers {
-                self.reread_if_asked(task, &registers, &[]);
+            if let Some(registers) = (task.is_logged() && !task.ended).then(|| task.tracee.registers().ok()).flatten() {
+                self.report_snapshot(task, &registers);
             }
+            self.sink.record(Record::Output { thread: task.number, stream, bytes });
         }
     }
 
@@ -168,36 +166,33 @@ impl Session<'_> {
         };
         let mappings: Vec<Mapping> = files.into_iter().map(mapping).collect();
         let modules = space.modules.updated(self.catalog, mappings.clone());
-        let is_new = |start| space.modules.iter().all(|old| old.mapping.range.start != start);
-        let new: Vec<_> = modules
-            .iter()
-            .filter(|module| module.mapping.traced && is_new(module.mapping.range.start))
-            .cloned()
-            .collect();
+        let known: Vec<u64> = space.modules.iter().map(|old| old.mapping.range.start).collect();
         space.set_modules(modules);
         self.sink.record(Record::Modules { process, mappings });
-
-        for module in new {
-            // A program without symbols is most often a shell or a launcher, and its exports are not its story.
-            let is_executable = module.mapping.path == space.executable;
-            if module.image().is_some_and(|(image, _)| !(is_executable && image.functions().stripped)) {
-                let options = self.options;
-                let probes = space.install(&mut self.workshop(task), &module, options)?;
-                if self.next_probe >= header::MOST_PROBES {
-                    return Err(TraceError::TooManyProbes);
-                }
-                self.sink.record(Record::Probes { process, probes });
-            }
+        for module in space.traced_modules().iter().filter(|module| !known.contains(&module.mapping.range.start)) {
+            self.install(task, &mut space, module)?;
         }
         let executable = space.modules.iter().find(|module| module.mapping.path == space.executable).cloned();
         if let Some(module) =
             executable.filter(|module| !self.options.selection.libraries.is_empty() && module.image().is_some())
         {
             let jumps = self.options.jumps();
-            space.prepare(&mut self.workshop(task), &module.mapping.range, jumps)?;
+            let (options, near) = (self.options, &module.mapping.range);
+            space.prepare(&mut self.workshop(task), near, jumps)?;
+            space.open_log(&mut self.workshop(task), near, options, jumps)?;
         }
         drop(space);
         self.ensure_buffer(task)
+    }
+
+    pub(super) fn install(&mut self, task: &Task, space: &mut Space, module: &Module) -> Result {
+        let options = self.options;
+        let probes = space.install(&mut self.workshop(task), module, options)?;
+        if self.next_probe >= header::MOST_PROBES {
+            return Err(TraceError::TooManyProbes);
+        }
+        self.sink.record(Record::Probes { process: task.process.borrow().number, probes });
+        Ok(())
     }
 }
 

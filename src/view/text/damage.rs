@@ -1,10 +1,7 @@
 //! The account of overwritten slots, as `check` and `show` give it.
 
 use super::{ALARM, FAINT, Look, clipped, counted, padded, wrapped};
-use crate::{
-    analysis::damage::{Content, Incident, Mark, Slot},
-    run::Detail,
-};
+use crate::analysis::damage::{Content, Incident, Mark, Slot};
 use std::io::{self, Write};
 
 const MOST_INCIDENTS: usize = 4;
@@ -46,7 +43,7 @@ fn slot(out: &mut impl Write, look: Look, slot: &Slot) -> io::Result<()> {
     Ok(())
 }
 
-fn incident(out: &mut impl Write, look: Look, detail: Detail, incident: &Incident) -> io::Result<()> {
+fn incident(out: &mut impl Write, look: Look, incident: &Incident) -> io::Result<()> {
     let thread = if incident.thread > 1 { format!(" in thread {}", incident.thread) } else { String::new() };
     let slots = counted(incident.slots.len() as u64, "slot");
     writeln!(out, "\n{}", look.paint(ALARM.bold(), format!("Stack damage{thread}: {slots} overwritten")))?;
@@ -59,9 +56,8 @@ fn incident(out: &mut impl Write, look: Look, detail: Detail, incident: &Inciden
     if let Some((line, text)) = &incident.line {
         row("  Line", &format!("{line}  {}", text.as_deref().unwrap_or_default()))?;
     } else {
-        let hint = if detail < Detail::Lines { "; --detail lines finds the line" } else { "" };
         let since = incident.intact_at.as_ref().map(|mark| format!("after {}, ", cite(mark))).unwrap_or_default();
-        row("  When", &format!("{since}before {}{hint}", cite(&incident.found_at)))?;
+        row("  When", &format!("{since}before {}", cite(&incident.found_at)))?;
     }
     if let Some((neighbour, first)) = incident.neighbour.as_ref().zip(incident.slots.first()) {
         let distance = match first.address - neighbour.end {
@@ -84,8 +80,8 @@ fn incident(out: &mut impl Write, look: Look, detail: Detail, incident: &Inciden
 }
 
 /// Writes the first few incidents, each after an empty line.
-pub fn write(out: &mut impl Write, look: Look, detail: Detail, incidents: &[Incident]) -> io::Result<()> {
-    incidents.iter().take(MOST_INCIDENTS).try_for_each(|each| incident(out, look, detail, each))?;
+pub fn write(out: &mut impl Write, look: Look, incidents: &[Incident]) -> io::Result<()> {
+    incidents.iter().take(MOST_INCIDENTS).try_for_each(|each| incident(out, look, each))?;
     if incidents.len() > MOST_INCIDENTS {
         writeln!(out, "\n{}", look.paint(FAINT, "More damage followed; `check --format json` lists it"))?;
     }

@@ -73,7 +73,7 @@ pub fn write(
             group(out, look, departure.reason, &same)?;
         }
     }
-    damage::write(out, look, about.detail, incidents)?;
+    damage::write(out, look, incidents)?;
     let doubt = doubt.map(|doubt| format!("The check fails: {doubt}."));
     let (style, verdict) = match (incidents, ledger.has_failure(), &ledger.departures[..]) {
         ([_, ..], ..) => (ALARM, "The stack was damaged."),

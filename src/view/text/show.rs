@@ -53,6 +53,6 @@ impl Page<'_> {
             writeln!(out, "\n{}", frames::caption(scene, Some(*reason), handout, look))?;
             drawing.write(out)?;
         }
-        damage::write(out, look, self.about.detail, &self.damage)
+        damage::write(out, look, &self.damage)
     }
 }

@@ -5,7 +5,7 @@ use serde_bytes::ByteBuf;
 use stacklens::run::{About, Record, Status};
 
 pub const BLOCK_BYTES: usize = 1 << 20;
-pub const PREAMBLE: &[u8] = b"\x89STKLNS\n\x01\0\0\0";
+pub const PREAMBLE: &[u8] = b"\x89STKLNS\n\x02\0\0\0";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Item {

@@ -59,7 +59,7 @@ pub fn move_stack(items: &mut [Item], to: u64) {
                 *stack = moved(stack.start)..moved(stack.end)
             }
             Item::Record(Record::Signal { signal, .. }) => signal.rsp = moved(signal.rsp),
-            Item::Record(Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. }) => {
+            Item::Record(Record::Snapshot { snapshot, .. } | Record::Registers { snapshot, .. }) => {
                 for register in (0..16).map(Register) {
                     snapshot.registers.set(register, snapshot.registers.get(register).map(moved));
                 }
@@ -102,7 +102,7 @@ fn change(item: &mut Item, donor: &Item, random: &mut Rng) {
             change_words(&mut words, &donated, random);
             (*count, **packed) = (words.len() as u32, format::pack(&words));
         }
-        Item::Record(Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. }) if random.bool() => {
+        Item::Record(Record::Snapshot { snapshot, .. } | Record::Registers { snapshot, .. }) if random.bool() => {
             let Some(region) = random.choice(&mut snapshot.stack) else { return };
             if random.u8(..8) == 0 {
                 // The replay keeps a region of a megabyte or more in another way.
@@ -136,7 +136,7 @@ fn as_json(item: &Item) -> Value {
     let mut item = item.clone();
     match &mut item {
         Item::File { bytes, .. } => bytes.clear(),
-        Item::Record(Record::Snapshot { snapshot, .. } | Record::Reread { snapshot, .. }) => {
+        Item::Record(Record::Snapshot { snapshot, .. } | Record::Registers { snapshot, .. }) => {
             snapshot.xmm.iter_mut().for_each(|xmm| *xmm &= u128::from(u64::MAX))
         }
         _ => {}

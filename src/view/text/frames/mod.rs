@@ -43,9 +43,9 @@ pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Lo
         (_, Phase::Ended(_)) => format!("Where it was killed{thread}"),
         (Some(Reason::Crash), _) => format!("At the crash, {event}"),
         (Some(Reason::Deepest), _) => format!("At the deepest point, {event}"),
-        (Some(Reason::NearlyDeepest(depth)), _) => {
+        (Some(Reason::DeepestLogged(depth)), _) => {
             let [depth, near] = [depth, scene.stack.depth()].map(|depth| grouped(depth as u64));
-            format!("At depth {near} of {depth} (`frames --at deepest` goes all the way), {event}")
+            format!("At depth {near} of {depth} (the deepest before the write log ended), {event}")
         }
         (None, _) => format!("At {event}"),
     };

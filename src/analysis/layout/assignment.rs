@@ -1,0 +1,193 @@
+//! Whether a variable in memory has been assigned.
+//!
+//! The write log tells for each byte: it has been if this activation has written it for this variable. A snapshot
+//! tells only what the function's code must have written and what has changed, and the rest is then not known.
+
+use super::{
+    State,
+    locals::{Stores, in_memory},
+    survey::{self, Survey},
+};
+use crate::{
+    binary::{Count, Kind, Location, Type, Variable},
+    code::Code,
+    run::{Stamp, StoreKind, Writer},
+    unwind::{Frame, Located, Scope},
+};
+use std::ops::Range;
+
+/// What is known of one byte, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Byte {
+    Unwritten,
+    Doubtful,
+    Written,
+}
+
+/// One frame, while its variables are judged.
+pub(super) struct Judge<'a> {
+    pub survey: &'a Survey<'a>,
+    pub frame: &'a Frame,
+    pub scope: &'a Scope<'a>,
+    pub code: &'a Code,
+    pub stores: Option<Stores<'a>>,
+    /// The step at which the frame was complete, if its call was seen.
+    pub built_at: Option<u32>,
+}
+
+/// The other locals that the compiler has given some of the same bytes.
+pub(super) fn tenants<'a>(located: &'a Located<'_>, all: &'a [Located<'_>]) -> impl Iterator<Item = &'a Variable> {
+    let ours = in_memory(located).unwrap_or_default();
+    let others =
+        all.iter().filter(|other| !std::ptr::eq(other.variable, located.variable) && !other.variable.parameter);
+    others
+        .filter(move |other| in_memory(other).is_some_and(|at| at.start < ours.end && ours.start < at.end))
+        .map(|other| other.variable)
+}
+
+impl Judge<'_> {
+    /// The state of a variable at `range`, and whether its doubtful bytes are worth reading. Forgets those of its
+    /// first `bytes` that are not proved assigned.
+    pub fn judge(
+        &self,
+        located: &Located<'_>,
+        range: &Range<u64>,
+        all: &[Located<'_>],
+        bytes: &mut [Option<u8>],
+    ) -> (State, bool) {
+        let is_shared = tenants(located, all).next().is_some();
+        let read = range.start..range.start + bytes.len() as u64;
+        let known = match self.built_at.filter(|_| self.survey.machine.is_logged) {
+            Some(built_at) => self.by_log(located.variable, read, built_at, is_shared),
+            None => self.by_snapshot(located, read, is_shared),
+        };
+        let mut parts = Vec::new();
+        scalars(&located.ty, 0, bytes, &mut parts);
+        let (mut least, mut most) = (Byte::Written, Byte::Unwritten);
+        for part in parts {
+            let state = known[part.clone()].iter().copied().max().unwrap_or(Byte::Written);
+            if state != Byte::Written {
+                bytes[part].fill(None);
+            }
+            (least, most) = (least.min(state), most.max(state));
+        }
+        let is_doubtful = known.contains(&Byte::Doubtful) && !is_shared;
+        match (least, most, self.rest_of(&located.ty, range, bytes.len() as u64)) {
+            (Byte::Written, _, None | Some(State::Assigned)) => (State::Assigned, false),
+            (_, Byte::Unwritten, None | Some(State::NotYet)) => (State::NotYet, false),
+            (_, Byte::Doubtful, _) => (State::Maybe, is_doubtful),
+            _ => (State::Partly, is_doubtful),
+        }
+    }
+
+    /// The state of the part of a large array that is not read, from `offset` on, if the log tells.
+    fn rest_of(&self, ty: &Type, range: &Range<u64>, offset: u64) -> Option<State> {
+        let Kind::Array { element, .. } = &ty.kind else { return None };
+        let (machine, size) = (self.survey.machine, element.size.max(1));
+        let rest = Some(range.start + offset.next_multiple_of(size)..range.end)
+            .filter(|rest| !rest.is_empty() && !is_text(ty))?;
+        let built_at = self.built_at.filter(|_| machine.is_logged)?;
+        let is_written = |start: u64| machine.written_at(start..start + size) > built_at;
+        Some(match machine.written_between(rest.clone()) {
+            (_, last) if last <= built_at => State::NotYet,
+            // Only padding may be left.
+            (first, _) if first > built_at || rest.step_by(size as usize).all(is_written) => State::Assigned,
+            _ => State::Partly,
+        })
+    }
+
+    fn by_log(&self, variable: &Variable, range: Range<u64>, built_at: u32, is_shared: bool) -> Vec<Byte> {
+        let mut last: Option<(Stamp, Byte)> = None;
+        let judge = |stamp: Stamp| {
+            let known = last.filter(|(earlier, _)| *earlier == stamp).map(|(_, byte)| byte);
+            last.insert((stamp, known.unwrap_or_else(|| self.meaning_of(stamp, variable, built_at, is_shared)))).1
+        };
+        self.survey.machine.writes(range).map(judge).collect()
+    }
+
+    /// What the last write of a byte of `variable` says of it.
+    fn meaning_of(&self, stamp: Stamp, variable: &Variable, built_at: u32, is_shared: bool) -> Byte {
+        let (Scope { image, function, body, address, .. }, writer) = (self.scope, stamp.writer());
+        let bias = self.frame.inside().wrapping_sub(*address);
+        let own_instruction =
+            self.survey.program.address_of(writer).map(|at| at.wrapping_sub(bias)).filter(|&at| function.contains(at));
+        let prologue = function.entry..self.code.prologue().end;
+        let is_push = stamp.kind() == Some(StoreKind::Push);
+        if stamp.step <= built_at || prologue.contains(address) {
+            // The prologue has run for this activation too, so a write of its own is this one's.
+            let is_stored =
+                matches!(writer, Writer::Instruction(_)) && own_instruction.is_some_and(|at| prologue.contains(&at));
+            let is_current = stamp.step > built_at || !prologue.contains(address);
+            return if is_stored && is_current && !is_push { Byte::Written } else { Byte::Unwritten };
+        }
+        // An optimiser lends a variable's bytes to temporaries until it is first used.
+        let is_lent =
+            function.optimised && matches!(variable.location, Location::Fixed(_)) && variable.inlined.is_none();
+        let precedes_declaration = |at: u64| {
+            let lines =
+                image.line_at(at).zip(variable.declared.as_ref()).filter(|_| body.inlined_at(at).next().is_none());
+            lines.is_some_and(|(line, declared)| line.file == declared.file && line.number < declared.number)
+        };
+        match own_instruction {
+            _ if is_push => Byte::Doubtful,
+            Some(at) if is_shared && !variable.in_scope(at) && !function.optimised => Byte::Unwritten,
+            Some(at) if is_shared && !variable.in_scope(at) => Byte::Doubtful,
+            // A callee has written it, for one of its tenants.
+            None if is_shared => Byte::Doubtful,
+            writer if is_lent && precedes_declaration(writer.unwrap_or(*address)) => Byte::Doubtful,
+            _ => Byte::Written,
+        }
+    }
+
+    fn by_snapshot(&self, located: &Located<'_>, range: Range<u64>, is_shared: bool) -> Vec<Byte> {
+        let machine = self.survey.machine;
+        // What a callee or another tenant has left in the same bytes proves nothing.
+        let is_inherited = is_shared || located.variable.ty.size == 0;
+        let is_untouched =
+            self.built_at.is_some_and(|step| step >= machine.step) && survey::reach(self.frame).contains(&range.start);
+        let stored = self.stores.iter().flat_map(|stores| stores.certain(&range)).collect::<Vec<_>>();
+        let judge = |(address, stamp): (u64, Stamp)| {
+            let has_changed = self.built_at.is_some_and(|step| stamp.step > step);
+            match has_changed || stored.iter().any(|part| part.contains(&address)) {
+                true if !is_inherited => Byte::Written,
+                false if is_untouched => Byte::Unwritten,
+                _ => Byte::Doubtful,
+            }
+        };
+        range.clone().zip(machine.writes(range.clone())).map(judge).collect()
+    }
+}
+
+fn is_text(ty: &Type) -> bool {
+    matches!(&ty.kind, Kind::Array { element, .. } if matches!(element.kind, Kind::Char { signed: true }))
+}
+
+/// The parts of a value that are each assigned as one, as far as `bytes` goes. A string ends with its NUL.
+fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], into: &mut Vec<Range<usize>>) {
+    let end = start.saturating_add(ty.size as usize).min(bytes.len());
+    match &ty.kind {
+        _ if start >= end => {}
+        _ if is_text(ty) => {
+            let nul = bytes[start..end].iter().position(|byte| *byte == Some(0));
+            into.extend((start..nul.map_or(end, |nul| start + nul + 1)).map(|at| at..at + 1));
+        }
+        Kind::Array { element, count: Count::Fixed(_), .. } if element.size > 0 => {
+            (start..end).step_by(element.size as usize).for_each(|at| scalars(element, at, bytes, into));
+        }
+        // Any one member of a union will do.
+        Kind::Record { members, .. } if members.len() == 1 || members.iter().any(|member| member.bit_offset > 0) => {
+            for member in members {
+                let at = start.saturating_add((member.bit_offset / 8) as usize);
+                match member.bits {
+                    Some(bits) if at < end => {
+                        into.push(at..at.saturating_add((member.bit_offset % 8 + bits).div_ceil(8) as usize).min(end));
+                    }
+                    _ => scalars(&member.ty, at, bytes, into),
+                }
+            }
+        }
+        Kind::Record { members, .. } if members.is_empty() => {}
+        Kind::X87 => into.push(start..end.min(start + 10)),
+        _ => into.push(start..end),
+    }
+}

@@ -1,0 +1,31 @@
+//! The options that choose which lines and instructions a report has.
+
+use super::target::Target;
+use crate::{
+    analysis::{moment::Moment, steps::Excerpt},
+    run::Detail,
+};
+use anyhow::Result;
+
+#[derive(clap::Args)]
+pub struct ExcerptArgs {
+    /// Start at this moment: a step's number, deepest, crash, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
+    #[arg(long, value_name = "MOMENT")]
+    pub from: Option<Moment>,
+    /// Take at most N lines and instructions, and only calls after them [default: all; 10,000 for html and tui]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub steps: Option<u64>,
+}
+
+impl ExcerptArgs {
+    /// The least detail at which the excerpt can begin.
+    pub fn detail(&self) -> Detail {
+        if self.from.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Calls }
+    }
+
+    /// The excerpt, of `usual_steps` unless the user says otherwise. Finding its start may take a pass over the run.
+    pub fn excerpt(&self, target: &mut Target<'_>, usual_steps: u64) -> Result<Excerpt> {
+        let from = self.from.as_ref().map(|moment| target.resolve(moment)).transpose()?;
+        Ok(Excerpt::new(from, self.steps.unwrap_or(usual_steps)))
+    }
+}

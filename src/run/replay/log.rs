@@ -1,0 +1,307 @@
+//! Applies the write log to a thread's machine. This is the inner loop above `--detail calls`.
+
+use super::Cursor;
+use crate::{
+    binary::register::{RIP, RSP},
+    run::{
+        Address, Content, Detail, Kind, LOGGED_FLAGS, Observer, Op, Region, Role, Snapshot, Stamp, Store, StoreKind,
+        Stored, Writer,
+        header::{self, UNREADABLE},
+        machine::find_environment,
+        program::Usual,
+        shadow::{Backing, span},
+    },
+    unwind::Memory,
+};
+use std::ops::Range;
+
+/// What the log needs to know of a thread, beside its machine.
+#[derive(Clone, Default)]
+pub(super) struct Logged {
+    pub segment_bases: [u64; 2],
+    /// The stamp of its next write, but for the step.
+    stamp: Stamp,
+    /// The address of the last traced `ret`.
+    returned_at: u64,
+    /// The traced instructions whose calls of untraced code are under way, each with rsp as it left.
+    departures: Vec<(u64, u32)>,
+}
+
+/// Whether a store of `kind` may destroy what a frame needs, where the last write was `old`.
+#[inline(always)]
+fn may_damage(kind: StoreKind, old: Stamp) -> bool {
+    match (kind, old.kind()) {
+        (StoreKind::Push, _) | (_, Some(StoreKind::Other)) => false,
+        // A variable is set again.
+        (StoreKind::FrameWord, Some(StoreKind::FrameWord)) => false,
+        _ => true,
+    }
+}
+
+impl<O: Observer + ?Sized> Cursor<'_, O> {
+    /// Replays one entry of the log. `hits` are those among its operations, each after the offset of its words.
+    #[inline(never)]
+    pub(super) fn run(&mut self, ops: &[Op], hits: &[(usize, Op)], words: &[u64]) {
+        if self.thread.machine.is_logged {
+            self.apply(ops, words);
+        } else {
+            hits.iter().for_each(|(offset, hit)| self.hit_in_run(hit, words.get(*offset..).unwrap_or_default()));
+        }
+    }
+
+    #[inline(never)]
+    fn hit_in_run(&mut self, op: &Op, words: &[u64]) {
+        if let &Op::Hit { probe, sources, unreadable } = op
+            && let Some(site) = self.program.sites.get(probe as usize).filter(|site| !matches!(site.role, Role::Run(_)))
+        {
+            self.thread.machine.registers.set(RIP, Some(site.address));
+            if let Usual::Return = site.usual {
+                self.thread.logged.returned_at = site.address;
+            }
+            let header = header::of(probe, usize::from(sources) & header::MOST_SOURCES);
+            self.hit(header | if unreadable { UNREADABLE } else { 0 }, site, words);
+        }
+    }
+
+    /// Gives None if the words run out, which they do only in a forged recording.
+    #[inline(always)]
+    fn apply(&mut self, ops: &[Op], mut words: &[u64]) -> Option<()> {
+        self.thread.fresh = true;
+        for op in ops {
+            let machine = &mut self.thread.machine;
+            match *op {
+                Op::Instruction { address, number } => {
+                    machine.registers.set(RIP, Some(address));
+                    if self.detail == Detail::Instructions {
+                        self.emit(Kind::Instruction { pc: address });
+                    }
+                    self.thread.machine.step = self.thread.machine.step.wrapping_add(1);
+                    self.thread.logged.stamp = Stamp::new(0, Writer::Instruction(number));
+                }
+                Op::Set(register) if register.is_xmm() => {
+                    let &[low, high] = words.split_off(..2)? else { return None };
+                    *machine.xmm.get_mut(usize::from(register.encoding()))? =
+                        Some(u128::from(high) << 64 | u128::from(low));
+                }
+                Op::Set(register) => machine.registers.set(register, Some(*words.split_off_first()?)),
+                Op::MoveRsp(change) => {
+                    machine.registers.set(RSP, Some(machine.registers.rsp().wrapping_add_signed(change.into())))
+                }
+                Op::Flags => {
+                    let bytes = words.split_off_first()?.to_le_bytes();
+                    machine.flags = LOGGED_FLAGS
+                        .iter()
+                        .zip(bytes)
+                        .fold(0, |flags, ((bit, _), byte)| flags | u64::from(byte) << bit);
+                }
+                Op::Store(ref store) => self.store(store, &mut words)?,
+                Op::Hit { sources, .. } => {
+                    self.hit_in_run(op, words);
+                    words = words.get(1 + usize::from(sources)..)?;
+                }
+                Op::Mark { probe } => {
+                    let site = self.program.sites.get(probe as usize).filter(|site| site.role.is_mark())?;
+                    machine.registers.set(RIP, Some(site.address));
+                    let rsp = machine.registers.rsp();
+                    self.rare_hit(0, site, rsp, &[]);
+                }
+                Op::Depart => {
+                    machine.step = machine.step.wrapping_add(1);
+                    self.depart();
+                }
+                Op::Arrive => {
+                    machine.xmm = [None; 16];
+                    self.depart();
+                }
+                Op::Allocate => {
+                    let (old, new) = (machine.registers.rsp(), *words.split_off_first()?);
+                    machine.memory_mut().unstamp(new..old.max(new));
+                    machine.registers.set(RSP, Some(new));
+                }
+                Op::Fill(element) | Op::Copy(element) => {
+                    self.string(op, element, words.split_off(..3)?.try_into().ok()?)?
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Notes that untraced code is running, and for which traced instruction.
+    #[inline(always)]
+    fn depart(&mut self) {
+        let (logged, machine) = (&mut self.thread.logged, &self.thread.machine);
+        let Writer::Instruction(number) = logged.stamp.writer() else { return };
+        let rsp = machine.registers.rsp();
+        // A callback returns to the code that called it, and an older departure still stands for that.
+        let has_returned = logged.returned_at == machine.registers.pc();
+        while logged.departures.pop_if(|(older, _)| *older < rsp || *older == rsp && !has_returned).is_some() {}
+        logged.departures.extend((!has_returned).then_some((rsp, number)));
+        logged.stamp = Stamp::new(0, Writer::Library(logged.departures.last().map(|(_, number)| *number)));
+    }
+
+    #[inline(always)]
+    fn stamp(&self) -> Stamp {
+        let mut stamp = self.thread.logged.stamp;
+        stamp.step = self.thread.machine.step;
+        stamp
+    }
+
+    #[inline(always)]
+    fn store(&mut self, &Store { address, bytes, value, kind }: &Store, words: &mut &[u64]) -> Option<()> {
+        let (stamp, registers) = (self.stamp().of_kind(kind), &self.thread.machine.registers);
+        let (offset, segment) = match address {
+            Address::Logged(segment) => (*words.split_off_first()?, segment),
+            Address::Derived(operand) => (operand.offset(|register| registers.get(register))?, operand.segment),
+        };
+        let address =
+            offset.wrapping_add(segment.map_or(0, |segment| self.thread.logged.segment_bases[segment as usize]));
+        let word = match value {
+            Stored::Register(register) => registers.get(register)?,
+            Stored::Constant(number) => i64::from(number) as u64,
+            Stored::ReturnAddress(length) => registers.pc().wrapping_add(length.into()),
+            Stored::Logged if bytes <= 8 => *words.split_off_first()?,
+            Stored::Logged | Stored::Masked(_) => return self.store_vector(address, bytes.into(), value, stamp, words),
+        };
+        // What lies below rsp is dead, and most of a library's stores go there.
+        let is_live = address.wrapping_add(bytes.into()) > registers.rsp();
+        let (memory, matters) = (self.thread.machine.memory_mut(), |old| is_live && may_damage(kind, old));
+        let is_stored = match bytes {
+            8 => memory.try_store(address, word.to_le_bytes(), stamp, matters),
+            4 => memory.try_store(address, (word as u32).to_le_bytes(), stamp, matters),
+            1 => memory.try_store(address, [word as u8], stamp, matters),
+            _ => None,
+        };
+        if is_stored.is_none() {
+            self.write(address, word.to_le_bytes().get(..bytes.into())?, stamp);
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn store_vector(
+        &mut self,
+        address: u64,
+        length: usize,
+        value: Stored,
+        stamp: Stamp,
+        words: &mut &[u64],
+    ) -> Option<()> {
+        let (element, mut mask) = match value {
+            Stored::Masked(element) => (usize::from(element), *words.split_off_first()?),
+            _ => (length, 1),
+        };
+        let mut vector = [[0; 8]; 8];
+        vector
+            .iter_mut()
+            .zip(words.split_off(..length.div_ceil(8))?)
+            .for_each(|(lane, word)| *lane = word.to_le_bytes());
+        let (bytes, mut done) = (vector.as_flattened().get(..length)?, 0);
+        while mask != 0 {
+            let skipped = mask.trailing_zeros();
+            let taken = (mask >> skipped).trailing_ones();
+            let start = done + skipped as usize * element;
+            done = length.min(start + taken as usize * element);
+            self.write(address.wrapping_add(start as u64), bytes.get(start..done).unwrap_or_default(), stamp);
+            mask = mask.unbounded_shr(skipped + taken);
+        }
+        Some(())
+    }
+
+    /// Tells the observer of a write to `range`, if that may do damage.
+    fn announce(&mut self, range: Range<u64>, kind: StoreKind) {
+        /// No frame lies further than this into one write without another lying nearer.
+        const MAX_BYTES: u64 = 1 << 20;
+        let machine = &self.thread.machine;
+        let start = range.start.max(machine.registers.rsp());
+        let live = start..range.end.min(start.saturating_add(MAX_BYTES));
+        if machine.writes(live.clone()).any(|old| may_damage(kind, old)) {
+            let was_fresh = std::mem::replace(&mut self.thread.fresh, true);
+            self.emit(Kind::Overwrite { address: live.start, bytes: live.end - live.start });
+            self.thread.fresh = was_fresh;
+        }
+    }
+
+    #[inline(never)]
+    fn write(&mut self, address: u64, bytes: &[u8], stamp: Stamp) {
+        self.announce(span(address, bytes.len()), stamp.kind().unwrap_or(StoreKind::Other));
+        self.thread.machine.memory_mut().store(address, bytes, stamp);
+    }
+
+    #[inline(never)]
+    fn string(&mut self, op: &Op, element: u8, words: [u64; 3]) -> Option<()> {
+        let is_fill = matches!(op, Op::Fill(_));
+        let (first, next) = (words[0], if is_fill { words[1] } else { words[2] });
+        // With the direction flag set, the first element is the highest.
+        let backwards = first.checked_sub(next).filter(|&length| length > 0);
+        let range = if backwards.is_some() {
+            next.checked_add(element.into())?..first.checked_add(element.into())?
+        } else {
+            first..next
+        };
+        self.announce(range.clone(), StoreKind::Other);
+        let (stamp, modules) = (self.stamp(), &self.process.modules);
+        let memory = self.thread.machine.memory_mut();
+        let constants = |address, into: &mut [u8]| {
+            into.iter_mut().zip(modules.constant_at(address)).map(|(to, from)| *to = *from).count()
+        };
+        let distance = words[1].wrapping_sub(first);
+        match backwards {
+            _ if is_fill => memory.fill(
+                range,
+                words[2].to_le_bytes().get(..element.into()).filter(|_| element.is_power_of_two())?,
+                stamp,
+            ),
+            Some(_) => memory.copy_down(range.clone(), range.start.wrapping_add(distance), stamp, constants),
+            None => memory.copy(range, words[1], stamp, constants),
+        }
+        Some(())
+    }
+
+    pub(super) fn change_memory(&mut self, start: u64, content: Content) -> Option<()> {
+        let machine = Some(&mut self.thread.machine).filter(|machine| machine.is_logged)?;
+        let range = |length: u64| start..start.saturating_add(length);
+        match content {
+            Content::Zeros(length) => machine.memory_mut().map(range(length), Some(Backing::Zeros)),
+            Content::Shared(length) => machine.memory_mut().map(range(length), Some(Backing::Shared)),
+            Content::Unknown(length) => machine.memory_mut().forget(range(length), Stamp::default()),
+            Content::Moved { from, length } if from != start => {
+                machine.memory_mut().relocate(from..from.checked_add(length)?, start)
+            }
+            Content::Moved { .. } => {}
+            Content::Loaded(bytes) => {
+                let mut region = Region { start, bytes };
+                let is_stack = self.thread.bounds.contains(&start);
+                if let Some(environment) = is_stack.then(|| find_environment(&mut region)).flatten() {
+                    self.process.environment = environment.into();
+                }
+                // Only a stack has return addresses that nothing is seen to push.
+                machine.memory_mut().store(
+                    start,
+                    &region.bytes,
+                    if is_stack { Stamp::LOADED } else { Stamp::default() },
+                );
+            }
+            Content::Written(bytes) => {
+                machine.step = machine.step.wrapping_add(1);
+                self.depart();
+                self.write(start, &bytes, self.stamp());
+            }
+        }
+        Some(())
+    }
+
+    /// Takes a snapshot of a thread that is not logged. What differs from the one before has been written since.
+    pub(super) fn snapshot(&mut self, snapshot: Snapshot) {
+        self.return_memory();
+        let old = &self.thread.machine;
+        let regions = snapshot.stack.iter().filter(|_| old.knows(span(old.registers.rsp(), 1)));
+        let words = regions.flat_map(|region| (region.start..).step_by(8).zip(region.bytes.as_chunks().0));
+        let differs = |(at, now): &(u64, &[u8; 8])| {
+            *at >= old.registers.rsp() && old.word(*at).is_some_and(|word| word.to_le_bytes() != **now)
+        };
+        let changed: Vec<u64> = words.filter(differs).map(|(at, _)| at).collect();
+        self.thread.fresh = true;
+        changed.into_iter().for_each(|address| self.emit(Kind::Overwrite { address, bytes: 8 }));
+        self.thread.machine.advance(snapshot, &self.process.modules);
+    }
+}

@@ -1,0 +1,571 @@
+//! Shadow memory: the bytes of an address space as the replay knows them, each with its last write.
+
+use super::StoreKind;
+use rustc_hash::FxHashMap;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    rc::Rc,
+};
+
+const PAGE: usize = 1024;
+const PAGE_BYTES: u64 = PAGE as u64;
+/// At least so many pages keep a stamp for each byte. The rest keep runs of stamps, which take a fraction of the room.
+const MIN_EXPANDED: usize = 1024;
+/// A longer fill or copy leaves its bytes unknown.
+const MAX_BULK_BYTES: u64 = 1 << 32;
+
+/// Who made a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// Nobody has, since the bytes were mapped or became part of a frame.
+    Nobody,
+    /// The traced instruction of this number.
+    Instruction(u32),
+    /// Untraced code or the kernel, on behalf of the traced instruction of this number if there is one.
+    Library(Option<u32>),
+    /// Two snapshots differ, and nothing tells why.
+    Unseen,
+}
+
+/// The last write of a byte.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    /// The [`super::Machine::step`] that it belongs to, or 0 if there was none.
+    pub step: u32,
+    /// The kind of store in two bits, the kind of writer in two more, and then an instruction's number plus one.
+    tag: u32,
+}
+
+impl Stamp {
+    /// Of bytes that were there when the log began. They may be anything, a return address too.
+    pub(super) const LOADED: Self = Self { step: 0, tag: 3 };
+
+    pub(super) fn new(step: u32, writer: Writer) -> Self {
+        let (kind, instruction) = match writer {
+            Writer::Nobody => (0, None),
+            Writer::Instruction(number) => (1, Some(number)),
+            Writer::Library(number) => (2, number),
+            Writer::Unseen => (3, None),
+        };
+        Self { step, tag: instruction.map_or(0, |number| number.wrapping_add(1)) << 4 | kind << 2 }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_kind(self, kind: StoreKind) -> Self {
+        let bits = match kind {
+            StoreKind::Other => 0,
+            StoreKind::FrameWord => 1,
+            StoreKind::Push => 2,
+        };
+        Self { tag: self.tag | bits, ..self }
+    }
+
+    /// Who made it.
+    pub fn writer(self) -> Writer {
+        match (self.tag >> 2 & 3, (self.tag >> 4).checked_sub(1)) {
+            (1, Some(number)) => Writer::Instruction(number),
+            (2, number) => Writer::Library(number),
+            (3, _) => Writer::Unseen,
+            _ => Writer::Nobody,
+        }
+    }
+
+    /// How it was made, unless that is not known.
+    #[inline(always)]
+    pub fn kind(self) -> Option<StoreKind> {
+        [Some(StoreKind::Other), Some(StoreKind::FrameWord), Some(StoreKind::Push), None][self.tag as usize & 3]
+    }
+}
+
+/// What an area holds where it has no page. Outside every area, nothing is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Backing {
+    Zeros,
+    /// Another process can write there, so even what is stored is not known afterwards.
+    Shared,
+}
+
+/// A copy shares every page that does not change afterwards.
+#[derive(Clone, Default)]
+pub(super) struct ShadowMemory {
+    pages: FxHashMap<u64, Rc<Page>>,
+    /// By their starts: each area's end and backing. They begin and end at whole pages.
+    areas: BTreeMap<u64, (u64, Backing)>,
+    /// The pages with a stamp for each byte, oldest first.
+    expanded: VecDeque<u64>,
+    /// How often a page has been expanded again. Each time earns room for one more, so no loop can thrash.
+    reexpansions: usize,
+}
+
+#[derive(Clone)]
+struct Page {
+    bytes: [u8; PAGE],
+    stamps: Stamps,
+    /// Which bytes are not known, if any.
+    unknown: Option<Box<[bool; PAGE]>>,
+    is_shared: bool,
+}
+
+#[derive(Clone)]
+enum Stamps {
+    /// Where each run ends, with its stamp.
+    Runs(Box<[(u16, Stamp)]>),
+    Bytes(Box<[Stamp; PAGE]>),
+}
+
+impl Stamps {
+    fn uniform(stamp: Stamp) -> Self {
+        Self::Runs([(PAGE as u16, stamp)].into())
+    }
+
+    fn at(&self, offset: usize) -> Stamp {
+        match self {
+            Self::Runs(runs) => runs[runs.partition_point(|&(end, _)| usize::from(end) <= offset)].1,
+            Self::Bytes(stamps) => stamps[offset],
+        }
+    }
+
+    fn expand(&mut self) {
+        let Self::Runs(runs) = self else { return };
+        let mut stamps = Vec::with_capacity(PAGE);
+        runs.iter().for_each(|&(end, stamp)| stamps.resize(end.into(), stamp));
+        *self = Self::Bytes(stamps.try_into().expect("the last run ends with the page"));
+    }
+
+    fn compress(&mut self) {
+        let Self::Bytes(stamps) = self else { return };
+        let runs = stamps.chunk_by(PartialEq::eq).scan(0, |end, run| {
+            *end += run.len() as u16;
+            Some((*end, run[0]))
+        });
+        *self = Self::Runs(runs.collect());
+    }
+}
+
+impl Page {
+    fn known(bytes: [u8; PAGE], stamp: Stamp) -> Self {
+        Self { bytes, stamps: Stamps::uniform(stamp), unknown: None, is_shared: false }
+    }
+
+    fn backed_by(backing: Option<Backing>) -> Self {
+        let unknown = backing.is_none().then(|| Box::new([true; PAGE]));
+        Self { unknown, is_shared: backing == Some(Backing::Shared), ..Self::known([0; PAGE], Stamp::default()) }
+    }
+
+    /// How many bytes at the start of `part` are known.
+    fn known_bytes(&self, part: Range<usize>) -> usize {
+        match &self.unknown {
+            _ if self.is_shared => 0,
+            Some(unknown) => unknown[part.clone()].iter().position(|&unknown| unknown).unwrap_or(part.len()),
+            None => part.len(),
+        }
+    }
+}
+
+/// The number of each page that `range` touches, with its part of that page.
+fn parts(range: Range<u64>) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let numbers = if range.is_empty() { 0..0 } else { range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) };
+    numbers.map(move |number| {
+        let start = number * PAGE_BYTES;
+        (number, range.start.saturating_sub(start) as usize..(range.end - start).min(PAGE_BYTES) as usize)
+    })
+}
+
+/// The addresses of `length` bytes, as far as there are any.
+pub(super) fn span(start: u64, length: usize) -> Range<u64> {
+    start..start.saturating_add(length as u64)
+}
+
+impl ShadowMemory {
+    fn backing(&self, page: u64) -> Option<Backing> {
+        let address = page * PAGE_BYTES;
+        self.areas
+            .range(..=address)
+            .next_back()
+            .filter(|(_, (end, _))| address < *end)
+            .map(|(_, (_, backing))| *backing)
+    }
+
+    /// Fills the start of `into`, and says how many bytes are known.
+    #[inline]
+    pub fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        let mut done = 0;
+        for (number, part) in parts(span(address, into.len())) {
+            let known = match self.pages.get(&number) {
+                Some(page) => &page.bytes[part.start..][..page.known_bytes(part.clone())],
+                None if self.backing(number) == Some(Backing::Zeros) => &[0; PAGE][part.clone()],
+                None => &[],
+            };
+            into[done..done + known.len()].copy_from_slice(known);
+            done += known.len();
+            if known.len() < part.len() {
+                break;
+            }
+        }
+        done
+    }
+
+    /// Whether every byte of `range` is known.
+    pub fn knows(&self, range: Range<u64>) -> bool {
+        parts(range).all(|(number, part)| match self.pages.get(&number) {
+            Some(page) => page.known_bytes(part.clone()) == part.len(),
+            None => self.backing(number) == Some(Backing::Zeros),
+        })
+    }
+
+    /// The last write of each byte of `range`.
+    pub fn stamps(&self, range: Range<u64>) -> impl Iterator<Item = Stamp> + '_ {
+        parts(range).flat_map(|(number, part)| {
+            let page = self.pages.get(&number);
+            part.map(move |offset| page.map(|page| page.stamps.at(offset)).unwrap_or_default())
+        })
+    }
+
+    /// Of the last writes of the bytes of `range`: the earliest step and the latest.
+    pub fn steps(&self, range: Range<u64>) -> (u32, u32) {
+        let widened = |(first, last): (u32, u32), stamp: &Stamp| (first.min(stamp.step), last.max(stamp.step));
+        parts(range).fold((u32::MAX, 0), |steps, (number, part)| {
+            match self.pages.get(&number).map(|page| &page.stamps) {
+                None => widened(steps, &Stamp::default()),
+                Some(Stamps::Bytes(stamps)) => stamps[part].iter().fold(steps, widened),
+                Some(Stamps::Runs(runs)) => {
+                    let holding = |offset: usize| runs.partition_point(|&(end, _)| usize::from(end) <= offset);
+                    runs[holding(part.start)..=holding(part.end - 1)]
+                        .iter()
+                        .map(|(_, stamp)| stamp)
+                        .fold(steps, widened)
+                }
+            }
+        })
+    }
+
+    /// A page that can be written, with its stamps.
+    fn page_mut(&mut self, number: u64) -> &mut Page {
+        let stamps = self.pages.get(&number).map(|page| &page.stamps);
+        if !matches!(stamps, Some(Stamps::Bytes(_))) {
+            self.reexpansions += usize::from(matches!(stamps, Some(Stamps::Runs(runs)) if runs.len() > 1));
+            self.expanded.push_back(number);
+            if self.expanded.len() > MIN_EXPANDED + self.reexpansions
+                && let Some(oldest) = self.expanded.pop_front().and_then(|oldest| self.pages.get_mut(&oldest))
+            {
+                Rc::make_mut(oldest).stamps.compress();
+            }
+        }
+        if !self.pages.contains_key(&number) {
+            self.pages.insert(number, Rc::new(Page::backed_by(self.backing(number))));
+        }
+        let page = Rc::make_mut(self.pages.get_mut(&number).expect("it is there by now"));
+        page.stamps.expand();
+        page
+    }
+
+    fn stamp(page: &mut Page, part: Range<usize>, stamp: Stamp) {
+        if let Stamps::Bytes(stamps) = &mut page.stamps {
+            stamps[part].fill(stamp);
+        }
+    }
+
+    /// Writes `N` bytes in the usual case: within a page that has been written lately, over no stamp that `matters`.
+    #[inline(always)]
+    pub fn try_store<const N: usize>(
+        &mut self,
+        address: u64,
+        value: [u8; N],
+        stamp: Stamp,
+        matters: impl Fn(Stamp) -> bool,
+    ) -> Option<()> {
+        let offset = (address % PAGE_BYTES) as usize;
+        let page = Rc::get_mut(self.pages.get_mut(&(address / PAGE_BYTES))?)?;
+        let Stamps::Bytes(stamps) = &mut page.stamps else { return None };
+        let stamps: &mut [Stamp; N] = stamps[offset..].first_chunk_mut()?;
+        // Whatever matters was written as a whole word, so it cannot lie between the two ends.
+        if matters(stamps[0]) || matters(stamps[N - 1]) {
+            return None;
+        }
+        *stamps = [stamp; N];
+        page.bytes[offset..offset + N].copy_from_slice(&value);
+        if let Some(unknown) = &mut page.unknown {
+            unknown[offset..offset + N].fill(false);
+        }
+        Some(())
+    }
+
+    /// Writes any number of bytes.
+    pub fn store(&mut self, address: u64, mut bytes: &[u8], stamp: Stamp) {
+        for (number, part) in parts(span(address, bytes.len())) {
+            let Some(these) = bytes.split_off(..part.len()) else { break };
+            match these.first_chunk().filter(|_| self.backing(number) != Some(Backing::Shared)) {
+                Some(&whole) => drop(self.pages.insert(number, Rc::new(Page::known(whole, stamp)))),
+                None => {
+                    let page = self.page_mut(number);
+                    page.bytes[part.clone()].copy_from_slice(these);
+                    page.unknown.iter_mut().for_each(|unknown| unknown[part.clone()].fill(false));
+                    Self::stamp(page, part, stamp);
+                }
+            }
+        }
+    }
+
+    /// Writes `element` over and over. Its length is 1, 2, 4 or 8.
+    pub fn fill(&mut self, range: Range<u64>, element: &[u8], stamp: Stamp) {
+        if range.end - range.start > MAX_BULK_BYTES {
+            return self.forget(range, stamp);
+        }
+        let phase = (range.start as usize).wrapping_neg() % element.len();
+        let mut pattern = [0; PAGE];
+        let wanted = parts(range.clone()).take(2).map(|(_, part)| part).reduce(|_, _| 0..PAGE).unwrap_or(0..0);
+        wanted.for_each(|offset| pattern[offset] = element[(offset + phase) & (element.len() - 1)]);
+        let mut whole = None;
+        for (number, part) in parts(range) {
+            if part.len() == PAGE && self.backing(number) != Some(Backing::Shared) {
+                self.pages.insert(number, whole.get_or_insert_with(|| Rc::new(Page::known(pattern, stamp))).clone());
+            } else {
+                self.store(number * PAGE_BYTES + part.start as u64, &pattern[part], stamp);
+            }
+        }
+    }
+
+    /// Copies to `range` from the bytes at `from`, the lowest first. `elsewhere` reads what this memory does not know.
+    pub fn copy(&mut self, range: Range<u64>, from: u64, stamp: Stamp, elsewhere: impl Fn(u64, &mut [u8]) -> usize) {
+        if range.end - range.start > MAX_BULK_BYTES {
+            return self.forget(range, stamp);
+        }
+        // A copy that overlaps its source from above reads what it has written.
+        let most = Some(range.start.wrapping_sub(from)).filter(|&distance| distance > 0).unwrap_or(PAGE_BYTES);
+        let (mut buffer, mut to) = ([0; PAGE], range.start);
+        while to < range.end {
+            let source = from.wrapping_add(to - range.start);
+            let length = (range.end - to).min(PAGE_BYTES - to % PAGE_BYTES).min(most) as usize;
+            let known = Some(self.read(source, &mut buffer[..length])).filter(|&known| known > 0);
+            let done = match known.unwrap_or_else(|| elsewhere(source, &mut buffer[..length])) {
+                0 => {
+                    let is_unknown = |&more: &usize| !self.knows(span(source.wrapping_add(more as u64), 1));
+                    let unknown = 1 + (1..length).take_while(is_unknown).count();
+                    self.forget(span(to, unknown), stamp);
+                    unknown
+                }
+                known => {
+                    self.store(to, &buffer[..known], stamp);
+                    known
+                }
+            };
+            to += done as u64;
+        }
+    }
+
+    /// Like [`ShadowMemory::copy`], but the highest bytes first.
+    pub fn copy_down(
+        &mut self,
+        range: Range<u64>,
+        from: u64,
+        stamp: Stamp,
+        elsewhere: impl Fn(u64, &mut [u8]) -> usize,
+    ) {
+        if range.end - range.start > MAX_BULK_BYTES {
+            return self.forget(range, stamp);
+        }
+        let (distance, mut end) = (range.start.abs_diff(from).max(1), range.end);
+        while end > range.start {
+            let start = end.saturating_sub(distance).max(range.start);
+            self.copy(start..end, from.wrapping_add(start - range.start), stamp, &elsewhere);
+            end = start;
+        }
+    }
+
+    /// The numbers of the pages that lie wholly in `range`, as far as they exist.
+    fn pages_in(&self, range: &Range<u64>) -> Vec<u64> {
+        let numbers = range.start.div_ceil(PAGE_BYTES)..range.end / PAGE_BYTES;
+        if numbers.end.saturating_sub(numbers.start) < self.pages.len() as u64 {
+            numbers.filter(|number| self.pages.contains_key(number)).collect()
+        } else {
+            self.pages.keys().copied().filter(|number| numbers.contains(number)).collect()
+        }
+    }
+
+    /// The parts of `range` that are less than a page.
+    fn ragged_ends(range: &Range<u64>) -> impl Iterator<Item = (u64, Range<usize>)> + use<> {
+        let first = parts(range.clone()).next();
+        let last = parts(range.start.max(range.end / PAGE_BYTES * PAGE_BYTES)..range.end).next();
+        first
+            .clone()
+            .into_iter()
+            .chain(last.filter(|last| Some(last) != first.as_ref()))
+            .filter(|(_, part)| part.len() < PAGE)
+    }
+
+    /// Makes the whole pages of `range` a new area, or no area.
+    pub fn map(&mut self, range: Range<u64>, backing: Option<Backing>) {
+        for number in self.pages_in(&range) {
+            self.pages.remove(&number);
+        }
+        let Range { start, end } =
+            range.start.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES)..range.end / PAGE_BYTES * PAGE_BYTES;
+        if start >= end {
+            return;
+        }
+        let overlapping = self.areas.range(..end).rev().take_while(|(_, (old_end, _))| *old_end > start);
+        for (old_start, (old_end, old)) in overlapping.map(|(start, area)| (*start, *area)).collect::<Vec<_>>() {
+            self.areas.remove(&old_start);
+            self.areas.extend((old_start < start).then_some((old_start, (start, old))));
+            self.areas.extend((end < old_end).then_some((end, (old_end, old))));
+        }
+        self.areas.extend(backing.map(|backing| (start, (end, backing))));
+    }
+
+    /// Makes the bytes of `range` unknown.
+    pub fn forget(&mut self, range: Range<u64>, stamp: Stamp) {
+        for (number, part) in Self::ragged_ends(&range) {
+            let page = self.page_mut(number);
+            page.unknown.get_or_insert_with(|| Box::new([false; PAGE]))[part.clone()].fill(true);
+            Self::stamp(page, part, stamp);
+        }
+        self.map(range, None);
+    }
+
+    /// Leaves the bytes of `range` as they are, but as if nothing had written them.
+    pub fn unstamp(&mut self, range: Range<u64>) {
+        for (number, part) in Self::ragged_ends(&range) {
+            Self::stamp(self.page_mut(number), part, Stamp::default());
+        }
+        for number in self.pages_in(&range) {
+            self.pages.entry(number).and_modify(|page| Rc::make_mut(page).stamps = Stamps::uniform(Stamp::default()));
+        }
+    }
+
+    /// Moves whole pages, as `mremap` does.
+    pub fn relocate(&mut self, from: Range<u64>, to: u64) {
+        let (backing, shift) =
+            (self.backing(from.start / PAGE_BYTES), (to / PAGE_BYTES).wrapping_sub(from.start / PAGE_BYTES));
+        let numbers = self.pages_in(&from).into_iter();
+        let moved: Vec<_> =
+            numbers.filter_map(|number| Some((number.wrapping_add(shift), self.pages.remove(&number)?))).collect();
+        self.map(from.clone(), None);
+        self.map(to..to.saturating_add(from.end - from.start), backing);
+        self.pages.extend(moved);
+    }
+
+    /// Drops every page but those that `keeps` names by their addresses.
+    pub fn retain(&mut self, keeps: impl Fn(Range<u64>) -> bool) {
+        self.pages.retain(|number, _| keeps(span(number.wrapping_mul(PAGE_BYTES), PAGE)));
+    }
+
+    /// Takes `bytes` as the truth. Those that were known to be something else get `stamp`.
+    pub fn update(&mut self, address: u64, mut bytes: &[u8], stamp: Stamp) {
+        for (number, part) in parts(span(address, bytes.len())) {
+            let (Some(these), start) = (bytes.split_off(..part.len()), number * PAGE_BYTES + part.start as u64) else {
+                break;
+            };
+            match self.pages.get(&number).filter(|page| page.known_bytes(part.clone()) == part.len()) {
+                None => self.store(start, these, Stamp::LOADED),
+                Some(page) if page.bytes[part.clone()] == *these => {}
+                Some(_) => {
+                    let page = self.page_mut(number);
+                    for (offset, &byte) in part.zip(these) {
+                        if std::mem::replace(&mut page.bytes[offset], byte) != byte {
+                            Self::stamp(page, offset..offset + 1, stamp);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each byte by itself: its value if that is known, and its last write.
+    type Model = Vec<(Option<u8>, Stamp)>;
+
+    const SIZE: usize = 6 * PAGE;
+
+    fn change(random: &mut fastrand::Rng, stamp: Stamp, memory: &mut ShadowMemory, model: &mut Model) {
+        let length = if random.bool() { random.usize(1..20) } else { random.usize(1..3 * PAGE) };
+        let (start, from) = (random.usize(..SIZE - length), random.usize(..SIZE - length));
+        let (indices, range) = (start..start + length, span(start as u64, length));
+        match random.u8(..7) {
+            0 => {
+                let bytes: Vec<u8> = indices.clone().map(|_| random.u8(..)).collect();
+                let quick = bytes[..]
+                    .try_into()
+                    .ok()
+                    .and_then(|word| memory.try_store::<8>(range.start, word, stamp, |_| false));
+                if quick.is_none() {
+                    memory.store(range.start, &bytes, stamp);
+                }
+                indices.zip(bytes).for_each(|(at, byte)| model[at] = (Some(byte), stamp));
+            }
+            1 => {
+                let element = &random.u64(..).to_le_bytes()[..1 << random.u8(..4)];
+                memory.fill(range, element, stamp);
+                indices.zip(element.iter().cycle()).for_each(|(at, &byte)| model[at] = (Some(byte), stamp));
+            }
+            2 => {
+                memory.copy(range, from as u64, stamp, |_, _| 0);
+                indices.for_each(|at| model[at] = (model[at - start + from].0, stamp));
+            }
+            6 => {
+                memory.copy_down(range, from as u64, stamp, |_, _| 0);
+                indices.rev().for_each(|at| model[at] = (model[at - start + from].0, stamp));
+            }
+            3 => {
+                memory.forget(range, stamp);
+                model[indices].fill((None, stamp));
+            }
+            4 => {
+                memory.unstamp(range);
+                model[indices].iter_mut().for_each(|byte| byte.1 = Stamp::default());
+            }
+            _ => {
+                let page = start / PAGE * PAGE;
+                memory.map(span(page as u64, PAGE), Some(Backing::Zeros));
+                model[page..page + PAGE].fill((Some(0), Stamp::default()));
+            }
+        }
+    }
+
+    fn assert_agrees(memory: &ShadowMemory, model: &Model) {
+        for ((address, stamp), &(value, expected)) in (0..).zip(memory.stamps(0..SIZE as u64)).zip(model) {
+            let mut byte = [0];
+            assert_eq!((memory.read(address, &mut byte) == 1).then_some(byte[0]), value, "at {address}");
+            assert!(value.is_none() || stamp == expected, "at {address}");
+        }
+    }
+
+    #[test]
+    fn it_agrees_with_a_plain_array_and_so_does_an_earlier_copy() {
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut memory, mut model) = (ShadowMemory::default(), vec![(None, Stamp::default()); SIZE]);
+            for step in 1..30 {
+                let earlier = (memory.clone(), model.clone());
+                change(&mut random, Stamp::new(step, Writer::Instruction(step)), &mut memory, &mut model);
+                assert_agrees(&memory, &model);
+                assert_agrees(&earlier.0, &earlier.1);
+            }
+        }
+    }
+
+    #[test]
+    fn stamps_survive_when_old_pages_are_compressed() {
+        let (mut memory, pages) = (ShadowMemory::default(), 3 * MIN_EXPANDED as u32);
+        let address = |page: u32| u64::from(page) * PAGE_BYTES + 5;
+        (1..pages).for_each(|page| memory.store(address(page), &[1, 2], Stamp::new(page, Writer::Library(Some(7)))));
+        assert_eq!(memory.expanded.len(), MIN_EXPANDED);
+        for page in 1..pages {
+            let stamps: Vec<_> = memory.stamps(span(address(page) - 1, 4)).collect();
+            assert_eq!(stamps.iter().map(|stamp| stamp.step).collect::<Vec<_>>(), [0, page, page, 0]);
+            assert_eq!(stamps[1].writer(), Writer::Library(Some(7)));
+        }
+    }
+
+    #[test]
+    fn shared_memory_is_never_known() {
+        let mut memory = ShadowMemory::default();
+        memory.map(0..4096, Some(Backing::Shared));
+        memory.store(0, &[7; 3000], Stamp::LOADED);
+        assert!((0..3000).all(|address| !memory.knows(address..address + 1)));
+    }
+}

@@ -1,0 +1,251 @@
+//! What the log must hold beside the program's own stores: the memory that it begins with, and what the kernel
+//! writes, maps and unmaps.
+
+use super::{Result, Session, Task};
+use crate::{
+    process::{self, Area, PAGE, outputs},
+    run::{Content, Record},
+    unwind::Memory,
+};
+use nix::libc;
+use std::ops::Range;
+
+/// A call that [`outputs`] does not list is taken to write at most so far behind each of its arguments.
+const UNLISTED_BYTES: u64 = 4096;
+/// The rest of a mapped file is unknown. A library's data is writable, and anything else may be of any size.
+const MAX_WRITABLE_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 10;
+/// So much is read for one record.
+const PIECE_BYTES: u64 = 1 << 20;
+/// The kernel's largest signal frame, with all the vector registers.
+const MAX_SIGNAL_FRAME: u64 = 16 << 10;
+
+/// Memory as it was before something that may write it.
+pub(super) type Before = Vec<(u64, Vec<u8>)>;
+
+fn pages(start: u64, length: u64) -> Range<u64> {
+    start..start.saturating_add(length).checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)
+}
+
+impl Task {
+    /// Reads `ranges`, for [`Session::report_differences`].
+    pub(super) fn read_before(&mut self, ranges: impl Iterator<Item = Range<u64>>) {
+        let memory = self.memory();
+        self.before =
+            ranges.map(|range| (range.start, memory.bytes(range.start, (range.end - range.start) as usize))).collect();
+    }
+
+    /// At the entry of a system call.
+    pub(super) fn expect_kernel_writes(&mut self, number: i64, arguments: [u64; 6]) {
+        let unlisted = (!outputs::is_known(number, arguments)).then_some(arguments).into_iter().flatten();
+        // Reading below the stack would make it grow.
+        let unused =
+            self.bounds.start..self.tracee.registers().map_or(0, |registers| registers.rsp.saturating_sub(128));
+        let pointers = unlisted.filter(|argument| (1 << 16..1 << 47).contains(argument) && !unused.contains(argument));
+        self.read_before(pointers.map(|pointer| pointer..pointer + UNLISTED_BYTES));
+    }
+}
+
+impl Session<'_> {
+    fn report_memory(&mut self, task: &Task, start: u64, content: Content) {
+        self.sink.record(Record::Memory { thread: task.number, start, content });
+    }
+
+    fn report_bytes(&mut self, task: &Task, range: Range<u64>, content: fn(Vec<u8>) -> Content) {
+        let memory = task.memory();
+        for start in range.clone().step_by(PIECE_BYTES as usize) {
+            let bytes = memory.bytes(start, (range.end - start).min(PIECE_BYTES) as usize);
+            if bytes.is_empty() {
+                break;
+            }
+            self.steps += bytes.len() as u64 / 8;
+            self.report_memory(task, start, content(bytes));
+        }
+    }
+
+    /// Reports what has changed since [`Task::read_before`].
+    pub(super) fn report_differences(&mut self, task: &mut Task) {
+        for (start, before) in std::mem::take(&mut task.before) {
+            let now = task.memory().bytes(start, before.len());
+            let differs: Vec<bool> = before.iter().zip(&now).map(|(old, new)| old != new).collect();
+            let mut offset = 0;
+            for run in differs.chunk_by(PartialEq::eq) {
+                if run[0] {
+                    self.report_memory(
+                        task,
+                        start + offset as u64,
+                        Content::Written(now[offset..][..run.len()].into()),
+                    );
+                }
+                offset += run.len();
+            }
+        }
+    }
+
+    /// Anonymous memory: zeros, but for the pages that have been touched.
+    fn report_anonymous(&mut self, task: &Task, range: Range<u64>, mapped: &Range<u64>) {
+        self.report_memory(task, range.start, Content::Zeros(range.end - range.start));
+        for touched in process::touched(&task.memory(), mapped) {
+            self.report_bytes(task, touched, Content::Loaded);
+        }
+    }
+
+    /// The stack, the heap and the data of the traced files. The libraries' own data may hold secrets, and no report
+    /// needs it.
+    pub(super) fn report_first_memory(&mut self, task: &Task) {
+        let (areas, modules) = (task.memory().areas(), task.space.borrow().modules.clone());
+        let traced = modules.iter().filter(|module| module.mapping.traced).filter_map(|module| module.image());
+        let extents: Vec<_> =
+            traced.map(|(image, bias)| image.extent().start + bias..image.extent().end + bias).collect();
+        for (index, area) in areas.iter().enumerate().filter(|(_, area)| area.readable && !area.shared) {
+            // The loader makes the start of a file's data read-only once it has relocated it.
+            let is_data = area.writable || !area.executable && areas.get(index + 1).is_some_and(|next| next.writable);
+            let extent = extents.iter().find(|extent| extent.start < area.range.end && area.range.start < extent.end);
+            match (area.path.to_str(), extent.filter(|_| is_data)) {
+                (Some("[stack]"), _) => {
+                    self.report_anonymous(task, task.bounds.start.min(area.range.start)..area.range.end, &area.range)
+                }
+                (Some("[heap]"), _) => self.report_anonymous(task, area.range.clone(), &area.range),
+                (Some(""), Some(extent)) => {
+                    let zeroed = pages(area.range.start, extent.end.min(area.range.end) - area.range.start);
+                    self.report_anonymous(task, zeroed.clone(), &zeroed);
+                }
+                (_, Some(_)) => self.report_bytes(task, area.range.clone(), Content::Loaded),
+                _ => {}
+            }
+        }
+        task.space.borrow_mut().log.iter_mut().for_each(|log| log.heap = heap(&areas));
+    }
+
+    /// What the kernel has put on the stack for a handler that starts with this `rsp`, up to the `interrupted` one.
+    pub(super) fn report_signal_frame(&mut self, task: &Task, rsp: u64, interrupted: u64) {
+        /// Where the frame has the address of the saved vector registers, and where those have their size.
+        const VECTORS: u64 = 8 + 224;
+        const SIZE: u64 = 468;
+        let memory = task.memory();
+        let size = |vectors: u64| memory.word(vectors.wrapping_add(SIZE)).map(|size| size as u32);
+        let end = memory.word(rsp + VECTORS).and_then(|vectors| vectors.checked_add(size(vectors)?.max(512).into()));
+        self.report_bytes(task, rsp..end.unwrap_or(interrupted).clamp(rsp, rsp + MAX_SIGNAL_FRAME), Content::Written);
+    }
+
+    /// The words that the kernel keeps for a new `child`, and may write at any time: those that hold its id.
+    pub(super) fn report_clone(&mut self, parent: &Task, child: &Task) {
+        let memory = parent.memory();
+        let [flags, of_parent, of_child] = match parent.syscall {
+            Some((libc::SYS_clone, [flags, _, of_parent, of_child, ..])) => [flags, of_parent, of_child],
+            Some((libc::SYS_clone3, [at, ..])) => [0, 24, 16].map(|offset| memory.word(at + offset).unwrap_or(0)),
+            _ => return,
+        };
+        if flags as i32 & (libc::CLONE_PARENT_SETTID | libc::CLONE_PIDFD) != 0 {
+            self.report_bytes(parent, of_parent..of_parent.saturating_add(4), Content::Written);
+        }
+        if flags as i32 & (libc::CLONE_CHILD_SETTID | libc::CLONE_CHILD_CLEARTID) != 0 {
+            self.report_memory(child, of_child, Content::Unknown(4));
+        }
+    }
+
+    /// At the exit of a system call.
+    pub(super) fn report_kernel_writes(
+        &mut self,
+        task: &mut Task,
+        number: i64,
+        arguments: [u64; 6],
+        result: i64,
+    ) -> Result {
+        let memory = task.memory();
+        match (outputs::Returned { number, arguments, result, memory: &memory }).outputs() {
+            Some(written) => written.into_iter().for_each(|range| self.report_bytes(task, range, Content::Written)),
+            None => self.report_differences(task),
+        }
+        let Ok(result) = u64::try_from(result) else { return Ok(()) };
+        let [first, second, third, flags, ..] = arguments;
+        let remapped = match number {
+            // Reading the map takes time for each area, and a program that maps memory often has many.
+            libc::SYS_mmap
+                if flags as i32 & (libc::MAP_TYPE | libc::MAP_ANONYMOUS) == libc::MAP_PRIVATE | libc::MAP_ANONYMOUS =>
+            {
+                self.report_memory(task, result, Content::Zeros(pages(0, second).end));
+                pages(result, second)
+            }
+            libc::SYS_mmap => {
+                self.report_mapping(task, pages(result, second));
+                pages(result, second)
+            }
+            libc::SYS_munmap => {
+                self.report_memory(task, first, Content::Unknown(pages(0, second).end));
+                pages(first, second)
+            }
+            libc::SYS_mremap => {
+                let (old, new) = (pages(0, second).end, pages(0, third).end);
+                self.report_memory(task, first + new.min(old), Content::Unknown(old.saturating_sub(new)));
+                self.report_memory(task, result, Content::Moved { from: first, length: new.min(old) });
+                self.report_mapping(task, result + new.min(old)..result + new);
+                pages(first, second)
+            }
+            libc::SYS_mprotect | libc::SYS_pkey_mprotect => pages(first, second),
+            _ => {
+                self.report_other_change(task, number, arguments, result);
+                return Ok(());
+            }
+        };
+        Ok(task.space.borrow_mut().log.iter_mut().try_for_each(|log| log.invalidate(&memory, &remapped))?)
+    }
+
+    fn report_other_change(&mut self, task: &Task, number: i64, [first, second, third, ..]: [u64; 6], result: u64) {
+        const MADV_GUARD_INSTALL: i32 = 102;
+        match (number, third as i32) {
+            (libc::SYS_brk, _) => {
+                let now = heap(&task.memory().areas());
+                let before =
+                    task.space.borrow_mut().log.as_mut().map(|log| std::mem::replace(&mut log.heap, now.clone()));
+                let before = before.unwrap_or_default();
+                match if before.is_empty() { now.start } else { before.end } {
+                    _ if now.is_empty() => {
+                        self.report_memory(task, before.start, Content::Unknown(before.end - before.start))
+                    }
+                    end if end <= now.end => self.report_memory(task, end, Content::Zeros(now.end - end)),
+                    end => self.report_memory(task, now.end, Content::Unknown(end - now.end)),
+                }
+            }
+            (libc::SYS_madvise, libc::MADV_DONTNEED | libc::MADV_REMOVE | MADV_GUARD_INSTALL) => {
+                self.report_mapping(task, pages(first, second));
+            }
+            // The kernel may take these pages back at any time.
+            (libc::SYS_madvise, libc::MADV_FREE) => {
+                self.report_memory(task, first, Content::Unknown(pages(0, second).end))
+            }
+            (libc::SYS_shmat, _) => {
+                let area = task.memory().areas().into_iter().find(|area| area.range.start == result);
+                area.into_iter().for_each(|area| self.report_mapping(task, area.range));
+            }
+            // It writes these whenever the thread moves or ends.
+            (libc::SYS_rseq, _) => self.report_memory(task, first, Content::Unknown(second.min(PAGE))),
+            (libc::SYS_set_tid_address, _) => self.report_memory(task, first, Content::Unknown(4)),
+            _ => {}
+        }
+    }
+
+    /// `range` has been mapped afresh.
+    fn report_mapping(&mut self, task: &Task, range: Range<u64>) {
+        let areas = if range.is_empty() { Vec::new() } else { task.memory().areas() };
+        for area in areas.iter().filter(|area| area.range.start < range.end && range.start < area.range.end) {
+            let (start, end) = (area.range.start.max(range.start), area.range.end.min(range.end));
+            if area.shared {
+                self.report_memory(task, start, Content::Shared(end - start));
+            } else if !area.path.is_absolute() {
+                self.report_memory(task, start, Content::Zeros(end - start));
+            } else {
+                self.report_memory(task, start, Content::Unknown(end - start));
+                let most = if area.writable { MAX_WRITABLE_FILE_BYTES } else { MAX_FILE_BYTES };
+                if area.readable && !area.executable {
+                    self.report_bytes(task, start..end.min(start + most), Content::Loaded);
+                }
+            }
+        }
+    }
+}
+
+fn heap(areas: &[Area]) -> Range<u64> {
+    let parts = areas.iter().filter(|area| area.path.as_os_str() == "[heap]").map(|area| area.range.clone());
+    parts.reduce(|first, last| first.start..last.end).unwrap_or_default()
+}
