@@ -1,6 +1,6 @@
 //! Call frame information: how to find the caller from any instruction.
 
-use super::{Bytes, Expression, image::section, register::Register};
+use super::{Bytes, Expression, FileAddr, image::section, register::Register};
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, UnwindSection};
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, rc::Rc};
@@ -52,7 +52,7 @@ pub struct Cfi {
     eh_entries: Vec<Fde>,
     debug_entries: Vec<Fde>,
     context: RefCell<gimli::UnwindContext<usize>>,
-    rows: RefCell<FxHashMap<u64, Option<Rc<Row>>>>,
+    rows: RefCell<FxHashMap<FileAddr, Option<Rc<Row>>>>,
 }
 
 impl Cfi {
@@ -80,7 +80,7 @@ impl Cfi {
     }
 
     /// The rules at `address`, or those that `infer` gives if the file has none.
-    pub(crate) fn row_or(&self, address: u64, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
+    pub(crate) fn row_or(&self, address: FileAddr, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
         let find = || {
             self.row_in(&self.eh_frame, &self.eh_entries, address)
                 .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))
@@ -90,20 +90,21 @@ impl Cfi {
     }
 
     /// The start of the function, or of the piece of one, that holds `address`.
-    pub fn start_of(&self, address: u64) -> Option<u64> {
-        entry_at(&self.eh_entries, address).map(Fde::initial_address)
+    pub fn start_of(&self, address: FileAddr) -> Option<FileAddr> {
+        entry_at(&self.eh_entries, address).map(|entry| FileAddr(entry.initial_address()))
     }
 
     /// The start of the code around `address` and the address of its exception table, if it has one.
-    pub fn exception_table(&self, address: u64) -> Option<(u64, u64)> {
+    pub fn exception_table(&self, address: FileAddr) -> Option<(FileAddr, FileAddr)> {
         let entry = entry_at(&self.eh_entries, address)?;
-        Some((entry.initial_address(), entry.lsda()?.direct().ok().filter(|&table| table != 0)?))
+        let table = entry.lsda()?.direct().ok().filter(|&table| table != 0)?;
+        Some((FileAddr(entry.initial_address()), FileAddr(table)))
     }
 
-    fn row_in(&self, section: &impl UnwindSection<Bytes>, entries: &[Fde], address: u64) -> Option<Row> {
+    fn row_in(&self, section: &impl UnwindSection<Bytes>, entries: &[Fde], address: FileAddr) -> Option<Row> {
         let entry = entry_at(entries, address)?;
         let mut context = self.context.borrow_mut();
-        let row = entry.unwind_info_for_address(section, &self.bases, &mut context, address).ok()?;
+        let row = entry.unwind_info_for_address(section, &self.bases, &mut context, address.0).ok()?;
         let expression = |at: &gimli::UnwindExpression<usize>| {
             Some(Expression { code: at.get(section).ok()?, encoding: entry.cie().encoding() })
         };
@@ -141,7 +142,7 @@ fn entries<S: UnwindSection<Bytes>>(section: &S, bases: &BaseAddresses) -> Vec<F
     entries
 }
 
-fn entry_at(entries: &[Fde], address: u64) -> Option<&Fde> {
+fn entry_at(entries: &[Fde], FileAddr(address): FileAddr) -> Option<&Fde> {
     entries[..entries.partition_point(|entry| entry.initial_address() <= address)]
         .last()
         .filter(|entry| entry.contains(address))

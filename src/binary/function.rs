@@ -1,7 +1,7 @@
 //! The index of a file's functions.
 
 use super::{
-    Body, Image, Line, Signature, Symbol, disasm,
+    Body, FileAddr, Image, Line, Signature, Symbol, disasm,
     dwarf::{DieRef, Prototype},
     ownership::Ownership,
     symbols::{self, Symbols},
@@ -53,9 +53,9 @@ pub struct Function {
     /// The name of each, if several share it.
     twins: Vec<String>,
     /// Its first instruction.
-    pub entry: u64,
+    pub entry: FileAddr,
     /// Its code: the part with the entry, then any cold parts.
-    pub ranges: Vec<Range<u64>>,
+    pub ranges: Vec<Range<FileAddr>>,
     /// Where it is declared.
     pub declared: Option<Line>,
     /// What built it.
@@ -75,7 +75,7 @@ pub struct Function {
 }
 
 impl Function {
-    pub(super) fn new(name: String, ranges: Vec<Range<u64>>, compiler: Rc<Compiler>) -> Self {
+    pub(super) fn new(name: String, ranges: Vec<Range<FileAddr>>, compiler: Rc<Compiler>) -> Self {
         Self {
             name,
             twins: Vec::new(),
@@ -99,7 +99,7 @@ impl Function {
     }
 
     /// Whether `address` is in this function's code.
-    pub fn contains(&self, address: u64) -> bool {
+    pub fn contains(&self, address: FileAddr) -> bool {
         self.ranges.iter().any(|range| range.contains(&address))
     }
 
@@ -123,7 +123,7 @@ impl Function {
 /// All functions of a file, in order of address.
 pub struct Functions {
     all: Vec<Rc<Function>>,
-    parts: Vec<(Range<u64>, usize)>,
+    parts: Vec<(Range<FileAddr>, usize)>,
     /// The file names only the functions that it exports.
     pub stripped: bool,
 }
@@ -134,7 +134,7 @@ impl Functions {
             .then(|| object::File::parse(&**image.debug_file()).ok().map(|elf| Symbols::read(&elf)))
             .flatten();
         let symbols = separate.as_ref().unwrap_or_else(|| image.symbols());
-        let is_code = |range: &Range<u64>| {
+        let is_code = |range: &Range<FileAddr>| {
             image.is_code(range.start) && range.end - range.start <= image.bytes_at(range.start).len() as u64
         };
 
@@ -152,7 +152,7 @@ impl Functions {
                 function.adopt(symbol);
             }
         }
-        let described: FxHashSet<u64> = all.iter().flat_map(|f| &f.ranges).map(|range| range.start).collect();
+        let described: FxHashSet<FileAddr> = all.iter().flat_map(|f| &f.ranges).map(|range| range.start).collect();
         let rest = symbols
             .all
             .iter()
@@ -162,7 +162,7 @@ impl Functions {
         all.sort_by_cached_key(|function| function.entry);
 
         // gold drops the symbol of a static function that it folds, and leaves its DWARF.
-        let mut folded: FxHashMap<u64, Vec<String>> = FxHashMap::default();
+        let mut folded: FxHashMap<FileAddr, Vec<String>> = FxHashMap::default();
         all.dedup_by(|twin, kept| {
             let is_twin = twin.ranges == kept.ranges;
             if is_twin {
@@ -176,7 +176,7 @@ impl Functions {
         let mut parts = std::collections::BTreeMap::new();
         for mut function in all {
             // Assembly labels may overlap other functions; the first claim stands.
-            let taken = |range: &Range<u64>| {
+            let taken = |range: &Range<FileAddr>| {
                 parts.range(..range.end).next_back().is_some_and(|(_, &(end, _))| end > range.start)
             };
             if !function.ranges.iter().any(taken) {
@@ -201,7 +201,7 @@ impl Functions {
     }
 
     /// The function whose code holds `address`.
-    pub fn at(&self, address: u64) -> Option<&Rc<Function>> {
+    pub fn at(&self, address: FileAddr) -> Option<&Rc<Function>> {
         let (range, function) = self.parts[..self.parts.partition_point(|(range, _)| range.start <= address)].last()?;
         range.contains(&address).then(|| &self.all[*function])
     }
@@ -210,7 +210,8 @@ impl Functions {
 impl Function {
     /// DWARF need not list the part with the entry first, and under `-fbasic-block-sections` clang does not.
     fn put_entry_first(&mut self, symbols: &Symbols) {
-        let is_entry = |part: &Range<u64>| symbols.starting_at(part.start).is_some_and(|it| it.part_of().is_none());
+        let is_entry =
+            |part: &Range<FileAddr>| symbols.starting_at(part.start).is_some_and(|it| it.part_of().is_none());
         if self.ranges.len() > 1
             && let Some(first) = self.ranges.iter().position(is_entry)
         {
@@ -253,7 +254,7 @@ impl Function {
 }
 
 /// The symbols without a size that lie outside all `functions`, each with the room up to the next of those.
-fn free_labels<'a>(image: &Image, symbols: &'a Symbols, functions: &[Function]) -> Vec<(&'a Symbol, Range<u64>)> {
+fn free_labels<'a>(image: &Image, symbols: &'a Symbols, functions: &[Function]) -> Vec<(&'a Symbol, Range<FileAddr>)> {
     let mut taken: Vec<_> = functions.iter().flat_map(|function| &function.ranges).collect();
     taken.sort_unstable_by_key(|range| range.start);
     let labels = symbols.all.iter().filter(|symbol| symbol.range.is_empty() && image.is_code(symbol.range.start));

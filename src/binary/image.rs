@@ -1,7 +1,7 @@
 //! One ELF file, parsed as far as it is asked about.
 
 use super::{
-    Bytes, Files, Function, Functions, Symbol, bytes,
+    Bytes, FileAddr, Files, Function, Functions, Symbol, bytes,
     cfi::Cfi,
     dwarf::{self, Debug},
     symbols::{self, Symbols},
@@ -39,7 +39,7 @@ pub struct Image {
     /// Where it was read from.
     pub path: PathBuf,
     /// The address of its first instruction.
-    pub entry: u64,
+    pub entry: FileAddr,
     pub(super) files: Rc<Files>,
     pub(super) bytes: Bytes,
     segments: Vec<Segment>,
@@ -55,7 +55,7 @@ pub struct Image {
 }
 
 struct Segment {
-    range: Range<u64>,
+    range: Range<FileAddr>,
     data: Bytes,
     writable: bool,
     executable: bool,
@@ -65,11 +65,11 @@ struct Segment {
 #[derive(Default)]
 struct Links {
     /// The name behind each slot of the global offset table.
-    imports: FxHashMap<u64, String>,
+    imports: FxHashMap<FileAddr, String>,
     /// The file's own address that each relocated word will point to.
-    pointers: FxHashMap<u64, u64>,
+    pointers: FxHashMap<FileAddr, FileAddr>,
     /// The global offset tables, which only the loader writes.
-    offset_tables: Vec<Range<u64>>,
+    offset_tables: Vec<Range<FileAddr>>,
 }
 
 impl Image {
@@ -91,8 +91,9 @@ impl Image {
             return Err(ImageError::NotLinked);
         }
         let segments = elf.segments().map(|segment| {
+            let end = segment.address().checked_add(segment.size()).filter(|&end| end < 1 << 47)?;
             Some(Segment {
-                range: segment.address()..segment.address().checked_add(segment.size()).filter(|&end| end < 1 << 47)?,
+                range: FileAddr(segment.address())..FileAddr(end),
                 data: part(&bytes, segment.file_range())?,
                 writable: segment.permissions().writable(),
                 executable: segment.permissions().executable(),
@@ -100,7 +101,7 @@ impl Image {
         });
         Ok(Self {
             path: path.to_owned(),
-            entry: elf.entry(),
+            entry: FileAddr(elf.entry()),
             files: files.clone(),
             segments: segments.collect::<Option<_>>().ok_or(ImageError::Damaged)?,
             bytes: bytes.clone(),
@@ -121,27 +122,27 @@ impl Image {
     }
 
     /// The addresses that the file occupies, from the start of its first page.
-    pub fn extent(&self) -> Range<u64> {
-        let start = self.segments.iter().map(|s| s.range.start).min().unwrap_or(0);
-        start & !0xfff..self.segments.iter().map(|s| s.range.end).max().unwrap_or(0)
+    pub fn extent(&self) -> Range<FileAddr> {
+        let start = self.segments.iter().map(|s| s.range.start).min().unwrap_or_default();
+        FileAddr(start.0 & !0xfff)..self.segments.iter().map(|s| s.range.end).max().unwrap_or_default()
     }
 
-    fn segment(&self, address: u64) -> Option<&Segment> {
+    fn segment(&self, address: FileAddr) -> Option<&Segment> {
         self.segments.iter().find(|segment| segment.range.contains(&address))
     }
 
     /// The file's bytes from `address` to the end of their segment.
-    pub fn bytes_at(&self, address: u64) -> &[u8] {
+    pub fn bytes_at(&self, address: FileAddr) -> &[u8] {
         self.segment(address).and_then(|s| s.data.get((address - s.range.start) as usize..)).unwrap_or_default()
     }
 
     /// Like [`Image::bytes_at`], but only bytes that a running program cannot change.
-    pub fn constant_at(&self, address: u64) -> &[u8] {
+    pub fn constant_at(&self, address: FileAddr) -> &[u8] {
         if self.segment(address).is_some_and(|s| !s.writable) { self.bytes_at(address) } else { &[] }
     }
 
     /// Whether `address` holds instructions.
-    pub fn is_code(&self, address: u64) -> bool {
+    pub fn is_code(&self, address: FileAddr) -> bool {
         self.segment(address).is_some_and(|segment| segment.executable)
     }
 
@@ -167,11 +168,11 @@ impl Image {
     }
 
     /// The words of its data that point into its code, as those of a table of labels do.
-    pub fn code_pointers(&self) -> impl Iterator<Item = u64> {
+    pub fn code_pointers(&self) -> impl Iterator<Item = FileAddr> {
         let data = self.segments.iter().filter(|segment| !segment.executable);
         let stored = data.flat_map(|segment| {
-            let aligned = segment.data.get(segment.range.start.wrapping_neg() as usize % 8..).unwrap_or_default();
-            aligned.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))
+            let aligned = segment.data.get(segment.range.start.0.wrapping_neg() as usize % 8..).unwrap_or_default();
+            aligned.as_chunks().0.iter().map(|&word| FileAddr(u64::from_le_bytes(word)))
         });
         // In a file that can be loaded anywhere, each such word has a relocation.
         let is_fixed = self.is_fixed();
@@ -189,12 +190,12 @@ impl Image {
     }
 
     /// The function symbol that covers `address`.
-    pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+    pub fn symbol_at(&self, address: FileAddr) -> Option<&Symbol> {
         self.symbols().at(address)
     }
 
     /// The data symbol that covers `address`.
-    pub fn object_at(&self, address: u64) -> Option<&Symbol> {
+    pub fn object_at(&self, address: FileAddr) -> Option<&Symbol> {
         self.objects.get_or_init(|| Symbols::of_kind(&self.elf(), object::SymbolKind::Data)).at(address)
     }
 
@@ -203,11 +204,12 @@ impl Image {
             let elf = self.elf();
             let tables = [".got", ".got.plt"].into_iter().filter_map(|name| elf.section_by_name(name));
             let offset_tables =
-                tables.map(|table| table.address()..table.address().saturating_add(table.size())).collect();
+                tables.map(|table| FileAddr(table.address())..FileAddr(table.address()) + table.size()).collect();
             let mut links = Links { offset_tables, ..Links::default() };
             for (slot, relocation) in elf.dynamic_relocations().into_iter().flatten() {
+                let slot = FileAddr(slot);
                 let RelocationTarget::Symbol(index) = relocation.target() else {
-                    links.pointers.insert(slot, relocation.addend() as u64);
+                    links.pointers.insert(slot, FileAddr(relocation.addend() as u64));
                     continue;
                 };
                 let name = elf.dynamic_symbol_table().and_then(|table| table.symbol_by_index(index).ok()?.name().ok());
@@ -217,22 +219,22 @@ impl Image {
         })
     }
 
-    pub(super) fn offset_tables(&self) -> impl Iterator<Item = u64> {
+    pub(super) fn offset_tables(&self) -> impl Iterator<Item = FileAddr> {
         self.links().offset_tables.iter().map(|table| table.start)
     }
 
-    pub(super) fn is_offset_table(&self, slot: u64) -> bool {
+    pub(super) fn is_offset_table(&self, slot: FileAddr) -> bool {
         self.links().offset_tables.iter().any(|table| table.contains(&slot))
     }
 
     /// The name of the function whose address the loader puts at `slot`.
-    pub fn import_at(&self, slot: u64) -> Option<&str> {
+    pub fn import_at(&self, slot: FileAddr) -> Option<&str> {
         self.links().imports.get(&slot).map(String::as_str)
     }
 
     /// The address in this file that the word at `slot` holds once it is loaded.
-    pub fn pointer_at(&self, slot: u64) -> Option<u64> {
-        let stored = || self.bytes_at(slot).first_chunk().copied().map(u64::from_le_bytes);
+    pub fn pointer_at(&self, slot: FileAddr) -> Option<FileAddr> {
+        let stored = || self.bytes_at(slot).first_chunk().map(|&word| FileAddr(u64::from_le_bytes(word)));
         self.links().pointers.get(&slot).copied().or_else(stored)
     }
 
@@ -261,7 +263,7 @@ impl Image {
     }
 
     /// The function whose code holds `address`.
-    pub fn function_at(&self, address: u64) -> Option<&Rc<Function>> {
+    pub fn function_at(&self, address: FileAddr) -> Option<&Rc<Function>> {
         self.functions().at(address)
     }
 }

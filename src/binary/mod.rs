@@ -1,8 +1,9 @@
 //! ELF, DWARF and single instructions: what a program's files say, before any process exists.
 //!
-//! Addresses here are the file's own. Only [`Module`] knows where a file was loaded.
+//! Addresses here are [`FileAddr`]s. Only [`Module`] knows where a file was loaded.
 
 pub(crate) mod abi;
+mod address;
 mod bytes;
 mod catalog;
 pub mod cfi;
@@ -21,6 +22,7 @@ mod types;
 mod variable;
 mod why;
 
+pub use address::FileAddr;
 pub use bytes::{Bytes, Contents};
 pub use catalog::Catalog;
 pub(crate) use dwarf::Prototype;

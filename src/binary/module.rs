@@ -1,6 +1,6 @@
 //! Files as a process has them loaded: the one place where file and run-time addresses meet.
 
-use super::{Catalog, Function, Image, Line};
+use super::{Catalog, FileAddr, Function, Image, Line};
 use serde::{Deserialize, Serialize};
 use std::{cell::OnceCell, ops::Range, path::PathBuf, rc::Rc};
 
@@ -42,28 +42,54 @@ pub struct Module {
     /// Where it lies.
     pub mapping: Mapping,
     catalog: Rc<Catalog>,
-    image: OnceCell<Option<(Rc<Image>, u64)>>,
+    opened: OnceCell<Opened>,
+}
+
+/// What opening a module's file tells.
+struct Opened {
+    image: Option<Rc<Image>>,
+    /// The load bias: what the loader added to the file's addresses.
+    bias: u64,
 }
 
 impl Module {
     /// A module whose file is opened when it is first asked about.
     pub fn new(catalog: &Rc<Catalog>, mapping: Mapping) -> Self {
-        Self { mapping, catalog: catalog.clone(), image: OnceCell::new() }
+        Self { mapping, catalog: catalog.clone(), opened: OnceCell::new() }
     }
 
-    /// The parsed file, and what the loader added to its addresses.
-    pub fn image(&self) -> Option<(&Rc<Image>, u64)> {
-        let open = || {
-            let image = self.catalog.image(&self.mapping.path).ok()?;
-            let bias = self.mapping.range.start.wrapping_sub(image.extent().start);
-            Some((image, bias))
-        };
-        self.image.get_or_init(open).as_ref().map(|(image, bias)| (image, *bias))
+    /// The parsed file, unless it cannot be read.
+    pub fn image(&self) -> Option<&Rc<Image>> {
+        self.opened().image.as_ref()
+    }
+
+    /// Where the process has what the file has at `address`.
+    pub fn to_runtime(&self, address: FileAddr) -> u64 {
+        address.0.wrapping_add(self.opened().bias)
+    }
+
+    /// Where the file has what the process has at `address`.
+    pub fn to_file(&self, address: u64) -> FileAddr {
+        FileAddr(address.wrapping_sub(self.opened().bias))
     }
 
     /// The parsed file, and `address` as that file knows it.
-    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, u64)> {
-        self.image().map(|(image, bias)| (image, address.wrapping_sub(bias)))
+    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
+        Some((self.image()?, self.to_file(address)))
+    }
+
+    /// The addresses that the file occupies, as its segments give them.
+    pub fn extent(&self) -> Option<Range<u64>> {
+        let Range { start, end } = self.image()?.extent();
+        Some(self.to_runtime(start)..self.to_runtime(end))
+    }
+
+    fn opened(&self) -> &Opened {
+        self.opened.get_or_init(|| {
+            let image = self.catalog.image(&self.mapping.path).ok();
+            let linked_at = image.as_ref().map_or(0, |image| image.extent().start.0);
+            Opened { image, bias: self.mapping.range.start.wrapping_sub(linked_at) }
+        })
     }
 
     /// A short name, such as `libc`.
@@ -96,7 +122,7 @@ impl Modules {
 
     /// Whether the process's C library is musl.
     pub fn use_musl(&self) -> bool {
-        self.iter().filter(|module| module.mapping.traced).filter_map(|it| it.image()).any(|(it, _)| it.uses_musl())
+        self.iter().filter(|module| module.mapping.traced).filter_map(|it| it.image()).any(|it| it.uses_musl())
     }
 
     /// The module that holds `address`.
@@ -104,14 +130,19 @@ impl Modules {
         self.iter().find(|module| module.mapping.range.contains(&address))
     }
 
+    /// The module that holds `address`, if it is traced.
+    pub fn traced_at(&self, address: u64) -> Option<&Rc<Module>> {
+        self.at(address).filter(|module| module.mapping.traced)
+    }
+
     /// The file that holds `address`, and the address as that file knows it.
-    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, u64)> {
+    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
         self.at(address)?.locate(address)
     }
 
     /// Like [`Modules::locate`], but only in traced modules.
-    pub fn locate_traced(&self, address: u64) -> Option<(&Rc<Image>, u64)> {
-        self.at(address).filter(|module| module.mapping.traced)?.locate(address)
+    pub fn locate_traced(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
+        self.traced_at(address)?.locate(address)
     }
 
     /// The string at `address`, if it is a constant of a traced module and so reads the same at any time.
@@ -159,9 +190,7 @@ impl Modules {
         let call = address.checked_sub(1)?;
         let inside = self.locate_traced(call).and_then(|(image, call)| Some((image.function_at(call)?, call + 1)));
         match inside {
-            Some((function, address)) => {
-                Some(format!("{}{:+}", function.name, address.wrapping_sub(function.entry) as i64))
-            }
+            Some((function, address)) => Some(format!("{}{:+}", function.name, address.offset_from(function.entry))),
             None => Some(self.at(call)?.name()),
         }
     }

@@ -1,6 +1,6 @@
 //! Which functions are the program's own, and which came with the toolchain.
 
-use super::{Function, Image, Language, Symbol, symbols::Symbols};
+use super::{FileAddr, Function, Image, Language, Symbol, symbols::Symbols};
 use std::ops::Range;
 
 /// What compilers and libc link into every program.
@@ -78,7 +78,7 @@ pub(super) enum Ownership {
     /// A Rust program, with the crate of its `main`: those of any crate but the standard library's.
     Crates(String),
     /// A C or C++ program: those linked at these addresses, and not amid a run-time library.
-    Linked { addresses: Range<u64>, runtimes: Vec<Range<u64>> },
+    Linked { addresses: Range<FileAddr>, runtimes: Vec<Range<FileAddr>> },
     /// A program without `main` or libc: all of them, `_start` too.
     Bare,
 }
@@ -97,14 +97,15 @@ impl Ownership {
         }
         // The linker puts the user's files after the start-up code and before libc.
         let start_up = symbols.all.iter().find(|symbol| symbol.name == "frame_dummy");
-        let start = start_up.map_or(0, |symbol| symbol.range.start + 1);
+        let start = start_up.map_or(FileAddr(0), |symbol| symbol.range.start + 1);
         let runtimes = RUNTIMES.iter().filter_map(|prefixes| span(symbols, start, prefixes)).collect();
         if start_up.is_none() || !image.is_static() {
-            return Self::Linked { addresses: 0..u64::MAX, runtimes };
+            return Self::Linked { addresses: FileAddr(0)..FileAddr::MAX, runtimes };
         }
         let libc = functions.iter().find(|f| f.entry >= start && !f.has_debug_info() && is_reserved(&f.name));
         let described = functions.iter().any(|f| f.name == "main" && f.has_debug_info());
-        let addresses = if described { 0..0 } else { start..libc.map_or(u64::MAX, |function| function.entry) };
+        let addresses =
+            if described { Range::default() } else { start..libc.map_or(FileAddr::MAX, |function| function.entry) };
         Self::Linked { addresses, runtimes }
     }
 
@@ -137,7 +138,7 @@ impl Ownership {
 
 /// From the first to the last function after `start` that has one of the `prefixes`. A library's files are linked
 /// side by side, so this takes in its static functions and those with libc's names too.
-fn span(symbols: &Symbols, start: u64, prefixes: &[&str]) -> Option<Range<u64>> {
+fn span(symbols: &Symbols, start: FileAddr, prefixes: &[&str]) -> Option<Range<FileAddr>> {
     let has_prefix = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let mut found = symbols.all.iter().filter(|symbol| symbol.range.start >= start && symbol.names().any(has_prefix));
     let first = found.next()?;

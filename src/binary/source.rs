@@ -1,6 +1,6 @@
 //! Source lines and source text.
 
-use super::Image;
+use super::{FileAddr, Image};
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, fmt, path::Path, rc::Rc};
 
@@ -43,12 +43,12 @@ pub(super) type Cache = RefCell<FxHashMap<String, Result<SourceText, NoSource>>>
 
 impl Image {
     /// The source line that the instruction at `address` was compiled from.
-    pub fn line_at(&self, address: u64) -> Option<Line> {
+    pub fn line_at(&self, address: FileAddr) -> Option<Line> {
         self.debug()?.line_at(address)
     }
 
     /// Each address in `range` at which the line table has a row, with that row's line.
-    pub fn lines_in(&self, range: &std::ops::Range<u64>) -> Vec<(u64, Line)> {
+    pub fn lines_in(&self, range: &std::ops::Range<FileAddr>) -> Vec<(FileAddr, Line)> {
         self.debug().map(|debug| debug.lines_in(range)).unwrap_or_default()
     }
 

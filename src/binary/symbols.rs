@@ -1,5 +1,6 @@
 //! The ELF symbol table, and source names from mangled ones.
 
+use super::FileAddr;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ pub struct Symbol {
     /// Mangled, with any suffix such as `.isra.0`.
     pub name: String,
     /// Its bytes.
-    pub range: Range<u64>,
+    pub range: Range<FileAddr>,
     /// No other file can call it by name.
     pub local: bool,
     /// The other symbols that name the same bytes: aliases, and functions that were folded into it.
@@ -99,7 +100,7 @@ impl Symbols {
             .filter_map(|symbol| {
                 Some(Symbol {
                     name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned(),
-                    range: symbol.address()..symbol.address().checked_add(symbol.size())?,
+                    range: FileAddr(symbol.address())..FileAddr(symbol.address().checked_add(symbol.size())?),
                     local: symbol.is_local(),
                     aliases: Vec::new(),
                 })
@@ -122,11 +123,11 @@ impl Symbols {
         Self { all, stripped }
     }
 
-    pub fn starting_at(&self, address: u64) -> Option<&Symbol> {
+    pub fn starting_at(&self, address: FileAddr) -> Option<&Symbol> {
         self.at(address).filter(|symbol| symbol.range.start == address)
     }
 
-    pub fn at(&self, address: u64) -> Option<&Symbol> {
+    pub fn at(&self, address: FileAddr) -> Option<&Symbol> {
         let symbol = self.all[..self.all.partition_point(|s| s.range.start <= address)].last()?;
         (symbol.range.contains(&address) || symbol.range.start == address).then_some(symbol)
     }

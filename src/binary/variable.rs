@@ -1,6 +1,6 @@
 //! A function's variables and inlined calls, as DWARF gives them.
 
-use super::{Bytes, Line, Type};
+use super::{Bytes, FileAddr, Line, Type};
 use std::{ops::Range, rc::Rc};
 
 /// A DWARF expression, ready to evaluate.
@@ -31,18 +31,18 @@ pub enum Location {
     /// In one place, once the frame is built.
     Fixed(Expression),
     /// In a place that depends on the instruction.
-    List(Vec<(Range<u64>, Expression)>),
+    List(Vec<(Range<FileAddr>, Expression)>),
 }
 
 impl Location {
     /// The expression that holds on arrival at `address`, before any statement there that took no instruction.
-    pub fn on_arrival(&self, address: u64) -> Option<&Expression> {
+    pub fn on_arrival(&self, address: FileAddr) -> Option<&Expression> {
         let list = if let Self::List(list) = self { &list[..] } else { &[] };
         list.iter().find(|(range, _)| range.start == address).map(|(_, first)| first).or_else(|| self.at(address))
     }
 
     /// The expression that holds at `address`.
-    pub fn at(&self, address: u64) -> Option<&Expression> {
+    pub fn at(&self, address: FileAddr) -> Option<&Expression> {
         match self {
             Self::None | Self::Constant(_) => None,
             Self::Fixed(expression) => Some(expression),
@@ -67,14 +67,14 @@ pub struct Variable {
     /// Where it is declared.
     pub declared: Option<Line>,
     /// The code of the block that declares it; empty for the whole function.
-    pub scope: Rc<[Range<u64>]>,
+    pub scope: Rc<[Range<FileAddr>]>,
     /// The entry of [`Body::inlined`] that it belongs to.
     pub inlined: Option<usize>,
 }
 
 impl Variable {
     /// Whether the source can name it at `address`.
-    pub fn in_scope(&self, address: u64) -> bool {
+    pub fn in_scope(&self, address: FileAddr) -> bool {
         self.scope.is_empty() || self.scope.iter().any(|range| range.contains(&address))
     }
 }
@@ -85,7 +85,7 @@ pub struct Inlined {
     /// The callee.
     pub name: String,
     /// The code that came from it.
-    pub ranges: Rc<[Range<u64>]>,
+    pub ranges: Rc<[Range<FileAddr>]>,
     /// The line that makes the call.
     pub called_at: Option<Line>,
     /// The callee is the program's own, not from a system header.
@@ -105,7 +105,7 @@ pub struct Body {
 
 impl Body {
     /// The inlined calls that are under way at `address`, outermost first.
-    pub fn inlined_at(&self, address: u64) -> impl Iterator<Item = &Inlined> {
+    pub fn inlined_at(&self, address: FileAddr) -> impl Iterator<Item = &Inlined> {
         self.inlined.iter().filter(move |call| call.ranges.iter().any(|range| range.contains(&address)))
     }
 }

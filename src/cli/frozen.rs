@@ -28,7 +28,7 @@ pub fn files(frozen: &Frozen) -> Vec<PathBuf> {
     for module in frozen.threads.iter().take(1).flat_map(|thread| thread.machine.modules.iter()) {
         files.push(module.mapping.path.clone());
         if module.mapping.traced
-            && let Some((image, _)) = module.image()
+            && let Some(image) = module.image()
         {
             files.extend(image.source_files().into_iter().map(PathBuf::from));
         }

@@ -1,6 +1,7 @@
 //! The control-flow graph.
 
 use super::{Code, FlowControl, KnownCall, direct_target, is_call};
+use crate::binary::FileAddr;
 use std::ops::Range;
 
 /// Instructions that run from first to last. A call ends a block, since it may throw or never return.
@@ -38,7 +39,7 @@ impl Code {
     fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
         let instruction = &self.instructions[index];
         let (next, target) = (Some(instruction.next_ip()), direct_target(instruction));
-        let (near, far): (_, &[u64]) = match instruction.flow_control() {
+        let (near, far): (_, &[FileAddr]) = match instruction.flow_control() {
             FlowControl::Return | FlowControl::Exception => ([None, None], &[]),
             FlowControl::UnconditionalBranch => ([target, None], &[]),
             FlowControl::ConditionalBranch => ([target, next], &[]),

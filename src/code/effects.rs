@@ -1,8 +1,8 @@
 //! What one instruction reads, writes and does to rsp.
 
-use super::{Instruction, Mnemonic, is_call};
+use super::{Mnemonic, is_call};
 use crate::binary::register::Register;
-use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
+use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, OpKind};
 use std::cell::RefCell;
 
 /// A set of general and xmm registers.

@@ -1,6 +1,7 @@
 //! The closing instructions, which take a function's frame down.
 
 use super::{Code, Mnemonic, RspChange};
+use crate::binary::FileAddr;
 use iced_x86::OpKind;
 use std::ops::Range;
 
@@ -50,7 +51,7 @@ impl Code {
     }
 
     /// The last instruction at which the frame stands, on the way to the function's last `ret`.
-    pub fn last_standing(&self) -> Option<u64> {
+    pub fn last_standing(&self) -> Option<FileAddr> {
         Some(self.instructions[self.epilogue(self.returns().last()?).start].ip())
     }
 }

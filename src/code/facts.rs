@@ -5,7 +5,7 @@ use super::{
     interpreter::{Address, REALIGNED, State, Step, Store, Value},
 };
 use crate::binary::{
-    Source,
+    FileAddr, Source,
     register::{RBP, RSP, Register},
 };
 use std::{collections::BTreeSet, ops::Range};
@@ -79,7 +79,7 @@ impl Path {
 
 impl Code {
     /// What holds before the instruction that contains `address`, unless no known path leads there.
-    pub fn facts_at(&self, address: u64) -> Option<&Facts> {
+    pub fn facts_at(&self, address: FileAddr) -> Option<&Facts> {
         Some(&self.table().rows[self.index_around(address)?].as_ref()?.before)
     }
 
@@ -94,7 +94,7 @@ impl Code {
     }
 
     /// Whether the frame is built, and not yet taken down, at `address`.
-    pub fn frame_stands_at(&self, address: u64) -> bool {
+    pub fn frame_stands_at(&self, address: FileAddr) -> bool {
         let prologue = self.prologue();
         let is_intact = |facts: &Facts| {
             // gcc counts places from the CFA, and may make room for a call's arguments along with the frame.
@@ -217,7 +217,10 @@ mod tests {
         let facts = code.facts_at(before_pop).unwrap();
         assert_eq!(listed(&facts.written), [(-20, -16)]);
         assert_eq!((facts.offset_in(RSP), code.frame_operand(5)), (Some(-16), Some(-28)));
-        assert_eq!([0, before_pop, at_ret].map(|address| code.frame_stands_at(address)), [false, true, false]);
+        assert_eq!(
+            [code.entry(), before_pop, at_ret].map(|address| code.frame_stands_at(address)),
+            [false, true, false]
+        );
     }
 
     #[test]

@@ -20,7 +20,7 @@ mod spans;
 
 pub use crate::binary::disasm::{
     FlowControl, Instruction, JMP, LONGEST_INSTRUCTION, Mnemonic, Syntax, decode, direct_target, falls_through,
-    is_call, is_switch, landing_pads,
+    is_call, is_direct_branch, is_switch, landing_pads,
 };
 pub use blocks::Block;
 pub use effects::{Effects, RegisterSet, RspChange};
@@ -32,7 +32,7 @@ pub use phase::CallPhase;
 pub use prologue::Prologue;
 pub use spans::Spans;
 
-use crate::binary::{Function, Image, Prototype, disasm};
+use crate::binary::{FileAddr, Function, Image, Prototype, disasm};
 use std::{cell::OnceCell, ops::Range};
 
 /// A function's machine code. An instruction's *index* is its place in [`Code::instructions`].
@@ -41,11 +41,11 @@ pub struct Code {
     /// Each part of the function in turn, so the entry comes first.
     pub instructions: Vec<Instruction>,
     /// Every address that its indirect jumps might reach.
-    pub indirect_targets: Vec<u64>,
+    pub indirect_targets: Vec<FileAddr>,
     /// Where the unwinder resumes it.
-    pub landing_pads: Vec<u64>,
+    pub landing_pads: Vec<FileAddr>,
     /// Each part's addresses, and the indices of its instructions.
-    parts: Vec<(Range<u64>, Range<usize>)>,
+    parts: Vec<(Range<FileAddr>, Range<usize>)>,
     /// The indices of the calls, jumps and returns. Most passes need no others.
     branches: Vec<usize>,
     /// The calls of library functions whose behaviour is known, by index.
@@ -99,7 +99,7 @@ impl Code {
     }
 
     /// Hand-written code may keep data among its instructions; nothing past that is decoded.
-    fn add_part(&mut self, addresses: Range<u64>, instructions: impl Iterator<Item = Instruction>) {
+    fn add_part(&mut self, addresses: Range<FileAddr>, instructions: impl Iterator<Item = Instruction>) {
         let (first, bytes) = (self.instructions.len(), (addresses.end - addresses.start) as usize);
         self.instructions.reserve(bytes / 3);
         self.branches.reserve(bytes / 8);
@@ -116,13 +116,13 @@ impl Code {
     #[cfg(test)]
     fn assembled(instructions: &[&[u8]]) -> Self {
         let (mut code, bytes) = (Self::default(), instructions.concat());
-        code.add_part(0..bytes.len() as u64, decode(&bytes, 0));
+        code.add_part(FileAddr(0)..FileAddr(bytes.len() as u64), Instruction::decode_all(&bytes, FileAddr(0)));
         assert_eq!(code.instructions.len(), instructions.len());
         code
     }
 
     /// The address of its first instruction.
-    pub fn entry(&self) -> u64 {
+    pub fn entry(&self) -> FileAddr {
         self.parts[0].0.start
     }
 
@@ -150,14 +150,14 @@ impl Code {
     }
 
     /// The index of the instruction that contains `address`.
-    pub fn index_around(&self, address: u64) -> Option<usize> {
+    pub fn index_around(&self, address: FileAddr) -> Option<usize> {
         let (_, indices) = self.parts.iter().find(|(addresses, _)| addresses.contains(&address))?;
         let before = self.instructions[indices.clone()].partition_point(|i| i.next_ip() <= address);
         Some(indices.start + before).filter(|index| indices.contains(index))
     }
 
     /// The index of the instruction that starts at `address`.
-    pub fn index_of(&self, address: u64) -> Option<usize> {
+    pub fn index_of(&self, address: FileAddr) -> Option<usize> {
         self.index_around(address).filter(|&index| self.instructions[index].ip() == address)
     }
 

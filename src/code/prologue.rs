@@ -5,7 +5,7 @@ use super::{
     interpreter::{Address, State, Step, Store, Value, is_from_cfa},
 };
 use crate::binary::{
-    Location, Source,
+    FileAddr, Location, Source,
     register::{RAX, RBP, RSP, Register},
 };
 use gimli::Operation;
@@ -18,7 +18,7 @@ const MAX_INSTRUCTIONS: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Prologue {
     /// The first instruction after the prologue. It is the entry if the function builds no frame up front.
-    pub end: u64,
+    pub end: FileAddr,
     /// Where rsp is then, unless the frame is realigned.
     pub rsp: Option<i64>,
     /// Where rbp is then, if it is the frame pointer.
@@ -36,7 +36,7 @@ struct Spill {
     slots: Range<i64>,
     value: Value,
     /// The address of the next instruction.
-    done_at: u64,
+    done_at: FileAddr,
 }
 
 fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Code, Instruction, Mnemonic, interpreter::is_from_cfa};
 use crate::binary::{
-    Image,
+    FileAddr, Image,
     cfi::{CfaRule, Row, Rule},
     register::{CALLEE_SAVED, RBP, RIP, RSP, Register},
 };
@@ -11,11 +11,11 @@ use std::rc::Rc;
 
 impl Image {
     /// How to find the caller from `address`: as the file's CFI says, or else as the function's code shows.
-    pub fn row(&self, address: u64) -> Option<Rc<Row>> {
+    pub fn row(&self, address: FileAddr) -> Option<Rc<Row>> {
         self.cfi().row_or(address, || self.inferred_row(address))
     }
 
-    fn inferred_row(&self, address: u64) -> Option<Row> {
+    fn inferred_row(&self, address: FileAddr) -> Option<Row> {
         let code = Code::of(self.function_at(address)?, self);
         let offset_in = |register, at| code.facts_at(at)?.offset_in(register).filter(|&offset| is_from_cfa(offset));
         let (base, offset) = [RSP, RBP].into_iter().find_map(|base| Some((base, offset_in(base, address)?)))?;

@@ -1,7 +1,7 @@
 //! The traced functions of a run, and what each probe means.
 
 use super::{Activation, Op, Probe, Role, Writer};
-use crate::binary::{Function, Image, Language, Modules, Signature, Source};
+use crate::binary::{FileAddr, Function, Image, Language, Module, Modules, Signature, Source};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{cell::OnceCell, ops::Index, rc::Rc};
@@ -16,8 +16,8 @@ pub struct Routine {
     pub name: String,
     /// The function and its file. A library call has neither.
     pub code: Option<(Rc<Image>, Rc<Function>)>,
-    /// What the loader added to the file's addresses.
-    pub bias: u64,
+    /// Where that file is loaded.
+    module: Option<Rc<Module>>,
     pub(super) keeps_result: bool,
     pub(super) tail_jumps: bool,
 }
@@ -30,12 +30,22 @@ impl Routine {
 
     /// The run-time address of its first instruction.
     pub fn entry(&self) -> Option<u64> {
-        self.code.as_ref().map(|(_, function)| function.entry.wrapping_add(self.bias))
+        self.to_runtime(self.code.as_ref()?.1.entry)
     }
 
     /// Whether a run-time address is in its code.
     pub fn contains(&self, address: u64) -> bool {
-        self.code.as_ref().is_some_and(|(_, function)| function.contains(address.wrapping_sub(self.bias)))
+        self.code.as_ref().zip(self.to_file(address)).is_some_and(|((_, function), address)| function.contains(address))
+    }
+
+    /// [`Module::to_runtime`] for its file.
+    pub fn to_runtime(&self, address: FileAddr) -> Option<u64> {
+        Some(self.module.as_ref()?.to_runtime(address))
+    }
+
+    /// [`Module::to_file`] for its file.
+    pub fn to_file(&self, address: u64) -> Option<FileAddr> {
+        Some(self.module.as_ref()?.to_file(address))
     }
 
     /// The language that it was written in.
@@ -73,6 +83,7 @@ pub struct Program {
     pub(super) sites: Vec<Site>,
     /// The addresses of the traced instructions that the log names.
     instructions: IndexSet<u64, FxBuildHasher>,
+    /// By function, and by where its file is loaded.
     by_function: FxHashMap<(*const Function, u64), RoutineId>,
     by_library_name: FxHashMap<String, RoutineId>,
 }
@@ -85,8 +96,9 @@ impl Program {
 
     /// The traced function whose code holds `address`.
     pub fn routine_at(&self, modules: &Modules, address: u64) -> Option<RoutineId> {
-        let (image, inside) = modules.locate_traced(address)?;
-        self.by_function.get(&(Rc::as_ptr(image.function_at(inside)?), address.wrapping_sub(inside))).copied()
+        let module = modules.traced_at(address)?;
+        let (image, inside) = module.locate(address)?;
+        self.by_function.get(&(Rc::as_ptr(image.function_at(inside)?), module.mapping.range.start)).copied()
     }
 
     /// Whether an activation's frame is untraced code's: it is a library call, or has jumped away.
@@ -118,15 +130,20 @@ impl Program {
         // A cold part can lie before its function's entry, so the functions come first.
         for probe in &probes {
             if let Role::Entry { keeps_result, tail_jumps } = probe.role
-                && let Some((image, inside)) = modules.locate_traced(probe.address)
+                && let Some(module) = modules.traced_at(probe.address)
+                && let Some((image, inside)) = module.locate(probe.address)
                 && let Some(function) = image.function_at(inside)
             {
-                let bias = probe.address.wrapping_sub(inside);
+                let key = (Rc::as_ptr(function), module.mapping.range.start);
                 let code = Some((image.clone(), function.clone()));
-                let routine = Routine { name: function.name.clone(), code, bias, keeps_result, tail_jumps };
-                self.by_function
-                    .entry((Rc::as_ptr(function), bias))
-                    .or_insert_with(|| push(&mut self.routines, routine));
+                let routine = Routine {
+                    name: function.name.clone(),
+                    code,
+                    module: Some(module.clone()),
+                    keeps_result,
+                    tail_jumps,
+                };
+                self.by_function.entry(key).or_insert_with(|| push(&mut self.routines, routine));
             }
         }
         for Probe { address, mut role, sources } in probes {
@@ -134,7 +151,7 @@ impl Program {
             let routine = match &role {
                 Role::LibraryCall { name, .. } => {
                     let routine =
-                        Routine { name: name.clone(), code: None, bias: 0, keeps_result: true, tail_jumps: true };
+                        Routine { name: name.clone(), code: None, module: None, keeps_result: true, tail_jumps: true };
                     Some(*self.by_library_name.entry(name.clone()).or_insert_with(|| push(&mut self.routines, routine)))
                 }
                 Role::Run(_) => None,

@@ -66,17 +66,6 @@ pub struct Probe {
     pub sources: Vec<Source>,
 }
 
-impl Probe {
-    /// The probe of a file, as a process has it.
-    pub fn biased(mut self, bias: u64) -> Self {
-        self.address = self.address.wrapping_add(bias);
-        if let Role::LibraryCall { returns_to: Some(next), .. } = &mut self.role {
-            *next = next.wrapping_add(bias);
-        }
-        self
-    }
-}
-
 /// What it means to reach a probe.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {

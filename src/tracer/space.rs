@@ -193,7 +193,7 @@ impl Space {
     /// its exports are not its story.
     pub fn traced_modules(&self) -> Vec<Rc<Module>> {
         let is_launcher = |module: &Module| {
-            module.image().is_none_or(|(image, _)| module.mapping.path == self.executable && image.functions().stripped)
+            module.image().is_none_or(|image| module.mapping.path == self.executable && image.functions().stripped)
         };
         self.modules.iter().filter(|module| module.mapping.traced && !is_launcher(module)).cloned().collect()
     }
@@ -244,7 +244,7 @@ impl Space {
 
     /// Plans and installs a module's probes, and gives them. No thread may be running the module's code yet.
     pub fn install(&mut self, shop: &mut Workshop<'_>, module: &Module, options: &Options) -> Result<Vec<Probe>> {
-        let Some((image, bias)) = module.image() else { return Ok(Vec::new()) };
+        let Some(image) = module.image() else { return Ok(Vec::new()) };
         let plan = Plan::new(image, options);
         if plan.windows.is_empty() {
             return Ok(Vec::new());
@@ -265,15 +265,15 @@ impl Space {
         }
         let area =
             self.map_area(shop, &module.mapping.range, PAGE + RETURN_TABLE_BYTES + Assembler::most_bytes(&plan))?;
-        let assembler = Assembler::new(area + PAGE + RETURN_TABLE_BYTES, area + PAGE, bias, *shop.next_probe);
-        let built = assembler.plan(image, &plan);
+        let assembler = Assembler::new(area + PAGE + RETURN_TABLE_BYTES, area + PAGE, *shop.next_probe);
+        let built = assembler.plan(module, image, &plan);
         let memory = self.memory.clone();
         memory.write(built.patch.start, &built.stubs)?;
         memory.write(built.doors.0, &built.doors.1)?;
 
         for window in &plan.windows {
             let probes = plan.functions[window.function as usize].probes_in(&window.code());
-            let sites = probes.chunk_by(|a, b| a.0 == b.0).count() as u64;
+            let sites = probes.chunk_by(|a, b| a.instruction == b.instruction).count() as u64;
             shop.summary.sites += sites;
             shop.summary.trap_sites += if plan.jumps && window.door != Door::Trap { 0 } else { sites };
         }
@@ -310,7 +310,7 @@ impl Space {
         let annex = self.annexes.iter_mut().find(|annex| serves(annex)).ok_or(Errno::ENOMEM)?;
         let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
         let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
-        let built = Assembler::new(annex.start, 0, 0, *shop.next_probe).single(
+        let built = Assembler::new(annex.start, 0, *shop.next_probe).single(
             probe.clone(),
             &instruction,
             &bytes[..instruction.len()],

@@ -102,7 +102,7 @@ impl<'a> CfiWalk<'a> {
             .filter(|(image, at)| image.is_code(*at))
             .ok_or(Ending::NotCode(pc))?;
         let row = image.row(address).ok_or(Ending::NoCfi(pc))?;
-        let context = Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, bias: 0 };
+        let context = Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, module: None };
         let cfa = match &row.cfa {
             CfaRule::Offset(register, offset) => registers.get(*register).map(|base| base.wrapping_add_signed(*offset)),
             CfaRule::Expression(expression) => context.number(expression, None),
@@ -169,7 +169,7 @@ impl Iterator for CfiWalk<'_> {
             Err(Ending::NotCode(pc)) if interrupted => {
                 let row = Row { cfa: CfaRule::Offset(RSP, 8), rules: vec![(RIP, Rule::At(-8))], signal: false };
                 let context =
-                    Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, bias: 0 };
+                    Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, module: None };
                 let cfa = registers.rsp().wrapping_add(8);
                 let (caller, saved) = recover(&row, &context, cfa);
                 let called =

@@ -1,7 +1,7 @@
 //! Runs DWARF expressions against a frame.
 
 use super::{Memory, Registers};
-use crate::binary::{Bytes, Expression, register::Register};
+use crate::binary::{Bytes, Expression, FileAddr, Module, register::Register};
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Operation, Piece, Value};
 
 /// What an expression may ask about.
@@ -11,7 +11,8 @@ pub(super) struct Context<'a> {
     pub registers: &'a Registers,
     pub cfa: Option<u64>,
     pub frame_base: Option<u64>,
-    pub bias: u64,
+    /// The module that the expression's own addresses belong to.
+    pub module: Option<&'a Module>,
 }
 
 impl Context<'_> {
@@ -49,7 +50,7 @@ impl Context<'_> {
                 EvaluationResult::RequiresFrameBase => evaluation.resume_with_frame_base(self.frame_base?),
                 EvaluationResult::RequiresCallFrameCfa => evaluation.resume_with_call_frame_cfa(self.cfa?),
                 EvaluationResult::RequiresRelocatedAddress(address) => {
-                    evaluation.resume_with_relocated_address(address.wrapping_add(self.bias))
+                    evaluation.resume_with_relocated_address(self.module?.to_runtime(FileAddr(address)))
                 }
                 _ => return None,
             };

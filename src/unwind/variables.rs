@@ -1,7 +1,9 @@
 //! Finds a walked frame's variables and reads their bytes.
 
 use super::{Frame, Memory, evaluate::Context};
-use crate::binary::{Body, Bytes, Function, Image, Location, Modules, Type, Variable, register::Register};
+use crate::binary::{
+    Body, Bytes, FileAddr, Function, Image, Location, Module, Modules, Type, Variable, register::Register,
+};
 use std::rc::Rc;
 
 /// Enough of a large array for everything that is printed of it.
@@ -47,6 +49,8 @@ pub struct Located<'a> {
 
 /// A frame of a function that DWARF describes.
 pub struct Scope<'a> {
+    /// Where the function's file is loaded.
+    pub module: &'a Module,
     /// The file that the function is in.
     pub image: &'a Image,
     /// The function.
@@ -54,7 +58,7 @@ pub struct Scope<'a> {
     /// Its variables and inlined calls.
     pub body: &'a Body,
     /// The frame's current instruction, as an address of the file.
-    pub address: u64,
+    pub address: FileAddr,
     context: Context<'a>,
     xmm: &'a [Option<u128>],
 }
@@ -62,13 +66,20 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// The scope of `frame`. `xmm` holds the vector registers if the frame is the newest, and is else empty.
     pub fn of(modules: &'a Modules, memory: &'a dyn Memory, frame: &'a Frame, xmm: &'a [Option<u128>]) -> Option<Self> {
-        let (image, address) = modules.locate_traced(frame.inside())?;
+        let module = modules.traced_at(frame.inside())?;
+        let (image, address) = module.locate(frame.inside())?;
         let function = image.function_at(address)?;
         let body = function.body(image);
-        let bias = frame.inside().wrapping_sub(address);
-        let mut context = Context { memory, registers: &frame.registers, cfa: Some(frame.cfa), frame_base: None, bias };
+
+        let mut context = Context {
+            memory,
+            registers: &frame.registers,
+            cfa: Some(frame.cfa),
+            frame_base: None,
+            module: Some(module),
+        };
         context.frame_base = body.frame_base.at(address).and_then(|base| context.number(base, None));
-        Some(Self { image, function, body, address, context, xmm })
+        Some(Self { module, image, function, body, address, context, xmm })
     }
 
     /// Finds one of the body's variables, in scope or not. A fixed location holds only once the frame is built.

@@ -182,7 +182,7 @@ fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> Fate {
     let reason = || {
         let (node, host) = (row.node()?, builds[build].routine(host.nodes[build]?));
         let (image, _) = source.routine(parent?).code.as_ref()?;
-        let call = node.activation.call_site().wrapping_sub(source.routine(parent?).bias);
+        let call = source.routine(parent?).to_file(node.activation.call_site())?;
         let line = (node.activation.origin == Origin::Call).then(|| image.line_at(call)).flatten();
         if parent?.function == node.function && reasons::is_loop(host, source.routine(node)) {
             return Some(Fate::Loop);

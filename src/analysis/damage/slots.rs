@@ -3,6 +3,7 @@
 use super::Content;
 use crate::{
     binary::{
+        FileAddr,
         cfi::Rule,
         register::{CALLEE_SAVED, RBP},
     },
@@ -39,7 +40,7 @@ struct Saves {
 pub(super) struct Slots {
     prologues: FxHashMap<RoutineId, Prologue>,
     /// By function and instruction.
-    saves: FxHashMap<(RoutineId, u64), Saves>,
+    saves: FxHashMap<(RoutineId, Option<FileAddr>), Saves>,
 }
 
 impl Guard {
@@ -70,12 +71,12 @@ impl Slots {
             return (owner.return_address != 0).then(|| Guard::of_return_address(&owner, index));
         }
         let pc = frames.get(index + 1).map_or(machine.registers.pc(), |callee| callee.call_site());
-        let pc = Some(pc).filter(|&pc| routine.contains(pc)).map_or(0, |pc| pc.wrapping_sub(routine.bias));
+        let pc = routine.to_file(pc).filter(|&pc| function.contains(pc));
         let saves = self.saves.entry((owner.routine, pc)).or_insert_with(|| {
             let prologue =
                 self.prologues.entry(owner.routine).or_insert_with(|| Code::of(function, image).prologue().clone());
             // Under a callback it waits at some call, and has at least what its prologue saves.
-            let pc = if pc == 0 { prologue.end } else { pc };
+            let pc = pc.unwrap_or(prologue.end);
             let mut saves = Saves::default();
             for (register, rule) in
                 image.row(pc).iter().flat_map(|row| &row.rules).filter(|(saved, _)| CALLEE_SAVED.contains(saved))

@@ -2,6 +2,7 @@
 
 use super::{Below, Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
+    binary::FileAddr,
     code::Code,
     frozen::Thread,
     run::{Handler, Signal},
@@ -19,7 +20,7 @@ impl Depth {
     }
 }
 
-fn measure(thread: &Thread, functions: &mut BTreeMap<(String, u64), FunctionUse>) -> ThreadUse {
+fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), FunctionUse>) -> ThreadUse {
     let Thread { number, bounds, machine, .. } = thread;
     let handled = machine.walk().filter(|frame| frame.signal).filter_map(|frame| fault_behind(&frame, machine));
     let ran_off = |signal: &Signal| fault::ran_off(signal, &fault::without_guard(signal, bounds), machine);
@@ -82,7 +83,7 @@ fn fault_behind(frame: &Frame, memory: &dyn Memory) -> Option<Signal> {
     })
 }
 
-fn count(path: &Path<'_>, functions: &mut BTreeMap<(String, u64), FunctionUse>) {
+fn count(path: &Path<'_>, functions: &mut BTreeMap<(String, FileAddr), FunctionUse>) {
     let mut seen = vec![(0, 0); path.kinds.len()];
     for (index, &kind) in path.kind_of.iter().enumerate() {
         let (alive, bytes) = &mut seen[kind as usize];

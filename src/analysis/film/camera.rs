@@ -185,9 +185,9 @@ impl Camera {
             .building
             .remove(&event.thread)
             .filter(|&at| self.film.steps[at].depth as usize == event.stack.depth())?;
-        let (scene, (_, function)) = (self.scene(event)?, event.routine()?.code.as_ref()?);
+        let (scene, entry) = (self.scene(event)?, event.routine()?.entry()?);
         let mut built = self.shoot(&scene, event.program, StepKind::Call, false);
-        let entry = function.entry.wrapping_add(event.routine()?.bias);
+
         built.picture.place = self.shelf.place(event.modules, entry, scene.machine.registers.pc());
         let call = &mut self.film.steps[index];
         (call.picture, call.sentence) = (built.picture, built.sentence);

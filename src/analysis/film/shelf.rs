@@ -3,14 +3,14 @@
 use super::{Id, Instruction, Listing, Place, SourceFile, Table, Tables};
 use crate::{
     analysis::steps::{Listed, Listings, SourceLine},
-    binary::{Image, Modules},
+    binary::{FileAddr, Image, Modules},
     code::Syntax,
 };
 use rustc_hash::FxHashMap;
 use std::{hash::Hash, rc::Rc};
 
 /// An address of a traced file.
-type Code = Option<(*const Image, u64)>;
+type Code = Option<(*const Image, FileAddr)>;
 
 /// The tables so far, and what is in them.
 pub(super) struct Shelf {

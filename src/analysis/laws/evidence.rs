@@ -1,7 +1,7 @@
 //! What the machine code says for or against an explanation.
 
 use crate::{
-    binary::{Function, Image, Modules},
+    binary::{FileAddr, Function, Image, Modules},
     code::{self, Code, Instruction},
     run::Routine,
 };
@@ -19,7 +19,7 @@ pub(super) fn calls_out(image: &Image, function: &Function, traced: impl Fn(&Fun
 /// Whether `routine` jumps into the function that holds `pc`, as hand-written code does to share an epilogue.
 pub(super) fn jumps_into(routine: &Routine, pc: u64) -> bool {
     let Some((image, function)) = &routine.code else { return false };
-    let Some(other) = image.function_at(pc.wrapping_sub(routine.bias)) else { return false };
+    let Some(other) = routine.to_file(pc).and_then(|pc| image.function_at(pc)) else { return false };
     let mut targets =
         exits(image, function).filter(|exit| !code::is_call(exit)).filter_map(|it| code::direct_target(&it));
     targets.any(|target| target != other.entry && other.contains(target))
@@ -41,9 +41,9 @@ pub(super) fn is_self_contained(image: &Image, function: &Function) -> bool {
 }
 
 /// The name of what the call that ends at `address` leads to.
-pub(super) fn callee_before(image: &Image, address: u64) -> Option<&str> {
+pub(super) fn callee_before(image: &Image, address: FileAddr) -> Option<&str> {
     // A direct call takes five bytes, and one through the offset table six.
-    let call = |length| image.instruction_at(address.checked_sub(length)?).filter(|call| call.next_ip() == address);
+    let call = |length: u64| image.instruction_at(address - length).filter(|call| call.next_ip() == address);
     [5, 6].into_iter().find_map(|length| image.callee_name(&call(length)?))
 }
 

@@ -46,8 +46,9 @@ fn landing(event: &Event<'_>) -> Option<(Reason, String)> {
 /// Both ends of the jump can lie in untraced code, but only if the newest activation calls any.
 fn unseen(event: &Event<'_>, top: &Activation, cause: Cause) -> Option<(Reason, String)> {
     let routine = &event.program[top.routine];
-    let traced =
-        |callee: &Function| event.program.routine_at(event.modules, callee.entry.wrapping_add(routine.bias)).is_some();
+    let traced = |callee: &Function| {
+        routine.to_runtime(callee.entry).and_then(|entry| event.program.routine_at(event.modules, entry)).is_some()
+    };
     let calls_out =
         top.left || routine.code.as_ref().is_none_or(|(image, function)| evidence::calls_out(image, function, traced));
     let reason = if cause == Cause::Longjmp { Reason::Longjmp } else { Reason::Exception };

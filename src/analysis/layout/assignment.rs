@@ -107,10 +107,10 @@ impl Judge<'_> {
 
     /// What the last write of a byte of `variable` says of it.
     fn meaning_of(&self, stamp: Stamp, variable: &Variable, built_at: u32, is_shared: bool) -> Byte {
-        let (Scope { image, function, body, address, .. }, writer) = (self.scope, stamp.writer());
-        let bias = self.frame.inside().wrapping_sub(*address);
+        let (Scope { module, image, function, body, address, .. }, writer) = (self.scope, stamp.writer());
+
         let own_instruction =
-            self.survey.program.address_of(writer).map(|at| at.wrapping_sub(bias)).filter(|&at| function.contains(at));
+            self.survey.program.address_of(writer).map(|at| module.to_file(at)).filter(|&at| function.contains(at));
         let prologue = function.entry..self.code.prologue().end;
         let is_push = stamp.kind() == Some(StoreKind::Push);
         if stamp.step <= built_at || prologue.contains(address) {
@@ -123,7 +123,7 @@ impl Judge<'_> {
         // An optimiser lends a variable's bytes to temporaries until it is first used.
         let is_lent =
             function.optimised && matches!(variable.location, Location::Fixed(_)) && variable.inlined.is_none();
-        let precedes_declaration = |at: u64| {
+        let precedes_declaration = |at| {
             let lines =
                 image.line_at(at).zip(variable.declared.as_ref()).filter(|_| body.inlined_at(at).next().is_none());
             lines.is_some_and(|(line, declared)| line.file == declared.file && line.number < declared.number)

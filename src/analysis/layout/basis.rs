@@ -70,8 +70,9 @@ impl Basis {
 impl Layouter {
     /// Whether the running function lays out the same memory just as it did when it had the registers `before`.
     pub fn runs_alike(&self, machine: &Machine, before: &Registers) -> bool {
-        let Some((image, now)) = machine.modules.locate_traced(machine.registers.pc()) else { return false };
-        let then = now.wrapping_add(before.pc().wrapping_sub(machine.registers.pc()));
+        let Some(module) = machine.modules.traced_at(machine.registers.pc()) else { return false };
+        let Some((image, now)) = module.locate(machine.registers.pc()) else { return false };
+        let then = module.to_file(before.pc());
         let function = image.function_at(now).filter(|it| it.typed && !it.optimised && it.contains(then));
         let Some(function) = function else { return false };
         let (code, body) = (self.code(function, image), function.body(image));

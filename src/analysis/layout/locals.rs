@@ -8,7 +8,7 @@ use super::{
 use crate::{
     analysis::walk::Matched,
     binary::{
-        Location, Parameter, Place, Source, Variable,
+        FileAddr, Location, Parameter, Place, Source, Variable,
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
@@ -26,7 +26,7 @@ pub(super) struct Stores<'a> {
 }
 
 impl<'a> Stores<'a> {
-    pub fn new(code: &'a Code, frame: &'a Frame, address: u64) -> Option<Self> {
+    pub fn new(code: &'a Code, frame: &'a Frame, address: FileAddr) -> Option<Self> {
         let facts = code.facts_at(address)?;
         let realigned = [RSP, RBP, RBX].into_iter().find_map(|register| {
             let offset = facts.offset_in(register).filter(|&offset| offset < REALIGNED / 2)?;

@@ -19,7 +19,7 @@ pub use record::Entry;
 
 use super::{scene::Scene, walk::Matched};
 use crate::{
-    binary::{Function, Image, register::RBP},
+    binary::{FileAddr, Function, Image, register::RBP},
     code::Code,
     run::Program,
     unwind::Ending,
@@ -61,7 +61,7 @@ pub struct Layouter {
     /// By rsp at a call: the last activation that was labelled there, and its label.
     labels: RefCell<FxHashMap<u64, (u64, String)>>,
     /// Where each return address of a file leads.
-    returns: RefCell<FxHashMap<(*const Image, u64), Option<String>>>,
+    returns: RefCell<FxHashMap<(*const Image, FileAddr), Option<String>>>,
 }
 
 type Studied = (Rc<Function>, Rc<Code>);

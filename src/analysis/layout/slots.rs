@@ -95,7 +95,7 @@ impl Survey<'_> {
     pub(super) fn slots(&self, index: usize, locals: &[Local]) -> (Vec<Slot>, Vec<Slot>) {
         let matched @ Matched { frame, .. } = &self.frames[index];
         let (code, rsp) = (self.code_of(frame), frame.registers.rsp());
-        let address = self.machine.modules.locate(frame.inside()).map_or(0, |(_, address)| address);
+        let address = self.machine.modules.locate(frame.inside()).map(|(_, address)| address).unwrap_or_default();
         let written = code.as_ref().and_then(|code| Stores::new(code, frame, address));
         let uses_red_zone = code.as_ref().is_some_and(|code| code.is_leaf())
             && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.frame_stands_at(address));

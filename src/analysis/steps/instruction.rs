@@ -48,8 +48,10 @@ impl Listed {
             let is_flat = operand.is_segment_register() && operand < iced_x86::Register::FS;
             if is_flat { Some(0) } else { machine.registers.get(Register::from_operand(operand)?) }
         })?;
-        let bias = machine.registers.pc().wrapping_sub(instruction.ip());
-        Some(address.wrapping_add(if instruction.is_ip_rel_memory_operand() { bias } else { 0 }))
+        match instruction.rip_relative_address() {
+            Some(in_file) => Some(machine.modules.at(machine.registers.pc())?.to_runtime(in_file)),
+            None => Some(address),
+        }
     }
 
     /// Where it will store, apart from a push, if `machine` is about to run it.
@@ -97,7 +99,7 @@ impl Listings {
         let listing = self.known.entry(Rc::as_ptr(function)).or_insert_with(|| {
             let listed = |(instruction, phase): (Instruction, CallPhase)| Listed {
                 instruction,
-                offset: instruction.ip().wrapping_sub(function.entry) as i64,
+                offset: instruction.ip().offset_from(function.entry),
                 text: image.spell(&instruction, self.syntax),
                 phase,
             };

@@ -7,7 +7,7 @@
 use super::{
     FlowControl, Instruction, Mnemonic, direct_target, falls_through, indirect_targets, is_call, targets::addresses,
 };
-use crate::binary::{Function, Image, Symbol};
+use crate::binary::{FileAddr, Function, Image, Symbol};
 use iced_x86::Register::{RBP, RSP};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,15 +19,15 @@ use std::{
 const OPENINGS: [&[u8]; 2] = [b"\x55\x48\x89\xe5", b"\x55\x48\x8b\xec"];
 
 /// The functions among `labels`, each of which comes with the free bytes that follow it.
-pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<u64>)]) -> Vec<Function> {
-    let labels: BTreeMap<u64, _> = labels.iter().map(|(symbol, room)| (room.start, (*symbol, room.end))).collect();
-    let opens_frame = |at: u64| OPENINGS.iter().any(|opening| image.bytes_at(at).starts_with(opening));
+pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<FileAddr>)]) -> Vec<Function> {
+    let labels: BTreeMap<FileAddr, _> = labels.iter().map(|(symbol, room)| (room.start, (*symbol, room.end))).collect();
+    let opens_frame = |at: FileAddr| OPENINGS.iter().any(|opening| image.bytes_at(at).starts_with(opening));
     let evident = labels.iter().filter(|(at, (symbol, _))| !symbol.local || **at == image.entry || opens_frame(**at));
-    let mut starts: BTreeSet<u64> = evident.map(|(at, _)| *at).collect();
+    let mut starts: BTreeSet<FileAddr> = evident.map(|(at, _)| *at).collect();
     let (mut data, mut called, mut inner) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     loop {
         let bodies = starts.iter().map(|&start| {
-            let next = starts.range(start + 1..).next().copied().unwrap_or(u64::MAX);
+            let next = starts.range(start + 1..).next().copied().unwrap_or(FileAddr::MAX);
             (start, reach(image, start..labels[&start].1.min(next), &data))
         });
         let bodies: Vec<_> = bodies.collect();
@@ -38,7 +38,8 @@ pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<u64>)]) -> Ve
             data.extend(addresses(instruction).filter(|address| labels.contains_key(address)));
         }
         for (_, body) in &bodies {
-            let is_unproven = |label: &u64| starts.contains(label) && !called.contains(label) && !opens_frame(*label);
+            let is_unproven =
+                |label: &FileAddr| starts.contains(label) && !called.contains(label) && !opens_frame(*label);
             inner.extend(exits_under_a_frame(body).into_iter().filter(is_unproven));
         }
         starts = &(&starts - &inner) | &called;
@@ -52,9 +53,9 @@ pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<u64>)]) -> Ve
 }
 
 /// The addresses outside `body` that it jumps or runs on to while it has something on the stack.
-fn exits_under_a_frame(body: &[Instruction]) -> Vec<u64> {
+fn exits_under_a_frame(body: &[Instruction]) -> Vec<FileAddr> {
     let (mut exits, mut seen) = (Vec::new(), BTreeSet::new());
-    let mut pending: Vec<(u64, i64)> = body.first().map(|first| (first.ip(), 0)).into_iter().collect();
+    let mut pending: Vec<(FileAddr, i64)> = body.first().map(|first| (first.ip(), 0)).into_iter().collect();
     while let Some((address, pushed)) = pending.pop() {
         let Ok(index) = body.binary_search_by_key(&address, Instruction::ip) else {
             exits.extend((pushed > 0).then_some(address));
@@ -86,7 +87,7 @@ fn is_nonsense(instruction: &Instruction) -> bool {
 }
 
 /// The instructions in `room` that control reaches from its start, in order.
-fn reach(image: &Image, room: Range<u64>, data: &BTreeSet<u64>) -> Vec<Instruction> {
+fn reach(image: &Image, room: Range<FileAddr>, data: &BTreeSet<FileAddr>) -> Vec<Instruction> {
     let whole = Function::new(String::new(), vec![room.clone()], Rc::default());
     let (mut found, mut pending) = (BTreeMap::new(), vec![room.start]);
     while let Some(address) = pending.pop() {
@@ -113,6 +114,6 @@ fn reach(image: &Image, room: Range<u64>, data: &BTreeSet<u64>) -> Vec<Instructi
 }
 
 /// The unbroken stretches of `code`.
-fn runs(code: &[Instruction]) -> Vec<Range<u64>> {
+fn runs(code: &[Instruction]) -> Vec<Range<FileAddr>> {
     code.chunk_by(|a, b| b.ip() <= a.next_ip()).map(|run| run[0].ip()..run[run.len() - 1].next_ip()).collect()
 }

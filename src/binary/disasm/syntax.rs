@@ -46,7 +46,7 @@ impl Image {
             let target = direct_target(instruction)?;
             Some(self.function_at(target).map_or_else(
                 || format!("{target:#x}"),
-                |function| format!("{}{:+}", function.name, target.wrapping_sub(function.entry) as i64),
+                |function| format!("{}{:+}", function.name, target.offset_from(function.entry)),
             ))
         })
     }

@@ -1,37 +1,39 @@
 //! The places in a function that control reaches without a direct branch.
 
 use super::{FlowControl, Instruction, Mnemonic};
-use crate::binary::{Function, Image};
+use crate::binary::{FileAddr, Function, Image};
 use gimli::Reader;
 use iced_x86::{OpKind, Register};
 
 /// The addresses that an instruction mentions.
-pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = u64> {
+pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = FileAddr> {
     (0..instruction.op_count()).filter_map(|operand| match instruction.op_kind(operand) {
         OpKind::Memory if matches!(instruction.memory_base(), Register::RIP | Register::None) => {
-            Some(instruction.memory_displacement64())
+            Some(FileAddr(instruction.memory_displacement64()))
         }
-        OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => Some(instruction.immediate(operand)),
+        OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64 => {
+            Some(FileAddr(instruction.immediate(operand)))
+        }
         _ => None,
     })
 }
 
 /// Every address that the function's indirect jumps might reach: labels whose address it takes, and the
 /// entries of whatever looks like a jump table. Too many do no harm; one too few would.
-pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Instruction]) -> Vec<u64> {
+pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Instruction]) -> Vec<FileAddr> {
     let has_indirect_jump = instructions.iter().any(|i| i.flow_control() == FlowControl::IndirectBranch);
     let takes_address = |i: &&Instruction| {
         // Few instructions mention the function at all, and this tells without a branch on their operands.
         let numbers = [i.memory_displacement64(), i.immediate32().into(), i.immediate64()];
         has_indirect_jump
-            || numbers.into_iter().any(|number| function.contains(number))
+            || numbers.into_iter().any(|number| function.contains(FileAddr(number)))
                 && matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Push)
     };
     // The large code model counts from the global offset table.
     let wide = instructions.iter().filter(|i| has_indirect_jump && i.op1_kind() == OpKind::Immediate64);
-    let far = wide.flat_map(|i| image.offset_tables().map(|base| base.wrapping_add(i.immediate64())));
+    let far = wide.flat_map(|i| image.offset_tables().map(|base| base + i.immediate64()));
     let mentioned = instructions.iter().filter(takes_address).flat_map(addresses).chain(far);
-    let (mut labels, mut tables): (Vec<u64>, Vec<u64>) = (Vec::new(), Vec::new());
+    let (mut labels, mut tables): (Vec<FileAddr>, Vec<FileAddr>) = (Vec::new(), Vec::new());
     for address in mentioned {
         if function.contains(address) {
             labels.push(address);
@@ -44,18 +46,17 @@ pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Inst
         list.dedup();
     }
     // The entry for an unreachable case may point just past the function.
-    let inside = |target: &u64| function.contains(*target) || function.contains(target.wrapping_sub(1));
+    let inside = |target: &FileAddr| function.contains(*target) || function.contains(*target - 1);
     let mut targets = labels.clone();
     for table in tables {
         // A table of labels can have holes, such as the unused opcodes of an interpreter.
-        let pointers = (table..).step_by(8).map_while(|slot| image.pointer_at(slot));
-        targets.extend(pointers.take_while(|target| *target == 0 || inside(target)).take(1 << 16).filter(inside));
+        let pointers = (0..).map_while(|slot| image.pointer_at(table + 8 * slot));
+        targets.extend(pointers.take_while(|target| target.0 == 0 || inside(target)).take(1 << 16).filter(inside));
         let wide_offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset));
-        targets.extend(wide_offsets.map(|offset| table.wrapping_add(offset)).take_while(inside).take(1 << 16));
+        targets.extend(wide_offsets.map(|offset| table + offset).take_while(inside).take(1 << 16));
         for base in labels.iter().copied().chain([table]) {
             let offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| i32::from_le_bytes(offset));
-            targets
-                .extend(offsets.map(|offset| base.wrapping_add_signed(offset.into())).take_while(inside).take(1 << 16));
+            targets.extend(offsets.map(|offset| base.offset(offset.into())).take_while(inside).take(1 << 16));
         }
     }
     targets
@@ -66,7 +67,7 @@ pub fn is_switch(image: &Image, function: &Function, code: &[Instruction]) -> bo
     let [before @ .., jump] = code else { return false };
     let reads_table = |i: &Instruction| {
         i.memory_index_scale() == 8
-            && image.pointer_at(i.memory_displacement64()).is_some_and(|first| function.contains(first))
+            && image.pointer_at(FileAddr(i.memory_displacement64())).is_some_and(|first| function.contains(first))
     };
     if jump.op0_kind() != OpKind::Register {
         return reads_table(jump);
@@ -85,9 +86,9 @@ pub fn is_switch(image: &Image, function: &Function, code: &[Instruction]) -> bo
 }
 
 /// Where the unwinder resumes the function to run a `catch` or a destructor.
-pub fn landing_pads(image: &Image, function: &Function) -> Vec<u64> {
+pub fn landing_pads(image: &Image, function: &Function) -> Vec<FileAddr> {
     let tables = function.ranges.iter().filter_map(|range| image.cfi().exception_table(range.start));
-    let mut pads: Vec<u64> =
+    let mut pads: Vec<FileAddr> =
         tables.flat_map(|(start, table)| read_pads(image.bytes_at(table), table, start).unwrap_or_default()).collect();
     pads.sort_unstable();
     pads.dedup();
@@ -95,7 +96,7 @@ pub fn landing_pads(image: &Image, function: &Function) -> Vec<u64> {
 }
 
 /// Reads the call-site table of a language-specific data area that lies at `address`.
-fn read_pads(table: &[u8], address: u64, function_start: u64) -> gimli::Result<Vec<u64>> {
+fn read_pads(table: &[u8], address: FileAddr, function_start: FileAddr) -> gimli::Result<Vec<FileAddr>> {
     let mut input = gimli::EndianSlice::new(table, gimli::LittleEndian);
     let number =
         |input: &mut gimli::EndianSlice<'_, gimli::LittleEndian>, encoding: gimli::DwEhPe| match encoding.format() {
@@ -105,10 +106,8 @@ fn read_pads(table: &[u8], address: u64, function_start: u64) -> gimli::Result<V
         };
     let base = match gimli::DwEhPe(input.read_u8()?) {
         gimli::DW_EH_PE_omit => function_start,
-        encoding if encoding.application() == gimli::DW_EH_PE_pcrel => {
-            number(&mut input, encoding)?.wrapping_add(address + 1)
-        }
-        encoding => number(&mut input, encoding)?,
+        encoding if encoding.application() == gimli::DW_EH_PE_pcrel => address + 1 + number(&mut input, encoding)?,
+        encoding => FileAddr(number(&mut input, encoding)?),
     };
     if gimli::DwEhPe(input.read_u8()?) != gimli::DW_EH_PE_omit {
         input.read_uleb128()?;
@@ -120,7 +119,7 @@ fn read_pads(table: &[u8], address: u64, function_start: u64) -> gimli::Result<V
     while !sites.is_empty() {
         let (_start, _length) = (number(&mut sites, encoding)?, number(&mut sites, encoding)?);
         let (pad, _action) = (number(&mut sites, encoding)?, sites.read_uleb128()?);
-        pads.extend((pad != 0).then(|| base.wrapping_add(pad)));
+        pads.extend((pad != 0).then(|| base + pad));
     }
     Ok(pads)
 }

@@ -1,7 +1,7 @@
 //! One debugging information entry, with references followed and damage read as absence.
 
 use super::{Debug, Dwarf, Unit};
-use crate::binary::{Bytes, Expression, Line, Location};
+use crate::binary::{Bytes, Expression, FileAddr, Line, Location};
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
 use std::{ops::Range, sync::Arc};
 
@@ -141,10 +141,10 @@ impl<'a> Die<'a> {
         self.line(gimli::DW_AT_decl_file, gimli::DW_AT_decl_line)
     }
 
-    pub fn ranges(&self) -> Vec<Range<u64>> {
+    pub fn ranges(&self) -> Vec<Range<FileAddr>> {
         let Ok(mut ranges) = self.unit_ref().die_ranges(&self.entry) else { return Vec::new() };
         std::iter::from_fn(|| ranges.next().ok().flatten())
-            .map(|range| range.begin..range.end)
+            .map(|range| FileAddr(range.begin)..FileAddr(range.end))
             .filter(|range| !range.is_empty())
             .collect()
     }
@@ -154,7 +154,7 @@ impl<'a> Die<'a> {
     }
 
     /// A location whose list is read only as far as the first range that `suffices`.
-    pub fn location_until(&self, name: DwAt, suffices: impl Fn(&Range<u64>) -> bool) -> Location {
+    pub fn location_until(&self, name: DwAt, suffices: impl Fn(&Range<FileAddr>) -> bool) -> Location {
         let expression = |code| Expression { code, encoding: self.unit().unit.encoding() };
         let Some(value) = self.own(name) else { return Location::None };
         if let Some(code) = value.exprloc_value() {
@@ -166,7 +166,10 @@ impl<'a> Die<'a> {
             // gcc gives an empty range to a place that holds only until the first statement, and gimli drops those.
             let widened = widen_if_empty(&mut raw);
             let Ok(entry) = list.convert_raw(raw) else { break };
-            entries.extend(entry.map(|e| (e.range.begin..e.range.end - u64::from(widened), expression(e.data))));
+            entries
+                .extend(entry.map(|e| {
+                    (FileAddr(e.range.begin)..FileAddr(e.range.end) - u64::from(widened), expression(e.data))
+                }));
             if entries.last().is_some_and(|(range, _)| suffices(range)) {
                 break;
             }

@@ -1,7 +1,9 @@
 //! Functions, their prototypes and their variables.
 
 use super::{Debug, DieRef, Unit, die::Die};
-use crate::binary::{Body, Function, Inlined, Language, Location, Type, Variable, ownership::is_system, symbols};
+use crate::binary::{
+    Body, FileAddr, Function, Inlined, Language, Location, Type, Variable, ownership::is_system, symbols,
+};
 use std::{ops::Range, rc::Rc};
 
 /// What a function takes and gives, in the order of the source.
@@ -31,7 +33,7 @@ impl Debug {
     }
 
     /// The parameters' locations hold only at `entry`: reading whole lists would slow a large program's start.
-    pub fn prototype(&self, function: DieRef, entry: u64) -> Option<Prototype> {
+    pub fn prototype(&self, function: DieRef, entry: FileAddr) -> Option<Prototype> {
         let die = self.die(function)?;
         let children = head(&die);
         let mut parameters: Vec<_> =
@@ -238,11 +240,11 @@ fn is_automatic(die: &Die<'_>) -> bool {
     !is_static && die.name().is_some() && !die.flag(gimli::DW_AT_declaration) && !die.flag(gimli::DW_AT_artificial)
 }
 
-fn variable(die: &Die<'_>, scope: &Rc<[Range<u64>]>, inlined: Option<usize>) -> Variable {
+fn variable(die: &Die<'_>, scope: &Rc<[Range<FileAddr>]>, inlined: Option<usize>) -> Variable {
     Variable { location: die.home(), declared: die.declared(), ..unplaced(die, scope, inlined) }
 }
 
-fn unplaced(die: &Die<'_>, scope: &Rc<[Range<u64>]>, inlined: Option<usize>) -> Variable {
+fn unplaced(die: &Die<'_>, scope: &Rc<[Range<FileAddr>]>, inlined: Option<usize>) -> Variable {
     Variable {
         name: die.name().unwrap_or_else(|| "_".to_owned()),
         ty: die.debug.type_of(die),

@@ -9,7 +9,7 @@ pub(super) use die::DieRef;
 pub(crate) use functions::Prototype;
 pub(super) use load::separate_file;
 
-use super::{Bytes, Compiler, Line, Type};
+use super::{Bytes, Compiler, FileAddr, Line, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     cell::{OnceCell, RefCell},
@@ -48,13 +48,16 @@ impl Debug {
         self.units.iter().flat_map(|unit| unit.files.iter().flatten()).map(|name| &**name)
     }
 
-    pub fn line_at(&self, address: u64) -> Option<Line> {
-        self.line(&self.lines()?.find_location(address).ok()??)
+    pub fn line_at(&self, address: FileAddr) -> Option<Line> {
+        self.line(&self.lines()?.find_location(address.0).ok()??)
     }
 
-    pub fn lines_in(&self, range: &Range<u64>) -> Vec<(u64, Line)> {
-        let rows = self.lines().and_then(|lines| lines.find_location_range(range.start, range.end).ok());
-        rows.into_iter().flatten().filter_map(|(address, _, location)| Some((address, self.line(&location)?))).collect()
+    pub fn lines_in(&self, range: &Range<FileAddr>) -> Vec<(FileAddr, Line)> {
+        let rows = self.lines().and_then(|lines| lines.find_location_range(range.start.0, range.end.0).ok());
+        rows.into_iter()
+            .flatten()
+            .filter_map(|(address, _, location)| Some((FileAddr(address), self.line(&location)?)))
+            .collect()
     }
 
     fn line(&self, location: &addr2line::Location<'_>) -> Option<Line> {

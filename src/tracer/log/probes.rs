@@ -4,7 +4,7 @@ use crate::{
     binary::{Function, Image, Module, Modules, register::Register},
     code::Code,
     run::{Detail, Probe, Role},
-    tracer::plan::{self, Plan, RESULT_REGISTERS},
+    tracer::plan::{self, Plan, PlannedProbe, RESULT_REGISTERS},
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -55,9 +55,9 @@ pub struct Probes {
     watched: FxHashMap<u64, Site>,
 }
 
-fn site(bias: u64, (at, probe): (u64, Probe), numbering: &mut Numbering<'_>) -> Site {
-    let probe = probe.biased(bias);
-    Site { at: at.wrapping_add(bias), number: numbering.add(probe.clone()), probe }
+fn site(module: &Module, planned: PlannedProbe, numbering: &mut Numbering<'_>) -> Site {
+    let (at, probe) = (module.to_runtime(planned.instruction), planned.load(module));
+    Site { at, number: numbering.add(probe.clone()), probe }
 }
 
 impl Probed {
@@ -66,11 +66,17 @@ impl Probed {
         &rest[..rest.partition_point(|site| site.at == address)]
     }
 
-    fn study(&mut self, image: &Image, function: &Function, detail: Detail, numbering: &mut Numbering<'_>) {
-        let bias = self.entry.wrapping_sub(function.entry);
+    fn study(
+        &mut self,
+        module: &Module,
+        image: &Image,
+        function: &Function,
+        detail: Detail,
+        numbering: &mut Numbering<'_>,
+    ) {
         let code = Code::of(function, image);
         self.sites
-            .extend(plan::marks(image, function, &code, detail).into_iter().map(|mark| site(bias, mark, numbering)));
+            .extend(plan::marks(image, function, &code, detail).into_iter().map(|mark| site(module, mark, numbering)));
         self.sites.sort_by_key(|site| (site.at, site.probe.address, plan::rank(&site.probe.role)));
         for instruction in &code.instructions {
             let named = (0..instruction.op_count())
@@ -98,10 +104,10 @@ impl Probes {
 
     /// Adds a file's plan, and gives the entries of its traced functions.
     pub fn add(&mut self, module: &Module, plan: Plan, numbering: &mut Numbering<'_>) -> Vec<u64> {
-        let (bias, mut entries) = (module.image().map_or(0, |(_, bias)| bias), Vec::new());
+        let mut entries = Vec::new();
         for planned in plan.functions.into_iter().filter(|planned| !planned.probes.is_empty()) {
-            let (entry, traced) = (planned.function.entry.wrapping_add(bias), planned.traced);
-            let sites = planned.probes.into_iter().map(|probe| site(bias, probe, numbering)).collect();
+            let (entry, traced) = (module.to_runtime(planned.function.entry), planned.traced);
+            let sites = planned.probes.into_iter().map(|probe| site(module, probe, numbering)).collect();
             let probed = Probed { entry, traced, sites, xmm: 0, allocates: false, is_studied: !traced };
             self.functions.insert(entry, probed.into());
             entries.extend(traced.then_some(entry));
@@ -110,8 +116,9 @@ impl Probes {
     }
 
     fn entry_of(&self, address: u64) -> Option<u64> {
-        let (image, inside) = self.modules.locate_traced(address)?;
-        Some(image.function_at(inside)?.entry.wrapping_add(address.wrapping_sub(inside)))
+        let module = self.modules.traced_at(address)?;
+        let (image, inside) = module.locate(address)?;
+        Some(module.to_runtime(image.function_at(inside)?.entry))
     }
 
     fn probed(&self, address: u64) -> Option<&Rc<Probed>> {
@@ -131,8 +138,9 @@ impl Probes {
     pub fn function(&mut self, address: u64, numbering: &mut Numbering<'_>) -> Option<Rc<Probed>> {
         let probed = self.functions.get_mut(&self.entry_of(address)?)?;
         if !probed.is_studied {
-            let (image, inside) = self.modules.locate_traced(address)?;
-            Rc::make_mut(probed).study(image, image.function_at(inside)?, self.detail, numbering);
+            let module = self.modules.traced_at(address)?;
+            let (image, inside) = module.locate(address)?;
+            Rc::make_mut(probed).study(module, image, image.function_at(inside)?, self.detail, numbering);
         }
         Some(probed.clone())
     }
@@ -149,7 +157,7 @@ impl Probes {
         let is_new = !has_one && self.follows_call(address);
         if is_new {
             let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
-            self.watched.insert(address, site(0, (address, probe), numbering));
+            self.watched.insert(address, Site { at: address, number: numbering.add(probe.clone()), probe });
         }
         is_new
     }

@@ -6,21 +6,22 @@ use super::{
     probe,
 };
 use crate::{
-    binary::Image,
-    code::{self, Instruction, JMP},
+    binary::{FileAddr, Image, Module},
+    code::{self, JMP},
     run::Probe,
     tracer::{
         plan::{Door, Plan, Window},
         x86::{Assembly, INT3, distance},
     },
 };
+use iced_x86::Instruction;
 use rustc_hash::FxHashSet;
 
-/// Builds a [`Patch`]. It works at the file's addresses, and adds the bias as it fills the patch in.
+/// Builds a [`Patch`].
 pub struct Assembler {
     patch: Patch,
     code: Assembly,
-    bias: u64,
+
     /// The end of each branch in `code`, its target, and whether it goes round that target's entry probe.
     branches: Vec<(usize, u64, bool)>,
 }
@@ -36,29 +37,29 @@ pub struct Assembled {
 
 impl Assembler {
     /// Stubs for address `start`, whose probes the run numbers from `first_probe`.
-    pub fn new(start: u64, table: u64, bias: u64, first_probe: u32) -> Self {
+    pub fn new(start: u64, table: u64, first_probe: u32) -> Self {
         let patch = Patch { start, table, first_probe, ..Patch::default() };
-        Self { patch, code: Assembly { bytes: Vec::new(), start }, bias, branches: Vec::new() }
+        Self { patch, code: Assembly { bytes: Vec::new(), start }, branches: Vec::new() }
     }
 
     /// An upper bound for the length of a plan's stubs.
     pub fn most_bytes(plan: &Plan) -> u64 {
         let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
         let windows = plan.windows.iter().map(|window| 32 + 12 * (window.bytes.end - window.bytes.start));
-        probes.map(|(_, probe)| 200 + 40 * probe.sources.len() as u64).chain(windows).sum()
+        probes.map(|probe| 200 + 40 * probe.sources.len() as u64).chain(windows).sum()
     }
 
-    pub fn plan(mut self, image: &Image, plan: &Plan) -> Assembled {
+    pub fn plan(mut self, module: &Module, image: &Image, plan: &Plan) -> Assembled {
         // A guess that saves copying megabytes as the code grows.
         let probes: usize = plan.functions.iter().map(|planned| planned.probes.len()).sum();
         self.code.bytes.reserve(if plan.jumps { 160 * probes } else { 0 });
         self.patch.probes.reserve(probes);
         for (index, window) in plan.windows.iter().enumerate() {
-            let next = plan.windows.get(index + 1).map(|next| next.bytes.start);
-            self.window(image, plan, window, next);
+            let next = plan.windows.get(index + 1).map(|next| module.to_runtime(next.bytes.start));
+            self.window(module, image, plan, window, next);
         }
         self.link();
-        let doors = self.doors(image, plan);
+        let doors = self.doors(module, image, plan);
         Assembled { patch: self.patch, stubs: self.code.bytes, doors }
     }
 
@@ -67,7 +68,7 @@ impl Assembler {
     pub fn single(mut self, probe: Probe, instruction: &Instruction, bytes: &[u8], moved: Option<u64>) -> Assembled {
         let address = probe.address;
         self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, door: Door::Trap });
-        self.probes(&[(address, probe)], false);
+        self.probes(address, [probe].into_iter(), false);
         if moved.is_none() {
             self.instruction(instruction, bytes, false);
         }
@@ -80,12 +81,12 @@ impl Assembler {
     }
 
     fn spot(&mut self, offset: usize, original: u64, kind: Kind) {
-        self.patch.spots.push(Spot { original: original.wrapping_add(self.bias), offset: offset as u32, kind });
+        self.patch.spots.push(Spot { original, offset: offset as u32, kind });
     }
 
-    fn window(&mut self, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
+    fn window(&mut self, module: &Module, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
         let planned = &plan.functions[window.function as usize];
-        let span = window.bytes.start.wrapping_add(self.bias)..window.bytes.end.wrapping_add(self.bias);
+        let span = module.to_runtime(window.bytes.start)..module.to_runtime(window.bytes.end);
         self.patch.entrances.push(Entrance {
             window: span.clone(),
             spot: self.patch.spots.len() as u32,
@@ -93,28 +94,28 @@ impl Assembler {
         });
         let (code, original) = (window.code(), image.bytes_at(window.bytes.start));
         let mut probes = planned.probes_in(&code);
-        for instruction in image.instructions(&code) {
-            let (at, loops) = (instruction.ip(), planned.loops_to_entry(&instruction));
-            let mut here =
-                probes.split_off(..probes.iter().take_while(|(of, _)| *of == at).count()).unwrap_or_default();
+        let end = module.to_runtime(code.end);
+        for instruction in code::decode(&original[..(code.end - code.start) as usize], span.start) {
+            let at = module.to_file(instruction.ip());
+            let loops = planned.loops && image.instruction_at(at).is_some_and(|it| planned.loops_to_entry(&it));
+            let here = probes.split_off(..probes.iter().take_while(|probe| probe.instruction == at).count());
+            let mut here = here.unwrap_or_default().iter().map(|probe| probe.clone().load(module));
             if planned.loops && at == planned.function.entry {
-                self.probes(here.split_off(..1).unwrap_or_default(), plan.jumps);
-                self.patch.past_entries.insert(at.wrapping_add(self.bias), self.code.here());
+                self.probes(instruction.ip(), here.by_ref().take(1), plan.jumps);
+                self.patch.past_entries.insert(instruction.ip(), self.code.here());
             }
-            self.probes(here, plan.jumps);
+            self.probes(instruction.ip(), here, plan.jumps);
             self.instruction(&instruction, &original[(at - code.start) as usize..][..instruction.len()], loops);
-            if instruction.next_ip() == code.end && code::falls_through(&instruction) && next_window != Some(code.end) {
-                self.jump(code.end, code.end);
+            if instruction.next_ip() == end && code::falls_through(&instruction) && next_window != Some(end) {
+                self.jump(end, end);
             }
         }
     }
 
-    /// The probes before one instruction.
-    fn probes(&mut self, probes: &[(u64, Probe)], jumps: bool) {
-        let Some(&(address, _)) = probes.first() else { return };
-        let first = self.patch.probes.len() as u32;
-        for (_, probe) in probes {
-            let probe = probe.clone().biased(self.bias);
+    /// The probes before the instruction at `address`.
+    fn probes(&mut self, address: u64, probes: impl ExactSizeIterator<Item = Probe>, jumps: bool) {
+        let (first, count) = (self.patch.probes.len() as u32, probes.len() as u16);
+        for probe in probes {
             if jumps {
                 let (offset, index) = (self.code.bytes.len(), self.patch.probes.len() as u32);
                 let commit = probe::write(&mut self.code, self.patch.table, self.patch.first_probe + index, &probe);
@@ -122,21 +123,15 @@ impl Assembler {
             }
             self.patch.probes.push(probe);
         }
-        if !jumps {
-            self.spot(self.code.bytes.len(), address, Kind::Trap { first, count: probes.len() as u16 });
+        if !jumps && count > 0 {
+            self.spot(self.code.bytes.len(), address, Kind::Trap { first, count });
             self.code.bytes.push(INT3);
         }
     }
 
     fn instruction(&mut self, instruction: &Instruction, bytes: &[u8], loops: bool) {
         let offset = self.code.bytes.len();
-        let kind = match copy::copy(
-            &mut self.code.bytes,
-            self.patch.start.wrapping_sub(self.bias),
-            self.bias,
-            instruction,
-            bytes,
-        ) {
+        let kind = match copy::copy(&mut self.code.bytes, self.patch.start, instruction, bytes) {
             Moved::Alike => Kind::Alike,
             Moved::Return => Kind::Return,
             Moved::Call => Kind::Call,
@@ -161,15 +156,14 @@ impl Assembler {
     /// Aims each branch: at its target's stub if there is one, which saves a jump or a trap.
     fn link(&mut self) {
         self.patch.length = self.code.bytes.len() as u64;
-        for &(end, target, loops) in &self.branches {
-            let original = target.wrapping_add(self.bias);
+        for &(end, original, loops) in &self.branches {
             let past_entry = self.patch.past_entry(original).filter(|_| loops);
             let to = past_entry.or_else(|| self.patch.moved_to(original)).unwrap_or(original);
             self.code.bytes[end - 4..end].copy_from_slice(&distance(self.patch.start + end as u64, to));
         }
     }
 
-    fn doors(&mut self, image: &Image, plan: &Plan) -> (u64, Vec<u8>) {
+    fn doors(&mut self, module: &Module, image: &Image, plan: &Plan) -> (u64, Vec<u8>) {
         let (Some(first), Some(last)) = (plan.windows.first(), plan.windows.last()) else { return (0, Vec::new()) };
         let start = first.bytes.start;
         let mut text = Vec::new();
@@ -178,7 +172,7 @@ impl Assembler {
             let bytes = image.bytes_at(start + text.len() as u64);
             text.extend(if bytes.is_empty() { &[0] } else { &bytes[..bytes.len().min(rest as usize)] });
         }
-        let at = |address: u64| (address - start) as usize;
+        let at = |address: FileAddr| (address - start) as usize;
         for window in plan.windows.iter().filter(|window| window.door != Door::Trap) {
             text[at(window.bytes.start)..at(window.bytes.end)].fill(INT3);
         }
@@ -196,35 +190,34 @@ impl Assembler {
                 }
                 Door::Island(distance) => {
                     text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, distance as u8]);
-                    let island = (door + 2).wrapping_add_signed(distance.into());
-                    self.patch.islands.push((island.wrapping_add(self.bias), entrance.window.start));
+                    let island = (door + 2).offset(distance.into());
+                    self.patch.islands.push((module.to_runtime(island), entrance.window.start));
                     island
                 }
             };
             text[at(jump)] = JMP;
-            text[at(jump + 1)..at(jump + 5)].copy_from_slice(&distance(
-                (jump + 5).wrapping_add(self.bias),
-                self.patch.address(entrance.spot as usize),
-            ));
+            text[at(jump + 1)..at(jump + 5)]
+                .copy_from_slice(&distance(module.to_runtime(jump + 5), self.patch.address(entrance.spot as usize)));
         }
         if plan.jumps {
-            self.call_past_traps(plan, start, &mut text);
+            self.call_past_traps(module, plan, start, &mut text);
         }
-        (start.wrapping_add(self.bias), text)
+        (module.to_runtime(start), text)
     }
 
     /// Aims the calls of a function that is too small for any jump straight at its stub.
-    fn call_past_traps(&self, plan: &Plan, start: u64, text: &mut [u8]) {
+    fn call_past_traps(&self, module: &Module, plan: &Plan, start: FileAddr, text: &mut [u8]) {
         let at_entry = |window: &&Window| {
             window.door == Door::Trap && window.bytes.start == plan.functions[window.function as usize].function.entry
         };
-        let trapped: FxHashSet<u64> = plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
+        let trapped: FxHashSet<FileAddr> =
+            plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
         for call in plan.functions.iter().flat_map(|planned| &planned.calls).filter(|call| call.is_direct) {
-            let next = call.returns_to.wrapping_add(self.bias);
+            let next = module.to_runtime(call.returns_to);
             if let Some(callee) = call.callee.filter(|callee| trapped.contains(callee))
-                && let Some(stub) = self.patch.moved_to(callee.wrapping_add(self.bias))
+                && let Some(stub) = self.patch.moved_to(module.to_runtime(callee))
                 && self.patch.entrance(next - 1).is_none()
-                && let Some(at) = (call.returns_to - 4).checked_sub(start)
+                && let Some(at) = (call.returns_to - start).checked_sub(4)
                 && let Some(field) = text.get_mut(at as usize..).and_then(|rest| rest.first_chunk_mut())
             {
                 *field = distance(next, stub);

@@ -1,7 +1,7 @@
 //! Rewrites one instruction so that it does the same at another address.
 
-use crate::code::{self, Instruction, JMP, Mnemonic};
-use iced_x86::{Code, Encoder, Register};
+use crate::code::{self, JMP, Mnemonic};
+use iced_x86::{Code, Encoder, Instruction, Register};
 
 pub const SHORT_JMP: u8 = 0xeb;
 /// The length of the `push` that starts a moved call.
@@ -21,10 +21,9 @@ pub enum Moved {
 }
 
 /// Appends the copy of `instruction`, whose bytes are `original`, to `code`, which starts at `base`.
-/// Addresses are the file's; adding `bias` gives the program's.
-pub fn copy(code: &mut Vec<u8>, base: u64, bias: u64, instruction: &Instruction, original: &[u8]) -> Moved {
+pub fn copy(code: &mut Vec<u8>, base: u64, instruction: &Instruction, original: &[u8]) -> Moved {
     let here = |code: &Vec<u8>| base.wrapping_add(code.len() as u64);
-    match code::direct_target(instruction) {
+    match code::is_direct_branch(instruction).then(|| instruction.near_branch64()) {
         _ if code::is_call(instruction) => {
             let mut jump = *instruction;
             jump.set_code(if instruction.is_call_near() { Code::Jmp_rel32_64 } else { Code::Jmp_rm64 });
@@ -36,7 +35,7 @@ pub fn copy(code: &mut Vec<u8>, base: u64, bias: u64, instruction: &Instruction,
             // push qword [rip + the length of the jump]
             code.extend([0xff, 0x35, jump.len() as u8, 0, 0, 0]);
             code.extend(jump);
-            code.extend(instruction.next_ip().wrapping_add(bias).to_le_bytes());
+            code.extend(instruction.next_ip().to_le_bytes());
             Moved::Call
         }
         Some(target) => {

@@ -2,7 +2,7 @@
 
 use super::{Door, Window, decoded::Decoded};
 use crate::{
-    binary::Image,
+    binary::{FileAddr, Image},
     code::{self, FlowControl, Instruction, Mnemonic, falls_through},
 };
 use std::ops::Range;
@@ -39,20 +39,20 @@ fn is_padding(instruction: &Instruction) -> bool {
 
 /// The addresses that any branch, table or unwinder can reach.
 pub(super) struct Targets {
-    start: u64,
+    start: FileAddr,
     marked: Vec<bool>,
     is_fixed: bool,
     /// Those that were first marked from outside their own function.
-    foreign: Vec<u64>,
+    foreign: Vec<FileAddr>,
     /// The entries of the functions that have been cut, in order.
-    cut: Vec<u64>,
+    cut: Vec<FileAddr>,
 }
 
 impl Targets {
     pub fn new(image: &Image) -> Self {
         let ranges = || image.functions().iter().flat_map(|function| &function.ranges);
-        let start = ranges().map(|range| range.start).min().unwrap_or(0);
-        let marked = vec![false; (ranges().map(|range| range.end).max().unwrap_or(0) - start) as usize];
+        let start = ranges().map(|range| range.start).min().unwrap_or_default();
+        let marked = vec![false; (ranges().map(|range| range.end).max().unwrap_or_default() - start) as usize];
         let mut targets = Self { start, marked, is_fixed: image.is_fixed(), foreign: Vec::new(), cut: Vec::new() };
         for target in image.code_pointers().chain(forged_returns(image)) {
             targets.insert(target);
@@ -61,8 +61,8 @@ impl Targets {
     }
 
     /// Whether `target` is new, and in the code.
-    fn insert(&mut self, target: u64) -> bool {
-        self.marked.get_mut(target.wrapping_sub(self.start) as usize).is_some_and(|mark| !std::mem::replace(mark, true))
+    fn insert(&mut self, target: FileAddr) -> bool {
+        self.marked.get_mut((target - self.start) as usize).is_some_and(|mark| !std::mem::replace(mark, true))
     }
 
     /// Marks what a function reaches, or takes the address of. Its tables lead only into itself, so they matter only
@@ -72,7 +72,7 @@ impl Targets {
         let indirect = decoded.code.indirect_targets.iter().filter(|_| is_cut);
         let taken =
             decoded.code.instructions.iter().filter_map(|instruction| taken_address(instruction, self.is_fixed));
-        let taken: Vec<u64> = taken.collect();
+        let taken: Vec<FileAddr> = taken.collect();
         for target in direct.chain(taken).chain(indirect.chain(&decoded.code.landing_pads).copied()) {
             if self.insert(target) && !decoded.function.contains(target) {
                 self.foreign.push(target);
@@ -89,17 +89,17 @@ impl Targets {
         })
     }
 
-    fn contains(&self, address: u64) -> bool {
-        self.marked.get(address.wrapping_sub(self.start) as usize) == Some(&true)
+    fn contains(&self, address: FileAddr) -> bool {
+        self.marked.get((address - self.start) as usize) == Some(&true)
     }
 }
 
 /// The address that the instruction puts in a register or in memory. Only in a file that `is_fixed` can it be a number.
-fn taken_address(instruction: &Instruction, is_fixed: bool) -> Option<u64> {
+fn taken_address(instruction: &Instruction, is_fixed: bool) -> Option<FileAddr> {
     match instruction.mnemonic() {
-        Mnemonic::Lea => instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address()),
-        Mnemonic::Mov if is_fixed => instruction.try_immediate(1).ok(),
-        Mnemonic::Push if is_fixed => instruction.try_immediate(0).ok(),
+        Mnemonic::Lea => instruction.rip_relative_address(),
+        Mnemonic::Mov if is_fixed => instruction.try_immediate(1).ok().map(FileAddr),
+        Mnemonic::Push if is_fixed => instruction.try_immediate(0).ok().map(FileAddr),
         _ => None,
     }
 }
@@ -108,7 +108,7 @@ fn taken_address(instruction: &Instruction, is_fixed: bool) -> Option<u64> {
 ///
 /// A runtime that forges a return address, as Go does for each goroutine, adds one to such a function's address, so
 /// that an unwinder that takes the one off again is still inside it. The sum appears nowhere in the file.
-fn forged_returns(image: &Image) -> impl Iterator<Item = u64> {
+fn forged_returns(image: &Image) -> impl Iterator<Item = FileAddr> {
     const NOP: u8 = 0x90;
     let entries = image.functions().iter().map(|function| function.entry);
     entries.filter(|&entry| matches!(image.bytes_at(entry), [NOP, next, ..] if *next != NOP)).map(|entry| entry + 1)
@@ -146,11 +146,11 @@ pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: 
 }
 
 /// Where the filler between one function and the next ends.
-fn end_of_padding(image: &Image, start: u64) -> u64 {
+fn end_of_padding(image: &Image, start: FileAddr) -> FileAddr {
     let is_free =
         |i: &Instruction| is_padding(i) && image.function_at(i.ip()).is_none() && image.symbol_at(i.ip()).is_none();
     image
-        .instructions(&(start..start.next_multiple_of(16)))
+        .instructions(&(start..FileAddr(start.0.next_multiple_of(16))))
         .take_while(is_free)
         .last()
         .map_or(start, |last| last.next_ip())

@@ -1,22 +1,22 @@
 //! The probes that only the write log has. They capture nothing, since the log has the machine at each.
 
+use super::PlannedProbe;
 use crate::{
     binary::{Function, Image},
     code::{self, Code, is_call},
-    run::{Detail, Probe, Role},
+    run::{Detail, Role},
 };
 
-/// A function's marks, each with its instruction's address. One whose own address is the next instruction's fires
-/// after that instruction.
-pub fn marks(image: &Image, function: &Function, code: &Code, detail: Detail) -> Vec<(u64, Probe)> {
+/// A function's marks.
+pub fn marks(image: &Image, function: &Function, code: &Code, detail: Detail) -> Vec<PlannedProbe> {
     let (body, address) = (code.body_start(), |index: usize| code.instructions[index].ip());
-    let mark = |index, role| (address(index), Probe { address: address(index), role, sources: Vec::new() });
+    let mark = |index, role| PlannedProbe::before(address(index), role, Vec::new());
     let mut marks: Vec<_> =
         code.returns().filter_map(|ret| Some(mark(code.epilogue(ret).next()?, Role::Leaving))).collect();
     if body > 0 {
         // A loop may start right after the prologue. The mark then follows the prologue's last instruction.
         let starts_loop = code.branches().any(|(_, branch)| code::direct_target(branch) == Some(address(body)));
-        marks.push((address(body - usize::from(starts_loop)), mark(body, Role::Built).1));
+        marks.push(PlannedProbe { instruction: address(body - usize::from(starts_loop)), ..mark(body, Role::Built) });
     }
     if detail >= Detail::Lines {
         marks.extend(line_starts(image, function, code).into_iter().map(|index| mark(index, Role::Line)));

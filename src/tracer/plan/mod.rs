@@ -18,7 +18,7 @@ pub(super) use windows::{Door, JUMP, Window};
 
 use super::Options;
 use crate::{
-    binary::{Function, Image, Language},
+    binary::{FileAddr, Function, Image, Language, Module, Source},
     code::{self, Instruction},
     run::{Probe, Role},
 };
@@ -44,12 +44,41 @@ pub(super) struct Planned {
     pub traced: bool,
     /// It is traced, and a loop branches to its first byte.
     pub loops: bool,
-    /// Each probe with the address of its instruction, in the order in which they fire.
-    pub probes: Vec<(u64, Probe)>,
+    /// In the order in which they fire.
+    pub probes: Vec<PlannedProbe>,
     /// Empty unless probes are jumps.
     pub calls: Vec<Call>,
     /// The traced functions that it jumps to.
-    tail_calls: Vec<u64>,
+    tail_calls: Vec<FileAddr>,
+}
+
+/// A probe, before its file is loaded.
+#[derive(Clone)]
+pub(super) struct PlannedProbe {
+    /// The instruction that it belongs to.
+    pub instruction: FileAddr,
+    /// Where it fires: before that instruction, or after it if this is the next one's address.
+    pub address: FileAddr,
+    pub role: Role,
+    pub sources: Vec<Source>,
+    /// What [`Role::LibraryCall`] will have as its `returns_to`.
+    returns_to: Option<FileAddr>,
+}
+
+impl PlannedProbe {
+    /// A probe that fires before the instruction at `address`.
+    fn before(address: FileAddr, role: Role, sources: Vec<Source>) -> Self {
+        Self { instruction: address, address, role, sources, returns_to: None }
+    }
+
+    /// The probe as a process has it, with its file loaded as `module`.
+    pub fn load(self, module: &Module) -> Probe {
+        let Self { address, mut role, sources, .. } = self;
+        if let Role::LibraryCall { returns_to, .. } = &mut role {
+            *returns_to = self.returns_to.map(|next| module.to_runtime(next));
+        }
+        Probe { address: module.to_runtime(address), role, sources }
+    }
 }
 
 /// Why a draft must be made again.
@@ -74,7 +103,7 @@ impl Plan {
             resumes::add(image, &mut functions);
         }
         for planned in &mut functions {
-            planned.probes.sort_by_key(|(at, probe)| (*at, probe.address, sites::rank(&probe.role)));
+            planned.probes.sort_by_key(|probe| (probe.instruction, probe.address, sites::rank(&probe.role)));
         }
         Self { windows: windows::choose(image, &functions, blocks, jumps), functions, jumps }
     }
@@ -130,9 +159,9 @@ fn draft(
 
 impl Planned {
     /// The probes of the instructions at these addresses.
-    pub fn probes_in(&self, code: &Range<u64>) -> &[(u64, Probe)] {
-        let rest = &self.probes[self.probes.partition_point(|(at, _)| *at < code.start)..];
-        &rest[..rest.partition_point(|(at, _)| *at < code.end)]
+    pub fn probes_in(&self, code: &Range<FileAddr>) -> &[PlannedProbe] {
+        let rest = &self.probes[self.probes.partition_point(|probe| probe.instruction < code.start)..];
+        &rest[..rest.partition_point(|probe| probe.instruction < code.end)]
     }
 
     /// Whether the instruction is a branch that must go round the entry probe.
@@ -142,6 +171,6 @@ impl Planned {
 
     /// Whether it can jump to untraced code.
     fn leaves(&self) -> bool {
-        self.probes.iter().any(|(_, probe)| probe.role == Role::Tail)
+        self.probes.iter().any(|probe| probe.role == Role::Tail)
     }
 }

@@ -6,7 +6,7 @@
 use super::{Planned, decoded::Decoded};
 use crate::{
     binary::{
-        Function, Image, Source,
+        FileAddr, Function, Image, Source,
         register::{RAX, Register},
     },
     code::{self, Code, FlowControl, Instruction, Mnemonic, Use},
@@ -18,11 +18,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(super) struct Results<'a> {
     image: &'a Image,
     /// Each with the registers that would hold its result.
-    doubtful: FxHashMap<u64, Vec<Register>>,
-    called: FxHashSet<u64>,
-    read: FxHashSet<u64>,
+    doubtful: FxHashMap<FileAddr, Vec<Register>>,
+    called: FxHashSet<FileAddr>,
+    read: FxHashSet<FileAddr>,
     /// Callers that return what a callee gave them.
-    passed_on: Vec<(u64, u64)>,
+    passed_on: Vec<(FileAddr, FileAddr)>,
 }
 
 impl<'a> Results<'a> {
@@ -67,7 +67,7 @@ impl<'a> Results<'a> {
     /// Tells the entry probes whose results cannot be trusted.
     pub fn mark_dropped(&self, functions: &mut [Planned]) {
         // A function that nothing calls directly has its address taken, and so keeps the ABI.
-        let mut dropped: FxHashSet<u64> = self.called.difference(&self.read).copied().collect();
+        let mut dropped: FxHashSet<FileAddr> = self.called.difference(&self.read).copied().collect();
         while self
             .passed_on
             .iter()
@@ -75,7 +75,7 @@ impl<'a> Results<'a> {
         {
         }
         for planned in functions.iter_mut().filter(|planned| dropped.contains(&planned.function.entry)) {
-            for (_, probe) in &mut planned.probes {
+            for probe in &mut planned.probes {
                 if let Role::Entry { keeps_result, .. } = &mut probe.role {
                     *keeps_result = false;
                 }

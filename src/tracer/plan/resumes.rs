@@ -1,13 +1,13 @@
 //! Probes the return addresses of calls that can end in a jump to untraced code. Only there is their result.
 
-use super::{Planned, decoded::Decoded};
+use super::{Planned, PlannedProbe, decoded::Decoded};
 use crate::{
     binary::{
-        Image, Source,
+        FileAddr, Image, Source,
         register::{RAX, RDX, Register, XMM0},
     },
     code::{self, is_call},
-    run::{Probe, Role},
+    run::Role,
 };
 use rustc_hash::FxHashSet;
 
@@ -17,9 +17,9 @@ pub const RESULT_REGISTERS: [Source; 4] =
 
 /// A call that may lead to a function of its own file.
 pub struct Call {
-    pub returns_to: u64,
+    pub returns_to: FileAddr,
     /// None if it is known only at run time.
-    pub callee: Option<u64>,
+    pub callee: Option<FileAddr>,
     /// Its last four bytes are the distance to the callee.
     pub is_direct: bool,
     /// It is not its function's last instruction.
@@ -37,7 +37,7 @@ pub(super) fn calls(image: &Image, decoded: &Decoded<'_>) -> Vec<Call> {
 }
 
 pub(super) fn add(image: &Image, functions: &mut [Planned]) {
-    let mut leavers: FxHashSet<u64> = functions.iter().filter(|f| f.leaves()).map(|f| f.function.entry).collect();
+    let mut leavers: FxHashSet<FileAddr> = functions.iter().filter(|f| f.leaves()).map(|f| f.function.entry).collect();
     if leavers.is_empty() {
         return;
     }
@@ -55,11 +55,11 @@ pub(super) fn add(image: &Image, functions: &mut [Planned]) {
     let sources: Vec<Source> = RESULT_REGISTERS.into_iter().filter(|source| used.contains(source)).collect();
 
     for Planned { probes, calls, .. } in functions {
-        let probed: FxHashSet<u64> =
-            probes.iter().filter(|(_, probe)| probe.role == Role::Resume).map(|(at, _)| *at).collect();
+        let probed: FxHashSet<FileAddr> =
+            probes.iter().filter(|probe| probe.role == Role::Resume).map(|probe| probe.instruction).collect();
         let may_leave = |call: &&Call| call.returns && call.callee.is_none_or(|callee| leavers.contains(&callee));
         let addresses = calls.iter().filter(may_leave).map(|call| call.returns_to).filter(|at| !probed.contains(at));
-        let resume = |address| (address, Probe { address, role: Role::Resume, sources: sources.clone() });
+        let resume = |address| PlannedProbe::before(address, Role::Resume, sources.clone());
         probes.extend(addresses.map(resume));
     }
 }

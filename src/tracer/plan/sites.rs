@@ -1,17 +1,17 @@
 //! Which instructions get probes, and what each captures.
 
 use super::{
-    RESULT_REGISTERS,
+    PlannedProbe, RESULT_REGISTERS,
     decoded::{self, Decoded},
 };
 use crate::{
     binary::{
-        Image, Source,
+        FileAddr, Image, Source,
         cfi::CfaRule,
         register::{RBP, RSP},
     },
     code::{self, FlowControl, Footprint, Instruction, Mnemonic, is_call},
-    run::{Escape, Landing, Probe, Role, header},
+    run::{Escape, Landing, Role, header},
     tracer::Options,
 };
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ pub(super) struct Sites<'a> {
     image: &'a Image,
     options: &'a Options,
     /// What calling each address does to the stack.
-    callees: FxHashMap<u64, (Option<Escape>, Option<Landing>)>,
+    callees: FxHashMap<FileAddr, (Option<Escape>, Option<Landing>)>,
 }
 
 impl<'a> Sites<'a> {
@@ -31,8 +31,8 @@ impl<'a> Sites<'a> {
         Self { image, options, callees: FxHashMap::default() }
     }
 
-    /// A function's probes, each with its instruction's address, and the traced functions that it jumps to.
-    pub fn of(&mut self, decoded: &Decoded<'_>) -> (Vec<(u64, Probe)>, Vec<u64>) {
+    /// A function's probes, and the traced functions that it jumps to.
+    pub fn of(&mut self, decoded: &Decoded<'_>) -> (Vec<PlannedProbe>, Vec<FileAddr>) {
         let mut placer = Placer { image: self.image, decoded, options: self.options, probes: Vec::new() };
         placer.landings(&mut self.callees);
         if !decoded.traced {
@@ -80,8 +80,8 @@ fn special(name: &str) -> (Option<Escape>, Option<Landing>) {
 fn switches_unseen(image: &Image, call: &Instruction) -> bool {
     const MAX_SWITCH_BYTES: u64 = 512;
     code::direct_target(call).filter(|&target| image.function_at(target).is_none()).is_some_and(|target| {
-        let code = image.instructions(&(target..target.saturating_add(MAX_SWITCH_BYTES)));
-        !Footprint::switches_in(&code.take_while(code::falls_through).collect::<Vec<_>>()).is_empty()
+        let code = image.instructions(&(target..target + MAX_SWITCH_BYTES));
+        !Footprint::switches_in(&code.take_while(|it| code::falls_through(it)).collect::<Vec<_>>()).is_empty()
     })
 }
 
@@ -89,7 +89,7 @@ struct Placer<'a> {
     image: &'a Image,
     decoded: &'a Decoded<'a>,
     options: &'a Options,
-    probes: Vec<(u64, Probe)>,
+    probes: Vec<PlannedProbe>,
 }
 
 impl Placer<'_> {
@@ -102,7 +102,7 @@ impl Placer<'_> {
             }
         }
         let address = self.decoded.code.instructions[index].ip();
-        self.probes.push((address, Probe { address, role, sources: distinct }));
+        self.probes.push(PlannedProbe::before(address, role, distinct));
     }
 
     fn entry(&mut self, tail_jumps: bool) {
@@ -115,7 +115,7 @@ impl Placer<'_> {
     }
 
     /// Probes around the calls that leave or enter frames sideways. `known` remembers each target's kind.
-    fn landings(&mut self, known: &mut FxHashMap<u64, (Option<Escape>, Option<Landing>)>) {
+    fn landings(&mut self, known: &mut FxHashMap<FileAddr, (Option<Escape>, Option<Landing>)>) {
         let decoded = self.decoded;
         for &pad in &decoded.code.landing_pads {
             self.add(decoded.code.index_of(pad), Role::Landing(Landing::Pad), []);
@@ -150,7 +150,7 @@ impl Placer<'_> {
     }
 
     /// Probes wherever control leaves the function. Gives the traced functions that it jumps to.
-    fn exits(&mut self) -> Vec<u64> {
+    fn exits(&mut self) -> Vec<FileAddr> {
         let (decoded, image, options) = (self.decoded, self.image, self.options);
         let mut jumps_to = Vec::new();
         for (index, instruction) in decoded.code.branches() {
@@ -185,15 +185,15 @@ impl Placer<'_> {
             }
         }
         // Hand-written code may run on into the next function, which is a tail call without the jump.
-        let last = decoded.code.instructions.iter().enumerate().next_back();
-        if let Some((index, last)) = last.filter(|(_, last)| !decoded.function.typed && runs_on(last))
+        let last = decoded.code.instructions.last();
+        if let Some(last) = last.filter(|last| !decoded.function.typed && runs_on(last))
             && let Some(next) = image.function_at(last.next_ip())
         {
             if options.selection.takes(next) {
                 jumps_to.push(next.entry);
             } else if last.flow_control() == FlowControl::Next {
-                let probe = Probe { address: last.next_ip(), role: Role::Tail, sources: Vec::new() };
-                self.probes.push((decoded.code.instructions[index].ip(), probe));
+                let probe = PlannedProbe::before(last.next_ip(), Role::Tail, Vec::new());
+                self.probes.push(PlannedProbe { instruction: last.ip(), ..probe });
             }
         }
         jumps_to
@@ -223,11 +223,9 @@ impl Placer<'_> {
         };
         let returns_to = is_call(call).then(|| call.next_ip());
         let of_jump = [RETURN_ADDRESS].into_iter().chain(condition(call)).filter(|_| returns_to.is_none());
-        self.add(
-            Some(index),
-            Role::LibraryCall { name: name.to_owned(), returns_to },
-            [Source::Register(RBP)].into_iter().chain(of_jump),
-        );
+        let role = Role::LibraryCall { name: name.to_owned(), returns_to: None };
+        let sources = [Source::Register(RBP)].into_iter().chain(of_jump).collect();
+        self.probes.push(PlannedProbe { returns_to, ..PlannedProbe::before(call.ip(), role, sources) });
         self.add(returns_to.and(self.decoded.code.next_index(index)), Role::Resume, RESULT_REGISTERS);
     }
 

@@ -10,7 +10,7 @@ use super::{
     blocks::{Block, Kind},
 };
 use crate::{
-    binary::Image,
+    binary::{FileAddr, Image},
     code::{self, Code, JMP, falls_through},
 };
 use std::{collections::BTreeSet, ops::Range};
@@ -48,18 +48,18 @@ pub struct Window {
     /// An index of [`super::Plan::functions`].
     pub function: u32,
     /// Their bytes, and any padding after them.
-    pub bytes: Range<u64>,
+    pub bytes: Range<FileAddr>,
     pub(super) padding: u32,
     pub door: Door,
 }
 
 impl Window {
     /// The addresses of its instructions.
-    pub fn code(&self) -> Range<u64> {
+    pub fn code(&self) -> Range<FileAddr> {
         self.bytes.start..self.bytes.end - u64::from(self.padding)
     }
 
-    pub(super) fn pad_to(&mut self, end: u64) {
+    pub(super) fn pad_to(&mut self, end: FileAddr) {
         self.padding += (end - self.bytes.end) as u32;
         self.bytes.end = end;
     }
@@ -79,7 +79,10 @@ pub(super) fn choose(image: &Image, functions: &[Planned], mut blocks: Vec<Block
 
     let mut windows: Vec<_> = doors.blocks.into_iter().filter(|block| block.moves).map(|block| block.window).collect();
     for (function, planned) in (0..).zip(functions).filter(|(_, planned)| !jumps && !planned.loops) {
-        let sites = planned.probes.chunk_by(|a, b| a.0 == b.0).filter_map(|site| image.instruction_at(site[0].0));
+        let sites = planned
+            .probes
+            .chunk_by(|a, b| a.instruction == b.instruction)
+            .filter_map(|site| image.instruction_at(site[0].instruction));
         windows.extend(sites.map(|at| Window { function, bytes: at.ip()..at.next_ip(), padding: 0, door: Door::Trap }));
     }
     windows.sort_by_key(|window| window.bytes.start);
@@ -98,7 +101,7 @@ struct Doors<'a> {
     functions: &'a [Planned],
     /// In order of address.
     blocks: Vec<Block>,
-    islands: BTreeSet<u64>,
+    islands: BTreeSet<FileAddr>,
 }
 
 impl Doors<'_> {
@@ -120,14 +123,14 @@ impl Doors<'_> {
     }
 
     /// Whether the five bytes at `island` would be spare if the block at `donor` moved.
-    fn has_room(&self, donor: usize, island: u64) -> bool {
+    fn has_room(&self, donor: usize, island: FileAddr) -> bool {
         let Block { window, kind, .. } = &self.blocks[donor];
         let door = JUMP + u64::from(matches!(window.door, Door::Prefixed(_)));
         let inside = window.bytes.start + door <= island && island + JUMP <= window.bytes.end;
         inside && *kind == Kind::Plain && self.islands.range(island + 1 - JUMP..island + JUMP).next().is_none()
     }
 
-    fn take_island(&mut self, donor: usize, island: u64, distance: i8) -> Door {
+    fn take_island(&mut self, donor: usize, island: FileAddr, distance: i8) -> Door {
         self.blocks[donor].moves = true;
         self.islands.insert(island);
         Door::Island(distance)
@@ -144,13 +147,13 @@ impl Doors<'_> {
     fn find_island(&mut self, index: usize) -> Option<Door> {
         let from = self.blocks[index].window.bytes.start + SHORT_JUMP;
         let offer = |donor: usize| {
-            let places = self.blocks[donor].window.bytes.clone().step_by(JUMP as usize);
-            let mut reached =
-                places.filter_map(|at| Some((donor, at, i8::try_from(at.wrapping_sub(from) as i64).ok()?)));
+            let Range { start, end } = self.blocks[donor].window.bytes;
+            let places = (start.0..end.0).step_by(JUMP as usize).map(FileAddr);
+            let mut reached = places.filter_map(|at| Some((donor, at, i8::try_from(at.offset_from(from)).ok()?)));
             reached.find(|&(_, island, _)| self.has_room(donor, island))
         };
         // A block that moves anyway costs nothing more.
-        let cost = |&(donor, ..): &(usize, u64, i8)| (!self.blocks[donor].moves, donor.abs_diff(index));
+        let cost = |&(donor, ..): &(usize, FileAddr, i8)| (!self.blocks[donor].moves, donor.abs_diff(index));
         let (donor, island, distance) = self.neighbours(index).filter_map(offer).min_by_key(cost)?;
         Some(self.take_island(donor, island, distance))
     }
@@ -169,7 +172,7 @@ impl Doors<'_> {
         let mut doors = [(JMP, Door::Jump)].into_iter().chain(prefixes.map(|prefix| (prefix, Door::Prefixed(prefix))));
         let (door, donor, island, distance) = doors.find_map(|(first_byte, door)| {
             let distance = first_byte as i8;
-            let island = (end + 1).wrapping_add_signed(distance.into());
+            let island = (end + 1).offset(distance.into());
             Some((door, self.neighbours(index).find(|&donor| self.has_room(donor, island))?, island, distance))
         })?;
         (self.blocks[index + 1].moves, self.blocks[index + 1].window.door) = (true, door);

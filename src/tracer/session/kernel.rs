@@ -94,9 +94,8 @@ impl Session<'_> {
     /// needs it.
     pub(super) fn report_first_memory(&mut self, task: &Task) {
         let (areas, modules) = (task.memory().areas(), task.space.borrow().modules.clone());
-        let traced = modules.iter().filter(|module| module.mapping.traced).filter_map(|module| module.image());
-        let extents: Vec<_> =
-            traced.map(|(image, bias)| image.extent().start + bias..image.extent().end + bias).collect();
+        let traced = modules.iter().filter(|module| module.mapping.traced);
+        let extents: Vec<_> = traced.filter_map(|module| module.extent()).collect();
         for (index, area) in areas.iter().enumerate().filter(|(_, area)| area.readable && !area.shared) {
             // The loader makes the start of a file's data read-only once it has relocated it.
             let is_data = area.writable || !area.executable && areas.get(index + 1).is_some_and(|next| next.writable);

@@ -1,0 +1,72 @@
+//! A type for each address space, so that the compiler refuses to mix them.
+//!
+//! Only a [`Module`](super::Module) converts one to the other, since only it knows where its file was loaded.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, ops};
+
+/// Defines an address type. Its arithmetic wraps, because a damaged file or stack can hold any number.
+macro_rules! address_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub u64);
+
+        impl $name {
+            /// The highest address.
+            pub const MAX: Self = Self(u64::MAX);
+
+            /// The address `distance` bytes further on, or back if that is negative.
+            pub fn offset(self, distance: i64) -> Self {
+                Self(self.0.wrapping_add_signed(distance))
+            }
+
+            /// The signed distance from `origin` to this address.
+            pub fn offset_from(self, origin: Self) -> i64 {
+                (self - origin).cast_signed()
+            }
+        }
+
+        impl ops::Add<u64> for $name {
+            type Output = Self;
+
+            fn add(self, bytes: u64) -> Self {
+                Self(self.0.wrapping_add(bytes))
+            }
+        }
+
+        impl ops::Sub<u64> for $name {
+            type Output = Self;
+
+            fn sub(self, bytes: u64) -> Self {
+                Self(self.0.wrapping_sub(bytes))
+            }
+        }
+
+        impl ops::Sub for $name {
+            type Output = u64;
+
+            fn sub(self, lower: Self) -> u64 {
+                self.0.wrapping_sub(lower.0)
+            }
+        }
+
+        impl fmt::LowerHex for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::LowerHex::fmt(&self.0, f)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}({self:#x})", stringify!($name))
+            }
+        }
+    };
+}
+
+address_type! {
+    /// An address as ELF and DWARF give it, before the loader has moved the file.
+    FileAddr
+}
