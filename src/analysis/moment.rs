@@ -1,7 +1,10 @@
 //! Moments, as `--at` and `--from` name them.
 
 use super::label;
-use crate::run::{Event, Kind};
+use crate::{
+    binary::RuntimeAddr,
+    run::{Event, Kind},
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{fmt, str::FromStr};
 
@@ -125,7 +128,7 @@ pub struct Matcher {
     near_misses: bool,
     lines_seen: FxHashSet<u32>,
     /// For each address of a line with the right number, whether it is in the right file.
-    in_file: FxHashMap<u64, bool>,
+    in_file: FxHashMap<RuntimeAddr, bool>,
 }
 
 const MOST_OTHERS: usize = 12;

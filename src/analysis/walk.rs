@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
         let mut registers = Registers::default();
         registers.set(RIP, Some(0));
         registers.set(RSP, Some(self.rsp.min(activation.rsp)));
-        let return_address = Some(activation.return_address).filter(|&address| address != 0);
+        let return_address = Some(activation.return_address).filter(|address| !address.is_null());
         let saved = return_address.map(|_| (RIP, activation.rsp)).into_iter().collect();
         Frame { registers, interrupted: true, cfa: activation.cfa(), return_address, saved, signal: false }
     }
@@ -98,7 +98,7 @@ impl Iterator for Walk<'_> {
             .take_while(|activation| activation.cfa() == frame.cfa && !frame.signal)
             .count();
         self.activations = self.activations.slice(..end - sharing);
-        if let Some(activation) = newest.filter(|activation| sharing > 0 && activation.return_address != 0) {
+        if let Some(activation) = newest.filter(|activation| sharing > 0 && !activation.return_address.is_null()) {
             let intact = frame.return_address == Some(activation.return_address)
                 && self.cfi.caller().is_some_and(|caller| caller.get(RBP) == Some(activation.rbp));
             if !intact {

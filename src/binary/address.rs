@@ -70,3 +70,25 @@ address_type! {
     /// An address as ELF and DWARF give it, before the loader has moved the file.
     FileAddr
 }
+
+address_type! {
+    /// An address in a process, of something that a loaded file may hold: a pc, a return address or a static variable.
+    /// Stack addresses and the raw words of registers and memory are plain numbers.
+    RuntimeAddr
+}
+
+impl RuntimeAddr {
+    /// What stands for an address that there is none of, such as the return address of a program's first function.
+    pub const NULL: Self = Self(0);
+
+    /// Whether it is [`RuntimeAddr::NULL`].
+    pub fn is_null(self) -> bool {
+        self == Self::NULL
+    }
+
+    /// An address inside the call that pushed this return address. Look that up instead of the return address
+    /// itself, which may already lie in the next line or function.
+    pub fn call_site(self) -> Self {
+        self - 1
+    }
+}

@@ -22,7 +22,7 @@ mod types;
 mod variable;
 mod why;
 
-pub use address::FileAddr;
+pub use address::{FileAddr, RuntimeAddr};
 pub use bytes::{Bytes, Contents};
 pub use catalog::Catalog;
 pub(crate) use dwarf::Prototype;

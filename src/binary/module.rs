@@ -1,6 +1,6 @@
 //! Files as a process has them loaded: the one place where file and run-time addresses meet.
 
-use super::{Catalog, FileAddr, Function, Image, Line};
+use super::{Catalog, FileAddr, Function, Image, Line, RuntimeAddr};
 use serde::{Deserialize, Serialize};
 use std::{cell::OnceCell, ops::Range, path::PathBuf, rc::Rc};
 
@@ -64,24 +64,24 @@ impl Module {
     }
 
     /// Where the process has what the file has at `address`.
-    pub fn to_runtime(&self, address: FileAddr) -> u64 {
-        address.0.wrapping_add(self.opened().bias)
+    pub fn to_runtime(&self, address: FileAddr) -> RuntimeAddr {
+        RuntimeAddr(address.0) + self.opened().bias
     }
 
     /// Where the file has what the process has at `address`.
-    pub fn to_file(&self, address: u64) -> FileAddr {
-        FileAddr(address.wrapping_sub(self.opened().bias))
+    pub fn to_file(&self, address: RuntimeAddr) -> FileAddr {
+        FileAddr(address.0) - self.opened().bias
     }
 
     /// The parsed file, and `address` as that file knows it.
-    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
+    pub fn locate(&self, address: RuntimeAddr) -> Option<(&Rc<Image>, FileAddr)> {
         Some((self.image()?, self.to_file(address)))
     }
 
     /// The addresses that the file occupies, as its segments give them.
     pub fn extent(&self) -> Option<Range<u64>> {
         let Range { start, end } = self.image()?.extent();
-        Some(self.to_runtime(start)..self.to_runtime(end))
+        Some(self.to_runtime(start).0..self.to_runtime(end).0)
     }
 
     fn opened(&self) -> &Opened {
@@ -126,50 +126,51 @@ impl Modules {
     }
 
     /// The module that holds `address`.
-    pub fn at(&self, address: u64) -> Option<&Rc<Module>> {
-        self.iter().find(|module| module.mapping.range.contains(&address))
+    pub fn at(&self, address: RuntimeAddr) -> Option<&Rc<Module>> {
+        self.iter().find(|module| module.mapping.range.contains(&address.0))
     }
 
     /// The module that holds `address`, if it is traced.
-    pub fn traced_at(&self, address: u64) -> Option<&Rc<Module>> {
+    pub fn traced_at(&self, address: RuntimeAddr) -> Option<&Rc<Module>> {
         self.at(address).filter(|module| module.mapping.traced)
     }
 
     /// The file that holds `address`, and the address as that file knows it.
-    pub fn locate(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
+    pub fn locate(&self, address: RuntimeAddr) -> Option<(&Rc<Image>, FileAddr)> {
         self.at(address)?.locate(address)
     }
 
     /// Like [`Modules::locate`], but only in traced modules.
-    pub fn locate_traced(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
+    pub fn locate_traced(&self, address: RuntimeAddr) -> Option<(&Rc<Image>, FileAddr)> {
         self.traced_at(address)?.locate(address)
     }
 
     /// The string at `address`, if it is a constant of a traced module and so reads the same at any time.
     pub fn text_at(&self, address: u64) -> Vec<u8> {
-        let constant = self.locate_traced(address).map_or(&[][..], |(image, address)| image.constant_at(address));
+        let constant =
+            self.locate_traced(RuntimeAddr(address)).map_or(&[][..], |(image, address)| image.constant_at(address));
         constant[..constant.len().min(MAX_TEXT)].into()
     }
 
     /// The bytes from `address` on, if they are constants of any module.
     pub fn constant_at(&self, address: u64) -> &[u8] {
-        self.locate(address).map_or(&[], |(image, address)| image.constant_at(address))
+        self.locate(RuntimeAddr(address)).map_or(&[], |(image, address)| image.constant_at(address))
     }
 
     /// The function of a traced module that holds `address`.
-    pub fn function_at(&self, address: u64) -> Option<&Rc<Function>> {
+    pub fn function_at(&self, address: RuntimeAddr) -> Option<&Rc<Function>> {
         let (image, address) = self.locate_traced(address)?;
         image.function_at(address)
     }
 
     /// The source line of `address` in a traced module.
-    pub fn line_at(&self, address: u64) -> Option<Line> {
+    pub fn line_at(&self, address: RuntimeAddr) -> Option<Line> {
         let (image, address) = self.locate_traced(address)?;
         image.line_at(address)
     }
 
     /// The name of the function that holds `address`, in any module.
-    pub fn name_at(&self, address: u64) -> Option<String> {
+    pub fn name_at(&self, address: RuntimeAddr) -> Option<String> {
         if let Some(function) = self.function_at(address) {
             return Some(function.name.clone());
         }
@@ -178,7 +179,7 @@ impl Modules {
     }
 
     /// The static variable that holds `address`, such as `table` or `table+8`.
-    pub fn object_at(&self, address: u64) -> Option<String> {
+    pub fn object_at(&self, address: RuntimeAddr) -> Option<String> {
         let (image, address) = self.locate(address)?;
         let object = image.object_at(address)?;
         let offset = address - object.range.start;
@@ -186,12 +187,9 @@ impl Modules {
     }
 
     /// Where a return address leads: `fib+36` in traced code, else the module's name.
-    pub fn describe_return(&self, address: u64) -> Option<String> {
-        let call = address.checked_sub(1)?;
-        let inside = self.locate_traced(call).and_then(|(image, call)| Some((image.function_at(call)?, call + 1)));
-        match inside {
-            Some((function, address)) => Some(format!("{}{:+}", function.name, address.offset_from(function.entry))),
-            None => Some(self.at(call)?.name()),
-        }
+    pub fn describe_return(&self, address: RuntimeAddr) -> Option<String> {
+        let module = self.at(address.call_site())?;
+        let Some(caller) = self.function_at(address.call_site()) else { return Some(module.name()) };
+        Some(format!("{}{:+}", caller.name, module.to_file(address).offset_from(caller.entry)))
     }
 }

@@ -4,7 +4,7 @@ use super::{
     Activation, Cause, ControlStack, Cutoff, Detail, Machine, Program, Routine, RoutineId, Signal, Status, Stream,
 };
 use crate::{
-    binary::{Modules, Parameter, Place, Source},
+    binary::{Modules, Parameter, Place, RuntimeAddr, Source},
     value::{self, Peek, Value, Why},
 };
 use std::ops::Range;
@@ -94,12 +94,12 @@ pub enum Kind<'a> {
     Unwind(Cause),
     /// The top activation is about to run the line of this number, which starts at `pc`.
     Line {
-        pc: u64,
+        pc: RuntimeAddr,
         number: u32,
     },
     /// The top activation is about to run the instruction at `pc`.
     Instruction {
-        pc: u64,
+        pc: RuntimeAddr,
     },
     Output {
         stream: Stream,

@@ -1,7 +1,7 @@
 //! The traced functions of a run, and what each probe means.
 
 use super::{Activation, Op, Probe, Role, Writer};
-use crate::binary::{FileAddr, Function, Image, Language, Module, Modules, Signature, Source};
+use crate::binary::{FileAddr, Function, Image, Language, Module, Modules, RuntimeAddr, Signature, Source};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{cell::OnceCell, ops::Index, rc::Rc};
@@ -29,22 +29,22 @@ impl Routine {
     }
 
     /// The run-time address of its first instruction.
-    pub fn entry(&self) -> Option<u64> {
+    pub fn entry(&self) -> Option<RuntimeAddr> {
         self.to_runtime(self.code.as_ref()?.1.entry)
     }
 
     /// Whether a run-time address is in its code.
-    pub fn contains(&self, address: u64) -> bool {
+    pub fn contains(&self, address: RuntimeAddr) -> bool {
         self.code.as_ref().zip(self.to_file(address)).is_some_and(|((_, function), address)| function.contains(address))
     }
 
     /// [`Module::to_runtime`] for its file.
-    pub fn to_runtime(&self, address: FileAddr) -> Option<u64> {
+    pub fn to_runtime(&self, address: FileAddr) -> Option<RuntimeAddr> {
         Some(self.module.as_ref()?.to_runtime(address))
     }
 
     /// [`Module::to_file`] for its file.
-    pub fn to_file(&self, address: u64) -> Option<FileAddr> {
+    pub fn to_file(&self, address: RuntimeAddr) -> Option<FileAddr> {
         Some(self.module.as_ref()?.to_file(address))
     }
 
@@ -65,7 +65,7 @@ pub(super) enum Usual {
 /// A probe, resolved for the replay's inner loop.
 pub(super) struct Site {
     pub usual: Usual,
-    pub address: u64,
+    pub address: RuntimeAddr,
     pub role: Role,
     /// The routine that it is in, or that it calls.
     pub routine: Option<RoutineId>,
@@ -82,7 +82,7 @@ pub struct Program {
     routines: Vec<Routine>,
     pub(super) sites: Vec<Site>,
     /// The addresses of the traced instructions that the log names.
-    instructions: IndexSet<u64, FxBuildHasher>,
+    instructions: IndexSet<RuntimeAddr, FxBuildHasher>,
     /// By function, and by where its file is loaded.
     by_function: FxHashMap<(*const Function, u64), RoutineId>,
     by_library_name: FxHashMap<String, RoutineId>,
@@ -95,7 +95,7 @@ impl Program {
     }
 
     /// The traced function whose code holds `address`.
-    pub fn routine_at(&self, modules: &Modules, address: u64) -> Option<RoutineId> {
+    pub fn routine_at(&self, modules: &Modules, address: RuntimeAddr) -> Option<RoutineId> {
         let module = modules.traced_at(address)?;
         let (image, inside) = module.locate(address)?;
         self.by_function.get(&(Rc::as_ptr(image.function_at(inside)?), module.mapping.range.start)).copied()
@@ -107,7 +107,7 @@ impl Program {
     }
 
     /// The address of the instruction that made a write, or called the library that did.
-    pub fn address_of(&self, writer: Writer) -> Option<u64> {
+    pub fn address_of(&self, writer: Writer) -> Option<RuntimeAddr> {
         let (Writer::Instruction(number) | Writer::Library(Some(number))) = writer else { return None };
         self.instructions.get_index(number as usize).copied()
     }
@@ -117,7 +117,9 @@ impl Program {
         let (mut hits, mut offset) = (Vec::new(), 0);
         for op in ops {
             match op {
-                Op::Instruction { address, number } => *number = self.instructions.insert_full(*address).0 as u32,
+                Op::Instruction { address, number } => {
+                    *number = self.instructions.insert_full(RuntimeAddr(*address)).0 as u32
+                }
                 Op::Hit { .. } => hits.push((offset, *op)),
                 _ => {}
             }

@@ -4,7 +4,7 @@
 
 use super::{Content, Cutoff, Op, Signal};
 use crate::{
-    binary::{Mapping, Source},
+    binary::{Mapping, RuntimeAddr, Source},
     unwind::Registers,
 };
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ pub trait Sink {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
     /// The instruction that it fires before.
-    pub address: u64,
+    pub address: RuntimeAddr,
     /// What reaching it means.
     pub role: Role,
     /// The words that it captures.
@@ -98,7 +98,7 @@ pub enum Role {
         /// The callee.
         name: String,
         /// The next instruction, for a call.
-        returns_to: Option<u64>,
+        returns_to: Option<RuntimeAddr>,
     },
     /// A source line starts.
     Line,

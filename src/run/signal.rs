@@ -1,5 +1,6 @@
 //! Signals, as a run reports them.
 
+use crate::binary::RuntimeAddr;
 use nix::libc;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ pub struct Signal {
     /// The address that a fault names.
     pub address: Option<u64>,
     /// The instruction that it interrupted.
-    pub pc: u64,
+    pub pc: RuntimeAddr,
     /// rsp there.
     pub rsp: u64,
     /// The handler that runs, if one does.
@@ -24,7 +25,7 @@ pub struct Signal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Handler {
-    pub pc: u64,
+    pub pc: RuntimeAddr,
     pub rsp: u64,
 }
 

@@ -2,7 +2,10 @@
 
 use super::{Packable, PackedSlice, PackedVec, RoutineId};
 use crate::{
-    binary::register::{RBP, RIP, RSP},
+    binary::{
+        RuntimeAddr,
+        register::{RBP, RIP, RSP},
+    },
     unwind::Registers,
 };
 
@@ -27,7 +30,7 @@ pub struct Activation {
     /// rbp at its first instruction, which is still its caller's.
     pub rbp: u64,
     /// The return address that it was entered with. A program's first function has none, and 0 here.
-    pub return_address: u64,
+    pub return_address: RuntimeAddr,
     /// What is running.
     pub routine: RoutineId,
     /// The first [`super::Machine::step`] with its frame complete, or else with it entered.
@@ -53,14 +56,14 @@ impl Activation {
     }
 
     /// An address inside the instruction that called it. The return address may already be in the next line.
-    pub fn call_site(&self) -> u64 {
-        self.return_address.wrapping_sub(1)
+    pub fn call_site(&self) -> RuntimeAddr {
+        self.return_address.call_site()
     }
 
     /// What its entry tells of its caller's registers, which is enough to walk on from.
     pub fn caller(&self) -> Registers {
         let mut caller = Registers::default();
-        for (register, value) in [(RIP, self.return_address), (RSP, self.cfa()), (RBP, self.rbp)] {
+        for (register, value) in [(RIP, self.return_address.0), (RSP, self.cfa()), (RBP, self.rbp)] {
             caller.set(register, Some(value));
         }
         caller
@@ -83,7 +86,7 @@ impl Packable for Activation {
         let [routine, built_at, probe, words_at] =
             [self.routine.0, self.built_at, self.probe, self.words_at].map(u64::from);
         let flags = u16::from_le_bytes([flags, signal]).into();
-        [self.id, self.rsp, self.rbp, self.return_address, routine, built_at, probe, words_at, flags]
+        [self.id, self.rsp, self.rbp, self.return_address.0, routine, built_at, probe, words_at, flags]
     }
 
     #[inline(always)]
@@ -99,7 +102,7 @@ impl Packable for Activation {
             id,
             rsp,
             rbp,
-            return_address,
+            return_address: RuntimeAddr(return_address),
             routine: RoutineId(routine as u32),
             built_at: built_at as u32,
             origin,

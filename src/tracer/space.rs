@@ -9,7 +9,7 @@ use super::{
     x86::RETURN_TABLE_BYTES,
 };
 use crate::{
-    binary::{Module, Modules},
+    binary::{Module, Modules, RuntimeAddr},
     code,
     process::{self, Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
     run::{Detail, Probe, Role},
@@ -82,7 +82,7 @@ impl Space {
 
     pub fn set_modules(&mut self, modules: Modules) {
         self.patches.retain(|(start, _)| modules.iter().any(|module| module.mapping.range.start == *start));
-        self.returns.retain(|address, _| modules.at(*address).is_some());
+        self.returns.retain(|address, _| modules.at(RuntimeAddr(*address)).is_some());
         self.log.iter_mut().for_each(|log| log.set_modules(&modules));
         self.modules = modules;
     }
@@ -287,7 +287,7 @@ impl Space {
     /// of the program changes, so other threads may be running.
     pub fn probe_return(&mut self, shop: &mut Workshop<'_>, address: u64) -> Result<Option<Probe>> {
         let is_return_address =
-            || self.modules.locate(address).is_some_and(|(image, address)| image.follows_call(address));
+            || self.modules.locate(RuntimeAddr(address)).is_some_and(|(image, address)| image.follows_call(address));
         if self.returns.contains_key(&address)
             || self.patches.iter().any(|(_, patch)| patch.has_resume_probe(address))
             || !is_return_address()
@@ -308,7 +308,7 @@ impl Space {
             self.annexes.push(area + PAGE..area + ANNEX_BYTES);
         }
         let annex = self.annexes.iter_mut().find(|annex| serves(annex)).ok_or(Errno::ENOMEM)?;
-        let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
+        let probe = Probe { address: RuntimeAddr(address), role: Role::Resume, sources: RESULT_REGISTERS.into() };
         let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
         let built = Assembler::new(annex.start, 0, *shop.next_probe).single(
             probe.clone(),

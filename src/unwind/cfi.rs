@@ -2,7 +2,7 @@
 
 use super::{Memory, Registers, evaluate::Context};
 use crate::binary::{
-    Modules,
+    Modules, RuntimeAddr,
     cfi::{CfaRule, Row, Rule},
     register::{CALLEE_SAVED, RBP, RIP, RSP, Register},
 };
@@ -17,7 +17,7 @@ pub struct Frame {
     /// rsp before the call that made it.
     pub cfa: u64,
     /// Where it returns to. The outermost frame has nowhere.
-    pub return_address: Option<u64>,
+    pub return_address: Option<RuntimeAddr>,
     /// Where it has saved its caller's registers, with the return address as rip.
     pub saved: Vec<(Register, u64)>,
     /// The kernel built it, to call a signal handler.
@@ -26,7 +26,7 @@ pub struct Frame {
 
 impl Frame {
     /// An address inside the current instruction. A return address may already be in the next line or function.
-    pub fn inside(&self) -> u64 {
+    pub fn inside(&self) -> RuntimeAddr {
         inside(&self.registers, self.interrupted)
     }
 
@@ -41,8 +41,8 @@ impl Frame {
     }
 }
 
-fn inside(registers: &Registers, interrupted: bool) -> u64 {
-    registers.pc().wrapping_sub((!interrupted).into())
+fn inside(registers: &Registers, interrupted: bool) -> RuntimeAddr {
+    if interrupted { registers.pc() } else { registers.pc().call_site() }
 }
 
 /// Why a walk stopped.
@@ -52,9 +52,9 @@ pub enum Ending {
     #[error("the outermost frame")]
     Outermost,
     #[error("{0:#x} is not the address of any loaded code")]
-    NotCode(u64),
+    NotCode(RuntimeAddr),
     #[error("the code at {0:#x} has no call frame information")]
-    NoCfi(u64),
+    NoCfi(RuntimeAddr),
     #[error("a saved register leads outside the stack")]
     Unreadable,
 }
@@ -120,10 +120,10 @@ impl<'a> CfiWalk<'a> {
         let is_entry = running.is_some_and(|function| function.entry == image.entry);
         let outermost =
             is_entry || !row.rules.iter().any(|(register, rule)| *register == RIP && !matches!(rule, Rule::Undefined));
-        let return_address = caller.get(RIP).filter(|_| !outermost);
+        let return_address = caller.get(RIP).map(RuntimeAddr).filter(|_| !outermost);
         saved.retain(|(register, _)| *register != RIP || !outermost);
         self.next = match return_address {
-            Some(0) if !row.signal => Err(Ending::Outermost),
+            Some(RuntimeAddr::NULL) if !row.signal => Err(Ending::Outermost),
             Some(_) => Ok((caller, row.signal)),
             None if outermost => Err(Ending::Outermost),
             None => return Err(Ending::Unreadable),

@@ -50,7 +50,7 @@ impl Context<'_> {
                 EvaluationResult::RequiresFrameBase => evaluation.resume_with_frame_base(self.frame_base?),
                 EvaluationResult::RequiresCallFrameCfa => evaluation.resume_with_call_frame_cfa(self.cfa?),
                 EvaluationResult::RequiresRelocatedAddress(address) => {
-                    evaluation.resume_with_relocated_address(self.module?.to_runtime(FileAddr(address)))
+                    evaluation.resume_with_relocated_address(self.module?.to_runtime(FileAddr(address)).0)
                 }
                 _ => return None,
             };

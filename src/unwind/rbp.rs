@@ -2,7 +2,7 @@
 
 use super::{Memory, Registers};
 use crate::{
-    binary::{Modules, register::RBP},
+    binary::{Modules, RuntimeAddr, register::RBP},
     code::{FlowControl, Mnemonic, falls_through},
 };
 use iced_x86::Register;
@@ -13,7 +13,7 @@ pub struct Link {
     /// The address just above the return address, which is the CFA unless the frame was realigned.
     pub top: u64,
     /// Where the frame returns to.
-    pub return_address: u64,
+    pub return_address: RuntimeAddr,
 }
 
 /// The frames on the rbp chain, newest first. It ends where rbp stops leading up the stack.
@@ -35,7 +35,7 @@ impl<'a> RbpWalk<'a> {
 
 /// How many bytes lie on the return address, if at `address` rbp is the caller's: before
 /// `mov rbp, rsp`, or on the way out after rbp is popped.
-fn unlinked_depth(modules: &Modules, address: u64) -> Option<u64> {
+fn unlinked_depth(modules: &Modules, address: RuntimeAddr) -> Option<u64> {
     let (image, pc) = modules.locate(address)?;
     if image.instruction_at(pc)?.flow_control() == FlowControl::Return {
         return Some(0);
@@ -72,6 +72,6 @@ impl Iterator for RbpWalk<'_> {
             }
         };
         self.floor = slot.checked_add(8)?;
-        Some(Link { top: self.floor, return_address: self.memory.word(slot)? })
+        Some(Link { top: self.floor, return_address: RuntimeAddr(self.memory.word(slot)?) })
     }
 }

@@ -1,6 +1,9 @@
 //! A frame's registers, some of which may be lost.
 
-use crate::binary::register::{RIP, RSP, Register};
+use crate::binary::{
+    RuntimeAddr,
+    register::{RIP, RSP, Register},
+};
 use serde::{Deserialize, Serialize};
 
 /// The general registers and rip. One that a walk could not recover is absent, never zero.
@@ -30,8 +33,8 @@ impl Registers {
     }
 
     /// The program counter, which every frame has.
-    pub fn pc(&self) -> u64 {
-        self.values[RIP.index()]
+    pub fn pc(&self) -> RuntimeAddr {
+        RuntimeAddr(self.values[RIP.index()])
     }
 
     /// The stack pointer, which every frame has.

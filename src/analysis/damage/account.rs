@@ -7,7 +7,7 @@ use crate::{
         scene::{Phase, Scene},
         steps::SourceLine,
     },
-    binary::{Line, register::Register},
+    binary::{Line, RuntimeAddr, register::Register},
     run::{Event, Kind, Origin},
 };
 
@@ -167,17 +167,17 @@ fn neighbour(event: &Event<'_>, address: u64) -> Option<Neighbour> {
 
 /// Where a `ret` to `address` goes, such as `main+36, fib.c:11`, if to code.
 pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
-    let modules = event.modules;
+    let (modules, address) = (event.modules, RuntimeAddr(address));
     let (image, inside) = modules.locate(address).filter(|(image, inside)| image.is_code(*inside))?;
     if !image.follows_call(inside) && image.symbol_at(inside).is_some_and(|symbol| symbol.range.start == inside) {
         return modules.name_at(address).map(|name| format!("the start of {name}"));
     }
     let place = modules.describe_return(address)?;
-    Some(modules.line_at(address - 1).map_or(place.clone(), |line| format!("{place}, {line}")))
+    Some(modules.line_at(address.call_site()).map_or(place.clone(), |line| format!("{place}, {line}")))
 }
 
 /// The line at `pc`, and its text if the source is at hand.
-pub(super) fn source_line(event: &Event<'_>, pc: u64) -> Option<(Line, Option<String>)> {
+pub(super) fn source_line(event: &Event<'_>, pc: RuntimeAddr) -> Option<(Line, Option<String>)> {
     let source = SourceLine::at(event.modules, pc)?;
     let text = source.text().ok().map(str::to_owned);
     Some((source.line, text))

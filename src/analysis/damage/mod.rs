@@ -9,6 +9,7 @@ mod slots;
 pub use account::{Caller, Content, Incident, Mark, Neighbour, Slot};
 
 use crate::{
+    binary::RuntimeAddr,
     run::{ControlStack, Event, Kind, Machine, Observer, Origin, StoreKind},
     unwind::Memory,
 };
@@ -31,7 +32,7 @@ struct Suspect {
     /// The last event before the write.
     intact_at: Option<Mark>,
     /// The activation that was running, and where, if lines are stepped.
-    running: Option<(u64, Option<u64>)>,
+    running: Option<(u64, Option<RuntimeAddr>)>,
     /// The incident and the slot in it, once the damage is confirmed.
     report: Option<(usize, usize)>,
 }
@@ -41,7 +42,7 @@ struct Suspect {
 struct Previous {
     mark: Option<Mark>,
     /// Where it went on from there.
-    pc: u64,
+    pc: RuntimeAddr,
 }
 
 /// Finds damage. It sees a hijacked `ret` even where it has no memory.

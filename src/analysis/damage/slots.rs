@@ -48,7 +48,7 @@ impl Guard {
         Self {
             address: owner.rsp,
             content: Content::ReturnAddress,
-            value: owner.return_address,
+            value: owner.return_address.0,
             owner: owner.id,
             index,
         }
@@ -68,7 +68,7 @@ impl Slots {
         // A library call is reported before its `call` has pushed anything.
         let (image, function) = routine.code.as_ref()?;
         if address == owner.rsp {
-            return (owner.return_address != 0).then(|| Guard::of_return_address(&owner, index));
+            return (!owner.return_address.is_null()).then(|| Guard::of_return_address(&owner, index));
         }
         let pc = frames.get(index + 1).map_or(machine.registers.pc(), |callee| callee.call_site());
         let pc = routine.to_file(pc).filter(|&pc| function.contains(pc));

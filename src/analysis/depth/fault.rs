@@ -39,7 +39,7 @@ impl Fault {
 
 /// The address of a fault on data, as opposed to one on fetching an instruction.
 fn data_address(signal: &Signal) -> Option<u64> {
-    signal.fault_address().filter(|&address| [SIGSEGV, SIGBUS].contains(&signal.number) && address != signal.pc)
+    signal.fault_address().filter(|&address| [SIGSEGV, SIGBUS].contains(&signal.number) && address != signal.pc.0)
 }
 
 /// Where a stack ends if `signal` is a fault just past it.

@@ -2,7 +2,7 @@
 
 use super::{Below, Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
 use crate::{
-    binary::FileAddr,
+    binary::{FileAddr, RuntimeAddr},
     code::Code,
     frozen::Thread,
     run::{Handler, Signal},
@@ -79,7 +79,7 @@ fn fault_behind(frame: &Frame, memory: &dyn Memory) -> Option<Signal> {
         address: field(FAULT_ADDRESS),
         pc: frame.return_address?,
         rsp: frame.cfa,
-        handler: Some(Handler { pc: 0, rsp: context }),
+        handler: Some(Handler { pc: RuntimeAddr::NULL, rsp: context }),
     })
 }
 

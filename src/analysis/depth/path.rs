@@ -4,7 +4,7 @@
 
 use crate::{
     analysis::label,
-    binary::{Function, Image, Modules},
+    binary::{Function, Image, Modules, RuntimeAddr},
     code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
     unwind::{CfiWalk, Ending, Registers, Scope},
@@ -41,7 +41,7 @@ pub(super) struct Step {
     /// Its top. It ends where the next begins.
     pub cfa: u64,
     /// An address inside its current instruction, or 0.
-    pub pc: u64,
+    pub pc: RuntimeAddr,
     source: Source,
 }
 
@@ -63,7 +63,7 @@ impl Packable for Step {
             Source::Walk(checkpoint, after) => (1, checkpoint, after),
             Source::None => (2, 0, 0),
         };
-        [self.cfa, self.pc, source, index.into(), after.into()]
+        [self.cfa, self.pc.0, source, index.into(), after.into()]
     }
 
     fn from_fields([cfa, pc, source, index, after]: [u64; 5]) -> Self {
@@ -72,7 +72,7 @@ impl Packable for Step {
             1 => Source::Walk(index as u32, after as u8),
             _ => Source::None,
         };
-        Self { cfa, pc, source }
+        Self { cfa, pc: RuntimeAddr(pc), source }
     }
 }
 
@@ -87,7 +87,7 @@ pub(super) struct Path<'a> {
     /// Why the oldest frames are missing, if they are.
     pub broken: Option<Ending>,
     named: FxHashMap<String, u32>,
-    by_pc: FxHashMap<u64, u32>,
+    by_pc: FxHashMap<RuntimeAddr, u32>,
     traced: Option<(&'a Program, &'a ControlStack)>,
     machine: Option<&'a Machine>,
     /// A frame's registers, and whether it was interrupted.
@@ -132,15 +132,22 @@ impl<'a> Path<'a> {
                 path.add_kind(Kind { name: routine.name.clone(), nature: Nature::Function, code: routine.code.clone() })
             });
             let callee = frames.get(index + 1).filter(|callee| callee.origin != Origin::TailCall);
-            let call = callee.as_ref().map_or(0, Activation::call_site);
+            let call = callee.as_ref().map_or(RuntimeAddr::NULL, Activation::call_site);
             let is_direct = routine.contains(call);
             let source = Source::Activation(index as u32);
-            path.push(kind, Step { cfa, pc: if is_direct { call } else { 0 }, source });
+            path.push(kind, Step { cfa, pc: if is_direct { call } else { RuntimeAddr::NULL }, source });
             if let Some(callee) = callee.filter(|callee| !is_direct && !path.walk((callee.caller(), false), Some(cfa)))
             {
                 let own = if activation.left { 0 } else { frame_bytes(activation.routine) };
                 let kind = if callee.origin == Origin::Call { path.run_at(call) } else { path.marker(Nature::Signal) };
-                path.push(kind, Step { cfa: cfa.saturating_sub(own).max(callee.cfa()), pc: 0, source: Source::None });
+                path.push(
+                    kind,
+                    Step {
+                        cfa: cfa.saturating_sub(own).max(callee.cfa()),
+                        pc: RuntimeAddr::NULL,
+                        source: Source::None,
+                    },
+                );
             }
         }
         if let Some(machine) = machine {
@@ -206,7 +213,7 @@ impl<'a> Path<'a> {
     /// Ends the path with something that is no function's frame, from `top` down.
     pub fn end_with(&mut self, nature: Nature, top: u64) {
         let kind = self.marker(nature);
-        self.push(kind, Step { cfa: top, pc: 0, source: Source::None });
+        self.push(kind, Step { cfa: top, pc: RuntimeAddr::NULL, source: Source::None });
     }
 
     /// A fault can come while the newest frame is being built. This gives it the size that it was to have,
@@ -224,7 +231,7 @@ impl<'a> Path<'a> {
         self.kind_of.truncate(length);
     }
 
-    fn is_in(&self, index: usize, pc: u64) -> bool {
+    fn is_in(&self, index: usize, pc: RuntimeAddr) -> bool {
         let own = self.kind(index).code.as_ref().map(|(_, function)| function);
         own.zip(self.modules.function_at(pc)).is_some_and(|(own, found)| Rc::ptr_eq(own, found))
     }
@@ -251,14 +258,14 @@ impl<'a> Path<'a> {
     }
 
     /// The kind of a run of untraced frames, the newest of which is at `pc`. A library's goes by the file's name.
-    fn run_at(&mut self, pc: u64) -> u32 {
+    fn run_at(&mut self, pc: RuntimeAddr) -> u32 {
         let own = self.modules.function_at(pc).map(|function| function.name.clone());
         let name = own.or_else(|| Some(self.modules.at(pc)?.name())).unwrap_or_else(|| format!("{pc:#x}"));
         self.intern(name.clone(), Kind { name, nature: Nature::Untraced, code: None })
     }
 
     /// The kind of a walked frame.
-    fn kind_at(&mut self, pc: u64) -> u32 {
+    fn kind_at(&mut self, pc: RuntimeAddr) -> u32 {
         if let Some(&kind) = self.by_pc.get(&pc) {
             return kind;
         }
@@ -321,7 +328,7 @@ impl<'a> Path<'a> {
 }
 
 /// The function at `pc`. One without a symbol goes by where it starts, such as `libc+0xe8b20`.
-pub(super) fn name_at(modules: &Modules, pc: u64) -> Option<String> {
+pub(super) fn name_at(modules: &Modules, pc: RuntimeAddr) -> Option<String> {
     modules.name_at(pc).or_else(|| {
         let module = modules.at(pc)?;
         let start = module.locate(pc).and_then(|(image, at)| image.cfi().start_of(at));

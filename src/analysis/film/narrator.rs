@@ -158,7 +158,7 @@ impl Pending {
             (Mnemonic::Call, _) if went_on && moved == 0 => {
                 format!("{text} ran at full speed and came back, with {} in rax.", word(scene, after.get(RAX)?))
             }
-            (Mnemonic::Ret, _) if moving == Some(after.pc()) => {
+            (Mnemonic::Ret, _) if moving == Some(after.pc().0) => {
                 format!("ret popped the return address {what}, and {rsp}.")
             }
             (_, FlowControl::ConditionalBranch) => {

@@ -195,7 +195,7 @@ impl Brush<'_> {
             return known.clone();
         }
         let mut frame = outline.frame(index);
-        let call = frame.pc.filter(|_| !is_newest).map(|pc| pc.wrapping_sub(1));
+        let call = frame.pc.filter(|_| !is_newest).map(|pc| pc.call_site());
         let place = call.and_then(|call| self.shelf.place(&self.scene.machine.modules, call, call));
         let basis = frame.basis.take();
         Rc::new(Painted { activations, frame: self.wording.frame(self.shelf, self.scene, frame), place, basis })

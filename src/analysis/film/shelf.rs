@@ -3,7 +3,7 @@
 use super::{Id, Instruction, Listing, Place, SourceFile, Table, Tables};
 use crate::{
     analysis::steps::{Listed, Listings, SourceLine},
-    binary::{FileAddr, Image, Modules},
+    binary::{FileAddr, Image, Modules, RuntimeAddr},
     code::Syntax,
 };
 use rustc_hash::FxHashMap;
@@ -44,7 +44,7 @@ impl Shelf {
     }
 
     /// The place with the line of one address and the instruction of another, if either is in traced code.
-    pub fn place(&mut self, modules: &Modules, of_line: u64, of_instruction: u64) -> Option<Id> {
+    pub fn place(&mut self, modules: &Modules, of_line: RuntimeAddr, of_instruction: RuntimeAddr) -> Option<Id> {
         let code = |address| modules.locate_traced(address).map(|(image, address)| (Rc::as_ptr(image), address));
         let key = [of_line, of_instruction].map(code);
         self.places.get(&key).copied().unwrap_or_else(|| {
@@ -54,7 +54,7 @@ impl Shelf {
         })
     }
 
-    fn find_place(&mut self, modules: &Modules, of_line: u64, of_instruction: u64) -> Option<Id> {
+    fn find_place(&mut self, modules: &Modules, of_line: RuntimeAddr, of_instruction: RuntimeAddr) -> Option<Id> {
         let line = SourceLine::at(modules, of_line).map(|SourceLine { line, file }| {
             let copy = || SourceFile {
                 name: line.file_name().to_owned(),

@@ -2,6 +2,7 @@
 
 use crate::{
     analysis::{label, layout::Content, scene::Scene, words::respelled},
+    binary::RuntimeAddr,
     value::{Style, Value, push_hex},
 };
 
@@ -18,7 +19,8 @@ fn with_tail(lead: &str, address: u64) -> String {
 
 /// An address of the stack or of a loaded file, shortened. Low ones are short already.
 fn short(scene: &Scene, word: u64) -> Option<String> {
-    let is_known = scene.bounds.contains(&word) || word >> 32 > 0 && scene.machine.modules.at(word).is_some();
+    let is_known =
+        scene.bounds.contains(&word) || word >> 32 > 0 && scene.machine.modules.at(RuntimeAddr(word)).is_some();
     is_known.then(|| with_tail("0x…", word))
 }
 

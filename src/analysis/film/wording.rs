@@ -11,7 +11,10 @@ use crate::{
         scene::Scene,
         words::counted,
     },
-    binary::register::{RIP, Register},
+    binary::{
+        RuntimeAddr,
+        register::{RIP, Register},
+    },
     unwind::Registers,
     value::{Value, Why},
 };
@@ -102,11 +105,9 @@ fn field(scene: &Scene, entries: &[Entry<'_>]) -> String {
 }
 
 fn slot(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, slot: &layout::Slot) -> Id {
-    let leads = slot
-        .target
-        .as_ref()
-        .filter(|_| slot.role == Role::ReturnAddress)
-        .and_then(|target| shelf.place(&scene.machine.modules, target.address.wrapping_sub(1), target.address));
+    let leads = slot.target.as_ref().filter(|_| slot.role == Role::ReturnAddress).and_then(|target| {
+        shelf.place(&scene.machine.modules, RuntimeAddr(target.address).call_site(), RuntimeAddr(target.address))
+    });
     let value = spell(scene, &slot.content);
     let meaning = match &slot.content {
         _ if slot.note.is_empty() => counted(slot.size, "unnamed byte"),

@@ -1,7 +1,7 @@
 //! What the machine code says for or against an explanation.
 
 use crate::{
-    binary::{FileAddr, Function, Image, Modules},
+    binary::{FileAddr, Function, Image, Modules, RuntimeAddr},
     code::{self, Code, Instruction},
     run::Routine,
 };
@@ -17,7 +17,7 @@ pub(super) fn calls_out(image: &Image, function: &Function, traced: impl Fn(&Fun
 }
 
 /// Whether `routine` jumps into the function that holds `pc`, as hand-written code does to share an epilogue.
-pub(super) fn jumps_into(routine: &Routine, pc: u64) -> bool {
+pub(super) fn jumps_into(routine: &Routine, pc: RuntimeAddr) -> bool {
     let Some((image, function)) = &routine.code else { return false };
     let Some(other) = routine.to_file(pc).and_then(|pc| image.function_at(pc)) else { return false };
     let mut targets =
@@ -48,6 +48,6 @@ pub(super) fn callee_before(image: &Image, address: FileAddr) -> Option<&str> {
 }
 
 /// Whether the code at `address` is what ends a signal handler.
-pub(super) fn is_signal_return(modules: &Modules, address: u64) -> bool {
+pub(super) fn is_signal_return(modules: &Modules, address: RuntimeAddr) -> bool {
     modules.locate(address).and_then(|(image, address)| image.row(address)).is_some_and(|row| row.signal)
 }

@@ -171,8 +171,8 @@ impl Checker {
     fn restoration(&mut self, event: &Event<'_>, top: &Activation, machine: &Machine) -> Verdict {
         let unexplained = |evidence| breach(Reason::Unexplained, name(event, top), evidence);
         let registers = &machine.registers;
-        let to = if registers.rsp() == top.cfa() { Some(registers.pc()) } else { machine.word(registers.rsp()) };
-        if to != Some(top.return_address) {
+        let to = if registers.rsp() == top.cfa() { Some(registers.pc().0) } else { machine.word(registers.rsp()) };
+        if to != Some(top.return_address.0) {
             return unexplained(format!("it does not return to {:#x}, which its call pushed", top.return_address));
         }
         let entered = self.entry_registers.of(event).last().copied().unwrap_or_default();
@@ -237,7 +237,7 @@ impl Checker {
                     self.note_inlining(event, top);
                 }
                 let under_signal = self.walk(event, top);
-                if top.return_address != 0 {
+                if !top.return_address.is_null() {
                     let growth = self.growth(event, top, under_signal);
                     self.enter(Law::Growth, growth, event);
                 }

@@ -69,7 +69,7 @@ pub(super) fn walk(event: &Event<'_>, machine: &Machine, mut path: Frames<'_>, i
                 let found = format!("its frame at {:#x} is running {}", frame.cfa, label::frame(event.modules, &frame));
                 break Some((program[top.routine].name.clone(), found));
             }
-            (Some(top), _) if top.return_address != 0 && frame.return_address != Some(top.return_address) => {
+            (Some(top), _) if !top.return_address.is_null() && frame.return_address != Some(top.return_address) => {
                 let found = format!("its frame no longer returns to {:#x}", top.return_address);
                 break Some((program[top.routine].name.clone(), found));
             }

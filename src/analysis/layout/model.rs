@@ -3,7 +3,7 @@
 use super::Basis;
 use crate::{
     analysis::walk::Evidence,
-    binary::Line,
+    binary::{Line, RuntimeAddr},
     unwind::{Ending, Home},
     value::{Value, Why},
 };
@@ -51,7 +51,7 @@ pub struct FrameLayout {
     /// The file that its code is in, such as `libc`.
     pub module: Option<String>,
     /// Its next instruction, if that is known.
-    pub pc: Option<u64>,
+    pub pc: Option<RuntimeAddr>,
     /// The line that it is at.
     pub line: Option<Line>,
     /// The inlined calls that are under way, outermost first.
@@ -65,7 +65,7 @@ pub struct FrameLayout {
     /// Its frame pointer, if it keeps one.
     pub rbp: Option<u64>,
     /// As memory has it now.
-    pub return_address: Option<u64>,
+    pub return_address: Option<RuntimeAddr>,
     /// What its place on the stack rests on.
     pub evidence: Evidence,
     /// Its result, unless it is `void`.

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     analysis::walk::Matched,
     binary::{
-        Source,
+        RuntimeAddr, Source,
         register::{RBP, RIP, Register},
     },
     unwind::Memory,
@@ -172,7 +172,7 @@ impl Survey<'_> {
         let content = self.word(&range);
         let now = if let Content::Word(word) = content { Some(word) } else { None };
         let entered_with = self.sharers(matched).last().and_then(|activation| match register {
-            RIP => Some(activation.return_address).filter(|&address| address != 0),
+            RIP => Some(activation.return_address.0).filter(|&address| address != 0),
             RBP => Some(activation.rbp),
             _ => None,
         });
@@ -180,7 +180,7 @@ impl Survey<'_> {
         let meant = entered_with.or(now);
         let name = (register != RIP).then(|| register.part(8));
         let (role, leads_to) = match register {
-            RIP => (Role::ReturnAddress, meant.and_then(|to| self.code(to))),
+            RIP => (Role::ReturnAddress, meant.and_then(|to| self.code(RuntimeAddr(to)))),
             RBP => (Role::SavedRegister, meant.and_then(|rbp| self.frame_linked_by(index, rbp))),
             _ => (Role::SavedRegister, None),
         };
@@ -203,8 +203,8 @@ impl Survey<'_> {
     }
 
     /// Such as `fib+36, line 4`.
-    fn code(&self, return_address: u64) -> Option<String> {
-        let (modules, call) = (&self.machine.modules, return_address.wrapping_sub(1));
+    fn code(&self, return_address: RuntimeAddr) -> Option<String> {
+        let (modules, call) = (&self.machine.modules, return_address.call_site());
         let describe = || {
             let line = modules.line_at(call).map(|line| format!(", line {}", line.number));
             Some(modules.describe_return(return_address)? + &line.unwrap_or_default())

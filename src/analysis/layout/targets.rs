@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::{label, walk::Matched},
-    binary::{Kind, Type},
+    binary::{Kind, RuntimeAddr, Type},
     code::RED_ZONE,
     run::Activation,
     unwind::Memory,
@@ -20,8 +20,12 @@ impl Survey<'_> {
     /// Where `address` leads. The pointer belongs to `owner`, and is kept at `home` unless it is in a register.
     pub(super) fn target(&self, address: u64, home: Option<Range<u64>>, owner: &Matched) -> Option<Target> {
         let target = |name, dangling| Some(Target { address, name, dangling });
-        if let Some(module) = self.machine.modules.at(address) {
-            let name = self.machine.modules.name_at(address).or_else(|| self.machine.modules.object_at(address));
+        if let Some(module) = self.machine.modules.at(RuntimeAddr(address)) {
+            let name = self
+                .machine
+                .modules
+                .name_at(RuntimeAddr(address))
+                .or_else(|| self.machine.modules.object_at(RuntimeAddr(address)));
             return target(name.unwrap_or_else(|| format!("data of {}", module.name())), false);
         }
         if let Some(name) = self.machine.environment.name_at(address) {

@@ -2,7 +2,7 @@
 
 use crate::{
     binary::{
-        Function, Modules,
+        Function, Modules, RuntimeAddr,
         register::{RBP, Register},
     },
     code::{CallPhase, Code, Instruction, Mnemonic, Syntax},
@@ -49,7 +49,7 @@ impl Listed {
             if is_flat { Some(0) } else { machine.registers.get(Register::from_operand(operand)?) }
         })?;
         match instruction.rip_relative_address() {
-            Some(in_file) => Some(machine.modules.at(machine.registers.pc())?.to_runtime(in_file)),
+            Some(in_file) => Some(machine.modules.at(machine.registers.pc())?.to_runtime(in_file).0),
             None => Some(address),
         }
     }
@@ -71,7 +71,7 @@ impl Listed {
         };
         let (push, word) = match instruction.mnemonic() {
             Mnemonic::Push => (true, pushed()),
-            Mnemonic::Call => (true, Some(registers.pc() + instruction.len() as u64)),
+            Mnemonic::Call => (true, Some(registers.pc().0 + instruction.len() as u64)),
             Mnemonic::Pop | Mnemonic::Ret => (false, machine.word(registers.rsp())),
             Mnemonic::Leave => (false, registers.get(RBP).and_then(|rbp| machine.word(rbp))),
             _ => return None,
@@ -93,7 +93,7 @@ impl Listings {
     }
 
     /// The listing of the traced function that holds `pc`, in order of address, and the index of `pc` in it.
-    pub fn at(&mut self, modules: &Modules, pc: u64) -> Option<(&Rc<[Listed]>, usize)> {
+    pub fn at(&mut self, modules: &Modules, pc: RuntimeAddr) -> Option<(&Rc<[Listed]>, usize)> {
         let (image, address) = modules.locate_traced(pc)?;
         let function = image.function_at(address)?;
         let listing = self.known.entry(Rc::as_ptr(function)).or_insert_with(|| {

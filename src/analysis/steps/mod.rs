@@ -8,7 +8,7 @@ pub use excerpt::Excerpt;
 pub use instruction::{Listed, Listings, Transfer};
 pub use locals::{Change, Watch};
 
-use crate::binary::{Line, Modules, NoSource, SourceText};
+use crate::binary::{Line, Modules, NoSource, RuntimeAddr, SourceText};
 
 /// A line of a traced file, with that file's text.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub struct SourceLine {
 
 impl SourceLine {
     /// The line that `pc` was compiled from.
-    pub fn at(modules: &Modules, pc: u64) -> Option<Self> {
+    pub fn at(modules: &Modules, pc: RuntimeAddr) -> Option<Self> {
         let (image, address) = modules.locate_traced(pc)?;
         let line = image.line_at(address)?;
         Some(Self { file: image.source(&line.file), line })

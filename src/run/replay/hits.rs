@@ -2,7 +2,7 @@
 
 use super::Cursor;
 use crate::{
-    binary::Source,
+    binary::{RuntimeAddr, Source},
     run::{
         Activation, Captured, Detail, Escape, Kind, Observer, Origin, Role, RoutineId,
         header::{self, UNREADABLE},
@@ -35,7 +35,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let Some(words @ [rsp, captured @ ..]) = onwards.get(..1 + header::sources(header)) else { return };
         match (site.usual, captured, &site.role) {
             (Usual::Entry(routine), &[rbp, return_address, ref arguments @ ..], _) => {
-                let origin = self.place_call(routine, *rsp, return_address);
+                let origin = self.place_call(routine, *rsp, RuntimeAddr(return_address));
                 self.push(header, routine, origin, [*rsp, rbp, return_address], arguments.len(), &onwards[3..]);
                 self.emit(Kind::Call);
             }
@@ -46,7 +46,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     #[inline(always)]
-    fn place_call(&mut self, routine: RoutineId, rsp: u64, return_address: u64) -> Origin {
+    fn place_call(&mut self, routine: RoutineId, rsp: u64, return_address: RuntimeAddr) -> Origin {
         let below_top = self.thread.stack.top().is_some_and(|top| top.rsp.wrapping_sub(rsp).wrapping_sub(1) < NEAR);
         if below_top && self.thread.escape.is_none() && self.thread.handlers.is_empty() {
             return Origin::Call;
@@ -73,7 +73,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             rsp,
             rbp,
             // What the kernel leaves at a program's first rsp is argc.
-            return_address: if return_address < 0x10000 && stack.frames.is_empty() { 0 } else { return_address },
+            return_address: RuntimeAddr(if return_address < 0x10000 && stack.frames.is_empty() {
+                0
+            } else {
+                return_address
+            }),
             routine,
             built_at,
             origin,
@@ -101,7 +105,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
         match self.thread.stack.frames.last_mut() {
             // A return address that could not be read is unknown, not wrong.
-            Some(top) if top.return_address != to && !(to == 0 && result.words.is_empty()) => {
+            Some(top) if top.return_address.0 != to && !(to == 0 && result.words.is_empty()) => {
                 top.hijacked = true;
                 self.emit(Kind::Hijack { to });
             }
@@ -155,7 +159,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             (Role::LibraryCall { returns_to, .. }, _) => {
                 let (Some(routine), &[rbp, ..]) = (site.routine, captured) else { return };
                 let (origin, rsp, return_address) = match returns_to {
-                    Some(next) => (self.place_call(routine, rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), *next),
+                    Some(next) => (self.place_call(routine, rsp.wrapping_sub(8), *next), rsp.wrapping_sub(8), next.0),
                     None => (Origin::TailCall, rsp, captured.get(1).copied().unwrap_or(0)),
                 };
                 self.push(header, routine, origin, [rsp, rbp, return_address], 0, &[]);
@@ -175,7 +179,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let line = *site.line.get_or_init(|| self.process.modules.line_at(pc).map(|line| line.number));
         let (Some(top), Some(line)) = (self.thread.stack.top(), line) else { return };
         let depth = self.thread.stack.depth();
-        self.thread.lines.resize(depth, (0, 0, 0));
+        self.thread.lines.resize(depth, Default::default());
         let (id, number, earlier_pc) = std::mem::replace(&mut self.thread.lines[depth - 1], (top.id, line, pc));
         if id != top.id || number != line || pc <= earlier_pc {
             self.emit(Kind::Line { pc, number: line });

@@ -2,7 +2,10 @@
 
 use super::Cursor;
 use crate::{
-    binary::register::{RIP, RSP},
+    binary::{
+        RuntimeAddr,
+        register::{RIP, RSP},
+    },
     run::{
         Address, Content, Detail, Kind, LOGGED_FLAGS, Observer, Op, Region, Role, Snapshot, Stamp, Store, StoreKind,
         Stored, Writer,
@@ -22,7 +25,7 @@ pub(super) struct Logged {
     /// The stamp of its next write, but for the step.
     stamp: Stamp,
     /// The address of the last traced `ret`.
-    returned_at: u64,
+    returned_at: RuntimeAddr,
     /// The traced instructions whose calls of untraced code are under way, each with rsp as it left.
     departures: Vec<(u64, u32)>,
 }
@@ -54,7 +57,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         if let &Op::Hit { probe, sources, unreadable } = op
             && let Some(site) = self.program.sites.get(probe as usize).filter(|site| !matches!(site.role, Role::Run(_)))
         {
-            self.thread.machine.registers.set(RIP, Some(site.address));
+            self.thread.machine.registers.set(RIP, Some(site.address.0));
             if let Usual::Return = site.usual {
                 self.thread.logged.returned_at = site.address;
             }
@@ -73,7 +76,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 Op::Instruction { address, number } => {
                     machine.registers.set(RIP, Some(address));
                     if self.detail == Detail::Instructions {
-                        self.emit(Kind::Instruction { pc: address });
+                        self.emit(Kind::Instruction { pc: RuntimeAddr(address) });
                     }
                     self.thread.machine.step = self.thread.machine.step.wrapping_add(1);
                     self.thread.logged.stamp = Stamp::new(0, Writer::Instruction(number));
@@ -101,7 +104,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 }
                 Op::Mark { probe } => {
                     let site = self.program.sites.get(probe as usize).filter(|site| site.role.is_mark())?;
-                    machine.registers.set(RIP, Some(site.address));
+                    machine.registers.set(RIP, Some(site.address.0));
                     let rsp = machine.registers.rsp();
                     self.rare_hit(0, site, rsp, &[]);
                 }
@@ -158,7 +161,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let word = match value {
             Stored::Register(register) => registers.get(register)?,
             Stored::Constant(number) => i64::from(number) as u64,
-            Stored::ReturnAddress(length) => registers.pc().wrapping_add(length.into()),
+            Stored::ReturnAddress(length) => registers.pc().0.wrapping_add(length.into()),
             Stored::Logged if bytes <= 8 => *words.split_off_first()?,
             Stored::Logged | Stored::Masked(_) => return self.store_vector(address, bytes.into(), value, stamp, words),
         };

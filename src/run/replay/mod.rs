@@ -10,7 +10,7 @@ use super::{
     Status, Stream, shadow::ShadowMemory,
 };
 use crate::{
-    binary::{Catalog, Modules},
+    binary::{Catalog, Modules, RuntimeAddr},
     unwind::Environment,
 };
 use std::{cell::Cell, collections::BTreeMap, ops::Range, rc::Rc};
@@ -90,7 +90,7 @@ struct Thread {
     fresh: bool,
     logged: log::Logged,
     /// For each depth: the activation, and the line and address of its last line step.
-    lines: Vec<(u64, u32, u64)>,
+    lines: Vec<(u64, u32, RuntimeAddr)>,
 }
 
 /// A signal handler that has started and not ended.

@@ -6,7 +6,7 @@
 
 use super::{Cursor, Interruption};
 use crate::{
-    binary::Language,
+    binary::{Language, RuntimeAddr},
     run::{
         Activation, Captured, Cause, ControlStack, Escape, Kind, Landing, Observer, Origin, Role, Routine, RoutineId,
         Signal, program::Site,
@@ -22,7 +22,7 @@ const NEIGHBOURS: usize = 4;
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     /// Makes the top activation the parent of a call of `routine` that starts at `rsp`.
     #[cold]
-    pub(super) fn place_unusual_call(&mut self, routine: RoutineId, rsp: u64, return_address: u64) -> Origin {
+    pub(super) fn place_unusual_call(&mut self, routine: RoutineId, rsp: u64, return_address: RuntimeAddr) -> Origin {
         let stack = &self.thread.stack;
         if let Some(handler) = self
             .thread
@@ -45,7 +45,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             return Origin::TailCall;
         }
         let has_large_frame =
-            |top: &Activation| rsp < top.rsp && self.program[top.routine].contains(return_address.wrapping_sub(1));
+            |top: &Activation| rsp < top.rsp && self.program[top.routine].contains(return_address.call_site());
         if escape.is_none()
             && self.process.parked.is_empty()
             && stack.number == self.thread.native
@@ -53,7 +53,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         {
             return Origin::Call;
         }
-        let caller = self.program.routine_at(&self.process.modules, return_address.wrapping_sub(1));
+        let caller = self.program.routine_at(&self.process.modules, return_address.call_site());
         if caller.is_none() || !self.resume_frame(rsp, |frame| Some(frame.routine) == caller && frame.rsp > rsp) {
             self.place_callback(rsp, return_address, escape.filter(|_| !self.serves_escape(routine, rsp)));
         }
@@ -69,7 +69,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     /// Places a call that untraced code makes.
-    fn place_callback(&mut self, rsp: u64, return_address: u64, escape: Option<Escape>) {
+    fn place_callback(&mut self, rsp: u64, return_address: RuntimeAddr, escape: Option<Escape>) {
         let Some(top) = self.thread.stack.top().copied() else { return self.change_stack(rsp) };
         let forged =
             || self.process.modules.locate_traced(return_address).is_some_and(|(image, at)| !image.follows_call(at));

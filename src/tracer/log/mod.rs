@@ -23,7 +23,7 @@ pub(super) use step::{Step, Word, operand_of, writes};
 
 use super::{plan::Plan, x86};
 use crate::{
-    binary::{Module, Modules},
+    binary::{Module, Modules, RuntimeAddr},
     process::ProcessMemory,
     run::Detail,
     unwind::Memory,
@@ -75,7 +75,7 @@ impl Log {
         self.probes.set_modules(modules);
         self.traps
             .iter_mut()
-            .for_each(|traps| traps.retain(|traps| traps.iter().all(|(at, _)| modules.at(*at).is_some())));
+            .for_each(|traps| traps.retain(|traps| traps.iter().all(|(at, _)| modules.at(RuntimeAddr(*at)).is_some())));
     }
 
     /// Adds the probes of a traced file.

@@ -1,7 +1,7 @@
 //! The probes that the translation of each address must have.
 
 use crate::{
-    binary::{Function, Image, Module, Modules, register::Register},
+    binary::{Function, Image, Module, Modules, RuntimeAddr, register::Register},
     code::Code,
     run::{Detail, Probe, Role},
     tracer::plan::{self, Plan, PlannedProbe, RESULT_REGISTERS},
@@ -56,7 +56,7 @@ pub struct Probes {
 }
 
 fn site(module: &Module, planned: PlannedProbe, numbering: &mut Numbering<'_>) -> Site {
-    let (at, probe) = (module.to_runtime(planned.instruction), planned.load(module));
+    let (at, probe) = (module.to_runtime(planned.instruction).0, planned.load(module));
     Site { at, number: numbering.add(probe.clone()), probe }
 }
 
@@ -106,7 +106,7 @@ impl Probes {
     pub fn add(&mut self, module: &Module, plan: Plan, numbering: &mut Numbering<'_>) -> Vec<u64> {
         let mut entries = Vec::new();
         for planned in plan.functions.into_iter().filter(|planned| !planned.probes.is_empty()) {
-            let (entry, traced) = (module.to_runtime(planned.function.entry), planned.traced);
+            let (entry, traced) = (module.to_runtime(planned.function.entry).0, planned.traced);
             let sites = planned.probes.into_iter().map(|probe| site(module, probe, numbering)).collect();
             let probed = Probed { entry, traced, sites, xmm: 0, allocates: false, is_studied: !traced };
             self.functions.insert(entry, probed.into());
@@ -116,9 +116,9 @@ impl Probes {
     }
 
     fn entry_of(&self, address: u64) -> Option<u64> {
-        let module = self.modules.traced_at(address)?;
-        let (image, inside) = module.locate(address)?;
-        Some(module.to_runtime(image.function_at(inside)?.entry))
+        let module = self.modules.traced_at(RuntimeAddr(address))?;
+        let (image, inside) = module.locate(RuntimeAddr(address))?;
+        Some(module.to_runtime(image.function_at(inside)?.entry).0)
     }
 
     fn probed(&self, address: u64) -> Option<&Rc<Probed>> {
@@ -131,15 +131,15 @@ impl Probes {
 
     /// Whether a `call` in a known file ends at `address`.
     pub fn follows_call(&self, address: u64) -> bool {
-        self.modules.locate(address).is_some_and(|(image, address)| image.follows_call(address))
+        self.modules.locate(RuntimeAddr(address)).is_some_and(|(image, address)| image.follows_call(address))
     }
 
     /// The function that holds `address`, ready to be translated.
     pub fn function(&mut self, address: u64, numbering: &mut Numbering<'_>) -> Option<Rc<Probed>> {
         let probed = self.functions.get_mut(&self.entry_of(address)?)?;
         if !probed.is_studied {
-            let module = self.modules.traced_at(address)?;
-            let (image, inside) = module.locate(address)?;
+            let module = self.modules.traced_at(RuntimeAddr(address))?;
+            let (image, inside) = module.locate(RuntimeAddr(address))?;
             Rc::make_mut(probed).study(module, image, image.function_at(inside)?, self.detail, numbering);
         }
         Some(probed.clone())
@@ -156,7 +156,7 @@ impl Probes {
             self.sites(self.probed(address).map(|it| &**it), address).any(|site| site.probe.role == Role::Resume);
         let is_new = !has_one && self.follows_call(address);
         if is_new {
-            let probe = Probe { address, role: Role::Resume, sources: RESULT_REGISTERS.into() };
+            let probe = Probe { address: RuntimeAddr(address), role: Role::Resume, sources: RESULT_REGISTERS.into() };
             self.watched.insert(address, Site { at: address, number: numbering.add(probe.clone()), probe });
         }
         is_new

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     binary::{
-        Source,
+        RuntimeAddr, Source,
         register::{RSP, Register},
     },
     code,
@@ -104,7 +104,11 @@ impl Translator<'_, '_> {
 
     fn add(&mut self, point: Option<Point>, run: Run) -> Rc<Run> {
         let ops = || run.steps.iter().flat_map(|step| &step.ops).copied().collect();
-        let probe = |first: &Step| Probe { address: first.point.address, role: Role::Run(ops()), sources: Vec::new() };
+        let probe = |first: &Step| Probe {
+            address: RuntimeAddr(first.point.address),
+            role: Role::Run(ops()),
+            sources: Vec::new(),
+        };
         let number = run.steps.first().filter(|_| run.has_entry()).map_or(0, |first| self.numbering.add(probe(first)));
         self.log.cache.add(point, run, number)
     }
@@ -157,7 +161,7 @@ impl Translator<'_, '_> {
             Skip::Entry => matches!(site.probe.role, Role::Entry { .. }),
             Skip::Probes => true,
         };
-        let before = sites.clone().filter(|site| site.probe.address == point.address && !is_skipped(site));
+        let before = sites.clone().filter(|site| site.probe.address.0 == point.address && !is_skipped(site));
         let is_early = |site: &&Site| rank(&site.probe.role) < rank(&Role::Instruction);
         if point.arriving || !step.own && before.clone().next().is_some() {
             // A library leaves what it likes in the vector registers, even pieces of the environment.
@@ -168,7 +172,7 @@ impl Translator<'_, '_> {
         step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, number: 0 }));
         before.filter(|site| !is_early(site)).for_each(|site| log_probe(&mut step, site));
         step.log_effects(info, traced.is_some_and(|function: &Probed| function.allocates));
-        sites.filter(|site| site.probe.address != point.address).for_each(|site| log_probe(&mut step, site));
+        sites.filter(|site| site.probe.address.0 != point.address).for_each(|site| log_probe(&mut step, site));
         Some(Decoded { step, is_volatile: fetched.is_volatile, entry: traced.map(|function| function.entry) })
     }
 }

@@ -6,7 +6,7 @@ use super::{
     probe,
 };
 use crate::{
-    binary::{FileAddr, Image, Module},
+    binary::{FileAddr, Image, Module, RuntimeAddr},
     code::{self, JMP},
     run::Probe,
     tracer::{
@@ -55,7 +55,7 @@ impl Assembler {
         self.code.bytes.reserve(if plan.jumps { 160 * probes } else { 0 });
         self.patch.probes.reserve(probes);
         for (index, window) in plan.windows.iter().enumerate() {
-            let next = plan.windows.get(index + 1).map(|next| module.to_runtime(next.bytes.start));
+            let next = plan.windows.get(index + 1).map(|next| module.to_runtime(next.bytes.start).0);
             self.window(module, image, plan, window, next);
         }
         self.link();
@@ -66,7 +66,7 @@ impl Assembler {
     /// A trap with one probe, for a return address that the plan did not foresee. If the instruction there has
     /// already `moved`, the stub goes on in its copy.
     pub fn single(mut self, probe: Probe, instruction: &Instruction, bytes: &[u8], moved: Option<u64>) -> Assembled {
-        let address = probe.address;
+        let address = probe.address.0;
         self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, door: Door::Trap });
         self.probes(address, [probe].into_iter(), false);
         if moved.is_none() {
@@ -86,7 +86,7 @@ impl Assembler {
 
     fn window(&mut self, module: &Module, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
         let planned = &plan.functions[window.function as usize];
-        let span = module.to_runtime(window.bytes.start)..module.to_runtime(window.bytes.end);
+        let span = module.to_runtime(window.bytes.start).0..module.to_runtime(window.bytes.end).0;
         self.patch.entrances.push(Entrance {
             window: span.clone(),
             spot: self.patch.spots.len() as u32,
@@ -94,9 +94,9 @@ impl Assembler {
         });
         let (code, original) = (window.code(), image.bytes_at(window.bytes.start));
         let mut probes = planned.probes_in(&code);
-        let end = module.to_runtime(code.end);
+        let end = module.to_runtime(code.end).0;
         for instruction in code::decode(&original[..(code.end - code.start) as usize], span.start) {
-            let at = module.to_file(instruction.ip());
+            let at = module.to_file(RuntimeAddr(instruction.ip()));
             let loops = planned.loops && image.instruction_at(at).is_some_and(|it| planned.loops_to_entry(&it));
             let here = probes.split_off(..probes.iter().take_while(|probe| probe.instruction == at).count());
             let mut here = here.unwrap_or_default().iter().map(|probe| probe.clone().load(module));
@@ -191,18 +191,18 @@ impl Assembler {
                 Door::Island(distance) => {
                     text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, distance as u8]);
                     let island = (door + 2).offset(distance.into());
-                    self.patch.islands.push((module.to_runtime(island), entrance.window.start));
+                    self.patch.islands.push((module.to_runtime(island).0, entrance.window.start));
                     island
                 }
             };
             text[at(jump)] = JMP;
             text[at(jump + 1)..at(jump + 5)]
-                .copy_from_slice(&distance(module.to_runtime(jump + 5), self.patch.address(entrance.spot as usize)));
+                .copy_from_slice(&distance(module.to_runtime(jump + 5).0, self.patch.address(entrance.spot as usize)));
         }
         if plan.jumps {
             self.call_past_traps(module, plan, start, &mut text);
         }
-        (module.to_runtime(start), text)
+        (module.to_runtime(start).0, text)
     }
 
     /// Aims the calls of a function that is too small for any jump straight at its stub.
@@ -213,9 +213,9 @@ impl Assembler {
         let trapped: FxHashSet<FileAddr> =
             plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
         for call in plan.functions.iter().flat_map(|planned| &planned.calls).filter(|call| call.is_direct) {
-            let next = module.to_runtime(call.returns_to);
+            let next = module.to_runtime(call.returns_to).0;
             if let Some(callee) = call.callee.filter(|callee| trapped.contains(callee))
-                && let Some(stub) = self.patch.moved_to(module.to_runtime(callee))
+                && let Some(stub) = self.patch.moved_to(module.to_runtime(callee).0)
                 && self.patch.entrance(next - 1).is_none()
                 && let Some(at) = (call.returns_to - start).checked_sub(4)
                 && let Some(field) = text.get_mut(at as usize..).and_then(|rest| rest.first_chunk_mut())

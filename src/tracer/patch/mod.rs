@@ -159,8 +159,8 @@ impl Patch {
     }
 
     pub fn has_resume_probe(&self, address: u64) -> bool {
-        let from = self.probes.partition_point(|probe| probe.address < address);
-        self.probes.get(from).is_some_and(|probe| probe.address == address && probe.role == Role::Resume)
+        let from = self.probes.partition_point(|probe| probe.address.0 < address);
+        self.probes.get(from).is_some_and(|probe| probe.address.0 == address && probe.role == Role::Resume)
     }
 
     /// The position just after a spot, with everything that a probe saves still to restore.

@@ -2,6 +2,7 @@
 
 use super::{Result, Session, Task};
 use crate::{
+    binary::RuntimeAddr,
     process::{RawRegisters, SignalInfo},
     run::{Handler, Record, Signal},
     tracer::{log::Phase, x86::INT3},
@@ -139,7 +140,14 @@ impl Session<'_> {
         self.drain(task);
         let names_pc = info.address == Some(interrupted_at);
         let address = if names_pc { Some(registers.rip) } else { info.address };
-        let signal = Signal { number, code: info.code, address, pc: registers.rip, rsp: registers.rsp, handler: None };
+        let signal = Signal {
+            number,
+            code: info.code,
+            address,
+            pc: RuntimeAddr(registers.rip),
+            rsp: registers.rsp,
+            handler: None,
+        };
 
         if signal.is_crash() || caught && task.is_logged() {
             self.report_snapshot(task, &registers);
@@ -183,7 +191,7 @@ impl Session<'_> {
             process.trap_action = DEFAULT_ACTION;
         }
         drop(process);
-        let handler = Some(Handler { pc: registers.rip, rsp: registers.rsp });
+        let handler = Some(Handler { pc: RuntimeAddr(registers.rip), rsp: registers.rsp });
         self.sink.record(Record::Signal { thread: task.number, signal: Signal { handler, ..signal } });
         if task.is_logged() {
             self.report_signal_frame(task, registers.rsp, signal.rsp);

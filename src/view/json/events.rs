@@ -67,7 +67,7 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
                     .iter()
                     .map(|argument| Named { name: argument.name, value: Valued(Some(&argument.value)) })
                     .collect(),
-                return_address: (top.return_address != 0).then_some(Address(top.return_address)),
+                return_address: (!top.return_address.is_null()).then_some(Address(top.return_address.0)),
                 rsp: Address(top.rsp),
                 rbp: Address(top.rbp),
                 began: top.into(),
@@ -89,7 +89,7 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
                 out,
                 event,
                 "signal",
-                json!({"signal": name, "pc": Address(signal.pc), "address": address, "handled": signal.handler.is_some()}),
+                json!({"signal": name, "pc": Address(signal.pc.0), "address": address, "handled": signal.handler.is_some()}),
             )
         }
         (Kind::Fork { parent }, _) => line(out, event, "fork", json!({"parent_process": parent})),

@@ -6,7 +6,7 @@ use crate::{
         layout::Local,
         steps::{Change, Listed, SourceLine},
     },
-    binary::register::RBP,
+    binary::{RuntimeAddr, register::RBP},
     run::Event,
 };
 use serde::Serialize;
@@ -50,7 +50,7 @@ struct Instruction<'a> {
 #[allow(missing_docs)]
 pub struct Writer<'a> {
     pub event: &'a Event<'a>,
-    pub pc: u64,
+    pub pc: RuntimeAddr,
     /// The window has no room for another.
     pub fills_window: bool,
 }
@@ -61,7 +61,7 @@ impl Writer<'_> {
         let step = Step {
             id: event.stack.top().map(|top| top.id),
             function: event.routine().map(|routine| routine.name.as_str()),
-            pc: Address(self.pc),
+            pc: Address(self.pc.0),
             file: place.as_ref().map(|place| place.file_name()),
             line: place.as_ref().map(|place| place.number),
             rest,

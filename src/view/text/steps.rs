@@ -3,7 +3,7 @@
 use super::{FAINT, Look, Measured, NOTE, STRONG, ShortAddresses, clipped, push_spaces};
 use crate::{
     analysis::steps::{Change, Listed, SourceLine},
-    binary::register::RBP,
+    binary::{RuntimeAddr, register::RBP},
     run::Event,
 };
 use anstyle::Style;
@@ -105,7 +105,9 @@ impl Row {
         let (rsp, rbp) = (spell(registers.map(|all| all.rsp())), spell(registers.and_then(|all| all.get(RBP))));
         let word = event.machine.and_then(|machine| listed.transfer(machine)).map_or(String::new(), |transfer| {
             let place = transfer.word.filter(|_| listed.moves_return_address());
-            place.and_then(|word| event.modules.describe_return(word)).unwrap_or_else(|| spell(transfer.word))
+            place
+                .and_then(|word| event.modules.describe_return(RuntimeAddr(word)))
+                .unwrap_or_else(|| spell(transfer.word))
         });
         let text = format!("{:<+4} {}", listed.offset, listed.text);
         let plain = Style::new();
