@@ -48,7 +48,6 @@ impl FromStr for Moment {
     type Err = NotAMoment;
 
     fn from_str(text: &str) -> Result<Self, NotAMoment> {
-        let positive = |digits: &str| digits.parse::<u64>().ok().filter(|&number| number > 0).ok_or(NotAMoment);
         let Some((kind, rest)) = text.split_once(':') else {
             return match text {
                 "deepest" => Ok(Self::Deepest),
@@ -75,9 +74,15 @@ impl FromStr for Moment {
     }
 }
 
+/// A number from 1 on, perhaps with its digits grouped as reports show it: `11,916`.
+fn positive(text: &str) -> Result<u64, NotAMoment> {
+    let is_well_grouped = !text.starts_with(',') && text.split(',').skip(1).all(|group| group.len() == 3);
+    text.replace(',', "").parse().ok().filter(|&number| number > 0 && is_well_grouped).ok_or(NotAMoment)
+}
+
 /// What stands before and after the `#` of `fib(1)#5`.
 fn split_count(text: &str) -> Option<(&str, &str)> {
-    text.rsplit_once('#').filter(|(_, nth)| nth.bytes().all(|byte| byte.is_ascii_digit()))
+    text.rsplit_once('#').filter(|(_, nth)| nth.bytes().all(|byte| byte.is_ascii_digit() || byte == b','))
 }
 
 impl fmt::Display for Moment {
@@ -250,7 +255,10 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Moment>().unwrap().to_string(), text);
         }
-        for text in ["", "0", "fib", "call:", "call:fib#0", "call:fib#2#1", "line:fib.c", "jump:fib"] {
+        for (grouped, plain) in [("11,916", "11916"), ("call:f(1,2)#1,000", "call:f(1,2)#1000")] {
+            assert_eq!(grouped.parse::<Moment>().unwrap().to_string(), plain);
+        }
+        for text in ["", "0", "1,2", ",100", "fib", "call:", "call:fib#0", "call:fib#2#1", "line:fib.c", "jump:fib"] {
             assert!(text.parse::<Moment>().is_err(), "{text}");
         }
     }

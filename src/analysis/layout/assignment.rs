@@ -143,8 +143,10 @@ impl Judge<'_> {
         let machine = self.survey.machine;
         // What a callee or another tenant has left in the same bytes proves nothing.
         let is_inherited = is_shared || located.variable.ty.size == 0;
-        let is_untouched =
-            self.built_at.is_some_and(|step| step >= machine.step) && survey::reach(self.frame).contains(&range.start);
+        // The first snapshot since the call need not be of the call: after the write log, it is of the run's end.
+        let is_at_start = (self.scope.function.entry..=self.code.prologue().end).contains(&self.scope.address);
+        let is_just_built = is_at_start && self.built_at.is_some_and(|step| step >= machine.step);
+        let is_untouched = is_just_built && survey::reach(self.frame).contains(&range.start);
         let stored = self.stores.iter().flat_map(|stores| stores.certain(&range)).collect::<Vec<_>>();
         let judge = |(address, stamp): (u64, Stamp)| {
             let has_changed = self.built_at.is_some_and(|step| stamp.step > step);
