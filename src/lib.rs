@@ -2,7 +2,7 @@
 //!
 //! Data flows one way, and each module uses only those before it in this list:
 //! [`binary`], [`value`], [`code`], [`unwind`], [`run`], [`recording`], [`process`], [`tracer`], [`subject`], [`frozen`],
-//! [`analysis`], [`view`], [`cli`].
+//! [`analysis`], [`report`], [`view`], [`cli`].
 //!
 //! A [`subject::Subject`] is a program or a recording, and shows its events to any [`run::Observer`]:
 //!
@@ -47,6 +47,7 @@ pub mod code;
 pub mod frozen;
 pub mod process;
 pub mod recording;
+pub mod report;
 pub mod run;
 pub mod subject;
 pub mod tracer;

@@ -88,7 +88,12 @@ impl Landmarks {
     pub fn climax(mut self) -> Result<(Landmark, Reason), NeverCame> {
         let ended = self.take_crash().map(|crash| (crash, Reason::Crash));
         let found = ended.or(self.stopped.take().map(|stop| (stop, Reason::Stopped))).or_else(|| self.deepest_logged());
-        found.map_or_else(|| self.find(&Moment::Deepest).map(|deepest| (deepest, Reason::Deepest)), Ok)
+        let instead = if self.deepest.0 > 0 {
+            "the write log ended before the first call"
+        } else {
+            "no traced function was called"
+        };
+        found.ok_or_else(|| NeverCame { moment: Moment::Deepest, instead: instead.to_owned() })
     }
 
     fn landmark(&self, event: &Event<'_>) -> Option<Landmark> {

@@ -1,12 +1,9 @@
 //! Short names for activations and events, such as `fib(3)` and `return fib(1) = 1`.
 
-use super::{
-    shadow::Shadow,
-    words::{counted, grouped},
-};
+use super::shadow::Shadow;
 use crate::{
     binary::Modules,
-    run::{Activation, Argument, Cutoff, Event, Kind, Origin, Routine, Status, Stream, signal_name},
+    run::{Activation, Argument, Event, Kind, Origin, Routine, Status, Stream, signal_name},
     unwind::Frame,
     value::{Style, Value},
 };
@@ -116,19 +113,6 @@ pub fn status(status: Status) -> String {
         Status::Signal(signal) => format!("killed by {}", signal_name(signal)),
         Status::Stopped => "stopped by stacklens".to_owned(),
     }
-}
-
-/// What it means that the write log has ended, after event `seq` if that is known.
-pub fn cutoff(cutoff: Cutoff, seq: Option<u64>) -> String {
-    let (why, remedy) = match cutoff {
-        Cutoff::Limit(steps) => {
-            (format!("at the limit of {}", counted(steps, "step")), "; --max-steps raises the limit")
-        }
-        Cutoff::Instruction(address) => (format!("at an instruction that it cannot follow, at {address:#x}"), ""),
-        Cutoff::GeneratedCode => ("because the program keeps running code that it can rewrite".to_owned(), ""),
-    };
-    let when = seq.map_or("that".to_owned(), |seq| format!("event {}", grouped(seq)));
-    format!("the write log ended {why}, so after {when} only calls and the run's end are known{remedy}")
 }
 
 /// The name of a stream.

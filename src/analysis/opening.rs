@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 /// How many lines of output, signals and endings are kept from after the opening.
 const LAST_ROWS: usize = 10;
 /// A longer line of output is cut to about this.
-const MOST_CHARACTERS: usize = 1000;
+const MAX_CHARACTERS: usize = 1000;
 
 /// What a row is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,11 +107,11 @@ impl Opening {
         let continues = |row: &&mut Row| (row.topic, row.thread, row.last_seq + 1) == (topic, event.thread, event.seq);
         if let Some(row) = self.last.back_mut().or(self.first.last_mut()).filter(continues).filter(|_| self.is_mid_line)
         {
-            let room = MOST_CHARACTERS.saturating_sub(row.text.len());
+            let room = MAX_CHARACTERS.saturating_sub(row.text.len());
             row.text.extend(lines.next().unwrap_or_default().chars().take(room));
             row.last_seq = event.seq;
         }
-        lines.for_each(|line| self.add(event, topic, line.chars().take(MOST_CHARACTERS).collect(), None));
+        lines.for_each(|line| self.add(event, topic, line.chars().take(MAX_CHARACTERS).collect(), None));
         self.is_mid_line = !text.ends_with('\n');
     }
 

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     analysis::{label, laws::Checker},
+    report::verdict::Verdict,
     run::Detail,
     view::{json, text},
 };
@@ -21,7 +22,7 @@ enum Format {
 /// Test the textbook's laws of the stack against the machine, and find damage
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 1 if it finds damage or a departure that nothing explains, or if the program crashes or is stopped.\n\n\
+    after_help = "Exits with 1 if it finds damage or a departure that nothing explains, if the program crashes or is stopped, or if the write log ends early.\n\n\
                         Example:\n  stacklens check sample:overrun --detail lines"
 )]
 pub struct Check {
@@ -37,19 +38,15 @@ impl Check {
         let mut target = self.target.open(Needs { detail: Detail::Frames, place, ..Needs::default() })?;
         let mut checker = Checker::default();
         let outcome = target.observe(&mut checker)?;
-        let (look, ledger, incidents) = (report.look, &checker.ledger, &checker.watch.incidents);
-        let is_untested = ledger.laws().all(|(_, tally)| tally.checked == 0);
-        let doubt = verdict::unfinished(outcome.ending).or(is_untested.then(|| "no law could be tested".to_owned()));
-        let (ending, format) = (outcome.status.map(label::status), self.report.format());
-        let written = match format {
-            Format::Text => {
-                text::laws::write(&mut report, look, target.about(), ending, doubt.as_deref(), ledger, incidents)
-            }
-            Format::Json => json::laws::write(&mut report, ending, ledger, incidents),
+        let (look, log_end) = (report.look, target.log_end);
+        let verdict = Verdict::new(&checker, verdict::unfinished(outcome.ending), log_end);
+        let ending = outcome.status.map(label::status);
+        let written = match self.report.format() {
+            Format::Text => text::laws::write(&mut report, look, target.about(), ending, &checker, log_end, &verdict),
+            Format::Json => json::laws::write(&mut report, ending, &checker, log_end),
         };
-        let has_failed = ledger.has_failure() || doubt.is_some();
         // Text ends with the reason.
-        let why = doubt.filter(|_| !place.is_text || place.path.is_some()).map(|why| format!("the check fails: {why}"));
-        verdict::exit(report.finish(written), has_failed, why)
+        let doubt = verdict.doubt.filter(|_| !place.is_text || place.path.is_some());
+        verdict::exit(report.finish(written), !verdict.passes, doubt.map(|why| format!("the check fails: {why}")))
     }
 }

@@ -107,6 +107,7 @@ impl Compare {
                 break;
             }
         }
+        let log_ends: Vec<_> = targets.iter().map(|target| target.log_end).collect();
         let look = report.look;
         let usual = match format {
             Format::Text => text::compare::limits(look, builds.len()),
@@ -114,8 +115,8 @@ impl Compare {
         };
         let comparison = Comparison::of(&builds, Limits { nodes: self.limit.unwrap_or(usual.nodes), ..usual });
         let written = match format {
-            Format::Text => text::compare::write(&mut report, look, &comparison),
-            Format::Json => json::compare::write(&mut report, &comparison),
+            Format::Text => text::compare::write(&mut report, look, &comparison, &log_ends),
+            Format::Json => json::compare::write(&mut report, &comparison, &log_ends),
         };
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)

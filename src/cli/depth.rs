@@ -44,7 +44,7 @@ pub struct Depth {
 impl Depth {
     pub fn run(self) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let (about, depth, ending) = match self.frozen.open(&self.target, place)? {
+        let (about, depth, ending, log_end) = match self.frozen.open(&self.target, place)? {
             Some(_) if self.report.format() == Format::Svg => {
                 anyhow::bail!(
                     "--core and --pid read one moment, which makes no plot; `stacklens frames` draws that as SVG"
@@ -53,7 +53,7 @@ impl Depth {
             Some(frozen) => {
                 let crash = frozen.threads.iter().find_map(|thread| thread.signal.as_ref());
                 let ending = crash.map(|signal| Ending::Killed { signal: signal.number, first: true });
-                (frozen.about, depth::Depth::of_frozen(&frozen.threads), ending)
+                (frozen.about, depth::Depth::of_frozen(&frozen.threads), ending, None)
             }
             None => {
                 let needs =
@@ -64,7 +64,7 @@ impl Depth {
                 if outcome.ending == Ending::Stopped {
                     note("the program was stopped, so this is its peak so far");
                 }
-                (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending))
+                (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending), target.log_end)
             }
         };
         let is_over = depth.threads.iter().any(|thread| thread.breaks(self.budget));
@@ -75,9 +75,10 @@ impl Depth {
         // A run that went wrong can break a budget, but the text must not say that it kept one.
         let (look, judged) = (report.look, self.budget.filter(|_| is_over || doubt.is_none()));
         let written = match self.report.format() {
-            Format::Text => text::depth::write(&mut report, look, &about, &depth, judged),
-            Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget),
-            Format::Json => json::depth::write(&mut report, &depth, self.budget, doubt.as_deref()),
+            Format::Text => text::depth::write(&mut report, look, &about, &depth, judged)
+                .and_then(|()| text::write_log_end(&mut report, look, log_end)),
+            Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget, log_end),
+            Format::Json => json::depth::write(&mut report, &depth, self.budget, doubt.as_deref(), log_end),
         };
         let why = doubt.map(|why| format!("the budget check fails: {why}"));
         verdict::exit(report.finish(written), depth.overflowed() || is_over, why)

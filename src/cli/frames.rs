@@ -15,6 +15,7 @@ use crate::{
         scene::Scene,
     },
     frozen::Frozen,
+    report::log_end::LogEnd,
     run::{About, Detail, Program},
     view::{
         figure, json,
@@ -128,7 +129,7 @@ impl Frames {
                 (target.scene_of(found, program)?, reason)
             }
         };
-        self.draw(report, target.about(), &[scene], reason, &program, || target.private_folders())
+        self.draw(report, (target.about(), target.log_end), &[scene], reason, &program, || target.private_folders())
     }
 
     fn handout(&self) -> Handout {
@@ -149,13 +150,15 @@ impl Frames {
             frozen.threads.truncate(1);
         }
         let scenes: Vec<_> = frozen.threads.iter().map(Scene::from).collect();
-        self.draw(report, &frozen.about, &scenes, None, &Program::default(), || private_folders(frozen::files(&frozen)))
+        self.draw(report, (&frozen.about, None), &scenes, None, &Program::default(), || {
+            private_folders(frozen::files(&frozen))
+        })
     }
 
     fn draw(
         &self,
         mut report: Report,
-        about: &About,
+        (about, log_end): (&About, Option<LogEnd>),
         scenes: &[Scene],
         reason: Option<Reason>,
         program: &Program,
@@ -172,17 +175,26 @@ impl Frames {
         let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
             let window = Window { all: self.all, raw: self.raw, ..window(limit) };
             if format == Format::Json {
-                return json::frames::write(&mut report, scene, &layouter.outline(scene, program, window));
+                return json::frames::write(&mut report, scene, &layouter.outline(scene, program, window), log_end);
             }
             let (layout, look, handout) = (layouter.layout(scene, program, window), report.look, self.handout());
             if format == Format::Svg {
-                return figure::frames::write(&mut report, about, (scene, reason), &layout, handout, &folders());
+                return figure::frames::write(
+                    &mut report,
+                    about,
+                    (scene, reason),
+                    &layout,
+                    handout,
+                    &folders(),
+                    log_end,
+                );
             }
             let drawing = Drawing::new(&layout, look, handout);
             let (title, caption) =
                 (text::heading(about, drawing.sheet.addresses, look), frames::caption(scene, reason, handout, look));
             writeln!(report, "{}{title}\n{caption}\n", if index > 0 { "\n" } else { "" })?;
-            drawing.write(&mut report)
+            drawing.write(&mut report)?;
+            text::write_log_end(&mut report, look, log_end)
         });
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)

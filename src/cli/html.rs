@@ -1,10 +1,9 @@
 //! `html`.
 
 use super::{
-    Exit,
-    film::FilmArgs,
-    note,
+    Exit, note,
     report::{Place, Report},
+    timeline::TimelineArgs,
 };
 use crate::view::html;
 use std::{path::PathBuf, process::ExitCode};
@@ -21,17 +20,17 @@ pub struct Html {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    film: FilmArgs,
+    timeline: TimelineArgs,
 }
 
 impl Html {
     pub fn run(self) -> Exit {
         let mut report = Report::open_as(self.output.as_deref(), &["html", "htm"])?;
         anyhow::ensure!(!report.is_terminal, "a page is not for a terminal; name a file with -o, such as -o run.html");
-        let (film, folders) = self.film.film(Place { path: self.output.as_deref(), is_text: false })?;
-        let written = html::write(&mut report, film, &folders);
+        let (timeline, folders) = self.timeline.timeline(Place { path: self.output.as_deref(), is_text: false })?;
+        let written = html::write(&mut report, timeline, &folders);
         report.finish(written)?;
-        film.notices.iter().for_each(|notice| note(notice));
+        timeline.notices.iter().for_each(|notice| note(notice));
         Ok(ExitCode::SUCCESS)
     }
 }

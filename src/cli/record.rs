@@ -9,7 +9,7 @@ use super::{
     target::{Needs, Output, TargetArgs},
 };
 use crate::{
-    analysis::label,
+    report::log_end::LogEnd,
     run::{Detail, Status},
     subject::Ending,
 };
@@ -44,7 +44,7 @@ impl Record {
         let mut target = self.target.open(Needs { detail, growth: true, output, place, ..Needs::default() })?;
         let (summary, ending, written) = target.record(&mut report)?;
         report.finish(written)?;
-        summary.cutoff.into_iter().for_each(|cutoff| note(&label::cutoff(cutoff, None)));
+        summary.cutoff.into_iter().for_each(|cutoff| note(&LogEnd { cutoff, seq: None }.clause()));
         let code = match summary.status {
             Some(Status::Code(code)) if ending != Ending::Stopped => code,
             Some(Status::Signal(signal)) => KILLED + signal,

@@ -1,7 +1,7 @@
 //! Where a report goes. A file appears only once it is complete, so a failure never damages an older one.
 
 use super::{destination, interrupt};
-use crate::{analysis::words::listed, view::text::Look};
+use crate::{report::words::listed, view::text::Look};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use std::{

@@ -15,7 +15,7 @@ use crate::{
         tree::{Limits, Tree},
     },
     run::Detail,
-    view::text::show::Page,
+    view::text::{self, show::Page},
 };
 use std::process::ExitCode;
 
@@ -64,7 +64,8 @@ impl Show {
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
         let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage, depth };
         let look = report.look;
-        let written = page.write(&mut report, look);
+        let written =
+            page.write(&mut report, look).and_then(|()| text::write_log_end(&mut report, look, target.log_end));
         report.finish(written)?;
         Ok(ExitCode::SUCCESS)
     }

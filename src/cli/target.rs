@@ -11,11 +11,11 @@ use crate::{
     analysis::{
         climax::{Landmark, Landmarks},
         finder::Finder,
-        label,
         moment::Moment,
         scene::Scene,
     },
     process::{Launch, Streams},
+    report::log_end::LogEnd,
     run::{About, Detail, Observer, Program, Status, Stream},
     subject::{Ending, Keep, Outcome, Subject, SubjectError},
     tracer::{Firing, MAX_STEPS, Options, Selection, Summary},
@@ -155,6 +155,10 @@ pub struct Target<'a> {
     lists_output: bool,
     /// A pass has been made, and all that there is to say of the run has been said.
     is_reviewed: bool,
+    /// What the first pass found, if the write log ended before the run did. Every report must say so.
+    pub log_end: Option<LogEnd>,
+    /// The report is text on a terminal, where a note that repeats it would be in the way.
+    reports_to_terminal: bool,
     old: Option<OldFile>,
     _built: Option<Built>,
 }
@@ -226,6 +230,8 @@ impl TargetArgs {
             args: self,
             lists_output,
             is_reviewed: false,
+            log_end: None,
+            reports_to_terminal: needs.place.is_text && needs.place.path.is_none() && io::stdout().is_terminal(),
             old,
             _built: built,
         })
@@ -413,6 +419,11 @@ impl Target<'_> {
             None => subject.observe(&mut front),
         })?;
         if !std::mem::replace(&mut self.is_reviewed, true) {
+            // The replay stops numbering lines and instructions once the observer has no use for them.
+            let detail = self.about().detail;
+            let numbers_all = detail <= Detail::Frames || observer.needs() >= Some(detail);
+            let cutoff = outcome.totals.cutoff.filter(|_| detail > Detail::Calls);
+            self.log_end = cutoff.map(|(cutoff, seq)| LogEnd { cutoff, seq: numbers_all.then_some(seq) });
             self.review_outcome(&outcome)?;
         }
         Ok(outcome)
@@ -431,8 +442,8 @@ impl Target<'_> {
         if self.subject.has_window() && self.about().detail >= Detail::Lines {
             note(&format!("{name} is in format 1, and has only the steps that --from and --steps chose for it"));
         }
-        if let Some((cutoff, seq)) = outcome.totals.cutoff.filter(|_| self.about().detail > Detail::Calls) {
-            note(&label::cutoff(cutoff, Some(seq)));
+        if let Some(log_end) = self.log_end.filter(|_| !self.reports_to_terminal) {
+            note(&log_end.clause());
         }
         let routines = outcome.totals.program.routines();
         if !routines.is_empty()

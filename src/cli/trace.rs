@@ -8,12 +8,10 @@ use super::{
     target::{Needs, Output, TargetArgs},
 };
 use crate::{
-    analysis::{
-        label,
-        steps::{Excerpt, Listings, SourceLine, Watch},
-    },
+    analysis::steps::{Excerpt, Listings, SourceLine, Watch},
     code::Syntax,
     process::Stopper,
+    report::log_end::LogEnd,
     run::{Detail, Event, Kind, Observer},
     view::{
         json,
@@ -81,10 +79,15 @@ impl Trace {
             room: limit.unwrap_or(u64::MAX),
             left_out: 0,
             next: 0,
+            has_told_log_end: false,
             written: Ok(()),
         };
 
         let outcome = target.observe(&mut lister);
+        // The log may have ended outside the listed events, or in another thread.
+        if let Some(log_end) = target.log_end.filter(|_| lister.written.is_ok()) {
+            lister.written = lister.log_end(log_end);
+        }
         let Lister { mut report, table, excerpt, left_out, next, written, .. } = lister;
         let written = written.and_then(|()| table.map_or(Ok(()), |mut table| table.end_row(&mut report)));
         if written.is_ok() {
@@ -123,6 +126,7 @@ struct Lister {
     left_out: u64,
     /// Where a next listing would start.
     next: u64,
+    has_told_log_end: bool,
     written: io::Result<()>,
 }
 
@@ -155,6 +159,17 @@ impl Lister {
         if out.is_terminal || matches!(event.kind, Kind::Output { .. }) { out.flush() } else { Ok(()) }
     }
 
+    /// Says once that the write log has ended.
+    fn log_end(&mut self, log_end: LogEnd) -> io::Result<()> {
+        if std::mem::replace(&mut self.has_told_log_end, true) {
+            return Ok(());
+        }
+        match &mut self.table {
+            Some(table) => table.log_end(&mut self.report, log_end),
+            None => json::events::write_log_end(&mut self.report, log_end),
+        }
+    }
+
     fn remark(&mut self, text: &str) -> io::Result<()> {
         self.table.as_mut().map_or(Ok(()), |table| table.remark(&mut self.report, text))
     }
@@ -176,7 +191,7 @@ impl Observer for Lister {
             return;
         }
         self.written = match event.kind {
-            Kind::LogEnds(cutoff) if self.room > 0 => self.remark(&label::cutoff(cutoff, Some(event.seq))),
+            Kind::LogEnds(cutoff) if self.room > 0 => self.log_end(LogEnd { cutoff, seq: Some(event.seq) }),
             kind if !kind.is_numbered() => return,
             _ if self.room == 0 => return self.left_out += u64::from(is_admitted),
             _ if is_admitted => self.write(event),

@@ -113,7 +113,7 @@ impl Tree {
         let calls = target.observe(&mut tree).map(|_| tree.nodes.len() as u64 + tree.folded())?;
         if self.report.format() == Format::Json {
             // Freeing millions of nodes one by one took a fifth of the time.
-            return Ok(json::tree::write(report, &ManuallyDrop::new(tree)));
+            return Ok(json::tree::write(report, &ManuallyDrop::new(tree), target.log_end));
         }
         let (mut outline, mut levels) = (Outline::of_tree(&tree, stacks), limits.depth);
         while self.fits_itself() && levels > 2 && !figure::tree::fits(&outline) {
@@ -138,7 +138,7 @@ impl Tree {
             note(&format!("calls deeper than {depth} are counted at that depth; see --max-depth"));
         }
         Ok(match self.report.format() {
-            Format::Json => json::tree::write_merged(report, &merged),
+            Format::Json => json::tree::write_merged(report, &merged, target.log_end),
             Format::Folded => text::tree::write_folded(report, &merged),
             _ => {
                 let mut paths = if self.fits_itself() { DRAWABLE_PATHS } else { limits.nodes };
@@ -156,6 +156,7 @@ impl Tree {
     /// The `advice` is given if anything is folded. It has no place on a slide.
     fn draw(&self, target: &Target<'_>, report: &mut Report, mut outline: Outline, advice: &str) -> io::Result<()> {
         let (format, look) = (self.report.format(), report.look);
+        outline.log_end = target.log_end;
         if format != Format::Text {
             let texts = outline.entries.iter_mut().flat_map(|entry| entry.value.iter_mut().chain([&mut entry.label]));
             target.private_folders().hide_in(texts);

@@ -1,10 +1,9 @@
 //! `tui`.
 
 use super::{
-    Exit,
-    film::FilmArgs,
-    interrupt,
+    Exit, interrupt,
     report::{Place, Report},
+    timeline::TimelineArgs,
 };
 use crate::view::tui;
 use anyhow::{Context, ensure};
@@ -21,7 +20,7 @@ use std::{
 Example:\n  stacklens tui sample:fib -- 4")]
 pub struct Tui {
     #[command(flatten)]
-    film: FilmArgs,
+    timeline: TimelineArgs,
 }
 
 impl Tui {
@@ -32,9 +31,9 @@ impl Tui {
             screen.is_terminal && has_keys && std::env::var_os("TERM").is_none_or(|name| name != "dumb"),
             "tui needs a terminal that it can draw on; over ssh use `ssh -t`, or write a page with `stacklens html`"
         );
-        let (film, _) = self.film.film(Place { path: None, is_text: true })?;
+        let (timeline, _) = self.timeline.timeline(Place { path: None, is_text: true })?;
         interrupt::begin_interaction(tui::abandon);
-        tui::run(film, screen.look.colour).context("cannot use the terminal; `stacklens html` needs none")?;
+        tui::run(timeline, screen.look.colour).context("cannot use the terminal; `stacklens html` needs none")?;
         Ok(ExitCode::SUCCESS)
     }
 }

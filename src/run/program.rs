@@ -18,6 +18,8 @@ pub struct Routine {
     pub code: Option<(Rc<Image>, Rc<Function>)>,
     /// Where that file is loaded.
     module: Option<Rc<Module>>,
+    /// Its activations report [`super::Kind::Built`], once their prologue is over.
+    pub has_prologue: bool,
     pub(super) keeps_result: bool,
     pub(super) tail_jumps: bool,
 }
@@ -142,6 +144,7 @@ impl Program {
                     name: function.name.clone(),
                     code,
                     module: Some(module.clone()),
+                    has_prologue: false,
                     keeps_result,
                     tail_jumps,
                 };
@@ -152,13 +155,22 @@ impl Program {
             let hits = if let Role::Run(ops) = &mut role { self.resolve(ops) } else { Box::default() };
             let routine = match &role {
                 Role::LibraryCall { name, .. } => {
-                    let routine =
-                        Routine { name: name.clone(), code: None, module: None, keeps_result: true, tail_jumps: true };
+                    let routine = Routine {
+                        name: name.clone(),
+                        code: None,
+                        module: None,
+                        has_prologue: false,
+                        keeps_result: true,
+                        tail_jumps: true,
+                    };
                     Some(*self.by_library_name.entry(name.clone()).or_insert_with(|| push(&mut self.routines, routine)))
                 }
                 Role::Run(_) => None,
                 _ => self.routine_at(modules, address),
             };
+            if let (Role::Built, Some(routine)) = (&role, routine) {
+                self.routines[routine.0 as usize].has_prologue = true;
+            }
             let usual = match (&role, routine) {
                 (Role::Entry { .. }, Some(routine)) => Usual::Entry(routine),
                 (Role::Return, _) => Usual::Return,

@@ -26,6 +26,7 @@ mod laws;
 mod layers;
 mod libraries;
 mod lifecycle;
+mod log_end;
 mod manual;
 mod matrix;
 mod option_values;

@@ -7,43 +7,43 @@ use serde_json::Value;
 
 use crate::support::{DEBUG, Launch, Target};
 
-/// The page's size, and the film in it.
-fn page(target: &Target, options: &[&str]) -> (usize, Value) {
+/// The page's size, and the timeline in it.
+pub fn page(target: &Target, options: &[&str]) -> (usize, Value) {
     let page = target.text("html", options);
     let packed = page.split_once("application/octet-stream\">").unwrap().1.split_once('<').unwrap().0;
     let bytes = base64::engine::general_purpose::STANDARD.decode(packed).unwrap();
     (page.len(), serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(&*bytes))).unwrap())
 }
 
-fn entry<'a>(film: &'a Value, table: &str, id: &Value) -> &'a Value {
-    &film[table][id.as_u64().unwrap() as usize]
+pub fn entry<'a>(timeline: &'a Value, table: &str, id: &Value) -> &'a Value {
+    &timeline[table][id.as_u64().unwrap() as usize]
 }
 
 /// The frames of a step, newest first.
-fn frames<'a>(film: &'a Value, step: &Value) -> impl Iterator<Item = &'a Value> {
-    let link = |id: &Value| id.is_number().then(|| entry(film, "links", id));
+pub fn frames<'a>(timeline: &'a Value, step: &Value) -> impl Iterator<Item = &'a Value> {
+    let link = |id: &Value| id.is_number().then(|| entry(timeline, "links", id));
     std::iter::successors(link(&step["stack"]), move |newer| link(&newer["older"]))
-        .map(|link| entry(film, "frames", &link["frame"]))
+        .map(|link| entry(timeline, "frames", &link["frame"]))
 }
 
-fn slots<'a>(film: &'a Value, frame: &'a Value) -> impl Iterator<Item = &'a Value> {
-    frame["slots"].as_array().unwrap().iter().map(|id| entry(film, "slots", id))
+pub fn slots<'a>(timeline: &'a Value, frame: &'a Value) -> impl Iterator<Item = &'a Value> {
+    frame["slots"].as_array().unwrap().iter().map(|id| entry(timeline, "slots", id))
 }
 
-fn sentences(film: &Value) -> Vec<&str> {
-    film["steps"]
+fn sentences(timeline: &Value) -> Vec<&str> {
+    timeline["steps"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|step| entry(film, "sentences", &step["sentence"]).as_str().unwrap())
+        .map(|step| entry(timeline, "sentences", &step["sentence"]).as_str().unwrap())
         .collect()
 }
 
 #[test]
 fn a_small_run_makes_a_small_page_that_tells_its_story() {
-    let (bytes, film) = page(&Target::named("sample:abacus"), &[]);
+    let (bytes, timeline) = page(&Target::named("sample:abacus"), &[]);
     assert!(bytes < 300_000, "{bytes}");
-    let told = sentences(&film);
+    let told = sentences(&timeline);
     for sentence in [
         "Line 17 set rc to 1; line 18 is next.",
         "Line 18 printed “abacus one”; line 19 is next.",
@@ -54,17 +54,17 @@ fn a_small_run_makes_a_small_page_that_tells_its_story() {
     }
 }
 
-/// A film lays out only the newest frame while its callers stand still; `frames` starts afresh each time.
+/// A timeline lays out only the newest frame while its callers stand still; `frames` starts afresh each time.
 #[test]
 fn a_store_into_a_caller_shows_at_its_very_instruction() {
     let target = Target::named("sample:swap");
-    let (_, film) = page(&target, &[]);
+    let (_, timeline) = page(&target, &[]);
     let in_swap = |step: &&Value| step["depth"] == 2 && step["kind"] == "instruction";
     let mut seen = Vec::new();
-    for step in film["steps"].as_array().unwrap().iter().filter(in_swap).skip(8) {
-        let main = frames(&film, step).last().unwrap();
+    for step in timeline["steps"].as_array().unwrap().iter().filter(in_swap).skip(8) {
+        let main = frames(&timeline, step).last().unwrap();
         let shown: HashMap<_, _> =
-            slots(&film, main).map(|slot| (slot["address"].as_u64().unwrap(), &slot["value"])).collect();
+            slots(&timeline, main).map(|slot| (slot["address"].as_u64().unwrap(), &slot["value"])).collect();
         let (witness, _) = target.json("frames", &["--detail", "instructions", "--at", &step["seq"].to_string()], 0);
         let variables =
             witness["frames"][0]["slots"].as_array().unwrap().iter().filter(|slot| slot["role"] == "variable");
@@ -88,14 +88,14 @@ fn a_callers_string_changes_when_its_callee_writes_it() {
         struct name { char *text; };
         void shout(char *text) { text[0] = 'B'; }
         int main(void) { char *word = strdup(\"bee\"); struct name name = { word }; shout(name.text); }";
-    let (_, film) = page(&Target::from_text("cc", source, DEBUG), &[]);
+    let (_, timeline) = page(&Target::from_text("cc", source, DEBUG), &[]);
     let value = |frame, declaration: &str| {
-        let slot = slots(&film, frame).find(|slot| slot["declaration"] == declaration && slot["known"] == true)?;
+        let slot = slots(&timeline, frame).find(|slot| slot["declaration"] == declaration && slot["known"] == true)?;
         slot["value"].as_str()
     };
     let mut seen = Vec::new();
-    for step in film["steps"].as_array().unwrap() {
-        let [shout, main] = frames(&film, step).collect::<Vec<_>>()[..] else { continue };
+    for step in timeline["steps"].as_array().unwrap() {
+        let [shout, main] = frames(&timeline, step).collect::<Vec<_>>()[..] else { continue };
         let Some(text) = value(shout, "char *text") else { continue };
         assert_eq!(value(main, "char *word"), Some(text), "{step}");
         assert_eq!(value(main, "struct name name"), Some(&*format!("{{text = {text}}}")), "{step}");
@@ -108,17 +108,17 @@ fn a_callers_string_changes_when_its_callee_writes_it() {
 #[test]
 fn a_long_run_keeps_its_window_its_deepest_point_and_its_end() {
     let target = Target::named("sample:fib").with_args(["12"]);
-    let (_, film) = page(&target, &["--from", "call:fib(8)#3", "--steps", "30"]);
-    let steps = film["steps"].as_array().unwrap();
+    let (_, timeline) = page(&target, &["--from", "call:fib(8)#3", "--steps", "30"]);
+    let steps = timeline["steps"].as_array().unwrap();
     assert!(steps.len() <= 62 && steps.windows(2).all(|pair| pair[0]["seq"].as_u64() < pair[1]["seq"].as_u64()));
-    assert_eq!(frames(&film, entry(&film, "steps", &film["deepest"])).count(), 13);
-    assert_eq!(sentences(&film).last(), Some(&"The process exited with status 0."));
-    assert_eq!(film["output"][0]["text"], "144\n");
-    assert!(film["notices"].to_string().contains("after 30 steps"), "{}", film["notices"]);
+    assert_eq!(frames(&timeline, entry(&timeline, "steps", &timeline["deepest"])).count(), 13);
+    assert_eq!(sentences(&timeline).last(), Some(&"The process exited with status 0."));
+    assert_eq!(timeline["output"][0]["text"], "144\n");
+    assert!(timeline["notices"].to_string().contains("after 30 steps"), "{}", timeline["notices"]);
 }
 
 #[test]
-fn a_recording_gives_the_same_film_with_what_detail_it_has() {
+fn a_recording_gives_the_same_timeline_with_what_detail_it_has() {
     let target = Target::named("sample:fib");
     target.command("record", &["--detail", "lines", "-o", "run"]).run().succeeds();
     let (_, recorded) = page(&Target::named(target.file("run")), &[]);
@@ -130,18 +130,38 @@ fn a_recording_gives_the_same_film_with_what_detail_it_has() {
 fn at_every_instruction_the_frames_tile_the_stack_down_to_rsp() {
     for sample in ["eight_args", "struct_return", "red_zone", "tail_call", "mutual", "longjmp", "dangling"] {
         for flags in ["--cflags=-O0", "--cflags=-O2 -fomit-frame-pointer"] {
-            let (_, film) = page(&Target::sample(sample), &[flags, "--steps", "150"]);
-            let steps = film["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "instruction");
+            let (_, timeline) = page(&Target::sample(sample), &[flags, "--steps", "150"]);
+            let steps = timeline["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "instruction");
             assert!(steps.clone().count() > 3);
             for step in steps {
                 let number = |slot: &Value, key: &str| slot[key].as_u64().unwrap();
-                let oldest_first = frames(&film, step).collect::<Vec<_>>().into_iter().rev();
-                let all: Vec<_> = oldest_first.flat_map(|frame| slots(&film, frame)).collect();
+                let oldest_first = frames(&timeline, step).collect::<Vec<_>>().into_iter().rev();
+                let all: Vec<_> = oldest_first.flat_map(|frame| slots(&timeline, frame)).collect();
                 let meet = |pair: &[&Value]| number(pair[1], "address") + number(pair[1], "size") == pair[0]["address"];
                 assert!(all.windows(2).all(meet), "{sample} {flags} {step}");
                 assert!(all.iter().any(|slot| slot["address"] == step["rsp"]), "{sample} {flags} {step}");
-                assert_eq!(entry(&film, "nodes", &step["node"])["depth"], step["depth"], "{sample} {flags}");
+                assert_eq!(entry(&timeline, "nodes", &step["node"])["depth"], step["depth"], "{sample} {flags}");
             }
         }
     }
+}
+
+#[test]
+fn a_page_opens_at_the_very_step_that_from_names() {
+    let target = Target::compile("cc", "samples/fib.c", DEBUG).with_args(["14"]);
+    let listed = target.text("trace", &["--detail", "instructions", "--format", "jsonl"]);
+    let events: Vec<Value> = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    for kind in ["call", "return", "line", "instruction", "output"] {
+        let seq = &events.iter().rfind(|event| event["kind"] == kind).unwrap()["seq"];
+        assert!(seq.as_u64().unwrap() > 20_000, "that is beyond a page without --from");
+        let (_, timeline) = page(&target, &["--from", &seq.to_string(), "--steps", "20"]);
+        let start = entry(&timeline, "steps", &timeline["start"]);
+        assert_eq!((&start["seq"], &start["kind"]), (seq, &kind.into()));
+    }
+    let (_, timeline) = page(&target, &["--from", "deepest", "--steps", "20"]);
+    assert_eq!(timeline["start"], timeline["deepest"]);
+    assert_eq!(entry(&timeline, "steps", &timeline["start"])["depth"], 15);
+
+    let (_, timeline) = page(&Target::sample("endless"), &["--stack-size", "64K", "--from", "crash"]);
+    assert_eq!(timeline["start"], timeline["crash"]);
 }

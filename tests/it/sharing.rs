@@ -11,10 +11,10 @@ fn shared(target: &Target, options: &[&str]) -> Vec<String> {
     let text = |command, own: &str| target.text(command, &[options, &Vec::from_iter(own.split_whitespace())].concat());
     let page = text("html", "");
     let packed = page.split_once("application/octet-stream\">").unwrap().1.split_once('<').unwrap().0;
-    let (bytes, mut film) = (base64::engine::general_purpose::STANDARD.decode(packed).unwrap(), String::new());
-    flate2::read::GzDecoder::new(&*bytes).read_to_string(&mut film).unwrap();
+    let (bytes, mut timeline) = (base64::engine::general_purpose::STANDARD.decode(packed).unwrap(), String::new());
+    flate2::read::GzDecoder::new(&*bytes).read_to_string(&mut timeline).unwrap();
     let trees = ["svg", "dot", "mermaid"].map(|format| text("tree", &format!("--detail frames --format {format}")));
-    [&[film, text("frames", "--all --format svg"), text("depth", "--format svg")], &trees[..]].concat()
+    [&[timeline, text("frames", "--all --format svg"), text("depth", "--format svg")], &trees[..]].concat()
 }
 
 #[test]

@@ -8,7 +8,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::pty::openpty;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::{LocalFlags, tcgetattr};
-use stacklens::analysis::film::{Film, Grain, Step};
+use stacklens::report::timeline::{Grain, Step, Timeline};
 
 use crate::support::{DEBUG, Launch, Running, Target, wait_until};
 
@@ -127,16 +127,16 @@ fn a_signal_to_quit_restores_the_terminal() {
     }
 }
 
-/// No run is known to make it panic, so this test runs itself again, to show a film whose last step is broken.
+/// No run is known to make it panic, so this test runs itself again, to show a timeline whose last step is broken.
 #[test]
 fn a_panic_restores_the_terminal() {
-    const INSIDE: &str = "SHOW_BROKEN_FILM";
+    const INSIDE: &str = "SHOW_BROKEN_TIMELINE";
     if std::env::var_os(INSIDE).is_some() {
         let step = Step { thread: 1, grains: u8::MAX, ..Step::default() };
         let steps = vec![step, Step { seq: 1, sentence: 1, ..step }];
-        let mut film = Film { steps, grains: vec![Grain::Call], threads: vec![1], ..Film::default() };
-        film.tables.sentences.insert(String::new());
-        return stacklens::view::tui::run(&film, true).unwrap();
+        let mut timeline = Timeline { steps, grains: vec![Grain::Call], threads: vec![1], ..Timeline::default() };
+        timeline.tables.sentences.insert(String::new());
+        return stacklens::view::tui::run(&timeline, true).unwrap();
     }
     let mut command = Command::new("setsid");
     command.arg("--ctty").arg(std::env::current_exe().unwrap()).env(INSIDE, "1").env("RUST_BACKTRACE", "0");
@@ -150,4 +150,16 @@ fn a_panic_restores_the_terminal() {
 fn it_refuses_without_a_terminal() {
     let outcome = Target::named("sample:fib").command("tui", &[]).run().exits(2);
     assert!(outcome.stderr.contains("needs a terminal") && outcome.stdout.is_empty());
+}
+
+#[test]
+fn it_opens_at_the_step_of_from_and_says_that_the_log_ended() {
+    let target = Target::compile("cc", "samples/fib.c", DEBUG);
+    let mut command = target.tool("setsid");
+    command.args(["--ctty", env!("CARGO_BIN_EXE_stacklens"), "tui"]).arg(&target.path);
+    let mut terminal =
+        Terminal::around(command.args(["--max-steps", "20000", "--from", "900", "--steps", "9", "--", "22"]));
+    terminal.press("", &["step 900 ", "The write log ended at the limit of 20,000 steps"]);
+    terminal.press("q", &[]);
+    terminal.ends_restored(0);
 }

@@ -44,3 +44,27 @@ fn a_moment_tells_arguments_apart_by_their_whole_values() {
         |text: &str| target.json("frames", &["--at", &format!("call:say({text},{{a = 1,b = 2}})")], 0).0["seq"].take();
     assert_eq!(["\"a, b\"", "\"a,b\"", "\"a string that is too long for a label: 2\""].map(seq), [2, 4, 8]);
 }
+
+#[test]
+fn each_slot_names_the_line_that_last_wrote_it() {
+    let source = "#include <stdio.h>
+        void set(int *to) { *to = 7; }
+        void look(void) {}
+        int main(void) {
+            int twice = 1, through_pointer, scanned, never;
+            twice = 2;
+            set(&through_pointer);
+            sscanf(\"9\", \"%d\", &scanned);
+            look();
+            return &never == 0;
+        }";
+    let (report, _) = Target::source("writers.c", source).json("frames", &["--at", "call:look"], 0);
+    let slots = report["frames"][0]["slots"].as_array().unwrap();
+    let writer = |name: &str| slots.iter().find(|slot| slot["name"] == name).unwrap()["written_by"].clone();
+    let by = |line: u32, library: bool| serde_json::json!({"file": "writers.c", "line": line, "library": library});
+    assert_eq!(writer("twice"), by(6, false));
+    assert_eq!(writer("through_pointer"), by(2, false));
+    assert_eq!(writer("scanned"), by(8, true));
+    assert!(writer("never").is_null());
+    assert_eq!(report["frames"][1]["slots"][0]["written_by"], by(9, false), "the call pushed the return address");
+}

@@ -194,7 +194,7 @@ test("what comes from the program stays text", async () => {
   const lines = [
     "#include <stdio.h>",
     "void say(const char *text) { puts(text); }",
-    `int main(void) { say("${hostile}"); say("\\033[31m/*film*/"); }`,
+    `int main(void) { say("${hostile}"); say("\\033[31m/*data*/"); }`,
   ];
   writeFileSync(source, lines.join("\n"));
   const page = await open(build(source));
@@ -203,6 +203,6 @@ test("what comes from the program stays text", async () => {
   assert.deepEqual(await texts(page, "#source code"), lines);
   assert.ok((await texts(page, ".slot .value")).includes(`"${hostile}"`));
   await press(page, "End");
-  assert.deepEqual(await texts(page, "#output"), [`${hostile}\n␛[31m/*film*/\n`]);
+  assert.deepEqual(await texts(page, "#output"), [`${hostile}\n␛[31m/*data*/\n`]);
   assert.equal(await page.locator("img").count(), 0);
 });

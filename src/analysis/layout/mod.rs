@@ -14,14 +14,14 @@ mod survey;
 mod targets;
 
 pub use basis::Basis;
-pub use model::{Content, Fold, FrameLayout, Layout, Local, Returned, Role, Slot, State, Target};
+pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Returned, Role, Slot, State, Target};
 pub use record::Entry;
 
 use super::{scene::Scene, walk::Matched};
 use crate::{
     binary::{FileAddr, Function, Image, register::RBP},
     code::Code,
-    run::Program,
+    run::{Program, Writer},
     unwind::Ending,
 };
 use rustc_hash::FxHashMap;
@@ -99,6 +99,20 @@ impl Outline<'_> {
         let is_frame_pointer =
             |rbp: &u64| (0..self.count()).any(|at| self.matched(at).frame.frame_pointer() == Some(*rbp));
         self.survey.registers.get(RBP).filter(is_frame_pointer)
+    }
+
+    /// Who last wrote what `slot` holds, if the log knows. Leftovers are nobody's.
+    pub fn last_write(&self, slot: &Slot) -> Option<LastWrite> {
+        let Survey { machine, program, .. } = self.survey;
+        let has_value = matches!(slot.content, Content::Value(_) | Content::Word(_)) || slot.role == Role::Canary;
+        let writer = has_value.then(|| machine.last_write(slot.range()))??.writer();
+        let by_library = match writer {
+            Writer::Instruction(_) => false,
+            Writer::Library(_) => true,
+            Writer::Nobody | Writer::Unseen => return None,
+        };
+        let line = program.address_of(writer).and_then(|address| machine.modules.line_at(address));
+        Some(LastWrite { line, by_library })
     }
 
     fn matched(&self, index: usize) -> &Matched {

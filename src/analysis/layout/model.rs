@@ -173,6 +173,15 @@ pub struct Slot {
     pub bytes: Vec<u8>,
 }
 
+/// The newest write to any byte of a slot.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LastWrite {
+    /// The line that made it, or that called the library that did.
+    pub line: Option<Line>,
+    /// Untraced code or the kernel made it.
+    pub by_library: bool,
+}
+
 /// A parameter or a local variable of one frame.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]

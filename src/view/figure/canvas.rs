@@ -2,7 +2,10 @@
 //!
 //! It uses attributes and no style sheet, which is what slide programs understand best.
 
-use crate::view::text::{Width, lines, printable};
+use crate::{
+    report::log_end::LogEnd,
+    view::text::{Width, lines, printable},
+};
 use std::io::{self, Write};
 
 /// The height of a line of text.
@@ -123,6 +126,11 @@ impl Canvas {
         let (right, bottom) = points.iter().fold((0, 0), |(right, bottom), &(x, y)| (x.max(right), y.max(bottom)));
         let points: Vec<_> = points.iter().map(|(x, y)| format!("{x},{y}")).collect();
         self.add(right, bottom, format!(r#"<{name} points="{}" {attributes}/>"#, points.join(" ")));
+    }
+
+    /// Says so in a paragraph, if the write log has ended early.
+    pub fn log_end(&mut self, log_end: Option<LogEnd>, room: i64) {
+        log_end.into_iter().for_each(|log_end| self.paragraph(Pen(RED, false), &log_end.sentence(), room));
     }
 
     /// Writes the file. A screen reader says its `title`.

@@ -3,6 +3,7 @@
 use super::canvas::{BLUE, BOLD, Canvas, FAINT, GREY, INK, LINE, PLAIN, Pen, RED, RULE, Stroke, widest, width};
 use crate::{
     analysis::depth::{Below, Depth, ThreadUse},
+    report::log_end::LogEnd,
     run::About,
     view::text::{
         counted,
@@ -78,7 +79,13 @@ fn plot(canvas: &mut Canvas, thread: &ThreadUse, budget: Option<u64>) {
 }
 
 /// Writes the figure. A `budget` is drawn as a level.
-pub fn write(out: &mut impl Write, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    about: &About,
+    depth: &Depth,
+    budget: Option<u64>,
+    log_end: Option<LogEnd>,
+) -> io::Result<()> {
     let (mut canvas, threads) = (Canvas::default(), tightest_first(depth, budget));
     for thread in threads.iter().take(MOST_DRAWN) {
         canvas.paragraph(BOLD, &headline(thread, budget), ROOM);
@@ -90,5 +97,6 @@ pub fn write(out: &mut impl Write, about: &About, depth: &Depth, budget: Option<
         canvas.paragraph(FAINT, &format!("… {}", counted(more as u64, "more thread")), ROOM);
     }
     canvas.paragraph(FAINT, &title(about), ROOM);
+    canvas.log_end(log_end, ROOM);
     canvas.write(out, &format!("The stack use of {}", about.name))
 }

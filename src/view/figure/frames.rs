@@ -10,6 +10,7 @@ use crate::{
         layout::{Layout, Role},
         scene::Scene,
     },
+    report::log_end::LogEnd,
     run::About,
     view::privacy::PrivateFolders,
     view::text::{
@@ -28,7 +29,7 @@ const MEANING_COLUMNS: usize = 44;
 const VALUE_COLUMNS: usize = 24;
 const LABEL_COLUMNS: usize = 48;
 /// Room for handwriting on a worksheet, and for any code address.
-const LEAST_VALUE: i64 = columns(14);
+const MIN_VALUE: i64 = columns(14);
 const PADDING: i64 = 10;
 const ROW_PADDING: i64 = 3;
 const GAP: i64 = 16;
@@ -71,7 +72,7 @@ impl Columns {
         let has_record = sheet.blocks.iter().any(|block| !block.notes.record.is_empty());
         let meanings = widest(sheet.rows().flat_map(meaning)).max(columns(if has_record { 40 } else { 28 }));
         let value_at = meaning_at + meanings + GAP + column("size", |row| &row.size) + PADDING;
-        let right = value_at + widest(sheet.rows().flat_map(value)).max(LEAST_VALUE) + 2 * PADDING;
+        let right = value_at + widest(sheet.rows().flat_map(value)).max(MIN_VALUE) + 2 * PADDING;
         Self { left, address, offset, meaning: meaning_at, value: value_at, right }
     }
 }
@@ -211,6 +212,7 @@ pub fn write(
     layout: &Layout,
     handout: Handout,
     folders: &PrivateFolders,
+    log_end: Option<LogEnd>,
 ) -> io::Result<()> {
     let mut sheet = Sheet::new(layout, handout, LABEL_COLUMNS);
     folders.hide_in(sheet.texts_mut());
@@ -225,5 +227,6 @@ pub fn write(
     sheet.warning.iter().for_each(|warning| canvas.paragraph(Pen(RED, true), warning, room));
     sheet.footnotes.iter().for_each(|(lead, text)| canvas.paragraph(FAINT, &format!("{lead}{text}"), canvas.right));
     canvas.paragraph(FAINT, &legend.join("; "), room);
+    canvas.log_end(log_end, room);
     canvas.write(out, &format!("The stack of {}", about.name))
 }

@@ -42,6 +42,9 @@ pub fn write_dot(out: &mut impl Write, outline: &Outline) -> io::Result<()> {
         writeln!(out, r#"  n{index} [label="{}"{style}];"#, label(entry, for_dot, r"\n"))?;
     }
     edges(outline).try_for_each(|(parent, child)| writeln!(out, "  n{parent} -> n{child};"))?;
+    if let Some(log_end) = outline.log_end {
+        writeln!(out, r#"  label="{}";"#, for_dot(&log_end.sentence()))?;
+    }
     writeln!(out, "}}")
 }
 
@@ -58,6 +61,9 @@ pub fn write_mermaid(out: &mut impl Write, outline: &Outline) -> io::Result<()> 
         writeln!(out, r#"  n{index}["{}"]{}"#, label(entry, for_mermaid, "<br>"), class.unwrap_or_default())?;
     }
     edges(outline).try_for_each(|(parent, child)| writeln!(out, "  n{parent} --- n{child}"))?;
+    if let Some(log_end) = outline.log_end {
+        writeln!(out, r#"  log_end["{}"]"#, for_mermaid(&log_end.sentence()))?;
+    }
     let mut used = classes.iter().filter(|(kind, ..)| outline.entries.iter().any(|entry| entry.kind == *kind));
     used.try_for_each(|(_, name, style)| writeln!(out, "  classDef {name} {style},color:{INK}"))
 }

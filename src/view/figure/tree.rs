@@ -20,15 +20,15 @@ use std::io::{self, Write};
 
 /// A wider figure has letters too small to read when it fills a slide.
 const SLIDE: i64 = 1700;
-const MOST_COLUMNS: usize = 26;
+const MAX_COLUMNS: usize = 26;
 const PADDING: i64 = 5;
 const LEVEL_GAP: i64 = 30;
 /// Straight lines to more children would run into each other.
-const MOST_STRAIGHT: usize = 3;
+const MAX_STRAIGHT: usize = 3;
 
 /// The lines in an entry's box.
 pub(super) fn caption(entry: &Entry) -> Vec<(Pen, String)> {
-    let broken = |pen, text: &str| lines(text, MOST_COLUMNS).into_iter().map(move |line| (pen, line));
+    let broken = |pen, text: &str| lines(text, MAX_COLUMNS).into_iter().map(move |line| (pen, line));
     if entry.kind == Kind::Fold {
         return entry.label.split(", ").map(|part| (FAINT, part.to_owned())).collect();
     }
@@ -55,7 +55,7 @@ fn draw(outline: &Outline) -> Canvas {
                 // Lines stay between the levels, where no box is.
                 let bend = floor + LEVEL_GAP / 2;
                 let mut points = vec![(middle, top + height(index)), (middle, floor)];
-                if entry.children.len() > MOST_STRAIGHT {
+                if entry.children.len() > MAX_STRAIGHT {
                     points.extend([(middle, bend), (middles[child], bend)]);
                 }
                 points.push((middles[child], next_top));
@@ -88,5 +88,6 @@ pub fn write(out: &mut impl Write, about: &About, outline: &Outline) -> io::Resu
     let mut canvas = draw(outline);
     canvas.bottom += LINE;
     canvas.paragraph(FAINT, &title(about), canvas.right.max(SLIDE / 4));
+    canvas.log_end(outline.log_end, canvas.right.max(SLIDE / 4));
     canvas.write(out, &format!("The calls of {}", about.name))
 }

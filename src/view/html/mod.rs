@@ -1,7 +1,7 @@
-//! `html`: one file that holds a film and the page that draws it.
+//! `html`: one file that holds a timeline and the page that draws it.
 
 use super::privacy::PrivateFolders;
-use crate::analysis::film::{Film, REGISTERS};
+use crate::report::timeline::{REGISTERS, Timeline};
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
@@ -19,11 +19,11 @@ const STYLES: [&str; 3] =
 /// Each after those that it imports. They become one module, so their names must not clash.
 const SCRIPTS: [&str; 7] = [
     include_str!("page/dom.js"),
-    include_str!("page/film.js"),
+    include_str!("page/timeline.js"),
     include_str!("page/source.js"),
     include_str!("page/stack.js"),
     include_str!("page/tree.js"),
-    include_str!("page/timeline.js"),
+    include_str!("page/plot.js"),
     include_str!("page/main.js"),
 ];
 
@@ -31,7 +31,7 @@ const SCRIPTS: [&str; 7] = [
 struct Data<'a> {
     registers: &'a [&'a str],
     #[serde(flatten)]
-    film: &'a Film,
+    timeline: &'a Timeline,
 }
 
 /// Compact JSON, with the folders hidden in every string.
@@ -44,11 +44,11 @@ impl Formatter for Hiding<'_> {
 }
 
 /// Writes the page. All that comes from the traced program is inside base64, where nothing can be markup.
-pub fn write(out: &mut impl Write, film: &Film, folders: &PrivateFolders) -> io::Result<()> {
+pub fn write(out: &mut impl Write, timeline: &Timeline, folders: &PrivateFolders) -> io::Result<()> {
     let lines = SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n'));
     let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
     let page = PAGE.replace("/*style*/", &STYLES.concat()).replace("/*script*/", &script);
-    let (before, after) = page.split_once("/*film*/").expect("the page has a place for the film");
+    let (before, after) = page.split_once("/*data*/").expect("the page has a place for the timeline");
     out.write_all(before.as_bytes())?;
     let mut packer = GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(3));
     // Writing the JSON and packing it take about as long, so each gets a thread.
@@ -56,7 +56,7 @@ pub fn write(out: &mut impl Write, film: &Film, folders: &PrivateFolders) -> io:
         let (json, pipe) = io::pipe()?;
         let writer = scope.spawn(move || {
             let mut pipe = BufWriter::with_capacity(CHUNK, pipe);
-            let data = Data { registers: REGISTERS.as_flattened(), film };
+            let data = Data { registers: REGISTERS.as_flattened(), timeline };
             data.serialize(&mut Serializer::with_formatter(&mut pipe, Hiding(folders)))?;
             pipe.flush()
         });

@@ -1,9 +1,12 @@
 //! `compare`. Each array under a `builds` key has an entry for each build, in order.
 
-use super::{Named, Valued};
-use crate::analysis::{
-    compare::{Comparison, Compiled},
-    label,
+use super::{LogEnded, Named, Valued};
+use crate::{
+    analysis::{
+        compare::{Comparison, Compiled},
+        label,
+    },
+    report::log_end::LogEnd,
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -17,12 +20,12 @@ fn compiled(function: &Compiled) -> Value {
 }
 
 /// Writes the whole report as one object.
-pub fn write(out: &mut impl Write, comparison: &Comparison<'_>) -> io::Result<()> {
-    let builds = comparison.columns.iter().map(|column| {
+pub fn write(out: &mut impl Write, comparison: &Comparison<'_>, log_ends: &[Option<LogEnd>]) -> io::Result<()> {
+    let builds = comparison.columns.iter().zip(log_ends).map(|(column, log_end)| {
         json!({
             "name": column.about.name, "build": column.about.build, "ending": column.status.map(label::status),
             "calls": column.calls, "max_depth": column.max_depth, "peak_bytes": column.peak_bytes,
-            "same_output": column.same_output,
+            "same_output": column.same_output, "log_ended": log_end.map(LogEnded::from),
         })
     });
     let activations = comparison.lines.iter().enumerate().map(|(index, line)| {

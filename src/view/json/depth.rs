@@ -5,13 +5,20 @@ use crate::{
     analysis::depth::{
         Below, Cost, Culprit, Depth, Estimate, Fault, Link, Nature, Overflow, Part, Recursion, ThreadUse,
     },
+    report::log_end::LogEnd,
     run::signal_name,
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// Writes `{threads: [...], functions: [...]}`. `failure` says why the run proves no budget.
-pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>, failure: Option<&str>) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    depth: &Depth,
+    budget: Option<u64>,
+    failure: Option<&str>,
+    log_end: Option<LogEnd>,
+) -> io::Result<()> {
     let threads: Vec<_> = depth.threads.iter().map(|it| thread(it, budget)).collect();
     let functions = depth.functions.iter().map(|it| {
         json!({
@@ -22,7 +29,10 @@ pub fn write(out: &mut impl Write, depth: &Depth, budget: Option<u64>, failure: 
             "most_alive": it.most_alive,
         })
     });
-    let report = json!({"threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget, "run_failure": failure});
+    let report = json!({
+        "threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget, "run_failure": failure,
+        "log_ended": log_end.map(super::LogEnded::from),
+    });
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
 }

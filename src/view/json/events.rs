@@ -1,8 +1,9 @@
 //! `trace --format jsonl`: one event a line.
 
-use super::{Address, Began, Named, Valued};
+use super::{Address, Began, LogEnded, Named, Valued};
 use crate::{
     analysis::label,
+    report::log_end::LogEnd,
     run::{Event, Kind, Status, signal_name},
 };
 use serde::Serialize;
@@ -48,6 +49,17 @@ pub fn line(out: &mut impl Write, event: &Event<'_>, kind: &'static str, rest: i
         &Line { kind, seq: event.seq, process: event.process, thread: event.thread, rest },
     )?;
     out.write_all(b"\n")
+}
+
+/// Writes the line that says that the write log has ended. It is no event, and has no number.
+pub fn write_log_end(out: &mut impl Write, log_end: LogEnd) -> io::Result<()> {
+    #[derive(Serialize)]
+    #[serde(tag = "kind", rename_all = "snake_case")]
+    enum Notice {
+        LogEnded(LogEnded),
+    }
+    serde_json::to_writer(&mut *out, &Notice::LogEnded(log_end.into()))?;
+    writeln!(out)
 }
 
 /// Writes the line of a numbered event.

@@ -1,10 +1,13 @@
 //! `frames --format json`.
 
-use super::Address;
-use crate::analysis::{
-    layout::{self, Content, FrameLayout, Outline, Role, State},
-    scene::Scene,
-    walk::Evidence,
+use super::{Address, LogEnded};
+use crate::{
+    analysis::{
+        layout::{self, Content, FrameLayout, Outline, Role, State},
+        scene::Scene,
+        walk::Evidence,
+    },
+    report::log_end::LogEnd,
 };
 use serde::{Serialize, Serializer, ser::SerializeSeq};
 use std::io::{self, Write};
@@ -22,6 +25,7 @@ struct Report<'a> {
     folded: Option<Fold>,
     startup: Vec<Slot<'a>>,
     walk_ended: Option<String>,
+    log_ended: Option<LogEnded>,
 }
 
 #[derive(Serialize)]
@@ -69,6 +73,14 @@ struct Slot<'a> {
     size: u64,
     #[serde(flatten)]
     held: Held<'a>,
+    written_by: Option<WrittenBy>,
+}
+
+#[derive(Serialize)]
+struct WrittenBy {
+    file: Option<String>,
+    line: Option<u32>,
+    library: bool,
 }
 
 #[derive(Serialize)]
@@ -106,7 +118,7 @@ struct Target<'a> {
 }
 
 /// Writes the frames of `scene`, oldest first.
-pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>) -> io::Result<()> {
+pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>, log_end: Option<LogEnd>) -> io::Result<()> {
     let report = Report {
         seq: scene.seq,
         event: &scene.what,
@@ -116,8 +128,9 @@ pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>) -> io::
         rbp: outline.rbp().map(Address),
         frames: outline,
         folded: outline.fold.map(|fold| Fold { before: fold.before, bytes: fold.bytes, frames: fold.frames }),
-        startup: outline.startup.iter().map(slot).collect(),
+        startup: outline.startup.iter().map(|it| slot(it, outline)).collect(),
         walk_ended: outline.broken.map(|ending| ending.to_string()),
+        log_ended: log_end.map(LogEnded::from),
     };
     serde_json::to_writer(&mut *out, &report)?;
     writeln!(out)
@@ -126,11 +139,12 @@ pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>) -> io::
 /// Each is laid out in its turn, since an overflow has hundreds of thousands.
 fn frames<S: Serializer>(outline: &Outline<'_>, to: S) -> Result<S::Ok, S::Error> {
     let mut list = to.serialize_seq(Some(outline.count()))?;
-    (0..outline.count()).try_for_each(|index| list.serialize_element(&frame(&outline.frame(index))))?;
+    (0..outline.count()).try_for_each(|index| list.serialize_element(&frame(&outline.frame(index), outline)))?;
     list.end()
 }
 
-fn frame(frame: &FrameLayout) -> Frame<'_> {
+fn frame<'a>(frame: &'a FrameLayout, outline: &Outline<'_>) -> Frame<'a> {
+    let slot = |it| slot(it, outline);
     Frame {
         cfa: Address(frame.cfa),
         file: frame.line.as_ref().map(|line| line.file_name()),
@@ -153,7 +167,7 @@ fn frame(frame: &FrameLayout) -> Frame<'_> {
     }
 }
 
-fn slot(slot: &layout::Slot) -> Slot<'_> {
+fn slot<'a>(slot: &'a layout::Slot, outline: &Outline<'_>) -> Slot<'a> {
     let masked = if slot.role == Role::Canary { "masked" } else { "leftover or padding" };
     Slot {
         address: Address(slot.address),
@@ -166,6 +180,11 @@ fn slot(slot: &layout::Slot) -> Slot<'_> {
         role: slot.role.name(),
         size: slot.size,
         held: held(slot.content.clone(), masked, slot.state, slot.target.as_ref()),
+        written_by: outline.last_write(slot).map(|write| WrittenBy {
+            file: write.line.as_ref().map(|line| line.file_name().to_owned()),
+            line: write.line.map(|line| line.number),
+            library: write.by_library,
+        }),
     }
 }
 

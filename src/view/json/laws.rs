@@ -1,9 +1,12 @@
 //! `check`: the laws, the departures from them, and the damage.
 
-use super::Address;
-use crate::analysis::{
-    damage::{Content, Incident, Mark},
-    laws::Ledger,
+use super::{Address, LogEnded};
+use crate::{
+    analysis::{
+        damage::{Content, Incident, Mark},
+        laws::Checker,
+    },
+    report::log_end::LogEnd,
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -41,10 +44,18 @@ fn incident(incident: &Incident) -> Value {
 }
 
 /// Writes the whole report as one object. `ending` says how the program ended.
-pub fn write(out: &mut impl Write, ending: Option<String>, ledger: &Ledger, incidents: &[Incident]) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    ending: Option<String>,
+    checker: &Checker,
+    log_end: Option<LogEnd>,
+) -> io::Result<()> {
+    let (ledger, incidents) = (&checker.ledger, &checker.watch.incidents);
     let laws = ledger.laws().map(|(law, tally)| {
+        // Part of a run can break a law, but cannot show that it holds.
+        let is_open = log_end.is_some() && tally.failed == 0 && tally.explained == 0;
         json!({
-            "name": law.name(), "holds": tally.holds(), "checked": tally.checked,
+            "name": law.name(), "holds": (!is_open).then(|| tally.holds()), "checked": tally.checked,
             "explained": tally.explained, "failed": tally.failed,
         })
     });
@@ -57,6 +68,7 @@ pub fn write(out: &mut impl Write, ending: Option<String>, ledger: &Ledger, inci
     });
     let report = json!({
         "ending": ending,
+        "log_ended": log_end.map(LogEnded::from),
         "laws": Value::from_iter(laws),
         "departures": Value::from_iter(departures),
         "damage": Value::from_iter(incidents.iter().map(incident)),

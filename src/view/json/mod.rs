@@ -8,7 +8,10 @@ pub mod laws;
 pub mod steps;
 pub mod tree;
 
-use crate::value::{Style, Value, push_address};
+use crate::{
+    report::log_end::LogEnd,
+    value::{Style, Value, push_address},
+};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 /// Serialises as `"0x…"`, because JSON numbers lose the low bits of an address.
@@ -68,5 +71,19 @@ impl From<&crate::run::Activation> for Began {
         let handles =
             if let Origin::Signal(number) = activation.origin { Some(signal_name(number.into())) } else { None };
         Self { tail_call: activation.origin == Origin::TailCall, inherited: activation.inherited, handles }
+    }
+}
+
+/// The value of the key `log_ended`, which is null if the write log covers the whole run.
+#[derive(Serialize)]
+pub struct LogEnded {
+    after: Option<u64>,
+    reason: &'static str,
+    message: String,
+}
+
+impl From<LogEnd> for LogEnded {
+    fn from(log_end: LogEnd) -> Self {
+        Self { after: log_end.seq, reason: log_end.reason(), message: log_end.sentence() }
     }
 }

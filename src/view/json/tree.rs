@@ -1,12 +1,16 @@
 //! `tree --format json`. Nodes are listed flat, each naming its parent, because JSON parsers limit nesting
 //! and stacks do not.
 
-use super::{Began, Named, Valued};
-use crate::analysis::{
-    merged::Merged,
-    tree::{End, Family, Tree},
+use super::{Began, LogEnded, Named, Valued};
+use crate::{
+    analysis::{
+        merged::Merged,
+        tree::{End, Family, Tree},
+    },
+    report::log_end::LogEnd,
 };
 use serde::Serialize;
+use serde_json::json;
 use std::io::{self, Write};
 
 #[derive(Serialize)]
@@ -44,17 +48,22 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-fn list<T: Serialize>(out: &mut impl Write, key: &str, items: impl Iterator<Item = T>) -> io::Result<()> {
+fn list<T: Serialize>(
+    out: &mut impl Write,
+    key: &str,
+    items: impl Iterator<Item = T>,
+    log_end: Option<LogEnd>,
+) -> io::Result<()> {
     write!(out, "{{\"{key}\":[")?;
     for (index, item) in items.enumerate() {
         out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
         serde_json::to_writer(&mut *out, &item)?;
     }
-    writeln!(out, "\n]}}")
+    writeln!(out, "\n],\"log_ended\":{}}}", json!(log_end.map(LogEnded::from)))
 }
 
 /// Writes `{activations: [...]}`, each stack's tree in turn, parents before their children.
-pub fn write(out: &mut impl Write, tree: &Tree) -> io::Result<()> {
+pub fn write(out: &mut impl Write, tree: &Tree, log_end: Option<LogEnd>) -> io::Result<()> {
     let nodes = tree.forests.iter().flat_map(|forest| {
         let under = |family: &Family, parent: Option<u64>| {
             family.children.iter().rev().map(|&child| (child, parent)).collect::<Vec<_>>()
@@ -81,11 +90,11 @@ pub fn write(out: &mut impl Write, tree: &Tree) -> io::Result<()> {
             })
         })
     });
-    list(out, "activations", nodes)
+    list(out, "activations", nodes, log_end)
 }
 
 /// Writes `{paths: [...]}`, parents before their children.
-pub fn write_merged(out: &mut impl Write, merged: &Merged) -> io::Result<()> {
+pub fn write_merged(out: &mut impl Write, merged: &Merged, log_end: Option<LogEnd>) -> io::Result<()> {
     let paths = merged.branches.iter().enumerate().skip(1).map(|(id, branch)| Path {
         id,
         parent: (branch.parent != 0).then_some(branch.parent as usize),
@@ -93,5 +102,5 @@ pub fn write_merged(out: &mut impl Write, merged: &Merged) -> io::Result<()> {
         calls: branch.calls,
         folded_calls: branch.folded_calls,
     });
-    list(out, "paths", paths)
+    list(out, "paths", paths, log_end)
 }

@@ -1,7 +1,7 @@
 //! `compare`: a column for each build, with rows for the activations, the run and each function.
 
 use super::{
-    ALARM, CALL, FAINT, Look, NOTE, STRONG, Width, clipped, counted, grouped, padded, printable, tree::outline,
+    ALARM, CALL, FAINT, Look, NOTE, STRONG, Width, clipped, counted, grouped, padded, printable, tree::outline, wrapped,
 };
 use crate::{
     analysis::{
@@ -9,13 +9,14 @@ use crate::{
         label,
         tree::Limits,
     },
+    report::log_end::LogEnd,
     run::{Status, signal_name},
 };
 use anstyle::Style;
 use std::io::{self, Write};
 
-const MOST_FUNCTIONS: usize = 8;
-const MOST_VARIABLES: usize = 8;
+const MAX_FUNCTIONS: usize = 8;
+const MAX_VARIABLES: usize = 8;
 /// The least room for the rows' headings, and the most for a cell.
 const HEADING: usize = 24;
 const CELL: usize = 16;
@@ -148,7 +149,7 @@ fn function(versions: &Versions<'_>) -> Vec<Row> {
     for (name, _) in versions.builds.iter().flatten().flat_map(|compiled| &compiled.variables) {
         names.extend((!names.contains(&name)).then_some(name));
     }
-    for &name in names.iter().take(MOST_VARIABLES) {
+    for &name in names.iter().take(MAX_VARIABLES) {
         rows.push(each(&format!("where {name} is"), &|compiled| match compiled
             .variables
             .iter()
@@ -162,8 +163,8 @@ fn function(versions: &Versions<'_>) -> Vec<Row> {
             Some([first, ..]) => plain(format!("{first}, …")),
         }));
     }
-    if names.len() > MOST_VARIABLES {
-        rows.push(row(&format!("  … {}", counted((names.len() - MOST_VARIABLES) as u64, "more variable")), []));
+    if names.len() > MAX_VARIABLES {
+        rows.push(row(&format!("  … {}", counted((names.len() - MAX_VARIABLES) as u64, "more variable")), []));
     }
     rows
 }
@@ -175,10 +176,15 @@ pub fn limits(look: Look, columns: usize) -> Limits {
 }
 
 /// Writes the table, in several parts if the builds do not fit side by side.
-pub fn write(out: &mut impl Write, look: Look, comparison: &Comparison<'_>) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    look: Look,
+    comparison: &Comparison<'_>,
+    log_ends: &[Option<LogEnd>],
+) -> io::Result<()> {
     let (columns, functions) = (&comparison.columns, &comparison.functions);
     let mut sections = vec![headings(columns), activations(comparison)?, totals(columns)];
-    sections.extend(functions.iter().take(MOST_FUNCTIONS).map(function));
+    sections.extend(functions.iter().take(MAX_FUNCTIONS).map(function));
     let rows = || sections.iter().flatten();
     let widths: Vec<_> = (0..columns.len())
         .map(|column| {
@@ -210,9 +216,13 @@ pub fn write(out: &mut impl Write, look: Look, comparison: &Comparison<'_>) -> i
     if comparison.lines.iter().any(|line| line.fates.contains(&Fate::Unknown)) {
         writeln!(out, "\n{}", look.paint(FAINT, "? = too many calls to tell; a smaller input settles it"))?;
     }
-    if functions.len() > MOST_FUNCTIONS {
-        let more = counted((functions.len() - MOST_FUNCTIONS) as u64, "more function");
+    if functions.len() > MAX_FUNCTIONS {
+        let more = counted((functions.len() - MAX_FUNCTIONS) as u64, "more function");
         writeln!(out, "\n{}", look.paint(FAINT, format!("… {more}; see --only and --format json")))?;
+    }
+    for (column, log_end) in (1..).zip(log_ends).filter_map(|(column, log_end)| Some((column, (*log_end)?))) {
+        let text = format!("Build {column}: {}", log_end.sentence());
+        writeln!(out, "\n{}", look.paint(NOTE, wrapped("", &text, look.width)))?;
     }
     Ok(())
 }

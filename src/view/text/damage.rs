@@ -4,8 +4,8 @@ use super::{ALARM, FAINT, Look, clipped, counted, padded, wrapped};
 use crate::analysis::damage::{Content, Incident, Mark, Slot};
 use std::io::{self, Write};
 
-const MOST_INCIDENTS: usize = 4;
-const MOST_SLOTS: usize = 6;
+const MAX_INCIDENTS: usize = 4;
+const MAX_SLOTS: usize = 6;
 
 fn cite(mark: &Mark) -> String {
     match &mark.what {
@@ -47,9 +47,9 @@ fn incident(out: &mut impl Write, look: Look, incident: &Incident) -> io::Result
     let thread = if incident.thread > 1 { format!(" in thread {}", incident.thread) } else { String::new() };
     let slots = counted(incident.slots.len() as u64, "slot");
     writeln!(out, "\n{}", look.paint(ALARM.bold(), format!("Stack damage{thread}: {slots} overwritten")))?;
-    incident.slots.iter().take(MOST_SLOTS).try_for_each(|each| slot(out, look, each))?;
-    if incident.slots.len() > MOST_SLOTS {
-        writeln!(out, "  {}", look.paint(FAINT, format!("… {} more", incident.slots.len() - MOST_SLOTS)))?;
+    incident.slots.iter().take(MAX_SLOTS).try_for_each(|each| slot(out, look, each))?;
+    if incident.slots.len() > MAX_SLOTS {
+        writeln!(out, "  {}", look.paint(FAINT, format!("… {} more", incident.slots.len() - MAX_SLOTS)))?;
     }
     writeln!(out)?;
     let mut row = |heading: &str, text: &str| writeln!(out, "{}", wrapped(&padded(heading, 11), text, look.width));
@@ -81,8 +81,8 @@ fn incident(out: &mut impl Write, look: Look, incident: &Incident) -> io::Result
 
 /// Writes the first few incidents, each after an empty line.
 pub fn write(out: &mut impl Write, look: Look, incidents: &[Incident]) -> io::Result<()> {
-    incidents.iter().take(MOST_INCIDENTS).try_for_each(|each| incident(out, look, each))?;
-    if incidents.len() > MOST_INCIDENTS {
+    incidents.iter().take(MAX_INCIDENTS).try_for_each(|each| incident(out, look, each))?;
+    if incidents.len() > MAX_INCIDENTS {
         writeln!(out, "\n{}", look.paint(FAINT, "More damage followed; `check --format json` lists it"))?;
     }
     Ok(())

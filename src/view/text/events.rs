@@ -4,6 +4,7 @@ use super::{
     ALARM, CALL, FAINT, Look, Measured, NOTE, RETURN, STRONG, ShortAddresses, clipped, grouped, padded, printable,
     push_spaces,
     steps::{self, Row},
+    wrapped,
 };
 use crate::{
     analysis::{
@@ -11,6 +12,7 @@ use crate::{
         shadow::Shadow,
         steps::{Change, Listed, SourceLine},
     },
+    report::log_end::LogEnd,
     run::{About, Detail, Event, Kind},
 };
 use anstyle::Style;
@@ -139,6 +141,13 @@ impl Table {
     pub fn remark(&mut self, out: &mut impl Write, text: &str) -> io::Result<()> {
         self.end_row(out)?;
         writeln!(out, "{:SEQ$}  {}", "", self.look.paint(FAINT, format!("── {text} ──")))
+    }
+
+    /// Says between two rows that the write log has ended.
+    pub fn log_end(&mut self, out: &mut impl Write, log_end: LogEnd) -> io::Result<()> {
+        self.end_row(out)?;
+        let text = wrapped(&" ".repeat(SEQ + 2), &log_end.sentence(), self.look.width);
+        writeln!(out, "{}", self.look.paint(NOTE, text))
     }
 
     /// Writes all that must come before the row of `event`.

@@ -1,25 +1,25 @@
 //! `check`: a row for each law, the departures by reason, the damage, and a verdict.
 
-use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, grouped, padded, title, wrapped};
+use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, grouped, padded, title, wrapped, write_log_end};
 use crate::{
-    analysis::{
-        damage::Incident,
-        laws::{Departure, Ledger, Reason},
-    },
+    analysis::laws::{Checker, Departure, Ledger, Reason},
+    report::{log_end::LogEnd, verdict::Verdict},
     run::About,
 };
 use std::io::{self, Write};
 
 /// How many functions are named for one reason.
-const MOST_NAMED: usize = 3;
-const MOST_UNEXPLAINED: usize = 12;
+const MAX_NAMED: usize = 3;
+const MAX_UNEXPLAINED: usize = 12;
 
-fn table(out: &mut impl Write, look: Look, ledger: &Ledger) -> io::Result<()> {
+/// Unless the run `is_whole`, no law is known to hold for all of it.
+fn table(out: &mut impl Write, look: Look, ledger: &Ledger, is_whole: bool) -> io::Result<()> {
     writeln!(out, "{}", look.paint(FAINT, format!("   {:39}{:>10}  result", "law", "tests")))?;
     for (law, tally) in ledger.laws() {
         let (style, result) = match (tally.checked, tally.failed, tally.explained) {
             (0, ..) => (FAINT, "not tested".to_owned()),
-            (_, 0, 0) => (CALL, "holds".to_owned()),
+            (_, 0, 0) if is_whole => (CALL, "holds".to_owned()),
+            (_, 0, 0) => (NOTE, "held while logged".to_owned()),
             (_, 0, explained) => (NOTE, format!("{} explained", grouped(explained))),
             (_, 1, _) => (ALARM, "broken once".to_owned()),
             (_, failed, _) => (ALARM, format!("broken {} times", grouped(failed))),
@@ -39,7 +39,7 @@ fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Depart
         [one] => format!(" (law {one})"),
         several => format!(" (laws {})", several.join(", ")),
     };
-    let (style, most) = if reason.is_failure() { (ALARM, MOST_UNEXPLAINED) } else { (STRONG, MOST_NAMED) };
+    let (style, most) = if reason.is_failure() { (ALARM, MAX_UNEXPLAINED) } else { (STRONG, MAX_NAMED) };
     writeln!(out, "\n{}{laws}", look.paint(style, reason.name().replace('_', " ")))?;
     for departure in departures.iter().take(most) {
         let lead = padded(&format!("  event {}", departure.seq), 10) + "  ";
@@ -52,19 +52,20 @@ fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Depart
     Ok(())
 }
 
-/// Writes the whole report. `ending` says how the program ended, and `doubt` why the run proves nothing.
+/// Writes the whole report. `ending` says how the program ended.
 pub fn write(
     out: &mut impl Write,
     look: Look,
     about: &About,
     ending: Option<String>,
-    doubt: Option<&str>,
-    ledger: &Ledger,
-    incidents: &[Incident],
+    checker: &Checker,
+    log_end: Option<LogEnd>,
+    verdict: &Verdict,
 ) -> io::Result<()> {
+    let (ledger, incidents) = (&checker.ledger, &checker.watch.incidents);
     let ending = ending.map(|ending| format!(" · {ending}")).unwrap_or_default();
     writeln!(out, "{}{ending}\n", look.paint(STRONG, title(about)))?;
-    table(out, look, ledger)?;
+    table(out, look, ledger, log_end.is_none())?;
     let mut reasons = Vec::new();
     for departure in ledger.departures.iter().filter(|departure| departure.reason != Reason::Overwritten) {
         if !reasons.contains(&departure.reason) {
@@ -74,13 +75,6 @@ pub fn write(
         }
     }
     damage::write(out, look, incidents)?;
-    let doubt = doubt.map(|doubt| format!("The check fails: {doubt}."));
-    let (style, verdict) = match (incidents, ledger.has_failure(), &ledger.departures[..]) {
-        ([_, ..], ..) => (ALARM, "The stack was damaged."),
-        (_, true, _) => (ALARM, "The machine departed from the textbook, and nothing explains it."),
-        _ if let Some(doubt) = &doubt => (ALARM, doubt.as_str()),
-        (.., []) => (CALL, "The machine did as the textbook says."),
-        _ => (CALL, "Every departure from the textbook is explained, and no damage was found."),
-    };
-    writeln!(out, "\n{}", look.paint(style, verdict))
+    write_log_end(out, look, log_end)?;
+    writeln!(out, "\n{}", look.paint(if verdict.passes { CALL } else { ALARM }, &verdict.sentence))
 }

@@ -12,15 +12,19 @@ pub mod show;
 mod steps;
 pub mod tree;
 
-pub use crate::analysis::words::{counted, grouped};
+pub use crate::report::words::{counted, grouped};
 
 use crate::{
-    analysis::words::respelled,
+    report::{log_end::LogEnd, words::respelled},
     run::About,
     value::{push_address, push_hex},
 };
 use anstyle::{AnsiColor, Style};
-use std::{borrow::Cow, fmt};
+use std::{
+    borrow::Cow,
+    fmt,
+    io::{self, Write},
+};
 use unicode_width::UnicodeWidthChar;
 
 /// For headings and the things that a reader looks for first.
@@ -181,6 +185,12 @@ pub fn lines(text: &str, width: usize) -> Vec<String> {
 pub fn title(about: &About) -> String {
     printable(&[Some(&about.name), about.build.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" · "))
         .into_owned()
+}
+
+/// Says so after an empty line, if the write log has ended early.
+pub fn write_log_end(out: &mut impl Write, look: Look, log_end: Option<LogEnd>) -> io::Result<()> {
+    let Some(log_end) = log_end else { return Ok(()) };
+    writeln!(out, "\n{}", look.paint(NOTE, wrapped("", &log_end.sentence(), look.width)))
 }
 
 /// The first line of a page that spells its addresses short.

@@ -1,10 +1,13 @@
 //! What a drawing of a tree says, entry by entry. The text and the figures only place it.
 
 use super::{counted, grouped};
-use crate::analysis::{
-    label,
-    merged::Merged,
-    tree::{End, Family, Node, Tree},
+use crate::{
+    analysis::{
+        label,
+        merged::Merged,
+        tree::{End, Family, Node, Tree},
+    },
+    report::log_end::LogEnd,
 };
 
 /// The activation tree or the merged tree, in words.
@@ -14,6 +17,8 @@ pub struct Outline {
     pub entries: Vec<Entry>,
     /// Indices of the entries that have no parent.
     pub roots: Vec<usize>,
+    /// It goes under the tree.
+    pub log_end: Option<LogEnd>,
 }
 
 /// What an [`Entry`] stands for.

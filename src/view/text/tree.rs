@@ -3,7 +3,7 @@
 use super::{
     ALARM, FAINT, Look, RETURN, STRONG,
     outline::{Entry, Kind, Outline},
-    printable,
+    printable, write_log_end,
 };
 use crate::analysis::merged::Merged;
 use std::io::{self, Write};
@@ -48,7 +48,7 @@ fn line(look: Look, entry: &Entry) -> String {
 }
 
 /// Writes a line for each entry.
-pub fn write(out: &mut impl Write, look: Look, Outline { entries, roots }: &Outline) -> io::Result<()> {
+pub fn write(out: &mut impl Write, look: Look, Outline { entries, roots, log_end }: &Outline) -> io::Result<()> {
     for (index, root) in roots.iter().enumerate() {
         let mut tops = vec![root];
         if let Entry { kind: Kind::Heading, label, children, .. } = &entries[*root] {
@@ -57,7 +57,7 @@ pub fn write(out: &mut impl Write, look: Look, Outline { entries, roots }: &Outl
         }
         outline(out, look, tops, |&at| (line(look, &entries[at]), entries[at].children.iter().collect()))?;
     }
-    Ok(())
+    write_log_end(out, look, *log_end)
 }
 
 /// Writes a line for each path, as flame-graph tools read it: the names with `;` between, then the calls.

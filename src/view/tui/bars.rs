@@ -5,7 +5,7 @@ use super::{
     player::{KEYS, Player},
 };
 use crate::{
-    analysis::film::Grain,
+    report::timeline::Grain,
     view::text::{grouped, lines},
 };
 use ratatui::prelude::*;
@@ -16,18 +16,19 @@ fn paragraph(text: &str, style: Style, width: usize) -> impl Iterator<Item = Lin
 
 /// The title, the step's sentence, and what `check` found here.
 pub fn header(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
-    let (film, step) = (player.film, player.step());
-    let thread = if film.threads.len() > 1 { format!("thread {} · ", step.thread) } else { String::new() };
+    let (timeline, step) = (player.timeline, player.step());
+    let thread = if timeline.threads.len() > 1 { format!("thread {} · ", step.thread) } else { String::new() };
     let grain = match player.grain {
         Grain::Call => "call",
         Grain::Line => "line",
         Grain::Instruction => "instruction",
     };
     let position = format!(" {thread}step {} · depth {} · by {grain} ", grouped(step.seq), grouped(step.depth.into()));
-    let name = vec![span(format!(" {}  ", film.name), STRONG), span(film.build.as_deref().unwrap_or_default(), PLAIN)];
+    let name =
+        vec![span(format!(" {}  ", timeline.name), STRONG), span(timeline.build.as_deref().unwrap_or_default(), PLAIN)];
     let mut rows = vec![spread(name.into(), span(" ", PLAIN), span(position, PLAIN), width).reversed()];
-    rows.extend(paragraph(&film.tables.sentences[step.sentence as usize], STRONG, width).take(3));
-    for mark in film.marks.iter().filter(|mark| mark.step == player.at).take(2) {
+    rows.extend(paragraph(&timeline.tables.sentences[step.sentence as usize], STRONG, width).take(3));
+    for mark in timeline.marks.iter().filter(|mark| mark.step == player.at).take(2) {
         let (sign, style) = sign(mark.damage);
         rows.extend(paragraph(&format!("{sign} {}", mark.text), style, width).take(3));
     }
@@ -43,10 +44,10 @@ fn sign(damage: bool) -> (&'static str, Style) {
 /// The plot of depth along the run, the current step and the marks under it, and the chief keys.
 pub fn footer(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
     const BARS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-    let (film, count) = (player.film, player.film.steps.len());
+    let (timeline, count) = (player.timeline, player.timeline.steps.len());
     let column = |at: usize| at * width / count;
     let (mut peaks, mut depth) = (vec![0; width], 0);
-    for (at, step) in film.steps.iter().enumerate() {
+    for (at, step) in timeline.steps.iter().enumerate() {
         depth = if step.thread == player.step().thread { step.depth } else { depth };
         peaks[column(at)..column(at + 1).max(column(at) + 1)].iter_mut().for_each(|peak| *peak = depth.max(*peak));
     }
@@ -59,16 +60,20 @@ pub fn footer(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
     };
     let mut track = vec![(" ", PLAIN); width];
     for damage in [false, true] {
-        film.marks.iter().filter(|mark| mark.damage == damage).for_each(|mark| track[column(mark.step)] = sign(damage));
+        timeline
+            .marks
+            .iter()
+            .filter(|mark| mark.damage == damage)
+            .for_each(|mark| track[column(mark.step)] = sign(damage));
     }
     track[column(player.at)] = ("▲", STRONG);
 
     let hints = [
         Some(("← →", "step")),
         player.is_playing.then_some(("Space", "pause")),
-        film.crash.map(|_| ("x", "crash")),
-        film.marks.first().map(|_| ("m", "mark")),
-        film.threads.get(1).map(|_| ("t", "thread")),
+        timeline.crash.map(|_| ("x", "crash")),
+        timeline.marks.first().map(|_| ("m", "mark")),
+        timeline.threads.get(1).map(|_| ("t", "thread")),
         Some(("o", "over")),
         Some(("u", "out")),
         Some(("d", "deepest")),
@@ -78,7 +83,7 @@ pub fn footer(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
         Some(("Tab", "pane")),
         Some(("z", "zoom")),
     ];
-    let notice = if film.notices.is_empty() { "" } else { "Part of a longer run: " };
+    let notice = if timeline.notices.is_empty() { "" } else { "Part of a longer run: " };
     let (mut keys, last) = (Line::default(), span(format!("{notice}? help  q quit"), STRONG));
     for (key, action) in hints.into_iter().flatten() {
         let hint = Line::from(vec![span(key, STRONG), span(format!(" {action}  "), FAINT)]);
@@ -87,10 +92,11 @@ pub fn footer(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
         }
     }
     let (plot, track) = (peaks.iter().enumerate().map(bar), track.into_iter().map(|(sign, style)| span(sign, style)));
-    vec![plot.collect(), track.collect(), spread(keys, span(" ", PLAIN), last, width)]
+    let log_end = timeline.log_end.iter().flat_map(|sentence| paragraph(sentence, CHANGED, width));
+    log_end.chain([plot.collect(), track.collect(), spread(keys, span(" ", PLAIN), last, width)]).collect()
 }
 
-/// The keys, the signs, and what the film leaves out.
+/// The keys, the signs, and what the timeline leaves out.
 pub fn help(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
     const SIGNS: &str = "▶ runs next, ▷ waits for a call, and ● is what the last step changed. \
         ◆ is a departure from the textbook, and ✖ is damage.";
@@ -100,6 +106,6 @@ pub fn help(player: Player<'_>, width: usize) -> Vec<Line<'static>> {
     rows.extend(KEYS.map(|(keys, action)| Line::from(vec![span(format!(" {keys:15}"), STRONG), span(action, PLAIN)])));
     rows.push(Line::default());
     rows.extend(paragraph(SIGNS, PLAIN, width));
-    rows.extend(paragraph(&player.film.notices.join(" "), CHANGED, width));
+    rows.extend(paragraph(&player.timeline.notices.join(" "), CHANGED, width));
     rows
 }

@@ -5,7 +5,7 @@ use super::{
     player::Player,
 };
 use crate::{
-    analysis::film::{REGISTERS, Step},
+    report::timeline::{REGISTERS, Step},
     view::text::lines,
 };
 use ratatui::prelude::*;
@@ -15,7 +15,7 @@ const CELL: usize = 12;
 
 pub fn registers(player: Player<'_>, width: usize) -> Pane<'_> {
     let values = |step: &Step| -> Vec<_> {
-        step.picture.registers.iter().flatten().flat_map(|&bank| &player.film.tables.banks[bank as usize]).collect()
+        step.state.registers.iter().flatten().flat_map(|&bank| &player.timeline.tables.banks[bank as usize]).collect()
     };
     let (now, before) = (values(player.step()), player.step_before().map(values).unwrap_or_default());
     if now.is_empty() {
@@ -36,7 +36,8 @@ pub fn registers(player: Player<'_>, width: usize) -> Pane<'_> {
 }
 
 pub fn output(player: Player<'_>, width: usize) -> Pane<'_> {
-    let writes = &player.film.output[..player.film.output.partition_point(|write| write.seq <= player.step().seq)];
+    let writes =
+        &player.timeline.output[..player.timeline.output.partition_point(|write| write.seq <= player.step().seq)];
     if writes.is_empty() {
         return Pane::empty("Output", "Nothing yet.", width);
     }

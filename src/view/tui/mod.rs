@@ -1,4 +1,4 @@
-//! `tui`: a film in the terminal, with the panes and the keys of the page.
+//! `tui`: a timeline in the terminal, with the panes and the keys of the page.
 
 mod bars;
 mod machine;
@@ -9,7 +9,7 @@ mod source;
 mod stack;
 mod tree;
 
-use crate::analysis::film::Film;
+use crate::report::timeline::Timeline;
 use ratatui::{
     DefaultTerminal,
     crossterm::{
@@ -25,8 +25,8 @@ use std::{io, time::Duration};
 const PLAY_INTERVAL: Duration = Duration::from_millis(700);
 
 /// Takes over the terminal until the user quits. It is restored after an error or a panic too.
-pub fn run(film: &Film, colour: bool) -> io::Result<()> {
-    let shown = ratatui::try_init().and_then(|mut terminal| show(&mut terminal, Screen::new(film), colour));
+pub fn run(timeline: &Timeline, colour: bool) -> io::Result<()> {
+    let shown = ratatui::try_init().and_then(|mut terminal| show(&mut terminal, Screen::new(timeline), colour));
     shown.and(ratatui::try_restore())
 }
 

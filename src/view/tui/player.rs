@@ -1,6 +1,6 @@
 //! The current step, and the keys that move it. They are those of the page.
 
-use crate::analysis::film::{Film, Grain, Place, Step};
+use crate::report::timeline::{Grain, Place, Step, Timeline};
 use ratatui::crossterm::event::KeyCode;
 
 /// What `?` shows.
@@ -24,8 +24,8 @@ pub const KEYS: [(&str, &str); 15] = [
 
 #[derive(Clone, Copy)]
 pub struct Player<'a> {
-    pub film: &'a Film,
-    /// An index of [`Film::steps`].
+    pub timeline: &'a Timeline,
+    /// An index of [`Timeline::steps`].
     pub at: usize,
     pub grain: Grain,
     pub assembly: bool,
@@ -34,31 +34,38 @@ pub struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    pub fn new(film: &'a Film) -> Self {
-        let grain = if film.grains.contains(&Grain::Line) { Grain::Line } else { Grain::Call };
-        Self { film, at: 0, grain, assembly: film.tables.files.is_empty(), textbook: false, is_playing: false }
+    pub fn new(timeline: &'a Timeline) -> Self {
+        let grain = if timeline.grains.contains(&Grain::Line) { Grain::Line } else { Grain::Call };
+        Self {
+            timeline,
+            at: timeline.start,
+            grain,
+            assembly: timeline.tables.files.is_empty(),
+            textbook: false,
+            is_playing: false,
+        }
     }
 
     pub fn step(self) -> &'a Step {
-        &self.film.steps[self.at]
+        &self.timeline.steps[self.at]
     }
 
     pub fn place(self) -> Option<Place> {
-        self.step().picture.place.map(|place| self.film.tables.places[place as usize])
+        self.step().state.place.map(|place| self.timeline.tables.places[place as usize])
     }
 
-    /// The step to show changes from: the previous stop, unless the film leaves out calls since.
+    /// The step to show changes from: the previous stop, unless the timeline leaves out calls since.
     pub fn step_before(self) -> Option<&'a Step> {
-        let previous = &self.film.steps[self.seek(false, u32::MAX)?];
+        let previous = &self.timeline.steps[self.seek(false, u32::MAX)?];
         (previous.depth.abs_diff(self.step().depth) <= 2).then_some(previous)
     }
 
     fn seek(self, forwards: bool, depth: u32) -> Option<usize> {
-        self.film.seek(self.at, forwards, self.grain, depth)
+        self.timeline.seek(self.at, forwards, self.grain, depth)
     }
 
     fn steps_of(self, thread: u32) -> impl DoubleEndedIterator<Item = usize> {
-        (0..self.film.steps.len()).filter(move |&at| self.film.steps[at].thread == thread)
+        (0..self.timeline.steps.len()).filter(move |&at| self.timeline.steps[at].thread == thread)
     }
 
     /// Where a thread is by the step `at` an index, or else where it starts.
@@ -68,7 +75,7 @@ impl<'a> Player<'a> {
 
     /// Where a key leads from here, if anywhere.
     fn destination(self, key: KeyCode) -> Option<usize> {
-        let (film, &Step { depth, thread, .. }) = (self.film, self.step());
+        let (timeline, &Step { depth, thread, .. }) = (self.timeline, self.step());
         match key {
             KeyCode::Right | KeyCode::Char('n') => self.seek(true, u32::MAX),
             KeyCode::Left | KeyCode::Char('p') => self.seek(false, u32::MAX),
@@ -76,15 +83,18 @@ impl<'a> Player<'a> {
             KeyCode::Char(key @ ('u' | 'U')) => self.seek(key == 'u', depth.checked_sub(1)?),
             KeyCode::Home => self.steps_of(thread).next(),
             KeyCode::End => self.steps_of(thread).next_back(),
-            KeyCode::Char('d') => Some(film.deepest),
-            KeyCode::Char('x') => film.crash,
-            KeyCode::Char('m') => Some(film.marks.iter().find(|mark| mark.step > self.at).or(film.marks.first())?.step),
-            KeyCode::Char('t') => {
-                self.thread_by(*film.threads.iter().find(|&&next| next > thread).or(film.threads.first())?, self.at)
+            KeyCode::Char('d') => Some(timeline.deepest),
+            KeyCode::Char('x') => timeline.crash,
+            KeyCode::Char('m') => {
+                Some(timeline.marks.iter().find(|mark| mark.step > self.at).or(timeline.marks.first())?.step)
             }
+            KeyCode::Char('t') => self.thread_by(
+                *timeline.threads.iter().find(|&&next| next > thread).or(timeline.threads.first())?,
+                self.at,
+            ),
             KeyCode::Char(digit) => {
-                let at = self.thread_by(thread, film.steps.len() * digit.to_digit(10)? as usize / 10)?;
-                let is_stop = film.steps[at].grains & self.grain as u8 != 0;
+                let at = self.thread_by(thread, timeline.steps.len() * digit.to_digit(10)? as usize / 10)?;
+                let is_stop = timeline.steps[at].grains & self.grain as u8 != 0;
                 Self { at, ..self }.seek(false, u32::MAX).filter(|_| !is_stop).or(Some(at))
             }
             _ => None,
@@ -103,7 +113,7 @@ impl<'a> Player<'a> {
     }
 
     fn step_by(&mut self, grain: Grain) {
-        if self.film.grains.contains(&grain) {
+        if self.timeline.grains.contains(&grain) {
             (self.grain, self.assembly) = (grain, self.assembly || grain == Grain::Instruction);
         }
     }

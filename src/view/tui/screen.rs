@@ -1,7 +1,7 @@
 //! Shares out the terminal between the panes, and keeps which of them the keys go to.
 
 use super::{bars, machine, pane::Pane, player::Player, source, stack, tree};
-use crate::{analysis::film::Film, view::text::lines};
+use crate::{report::timeline::Timeline, view::text::lines};
 use ratatui::{
     crossterm::event::KeyCode,
     layout::Constraint::{Fill, Length},
@@ -73,9 +73,9 @@ fn arrange(body: Rect, with_assembly: bool) -> Vec<(Name, Rect)> {
 }
 
 impl<'a> Screen<'a> {
-    pub fn new(film: &'a Film) -> Self {
+    pub fn new(timeline: &'a Timeline) -> Self {
         let (body, tops, chosen, is_zoomed, shows_help) = Default::default();
-        let (player, tree) = (Player::new(film), tree::Rows::new(film));
+        let (player, tree) = (Player::new(timeline), tree::Rows::new(timeline));
         Self { player, tree, body, tops, focus: Name::Stack, chosen, is_zoomed, shows_help }
     }
 

@@ -4,27 +4,27 @@ use super::{
     pane::{FAINT, PLAIN, Pane, hue, span, spread, untabbed},
     player::Player,
 };
-use crate::analysis::film::{FrameKind, Id, StepKind};
+use crate::report::timeline::{FrameKind, Id, StepKind};
 use ratatui::prelude::*;
 
 pub fn source(player: Player<'_>, width: usize) -> Pane<'_> {
-    let (film, step) = (player.film, player.step());
+    let (timeline, step) = (player.timeline, player.step());
     let Some((id, current)) = player.place().and_then(|place| place.line) else {
-        let why = if film.tables.files.is_empty() {
+        let why = if timeline.tables.files.is_empty() {
             "No source. Build with -g to see lines."
         } else {
             "No source at this step."
         };
         return Pane::empty("Source", why, width);
     };
-    let file = &film.tables.files[id as usize];
+    let file = &timeline.tables.files[id as usize];
     if let Some(why) = &file.missing {
         return Pane::empty("Source", &format!("{}:{current}: {why}.", file.name), width);
     }
     let is_at = move |place: Option<Id>, row: usize| {
-        place.is_some_and(|place| film.tables.places[place as usize].line == Some((id, row as u32 + 1)))
+        place.is_some_and(|place| timeline.tables.places[place as usize].line == Some((id, row as u32 + 1)))
     };
-    let stack = move || film.tables.stack(step.picture.stack);
+    let stack = move || timeline.tables.stack(step.state.stack);
     let (digits, current_row) = (file.lines.len().to_string().len(), (current as usize).saturating_sub(1));
     let row = move |row: usize| {
         let waiting: Vec<_> = stack().filter(|(link, _)| is_at(link.place, row)).collect();
@@ -46,8 +46,8 @@ pub fn source(player: Player<'_>, width: usize) -> Pane<'_> {
         if line.width() + tag.width() <= width { spread(line, span(" ", PLAIN), tag, width) } else { line }
     };
     let next_visit = move |row| {
-        let mut later_first = (player.at + 1..film.steps.len()).chain(0..=player.at);
-        later_first.find(|&at| film.steps[at].kind == StepKind::Line && is_at(film.steps[at].picture.place, row))
+        let mut later_first = (player.at + 1..timeline.steps.len()).chain(0..=player.at);
+        later_first.find(|&at| timeline.steps[at].kind == StepKind::Line && is_at(timeline.steps[at].state.place, row))
     };
     let pane = Pane::new(format!("Source {}:{current}", file.name), file.lines.len(), vec![current_row], row);
     Pane { step_of: Box::new(next_visit), ..pane }
@@ -57,7 +57,7 @@ pub fn assembly(player: Player<'_>, width: usize) -> Pane<'_> {
     let Some((id, current)) = player.place().and_then(|place| place.instruction) else {
         return Pane::empty("Assembly", "No traced code is running.", width);
     };
-    let (listing, current) = (&player.film.tables.listings[id as usize], current as usize);
+    let (listing, current) = (&player.timeline.tables.listings[id as usize], current as usize);
     let all = &listing.instructions;
     let row = move |row: usize| {
         let (sign, style) = if row == current { ('▶', hue(player.step().depth).bold()) } else { (' ', PLAIN) };

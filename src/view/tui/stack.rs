@@ -5,7 +5,7 @@ use super::{
     player::Player,
 };
 use crate::{
-    analysis::film::{Frame, FrameKind, Picture, Slot, Tables},
+    report::timeline::{Frame, FrameKind, Slot, State, Tables},
     view::text::{Width, lines, padded, printable},
 };
 use ratatui::prelude::*;
@@ -23,8 +23,8 @@ struct Widths {
 }
 
 /// The rows of a slot, without the frame's edge. A long value pushes the meaning along or down.
-fn slot_rows(slot: &Slot, picture: &Picture, changed: bool, widths: Widths) -> Vec<Line<'static>> {
-    let registers = [("rbp", picture.rbp), ("rsp", picture.rsp)];
+fn slot_rows(slot: &Slot, state: &State, changed: bool, widths: Widths) -> Vec<Line<'static>> {
+    let registers = [("rbp", state.rbp), ("rsp", state.rsp)];
     let here: Vec<_> = registers.iter().filter(|(_, at)| at.is_some_and(|at| slot.holds(at))).map(|it| it.0).collect();
     let marker = if here.is_empty() { String::new() } else { format!(" ◄ {}", here.join(" ")) };
     let (sign, style) = match () {
@@ -61,16 +61,16 @@ fn record_rows(tables: &Tables, frame: &Frame, width: usize) -> Vec<Line<'static
 }
 
 pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
-    let (tables, picture) = (&player.film.tables, &player.step().picture);
-    if picture.stack.is_none() {
+    let (tables, state) = (&player.timeline.tables, &player.step().state);
+    if state.stack.is_none() {
         return Pane::empty("Stack", "There is no stack to show at this step.", width);
     }
     let before: Option<FxHashMap<_, _>> = player
         .step_before()
-        .map(|step| tables.slots_of(step.picture.stack).map(|slot| (slot.address, &slot.value)).collect());
-    let offset = tables.slots_of(picture.stack).map(|slot| slot.offset.len()).fold("rbp-16".len(), usize::max);
+        .map(|step| tables.slots_of(step.state.stack).map(|slot| (slot.address, &slot.value)).collect());
+    let offset = tables.slots_of(state.stack).map(|slot| slot.offset.len()).fold("rbp-16".len(), usize::max);
     let (mut rows, mut headings, mut last_change) = (Vec::new(), Vec::new(), None);
-    for (link, frame) in tables.stack(picture.stack).collect::<Vec<_>>().into_iter().rev() {
+    for (link, frame) in tables.stack(state.stack).collect::<Vec<_>>().into_iter().rev() {
         let colour = if frame.kind == FrameKind::Own { hue(link.depth) } else { FAINT };
         let label = Line::from(vec![span("┌ ", colour), span(format!("{} ", frame.label), colour.bold())]);
         headings.push(rows.len());
@@ -83,7 +83,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
                 let changed =
                     slot.known && before.as_ref().is_some_and(|old| old.get(&slot.address) != Some(&&slot.value));
                 last_change = changed.then_some(rows.len() + body.len()).or(last_change);
-                body.extend(slot_rows(slot, picture, changed, Widths { pane: width, offset }));
+                body.extend(slot_rows(slot, state, changed, Widths { pane: width, offset }));
             }
             let aside = frame.aside.iter().flat_map(|text| lines(text, width - 2));
             body.extend(aside.map(|text| Line::from(span(format!(" {text}"), PLAIN.italic()))));

@@ -4,10 +4,10 @@ use super::{
     pane::{FAINT, PLAIN, Pane, hue, span},
     player::Player,
 };
-use crate::analysis::film::Film;
+use crate::report::timeline::Timeline;
 use ratatui::prelude::*;
 
-/// A film's nodes in the order of an outline, thread by thread.
+/// A timeline's nodes in the order of an outline, thread by thread.
 pub struct Rows {
     nodes: Vec<usize>,
     /// By node.
@@ -23,15 +23,15 @@ struct Place {
 }
 
 impl Rows {
-    pub fn new(film: &Film) -> Self {
-        let count = film.nodes.len();
-        let parent = |node: usize| film.nodes[node].parent.map(|parent| parent as usize);
+    pub fn new(timeline: &Timeline) -> Self {
+        let count = timeline.nodes.len();
+        let parent = |node: usize| timeline.nodes[node].parent.map(|parent| parent as usize);
         let mut places = vec![Place { rows: 1, ..Place::default() }; count];
         for (node, parent) in (0..count).rev().filter_map(|node| Some((node, parent(node)?))) {
             places[parent].rows += places[node].rows;
         }
         let mut order: Vec<_> = (0..count).collect();
-        order.sort_by_key(|&node| film.nodes[node].thread);
+        order.sort_by_key(|&node| timeline.nodes[node].thread);
         // The next free row under each node, and last that for a root.
         let (mut free, mut nodes) = (vec![0; count + 1], vec![0; count]);
         for node in order {
@@ -46,20 +46,20 @@ impl Rows {
 
     pub fn pane<'a>(&'a self, player: Player<'a>, width: usize) -> Pane<'a> {
         const TITLE: &str = "Activation tree";
-        let (film, step) = (player.film, player.step());
+        let (timeline, step) = (player.timeline, player.step());
         let [start, end] = [step.thread, step.thread + 1]
-            .map(|thread| self.nodes.partition_point(|&node| film.nodes[node].thread < thread));
+            .map(|thread| self.nodes.partition_point(|&node| timeline.nodes[node].thread < thread));
         if start == end {
             return Pane::empty(TITLE, "This thread made no traced call.", width);
         }
         let current = step.node.map(|node| self.places[node as usize]);
         // The levels nearest the root scroll out of sight, so that a deep call keeps room for its name.
         let hidden = current.map_or(0, |place| place.level.saturating_sub(width / 5));
-        let parent = |&node: &usize| film.nodes[node].parent.map(|parent| parent as usize);
+        let parent = |&node: &usize| timeline.nodes[node].parent.map(|parent| parent as usize);
         let end_of = |node: usize| self.places[node].row + self.places[node].rows;
         let row = move |row: usize| {
             let (id, row) = (self.nodes[start + row], start + row);
-            let (node, level) = (&film.nodes[id], self.places[id].level);
+            let (node, level) = (&timeline.nodes[id], self.places[id].level);
             let guide = |of: usize| match (of == id, parent(&of).is_some_and(|parent| end_of(of) < end_of(parent))) {
                 (true, true) => "├ ",
                 (true, false) => "└ ",
@@ -84,7 +84,7 @@ impl Rows {
             ])
         };
         let wanted = current.iter().map(|place| place.row.saturating_sub(start)).collect();
-        let step_of = move |row: usize| Some(film.step_of(film.nodes[self.nodes[start + row]].first));
+        let step_of = move |row: usize| Some(timeline.step_of(timeline.nodes[self.nodes[start + row]].first));
         Pane { step_of: Box::new(step_of), ..Pane::new(TITLE, end - start, wanted, row) }
     }
 }

@@ -1,28 +1,28 @@
 // Holds the current step, and turns keys, clicks and the address bar into moves.
 
 import { byId, classes, fill, html, update } from "./dom.js";
-import { seek, stepBefore, stepOf, unpack } from "./film.js";
+import { seek, stepBefore, stepOf, unpack } from "./timeline.js";
 import { drawSource } from "./source.js";
 import { drawStack } from "./stack.js";
-import { drawTimeline, fraction } from "./timeline.js";
+import { drawPlot, fraction } from "./plot.js";
 import { drawTree, familiesOf } from "./tree.js";
 
-/** @import { Grain, View } from "./film.js" */
+/** @import { Grain, View } from "./timeline.js" */
 
 const PLAY_MILLISECONDS = 700;
-const MOST_WRITES = 200;
+const MAX_WRITES = 200;
 
-const film = await unpack(byId("film").textContent ?? "");
-const families = familiesOf(film);
+const timeline = await unpack(byId("data").textContent ?? "");
+const families = familiesOf(timeline);
 const scrubber = /** @type {HTMLInputElement} */ (byId("scrubber"));
 const picker = /** @type {HTMLSelectElement} */ (byId("thread"));
 const help = /** @type {HTMLDialogElement} */ (byId("help"));
-const usualGrain = film.grains.includes("line") ? "line" : "call";
+const usualGrain = timeline.grains.includes("line") ? "line" : "call";
 /** @type {View} */
-const view = { film, at: 0, grain: usualGrain, assembly: false, textbook: false };
+const view = { timeline, at: 0, grain: usualGrain, assembly: false, textbook: false };
 let [player, linkTimer, plotted] = [0, 0, 0];
 
-const depthNow = () => film.steps[view.at].depth;
+const depthNow = () => timeline.steps[view.at].depth;
 
 /** Where each move leads from here, if anywhere. @type {Record<string, () => number | undefined>} */
 const moves = {
@@ -34,11 +34,11 @@ const moves = {
   backOver: () => seek(view, -1, depthNow()),
   out: () => seek(view, 1, depthNow() - 1),
   backOut: () => seek(view, -1, depthNow() - 1),
-  deepest: () => film.deepest,
-  crash: () => film.crash ?? undefined,
-  mark: () => (film.marks.find((mark) => mark.step > view.at) ?? film.marks[0])?.step,
+  deepest: () => timeline.deepest,
+  crash: () => timeline.crash ?? undefined,
+  mark: () => (timeline.marks.find((mark) => mark.step > view.at) ?? timeline.marks[0])?.step,
   thread: () =>
-    stepOfThread(film.threads[(film.threads.indexOf(film.steps[view.at].thread) + 1) % film.threads.length]),
+    stepOfThread(timeline.threads[(timeline.threads.indexOf(timeline.steps[view.at].thread) + 1) % timeline.threads.length]),
 };
 
 /** @type {Record<string, () => void>} */
@@ -65,26 +65,26 @@ const KEYS = {
 
 /** The first and the last step of the current thread. */
 function ownSteps() {
-  const isOwn = (/** @type {{thread: number}} */ step) => step.thread === film.steps[view.at].thread;
-  return [film.steps.findIndex(isOwn), film.steps.findLastIndex(isOwn)];
+  const isOwn = (/** @type {{thread: number}} */ step) => step.thread === timeline.steps[view.at].thread;
+  return [timeline.steps.findIndex(isOwn), timeline.steps.findLastIndex(isOwn)];
 }
 
 /** Where a thread is by now, or else where it starts. @param {number} thread */
 function stepOfThread(thread) {
-  const latest = film.steps.findLastIndex((step, index) => index <= view.at && step.thread === thread);
-  return latest >= 0 ? latest : film.steps.findIndex((step) => step.thread === thread);
+  const latest = timeline.steps.findLastIndex((step, index) => index <= view.at && step.thread === thread);
+  return latest >= 0 ? latest : timeline.steps.findIndex((step) => step.thread === thread);
 }
 
 /** @param {Grain} grain */
 function setGrain(grain) {
-  if (film.grains.includes(grain)) Object.assign(view, { grain, assembly: view.assembly || grain === "instruction" });
+  if (timeline.grains.includes(grain)) Object.assign(view, { grain, assembly: view.assembly || grain === "instruction" });
 }
 
 function drawRegisters() {
   /** @param {number} at */
-  const valuesAt = (at) => film.steps[at].registers?.flatMap((bank) => film.banks[bank]) ?? [];
+  const valuesAt = (at) => timeline.steps[at].registers?.flatMap((bank) => timeline.banks[bank]) ?? [];
   const [now, before] = [valuesAt(view.at), valuesAt(stepBefore(view) ?? view.at)];
-  const rows = film.registers.map((name, index) => {
+  const rows = timeline.registers.map((name, index) => {
     const value = now[index] ?? "not read";
     const changed = index < now.length && index < before.length && value !== before[index];
     const className = classes({ register: true, changed, empty: index >= now.length });
@@ -96,18 +96,18 @@ function drawRegisters() {
 }
 
 function drawOutput() {
-  const [pane, count] = [byId("output"), film.output.findLastIndex(({ seq }) => seq <= film.steps[view.at].seq) + 1];
+  const [pane, count] = [byId("output"), timeline.output.findLastIndex(({ seq }) => seq <= timeline.steps[view.at].seq) + 1];
   if (pane.dataset.count === String(count)) return;
   pane.dataset.count = String(count);
-  const writes = film.output.slice(Math.max(0, count - MOST_WRITES), count);
+  const writes = timeline.output.slice(Math.max(0, count - MAX_WRITES), count);
   const spans = writes.map(({ stderr, text }) => html("span", stderr ? "stderr" : "", text));
   fill(pane, [
-    count > 0 ? html("div", "", count > MOST_WRITES && "…\n", ...spans) : html("div", "empty", "Nothing yet."),
+    count > 0 ? html("div", "", count > MAX_WRITES && "…\n", ...spans) : html("div", "empty", "Nothing yet."),
   ]);
 }
 
 function drawControls() {
-  const step = film.steps[view.at];
+  const step = timeline.steps[view.at];
   const pressed = { [view.grain]: true, assembly: view.assembly, textbook: view.textbook, play: player !== 0 };
   for (const button of document.querySelectorAll("button")) {
     const action = button.dataset.action ?? "";
@@ -116,18 +116,18 @@ function drawControls() {
     if (action in moves) button.ariaDisabled = String(moves[action]() === undefined);
   }
   byId("position").textContent = `Step ${step.seq.toLocaleString("en")} · depth ${step.depth.toLocaleString("en")}`;
-  byId("playhead").style.left = `${100 * fraction(film, view.at)}%`;
+  byId("playhead").style.left = `${100 * fraction(timeline, view.at)}%`;
   [scrubber.value, picker.value] = [String(view.at), String(step.thread)];
-  if (plotted !== step.thread) drawTimeline(film, step.thread);
+  if (plotted !== step.thread) drawPlot(timeline, step.thread);
   plotted = step.thread;
 }
 
 function draw() {
-  const step = film.steps[view.at];
+  const step = timeline.steps[view.at];
   document.body.className = classes({ "with-assembly": view.assembly, "with-textbook": view.textbook });
   Object.assign(byId("kind"), { textContent: step.kind, className: step.kind });
-  fill(byId("sentence"), [film.sentences[step.sentence]]);
-  const marks = film.marks.filter((mark) => mark.step === view.at);
+  fill(byId("sentence"), [timeline.sentences[step.sentence]]);
+  const marks = timeline.marks.filter((mark) => mark.step === view.at);
   fill(
     byId("remarks"),
     marks.slice(0, 2).map(({ damage, text }) => html("p", classes({ damage }), text)),
@@ -149,15 +149,20 @@ function writeLink() {
     view.assembly && "assembly",
     view.textbook && "textbook",
   ];
-  history.replaceState(null, "", `#${[`step=${film.steps[view.at].seq}`, ...options.filter(Boolean)].join("&")}`);
+  history.replaceState(null, "", `#${[`step=${timeline.steps[view.at].seq}`, ...options.filter(Boolean)].join("&")}`);
 }
 
 function readLink() {
   const link = new URLSearchParams(location.hash.slice(1));
-  const seq = Number(link.get("step")) || 0;
-  view.grain = film.grains.find((grain) => grain === link.get("by")) ?? usualGrain;
-  Object.assign(view, { assembly: link.has("assembly") || film.files.length === 0, textbook: link.has("textbook") });
-  go(stepOf(film, seq));
+  // Reports group the digits of a number.
+  const seq = Number(link.get("step")?.replaceAll(",", "")) || undefined;
+  const at = seq === undefined ? timeline.start : stepOf(timeline, seq);
+  const isAbsent = seq !== undefined && timeline.steps[at].seq !== seq;
+  const absence = isAbsent && `Step ${seq} is not on this page; --from ${seq} makes one that starts there.`;
+  fill(byId("notices"), [[absence, ...timeline.notices, timeline.log_end].filter(Boolean).join(" ")]);
+  view.grain = timeline.grains.find((grain) => grain === link.get("by")) ?? usualGrain;
+  Object.assign(view, { assembly: link.has("assembly") || timeline.files.length === 0, textbook: link.has("textbook") });
+  go(at);
 }
 
 function pause() {
@@ -197,8 +202,8 @@ function dataAt({ target }, name) {
 /** The next step at this line of the file that is shown, from the start again if need be. @param {number} number */
 function stepAtLine(number) {
   const file = Number(byId("source").dataset.file);
-  const visits = film.steps.flatMap(({ kind, place }, at) => {
-    const line = kind === "line" && place !== undefined ? film.places[place].line : undefined;
+  const visits = timeline.steps.flatMap(({ kind, place }, at) => {
+    const line = kind === "line" && place !== undefined ? timeline.places[place].line : undefined;
     return line?.[0] === file && line[1] === number ? [at] : [];
   });
   return visits.find((at) => at > view.at) ?? visits[0];
@@ -216,7 +221,7 @@ addEventListener("click", (event) => {
   if (tab) byId("panes").dataset.shown = tab;
   if (action || tab) act(action ?? "");
   if (step) go(Number(step));
-  if (seq) go(stepOf(film, Number(seq)));
+  if (seq) go(stepOf(timeline, Number(seq)));
   // After a click with the mouse, the space bar should play and not press that button again.
   if (event.detail > 0 && document.activeElement instanceof HTMLButtonElement) document.activeElement.blur();
 });
@@ -239,16 +244,15 @@ picker.addEventListener("change", () => {
 addEventListener("hashchange", readLink);
 addEventListener("resize", draw);
 
-fill(byId("notices"), [film.notices.join(" ")]);
 fill(
   picker,
-  film.threads.map((thread) => new Option(`Thread ${thread}`, String(thread))),
+  timeline.threads.map((thread) => new Option(`Thread ${thread}`, String(thread))),
 );
-picker.hidden = film.threads.length < 2;
-scrubber.max = String(film.steps.length - 1);
-[byId("name").textContent, byId("build").textContent] = [film.name, film.build ?? ""];
-document.title = `${film.name} · stacklens`;
+picker.hidden = timeline.threads.length < 2;
+scrubber.max = String(timeline.steps.length - 1);
+[byId("name").textContent, byId("build").textContent] = [timeline.name, timeline.build ?? ""];
+document.title = `${timeline.name} · stacklens`;
 for (const grain of /** @type {Grain[]} */ (["line", "instruction"]))
-  byId(`by-${grain}`).hidden = !film.grains.includes(grain);
-[byId("to-crash").hidden, byId("to-mark").hidden] = [film.crash === null, film.marks.length === 0];
+  byId(`by-${grain}`).hidden = !timeline.grains.includes(grain);
+[byId("to-crash").hidden, byId("to-mark").hidden] = [timeline.crash === null, timeline.marks.length === 0];
 readLink();

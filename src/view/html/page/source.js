@@ -1,9 +1,9 @@
 // The source pane: the line that runs next, the call sites that wait, and the disassembly.
 
 import { byId, classes, fill, html, hue, reveal } from "./dom.js";
-import { stackAt } from "./film.js";
+import { stackAt } from "./timeline.js";
 
-/** @import { Film, Place, SourceFile, View } from "./film.js" */
+/** @import { Timeline, Place, SourceFile, View } from "./timeline.js" */
 
 /** Of a longer file or function, only so many rows on either side of the current one are drawn. */
 const AROUND = 150;
@@ -81,7 +81,7 @@ function sourceRows(file, start, end) {
 }
 
 /** @param {View} view @param {Place | undefined} place @param {string} className */
-function drawLines({ film, at }, place, className) {
+function drawLines({ timeline, at }, place, className) {
   const pane = byId("source");
   if (!place?.line) {
     byId("source-note").textContent = "";
@@ -90,23 +90,23 @@ function drawLines({ film, at }, place, className) {
     return;
   }
   const [id, number] = place.line;
-  const file = film.files[id];
+  const file = timeline.files[id];
   const [start, end] = stretch(number, file.lines.length);
   byId("source-note").textContent = `${file.name}:${number}`;
   pane.dataset.file = String(id);
   showRows(pane, `${id} ${start}`, () => sourceRows(file, start, end));
 
-  const links = stackAt(film, at);
-  const isFolded = links.some((link) => film.frames[link.frame].kind === "folded");
+  const links = stackAt(timeline, at);
+  const isFolded = links.some((link) => timeline.frames[link.frame].kind === "folded");
   const waiting = links.filter((link) => link.place !== undefined);
   /** @param {number | undefined} of */
-  const lineOf = (of) => (of !== undefined && film.places[of].line?.[0] === id ? film.places[of].line?.[1] : undefined);
+  const lineOf = (of) => (of !== undefined && timeline.places[of].line?.[0] === id ? timeline.places[of].line?.[1] : undefined);
   /** @param {number} line */
   const tag = (line) => {
     const here = waiting.filter((link) => lineOf(link.place) === line);
     return here.length > 1
       ? `${isFolded ? "many" : here.length} waiting`
-      : here[0] && `${film.frames[here[0].frame].label} waits`;
+      : here[0] && `${timeline.frames[here[0].frame].label} waits`;
   };
   const current = light(pane, number, className, tag(number));
   for (const link of waiting.toReversed()) {
@@ -116,12 +116,12 @@ function drawLines({ film, at }, place, className) {
   reveal(pane, current);
 }
 
-/** @param {Film} film @param {Place | undefined} place @param {string} className */
-function drawAssembly(film, place, className) {
+/** @param {Timeline} timeline @param {Place | undefined} place @param {string} className */
+function drawAssembly(timeline, place, className) {
   const pane = byId("assembly");
   if (!place?.instruction) return showRows(pane, "", () => [html("p", "empty", "No traced code is running.")]);
   const [id, current] = place.instruction;
-  const { instructions, function: name } = film.listings[id];
+  const { instructions, function: name } = timeline.listings[id];
   const [start, end] = stretch(current, instructions.length);
   byId("assembly-note").textContent = name;
   showRows(pane, `${id} ${start}`, () =>
@@ -141,14 +141,14 @@ function drawAssembly(film, place, className) {
 
 /** Draws the step's own place, or else the one that a return address leads to. @param {View} view @param {number} [preview] */
 export function drawSource(view, preview) {
-  const step = view.film.steps[view.at];
+  const step = view.timeline.steps[view.at];
   const id = preview ?? step.place;
-  const place = id === undefined ? undefined : view.film.places[id];
+  const place = id === undefined ? undefined : view.timeline.places[id];
   const className = classes({
     preview: preview !== undefined,
     current: preview === undefined,
     [hue(step.depth)]: true,
   });
   drawLines(view, place, className);
-  if (view.assembly) drawAssembly(view.film, place, className);
+  if (view.assembly) drawAssembly(view.timeline, place, className);
 }

@@ -1,9 +1,9 @@
 // The stack pane: frames from high addresses down to rsp, with arrows for saved rbp and for pointers.
 
 import { byId, classes, html, hue, reveal, svg, update } from "./dom.js";
-import { stackAt, stepBefore } from "./film.js";
+import { stackAt, stepBefore } from "./timeline.js";
 
-/** @import { Film, Frame, Link, Slot, Step, View } from "./film.js" */
+/** @import { Timeline, Frame, Link, Slot, Step, View } from "./timeline.js" */
 
 /** A value with more characters than the first needs a wide column, and with more than the second a row of its own. */
 const [WIDE, LONG] = [11, 20];
@@ -15,9 +15,9 @@ function holds(slot, address) {
   return address !== undefined && slot.address <= address && address < slot.address + slot.size;
 }
 
-/** @param {Film} film @param {number | undefined} at */
-function slotsAt(film, at) {
-  return stackAt(film, at).flatMap((link) => film.frames[link.frame].slots.map((id) => film.slots[id]));
+/** @param {Timeline} timeline @param {number | undefined} at */
+function slotsAt(timeline, at) {
+  return stackAt(timeline, at).flatMap((link) => timeline.frames[link.frame].slots.map((id) => timeline.slots[id]));
 }
 
 /** @param {Slot} slot @param {Step} step @param {boolean} changed */
@@ -40,9 +40,9 @@ function slotRow(slot, step, changed) {
   return row;
 }
 
-/** @param {Film} film @param {Frame} frame */
-function textbookRecord(film, { record }) {
-  const fields = record.map((id) => film.fields[id]);
+/** @param {Timeline} timeline @param {Frame} frame */
+function textbookRecord(timeline, { record }) {
+  const fields = record.map((id) => timeline.fields[id]);
   return html("dl", "record", ...fields.flatMap(([part, text]) => [html("dt", "", part), html("dd", "", text)]));
 }
 
@@ -74,15 +74,15 @@ function arrows(sheet, rows) {
  * A key for all that a frame's box shows, and a way to make the box.
  * @param {View} view @param {Link} link @param {(slot: Slot) => boolean} isNews @returns {[string, () => Element]}
  */
-function frameBox({ film, at, textbook }, link, isNews) {
-  const [frame, step] = [film.frames[link.frame], film.steps[at]];
-  const slots = frame.slots.map((id) => film.slots[id]);
+function frameBox({ timeline, at, textbook }, link, isNews) {
+  const [frame, step] = [timeline.frames[link.frame], timeline.steps[at]];
+  const slots = frame.slots.map((id) => timeline.slots[id]);
   const states = slots.map((slot) => [isNews(slot), holds(slot, step.rsp), holds(slot, step.rbp)]);
   const make = () => {
     const heading = html("h3", "", html("span", "label", frame.label), html("span", "summary", frame.summary));
     const rows = slots.map((slot) => slotRow(slot, step, isNews(slot)));
     const machine = html("div", "machine", heading, ...rows, ...frame.aside.map((text) => html("p", "aside", text)));
-    const record = textbook && frame.record.length > 0 && textbookRecord(film, frame);
+    const record = textbook && frame.record.length > 0 && textbookRecord(timeline, frame);
     return html("div", `frame ${frame.kind} ${frame.kind === "own" ? hue(link.depth) : ""}`, machine, record);
   };
   return [String([link.frame, link.depth, textbook, states]), make];
@@ -90,11 +90,11 @@ function frameBox({ film, at, textbook }, link, isNews) {
 
 /** @param {View} view */
 export function drawStack(view) {
-  const { film, at } = view;
-  const [pane, sheet, previous, slots] = [byId("stack"), byId("frames"), stepBefore(view), slotsAt(film, at)];
-  const earlier = slotsAt(film, previous);
+  const { timeline, at } = view;
+  const [pane, sheet, previous, slots] = [byId("stack"), byId("frames"), stepBefore(view), slotsAt(timeline, at)];
+  const earlier = slotsAt(timeline, previous);
   const before = new Map(earlier.map((slot) => [slot.address, slot.value]));
-  const floor = previous === undefined ? 0 : (film.steps[previous].rsp ?? 0);
+  const floor = previous === undefined ? 0 : (timeline.steps[previous].rsp ?? 0);
   // What the previous step had folded away is not known to have changed.
   /** @param {Slot} slot */
   const isNews = (slot) =>
@@ -107,7 +107,7 @@ export function drawStack(view) {
   );
   update(
     sheet,
-    stackAt(film, at).map((link) => frameBox(view, link, isNews)),
+    stackAt(timeline, at).map((link) => frameBox(view, link, isNews)),
   );
   const rows = sheet.querySelectorAll(".slot");
   const paths = arrows(sheet, new Map(slots.map((slot, index) => [slot, rows[index]])));

@@ -1,47 +1,65 @@
-// The plot of depth along the run, with its marks.
+// The timeline as `report::timeline` serialises it, and the ways to move through it. A number is an index into a table.
 
-import { byId, fill, html, svg } from "./dom.js";
+/**
+ * @typedef {"call" | "line" | "instruction"} Grain
+ * @typedef {{seq: number, kind: string, grains: number, thread: number, depth: number, sentence: number,
+ *   node?: number, place?: number, stack?: number, rsp?: number, rbp?: number, registers?: number[]}} Step
+ * @typedef {{name: string, lines: string[], missing: string | null}} SourceFile
+ * @typedef {{function: string, instructions: {offset: number, text: string, phase: string}[]}} Listing
+ * @typedef {{line: [number, number] | null, instruction: [number, number] | null}} Place
+ * @typedef {{address: number, size: number, label: string, offset: string, role: string, value: string,
+ *   known: boolean, declaration: string, meaning: string, target?: number, leads?: number, damaged: boolean}} Slot
+ * @typedef {{label: string, kind: "own" | "foreign" | "folded", summary: string, slots: number[],
+ *   aside: string[], record: number[]}} Frame
+ * @typedef {{frame: number, place?: number, depth: number, older?: number}} Link
+ * @typedef {{label: string, thread: number, depth: number, parent?: number, first: number,
+ *   end: [number, string] | null}} TreeNode
+ * @typedef {{name: string, build: string | null, notices: string[], log_end: string | null, grains: Grain[],
+ *   steps: Step[], threads: number[], start: number,
+ *   deepest: number, crash: number | null, marks: {step: number, damage: boolean, text: string}[], nodes: TreeNode[],
+ *   output: {seq: number, stderr: boolean, text: string}[], sentences: string[], files: SourceFile[],
+ *   listings: Listing[], places: Place[], links: Link[], frames: Frame[], slots: Slot[], banks: string[][],
+ *   fields: [string, string][], registers: string[]}} Timeline
+ * @typedef {{timeline: Timeline, at: number, grain: Grain, assembly: boolean, textbook: boolean}} View
+ */
 
-/** @import { Film } from "./film.js" */
+const GRAIN_BITS = { call: 1, line: 2, instruction: 4 };
 
-const [COLUMNS, HEIGHT, MOST_MARKS] = [1200, 40, 120];
-
-/** How far along the timeline a step is, from 0 to 1. @param {Film} film @param {number} at */
-export function fraction(film, at) {
-  return at / Math.max(film.steps.length - 1, 1);
+/** Unpacks the gzipped JSON in `base64`. @param {string} base64 @returns {Promise<Timeline>} */
+export function unpack(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-/** @param {Film} film @param {number} thread */
-export function drawTimeline(film, thread) {
-  const columns = Math.min(COLUMNS, film.steps.length);
-  const peaks = new Array(columns).fill(0);
-  let depth = 0;
-  for (const [at, step] of film.steps.entries()) {
-    const column = Math.round(fraction(film, at) * (columns - 1));
-    if (step.thread === thread) depth = step.depth;
-    peaks[column] = Math.max(peaks[column], depth);
+/**
+ * The nearest step of the same thread, in one direction, that is a stop at this grain and no deeper than `depth`.
+ * @param {View} view @param {1 | -1} direction
+ */
+export function seek({ timeline: { steps }, at, grain }, direction, depth = Infinity, from = at + direction) {
+  for (let index = from; steps[index]; index += direction) {
+    const step = steps[index];
+    if (step.thread === steps[at].thread && step.grains & GRAIN_BITS[grain] && step.depth <= depth) return index;
   }
-  // An overflow would flatten everything before it.
-  const peak = Math.max(...peaks, 1);
-  const scale = peak > 64 ? Math.log1p : Number;
-  const outline = peaks.map(
-    (value, column) => `V${HEIGHT * (1 - (0.94 * scale(value)) / scale(peak))}H${column + 0.5}`,
-  );
-  const area = svg("path", {
-    d: `M-0.5 ${HEIGHT}${outline.join("")}V${HEIGHT}`,
-    "vector-effect": "non-scaling-stroke",
-  });
-  fill(byId("plot"), [svg("svg", { viewBox: `0 0 ${columns - 1 || 1} ${HEIGHT}`, preserveAspectRatio: "none" }, area)]);
+  return undefined;
+}
 
-  // Of marks that would cover each other, damage wins, and else the first.
-  /** @type {Map<number, HTMLElement>} */
-  const marks = new Map();
-  for (const { step, damage, text } of film.marks.toSorted((a, b) => +a.damage - +b.damage || b.step - a.step)) {
-    const mark = html("button", damage ? "mark damage" : "mark", damage ? "✖" : "◆");
-    Object.assign(mark, { title: text, ariaLabel: text, tabIndex: -1 });
-    mark.dataset.step = String(step);
-    mark.style.left = `${100 * fraction(film, step)}%`;
-    marks.set(Math.round(fraction(film, step) * MOST_MARKS), mark);
+/** The step to show changes from: the previous stop, unless the timeline leaves out calls since. @param {View} view */
+export function stepBefore(view) {
+  const [previous, { steps }] = [seek(view, -1), view.timeline];
+  return previous !== undefined && Math.abs(steps[previous].depth - steps[view.at].depth) <= 2 ? previous : undefined;
+}
+
+/** The links of a step's stack, oldest first. @param {Timeline} timeline @param {number | undefined} at */
+export function stackAt(timeline, at) {
+  const links = [];
+  for (let id = at === undefined ? at : timeline.steps[at].stack; id !== undefined; id = timeline.links[id].older) {
+    links.push(timeline.links[id]);
   }
-  fill(byId("marks"), [...marks.values()]);
+  return links.reverse();
+}
+
+/** The first step at or after an event, or else the last. @param {Timeline} timeline @param {number} seq */
+export function stepOf({ steps }, seq) {
+  return steps.findIndex((step, index) => step.seq >= seq || index === steps.length - 1);
 }

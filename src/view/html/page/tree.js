@@ -2,7 +2,7 @@
 
 import { byId, classes, html, hue, reveal, svg, update } from "./dom.js";
 
-/** @import { Film, TreeNode, View } from "./film.js" */
+/** @import { Timeline, TreeNode, View } from "./timeline.js" */
 /** @typedef {{className: string, status: string, ended: boolean, node?: TreeNode}} Look */
 /** @typedef {{id?: number, text: string, depth: number, children: Drawn[], width: number, span: number, x: number}} Drawn */
 
@@ -12,11 +12,11 @@ const LEVELS = 9;
 const SIBLINGS = 3;
 const [CHARACTER, BOX_HEIGHT, LEVEL_HEIGHT, GAP, NARROWEST, LONGEST] = [7.9, 36, 54, 8, 5, 28];
 
-/** Each node's children, and under minus a thread's number its roots. @param {Film} film */
-export function familiesOf(film) {
+/** Each node's children, and under minus a thread's number its roots. @param {Timeline} timeline */
+export function familiesOf(timeline) {
   /** @type {Map<number, number[]>} */
   const families = new Map();
-  for (const [id, { parent, thread }] of film.nodes.entries()) {
+  for (const [id, { parent, thread }] of timeline.nodes.entries()) {
     const key = parent ?? -thread;
     families.get(key)?.push(id) ?? families.set(key, [id]);
   }
@@ -29,13 +29,13 @@ function shortened(text) {
 }
 
 /** The nodes to draw, each before its children, under one that is not drawn.
- * @param {Film} film @param {Map<number, number[]>} families @param {number[]} path @param {number} thread
+ * @param {Timeline} timeline @param {Map<number, number[]>} families @param {number[]} path @param {number} thread
  * @param {boolean} whole */
-function choose(film, families, path, thread, whole) {
-  const top = whole || path.length === 0 ? undefined : film.nodes[path[0]].parent;
+function choose(timeline, families, path, thread, whole) {
+  const top = whole || path.length === 0 ? undefined : timeline.nodes[path[0]].parent;
   /** @type {(id: number | undefined, text: string, depth: number) => Drawn} */
   const drawn = (id, text, depth) => {
-    const characters = Math.max(NARROWEST, text.length, shortened(film.nodes[id ?? -1]?.end?.[1] ?? "").length);
+    const characters = Math.max(NARROWEST, text.length, shortened(timeline.nodes[id ?? -1]?.end?.[1] ?? "").length);
     return { id, text, depth, children: [], width: characters * CHARACTER + 14, span: 0, x: 0 };
   };
   const all = [drawn(top ?? -thread, "", 0)];
@@ -48,10 +48,10 @@ function choose(film, families, path, thread, whole) {
     const [start, end] = whole ? [0, Infinity] : [Math.max(0, middle - SIBLINGS), middle + SIBLINGS + 1];
     /** @param {number} count */
     const more = (count) => (count > 0 ? [drawn(undefined, "…", parent.depth + 1)] : []);
-    const shown = children.slice(start, end).map((id) => drawn(id, shortened(film.nodes[id].label), parent.depth + 1));
+    const shown = children.slice(start, end).map((id) => drawn(id, shortened(timeline.nodes[id].label), parent.depth + 1));
     parent.children = [...more(start), ...shown, ...more(children.length - end)];
     if (index === 0 && top !== undefined) {
-      parent.children.unshift(drawn(undefined, `… under ${film.nodes[top].depth.toLocaleString("en")} more`, 1));
+      parent.children.unshift(drawn(undefined, `… under ${timeline.nodes[top].depth.toLocaleString("en")} more`, 1));
     }
     all.push(...parent.children);
   }
@@ -74,9 +74,9 @@ function arrange(all) {
 }
 
 /** How a node stands at a step. @param {View} view @param {number[]} path @param {Drawn} drawn @returns {Look} */
-function lookOf({ film, at }, path, { id }) {
+function lookOf({ timeline, at }, path, { id }) {
   if (id === undefined) return { className: "future", status: "", ended: false };
-  const [node, step, live] = [film.nodes[id], film.steps[at], path.includes(id)];
+  const [node, step, live] = [timeline.nodes[id], timeline.steps[at], path.includes(id)];
   const ending = node.end && node.end[0] <= step.seq ? node.end[1] : undefined;
   const current = id === step.node;
   const className = `${hue(node.depth)} ${classes({ live, current, future: node.first > step.seq })}`;
@@ -139,13 +139,13 @@ function outline(root, look) {
 
 /** @param {View} view @param {Map<number, number[]>} families */
 export function drawTree(view, families) {
-  const { film, at } = view;
-  const [pane, step] = [byId("tree"), film.steps[at]];
+  const { timeline, at } = view;
+  const [pane, step] = [byId("tree"), timeline.steps[at]];
   /** @type {number[]} */
   const path = [];
-  for (let id = step.node; id !== undefined && path.length <= LEVELS; id = film.nodes[id].parent) path.unshift(id);
-  const whole = film.nodes.length <= WHOLE && path.length <= LEVELS;
-  const all = choose(film, families, path, step.thread, whole);
+  for (let id = step.node; id !== undefined && path.length <= LEVELS; id = timeline.nodes[id].parent) path.unshift(id);
+  const whole = timeline.nodes.length <= WHOLE && path.length <= LEVELS;
+  const all = choose(timeline, families, path, step.thread, whole);
   arrange(all);
   /** @param {Drawn} drawn */
   const look = (drawn) => lookOf(view, path, drawn);

@@ -2,10 +2,8 @@
 
 use super::{Page, headline, path};
 use crate::{
-    analysis::{
-        depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
-        words::listed,
-    },
+    analysis::depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
+    report::words::listed,
     view::text::{ALARM, counted, grouped},
 };
 use std::io;

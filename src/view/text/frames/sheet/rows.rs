@@ -10,7 +10,7 @@ use std::ops::Range;
 
 /// What a worksheet has in place of an answer.
 pub const BLANK: &str = "____________";
-const MOST_RAW_BYTES: usize = 256;
+const MAX_RAW_BYTES: usize = 256;
 
 /// One slot.
 #[derive(Clone)]
@@ -92,7 +92,7 @@ impl Writer<'_> {
             target: slot.target.as_ref().filter(|_| !blank && !slot.overwritten).map(|target| target.address),
             marked: self.is_marked(slot),
             damaged: slot.is_damaged(),
-            bytes: slot.bytes.iter().copied().take(if blank { 0 } else { MOST_RAW_BYTES }).collect(),
+            bytes: slot.bytes.iter().copied().take(if blank { 0 } else { MAX_RAW_BYTES }).collect(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! One plain sentence for each step, about what the thread has just done.
 
 use super::{
-    Picture, Tables,
+    State, Tables,
     nodes::Nodes,
     spelling::{brief, word},
 };
@@ -10,16 +10,16 @@ use crate::{
         depth, label,
         scene::{Phase, Scene},
         steps::{Change, Listed, Transfer},
-        words::{counted, grouped, listed},
     },
     binary::register::{RAX, RIP, RSP, Register},
     code::{FlowControl, Mnemonic},
-    run::{Cause, Origin, Signal, Status, signal_name},
+    report::words::{counted, grouped, listed},
+    run::{Cause, Origin, Signal, Status, Stream, signal_name},
     unwind::Registers,
 };
 use rustc_hash::FxHashMap;
 
-const MOST_CHANGES: usize = 3;
+const MAX_CHANGES: usize = 3;
 
 /// An instruction that a thread was about to run.
 struct Pending {
@@ -31,7 +31,7 @@ struct Pending {
 
 /// Remembers what each thread did last.
 #[derive(Default)]
-pub(super) struct Narrator {
+pub(super) struct Sentences {
     /// By machine stack and depth: an activation and its last line.
     lines: FxHashMap<(u32, usize), (u64, u32)>,
     /// By thread: what it has written since its last step by line.
@@ -92,6 +92,27 @@ pub(super) fn unwind(label: &str, cause: Cause) -> String {
     format!("{label} ended without returning ({}); its frame is drawn as it was last seen.", cause.name())
 }
 
+/// For a call whose prologue was never seen to end.
+pub(super) fn unbuilt(label: &str) -> String {
+    format!("{label} was called; its frame was not seen complete.")
+}
+
+pub(super) fn output(stream: Stream, text: &str) -> String {
+    format!("The program wrote {} to {}.", quoted(text), label::stream(stream))
+}
+
+fn quoted(output: &str) -> String {
+    format!("“{}”", label::cut(output.trim_end().replace('\n', " ↵ ")))
+}
+
+pub(super) fn fork(parent: u32) -> String {
+    format!("Process {parent} forked this one.")
+}
+
+pub(super) fn exec(path: &str) -> String {
+    format!("The process became {path}.")
+}
+
 pub(super) fn exit(status: Status) -> String {
     match status {
         Status::Code(code) => format!("The process exited with status {code}."),
@@ -99,8 +120,9 @@ pub(super) fn exit(status: Status) -> String {
     }
 }
 
-impl Narrator {
-    pub fn hear(&mut self, thread: u32, text: &str) {
+impl Sentences {
+    /// Keeps what the thread has written for the sentence of its next line.
+    pub fn note_output(&mut self, thread: u32, text: &str) {
         const ENOUGH: usize = 200;
         let printed = self.printed.entry(thread).or_default();
         printed.extend(text.chars().take(ENOUGH.saturating_sub(printed.len())));
@@ -120,9 +142,9 @@ impl Narrator {
             return format!("{top} is about to run line {number}.");
         };
         let set = |change: &Change| format!("set {} to {}", change.name, brief(scene, &change.after));
-        let mut deeds: Vec<_> = changes.iter().take(MOST_CHANGES).map(set).collect();
-        deeds.extend((changes.len() > MOST_CHANGES).then(|| format!("changed {} more", changes.len() - MOST_CHANGES)));
-        deeds.extend(printed.map(|text| format!("printed “{}”", label::cut(text.trim_end().replace('\n', " ↵ ")))));
+        let mut deeds: Vec<_> = changes.iter().take(MAX_CHANGES).map(set).collect();
+        deeds.extend((changes.len() > MAX_CHANGES).then(|| format!("changed {} more", changes.len() - MAX_CHANGES)));
+        deeds.extend(printed.map(|text| format!("printed {}", quoted(&text))));
         if deeds.is_empty() {
             format!("Line {last} ran, and line {number} is next.")
         } else {
@@ -130,8 +152,8 @@ impl Narrator {
         }
     }
 
-    /// The thread is about to run `next`, and looks like `picture`.
-    pub fn instruction(&mut self, scene: &Scene, next: &Listed, tables: &Tables, picture: &Picture) -> String {
+    /// The thread is about to run `next`, and looks like `state`.
+    pub fn instruction(&mut self, scene: &Scene, next: &Listed, tables: &Tables, state: &State) -> String {
         let machine = &scene.machine;
         let pending = Pending {
             listed: next.clone(),
@@ -139,14 +161,14 @@ impl Narrator {
             transfer: next.transfer(machine),
             stores_at: next.stores_at(machine),
         };
-        let deed = self.pending.insert(scene.thread, pending).and_then(|done| done.deed(scene, tables, picture));
+        let deed = self.pending.insert(scene.thread, pending).and_then(|done| done.deed(scene, tables, state));
         deed.unwrap_or_else(|| format!("{} is about to run.", next.text))
     }
 }
 
 impl Pending {
     /// What it did, unless other code has run since.
-    fn deed(&self, scene: &Scene, tables: &Tables, picture: &Picture) -> Option<String> {
+    fn deed(&self, scene: &Scene, tables: &Tables, state: &State) -> Option<String> {
         let (Listed { text, instruction, .. }, before, after) = (&self.listed, self.registers, scene.machine.registers);
         let went_on = after.pc() == before.pc() + instruction.len() as u64;
         let moved = after.rsp().wrapping_sub(before.rsp()) as i64;
@@ -173,13 +195,13 @@ impl Pending {
             (Mnemonic::Leave, _) => format!("leave dropped the frame and popped {what} into rbp; {rsp}."),
             _ if moved != 0 => format!("{text} {} the frame: {rsp}.", if moved < 0 { "grew" } else { "shrank" }),
             (Mnemonic::Cmp | Mnemonic::Test, _) => format!("{text} compared its operands and set the flags."),
-            _ => format!("{text} {}.", self.effect(scene, tables, picture)),
+            _ => format!("{text} {}.", self.effect(scene, tables, state)),
         })
     }
 
-    fn effect(&self, scene: &Scene, tables: &Tables, picture: &Picture) -> String {
+    fn effect(&self, scene: &Scene, tables: &Tables, state: &State) -> String {
         if let Some(address) = self.stores_at {
-            return match tables.slots_of(picture.stack).find(|slot| slot.holds(address)) {
+            return match tables.slots_of(state.stack).find(|slot| slot.holds(address)) {
                 Some(slot) if slot.known => {
                     let name = slot.name.clone().unwrap_or_else(|| format!("the slot at {}", slot.offset));
                     format!("set {name} to {}", label::cut(slot.value.clone()))

@@ -1,17 +1,17 @@
-//! A steppable run as plain data. What steps share is stored once, and an [`Id`] is its index in a table of [`Film`].
+//! A steppable run as plain data. What steps share is stored once, and an [`Id`] is its index in a table of [`Timeline`].
 //!
 //! Every text is ready to draw, but may come from the traced program: a view must still keep it from being markup.
 
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-/// An index in one of a [`Film`]'s tables.
+/// An index in one of a [`Timeline`]'s tables.
 pub type Id = u32;
 
 /// A list that has each thing once.
 pub type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
-/// The registers that a film shows. A step has a [`Tables::banks`] entry for each row.
+/// The registers that a timeline shows. A step has a [`Tables::banks`] entry for each row.
 pub const REGISTERS: [[&str; 3]; 6] = [
     ["rsp", "rbp", "rip"],
     ["rax", "rdi", "rsi"],
@@ -23,19 +23,23 @@ pub const REGISTERS: [[&str; 3]; 6] = [
 
 /// A run that can be stepped through in either direction.
 #[derive(Debug, Default, Serialize)]
-pub struct Film {
+pub struct Timeline {
     /// What the user called the program.
     pub name: String,
     /// What built it.
     pub build: Option<String>,
-    /// What the film leaves out, in sentences.
+    /// What the timeline leaves out, in sentences.
     pub notices: Vec<String>,
+    /// That the write log ended early, if it did.
+    pub log_end: Option<String>,
     /// The grains that it can be stepped by, coarsest first.
     pub grains: Vec<Grain>,
     /// In order of [`Step::seq`]. There is at least one.
     pub steps: Vec<Step>,
     /// The threads that have steps, in order.
     pub threads: Vec<u32>,
+    /// The index of the step that it opens at: that of `--from`.
+    pub start: usize,
     /// The index of the first step with the deepest stack.
     pub deepest: usize,
     /// The index of the step that the program died of.
@@ -92,6 +96,10 @@ pub enum StepKind {
     Line,
     Instruction,
     Signal,
+    /// The program writes. No key stops here, but its number leads here.
+    Output,
+    /// A new process begins.
+    Fork,
     /// The process ends, is stopped, or runs another program.
     #[default]
     End,
@@ -117,12 +125,12 @@ pub struct Step {
     pub node: Option<Id>,
     #[allow(missing_docs)]
     #[serde(flatten)]
-    pub picture: Picture,
+    pub state: State,
 }
 
 /// The machine at one step.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Picture {
+pub struct State {
     /// What runs next in the program's own code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<Id>,
@@ -281,7 +289,7 @@ pub struct Output {
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs)]
 pub struct Mark {
-    /// An index in [`Film::steps`].
+    /// An index in [`Timeline::steps`].
     pub step: usize,
     pub damage: bool,
     pub text: String,

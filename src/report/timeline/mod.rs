@@ -1,21 +1,21 @@
 //! A run that can be stepped through, forwards and backwards: what the page and the terminal stepper both draw.
 //!
-//! Show a [`Camera`] the run, and [`Camera::finish`] gives the [`Film`].
+//! Show a [`Builder`] the run, and [`Builder::finish`] gives the [`Timeline`].
 
-mod camera;
+mod builder;
+mod interner;
 mod marks;
 mod model;
-mod narrator;
 mod nodes;
-mod painter;
-mod shelf;
+mod sentences;
 mod spelling;
+mod stacks;
 mod wording;
 
-pub use camera::Camera;
+pub use builder::Builder;
 pub use model::*;
 
-impl Film {
+impl Timeline {
     /// The nearest step after the one `at` an index, or before it, that is of the same thread, is a stop at `grain`
     /// and is no deeper than `depth`. The step's own depth steps over calls, and one less steps out.
     pub fn seek(&self, at: usize, forwards: bool, grain: Grain, depth: u32) -> Option<usize> {

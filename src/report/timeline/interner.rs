@@ -1,4 +1,4 @@
-//! Fills a film's tables, with each thing stored once.
+//! Fills a timeline's tables, with each thing stored once.
 
 use super::{Id, Instruction, Listing, Place, SourceFile, Table, Tables};
 use crate::{
@@ -13,7 +13,7 @@ use std::{hash::Hash, rc::Rc};
 type Code = Option<(*const Image, FileAddr)>;
 
 /// The tables so far, and what is in them.
-pub(super) struct Shelf {
+pub(super) struct Interner {
     pub tables: Tables,
     pub listings: Listings,
     files: FxHashMap<Rc<str>, Id>,
@@ -22,7 +22,7 @@ pub(super) struct Shelf {
 }
 
 /// The place of `thing` in `table`, where it is put if it is new.
-pub(super) fn shelve<T: Hash + Eq>(table: &mut Table<T>, thing: T) -> Id {
+pub(super) fn intern<T: Hash + Eq>(table: &mut Table<T>, thing: T) -> Id {
     table.insert_full(thing).0 as Id
 }
 
@@ -33,14 +33,14 @@ fn keyed<K: Hash + Eq, T>(index: &mut FxHashMap<K, Id>, table: &mut Vec<T>, key:
     })
 }
 
-impl Shelf {
+impl Interner {
     pub fn new(syntax: Syntax) -> Self {
         let (tables, files, listed, places) = Default::default();
         Self { tables, listings: Listings::new(syntax), files, listed, places }
     }
 
     pub fn sentence(&mut self, sentence: String) -> Id {
-        shelve(&mut self.tables.sentences, sentence)
+        intern(&mut self.tables.sentences, sentence)
     }
 
     /// The place with the line of one address and the instruction of another, if either is in traced code.
@@ -72,6 +72,6 @@ impl Shelf {
             (keyed(&mut self.listed, &mut self.tables.listings, listing.as_ptr(), copy), index as u32)
         });
         let place = (line.is_some() || instruction.is_some()).then_some(Place { line, instruction })?;
-        Some(shelve(&mut self.tables.places, place))
+        Some(intern(&mut self.tables.places, place))
     }
 }

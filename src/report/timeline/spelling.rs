@@ -1,8 +1,9 @@
-//! How a film spells words. A slide has little room, so known addresses go by their last four digits.
+//! How a timeline spells words. A slide has little room, so known addresses go by their last four digits.
 
 use crate::{
-    analysis::{label, layout::Content, scene::Scene, words::respelled},
+    analysis::{label, layout::Content, scene::Scene},
     binary::RuntimeAddr,
+    report::words::respelled,
     value::{Style, Value, push_hex},
 };
 

@@ -20,6 +20,13 @@ pub fn listed(mut parts: Vec<String>) -> String {
     if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }
 }
 
+/// A clause with a capital and a full stop.
+pub fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    let capital = letters.next().into_iter().flat_map(char::to_uppercase);
+    capital.chain(letters).chain(['.']).collect()
+}
+
 /// `text` with each `0x…` number in it as `spell` has it, if that has a spelling for it.
 pub fn respelled(text: &str, spell: impl Fn(u64) -> Option<String>) -> String {
     let (mut done, mut from, mut at) = (String::with_capacity(text.len()), 0, 0);

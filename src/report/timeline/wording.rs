@@ -1,20 +1,20 @@
-//! Turns laid-out frames and registers into a film's words. What comes up again is worded once.
+//! Turns laid-out frames and registers into a timeline's words. What comes up again is worded once.
 
 use super::{
     Frame, FrameKind, Id, REGISTERS, Slot,
-    shelf::{Shelf, shelve},
+    interner::{Interner, intern},
     spelling::{flags, shortened, spell, tail, word},
 };
 use crate::{
     analysis::{
         layout::{self, Content, Entry, FrameLayout, Local, Role},
         scene::Scene,
-        words::counted,
     },
     binary::{
         RuntimeAddr,
         register::{RIP, Register},
     },
+    report::words::counted,
     unwind::Registers,
     value::{Value, Why},
 };
@@ -35,7 +35,7 @@ pub(super) struct Wording {
 }
 
 impl Wording {
-    pub fn banks(&mut self, shelf: &mut Shelf, scene: &Scene, registers: &Registers) -> [Id; 6] {
+    pub fn banks(&mut self, interner: &mut Interner, scene: &Scene, registers: &Registers) -> [Id; 6] {
         array::from_fn(|row| {
             let values = BANKS[row].map(|register| register.map_or(Some(scene.machine.flags), |it| registers.get(it)));
             let spell = |column: usize| match (BANKS[row][column], values[column]) {
@@ -44,22 +44,22 @@ impl Wording {
                 (Some(_), Some(value)) => word(scene, value),
             };
             let known = self.banks.entry((scene.stack.number, row, values));
-            *known.or_insert_with(|| shelve(&mut shelf.tables.banks, array::from_fn(spell)))
+            *known.or_insert_with(|| intern(&mut interner.tables.banks, array::from_fn(spell)))
         })
     }
 
-    pub fn frame(&mut self, shelf: &mut Shelf, scene: &Scene, mut frame: FrameLayout) -> Id {
+    pub fn frame(&mut self, interner: &mut Interner, scene: &Scene, mut frame: FrameLayout) -> Id {
         let fields = frame.record().map(|(name, entries)| (name, field(scene, &entries)));
-        let record = fields.map(|field| shelve(&mut shelf.tables.fields, field)).into();
+        let record = fields.map(|field| intern(&mut interner.tables.fields, field)).into();
         let mut summary = counted(frame.size, "byte");
         let red_zone = frame.red_zone_bytes();
         summary.extend((red_zone > 0).then(|| format!(" + {red_zone} in the red zone")));
         let slots = mem::take(&mut frame.slots).into_iter().chain(mem::take(&mut frame.red_zone)).map(|laid| {
             let known = self.slots.entry((scene.stack.number, frame.base(), laid));
-            *known.or_insert_with_key(|(.., laid)| slot(shelf, scene, &frame, laid))
+            *known.or_insert_with_key(|(.., laid)| slot(interner, scene, &frame, laid))
         });
         let (label, slots, aside) = (shortened(scene, &frame.label), slots.collect(), aside(scene, &frame));
-        shelve(&mut shelf.tables.frames, Frame { kind: FrameKind::Own, label, summary, slots, aside, record })
+        intern(&mut interner.tables.frames, Frame { kind: FrameKind::Own, label, summary, slots, aside, record })
     }
 }
 
@@ -104,9 +104,9 @@ fn field(scene: &Scene, entries: &[Entry<'_>]) -> String {
     if entries.is_empty() { text + "none" } else { text }
 }
 
-fn slot(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, slot: &layout::Slot) -> Id {
+fn slot(interner: &mut Interner, scene: &Scene, frame: &FrameLayout, slot: &layout::Slot) -> Id {
     let leads = slot.target.as_ref().filter(|_| slot.role == Role::ReturnAddress).and_then(|target| {
-        shelf.place(&scene.machine.modules, RuntimeAddr(target.address).call_site(), RuntimeAddr(target.address))
+        interner.place(&scene.machine.modules, RuntimeAddr(target.address).call_site(), RuntimeAddr(target.address))
     });
     let value = spell(scene, &slot.content);
     let meaning = match &slot.content {
@@ -132,5 +132,5 @@ fn slot(shelf: &mut Shelf, scene: &Scene, frame: &FrameLayout, slot: &layout::Sl
         leads,
         damaged: slot.is_damaged(),
     };
-    shelve(&mut shelf.tables.slots, worded)
+    intern(&mut interner.tables.slots, worded)
 }

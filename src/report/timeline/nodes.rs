@@ -1,8 +1,9 @@
-//! The part of the activation tree that a film's steps show.
+//! The part of the activation tree that a timeline's steps show.
 
 use super::{Id, Node, spelling::shortened};
 use crate::{
-    analysis::{label, scene::Scene, words::counted},
+    analysis::{label, scene::Scene},
+    report::words::counted,
     run::{Event, Kind, Program},
 };
 use rustc_hash::FxHashMap;
@@ -10,7 +11,7 @@ use rustc_hash::FxHashMap;
 /// Of callers that no earlier step has shown, so many get nodes, and the rest are folded into one.
 const UNFOLDED: usize = 4;
 /// A fold of fewer is not worth having.
-const LEAST_FOLD: usize = 8;
+const MIN_FOLD: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Nodes {
@@ -43,7 +44,7 @@ impl Nodes {
             });
             *parent.insert(self.all.len() as Id - 1)
         };
-        if frames.len() - next >= UNFOLDED + LEAST_FOLD {
+        if frames.len() - next >= UNFOLDED + MIN_FOLD {
             let folded = frames.len() - next - UNFOLDED;
             next += folded;
             self.index.insert(frames.at(next - 1).id, add(format!("… {}", counted(folded as u64, "call")), next));
