@@ -11,11 +11,10 @@ pub const MICROSOFT_ARGUMENTS: [Register; 4] = [RCX, RDX, Register(8), Register(
 /// A set of rules for placing arguments and results.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Convention {
+    /// The convention of Linux.
     SystemV(WideIntegers),
     /// `ms_abi`. gcc returns a `long double` through a hidden pointer, and LLVM on the x87 stack.
-    Microsoft {
-        llvm: bool,
-    },
+    Microsoft { llvm: bool },
 }
 
 /// What becomes of a 16-byte integer that finds no two free registers. Compilers and their versions differ.
@@ -42,6 +41,7 @@ pub struct Assignment {
 }
 
 impl Convention {
+    /// Where it puts arguments of these `types`, and a result of the type that it `returns`.
     pub fn assign(self, types: &[&Type], returns: Option<&Type>) -> Assignment {
         let result = returns.map(|ty| match self {
             Self::SystemV(_) => system_v_result(ty),
@@ -94,8 +94,11 @@ enum Class {
 
 /// The classes of a value's pieces, or None if it travels in memory.
 fn classify(ty: &Type) -> Option<Vec<Class>> {
-    let mut classes = vec![Class::Empty; if ty.size <= 16 { ty.size.div_ceil(8) as usize } else { return None }];
-    mark(ty, 0, &mut classes)?;
+    if ty.size > 16 {
+        return None;
+    }
+    let mut classes = vec![Class::Empty; ty.size.div_ceil(8) as usize];
+    classify_at(ty, 0, &mut classes)?;
     match classes[..] {
         [first, Class::X87Up] if first != Class::X87 => None,
         [first, Class::SseUp] if first != Class::Sse => Some(vec![first, Class::Sse]),
@@ -103,7 +106,8 @@ fn classify(ty: &Type) -> Option<Vec<Class>> {
     }
 }
 
-fn mark(ty: &Type, offset: u64, classes: &mut [Class]) -> Option<()> {
+/// Merges the classes of a `ty` at `offset` into `classes`. None means that the whole value travels in memory.
+fn classify_at(ty: &Type, offset: u64, classes: &mut [Class]) -> Option<()> {
     let mut merge = |first: Class, rest: Class| {
         let misaligned = !offset.is_multiple_of(ty.align);
         (0..ty.size.div_ceil(8)).try_for_each(|piece| {
@@ -115,13 +119,13 @@ fn mark(ty: &Type, offset: u64, classes: &mut [Class]) -> Option<()> {
     match &ty.kind {
         Kind::Float | Kind::Array { vector: true, .. } => merge(Class::Sse, Class::SseUp),
         Kind::X87 => merge(Class::X87, Class::X87Up),
-        Kind::Complex(part) => (0..2).try_for_each(|i| mark(part, offset + i * part.size, classes)),
+        Kind::Complex(part) => (0..2).try_for_each(|i| classify_at(part, offset + i * part.size, classes)),
         Kind::Array { element, count: Count::Fixed(count), .. } => (0..*count.min(&16))
-            .try_for_each(|i| mark(element, offset.checked_add(i.checked_mul(element.size)?)?, classes)),
+            .try_for_each(|i| classify_at(element, offset.checked_add(i.checked_mul(element.size)?)?, classes)),
         Kind::Record { members, .. } => members.iter().try_for_each(|member| {
             let offset = offset.checked_add(member.bit_offset / 8)?;
             if member.bits.is_none() {
-                return mark(&member.ty, offset, classes);
+                return classify_at(&member.ty, offset, classes);
             }
             *classes.get_mut((offset / 8) as usize)? = Class::Integer;
             Some(())
@@ -130,6 +134,7 @@ fn mark(ty: &Type, offset: u64, classes: &mut [Class]) -> Option<()> {
     }
 }
 
+/// The ABI's rule for two classes in one piece. None is its class MEMORY.
 fn merged(a: Class, b: Class) -> Option<Class> {
     match (a, b) {
         _ if a == b => Some(a),
@@ -288,5 +293,84 @@ fn microsoft_result(ty: &Type, llvm: bool) -> Place {
         Kind::Array { vector: true, .. } => Place::Unavailable(Why::UnknownPlace),
         _ if fits_microsoft_word(ty) => Place::words(ty.size, [Source::Register(RAX)]),
         _ => Place::behind(Source::Register(RAX), 0, ty.size),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Convention, WideIntegers};
+    use crate::binary::{Kind, Member, Place, Source, Type};
+
+    const SYSTEM_V: Convention = Convention::SystemV(WideIntegers::Aligned);
+
+    fn scalar(size: u64, kind: Kind) -> Type {
+        Type { align: size, ..Type::unnamed(size, kind) }
+    }
+
+    fn int(size: u64) -> Type {
+        scalar(size, Kind::Integer { signed: true })
+    }
+
+    fn float(size: u64) -> Type {
+        scalar(size, Kind::Float)
+    }
+
+    /// A struct without padding.
+    fn record(types: &[Type]) -> Type {
+        let (mut members, mut size) = (Vec::new(), 0);
+        for ty in types {
+            members.push(Member {
+                name: "".into(),
+                is_base: false,
+                ty: ty.clone().into(),
+                bit_offset: 8 * size,
+                bits: None,
+            });
+            size += ty.size;
+        }
+        Type::unnamed(size, Kind::Record { members, by_reference: false })
+    }
+
+    /// Such as `rdi+xmm0`, `8+16` for offsets from rsp, or `*rax`.
+    fn words(place: &Place) -> String {
+        let word = |source| match source {
+            Source::Register(register) => Some(register.to_string()),
+            Source::Stack(offset) => Some(offset.to_string()),
+            Source::BehindRegister(register, 0) => Some(format!("*{register}")),
+            _ => None,
+        };
+        place.sources().filter_map(word).collect::<Vec<_>>().join("+")
+    }
+
+    fn arguments(convention: Convention, types: &[Type], result: Option<&Type>) -> Vec<String> {
+        convention.assign(&Vec::from_iter(types), result).arguments.iter().map(words).collect()
+    }
+
+    #[test]
+    fn each_eight_bytes_of_a_small_struct_take_a_register_of_their_class() {
+        let types = [record(&[float(8), int(8)]), record(&[float(4), int(4)]), record(&[float(4), float(4)])];
+        assert_eq!(arguments(SYSTEM_V, &types, None), ["xmm0+rdi", "rsi", "xmm1"]);
+    }
+
+    #[test]
+    fn large_and_packed_structs_travel_in_memory() {
+        let (large, packed) = (record(&[int(8), int(8), int(8)]), record(&[int(1), int(4)]));
+        assert_eq!(words(&SYSTEM_V.assign(&[], Some(&large)).result.unwrap()), "*rax");
+        assert_eq!(arguments(SYSTEM_V, &[large.clone(), packed, int(4)], Some(&large)), ["8+16+24", "32", "rsi"]);
+    }
+
+    #[test]
+    fn compilers_differ_on_a_wide_integer_with_one_register_left() {
+        let types = [8, 8, 8, 8, 8, 16, 8].map(int);
+        let last_two = |wide| arguments(Convention::SystemV(wide), &types, None).split_off(5);
+        assert_eq!(last_two(WideIntegers::Aligned), ["8+16", "r9"]);
+        assert_eq!(last_two(WideIntegers::Split), ["r9+8", "16"]);
+        assert_eq!(last_two(WideIntegers::SkipsRegister), ["8+16", "24"]);
+    }
+
+    #[test]
+    fn microsoft_gives_each_position_one_register() {
+        let types = [int(4), float(8), record(&[int(8), int(8)]), int(8), int(8)];
+        assert_eq!(arguments(Convention::Microsoft { llvm: false }, &types, None), ["rcx", "xmm1", "*r8", "r9", "40"]);
     }
 }

@@ -92,3 +92,21 @@ impl RuntimeAddr {
         self - 1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{FileAddr, RuntimeAddr};
+
+    #[test]
+    fn a_recording_encodes_an_address_as_the_bare_number() {
+        let number = 0x5555_5555_5169_u64;
+        assert_eq!(postcard::to_stdvec(&RuntimeAddr(number)).unwrap(), postcard::to_stdvec(&number).unwrap());
+    }
+
+    #[test]
+    fn arithmetic_wraps_and_offsets_are_signed() {
+        assert_eq!(RuntimeAddr::NULL.call_site(), RuntimeAddr::MAX);
+        assert_eq!(FileAddr::MAX + 2, FileAddr(1));
+        assert_eq!((FileAddr(0x10).offset_from(FileAddr(0x18)), FileAddr(0x18).offset(-8)), (-8, FileAddr(0x10)));
+    }
+}

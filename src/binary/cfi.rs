@@ -143,7 +143,6 @@ fn entries<S: UnwindSection<Bytes>>(section: &S, bases: &BaseAddresses) -> Vec<F
 }
 
 fn entry_at(entries: &[Fde], FileAddr(address): FileAddr) -> Option<&Fde> {
-    entries[..entries.partition_point(|entry| entry.initial_address() <= address)]
-        .last()
-        .filter(|entry| entry.contains(address))
+    let started = entries.partition_point(|entry| entry.initial_address() <= address);
+    entries[..started].last().filter(|entry| entry.contains(address))
 }

@@ -7,15 +7,17 @@ use super::{
     symbols::{self, Symbols},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{cell::OnceCell, ops::Range, rc::Rc};
+use std::{cell::OnceCell, collections::BTreeMap, ops::Range, rc::Rc};
 
 /// The language that a function was written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Language {
+    /// C, assembly, and any language that is not listed here.
     #[default]
     C,
+    /// C++.
     Cxx,
+    /// Rust.
     Rust,
 }
 
@@ -29,6 +31,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
+    /// Whether LLVM generated the code. rustc too calls itself clang in DWARF.
     pub(crate) fn is_llvm(&self) -> bool {
         self.producer.contains("clang")
     }
@@ -50,8 +53,8 @@ impl Compiler {
 pub struct Function {
     /// The source name, qualified and without parameters. Functions that share their code are one: `price/weight`.
     pub name: String,
-    /// The name of each, if several share it.
-    twins: Vec<String>,
+    /// The name of each source function, if several were folded into this one.
+    folded_names: Vec<String>,
     /// Its first instruction.
     pub entry: FileAddr,
     /// Its code: the part with the entry, then any cold parts.
@@ -69,7 +72,7 @@ pub struct Function {
     pub(super) die: Option<DieRef>,
     /// Its DWARF gives the arguments and result of this very code.
     pub typed: bool,
-    /// `code/` works it out.
+    /// A cache for [`Function::signature`], which needs the code model and so is defined in `code/`.
     pub(crate) signature: OnceCell<Box<Signature>>,
     body: OnceCell<Box<Body>>,
 }
@@ -78,7 +81,7 @@ impl Function {
     pub(super) fn new(name: String, ranges: Vec<Range<FileAddr>>, compiler: Rc<Compiler>) -> Self {
         Self {
             name,
-            twins: Vec::new(),
+            folded_names: Vec::new(),
             entry: ranges[0].start,
             ranges,
             declared: None,
@@ -95,7 +98,7 @@ impl Function {
 
     /// Each name that it goes by: [`Function::name`], and those of the functions that share its code.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        [&self.name].into_iter().chain(&self.twins).map(String::as_str)
+        [&self.name].into_iter().chain(&self.folded_names).map(String::as_str)
     }
 
     /// Whether `address` is in this function's code.
@@ -108,7 +111,7 @@ impl Function {
         self.die.is_some()
     }
 
-    /// What DWARF says that it takes and gives.
+    /// Its parameters and result type, as DWARF declares them.
     pub(crate) fn prototype(&self, image: &Image) -> Option<Prototype> {
         image.debug()?.prototype(self.die.filter(|_| self.typed)?, self.entry)
     }
@@ -123,73 +126,49 @@ impl Function {
 /// All functions of a file, in order of address.
 pub struct Functions {
     all: Vec<Rc<Function>>,
+    /// Each address range of a function, in order, with the index of that function in `all`.
     parts: Vec<(Range<FileAddr>, usize)>,
     /// The file names only the functions that it exports.
     pub stripped: bool,
 }
 
 impl Functions {
+    /// Lists the functions that DWARF describes, then those that only symbols or assembly labels tell of.
     pub(super) fn index(image: &Image) -> Self {
-        let separate = (image.debug_file().as_ptr() != image.bytes.as_ptr())
-            .then(|| object::File::parse(&**image.debug_file()).ok().map(|elf| Symbols::read(&elf)))
-            .flatten();
-        let symbols = separate.as_ref().unwrap_or_else(|| image.symbols());
-        let is_code = |range: &Range<FileAddr>| {
-            image.is_code(range.start) && range.end - range.start <= image.bytes_at(range.start).len() as u64
-        };
+        let has_separate_file = image.debug_file().as_ptr() != image.bytes.as_ptr();
+        let separate_elf = has_separate_file.then(|| object::File::parse(&**image.debug_file()).ok()).flatten();
+        let separate_symbols = separate_elf.map(|elf| Symbols::read(&elf));
+        let symbols = separate_symbols.as_ref().unwrap_or_else(|| image.symbols());
 
-        // gcc numbers the symbol of a nested function, as in `inner.0`.
-        let is_nested =
-            |symbol: &Symbol| symbol.suffix().is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_digit()));
-        let may_nest =
-            symbols.stripped || !symbols.all.iter().any(|symbol| symbol.local) || symbols.all.iter().any(is_nested);
-        let mut all = image.debug().map(|debug| debug.functions(may_nest)).unwrap_or_default();
-        // The linker leaves the DWARF of discarded functions behind, pointing at address 0.
-        all.retain(|function| function.entry > image.extent().start && function.ranges.iter().all(is_code));
-        for function in &mut all {
-            function.put_entry_first(symbols);
-            if let Some(symbol) = symbols.starting_at(function.entry) {
-                function.adopt(symbol);
-            }
-        }
+        let mut all = from_dwarf(image, symbols);
         let described: FxHashSet<FileAddr> = all.iter().flat_map(|f| &f.ranges).map(|range| range.start).collect();
-        let rest = symbols
-            .all
-            .iter()
-            .filter(|s| !s.range.is_empty() && is_code(&s.range) && !described.contains(&s.range.start));
-        all.extend(from_symbols(rest));
+        let sized = symbols.all.iter().filter(|symbol| !symbol.range.is_empty() && holds_code(image, &symbol.range));
+        all.extend(from_symbols(sized.filter(|symbol| !described.contains(&symbol.range.start))));
         all.extend(disasm::labelled_functions(image, &free_labels(image, symbols, &all)));
         all.sort_by_cached_key(|function| function.entry);
-
-        // gold drops the symbol of a static function that it folds, and leaves its DWARF.
-        let mut folded: FxHashMap<FileAddr, Vec<String>> = FxHashMap::default();
-        all.dedup_by(|twin, kept| {
-            let is_twin = twin.ranges == kept.ranges;
-            if is_twin {
-                folded.entry(kept.entry).or_default().push(std::mem::take(&mut twin.name));
-            }
-            is_twin
-        });
+        let mut folded = remove_folded(&mut all);
 
         let ownership = Ownership::new(image, &all, symbols);
         let mut kept: Vec<Rc<Function>> = Vec::new();
-        let mut parts = std::collections::BTreeMap::new();
+        // By start: each part's end, and its function's index.
+        let mut parts = BTreeMap::new();
         for mut function in all {
-            // Assembly labels may overlap other functions; the first claim stands.
-            let taken = |range: &Range<FileAddr>| {
+            // Assembly labels may overlap other functions; the one that starts first is kept.
+            let is_taken = |range: &Range<FileAddr>| {
                 parts.range(..range.end).next_back().is_some_and(|(_, &(end, _))| end > range.start)
             };
-            if !function.ranges.iter().any(taken) {
-                let symbol = symbols.starting_at(function.entry);
-                function.own = ownership.is_own(&function, symbol);
-                if function.own {
-                    let aliased = symbol.filter(|symbol| !symbol.aliases.is_empty());
-                    let aliases = aliased.into_iter().flat_map(Symbol::names).map(symbols::source_name);
-                    function.name_twins(aliases.chain(folded.remove(&function.entry).into_iter().flatten()).collect());
-                }
-                parts.extend(function.ranges.iter().map(|range| (range.start, (range.end, kept.len()))));
-                kept.push(Rc::new(function));
+            if function.ranges.iter().any(is_taken) {
+                continue;
             }
+            let symbol = symbols.starting_at(function.entry);
+            function.own = ownership.is_own(&function, symbol);
+            if function.own {
+                let aliased = symbol.filter(|symbol| !symbol.aliases.is_empty());
+                let aliases = aliased.into_iter().flat_map(Symbol::names).map(symbols::source_name);
+                function.name_folded(aliases.chain(folded.remove(&function.entry).unwrap_or_default()).collect());
+            }
+            parts.extend(function.ranges.iter().map(|range| (range.start, (range.end, kept.len()))));
+            kept.push(Rc::new(function));
         }
         let parts = parts.into_iter().map(|(start, (end, function))| (start..end, function)).collect();
         Self { all: kept, parts, stripped: symbols.stripped }
@@ -222,21 +201,21 @@ impl Function {
 
     /// A compiler or linker may fold identical functions into one, and a call then does not tell which was meant.
     /// The one that DWARF describes stays first.
-    fn name_twins(&mut self, mut others: Vec<String>) {
+    fn name_folded(&mut self, mut others: Vec<String>) {
         const MAX_SHOWN: usize = 3;
         // A library keeps a second, reserved name for its own calls.
         others.retain(|other| *other != self.name && !other.starts_with('_'));
         others.sort_unstable();
         others.dedup();
         if !others.is_empty() {
-            self.twins = [self.name.clone()].into_iter().chain(others).collect();
-            let more = if self.twins.len() > MAX_SHOWN { "/…" } else { "" };
-            self.name = self.twins[..self.twins.len().min(MAX_SHOWN)].join("/") + more;
+            self.folded_names = [self.name.clone()].into_iter().chain(others).collect();
+            let more = if self.folded_names.len() > MAX_SHOWN { "/…" } else { "" };
+            self.name = self.folded_names[..self.folded_names.len().min(MAX_SHOWN)].join("/") + more;
         }
     }
 
-    /// Takes what only the symbol tells: the qualified name, and who may call the function.
-    fn adopt(&mut self, symbol: &Symbol) {
+    /// Adds what DWARF lacks: the qualified name, and whether the compiler may have changed the calling convention.
+    fn apply_symbol(&mut self, symbol: &Symbol) {
         if symbol.name.starts_with("_Z") || symbols::is_rust(&symbol.name) || self.name.is_empty() {
             self.name = symbol.source_name();
         }
@@ -251,6 +230,45 @@ impl Function {
                 .is_some_and(|suffix| ["isra", "constprop", "part"].iter().any(|clone| suffix.contains(clone)))
         };
     }
+}
+
+/// Whether the file has executable bytes for all of `range`.
+fn holds_code(image: &Image, range: &Range<FileAddr>) -> bool {
+    image.is_code(range.start) && range.end - range.start <= image.bytes_at(range.start).len() as u64
+}
+
+/// The functions that DWARF describes and the linker has kept.
+fn from_dwarf(image: &Image, symbols: &Symbols) -> Vec<Function> {
+    // gcc numbers the symbol of a nested function, as in `inner.0`. Only local symbols can show that there is none.
+    let is_nested =
+        |symbol: &Symbol| symbol.suffix().is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_digit()));
+    let has_local_symbols = !symbols.stripped && symbols.all.iter().any(|symbol| symbol.local);
+    let may_nest = !has_local_symbols || symbols.all.iter().any(is_nested);
+    let mut functions = image.debug().map(|debug| debug.functions(may_nest)).unwrap_or_default();
+    // The linker leaves the DWARF of discarded functions behind, pointing at address 0.
+    let file_start = image.extent().start;
+    functions.retain(|it| it.entry > file_start && it.ranges.iter().all(|range| holds_code(image, range)));
+    for function in &mut functions {
+        function.put_entry_first(symbols);
+        if let Some(symbol) = symbols.starting_at(function.entry) {
+            function.apply_symbol(symbol);
+        }
+    }
+    functions
+}
+
+/// Keeps one of the sorted `functions` that have the same code, and gives the others' names by their entry.
+/// gold drops the symbol of a static function that it folds, and leaves its DWARF.
+fn remove_folded(functions: &mut Vec<Function>) -> FxHashMap<FileAddr, Vec<String>> {
+    let mut names: FxHashMap<FileAddr, Vec<String>> = FxHashMap::default();
+    functions.dedup_by(|duplicate, kept| {
+        let is_folded = duplicate.ranges == kept.ranges;
+        if is_folded {
+            names.entry(kept.entry).or_default().push(std::mem::take(&mut duplicate.name));
+        }
+        is_folded
+    });
+    names
 }
 
 /// The symbols without a size that lie outside all `functions`, each with the room up to the next of those.
@@ -294,4 +312,28 @@ fn from_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> Vec<Function> 
             Function::new(symbol.source_name(), ranges, compiler.clone())
         })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Compiler, Language};
+    use crate::binary::testing::{entry, function, load};
+
+    #[test]
+    fn a_compiler_is_described_by_its_version_and_last_level() {
+        let describe = |producer: &str| Compiler { producer: producer.into(), language: Language::C }.describe();
+        assert_eq!(describe("GNU C17 12.2.0 -mtune=generic -g -O1 -O2").unwrap(), "gcc 12.2 -O2");
+        assert_eq!(describe("GNU C17 12.2.0 -g").unwrap(), "gcc 12.2 -O0");
+        assert_eq!(describe("clang LLVM (rustc version 1.95.0 (abc 2026-04-14))").unwrap(), "rustc 1.95");
+        assert_eq!(describe(""), None);
+    }
+
+    #[test]
+    fn a_cold_part_joins_its_function() {
+        let modules = load(&[function("f.cold", "ud2"), function("g", "ret"), function("f", "jmp f.cold")].concat());
+        let cold = entry(&modules, "g") - 2;
+        let owner = modules.function_at(cold).unwrap();
+        assert_eq!((owner.name.as_str(), owner.ranges.len()), ("f", 2));
+        assert_eq!(entry(&modules, "f"), cold + 3);
+    }
 }

@@ -3,7 +3,7 @@
 use super::{
     Bytes, FileAddr, Files, Function, Functions, Symbol, bytes,
     cfi::Cfi,
-    dwarf::{self, Debug},
+    dwarf::{self, DebugInfo},
     symbols::{self, Symbols},
 };
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
@@ -18,18 +18,23 @@ use std::{
 
 /// Why a file cannot be traced. Each message ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum ImageError {
+    /// The file could not be read.
     #[error("cannot be read: {0}; check the path and its permissions")]
     Unreadable(#[from] io::Error),
+    /// It does not start as an ELF file does.
     #[error("is not an ELF executable; give a compiled program, a .c or .cpp file, or a recording")]
     NotElf,
+    /// Its headers do not parse, or point outside it.
     #[error("is a cut-off or damaged ELF file; build or copy it again")]
     Damaged,
+    /// It is for i386 or x32.
     #[error("is a 32-bit program; stacklens traces x86-64 only, so build it without -m32")]
     Not64Bit,
+    /// It is for another architecture.
     #[error("is built for another CPU; stacklens traces x86-64 only, so build it for x86-64")]
     OtherCpu,
+    /// It is neither an executable nor a shared library.
     #[error("is an object or core file, not an executable; link it first, or pass a core file with --core")]
     NotLinked,
 }
@@ -45,11 +50,11 @@ pub struct Image {
     segments: Vec<Segment>,
     symbols: OnceCell<Symbols>,
     objects: OnceCell<Symbols>,
-    links: OnceCell<Links>,
+    relocations: OnceCell<Relocations>,
     cfi: OnceCell<Cfi>,
     uses_musl: OnceCell<bool>,
     debug_file: OnceCell<Bytes>,
-    debug: OnceCell<Option<Debug>>,
+    debug: OnceCell<Option<DebugInfo>>,
     functions: OnceCell<Functions>,
     pub(super) sources: super::source::Cache,
 }
@@ -63,7 +68,7 @@ struct Segment {
 
 /// What the loader will write into the file's data.
 #[derive(Default)]
-struct Links {
+struct Relocations {
     /// The name behind each slot of the global offset table.
     imports: FxHashMap<FileAddr, String>,
     /// The file's own address that each relocated word will point to.
@@ -107,7 +112,7 @@ impl Image {
             bytes: bytes.clone(),
             symbols: OnceCell::new(),
             objects: OnceCell::new(),
-            links: OnceCell::new(),
+            relocations: OnceCell::new(),
             cfi: OnceCell::new(),
             uses_musl: OnceCell::new(),
             debug_file: OnceCell::new(),
@@ -176,7 +181,7 @@ impl Image {
         });
         // In a file that can be loaded anywhere, each such word has a relocation.
         let is_fixed = self.is_fixed();
-        let words = stored.take_while(move |_| is_fixed).chain(self.links().pointers.values().copied());
+        let words = stored.take_while(move |_| is_fixed).chain(self.relocations().pointers.values().copied());
         words.filter(|&word| self.is_code(word))
     }
 
@@ -199,43 +204,45 @@ impl Image {
         self.objects.get_or_init(|| Symbols::of_kind(&self.elf(), object::SymbolKind::Data)).at(address)
     }
 
-    fn links(&self) -> &Links {
-        self.links.get_or_init(|| {
+    fn relocations(&self) -> &Relocations {
+        self.relocations.get_or_init(|| {
             let elf = self.elf();
             let tables = [".got", ".got.plt"].into_iter().filter_map(|name| elf.section_by_name(name));
             let offset_tables =
                 tables.map(|table| FileAddr(table.address())..FileAddr(table.address()) + table.size()).collect();
-            let mut links = Links { offset_tables, ..Links::default() };
+            let mut relocations = Relocations { offset_tables, ..Relocations::default() };
             for (slot, relocation) in elf.dynamic_relocations().into_iter().flatten() {
                 let slot = FileAddr(slot);
                 let RelocationTarget::Symbol(index) = relocation.target() else {
-                    links.pointers.insert(slot, FileAddr(relocation.addend() as u64));
+                    relocations.pointers.insert(slot, FileAddr(relocation.addend() as u64));
                     continue;
                 };
                 let name = elf.dynamic_symbol_table().and_then(|table| table.symbol_by_index(index).ok()?.name().ok());
-                links.imports.extend(name.map(|name| (slot, symbols::source_name(name))));
+                relocations.imports.extend(name.map(|name| (slot, symbols::source_name(name))));
             }
-            links
+            relocations
         })
     }
 
+    /// Where each global offset table starts.
     pub(super) fn offset_tables(&self) -> impl Iterator<Item = FileAddr> {
-        self.links().offset_tables.iter().map(|table| table.start)
+        self.relocations().offset_tables.iter().map(|table| table.start)
     }
 
+    /// Whether `slot` lies in a global offset table.
     pub(super) fn is_offset_table(&self, slot: FileAddr) -> bool {
-        self.links().offset_tables.iter().any(|table| table.contains(&slot))
+        self.relocations().offset_tables.iter().any(|table| table.contains(&slot))
     }
 
     /// The name of the function whose address the loader puts at `slot`.
     pub fn import_at(&self, slot: FileAddr) -> Option<&str> {
-        self.links().imports.get(&slot).map(String::as_str)
+        self.relocations().imports.get(&slot).map(String::as_str)
     }
 
     /// The address in this file that the word at `slot` holds once it is loaded.
     pub fn pointer_at(&self, slot: FileAddr) -> Option<FileAddr> {
         let stored = || self.bytes_at(slot).first_chunk().map(|&word| FileAddr(u64::from_le_bytes(word)));
-        self.links().pointers.get(&slot).copied().or_else(stored)
+        self.relocations().pointers.get(&slot).copied().or_else(stored)
     }
 
     /// The call frame information.
@@ -248,8 +255,8 @@ impl Image {
         self.debug_file.get_or_init(|| dwarf::separate_file(self).unwrap_or_else(|| self.bytes.clone()))
     }
 
-    pub(super) fn debug(&self) -> Option<&Debug> {
-        self.debug.get_or_init(|| Debug::load(self)).as_ref()
+    pub(super) fn debug(&self) -> Option<&DebugInfo> {
+        self.debug.get_or_init(|| DebugInfo::load(self)).as_ref()
     }
 
     /// Every function, from DWARF where there is any and else from the symbol table.
@@ -268,6 +275,7 @@ impl Image {
     }
 }
 
+/// The `size` bytes at `offset` of `file`, if it is that long.
 fn part(file: &Bytes, (offset, size): (u64, u64)) -> Option<Bytes> {
     let end = offset.checked_add(size).filter(|&end| end <= file.len() as u64)?;
     Some(file.range(offset as usize..end as usize))
@@ -276,12 +284,12 @@ fn part(file: &Bytes, (offset, size): (u64, u64)) -> Option<Bytes> {
 /// A section's address and its contents, decompressed if need be.
 pub(super) fn section(file: &Bytes, elf: &object::File<'_>, name: &str) -> Option<(u64, Bytes)> {
     /// No compressor reaches this on debug info, so a header that claims more is damaged.
-    const GREATEST_RATIO: u64 = 1000;
+    const MAX_RATIO: u64 = 1000;
     let section = elf.section_by_name(name)?;
     let stored = section.compressed_file_range().ok()?;
     let data = match stored.format {
         object::CompressionFormat::None => part(file, (stored.offset, stored.compressed_size))?,
-        _ if stored.uncompressed_size / GREATEST_RATIO > stored.compressed_size.min(file.len() as u64) => return None,
+        _ if stored.uncompressed_size / MAX_RATIO > stored.compressed_size.min(file.len() as u64) => return None,
         _ => bytes::owned(section.uncompressed_data().ok()?.into_owned()),
     };
     Some((section.address(), data))

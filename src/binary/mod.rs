@@ -18,6 +18,8 @@ pub mod register;
 mod signature;
 mod source;
 mod symbols;
+#[cfg(test)]
+pub(crate) mod testing;
 mod types;
 mod variable;
 mod why;

@@ -188,8 +188,44 @@ impl Modules {
 
     /// Where a return address leads: `fib+36` in traced code, else the module's name.
     pub fn describe_return(&self, address: RuntimeAddr) -> Option<String> {
-        let module = self.at(address.call_site())?;
-        let Some(caller) = self.function_at(address.call_site()) else { return Some(module.name()) };
-        Some(format!("{}{:+}", caller.name, module.to_file(address).offset_from(caller.entry)))
+        self.describe(address, address.call_site())
+    }
+
+    /// Like [`Modules::describe_return`], for the address of an instruction that a signal has interrupted.
+    pub fn describe_pc(&self, address: RuntimeAddr) -> Option<String> {
+        self.describe(address, address)
+    }
+
+    /// `address` as an offset in the function that holds `lookup`.
+    fn describe(&self, address: RuntimeAddr, lookup: RuntimeAddr) -> Option<String> {
+        let module = self.at(lookup)?;
+        let Some(function) = self.function_at(lookup) else { return Some(module.name()) };
+        Some(format!("{}{:+}", function.name, module.to_file(address).offset_from(function.entry)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::binary::{
+        RuntimeAddr,
+        testing::{entry, function, load},
+    };
+
+    #[test]
+    fn addresses_differ_from_the_files_by_where_it_is_loaded() {
+        let modules = load(&function("f", "ret"));
+        let (module, f) = (modules.iter().next().unwrap(), entry(&modules, "f"));
+        assert_eq!(module.to_file(f).0, f.0 - module.mapping.range.start);
+        assert_eq!(modules.constant_at(f.0)[0], 0xc3);
+        assert_eq!((module.name(), modules.name_at(f)), ("libunit".to_owned(), Some("f".to_owned())));
+        assert!(modules.locate(RuntimeAddr(module.to_file(f).0)).is_none());
+    }
+
+    #[test]
+    fn a_return_address_belongs_to_its_call_and_a_pc_to_its_instruction() {
+        let modules = load(&(function("dies", "call next") + &function("next", "ud2")));
+        let boundary = entry(&modules, "next");
+        assert_eq!(modules.describe_return(boundary).unwrap(), "dies+5");
+        assert_eq!(modules.describe_pc(boundary).unwrap(), "next+0");
     }
 }

@@ -1,5 +1,4 @@
 //! x86-64 registers, by their DWARF numbers.
-#![allow(missing_docs)]
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -8,16 +7,27 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Register(pub u8);
 
+/// rax, which carries an integer result.
 pub const RAX: Register = Register(0);
+/// rdx: the third integer argument, and the second word of a result.
 pub const RDX: Register = Register(1);
+/// rcx: the fourth integer argument.
 pub const RCX: Register = Register(2);
+/// rbx, which is callee-saved.
 pub const RBX: Register = Register(3);
+/// rsi: the second integer argument.
 pub const RSI: Register = Register(4);
+/// rdi: the first integer argument.
 pub const RDI: Register = Register(5);
+/// rbp, the frame pointer of a function that has one.
 pub const RBP: Register = Register(6);
+/// rsp, the stack pointer.
 pub const RSP: Register = Register(7);
+/// rip. Call frame information uses its number for the return address.
 pub const RIP: Register = Register(16);
+/// xmm0: the first floating-point argument, and a floating-point result.
 pub const XMM0: Register = Register(17);
+/// How many registers are modelled.
 pub const COUNT: usize = 33;
 
 /// The registers that carry integer arguments, in order.
@@ -29,10 +39,12 @@ pub const CALLEE_SAVED: [Register; 6] = [RBX, RBP, Register(12), Register(13), R
 const ENCODINGS: [u8; 8] = [0, 2, 1, 3, 6, 7, 5, 4];
 
 impl Register {
+    /// The xmm register of this number.
     pub fn xmm(number: u8) -> Self {
         Self(XMM0.0 + number)
     }
 
+    /// The register that DWARF names, if it is modelled.
     pub fn from_dwarf(register: gimli::Register) -> Option<Self> {
         (usize::from(register.0) < COUNT).then_some(Self(register.0 as u8))
     }
@@ -56,10 +68,12 @@ impl Register {
         }
     }
 
+    /// Its DWARF number, as an index of a table.
     pub fn index(self) -> usize {
         usize::from(self.0)
     }
 
+    /// Whether it is one of xmm0 to xmm15.
     pub fn is_xmm(self) -> bool {
         self >= XMM0
     }
@@ -85,5 +99,19 @@ impl Register {
 impl fmt::Display for Register {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.part(8))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Register;
+
+    #[test]
+    fn names_and_encodings_agree_with_the_decoders() {
+        for operand in iced_x86::Register::values().filter(|it| it.is_gpr64() || it.is_gpr32() || it.is_gpr16()) {
+            let register = Register::from_operand(operand).unwrap();
+            assert_eq!(register.part(operand.size() as u64), format!("{operand:?}").to_lowercase());
+            assert_eq!(usize::from(register.encoding()), operand.number());
+        }
     }
 }

@@ -48,15 +48,18 @@ pub enum Place {
 }
 
 impl Place {
+    /// A value of `size` bytes in these words.
     pub(crate) fn words(size: u64, sources: impl IntoIterator<Item = Source>) -> Self {
         let lengths = (0..size.min(MAX_VALUE_BYTES)).step_by(8).map(|start| (size - start).min(8) as u8);
         Self::Pieces(sources.into_iter().map(Some).zip(lengths).collect())
     }
 
+    /// A value of `size` bytes at `offset` from rsp.
     pub(crate) fn on_stack(offset: i32, size: u64) -> Self {
         Self::words(size, (0..).map(|word| Source::Stack(offset.wrapping_add(8 * word))))
     }
 
+    /// A value of `size` bytes at `offset` from the address that `pointer` holds.
     pub(crate) fn behind(pointer: Source, offset: i32, size: u64) -> Self {
         let offsets = (0..).map(|word| offset.wrapping_add(8 * word));
         // A value of unknown size still counts as indirect.
@@ -76,7 +79,7 @@ impl Place {
         pieces.iter().filter_map(|(source, _)| *source)
     }
 
-    /// Each byte's word and its index there, in one spelling for each byte of the stack.
+    /// Each byte's word and its index there, with stack words rebased to offset 0 so that equal bytes compare equal.
     fn bytes(&self) -> impl Iterator<Item = Option<(Source, i32)>> {
         let pieces = if let Self::Pieces(pieces) = self { &pieces[..] } else { &[] };
         pieces.iter().flat_map(|&(source, length)| {
@@ -87,6 +90,7 @@ impl Place {
         })
     }
 
+    /// Whether both know where some byte is, and disagree.
     pub(crate) fn contradicts(&self, other: &Self) -> bool {
         self.bytes().zip(other.bytes()).any(|pair| matches!(pair, (Some(ours), Some(theirs)) if ours != theirs))
     }
@@ -108,7 +112,7 @@ pub struct Parameter {
     pub place: Place,
 }
 
-/// What a function takes and gives.
+/// A function's arguments and result, with the place of each.
 #[derive(Clone, Debug, Default)]
 pub struct Signature {
     /// DWARF describes the function; without it, the other fields say nothing.

@@ -31,10 +31,11 @@ pub type SourceText = Rc<[String]>;
 
 /// Why a source file is not shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum NoSource {
+    /// It cannot be read at the path that it was compiled from.
     #[error("source not found")]
     Missing,
+    /// It has changed, so its line numbers may no longer match.
     #[error("source edited since the build")]
     Edited,
 }

@@ -25,7 +25,9 @@ impl Symbol {
 
     /// The compiler's suffix, such as `part.0`, if this is a piece or a clone of a function.
     pub fn suffix(&self) -> Option<&str> {
-        (!is_rust(&self.name)).then(|| self.name.split_once('.'))?.map(|(_, suffix)| suffix)
+        let (_, suffix) = self.name.split_once('.')?;
+        // Rust's older mangling has dots of its own.
+        (!is_rust(&self.name)).then_some(suffix)
     }
 
     /// The symbol of the function that this is a distant part of: its cold code, or a block with a section of its own.
@@ -107,8 +109,9 @@ impl Symbols {
             })
             .collect();
         // Of several aliases, the one with the fewest underscores is the one that people call.
-        all.sort_by_key(|s| {
-            (s.range.start, s.range.is_empty(), s.name.bytes().take_while(|&b| b == b'_').count(), s.name.len())
+        all.sort_by_key(|symbol| {
+            let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+            (symbol.range.start, symbol.range.is_empty(), underscores, symbol.name.len())
         });
         all.dedup_by(|alias, kept| {
             let same = alias.range.start == kept.range.start;

@@ -18,42 +18,58 @@ pub struct Type {
 
 /// How the bytes of a [`Type`] are read.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub enum Kind {
+    /// A whole number that is no character.
     Integer {
+        /// It is in two's complement.
         signed: bool,
     },
-    /// A `_BitInt`, whose bits above `width` hold anything. Older versions of clang do not state the width.
+    /// A `_BitInt`.
     BitInt {
+        /// It is in two's complement.
         signed: bool,
+        /// How many of its low bits count; the rest hold anything. Older versions of clang do not state it.
         width: Option<u64>,
     },
+    /// One of the three `char` types.
     Char {
+        /// It is `signed char` or plain `char`.
         signed: bool,
     },
+    /// `bool`.
     Bool,
     /// An IEEE number of the type's size.
     Float,
     /// The 80-bit `long double`.
     X87,
+    /// A complex number, with the type of its two parts.
     Complex(Rc<Type>),
-    /// `text` is set for a pointer to `char`.
+    /// A pointer or a reference.
     Pointer {
+        /// It points to `char`, and is printed as a string.
         text: bool,
     },
+    /// An enumeration.
     Enum {
+        /// Its values are in two's complement.
         signed: bool,
+        /// Each enumerator's value and name.
         names: Vec<(i128, Rc<str>)>,
     },
-    /// `vector` is set for a SIMD type.
+    /// An array of one dimension. One of several dimensions has arrays as its elements.
     Array {
+        /// The type of its elements.
         element: Rc<Type>,
+        /// How many it has.
         count: Count,
+        /// It is a SIMD type, which is passed in a vector register.
         vector: bool,
     },
-    /// A struct, class or union. C++ passes it `by_reference` if copying or destroying it runs code.
+    /// A struct, class or union.
     Record {
+        /// In order of declaration.
         members: Vec<Member>,
+        /// C++ passes it by a hidden pointer, because copying or destroying it runs code.
         by_reference: bool,
     },
     /// DWARF does not give its layout, or gives one that is not read here.
@@ -65,9 +81,15 @@ pub enum Kind {
 pub enum Count {
     /// Known when it was compiled.
     Fixed(u64),
-    /// A VLA: `add` more than the number that the frame keeps at `at`, or than `at` itself if `computed`.
-    #[allow(missing_docs)]
-    Dynamic { at: Location, computed: bool, add: u64 },
+    /// A variable-length array's, which each activation has its own of.
+    Dynamic {
+        /// Where the frame keeps the number.
+        at: Location,
+        /// `at` gives the number itself, not its place.
+        computed: bool,
+        /// What is added to the number: 1 if it is the last index.
+        add: u64,
+    },
 }
 
 /// A field or a base class.

@@ -3,17 +3,26 @@
 /// Why a value is not shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{}", self.words())]
-#[allow(missing_docs)]
 pub enum Why {
+    /// The compiler kept it nowhere.
     OptimisedOut,
+    /// Nothing has stored to it, so its bytes are left over from an earlier use.
     NotAssigned,
+    /// The run does not tell whether anything has stored to it.
     MaybeAssigned,
+    /// The current instruction is outside the block that declares it.
     OutOfScope,
+    /// Its frame is not built yet, or is already taken down.
     NoFrame,
+    /// Its bytes were not captured.
     NotRecorded,
+    /// DWARF does not describe its function.
     NoDebugInfo,
+    /// DWARF gives no layout for its type, or one that is not read here.
     UnknownType,
+    /// It is passed in Rust's own ABI, which is not specified.
     RustAbi,
+    /// DWARF and the code do not settle where it is passed.
     UnknownPlace,
 }
 

@@ -48,7 +48,7 @@ impl Code {
             _ if is_call(instruction) => ([next, None], &self.landing_pads),
             _ => ([next, None], &[]),
         };
-        // A function that takes its own address does so to be called.
+        // A function that takes its own address passes it on as a callback, and does not jump to it.
         let far = far.iter().copied().filter(|&target| target != self.entry());
         near.into_iter().flatten().chain(far).filter_map(|address| self.index_of(address))
     }

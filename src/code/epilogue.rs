@@ -14,7 +14,7 @@ impl Code {
     /// The indices from the first instruction that takes the frame down, up to the `ret` or the tail call at `exit`.
     /// An optimiser may have moved some of the body in among them.
     pub fn epilogue(&self, exit: usize) -> Range<usize> {
-        // Unoptimised code builds its whole frame up front, so what lies below that is the body's own business.
+        // Unoptimised code builds its whole frame up front, so pops from below that level belong to the body.
         let frame_floor = self.prologue().rsp.filter(|&rsp| !self.optimised && rsp < -8);
         let (mut start, mut rsp) = (exit, -8);
         for index in self.straight_run_before(exit) {
@@ -50,7 +50,7 @@ impl Code {
         false
     }
 
-    /// The last instruction at which the frame stands, on the way to the function's last `ret`.
+    /// Where the epilogue of the function's last `ret` starts. The frame is still complete there.
     pub fn last_standing(&self) -> Option<FileAddr> {
         Some(self.instructions[self.epilogue(self.returns().last()?).start].ip())
     }

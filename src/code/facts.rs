@@ -1,8 +1,8 @@
-//! What holds before each instruction, whichever path led there.
+//! A forward dataflow analysis: what holds before each instruction, whichever path led there.
 
 use super::{
     Block, Code, FlowControl, Mnemonic, RspChange, Spans,
-    interpreter::{Address, REALIGNED, State, Step, Store, Value},
+    interpreter::{Address, Outcome, REALIGNED, State, Store, Symbolic},
 };
 use crate::binary::{
     FileAddr, Source,
@@ -13,8 +13,8 @@ use std::{collections::BTreeSet, ops::Range};
 /// What holds before one instruction.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
-    /// The bytes of the frame that the function has stored to on every path. A snapshot alone cannot tell: `int rc = 0`
-    /// over a stale 0 changes no byte.
+    /// The bytes of the frame that the function has stored to on every path. Without the write log nothing else tells,
+    /// since `int rc = 0` over a stale 0 changes no byte.
     pub written: Spans,
     /// How many bytes of arguments have been pushed for the next call.
     pub pushed: u64,
@@ -29,15 +29,15 @@ impl Facts {
     }
 }
 
-/// What following every path has shown.
-pub(super) struct Table {
+/// The result of the analysis.
+pub(super) struct Dataflow {
     /// By index. None where no known path leads.
-    rows: Vec<Option<Row>>,
+    by_index: Vec<Option<AtInstruction>>,
     canary: Option<i64>,
 }
 
 #[derive(Clone)]
-struct Row {
+struct AtInstruction {
     before: Facts,
     operand: Address,
     loads: bool,
@@ -45,15 +45,15 @@ struct Row {
 
 /// What the analysis carries along a path.
 #[derive(Clone, PartialEq)]
-struct Path {
+struct PathState {
     state: State,
     facts: Facts,
 }
 
-impl Path {
-    fn step(&mut self, code: &Code, index: usize) -> Step {
+impl PathState {
+    fn step(&mut self, code: &Code, index: usize) -> Outcome {
         let (instruction, facts) = (&code.instructions[index], &mut self.facts);
-        let step = self.state.step(code, index, &|_| Value::Unknown);
+        let step = self.state.step(code, index, &|_| Symbolic::Unknown);
         if let Some(Store { address: Address::Frame(start), bytes, .. }) = step.store {
             facts.written.insert(start..start.saturating_add(bytes));
         }
@@ -80,17 +80,17 @@ impl Path {
 impl Code {
     /// What holds before the instruction that contains `address`, unless no known path leads there.
     pub fn facts_at(&self, address: FileAddr) -> Option<&Facts> {
-        Some(&self.table().rows[self.index_around(address)?].as_ref()?.before)
+        Some(&self.dataflow().by_index[self.index_around(address)?].as_ref()?.before)
     }
 
     /// The offset in the frame of the memory operand of the instruction at `index`, if it is always the same.
     pub fn frame_operand(&self, index: usize) -> Option<i64> {
-        if let Address::Frame(offset) = self.table().rows[index].as_ref()?.operand { Some(offset) } else { None }
+        if let Address::Frame(offset) = self.dataflow().by_index[index].as_ref()?.operand { Some(offset) } else { None }
     }
 
     /// Where the stack protector keeps its word, even if the prologue does not store it.
     pub fn canary(&self) -> Option<i64> {
-        self.table().canary
+        self.dataflow().canary
     }
 
     /// Whether the frame is built, and not yet taken down, at `address`.
@@ -108,7 +108,7 @@ impl Code {
 
     /// Whether any instruction mentions a byte of `slots`, or takes its address.
     pub(super) fn mentions(&self, slots: Range<i64>) -> bool {
-        self.operands().any(|(row, bytes)| match row.operand {
+        self.operands().any(|(at, bytes)| match at.operand {
             Address::Frame(start) | Address::Indexed(start) => {
                 start < slots.end && slots.start < start.saturating_add(bytes.max(1))
             }
@@ -119,10 +119,10 @@ impl Code {
     /// The offsets that the function is seen to load from, behind the pointer that it was given in `pointer`.
     pub(super) fn loads_behind(&self, pointer: Source) -> Spans {
         let mut loaded = Spans::default();
-        for (row, bytes) in self.operands() {
-            if let Address::Behind(base, start) = row.operand
+        for (at, bytes) in self.operands() {
+            if let Address::Behind(base, start) = at.operand
                 && base == pointer
-                && row.loads
+                && at.loads
             {
                 loaded.insert(start..start.saturating_add(bytes));
             }
@@ -130,39 +130,40 @@ impl Code {
         loaded
     }
 
-    /// Each reachable instruction's row, with the size of its memory operand.
-    fn operands(&self) -> impl Iterator<Item = (&Row, i64)> {
-        let rows = self.table().rows.iter().zip(&self.instructions);
-        rows.filter_map(|(row, instruction)| Some((row.as_ref()?, instruction.memory_size().size() as i64)))
+    /// What is known at each reachable instruction, with the size of its memory operand.
+    fn operands(&self) -> impl Iterator<Item = (&AtInstruction, i64)> {
+        let by_index = self.dataflow().by_index.iter().zip(&self.instructions);
+        by_index.filter_map(|(at, instruction)| Some((at.as_ref()?, instruction.memory_size().size() as i64)))
     }
 
-    fn table(&self) -> &Table {
+    fn dataflow(&self) -> &Dataflow {
         self.facts.get_or_init(|| {
-            let mut table = Table { rows: vec![None; self.instructions.len()], canary: None };
+            let mut dataflow = Dataflow { by_index: vec![None; self.instructions.len()], canary: None };
             for (block, path) in self.blocks().iter().zip(self.solve()) {
                 let Some(mut path) = path else { continue };
                 for index in block.instructions.clone() {
-                    let pointers = (0..16).map(Register).filter_map(|r| Some((r, path.state.offset_in(r)?))).collect();
+                    let general = (0..16).map(Register);
+                    let pointers = general.filter_map(|it| Some((it, path.state.offset_in(it)?))).collect();
                     let before = Facts { pointers, ..path.facts.clone() };
-                    let Step { effects, operand, store } = path.step(self, index);
-                    if let Some(Store { address: Address::Frame(slot), value: Value::Canary, .. }) = store {
-                        table.canary.get_or_insert(slot);
+                    let Outcome { effects, operand, store } = path.step(self, index);
+                    if let Some(Store { address: Address::Frame(slot), value: Symbolic::Canary, .. }) = store {
+                        dataflow.canary.get_or_insert(slot);
                     }
-                    table.rows[index] = Some(Row { before, operand, loads: effects.loads });
+                    dataflow.by_index[index] = Some(AtInstruction { before, operand, loads: effects.loads });
                 }
             }
-            table
+            dataflow
         })
     }
 
     /// What holds at the start of each block.
-    fn solve(&self) -> Vec<Option<Path>> {
+    fn solve(&self) -> Vec<Option<PathState>> {
         let (blocks, is_leaf) = (self.blocks(), self.is_leaf());
         let mut starts = vec![None; blocks.len()];
         if self.index_of(self.entry()) != Some(0) {
             return starts;
         }
-        starts[0] = Some(Path { state: State::at_entry(), facts: Facts::default() });
+        starts[0] = Some(PathState { state: State::at_entry(), facts: Facts::default() });
         let (mut pending, mut current) = (BTreeSet::from([0]), 0);
         // Sweeping in order of address settles even an interpreter's loop in a few rounds.
         while let Some(&next) = pending.range(current..).next().or(pending.first()) {

@@ -94,6 +94,7 @@ impl Footprint {
     }
 }
 
+/// Whether it gives rsp a value other than the frame pointer.
 fn loads_rsp(instruction: &Instruction) -> bool {
     let (to, from) = (instruction.op0_register(), instruction.op1_register());
     match instruction.mnemonic() {
@@ -103,7 +104,7 @@ fn loads_rsp(instruction: &Instruction) -> bool {
     }
 }
 
-/// gcc subtracts from rsp itself. clang subtracts from a copy, and moves that back.
+/// Whether it lowers rsp by a computed amount. gcc subtracts from rsp itself. clang subtracts from a copy, and moves that back.
 fn allocates(code: &[Instruction]) -> bool {
     let (mut copies, mut lowered): (Vec<Register>, _) = (vec![RSP], false);
     code.iter().any(|instruction| {
@@ -121,4 +122,30 @@ fn allocates(code: &[Instruction]) -> bool {
         }
         false
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Footprint;
+    use crate::code::{Code, bytes::*};
+
+    #[test]
+    fn only_a_leaf_has_a_red_zone() {
+        let store = &[0x89, 0x7d, 0xec]; // mov %edi,-20(%rbp)
+        let leaf = Code::assembled(&[PUSH_RBP, MOV_RSP_RBP, store, POP_RBP, RET]).footprint();
+        assert_eq!((leaf.frame, leaf.red_zone), (16, 20));
+        let caller = Code::assembled(&[PUSH_RBP, MOV_RSP_RBP, SUB_16_RSP, store, CALL_AWAY, LEAVE, RET]).footprint();
+        assert_eq!((caller.frame, caller.red_zone), (32, 0));
+    }
+
+    #[test]
+    fn alloca_through_a_copy_of_rsp_is_no_switch_of_stacks() {
+        let (rsp_to_rax, sub_rdi_rax, rax_to_rsp) = (&[0x48, 0x89, 0xe0], &[0x48, 0x29, 0xf8], &[0x48, 0x89, 0xc4]);
+        let code =
+            Code::assembled(&[PUSH_RBP, MOV_RSP_RBP, rsp_to_rax, sub_rdi_rax, rax_to_rsp, CALL_AWAY, LEAVE, RET]);
+        assert_eq!((code.footprint().allocates, code.footprint().switches), (true, false));
+        assert_eq!(code.growths(), [4]);
+        let switch = Code::assembled(&[rsp_to_rax, &[0x48, 0x8b, 0x27], RET]); // mov (%rdi),%rsp
+        assert_eq!(Footprint::switches_in(&switch.instructions), [1]);
+    }
 }

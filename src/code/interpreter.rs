@@ -17,7 +17,7 @@ pub(super) fn is_from_cfa(offset: i64) -> bool {
 
 /// What a register or a slot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Value {
+pub(super) enum Symbolic {
     Unknown,
     Number(i64),
     /// Something that the caller has no part in, such as a global or its address.
@@ -30,7 +30,7 @@ pub(super) enum Value {
     Canary,
 }
 
-impl Value {
+impl Symbolic {
     /// Its low `bytes` bytes.
     pub fn narrowed(self, bytes: usize) -> Self {
         match self {
@@ -64,11 +64,11 @@ pub(super) enum Address {
 pub(super) struct Store {
     pub address: Address,
     pub bytes: i64,
-    pub value: Value,
+    pub value: Symbolic,
 }
 
 /// What an instruction did, besides changing the [`State`].
-pub(super) struct Step {
+pub(super) struct Outcome {
     pub effects: Effects,
     /// Its explicit memory operand, or else [`Address::Unknown`].
     pub operand: Address,
@@ -77,49 +77,50 @@ pub(super) struct Step {
 
 /// The registers before an instruction.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct State([Value; register::COUNT]);
+pub(super) struct State([Symbolic; register::COUNT]);
 
 /// What a slot of the function's own frame holds, if the caller of the interpreter keeps track.
-pub(super) type Slots<'a> = &'a dyn Fn(i64) -> Value;
+pub(super) type Slots<'a> = &'a dyn Fn(i64) -> Symbolic;
 
 impl State {
     pub fn at_entry() -> Self {
-        let mut state = Self(std::array::from_fn(|number| Value::Entry(Source::Register(Register(number as u8)), 8)));
-        state.set(RSP, Value::Frame(-8));
+        let mut state =
+            Self(std::array::from_fn(|number| Symbolic::Entry(Source::Register(Register(number as u8)), 8)));
+        state.set(RSP, Symbolic::Frame(-8));
         state
     }
 
-    pub fn get(&self, register: Register) -> Value {
+    pub fn get(&self, register: Register) -> Symbolic {
         self.0[register.index()]
     }
 
-    pub fn set(&mut self, register: Register, value: Value) {
+    pub fn set(&mut self, register: Register, value: Symbolic) {
         self.0[register.index()] = value;
     }
 
     /// Where in the frame `register` points, if it is known to.
     pub fn offset_in(&self, register: Register) -> Option<i64> {
-        if let Value::Frame(offset) = self.get(register) { Some(offset) } else { None }
+        if let Symbolic::Frame(offset) = self.get(register) { Some(offset) } else { None }
     }
 
     /// Keeps only what also holds in `other`.
     pub fn join(&mut self, other: &Self) {
         for (ours, theirs) in self.0.iter_mut().zip(other.0) {
             if *ours != theirs {
-                *ours = Value::Unknown;
+                *ours = Symbolic::Unknown;
             }
         }
     }
 
     /// Runs the instruction of `code` at `index`.
-    pub fn step(&mut self, code: &Code, index: usize, slots: Slots<'_>) -> Step {
+    pub fn step(&mut self, code: &Code, index: usize, slots: Slots<'_>) -> Outcome {
         let instruction = &code.instructions[index];
         let (effects, operand) = (Effects::of(instruction), self.address(instruction));
         if instruction.mnemonic() == Mnemonic::Call {
             let store = (code.known_call(index) == Some(KnownCall::Fills)).then(|| self.fill(RDX, 1));
             let clobbered = (0..register::COUNT as u8).map(Register).filter(|r| *r != RSP && !CALLEE_SAVED.contains(r));
-            clobbered.for_each(|register| self.set(register, Value::Unknown));
-            return Step { effects, operand, store };
+            clobbered.for_each(|register| self.set(register, Symbolic::Unknown));
+            return Outcome { effects, operand, store };
         }
         let (value, bytes) = (self.result(instruction, operand, slots), instruction.memory_size().size() as i64);
         let is_fill = instruction.op0_kind() == OpKind::MemoryESRDI && instruction.has_rep_prefix();
@@ -132,42 +133,42 @@ impl State {
         };
         let set_register = match (store, RspChange::of(instruction)) {
             (Some(Store { address: Address::Frame(start), bytes, .. }), _) if is_fill => {
-                Some((RDI, Value::Frame(start.saturating_add(bytes))))
+                Some((RDI, Symbolic::Frame(start.saturating_add(bytes))))
             }
             (_, RspChange::By(amount)) => Some((RSP, self.get(RSP).plus(amount))),
             _ if instruction.mnemonic() == Mnemonic::Leave => Some((RSP, self.get(RBP).plus(8))),
             // A write of one or two bytes keeps the rest of the register.
-            _ if instruction.op0_register().size() < 4 && matches!(value, Value::Number(_)) => {
-                effects.destination.map(|register| (register, Value::Static))
+            _ if instruction.op0_register().size() < 4 && matches!(value, Symbolic::Number(_)) => {
+                effects.destination.map(|register| (register, Symbolic::Static))
             }
             _ if is_high_byte(instruction.op0_register()) => None,
             _ => effects.destination.map(|register| (register, value.narrowed(instruction.op0_register().size()))),
         };
-        effects.writes.iter().for_each(|register| self.set(register, Value::Unknown));
+        effects.writes.iter().for_each(|register| self.set(register, Symbolic::Unknown));
         if let Some((register, value)) = set_register {
             self.set(register, value);
         }
-        Step { effects, operand, store }
+        Outcome { effects, operand, store }
     }
 
     /// The value of one of an instruction's operands.
-    pub fn operand(&self, instruction: &Instruction, number: u32, slots: Slots<'_>) -> Value {
+    pub fn operand(&self, instruction: &Instruction, number: u32, slots: Slots<'_>) -> Symbolic {
         const MAX_ARGUMENT_BYTES: i64 = 0x10000;
         let (register, bytes) = (instruction.op_register(number), instruction.memory_size().size());
         match instruction.op_kind(number) {
             OpKind::Register => Register::from_operand(register)
                 .filter(|_| !is_high_byte(register))
-                .map_or(Value::Unknown, |whole| self.get(whole).narrowed(register.size())),
-            OpKind::Memory if names_canary(instruction) => Value::Canary,
+                .map_or(Symbolic::Unknown, |whole| self.get(whole).narrowed(register.size())),
+            OpKind::Memory if names_canary(instruction) => Symbolic::Canary,
             OpKind::Memory => match self.address(instruction) {
                 Address::Frame(slot @ 0..MAX_ARGUMENT_BYTES) => {
-                    Value::Entry(Source::Stack(slot as i32 + 8), 8).narrowed(bytes)
+                    Symbolic::Entry(Source::Stack(slot as i32 + 8), 8).narrowed(bytes)
                 }
                 Address::Frame(slot) => slots(slot).narrowed(bytes),
-                Address::Static => Value::Static,
-                _ => Value::Unknown,
+                Address::Static => Symbolic::Static,
+                _ => Symbolic::Unknown,
             },
-            _ => instruction.try_immediate(number).map_or(Value::Unknown, |number| Value::Number(number as i64)),
+            _ => instruction.try_immediate(number).map_or(Symbolic::Unknown, |number| Symbolic::Number(number as i64)),
         }
     }
 
@@ -178,9 +179,9 @@ impl State {
         let displacement = instruction.memory_displacement64() as i64;
         let is_indexed = instruction.memory_index() != iced_x86::Register::None;
         match Register::from_operand(instruction.memory_base()).map(|base| self.get(base)) {
-            Some(Value::Frame(base)) if is_indexed => Address::Indexed(base.wrapping_add(displacement)),
-            Some(Value::Frame(base)) => Address::Frame(base.wrapping_add(displacement)),
-            Some(Value::Entry(pointer, 8)) if !is_indexed => Address::Behind(pointer, displacement),
+            Some(Symbolic::Frame(base)) if is_indexed => Address::Indexed(base.wrapping_add(displacement)),
+            Some(Symbolic::Frame(base)) => Address::Frame(base.wrapping_add(displacement)),
+            Some(Symbolic::Entry(pointer, 8)) if !is_indexed => Address::Behind(pointer, displacement),
             _ => Address::Unknown,
         }
     }
@@ -188,39 +189,39 @@ impl State {
     /// The store of `count` units of `unit` bytes where rdi points.
     fn fill(&self, count: Register, unit: i64) -> Store {
         let (address, bytes) = match (self.get(RDI), self.get(count)) {
-            (Value::Frame(start), Value::Number(count)) => (Address::Frame(start), count.saturating_mul(unit)),
+            (Symbolic::Frame(start), Symbolic::Number(count)) => (Address::Frame(start), count.saturating_mul(unit)),
             _ => (Address::Unknown, 0),
         };
-        Store { address, bytes, value: Value::Unknown }
+        Store { address, bytes, value: Symbolic::Unknown }
     }
 
     /// What an instruction leaves in its first operand.
-    fn result(&self, instruction: &Instruction, address: Address, slots: Slots<'_>) -> Value {
+    fn result(&self, instruction: &Instruction, address: Address, slots: Slots<'_>) -> Symbolic {
         use Mnemonic::*;
         if instruction.op_count() != 2 {
-            return Value::Unknown;
+            return Symbolic::Unknown;
         }
         let [old, source] = [0, 1].map(|number| self.operand(instruction, number, slots));
         let (to, from) = (instruction.op0_register(), instruction.op1_register());
         match (instruction.mnemonic(), old, source) {
-            (Movsx | Movsxd, _, Value::Number(_)) => Value::Static,
+            (Movsx | Movsxd, _, Symbolic::Number(_)) => Symbolic::Static,
             (Mov | Movzx | Movsx | Movsxd | Movd | Movq | Movss | Movsd | Movaps | Movapd | Movups, ..) => source,
             (Vmovd | Vmovq | Vmovss | Vmovsd | Vmovaps | Vmovapd | Vmovups, ..) => source,
-            (Xor | Xorps | Xorpd | Pxor, ..) if to == from => Value::Number(0),
+            (Xor | Xorps | Xorpd | Pxor, ..) if to == from => Symbolic::Number(0),
             (Lea, ..) => match address {
-                Address::Frame(offset) => Value::Frame(offset),
-                Address::Static => Value::Static,
-                _ => Value::Unknown,
+                Address::Frame(offset) => Symbolic::Frame(offset),
+                Address::Static => Symbolic::Static,
+                _ => Symbolic::Unknown,
             },
-            (Add, _, Value::Number(amount)) => old.plus(amount),
-            (Sub, _, Value::Number(amount)) => old.plus(amount.wrapping_neg()),
-            (And, Value::Frame(offset), _) if to == iced_x86::Register::RSP && is_from_cfa(offset) => {
-                Value::Frame(REALIGNED)
+            (Add, _, Symbolic::Number(amount)) => old.plus(amount),
+            (Sub, _, Symbolic::Number(amount)) => old.plus(amount.wrapping_neg()),
+            (And, Symbolic::Frame(offset), _) if to == iced_x86::Register::RSP && is_from_cfa(offset) => {
+                Symbolic::Frame(REALIGNED)
             }
             // Compilers clear the upper bits of a `bool`.
-            (And, Value::Entry(..) | Value::Static, Value::Number(1)) => old.narrowed(1),
-            (And, Value::Number(number), Value::Number(mask)) => Value::Number(number & mask),
-            _ => Value::Unknown,
+            (And, Symbolic::Entry(..) | Symbolic::Static, Symbolic::Number(1)) => old.narrowed(1),
+            (And, Symbolic::Number(number), Symbolic::Number(mask)) => Symbolic::Number(number & mask),
+            _ => Symbolic::Unknown,
         }
     }
 }

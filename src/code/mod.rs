@@ -2,11 +2,12 @@
 //!
 //! A [`Code`] is a function, decoded once. Its blocks, its [`Prologue`] and the [`Facts`] that hold at each
 //! instruction are worked out when they are first asked for, the last two by one symbolic interpreter.
-//! Addresses are the file's own, and offsets in a frame are from the CFA.
+//! Offsets in a frame are from the CFA.
 
+mod arguments;
 mod blocks;
+mod cfi;
 mod effects;
-mod entry;
 mod epilogue;
 mod facts;
 mod footprint;
@@ -14,7 +15,6 @@ mod interpreter;
 mod liveness;
 mod phase;
 mod prologue;
-mod rows;
 mod signature;
 mod spans;
 
@@ -55,7 +55,7 @@ pub struct Code {
     is_llvm: bool,
     blocks: OnceCell<Vec<Block>>,
     prologue: OnceCell<Prologue>,
-    facts: OnceCell<facts::Table>,
+    facts: OnceCell<facts::Dataflow>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

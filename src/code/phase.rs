@@ -9,12 +9,16 @@ use iced_x86::OpKind;
 
 /// What an instruction does for a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum CallPhase {
+    /// It puts an argument in place for a call, or stores one that has arrived.
     Pass,
+    /// It is a `call`, or builds the frame.
     Save,
+    /// It has no part in a calling sequence.
     Body,
+    /// It puts the result in its register.
     Result,
+    /// It takes the frame down, or returns.
     Restore,
 }
 
@@ -157,5 +161,34 @@ fn mark_result(run: &mut [(Instruction, CallPhase)], mut wanted: Vec<Register>) 
             wanted.retain(|register| *register != written);
             *phase = CallPhase::Result;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CallPhase::{Body, Pass, Restore, Save};
+    use crate::{
+        binary::testing::{entry, function, load},
+        code::Code,
+    };
+
+    #[test]
+    fn a_call_between_a_prologue_and_an_epilogue() {
+        let listing = [
+            ("push %rbp", Save),
+            ("mov %rsp,%rbp", Save),
+            ("sub $16,%rsp", Save),
+            ("mov %edi,-4(%rbp)", Pass),
+            ("incl -4(%rbp)", Body),
+            ("mov -4(%rbp),%eax", Pass),
+            ("mov %eax,%edi", Pass),
+            ("call g", Save),
+            ("leave", Restore),
+            ("ret", Restore),
+        ];
+        let modules = load(&(function("f", &listing.map(|(text, _)| text).join(";")) + &function("g", "ret")));
+        let (image, start) = modules.locate(entry(&modules, "f")).unwrap();
+        let f = image.function_at(start).unwrap();
+        assert_eq!(Code::of(f, image).phases(f, image), listing.map(|(_, phase)| phase));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Code, FlowControl, Instruction, Mnemonic, RspChange,
-    interpreter::{Address, State, Step, Store, Value, is_from_cfa},
+    interpreter::{Address, Outcome, State, Store, Symbolic, is_from_cfa},
 };
 use crate::binary::{
     FileAddr, Location, Source,
@@ -34,7 +34,7 @@ pub struct Prologue {
 #[derive(Clone, Debug)]
 struct Spill {
     slots: Range<i64>,
-    value: Value,
+    value: Symbolic,
     /// The address of the next instruction.
     done_at: FileAddr,
 }
@@ -75,7 +75,7 @@ impl Code {
                 (end, rsp, rbp) = (instruction.next_ip(), builder.state.offset_in(RSP), builder.state.offset_in(RBP));
             }
         }
-        let canary = builder.spills.iter().find(|spill| spill.value == Value::Canary).map(|spill| spill.slots.start);
+        let canary = builder.spills.iter().find(|spill| spill.value == Symbolic::Canary).map(|spill| spill.slots.start);
         let frame_base = self.frame_base(rsp, rbp);
         let [rsp, rbp, canary] = [rsp, rbp, canary].map(|offset| offset.filter(|&offset| is_from_cfa(offset)));
         Prologue { end, rsp, rbp, canary, frame_base, spills: builder.spills }
@@ -124,7 +124,7 @@ impl Prologue {
     }
 
     /// The first value that is stored at `slot`, and its size.
-    pub(super) fn first_store(&self, slot: i64) -> Option<(Value, u64)> {
+    pub(super) fn first_store(&self, slot: i64) -> Option<(Symbolic, u64)> {
         let first = self.spills.iter().find(|spill| spill.slots.start == slot)?;
         Some((first.value, first.slots.end.abs_diff(slot)))
     }
@@ -134,7 +134,7 @@ impl Prologue {
         let (mut pieces, mut at, end) = (Vec::new(), slot, slot.checked_add_unsigned(size)?);
         while at < end {
             let piece = match self.first_store(at) {
-                Some((Value::Entry(source, bytes), _)) if i64::from(bytes) <= end - at => (Some(source), bytes),
+                Some((Symbolic::Entry(source, bytes), _)) if i64::from(bytes) <= end - at => (Some(source), bytes),
                 _ => (None, 1),
             };
             at += i64::from(piece.1);
@@ -160,7 +160,7 @@ impl Builder {
         let [left, right] = [0, 1].map(|operand| Register::from_operand(compare.op_register(operand)));
         match (compare.mnemonic(), left, right) {
             // A variadic function skips saving the vector registers if al is 0.
-            (Mnemonic::Test, Some(RAX), Some(RAX)) => self.state.get(RAX) == Value::Entry(Source::Register(RAX), 8),
+            (Mnemonic::Test, Some(RAX), Some(RAX)) => self.state.get(RAX) == Symbolic::Entry(Source::Register(RAX), 8),
             // A large frame is touched page by page, until rsp reaches a bound.
             (Mnemonic::Cmp, Some(RSP), Some(bound)) => {
                 self.state.set(RSP, self.state.get(bound));
@@ -174,15 +174,15 @@ impl Builder {
     fn step(&mut self, code: &Code, index: usize) -> bool {
         let (instruction, before) = (&code.instructions[index], self.state.offset_in(RSP));
         let slots = |slot| {
-            self.spills.iter().rfind(|spill| spill.slots.start == slot).map_or(Value::Unknown, |spill| spill.value)
+            self.spills.iter().rfind(|spill| spill.slots.start == slot).map_or(Symbolic::Unknown, |spill| spill.value)
         };
         let pushed = (instruction.mnemonic() == Mnemonic::Push).then(|| self.state.operand(instruction, 0, &slots));
-        let Step { effects, store, .. } = self.state.step(code, index, &slots);
+        let Outcome { effects, store, .. } = self.state.step(code, index, &slots);
         let after = self.state.offset_in(RSP);
         match (instruction.mnemonic(), effects.destination) {
             (Mnemonic::Endbr64, _) => true,
             // A push saves a register or makes room, as `push %rax` does. It never fills a variable.
-            (Mnemonic::Push, _) => !self.in_body && matches!(pushed, Some(Value::Entry(Source::Register(_), _))),
+            (Mnemonic::Push, _) => !self.in_body && matches!(pushed, Some(Symbolic::Entry(Source::Register(_), _))),
             (Mnemonic::And, Some(RSP)) => true,
             (_, Some(RSP)) => match (RspChange::of(instruction), before.zip(after)) {
                 (RspChange::Computed, _) => false,
@@ -203,14 +203,14 @@ impl Builder {
         let slots = start..start.saturating_add(bytes);
         // A slot that is filled twice holds no argument for certain.
         let is_refilled = self.spills.iter().any(|spill| overlap(&spill.slots, &slots));
-        let kept = if is_refilled { Value::Unknown } else { value };
+        let kept = if is_refilled { Symbolic::Unknown } else { value };
         self.spills.push(Spill { slots, value: kept, done_at: instruction.next_ip() });
         match value {
-            Value::Entry(source, _) if !self.saved.contains(&source) => {
+            Symbolic::Entry(source, _) if !self.saved.contains(&source) => {
                 self.saved.push(source);
                 true
             }
-            _ => value == Value::Canary,
+            _ => value == Symbolic::Canary,
         }
     }
 }

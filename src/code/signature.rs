@@ -1,12 +1,12 @@
 //! Works out a function's [`Signature`].
 //!
-//! DWARF's locations are wrong there in unoptimised code, and the ABI is wrong for a function whose compiler saw
+//! DWARF's locations are wrong at the entry of unoptimised code, and the ABI is wrong for a function whose compiler saw
 //! all its callers. gcc does not even say which convention a function has. So each convention that may apply is
 //! tested against DWARF and the function's own code, and what neither settles is unavailable.
 
 use super::{
     Code,
-    entry::{Entry, forget_reassigned},
+    arguments::{ArgumentEvidence, forget_reassigned},
 };
 use crate::binary::{
     Function, Image, Kind, Language, Parameter, Place, Prototype, Signature, Source, Variable, Why,
@@ -38,12 +38,12 @@ impl Code {
     fn infer_signature(&self, function: &Function, image: &Image) -> Option<Signature> {
         let prototype = self.prototype.as_ref()?;
         let (llvm, rust) = (function.compiler.is_llvm(), function.compiler.language == Language::Rust);
-        let entry = Entry::new(function, self, prototype);
+        let evidence = ArgumentEvidence::new(function, self, prototype);
         let types: Vec<_> = prototype.parameters.iter().map(|parameter| &*parameter.ty).collect();
         let (conventions, foreign_order) = conventions(function, prototype);
         let assign = |convention: &Convention| convention.assign(&types, prototype.result.as_deref());
         let candidates: Vec<_> = conventions.iter().map(assign).collect();
-        let plausible = entry.plausible(&candidates);
+        let plausible = evidence.plausible(&candidates);
         let likeliest = plausible.first().copied().unwrap_or(&candidates[0]);
 
         let is_rewritten = function.private_abi || prototype.convention == Some(gimli::DW_CC_nocall);
@@ -56,8 +56,8 @@ impl Code {
         let parameter = |(index, variable): (usize, &Variable)| {
             let by_abi = &likeliest.arguments[index];
             let is_agreed = follows_abi && plausible.iter().all(|other| other.arguments[index] == *by_abi);
-            let place = if is_agreed { by_abi.clone() } else { entry.place(index, by_abi, is_refuted) };
-            let place = if is_private && llvm { place } else { entry.filled_part(index, place) };
+            let place = if is_agreed { by_abi.clone() } else { evidence.place(index, by_abi, is_refuted) };
+            let place = if is_private && llvm { place } else { evidence.filled_part(index, place) };
             Parameter { name: variable.name.clone(), ty: variable.ty.clone(), place }
         };
         let mut parameters: Vec<_> = prototype.parameters.iter().enumerate().map(parameter).collect();
@@ -71,7 +71,7 @@ impl Code {
                 is_foreign
                     || is_refuted && !(by_abi.is_indirect() && ty.size > 16)
                     || abi::may_hide_bit_field(&ty)
-                    || entry.returns_elsewhere(&by_abi, &candidates)
+                    || evidence.returns_elsewhere(&by_abi, &candidates)
                     || plausible.iter().any(|other: &&Assignment| other.result != likeliest.result)
             };
             let can_set = |register| likeliest.fills(register) || self.may_change(register);

@@ -7,6 +7,9 @@ use crate::binary::{
     register::{CALLEE_SAVED, RBP, RIP, RSP, Register},
 };
 
+/// Only a signal frame may move a walk down the stack, so bounding them bounds the walk.
+const MAX_SIGNAL_FRAMES: u32 = 100_000;
+
 /// One frame of the hardware stack.
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -47,14 +50,17 @@ fn inside(registers: &Registers, interrupted: bool) -> RuntimeAddr {
 
 /// Why a walk stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum Ending {
+    /// It reached a frame that has no caller.
     #[error("the outermost frame")]
     Outermost,
+    /// A frame has this pc, which is in no loaded file's code.
     #[error("{0:#x} is not the address of any loaded code")]
     NotCode(RuntimeAddr),
+    /// There are no rules for the code at this pc.
     #[error("the code at {0:#x} has no call frame information")]
     NoCfi(RuntimeAddr),
+    /// The CFA or the return address could not be worked out, or the CFA lies below rsp.
     #[error("a saved register leads outside the stack")]
     Unreadable,
 }
@@ -63,6 +69,7 @@ pub enum Ending {
 pub struct CfiWalk<'a> {
     modules: &'a Modules,
     memory: &'a dyn Memory,
+    /// The next frame's registers, and whether it was interrupted.
     next: Result<(Registers, bool), Ending>,
     signals_left: u32,
 }
@@ -70,8 +77,7 @@ pub struct CfiWalk<'a> {
 impl<'a> CfiWalk<'a> {
     /// Starts at a thread's own registers.
     pub fn new(modules: &'a Modules, memory: &'a dyn Memory, registers: Registers) -> Self {
-        // Only a signal frame may move the walk downwards, so bounding them bounds the walk.
-        Self { modules, memory, next: Ok((registers, true)), signals_left: 100_000 }
+        Self { modules, memory, next: Ok((registers, true)), signals_left: MAX_SIGNAL_FRAMES }
     }
 
     /// Goes on from a frame that is waiting for a call to return, with what is known of its registers.
@@ -95,31 +101,30 @@ impl<'a> CfiWalk<'a> {
     }
 
     fn step(&mut self, registers: Registers, interrupted: bool) -> Result<Frame, Ending> {
-        let pc = registers.pc();
-        let (image, address) = self
-            .modules
-            .locate(inside(&registers, interrupted))
-            .filter(|(image, at)| image.is_code(*at))
-            .ok_or(Ending::NotCode(pc))?;
+        let (pc, lookup) = (registers.pc(), inside(&registers, interrupted));
+        let code = self.modules.locate(lookup).filter(|(image, at)| image.is_code(*at));
+        let (image, address) = code.ok_or(Ending::NotCode(pc))?;
         let row = image.row(address).ok_or(Ending::NoCfi(pc))?;
-        let context = Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, module: None };
+        let context = Context::for_cfi(self.memory, &registers);
         let cfa = match &row.cfa {
             CfaRule::Offset(register, offset) => registers.get(*register).map(|base| base.wrapping_add_signed(*offset)),
             CfaRule::Expression(expression) => context.number(expression, None),
         };
-        let cfa = cfa
-            .filter(|&cfa| {
-                cfa > registers.rsp() || row.signal && self.signals_left > 0 || interrupted && cfa == registers.rsp()
-            })
-            .ok_or(Ending::Unreadable)?;
-        self.signals_left -= u32::from(row.signal && self.signals_left > 0);
+        let cfa = cfa.ok_or(Ending::Unreadable)?;
+        // A handler may run on another stack, and a running function may have popped its own return address.
+        let may_switch_stacks = row.signal && self.signals_left > 0;
+        let is_plausible = cfa > registers.rsp() || may_switch_stacks || interrupted && cfa == registers.rsp();
+        if !is_plausible {
+            return Err(Ending::Unreadable);
+        }
+        self.signals_left -= u32::from(may_switch_stacks);
 
         let (caller, mut saved) = recover(&row, &context, cfa);
         // A program without libc starts in a function that expects a return address, and has none.
-        let running = self.modules.function_at(inside(&registers, interrupted));
+        let running = self.modules.function_at(lookup);
         let is_entry = running.is_some_and(|function| function.entry == image.entry);
-        let outermost =
-            is_entry || !row.rules.iter().any(|(register, rule)| *register == RIP && !matches!(rule, Rule::Undefined));
+        let has_caller = row.rules.iter().any(|(register, rule)| *register == RIP && !matches!(rule, Rule::Undefined));
+        let outermost = is_entry || !has_caller;
         let return_address = caller.get(RIP).map(RuntimeAddr).filter(|_| !outermost);
         saved.retain(|(register, _)| *register != RIP || !outermost);
         self.next = match return_address {
@@ -129,6 +134,19 @@ impl<'a> CfiWalk<'a> {
             None => return Err(Ending::Unreadable),
         };
         Ok(Frame { registers, interrupted, cfa, return_address, saved, signal: row.signal })
+    }
+
+    /// The frame of a call through a bad pointer, which has pushed its return address and nothing else.
+    fn step_out_of_bad_call(&mut self, registers: Registers) -> Option<Frame> {
+        let row = Row { cfa: CfaRule::Offset(RSP, 8), rules: vec![(RIP, Rule::At(-8))], signal: false };
+        let cfa = registers.rsp().wrapping_add(8);
+        let (caller, saved) = recover(&row, &Context::for_cfi(self.memory, &registers), cfa);
+        let (image, return_address) = self.modules.locate(caller.pc())?;
+        if !image.follows_call(return_address) {
+            return None;
+        }
+        self.next = Ok((caller, false));
+        Some(Frame { registers, interrupted: true, cfa, return_address: Some(caller.pc()), saved, signal: false })
     }
 }
 
@@ -163,31 +181,10 @@ impl Iterator for CfiWalk<'_> {
 
     fn next(&mut self) -> Option<Frame> {
         let (registers, interrupted) = self.next.ok()?;
-        match self.step(registers, interrupted) {
-            Ok(frame) => Some(frame),
-            // A call through a bad pointer has pushed its return address and nothing else.
-            Err(Ending::NotCode(pc)) if interrupted => {
-                let row = Row { cfa: CfaRule::Offset(RSP, 8), rules: vec![(RIP, Rule::At(-8))], signal: false };
-                let context =
-                    Context { memory: self.memory, registers: &registers, cfa: None, frame_base: None, module: None };
-                let cfa = registers.rsp().wrapping_add(8);
-                let (caller, saved) = recover(&row, &context, cfa);
-                let called =
-                    self.modules.locate(caller.pc()).is_some_and(|(image, address)| image.follows_call(address));
-                self.next = if called { Ok((caller, false)) } else { Err(Ending::NotCode(pc)) };
-                called.then(|| Frame {
-                    registers,
-                    interrupted,
-                    cfa,
-                    return_address: Some(caller.pc()),
-                    saved,
-                    signal: false,
-                })
-            }
-            Err(ending) => {
-                self.next = Err(ending);
-                None
-            }
-        }
+        let frame = match self.step(registers, interrupted) {
+            Err(Ending::NotCode(pc)) if interrupted => self.step_out_of_bad_call(registers).ok_or(Ending::NotCode(pc)),
+            frame => frame,
+        };
+        frame.map_err(|ending| self.next = Err(ending)).ok()
     }
 }

@@ -22,7 +22,7 @@ pub struct Environment {
     variables: Vec<Variable>,
     /// The strings as they were, with the bytes around them, and their address.
     original: (u64, Vec<u8>),
-    /// The address of each lane's worth of them that holds a `=`, or reaches past the end of a value.
+    /// Each 16 bytes of them that straddle the start or the end of a value, with their address.
     edges: FxHashMap<[u8; LANE], u64>,
 }
 
@@ -72,13 +72,14 @@ impl Environment {
         let kept = first.saturating_sub(LANE);
         let original = (start + kept as u64, stack[kept..].to_vec());
         let mut environment = Self { variables, original, edges: FxHashMap::default() };
-        let before = |edge: u64, most: usize| edge.saturating_sub(most as u64)..edge;
+        let before = |edge: u64, bytes: usize| edge.saturating_sub(bytes as u64)..edge;
         let edges = environment.values().flat_map(|value| before(value.start, LANE).chain(before(value.end, LANE - 2)));
         environment.edges = edges.filter_map(|address| Some((*environment.lane_at(address)?, address))).collect();
         Some(environment)
     }
 
-    /// All that can be said if `stack` has the kernel's pointers and not their strings: where those start.
+    /// The environment of a `stack` that has the kernel's pointers but not their strings. Only where the strings
+    /// start is known, so everything from there up counts as one value.
     pub fn above_stack(start: u64, stack: &[u8]) -> Option<Self> {
         /// The kernel allows the strings less room than this.
         const MAX_BYTES: u64 = 8 << 20;
@@ -96,14 +97,14 @@ impl Environment {
         self.variables.iter().map(|variable| variable.value.clone())
     }
 
-    /// Blots out the values among `bytes`, which were read from `address`.
+    /// Overwrites the values among `bytes`, which were read from `address`.
     pub fn mask(&self, address: u64, bytes: &mut [u8]) {
         self.mask_values(address, bytes);
         let unaligned = bytes.len().min(address.wrapping_neg() as usize % LANE);
         self.mask_lanes(&mut bytes[unaligned..]);
     }
 
-    /// Blots out the values in vector registers, or in aligned memory where those may have been saved.
+    /// Overwrites the values in vector registers, or in aligned memory where those may have been saved.
     ///
     /// libc's string functions load whole registers, so `strrchr(argv[0], '/')` picks up the first variable, and lazy
     /// binding or a signal later spills it. Unlike a copy that the program makes, such a load crosses a value's end.

@@ -15,7 +15,12 @@ pub(super) struct Context<'a> {
     pub module: Option<&'a Module>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The context of an expression in call frame information, which can use only registers and memory.
+    pub fn for_cfi(memory: &'a dyn Memory, registers: &'a Registers) -> Self {
+        Self { memory, registers, cfa: None, frame_base: None, module: None }
+    }
+
     /// What an expression of one common operation gives. Nearly all are such, and the general machine is slow.
     pub fn simple(&self, expression: &Expression) -> Option<Location<Bytes>> {
         let mut code = EndianSlice::new(&expression.code.0, LittleEndian);
@@ -42,11 +47,15 @@ impl Context<'_> {
                 EvaluationResult::RequiresMemory { address, size, base_type: gimli::UnitOffset(0), .. } => {
                     let mut word = [0; 8];
                     let wanted = word.get_mut(..size.into())?;
-                    (self.memory.read(address, wanted) == usize::from(size)).then_some(())?;
+                    if self.memory.read(address, wanted) < usize::from(size) {
+                        return None;
+                    }
                     evaluation.resume_with_memory(Value::Generic(u64::from_le_bytes(word)))
                 }
-                EvaluationResult::RequiresRegister { register, base_type: gimli::UnitOffset(0) } => evaluation
-                    .resume_with_register(Value::Generic(self.registers.get(Register::from_dwarf(register)?)?)),
+                EvaluationResult::RequiresRegister { register, base_type: gimli::UnitOffset(0) } => {
+                    let value = self.registers.get(Register::from_dwarf(register)?)?;
+                    evaluation.resume_with_register(Value::Generic(value))
+                }
                 EvaluationResult::RequiresFrameBase => evaluation.resume_with_frame_base(self.frame_base?),
                 EvaluationResult::RequiresCallFrameCfa => evaluation.resume_with_call_frame_cfa(self.cfa?),
                 EvaluationResult::RequiresRelocatedAddress(address) => {

@@ -7,11 +7,13 @@ mod environment;
 mod evaluate;
 mod rbp;
 mod registers;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 pub use cfi::{CfiWalk, Ending, Frame};
 pub use environment::Environment;
-pub use rbp::{Link, RbpWalk};
+pub use rbp::{RbpFrame, RbpWalk};
 pub use registers::Registers;
 pub use variables::{Home, Located, MOST_BYTES, Scope};
 

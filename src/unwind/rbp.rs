@@ -9,7 +9,7 @@ use iced_x86::Register;
 
 /// One frame as the rbp chain gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Link {
+pub struct RbpFrame {
     /// The address just above the return address, which is the CFA unless the frame was realigned.
     pub top: u64,
     /// Where the frame returns to.
@@ -60,9 +60,9 @@ fn unlinked_depth(modules: &Modules, address: RuntimeAddr) -> Option<u64> {
 }
 
 impl Iterator for RbpWalk<'_> {
-    type Item = Link;
+    type Item = RbpFrame;
 
-    fn next(&mut self) -> Option<Link> {
+    fn next(&mut self) -> Option<RbpFrame> {
         let slot = match self.unlinked.take() {
             Some(slot) => slot,
             None => {
@@ -72,6 +72,6 @@ impl Iterator for RbpWalk<'_> {
             }
         };
         self.floor = slot.checked_add(8)?;
-        Some(Link { top: self.floor, return_address: RuntimeAddr(self.memory.word(slot)?) })
+        Some(RbpFrame { top: self.floor, return_address: RuntimeAddr(self.memory.word(slot)?) })
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Registers {
     values: [u64; 17],
+    /// A bit for each of `values` that is known.
     known: u32,
 }
 
@@ -21,14 +22,16 @@ impl Registers {
 
     /// A register's value.
     pub fn get(&self, register: Register) -> Option<u64> {
-        self.values.get(register.index()).copied().filter(|_| self.known >> register.0 & 1 == 1)
+        let value = *self.values.get(register.index())?;
+        (self.known & 1 << register.0 != 0).then_some(value)
     }
 
     /// Sets or forgets a register.
     pub fn set(&mut self, register: Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(register.index()) {
             *slot = value.unwrap_or(0);
-            self.known = self.known & !(1 << register.0) | u32::from(value.is_some()) << register.0;
+            let others = self.known & !(1 << register.0);
+            self.known = others | u32::from(value.is_some()) << register.0;
         }
     }
 

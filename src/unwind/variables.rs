@@ -86,11 +86,10 @@ impl<'a> Scope<'a> {
     pub fn locate(&self, variable: &'a Variable) -> Located<'a> {
         let length = |at: &Location, computed| match computed {
             true => self.context.number(at.at(self.address)?, None),
-            false => self
-                .read_pieces(&self.pieces(at, 8)?)
-                .into_iter()
-                .rev()
-                .try_fold(0, |sum, byte| Some(sum << 8 | u64::from(byte?))),
+            false => {
+                let little_endian = self.read_pieces(&self.pieces(at, 8)?);
+                little_endian.into_iter().rev().try_fold(0, |sum, byte| Some(sum << 8 | u64::from(byte?)))
+            }
         };
         let ty = variable.ty.sized(&length);
         let pieces = ty.as_ref().and_then(|ty| self.pieces(&variable.location, ty.size)).unwrap_or_default();
@@ -123,13 +122,10 @@ impl<'a> Scope<'a> {
             let size = (*size).min(MOST_BYTES.saturating_sub(bytes.len() as u64)) as usize;
             let known = match home {
                 Home::Memory(address) => self.context.memory.bytes(*address, size),
-                Home::Register(xmm) if xmm.is_xmm() => self
-                    .xmm
-                    .get(usize::from(xmm.encoding()))
-                    .copied()
-                    .flatten()
-                    .map(|all| all.to_le_bytes().into())
-                    .unwrap_or_default(),
+                Home::Register(xmm) if xmm.is_xmm() => match self.xmm.get(usize::from(xmm.encoding())) {
+                    Some(Some(bits)) => bits.to_le_bytes().into(),
+                    _ => Vec::new(),
+                },
                 Home::Register(general) => {
                     self.context.registers.get(*general).map(|word| word.to_le_bytes().into()).unwrap_or_default()
                 }

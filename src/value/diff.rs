@@ -24,7 +24,7 @@ impl fmt::Display for Step<'_> {
 /// A part in which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Difference<'a> {
-    /// The way to it, as the source would write it. It is empty for the whole value.
+    /// The path to it, as the source would write it. It is empty for the whole value.
     pub path: Vec<Step<'a>>,
     /// What the part was.
     pub before: &'a Value,
@@ -55,7 +55,7 @@ impl Value {
         differences
     }
 
-    /// Its elements, or its members with those of its anonymous members and base classes, each with the way to it.
+    /// Its elements, or its members with those of its anonymous members and base classes, each with its path.
     fn parts(&self) -> Vec<(Vec<Step<'_>>, &Self)> {
         match self {
             Self::Array { elements, .. } => (0..).map(|index| vec![Step::Element(index)]).zip(elements).collect(),
@@ -88,17 +88,17 @@ impl Value {
         self.matches(other, |a, b| [a, b].iter().any(|it| matches!(it, Self::Unknown(_) | Self::Pointer(_))))
     }
 
-    /// Whether they are equal in each part that is not `excused`.
-    fn matches(&self, other: &Self, excused: fn(&Self, &Self) -> bool) -> bool {
-        let each = |a: &[Self], b: &[Self]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b, excused));
+    /// Whether they are equal in each part that is not `ignored`.
+    fn matches(&self, other: &Self, ignored: fn(&Self, &Self) -> bool) -> bool {
+        let each = |a: &[Self], b: &[Self]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b, ignored));
         match (self, other) {
-            _ if excused(self, other) => true,
+            _ if ignored(self, other) => true,
             (Self::Real(a), Self::Real(b)) => a == b || a.is_nan() && b.is_nan(),
             (Self::Complex(a), Self::Complex(b)) => each(&**a, &**b),
             (Self::Text { bytes: a, cut, .. }, Self::Text { bytes: b, cut: other, .. }) => a == b && cut == other,
             (Self::Array { elements: a, cut }, Self::Array { elements: b, cut: other }) => cut == other && each(a, b),
             (Self::Record { fields: a, cut }, Self::Record { fields: b, cut: other }) => {
-                cut == other && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.value.matches(&b.value, excused))
+                cut == other && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.value.matches(&b.value, ignored))
             }
             _ => self == other,
         }

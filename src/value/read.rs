@@ -26,7 +26,7 @@ impl Reader<'_> {
         match &ty.kind {
             Kind::Opaque => Value::Unknown(Why::UnknownType),
             Kind::Complex(part) => {
-                Value::Complex([self.value(part, bytes), self.value(part, from(bytes, part.size))].into())
+                Value::Complex([self.value(part, bytes), self.value(part, tail(bytes, part.size))].into())
             }
             Kind::Array { element, count: Count::Fixed(count), .. } => self.array(element, *count, bytes),
             Kind::Array { .. } => Value::Array { elements: Vec::new(), cut: true },
@@ -39,7 +39,9 @@ impl Reader<'_> {
 
     /// Whether one more part may be read.
     fn take_part(&mut self) -> bool {
-        self.parts_left.checked_sub(1).map(|left| self.parts_left = left).is_some()
+        let has_room = self.parts_left > 0;
+        self.parts_left -= usize::from(has_room);
+        has_room
     }
 
     fn array(&mut self, element: &Type, count: u64, bytes: &[Option<u8>]) -> Value {
@@ -52,7 +54,7 @@ impl Reader<'_> {
         }
         let mut elements = Vec::with_capacity(self.parts_left.min(count as usize));
         for index in 0..count {
-            let bytes = from(bytes, index.saturating_mul(element.size));
+            let bytes = tail(bytes, index.saturating_mul(element.size));
             if bytes.is_empty() || !self.take_part() {
                 return Value::Array { elements, cut: true };
             }
@@ -65,7 +67,7 @@ impl Reader<'_> {
         let is_empty = |member: &Member| matches!(&member.ty.kind, Kind::Record { members, .. } if members.is_empty());
         let mut fields = Vec::with_capacity(self.parts_left.min(members.len()));
         for member in members.iter().filter(|member| !is_empty(member)) {
-            let own_bytes = from(bytes, member.bit_offset / 8);
+            let own_bytes = tail(bytes, member.bit_offset / 8);
             if member.ty.size > 0 && own_bytes.is_empty() || !self.take_part() {
                 return Value::Record { fields, cut: true };
             }
@@ -115,7 +117,8 @@ impl Reader<'_> {
     }
 }
 
-fn from(bytes: &[Option<u8>], offset: u64) -> &[Option<u8>] {
+/// The bytes from `offset` on, if any.
+fn tail(bytes: &[Option<u8>], offset: u64) -> &[Option<u8>] {
     bytes.get(offset as usize..).unwrap_or_default()
 }
 

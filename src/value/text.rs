@@ -120,7 +120,9 @@ pub fn push_address(out: &mut String, address: u128) {
 /// Writes `number` in hexadecimal, with at least so many `digits`.
 pub fn push_hex(out: &mut String, number: u128, digits: usize) {
     let digits = digits.max((u128::BITS - number.leading_zeros()).div_ceil(4) as usize);
-    out.extend((0..digits).rev().map(|at| char::from(b"0123456789abcdef"[(number >> (4 * at)) as usize & 15] & 0x7f)));
+    let nibbles = (0..digits).rev().map(|at| (number >> (4 * at)) as usize & 15);
+    // The mask shows the compiler that each character takes one byte.
+    out.extend(nibbles.map(|nibble| char::from(b"0123456789abcdef"[nibble] & 0x7f)));
 }
 
 /// The string literal of `bytes` up to a NUL, with `...` if there is none.
@@ -150,7 +152,11 @@ fn escape(out: &mut String, byte: u8, quote: char) {
         '\r' => out.push_str("\\r"),
         c if c == quote || c == '\\' => out.extend(['\\', c]),
         c @ ' '..='~' => out.push(c),
-        _ => out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)].map(char::from)),
+        _ => {
+            let octal_digits = [byte >> 6, byte >> 3 & 7, byte & 7];
+            out.push('\\');
+            out.extend(octal_digits.map(|digit| char::from(b'0' + digit)));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The functions of hand-written assembly, whose labels have no size and say nothing of what they mark.
 //!
 //! A label starts a function if it is exported, is called, or opens a frame, unless another function runs into it
-//! with a frame still standing. The function is whatever control reaches from there, so a loop's label is no
+//! with something still pushed. The function is whatever control reaches from there, so a loop's label is no
 //! function, and data among the instructions is left alone.
 
 use super::{
@@ -16,19 +16,19 @@ use std::{
 };
 
 /// `push %rbp; mov %rsp,%rbp`, in both encodings.
-const OPENINGS: [&[u8]; 2] = [b"\x55\x48\x89\xe5", b"\x55\x48\x8b\xec"];
+const PROLOGUES: [&[u8]; 2] = [b"\x55\x48\x89\xe5", b"\x55\x48\x8b\xec"];
 
 /// The functions among `labels`, each of which comes with the free bytes that follow it.
 pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<FileAddr>)]) -> Vec<Function> {
     let labels: BTreeMap<FileAddr, _> = labels.iter().map(|(symbol, room)| (room.start, (*symbol, room.end))).collect();
-    let opens_frame = |at: FileAddr| OPENINGS.iter().any(|opening| image.bytes_at(at).starts_with(opening));
-    let evident = labels.iter().filter(|(at, (symbol, _))| !symbol.local || **at == image.entry || opens_frame(**at));
+    let has_prologue = |at: FileAddr| PROLOGUES.iter().any(|opening| image.bytes_at(at).starts_with(opening));
+    let evident = labels.iter().filter(|(at, (symbol, _))| !symbol.local || **at == image.entry || has_prologue(**at));
     let mut starts: BTreeSet<FileAddr> = evident.map(|(at, _)| *at).collect();
     let (mut data, mut called, mut inner) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     loop {
         let bodies = starts.iter().map(|&start| {
             let next = starts.range(start + 1..).next().copied().unwrap_or(FileAddr::MAX);
-            (start, reach(image, start..labels[&start].1.min(next), &data))
+            (start, reachable(image, start..labels[&start].1.min(next), &data))
         });
         let bodies: Vec<_> = bodies.collect();
         let known = (called.len(), data.len(), inner.len());
@@ -39,21 +39,23 @@ pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<FileAddr>)]) 
         }
         for (_, body) in &bodies {
             let is_unproven =
-                |label: &FileAddr| starts.contains(label) && !called.contains(label) && !opens_frame(*label);
-            inner.extend(exits_under_a_frame(body).into_iter().filter(is_unproven));
+                |label: &FileAddr| starts.contains(label) && !called.contains(label) && !has_prologue(*label);
+            inner.extend(exits_with_pushes(body).into_iter().filter(is_unproven));
         }
         starts = &(&starts - &inner) | &called;
         if known == (called.len(), data.len(), inner.len()) {
-            let code = bodies.iter().filter(|(_, body)| !body.is_empty() && !body.iter().any(is_nonsense));
+            let code = bodies.iter().filter(|(_, body)| !body.is_empty() && !body.iter().any(cannot_run));
             return code
-                .map(|(start, body)| Function::new(labels[start].0.source_name(), runs(body), Rc::default()))
+                .map(|(start, body)| {
+                    Function::new(labels[start].0.source_name(), contiguous_ranges(body), Rc::default())
+                })
                 .collect();
         }
     }
 }
 
 /// The addresses outside `body` that it jumps or runs on to while it has something on the stack.
-fn exits_under_a_frame(body: &[Instruction]) -> Vec<FileAddr> {
+fn exits_with_pushes(body: &[Instruction]) -> Vec<FileAddr> {
     let (mut exits, mut seen) = (Vec::new(), BTreeSet::new());
     let mut pending: Vec<(FileAddr, i64)> = body.first().map(|first| (first.ip(), 0)).into_iter().collect();
     while let Some((address, pushed)) = pending.pop() {
@@ -81,13 +83,13 @@ fn exits_under_a_frame(body: &[Instruction]) -> Vec<FileAddr> {
     exits
 }
 
-/// Text soon decodes to something that no program may run.
-fn is_nonsense(instruction: &Instruction) -> bool {
+/// Whether no user program may run it. Data that is decoded as code, such as a string, soon yields such an instruction.
+fn cannot_run(instruction: &Instruction) -> bool {
     instruction.is_invalid() || instruction.is_privileged() && instruction.mnemonic() != Mnemonic::Hlt
 }
 
 /// The instructions in `room` that control reaches from its start, in order.
-fn reach(image: &Image, room: Range<FileAddr>, data: &BTreeSet<FileAddr>) -> Vec<Instruction> {
+fn reachable(image: &Image, room: Range<FileAddr>, data: &BTreeSet<FileAddr>) -> Vec<Instruction> {
     let whole = Function::new(String::new(), vec![room.clone()], Rc::default());
     let (mut found, mut pending) = (BTreeMap::new(), vec![room.start]);
     while let Some(address) = pending.pop() {
@@ -95,7 +97,7 @@ fn reach(image: &Image, room: Range<FileAddr>, data: &BTreeSet<FileAddr>) -> Vec
         let Some(instruction) = image.instructions(&(address..room.end)).next().filter(|_| is_new) else { continue };
         let next = instruction.next_ip();
         // What follows a call of `exit` may be anything.
-        let is_code = || !data.contains(&next) && image.instruction_at(next).is_some_and(|i| !is_nonsense(&i));
+        let is_code = || !data.contains(&next) && image.instruction_at(next).is_some_and(|i| !cannot_run(&i));
         found.insert(address, instruction);
         match instruction.flow_control() {
             FlowControl::Return | FlowControl::Exception => {}
@@ -113,7 +115,34 @@ fn reach(image: &Image, room: Range<FileAddr>, data: &BTreeSet<FileAddr>) -> Vec
     found.into_values().collect()
 }
 
-/// The unbroken stretches of `code`.
-fn runs(code: &[Instruction]) -> Vec<Range<FileAddr>> {
+/// The address ranges that `code`, which is sorted, covers.
+fn contiguous_ranges(code: &[Instruction]) -> Vec<Range<FileAddr>> {
     code.chunk_by(|a, b| b.ip() <= a.next_ip()).map(|run| run[0].ip()..run[run.len() - 1].next_ip()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::binary::testing::load;
+
+    /// The name and the length of each function in `assembly`.
+    fn functions(assembly: &str) -> Vec<(String, u64)> {
+        let modules = load(assembly);
+        let all = modules.iter().next().unwrap().image().unwrap().functions().iter();
+        all.map(|function| (function.name.clone(), function.ranges[0].end - function.entry)).collect()
+    }
+
+    #[test]
+    fn a_called_label_is_a_function_and_a_loop_or_a_string_is_not() {
+        let found = functions(
+            r#".globl top; top: call helper; again: dec %edi; jnz again; ret
+           helper: lea greeting(%rip),%rax; ret
+           greeting: .asciz "hello""#,
+        );
+        assert_eq!(found, [("top".to_owned(), 10), ("helper".to_owned(), 8)]);
+    }
+
+    #[test]
+    fn an_exported_label_that_is_reached_with_something_pushed_is_no_function() {
+        assert_eq!(functions(".globl f, middle; f: push %rbx; middle: pop %rbx; ret"), [("f".to_owned(), 3)]);
+    }
 }

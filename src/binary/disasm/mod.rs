@@ -23,7 +23,8 @@ pub const LONGEST_INSTRUCTION: usize = 15;
 /// Whether `before` ends with a whole `call`, as the bytes below a real return address do.
 fn ends_with_call(before: &[u8]) -> bool {
     (2..=before.len().min(8)).any(|length| {
-        decode(&before[before.len() - length..], 0).next().is_some_and(|i| i.len() == length && is_call(&i))
+        let last_bytes = &before[before.len() - length..];
+        decode(last_bytes, 0).next().is_some_and(|instruction| instruction.len() == length && is_call(&instruction))
     })
 }
 
@@ -31,10 +32,8 @@ impl Image {
     /// The instructions in `range`.
     pub fn instructions(&self, range: &Range<FileAddr>) -> impl Iterator<Item = Instruction> + use<'_> {
         let bytes = self.bytes_at(range.start);
-        Instruction::decode_all(
-            &bytes[..bytes.len().min(range.end.0.saturating_sub(range.start.0) as usize)],
-            range.start,
-        )
+        let length = range.end.0.saturating_sub(range.start.0) as usize;
+        Instruction::decode_all(&bytes[..bytes.len().min(length)], range.start)
     }
 
     /// The instruction at `address`.

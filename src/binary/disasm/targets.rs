@@ -5,6 +5,9 @@ use crate::binary::{FileAddr, Function, Image};
 use gimli::Reader;
 use iced_x86::{OpKind, Register};
 
+/// How far a jump table is read. Nothing in the file says where one ends.
+const MAX_TABLE_ENTRIES: usize = 1 << 16;
+
 /// The addresses that an instruction mentions.
 pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = FileAddr> {
     (0..instruction.op_count()).filter_map(|operand| match instruction.op_kind(operand) {
@@ -19,7 +22,8 @@ pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = FileA
 }
 
 /// Every address that the function's indirect jumps might reach: labels whose address it takes, and the
-/// entries of whatever looks like a jump table. Too many do no harm; one too few would.
+/// entries of whatever looks like a jump table. It errs on the side of too many: a missed target would let the
+/// planner overwrite an instruction that is jumped to.
 pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Instruction]) -> Vec<FileAddr> {
     let has_indirect_jump = instructions.iter().any(|i| i.flow_control() == FlowControl::IndirectBranch);
     let takes_address = |i: &&Instruction| {
@@ -51,12 +55,14 @@ pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Inst
     for table in tables {
         // A table of labels can have holes, such as the unused opcodes of an interpreter.
         let pointers = (0..).map_while(|slot| image.pointer_at(table + 8 * slot));
-        targets.extend(pointers.take_while(|target| target.0 == 0 || inside(target)).take(1 << 16).filter(inside));
+        targets.extend(
+            pointers.take_while(|target| target.0 == 0 || inside(target)).take(MAX_TABLE_ENTRIES).filter(inside),
+        );
         let wide_offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset));
-        targets.extend(wide_offsets.map(|offset| table + offset).take_while(inside).take(1 << 16));
+        targets.extend(wide_offsets.map(|offset| table + offset).take_while(inside).take(MAX_TABLE_ENTRIES));
         for base in labels.iter().copied().chain([table]) {
             let offsets = image.bytes_at(table).as_chunks().0.iter().map(|&offset| i32::from_le_bytes(offset));
-            targets.extend(offsets.map(|offset| base.offset(offset.into())).take_while(inside).take(1 << 16));
+            targets.extend(offsets.map(|offset| base.offset(offset.into())).take_while(inside).take(MAX_TABLE_ENTRIES));
         }
     }
     targets
@@ -122,4 +128,33 @@ fn read_pads(table: &[u8], address: FileAddr, function_start: FileAddr) -> gimli
         pads.extend((pad != 0).then(|| base + pad));
     }
     Ok(pads)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{indirect_targets, is_switch, read_pads};
+    use crate::binary::{
+        FileAddr,
+        testing::{entry, function, load},
+    };
+
+    #[test]
+    fn a_table_of_offsets_gives_the_cases_of_a_switch() {
+        let jump = "lea .Ltable(%rip),%rdx; movslq (%rdx,%rdi,4),%rax; add %rdx,%rax; jmp *%rax";
+        let table = ".section .rodata; .Ltable: .long .Lone-.Ltable, .Lzero-.Ltable, 0x7fff0000";
+        let modules = load(&(function("f", &format!("{jump}; .Lzero: ret; .Lone: ret")) + table));
+        let (image, start) = modules.locate(entry(&modules, "f")).unwrap();
+        let function = image.function_at(start).unwrap();
+        let code: Vec<_> = image.instructions(&function.ranges[0]).collect();
+        assert_eq!(indirect_targets(image, function, &code), [code[5].ip(), code[4].ip()]);
+        assert!(is_switch(image, function, &code[..4]));
+    }
+
+    #[test]
+    fn landing_pads_count_from_the_function_and_zero_means_none() {
+        // No base, no type table, and two call sites in LEB128: start, length, pad, action.
+        let table = [0xff, 0xff, 0x01, 8, 4, 5, 0, 0, 9, 5, 0x30, 1];
+        assert_eq!(read_pads(&table, FileAddr(0x2000), FileAddr(0x1100)).unwrap(), [FileAddr(0x1130)]);
+        assert!(read_pads(&table[..7], FileAddr(0x2000), FileAddr(0x1100)).is_err());
+    }
 }

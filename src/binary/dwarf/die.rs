@@ -1,11 +1,11 @@
-//! One debugging information entry, with references followed and damage read as absence.
+//! One debugging information entry, with references followed. An attribute that does not parse counts as missing.
 
-use super::{Debug, Dwarf, Unit};
+use super::{DebugInfo, Dwarf, Unit};
 use crate::binary::{Bytes, Expression, FileAddr, Line, Location};
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
 use std::{ops::Range, sync::Arc};
 
-/// Names an entry without holding it.
+/// Where an entry is: its unit's index and its offset there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DieRef {
     pub(super) unit: usize,
@@ -14,12 +14,12 @@ pub struct DieRef {
 
 #[derive(Clone)]
 pub(super) struct Die<'a> {
-    pub debug: &'a Debug,
+    pub debug: &'a DebugInfo,
     unit: usize,
     entry: gimli::DebuggingInformationEntry<Bytes>,
 }
 
-impl Debug {
+impl DebugInfo {
     pub(super) fn die(&self, at: DieRef) -> Option<Die<'_>> {
         Some(Die { debug: self, unit: at.unit, entry: self.units[at.unit].unit.entry(at.offset).ok()? })
     }
@@ -77,9 +77,9 @@ impl<'a> Die<'a> {
 
     /// Reads an attribute here, or else from the abstract entry or declaration that this one completes.
     pub fn inherited<T>(&self, name: DwAt, read: impl FnOnce(&Self, AttributeValue<Bytes>) -> Option<T>) -> Option<T> {
-        const LONGEST_CHAIN: usize = 8;
+        const MAX_LINKS: usize = 8;
         let mut origin = None;
-        for _ in 0..LONGEST_CHAIN {
+        for _ in 0..MAX_LINKS {
             let die = origin.as_ref().unwrap_or(self);
             if let Some(value) = die.own(name) {
                 return read(die, value);
@@ -129,6 +129,7 @@ impl<'a> Die<'a> {
         self.debug.die(self.type_ref()?)
     }
 
+    /// The source line that a pair of attributes gives.
     pub fn line(&self, file: DwAt, line: DwAt) -> Option<Line> {
         let file = self.inherited(file, |die, value| match value {
             AttributeValue::FileIndex(index) => die.unit().files.get(index as usize)?.clone(),
@@ -141,6 +142,7 @@ impl<'a> Die<'a> {
         self.line(gimli::DW_AT_decl_file, gimli::DW_AT_decl_line)
     }
 
+    /// The addresses of its code, without empty ranges.
     pub fn ranges(&self) -> Vec<Range<FileAddr>> {
         let Ok(mut ranges) = self.unit_ref().die_ranges(&self.entry) else { return Vec::new() };
         std::iter::from_fn(|| ranges.next().ok().flatten())
@@ -234,6 +236,7 @@ impl<'a> Die<'a> {
     }
 }
 
+/// Makes an empty range one byte long, and says whether it did.
 fn widen_if_empty(entry: &mut gimli::RawLocListEntry<Bytes>) -> bool {
     use gimli::RawLocListEntry::*;
     let (start, end) = match entry {

@@ -1,12 +1,12 @@
 //! Functions, their prototypes and their variables.
 
-use super::{Debug, DieRef, Unit, die::Die};
+use super::{DebugInfo, DieRef, Unit, die::Die};
 use crate::binary::{
     Body, FileAddr, Function, Inlined, Language, Location, Type, Variable, ownership::is_system, symbols,
 };
 use std::{ops::Range, rc::Rc};
 
-/// What a function takes and gives, in the order of the source.
+/// A function's declared parameters, in the order of the source, and its result type.
 pub struct Prototype {
     pub frame_base: Location,
     pub parameters: Vec<Variable>,
@@ -20,7 +20,7 @@ pub struct Prototype {
     pub shares_section: bool,
 }
 
-impl Debug {
+impl DebugInfo {
     /// Every function that has code. Unless one `may_nest` in another, as in GNU C, the bodies of C's are not searched.
     pub fn functions(&self, may_nest: bool) -> Vec<Function> {
         let mut functions = Vec::new();
@@ -35,7 +35,7 @@ impl Debug {
     /// The parameters' locations hold only at `entry`: reading whole lists would slow a large program's start.
     pub fn prototype(&self, function: DieRef, entry: FileAddr) -> Option<Prototype> {
         let die = self.die(function)?;
-        let children = head(&die);
+        let children = leading_children(&die);
         let mut parameters: Vec<_> =
             children.iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).collect();
         // A clone lists the parameters that it dropped last; their abstract entries keep the order.
@@ -71,7 +71,7 @@ impl Debug {
         let mut body = Body { frame_base: die.location(gimli::DW_AT_frame_base), ..Body::default() };
         let mut blocks = std::collections::VecDeque::from([(die, Rc::from([]), None)]);
         while let Some((block, scope, inlined)) = blocks.pop_front() {
-            for child in open_packs(block.children()) {
+            for child in expand_packs(block.children()) {
                 match child.tag() {
                     gimli::DW_TAG_formal_parameter => body.variables.push(variable(&child, &scope, inlined)),
                     gimli::DW_TAG_variable if is_automatic(&child) => {
@@ -190,7 +190,7 @@ fn seems_optimised(die: &Die<'_>, unit_has_lists: bool) -> bool {
     if version >= 5 {
         return false;
     }
-    let mut scalars = head(die);
+    let mut scalars = leading_children(die);
     scalars.retain(|child| child.tag() == gimli::DW_TAG_formal_parameter && die.debug.type_of(child).is_scalar());
     let has_one_home = |parameter: &Die<'_>| match parameter.home() {
         Location::Fixed(at) => {
@@ -202,22 +202,22 @@ fn seems_optimised(die: &Die<'_>, unit_has_lists: bool) -> bool {
 }
 
 fn keeps_parameters_in_its_frame(die: &Die<'_>) -> bool {
-    head(die).iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).any(|parameter| {
+    leading_children(die).iter().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter).any(|parameter| {
         matches!(parameter.home(), Location::Fixed(at) if matches!(at.operations()[..], [gimli::Operation::FrameOffset { .. }]))
     })
 }
 
 /// A function's children as far as its parameters go. Reading the rest would double a large program's start-up.
-fn head<'a>(die: &Die<'a>) -> Vec<Die<'a>> {
+fn leading_children<'a>(die: &Die<'a>) -> Vec<Die<'a>> {
     use gimli::constants::*;
     const BODY: [gimli::DwTag; 5] =
         [DW_TAG_variable, DW_TAG_lexical_block, DW_TAG_inlined_subroutine, DW_TAG_call_site, DW_TAG_GNU_call_site];
     let may_be_clone = die.own(DW_AT_abstract_origin).is_some();
-    open_packs(die.children_until(|tag| !may_be_clone && BODY.contains(&tag)))
+    expand_packs(die.children_until(|tag| !may_be_clone && BODY.contains(&tag)))
 }
 
 /// Replaces each of a template's parameter packs with its members.
-fn open_packs(mut children: Vec<Die<'_>>) -> Vec<Die<'_>> {
+fn expand_packs(mut children: Vec<Die<'_>>) -> Vec<Die<'_>> {
     while let Some(pack) = children.iter().position(|child| child.tag() == gimli::DW_TAG_GNU_formal_parameter_pack) {
         let members = children[pack].children();
         children.splice(pack..=pack, members);

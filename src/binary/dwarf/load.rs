@@ -1,7 +1,7 @@
 //! Finds a file's DWARF, wherever the build put it.
 #![expect(clippy::arc_with_non_send_sync, reason = "gimli and addr2line ask for an Arc")]
 
-use super::{Debug, Dwarf, Unit};
+use super::{DebugInfo, Dwarf, Unit};
 use crate::binary::{Bytes, Compiler, Image, Language, bytes, image::section};
 use gimli::{AttributeValue, SectionId};
 use object::Object;
@@ -62,7 +62,7 @@ fn units_of(dwarf: &Dwarf) -> impl Iterator<Item = gimli::Unit<Bytes>> {
     headers.filter_map(|header| dwarf.unit(header).ok())
 }
 
-impl Debug {
+impl DebugInfo {
     pub(in crate::binary) fn load(image: &Image) -> Option<Self> {
         let file = image.debug_file();
         let mut dwarf = gimli::Dwarf::load(sections(file, plain)?).ok()?;

@@ -21,7 +21,7 @@ use std::{
 type Dwarf = Arc<gimli::Dwarf<Bytes>>;
 
 /// The debug info of one file, with its split and supplementary parts.
-pub(super) struct Debug {
+pub(super) struct DebugInfo {
     dwarf: Dwarf,
     /// The units of one section stand together, in order of offset.
     units: Vec<Unit>,
@@ -38,7 +38,7 @@ struct Unit {
     files: Vec<Option<Rc<str>>>,
 }
 
-impl Debug {
+impl DebugInfo {
     fn lines(&self) -> Option<&addr2line::Context<Bytes>> {
         self.lines.get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf.clone()).ok()).as_ref()
     }

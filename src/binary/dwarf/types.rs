@@ -1,14 +1,14 @@
 //! Types: their layout, and their names as C spells them.
 
-use super::{Debug, DieRef, die::Die};
+use super::{DebugInfo, DieRef, die::Die};
 use crate::binary::{Count, Kind, Language, Location, Member, Type};
 use gimli::AttributeValue;
 use std::rc::Rc;
 
 /// Real types nest less deeply than this; damaged DWARF can nest for ever.
-const DEEPEST: usize = 48;
+const MAX_DEPTH: usize = 48;
 
-impl Debug {
+impl DebugInfo {
     pub(super) fn ty(&self, at: DieRef) -> Rc<Type> {
         self.nested(Some(at), 0)
     }
@@ -19,11 +19,11 @@ impl Debug {
 
     fn nested(&self, at: Option<DieRef>, depth: usize) -> Rc<Type> {
         let opaque = || Rc::new(Type { pattern: "void @".to_owned(), size: 0, align: 1, kind: Kind::Opaque });
-        let Some(at) = at.filter(|_| depth < DEEPEST) else { return opaque() };
+        let Some(at) = at.filter(|_| depth < MAX_DEPTH) else { return opaque() };
         if let Some(known) = self.types.borrow().get(&at) {
             return known.clone();
         }
-        // A damaged type that contains itself finds this in its own place.
+        // The placeholder ends the recursion if damaged DWARF makes a type contain itself.
         self.types.borrow_mut().insert(at, opaque());
         let lowered = self.die(at).map_or_else(opaque, |die| Rc::new(lower(&die, depth + 1)));
         self.types.borrow_mut().insert(at, lowered.clone());
@@ -38,13 +38,14 @@ fn is_alias(die: &Die<'_>) -> bool {
 }
 
 /// The type behind typedefs and qualifiers.
-fn bare(die: Option<Die<'_>>) -> Option<Die<'_>> {
-    std::iter::successors(die, Die::type_die).take(DEEPEST).find(|die| !is_alias(die))
+fn unaliased(die: Option<Die<'_>>) -> Option<Die<'_>> {
+    std::iter::successors(die, Die::type_die).take(MAX_DEPTH).find(|die| !is_alias(die))
 }
 
+/// The [`Type`] that an entry describes.
 fn lower(die: &Die<'_>, depth: usize) -> Type {
     let inner = || die.debug.nested(die.type_ref(), depth);
-    let pattern = spell(Some(die), "@".to_owned(), 0);
+    let pattern = declare(Some(die), "@".to_owned(), 0);
     if let Some(defined) = die.link(gimli::DW_AT_signature) {
         return Type::clone(&die.debug.nested(Some(defined), depth));
     }
@@ -65,14 +66,14 @@ fn lower(die: &Die<'_>, depth: usize) -> Type {
         }
         gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
             let text = die.tag() == gimli::DW_TAG_pointer_type
-                && bare(die.type_die()).is_some_and(|to| {
+                && unaliased(die.type_die()).is_some_and(|to| {
                     to.name().as_deref() == Some("char") && to.number(gimli::DW_AT_byte_size) == Some(1)
                 });
             (8, 8, Kind::Pointer { text })
         }
         gimli::DW_TAG_unspecified_type => (8, 8, Kind::Pointer { text: false }),
         gimli::DW_TAG_ptr_to_member_type => {
-            let method = bare(die.type_die()).is_some_and(|to| to.tag() == gimli::DW_TAG_subroutine_type);
+            let method = unaliased(die.type_die()).is_some_and(|to| to.tag() == gimli::DW_TAG_subroutine_type);
             (if method { 16 } else { 8 }, 8, Kind::Integer { signed: true })
         }
         gimli::DW_TAG_enumeration_type => {
@@ -117,6 +118,7 @@ fn base(die: &Die<'_>, size: u64) -> Kind {
     }
 }
 
+/// The length of each dimension, outermost first.
 fn counts(array: &Die<'_>) -> Vec<Count> {
     let count = |range: &Die<'_>| {
         let (name, add) = if range.own(gimli::DW_AT_count).is_some() {
@@ -135,7 +137,7 @@ fn counts(array: &Die<'_>) -> Vec<Count> {
         .children()
         .iter()
         .filter(|child| child.tag() == gimli::DW_TAG_subrange_type)
-        .take(DEEPEST)
+        .take(MAX_DEPTH)
         .map(count)
         .collect()
 }
@@ -150,6 +152,7 @@ fn array(die: &Die<'_>, element: Rc<Type>, pattern: String) -> Type {
     Rc::unwrap_or_clone(whole)
 }
 
+/// The alignment and the members of a struct, class or union.
 fn record(die: &Die<'_>, depth: usize) -> (u64, Kind) {
     let children = die.children();
     if children.iter().any(|child| child.tag() == gimli::DW_TAG_variant_part) {
@@ -166,7 +169,7 @@ fn record(die: &Die<'_>, depth: usize) -> (u64, Kind) {
         Some(convention) => convention == AttributeValue::CallingConvention(gimli::DW_CC_pass_by_reference),
         None => {
             die.unit().compiler.language == Language::Cxx
-                && (members.iter().any(|m| has_identity(&m.ty)) || copies_by_code(die, &children))
+                && (members.iter().any(|m| is_passed_by_reference(&m.ty)) || copies_by_code(die, &children))
         }
     };
     // clang states an `alignas` on the member alone.
@@ -181,10 +184,10 @@ fn is_virtual(die: &Die<'_>) -> bool {
     die.own(gimli::DW_AT_virtuality).is_some()
 }
 
-fn has_identity(ty: &Type) -> bool {
+fn is_passed_by_reference(ty: &Type) -> bool {
     match &ty.kind {
         Kind::Record { by_reference, .. } => *by_reference,
-        Kind::Array { element, .. } => has_identity(element),
+        Kind::Array { element, .. } => is_passed_by_reference(element),
         // A compiler leaves a class's definition to another unit only if it is such a class.
         Kind::Opaque => true,
         _ => false,
@@ -199,9 +202,9 @@ fn copies_by_code(class: &Die<'_>, children: &[Die<'_>]) -> bool {
         let mut parameters = method.children();
         parameters.retain(|p| p.tag() == gimli::DW_TAG_formal_parameter && !p.flag(gimli::DW_AT_artificial));
         let [only] = &parameters[..] else { return false };
-        let reference = bare(only.type_die())
+        let reference = unaliased(only.type_die())
             .filter(|ty| matches!(ty.tag(), gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type));
-        reference.and_then(|reference| bare(reference.type_die())).is_some_and(|to| to.id() == class.id())
+        reference.and_then(|reference| unaliased(reference.type_die())).is_some_and(|to| to.id() == class.id())
     };
     let is_written = |method: &Die<'_>| {
         let defaulted_in_class = method.number(gimli::DW_AT_defaulted) == Some(gimli::DW_DEFAULTED_in_class.0.into());
@@ -237,10 +240,10 @@ fn member(die: &Die<'_>, depth: usize) -> Option<Member> {
 }
 
 /// Wraps `declarator` in the type, inside out, as C does.
-fn spell(die: Option<&Die<'_>>, declarator: String, depth: usize) -> String {
-    let Some(die) = die.filter(|_| depth < DEEPEST) else { return format!("void {declarator}") };
+fn declare(die: Option<&Die<'_>>, declarator: String, depth: usize) -> String {
+    let Some(die) = die.filter(|_| depth < MAX_DEPTH) else { return format!("void {declarator}") };
     let inner = die.type_die();
-    let around = |declarator| spell(inner.as_ref(), declarator, depth + 1);
+    let around = |declarator| declare(inner.as_ref(), declarator, depth + 1);
     let tight = || if declarator.starts_with(['*', '&']) { format!("({declarator})") } else { declarator.clone() };
     let keyword = match die.tag() {
         gimli::DW_TAG_structure_type => "struct ",

@@ -1,6 +1,6 @@
 //! What DWARF and a function's own code say about where its arguments arrive.
 
-use super::{Code, interpreter::Value};
+use super::{Code, interpreter::Symbolic};
 use crate::binary::{
     Bytes, Expression, Function, Kind, Language, Location, MAX_VALUE_BYTES, Parameter, Place, Prototype, Source,
     Variable, Why,
@@ -9,8 +9,8 @@ use crate::binary::{
 };
 use gimli::Operation;
 
-/// Reads DWARF locations as they stand at a function's first instruction.
-pub(super) struct Entry<'a> {
+/// The evidence for and against each calling convention: DWARF's locations at the entry, and what the code reads.
+pub(super) struct ArgumentEvidence<'a> {
     function: &'a Function,
     prototype: &'a Prototype,
     code: &'a Code,
@@ -18,21 +18,25 @@ pub(super) struct Entry<'a> {
     stated: Vec<Option<Place>>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ArgumentEvidence<'a> {
     pub fn new(function: &'a Function, code: &'a Code, prototype: &'a Prototype) -> Self {
-        let mut entry = Self { function, code, prototype, stated: Vec::new() };
-        entry.stated = prototype.parameters.iter().map(|variable| entry.locate(variable)).collect();
-        entry
+        let mut evidence = Self { function, code, prototype, stated: Vec::new() };
+        evidence.stated = prototype.parameters.iter().map(|variable| evidence.locate(variable)).collect();
+        evidence
     }
 
     /// The `candidates` that neither DWARF nor the code refutes. `ms_abi` is rare, so it needs System V refuted.
     pub fn plausible<'c>(&self, candidates: &'c [Assignment]) -> Vec<&'c Assignment> {
         let is_system_v = |candidate: &&Assignment| matches!(candidate.convention, Convention::SystemV(_));
-        let stands = |candidate: &&Assignment| {
+        let is_unrefuted = |candidate: &&Assignment| {
             !self.contradicts(candidate) && !self.reads_unfilled_register(candidate, candidates)
         };
-        let usual: Vec<_> = candidates.iter().filter(is_system_v).filter(stands).collect();
-        if usual.is_empty() { candidates.iter().filter(|c| !is_system_v(c)).filter(stands).collect() } else { usual }
+        let usual: Vec<_> = candidates.iter().filter(is_system_v).filter(is_unrefuted).collect();
+        if usual.is_empty() {
+            candidates.iter().filter(|c| !is_system_v(c)).filter(is_unrefuted).collect()
+        } else {
+            usual
+        }
     }
 
     /// Whether the code leaves its result where one of the `rivals` would have it, and not in `place`. No argument
@@ -85,13 +89,13 @@ impl<'a> Entry<'a> {
             || !is_anchored && result.as_ref().is_some_and(|ty| !ty.is_scalar());
         let unfilled = |convention: Convention| convention.registers().iter().copied().filter(|r| !candidate.fills(*r));
         let conventions = rivals.iter().map(|rival| rival.convention).filter(|it| matches!(it, Convention::SystemV(_)));
-        let next =
-            conventions.chain([candidate.convention]).filter(|_| has_open_record).flat_map(|it| unfilled(it).take(1));
-        let of_rivals = rivals
-            .iter()
-            .filter(|rival| !is_anchored && !self.contradicts(rival))
-            .flat_map(|rival| unfilled(rival.convention).filter(|register| rival.fills(*register)));
-        !variadic && next.chain(of_rivals).any(|register| self.code.reads_at_entry(register))
+        // A record that was wrongly thought to travel in memory would take the first free register.
+        let conventions = conventions.chain([candidate.convention]).filter(|_| has_open_record);
+        let first_free = conventions.flat_map(|convention| unfilled(convention).take(1));
+        let open_rivals = rivals.iter().filter(|rival| !is_anchored && !self.contradicts(rival));
+        let of_rivals =
+            open_rivals.flat_map(|rival| unfilled(rival.convention).filter(|register| rival.fills(*register)));
+        !variadic && first_free.chain(of_rivals).any(|register| self.code.reads_at_entry(register))
     }
 
     /// Whether the registers of `place` hold something from the caller.
@@ -143,12 +147,9 @@ impl<'a> Entry<'a> {
             Some((Some(Source::Stack(offset)), _)) => uses(*offset, self.prototype.parameters[index].ty.size),
             Some((Some(Source::BehindStack(offset, _)), _)) => uses(*offset, 8),
             _ => {
+                let is_unused = |register| !stated.contains(&register) && !self.code.reads_at_entry(register);
                 for (source, _) in &mut pieces {
-                    source.take_if(|source| {
-                        source
-                            .register()
-                            .is_some_and(|register| !stated.contains(&register) && !self.code.reads_at_entry(register))
-                    });
+                    source.take_if(|source| source.register().is_some_and(is_unused));
                 }
                 pieces.is_empty() || pieces.iter().any(|(source, _)| source.is_some())
             }
@@ -208,10 +209,10 @@ impl<'a> Entry<'a> {
         match rest {
             [] if slot >= 0 => Some(Place::on_stack(i32::try_from(slot).ok()?.checked_add(8)?, size)),
             [] => match self.code.prologue().first_store(slot).filter(|_| may_be_folded) {
-                Some((Value::Number(number), bytes)) if bytes == size && size <= 8 => {
+                Some((Symbolic::Number(number), bytes)) if bytes == size && size <= 8 => {
                     Some(Place::Constant(number.to_le_bytes().into()))
                 }
-                Some((Value::Number(_) | Value::Static, _)) => Some(Place::Unavailable(Why::OptimisedOut)),
+                Some((Symbolic::Number(_) | Symbolic::Static, _)) => Some(Place::Unavailable(Why::OptimisedOut)),
                 _ => Some(Place::Pieces(self.code.prologue().origin(slot, size.min(MAX_VALUE_BYTES))?)),
             },
             [Operation::Deref { .. }] => Some(Place::behind(self.code.prologue().origin(slot, 8)?[0].0?, 0, size)),
