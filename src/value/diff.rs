@@ -3,16 +3,16 @@
 use super::{Field, Value};
 use std::fmt;
 
-/// One step from an aggregate to a part of it.
+/// Selects a part of an aggregate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step<'a> {
+pub enum Accessor<'a> {
     /// `.name`
     Member(&'a str),
     /// `[index]`
     Element(usize),
 }
 
-impl fmt::Display for Step<'_> {
+impl fmt::Display for Accessor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Member(name) => write!(f, ".{name}"),
@@ -25,7 +25,7 @@ impl fmt::Display for Step<'_> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Difference<'a> {
     /// The path to it, as the source would write it. It is empty for the whole value.
-    pub path: Vec<Step<'a>>,
+    pub path: Vec<Accessor<'a>>,
     /// What the part was.
     pub before: &'a Value,
     /// What it is.
@@ -56,19 +56,19 @@ impl Value {
     }
 
     /// Its elements, or its members with those of its anonymous members and base classes, each with its path.
-    fn parts(&self) -> Vec<(Vec<Step<'_>>, &Self)> {
+    fn parts(&self) -> Vec<(Vec<Accessor<'_>>, &Self)> {
         match self {
-            Self::Array { elements, .. } => (0..).map(|index| vec![Step::Element(index)]).zip(elements).collect(),
+            Self::Array { elements, .. } => (0..).map(|index| vec![Accessor::Element(index)]).zip(elements).collect(),
             Self::Record { fields, .. } => {
                 let all: Vec<_> = fields.iter().map(|field| (field, field.parts())).collect();
                 let uses =
-                    |path: &[Step<'_>]| all.iter().flat_map(|(_, parts)| parts).filter(|it| it.0 == path).count();
+                    |path: &[Accessor<'_>]| all.iter().flat_map(|(_, parts)| parts).filter(|it| it.0 == path).count();
                 let mut parts = Vec::new();
                 for (field, (path, value)) in all.iter().flat_map(|(field, own)| own.iter().map(move |it| (field, it)))
                 {
                     // A base class is named only to tell its member from another of the same name.
                     let is_hidden = field.transparent && !field.name.is_empty() && uses(path) > 1;
-                    let base = is_hidden.then_some(Step::Member(&field.name));
+                    let base = is_hidden.then_some(Accessor::Member(&field.name));
                     parts.push((base.into_iter().chain(path.iter().copied()).collect(), *value));
                 }
                 parts
@@ -107,8 +107,8 @@ impl Value {
 
 impl Field {
     /// What it adds to its record's [`Value::parts`].
-    fn parts(&self) -> Vec<(Vec<Step<'_>>, &Value)> {
-        if self.transparent { self.value.parts() } else { vec![(vec![Step::Member(&self.name)], &self.value)] }
+    fn parts(&self) -> Vec<(Vec<Accessor<'_>>, &Value)> {
+        if self.transparent { self.value.parts() } else { vec![(vec![Accessor::Member(&self.name)], &self.value)] }
     }
 }
 
@@ -122,7 +122,7 @@ mod tests {
 
     fn changes(before: &Value, after: &Value) -> Vec<String> {
         let differences = before.diff(after, 2).into_iter();
-        let path = |steps: &[super::Step<'_>]| steps.iter().map(ToString::to_string).collect::<String>();
+        let path = |steps: &[super::Accessor<'_>]| steps.iter().map(ToString::to_string).collect::<String>();
         differences.map(|it| format!("v{}: {} → {}", path(&it.path), it.before, it.after)).collect()
     }
 

@@ -8,7 +8,7 @@ mod real;
 mod text;
 
 pub use crate::binary::{MAX_TEXT, Why};
-pub use diff::{Difference, Step};
+pub use diff::{Accessor, Difference};
 pub use read::{Peek, read};
 pub use real::Real;
 pub use text::{Style, push_address, push_hex, quoted};
