@@ -4,6 +4,7 @@
 //! the words that those operations take, in order. Recordings store these types, so variants are only ever appended.
 #![allow(missing_docs)]
 
+use super::{Computation, Move};
 use crate::binary::register::Register;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,12 @@ pub enum Op {
     Fill(u8),
     /// `movs` of so many bytes, perhaps repeated. It takes rdi before, rsi before and rdi after.
     Copy(u8),
+    /// A register gets a value that the replay has.
+    Move(Move),
+    /// The same for a value that the replay works out. It sets the flags, too.
+    Compute(Computation),
+    /// `lea`.
+    Address { to: Register, operand: Operand },
 }
 
 /// CF, ZF, SF and OF: each flag's bit in rflags, and the code of the condition that tests it.
@@ -58,7 +65,7 @@ pub struct Store {
 pub enum Address {
     /// One word: the offset in this segment.
     Logged(Option<Segment>),
-    /// The registers tell.
+    /// It is fixed, or rsp or rbp tells.
     Derived(Operand),
 }
 
@@ -75,6 +82,8 @@ pub enum Stored {
     ReturnAddress(u8),
     /// A mask, then a word for each eight bytes. Only the elements of this size that the mask names are written.
     Masked(u8),
+    /// The result of the instruction's [`Op::Compute`].
+    Computed,
 }
 
 /// How a store names its place. Return addresses, saved registers and canaries are written only in the first two ways.
@@ -132,6 +141,7 @@ impl Op {
     pub fn words(&self) -> usize {
         match *self {
             Self::Mark { .. } | Self::Instruction { .. } | Self::Depart | Self::Arrive | Self::MoveRsp(_) => 0,
+            Self::Move(_) | Self::Compute(_) | Self::Address { .. } => 0,
             Self::Hit { sources, .. } => 1 + usize::from(sources),
             Self::Set(register) => 1 + usize::from(register.is_xmm()),
             Self::Flags | Self::Allocate => 1,
@@ -144,6 +154,15 @@ impl Op {
                 };
                 usize::from(matches!(address, Address::Logged(_))) + value_words
             }
+        }
+    }
+
+    /// The register that it sets without a word.
+    pub fn derived_register(&self) -> Option<Register> {
+        match *self {
+            Self::Move(Move { to, .. }) | Self::Address { to, .. } => Some(to),
+            Self::Compute(computation) => computation.to,
+            _ => None,
         }
     }
 

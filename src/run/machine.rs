@@ -1,7 +1,7 @@
 //! A thread's registers and memory at one step.
 
 use super::{
-    Region, Snapshot, Stamp, Writer,
+    Flags, Input, Region, Snapshot, Stamp, Writer,
     shadow::{ShadowMemory, span},
 };
 use crate::{
@@ -18,8 +18,8 @@ pub struct Machine {
     pub registers: Registers,
     /// At a `ret`, the registers just before the epilogue took the frame down.
     pub standing: Option<Registers>,
-    /// CF, ZF, SF and OF, as rflags has them.
-    pub flags: u64,
+    /// CF, ZF, SF and OF.
+    pub flags: Flags,
     /// xmm0 to xmm15. Those that a library has had are not known until they are set again.
     pub xmm: [Option<u128>; 16],
     /// The loaded files.
@@ -55,8 +55,20 @@ impl Machine {
         Rc::make_mut(self.memory.get_or_insert_default())
     }
 
+    /// The value of so many bytes of `input`, with anything above them.
+    #[inline(always)]
+    pub(super) fn value_of(&self, input: Input, bytes: u8) -> Option<u64> {
+        match input {
+            Input::Register(register) => self.registers.get(register),
+            Input::Constant(number) => Some(i64::from(number) as u64),
+            Input::Frame(base, distance) => {
+                self.memory.as_ref()?.load(self.registers.get(base)?.wrapping_add_signed(distance.into()), bytes)
+            }
+        }
+    }
+
     pub(super) fn set_registers(&mut self, snapshot: &Snapshot) {
-        (self.registers, self.flags) = (snapshot.registers, snapshot.flags);
+        (self.registers, self.flags) = (snapshot.registers, Flags::Known(snapshot.flags));
         self.xmm = std::array::from_fn(|number| snapshot.xmm.get(number).copied());
     }
 

@@ -1,6 +1,7 @@
 //! A run as data. The tracer or a recording supplies [`Record`]s and raw hits; [`Replay`] rebuilds the
 //! control stacks, registers and memory from them, and shows each [`Event`] to an [`Observer`].
 
+mod arithmetic;
 mod event;
 pub mod header;
 mod log;
@@ -13,6 +14,7 @@ mod shadow;
 mod signal;
 mod stack;
 
+pub use arithmetic::{Computation, Flags, Input, Move, Operation};
 pub use event::{Argument, Captured, Event, Glance, Kind, Observer};
 pub use log::{Address, Content, Cutoff, LOGGED_FLAGS, Op, Operand, Segment, Store, StoreKind, Stored};
 pub use machine::Machine;

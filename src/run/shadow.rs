@@ -206,6 +206,20 @@ impl ShadowMemory {
         done
     }
 
+    /// A word whose low `bytes` are those at `address`, if they are known.
+    #[inline(always)]
+    pub fn load(&self, address: u64, bytes: u8) -> Option<u64> {
+        let page = self.pages.get(&(address / PAGE_BYTES)).filter(|page| page.unknown.is_none() && !page.is_shared);
+        let word = page.and_then(|page| page.bytes[(address % PAGE_BYTES) as usize..].first_chunk());
+        word.map(|word| u64::from_le_bytes(*word)).or_else(|| self.load_slowly(address, bytes.into()))
+    }
+
+    #[inline(never)]
+    fn load_slowly(&self, address: u64, bytes: usize) -> Option<u64> {
+        let mut word = [0; 8];
+        (self.read(address, word.get_mut(..bytes)?) == bytes).then(|| u64::from_le_bytes(word))
+    }
+
     /// Whether every byte of `range` is known.
     pub fn knows(&self, range: Range<u64>) -> bool {
         parts(range).all(|(number, part)| match self.pages.get(&number) {

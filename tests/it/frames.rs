@@ -29,7 +29,7 @@ fn a_local_says_whether_it_is_assigned() {
         ("same", "assigned", json!("0")),
         ("never", "not assigned yet", json!(null)),
         ("scanned", "assigned", json!("7")),
-        ("unscanned", "not known to be assigned", json!(null)),
+        ("unscanned", "not assigned yet", json!(null)),
         ("half", "partly assigned", json!("{5, 5, ?, ?}")),
     ] {
         let slot = slot(&report, "name", name);

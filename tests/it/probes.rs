@@ -73,7 +73,7 @@ fn steps_are_the_same_among_jumps_as_among_traps() {
 fn a_loop_right_after_the_prologue_does_not_stop_at_each_turn() {
     let text = "void spin(int n) { do n--; while (n); }\nint main(void) { spin(100000); }";
     let outcome = Target::from_text("cc", text, DEBUG).command("check", &["-v"]).run().succeeds();
-    assert!(outcome.stderr.contains("; 8 stops"), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("; 0 stops"), "{}", outcome.stderr);
 }
 
 /// The laws' tallies, each departure and each damaged slot, and how often the program was stopped.

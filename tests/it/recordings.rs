@@ -57,30 +57,14 @@ fn too_little_detail_says_how_to_record_more() {
 }
 
 #[test]
-fn steps_outside_the_recorded_window_are_said_to_be_missing() {
-    let note = |of: &Target, options: &str| {
-        of.command("trace", &options.split(' ').collect::<Vec<_>>()).run().succeeds().stderr
-    };
+fn a_recording_has_every_step_whatever_excerpt_was_asked_for() {
     let target = Target::sample("fib").with_args(["5"]);
-    let part = record(&target, &["--detail", "lines", "--from", "10", "--steps", "8"]);
-    for window in ["--from 2 --steps 3", "--from 25", "--from 10 --steps 20", "--from call:fib(3)#2", "--steps 5"] {
-        let note = note(&part, &format!("--detail lines {window}"));
-        assert!(note.contains("has steps only between events 11 and 18; others were not recorded"), "{window}: {note}");
-    }
-    for options in ["--detail lines --from 10 --steps 8", "--detail lines --from 11 --steps 2", "--from 25"] {
-        assert!(!note(&part, options).contains("not recorded"), "{options}");
-    }
-    let late = part.command("frames", &["--at", "line:fib.c:6#9"]).run().exits(2).stderr;
-    assert!(late.contains("others were not recorded"), "{late}");
-
-    // No call follows the window here.
-    let target = Target::source("sum.c", "int main(void) {\nint n = 0;\nwhile (n < 50)\nn++;\nreturn 0;\n}");
-    assert!(note(&record(&target, &["--detail", "lines", "--steps", "9"]), "--detail lines").contains("not recorded"));
-
-    for name in ["longjmp_then_deeper", "tail_chain", "fork_child_calls", "switch_table", "cold_partition"] {
-        let target = Case::load(name).build();
-        assert_eq!(note(&record(&target, &["--detail", "lines"]), "--detail lines"), "", "{name}");
-    }
+    let recording = record(&target, &["--detail", "lines", "--from", "10", "--steps", "8", "--streams", "capture"]);
+    let options = ["--detail", "lines", "--format", "jsonl"];
+    let numbers = |of: &Target| of.text("trace", &options).lines().filter(|line| line.contains(r#""line""#)).count();
+    assert_eq!(numbers(&recording), numbers(&target));
+    assert!(numbers(&recording) > 30);
+    recording.command("frames", &["--at", "line:fib.c:7#9"]).run().succeeds();
 }
 
 #[test]
@@ -94,7 +78,7 @@ fn options_that_only_steer_a_live_run_are_said_to_do_nothing() {
 
 #[test]
 fn a_cut_off_file_opens_up_to_its_last_whole_block() {
-    let target = Target::named("sample:fib").with_args(["13"]);
+    let target = Target::named("sample:fib").with_args(["21"]);
     let (path, whole) = long_recording(&target);
     let all = Target::named(&path).trace_once(&[]).script(1);
     fs::write(&path, &whole[..whole.len() - 5]).unwrap();

@@ -1,4 +1,4 @@
-//! `trace --detail lines` and `--detail instructions`, and their window.
+//! `trace --detail lines` and `--detail instructions`, and the choice of steps to list.
 
 use std::fs;
 use std::time::{Duration, SystemTime};
@@ -10,7 +10,8 @@ use crate::support::{DEBUG, Launch, Target, address};
 fn events(target: &Target, options: &[&str]) -> Vec<Value> {
     let report = target.text("trace", &[options, &["--format", "jsonl"]].concat());
     let events: Vec<Value> = report.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(events.windows(2).all(|pair| pair[0]["seq"].as_u64().unwrap() + 1 == pair[1]["seq"]), "{report}");
+    let is_whole = !options.contains(&"--steps");
+    assert!(!is_whole || events.iter().zip(1..).all(|(event, number)| event["seq"] == number), "{report}");
     events
 }
 
@@ -96,30 +97,32 @@ fn a_call_goes_through_the_textbook_s_phases() {
 }
 
 #[test]
-fn a_window_is_a_slice_of_the_whole_and_keeps_every_call() {
+fn an_excerpt_is_a_slice_of_the_whole_and_keeps_every_call_and_number() {
     let target = Target::named("sample:fib").with_args(["4"]);
-    let plain = events(&target, &[]);
-    let unnumbered = |event: &Value| ["kind", "id", "pc", "rsp", "rbp", "locals"].map(|key| event[key].clone());
+    let summary = |event: &Value| ["seq", "kind", "id", "pc", "rsp", "rbp", "locals"].map(|key| event[key].clone());
     let is_step = |event: &&Value| event["pc"].is_string();
     let whole = events(&target, &["--detail", "instructions"]);
-    for from in (1..plain.len() - 2).step_by(3) {
-        let options = ["--detail", "instructions", "--steps", "12", "--from", &from.to_string()];
-        let window = events(&target, &options);
-        let calls = window.iter().filter(|event| !is_step(event));
-        assert!(calls.map(unnumbered).eq(plain.iter().map(unnumbered)), "{from}");
-        assert_eq!(window.iter().position(|event| is_step(&event)), Some(from));
-        let start = (0..whole.len()).filter(|&at| !is_step(&&whole[at])).nth(from - 1).unwrap();
-        let expected: Vec<_> = whole[start..].iter().filter(is_step).take(12).map(|step| &step["pc"]).collect();
-        assert_eq!(window.iter().filter(is_step).map(|step| &step["pc"]).collect::<Vec<_>>(), expected, "{from}");
+    let calls: Vec<_> = whole.iter().filter(|event| !is_step(event)).collect();
+    let by_number = (0..whole.len() - 30).step_by(41).map(|index| ((index + 1).to_string(), &whole[index]));
+    let by_call = (0..calls.len() - 3).step_by(5).map(|index| (format!("event:{}", index + 1), calls[index]));
+    for (from, first) in by_number.chain(by_call) {
+        let excerpt = events(&target, &["--detail", "instructions", "--steps", "12", "--from", &from]);
+        let listed_calls = excerpt.iter().filter(|event| !is_step(event)).map(summary);
+        assert!(listed_calls.eq(calls.iter().copied().map(summary)), "{from}");
+        let expected = whole.iter().skip_while(|event| *event != first).filter(is_step).take(12).map(summary);
+        assert_eq!(Vec::from_iter(excerpt.iter().filter(is_step).map(summary)), Vec::from_iter(expected), "{from}");
     }
 }
 
 #[test]
-fn a_window_says_where_it_ends_and_when_it_never_opens() {
+fn an_excerpt_says_how_to_go_on_and_when_it_never_begins() {
     let target = Target::named("sample:fib");
+    let whole = events(&target, &["--detail", "lines"]);
+    let start = of_kind(&whole, "line").filter(|line| line["line"] == 7).nth(1).unwrap();
+    let next = of_kind(&whole, "line").skip_while(|line| *line != start).nth(2).unwrap();
     let short = target.command("trace", &["--from", "line:fib.c:7#2", "--steps", "2"]).run().succeeds();
-    assert!(short.stdout.contains("4  fib.c:7") && short.stdout.contains("window of 2 steps ends"), "{short:?}");
-    assert!(short.stderr.contains("--from 4,"), "{short:?}");
+    assert!(short.stdout.contains(&format!("{}  fib.c:7", start["seq"])), "{short:?}");
+    assert!(short.stderr.contains(&format!("--from {},", next["seq"])), "{short:?}");
     let never = target.command("trace", &["--detail", "lines", "--from", "call:fib(9)"]).run().exits(2);
     assert!(never.stderr.contains("fib(3), fib(2)"), "{never:?}");
 }

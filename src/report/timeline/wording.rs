@@ -37,7 +37,7 @@ pub(super) struct Wording {
 impl Wording {
     pub fn banks(&mut self, interner: &mut Interner, scene: &Scene, registers: &Registers) -> [Id; 6] {
         array::from_fn(|row| {
-            let values = BANKS[row].map(|register| register.map_or(Some(scene.machine.flags), |it| registers.get(it)));
+            let values = BANKS[row].map(|register| register.map_or(scene.machine.flags.bits(), |it| registers.get(it)));
             let spell = |column: usize| match (BANKS[row][column], values[column]) {
                 (_, None) => "?".to_owned(),
                 (None, Some(value)) => flags(value),

@@ -7,8 +7,8 @@ use crate::{
         register::{RIP, RSP},
     },
     run::{
-        Address, Content, Detail, Kind, LOGGED_FLAGS, Observer, Op, Region, Role, Snapshot, Stamp, Store, StoreKind,
-        Stored, Writer,
+        Address, Computation, Content, Detail, Flags, Kind, LOGGED_FLAGS, Observer, Op, Region, Role, Snapshot, Stamp,
+        Store, StoreKind, Stored, Writer,
         header::{self, UNREADABLE},
         machine::find_environment,
         program::Usual,
@@ -16,7 +16,7 @@ use crate::{
     },
     unwind::Memory,
 };
-use std::ops::Range;
+use std::ops::{BitOr, Range};
 
 /// What the log needs to know of a thread, beside its machine.
 #[derive(Clone, Default)]
@@ -92,10 +92,21 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 }
                 Op::Flags => {
                     let bytes = words.split_off_first()?.to_le_bytes();
-                    machine.flags = LOGGED_FLAGS
-                        .iter()
-                        .zip(bytes)
-                        .fold(0, |flags, ((bit, _), byte)| flags | u64::from(byte) << bit);
+                    let bits = LOGGED_FLAGS.iter().zip(bytes).map(|((bit, _), byte)| u64::from(byte) << bit);
+                    machine.flags = Flags::Known(bits.fold(0, BitOr::bitor));
+                }
+                Op::Move(it) => {
+                    machine.registers.set(it.to, machine.value_of(it.from, it.bytes).map(|input| it.result(input)))
+                }
+                Op::Compute(Computation { operation, bytes, inputs: [left, right], to }) => {
+                    let inputs = machine.value_of(left, bytes).zip(machine.value_of(right, bytes)).map(Into::into);
+                    machine.flags = inputs.map_or(Flags::Unknown, |inputs| Flags::Of(operation, bytes, inputs));
+                    if let Some(to) = to {
+                        machine.registers.set(to, inputs.map(|inputs| operation.result(bytes, inputs)));
+                    }
+                }
+                Op::Address { to, ref operand } => {
+                    machine.registers.set(to, operand.offset(|register| machine.registers.get(register)))
                 }
                 Op::Store(ref store) => self.store(store, &mut words)?,
                 Op::Hit { sources, .. } => {
@@ -159,11 +170,16 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let address =
             offset.wrapping_add(segment.map_or(0, |segment| self.thread.logged.segment_bases[segment as usize]));
         let word = match value {
-            Stored::Register(register) => registers.get(register)?,
-            Stored::Constant(number) => i64::from(number) as u64,
-            Stored::ReturnAddress(length) => registers.pc().0.wrapping_add(length.into()),
-            Stored::Logged if bytes <= 8 => *words.split_off_first()?,
+            Stored::Register(register) => registers.get(register),
+            Stored::Constant(number) => Some(i64::from(number) as u64),
+            Stored::ReturnAddress(length) => Some(registers.pc().0.wrapping_add(length.into())),
+            Stored::Computed => self.thread.machine.flags.result(),
+            Stored::Logged if bytes <= 8 => Some(*words.split_off_first()?),
             Stored::Logged | Stored::Masked(_) => return self.store_vector(address, bytes.into(), value, stamp, words),
+        };
+        let Some(word) = word else {
+            self.thread.machine.memory_mut().forget(span(address, bytes.into()), stamp);
+            return Some(());
         };
         // What lies below rsp is dead, and most of a library's stores go there.
         let is_live = address.wrapping_add(bytes.into()) > registers.rsp();

@@ -2,10 +2,11 @@
 //! libraries included, that logs each store as it goes. Its own code stays as it is, and its stack holds its own
 //! return addresses.
 //!
-//! `step` says what one instruction logs, `translate` joins steps into runs, `emit` makes machine code of a run, and
+//! `step` says what one instruction logs and `derive` what it need not, `translate` joins steps into runs, `emit` makes machine code of a run, and
 //! `cache` links the runs. Code is translated when it is first reached.
 
 mod cache;
+mod derive;
 mod emit;
 mod layout;
 mod probes;

@@ -41,7 +41,9 @@ pub struct Probed {
     pub xmm: u16,
     /// It has a variable-length array.
     pub allocates: bool,
-    /// The last two are filled in, and it has its marks. That waits until it first runs.
+    /// It keeps its frame's address in rbp.
+    pub frame_pointer: bool,
+    /// The last three are filled in, and it has its marks. That waits until it first runs.
     is_studied: bool,
 }
 
@@ -84,6 +86,7 @@ impl Probed {
             named.filter(|register| register.is_xmm()).for_each(|xmm| self.xmm |= 1 << xmm.encoding());
         }
         self.allocates = function.body(image).variables.iter().any(|variable| variable.ty.is_variable_length());
+        self.frame_pointer = code.prologue().rbp.is_some();
         self.is_studied = true;
     }
 }
@@ -108,7 +111,7 @@ impl Probes {
         for planned in plan.functions.into_iter().filter(|planned| !planned.probes.is_empty()) {
             let (entry, traced) = (module.to_runtime(planned.function.entry).0, planned.traced);
             let sites = planned.probes.into_iter().map(|probe| site(module, probe, numbering)).collect();
-            let probed = Probed { entry, traced, sites, xmm: 0, allocates: false, is_studied: !traced };
+            let probed = Probed { entry, traced, sites, xmm: 0, allocates: false, frame_pointer: false, is_studied: !traced };
             self.functions.insert(entry, probed.into());
             entries.extend(traced.then_some(entry));
         }

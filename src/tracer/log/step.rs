@@ -120,11 +120,11 @@ pub fn operand_of(memory: &UsedMemory) -> Operand {
     }
 }
 
-fn general(operand: iced_x86::Register) -> Option<Register> {
+pub fn general(operand: iced_x86::Register) -> Option<Register> {
     Register::from_operand(operand).filter(|register| !register.is_xmm())
 }
 
-fn is_high_byte(register: iced_x86::Register) -> bool {
+pub fn is_high_byte(register: iced_x86::Register) -> bool {
     (iced_x86::Register::AH..=iced_x86::Register::BH).contains(&register)
 }
 
@@ -203,8 +203,9 @@ impl Step {
         self.log(Op::Set(register), [Source::Register(register)].into_iter().chain(high).map(Word::Source));
     }
 
-    /// Logs what the instruction does, after the probes so far. `allocates` says that its function has a VLA.
-    pub fn log_effects(&mut self, info: &InstructionInfo, allocates: bool) {
+    /// Logs what the instruction does, after the probes so far, unless a `derived` operation tells.
+    /// `allocates` says that its function has a VLA.
+    pub fn log_effects(&mut self, info: &InstructionInfo, derived: Option<Op>, allocates: bool) {
         (self.announced, self.early) = (self.ops.len(), self.words.len());
         if matches!(self.flow, Flow::Kernel | Flow::Unsupported) {
             return;
@@ -212,6 +213,8 @@ impl Step {
         let written = info.used_registers().iter().filter(|used| writes(used.access()));
         let written = written.filter_map(|used| Register::from_operand(used.register()));
         let written = written.fold(0_u64, |mask, register| mask | 1 << register.0);
+        let derived = derived.filter(|op| !(allocates && op.derived_register() == Some(RSP)));
+        self.ops.extend(derived);
         for memory in info.used_memory().iter().filter(|memory| writes(memory.access())) {
             self.log_write(memory, written);
         }
@@ -223,6 +226,7 @@ impl Step {
         for register in (0..64).filter(|bit| written >> bit & 1 == 1).map(Register) {
             match self.rsp_change().filter(|_| register == RSP) {
                 _ if register == RSP && is_pushed => {}
+                _ if derived.is_some_and(|op| op.derived_register() == Some(register)) => {}
                 _ if register == RSP && allocates && !self.instruction.is_stack_instruction() => {
                     self.log(Op::Allocate, [Word::Source(Source::Register(RSP))]);
                 }
@@ -230,8 +234,9 @@ impl Step {
                 None => self.log_register(register),
             }
         }
-        if self.instruction.rflags_modified() & (RflagsBits::CF | RflagsBits::ZF | RflagsBits::SF | RflagsBits::OF) != 0
-        {
+        let has_flags = matches!(derived, Some(Op::Compute(it)) if it.operation.defines_flags());
+        let shown = RflagsBits::CF | RflagsBits::ZF | RflagsBits::SF | RflagsBits::OF;
+        if self.instruction.rflags_modified() & shown != 0 && !has_flags {
             self.log(Op::Flags, [Word::Flags]);
         }
     }
@@ -291,12 +296,13 @@ impl Step {
             () => StoreKind::Other,
         };
         let is_fixed = operand.base.is_none() && operand.index.is_none();
-        let address = if is_fixed || self.own && instruction.mnemonic() != Mnemonic::Enter {
-            Address::Derived(operand)
-        } else {
-            self.words.push(Word::Offset(Operand { segment: None, ..operand }));
-            Address::Logged(operand.segment)
-        };
+        let address =
+            if is_fixed || self.own && is_in_frame && !operand.narrow && instruction.mnemonic() != Mnemonic::Enter {
+                Address::Derived(operand)
+            } else {
+                self.words.push(Word::Offset(Operand { segment: None, ..operand }));
+                Address::Logged(operand.segment)
+            };
         self.ops.push(Op::Store(Store { address, bytes: bytes as u8, value, kind }));
         let offsets = (0..bytes).step_by(8);
         match value {
@@ -322,6 +328,7 @@ impl Step {
         let register = register.and_then(general).filter(|&register| register != RSP).map(Stored::Register);
         Some(match instruction.mnemonic() {
             _ if instruction.op_mask() == iced_x86::Register::None => match instruction.mnemonic() {
+                _ if matches!(self.ops.last(), Some(Op::Compute(_))) => Stored::Computed,
                 Call if self.own => Stored::ReturnAddress(instruction.len() as u8),
                 Mov | Push => constant.or(register).unwrap_or(Stored::Logged),
                 _ => Stored::Logged,
@@ -355,7 +362,7 @@ impl Step {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::derive::derive, *};
     use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory};
 
     fn step(bytes: &[u8], own: bool) -> Step {
@@ -363,7 +370,7 @@ mod tests {
         let mut factory = InstructionInfoFactory::new();
         let info = factory.info(&instruction);
         let mut step = Step::new(Point::at(0x1000), instruction, bytes, info, own);
-        step.log_effects(info, false);
+        step.log_effects(info, derive(&instruction, true).filter(|_| own), false);
         step
     }
 
@@ -383,18 +390,33 @@ mod tests {
                 0,
             ),
             (
-                "add dword [rbp-4], 1",
-                &[0x83, 0x45, 0xfc, 1],
+                "mov [rax], edi",
+                &[0x89, 0x38],
+                vec![store(Address::Logged(None), 4, Stored::Register(RDI), StoreKind::Other)],
+                1,
+            ),
+            ("mov [rbp-4], ah", &[0x88, 0x65, 0xfc], vec![store(local, 1, Stored::Logged, StoreKind::Other)], 1),
+            (
+                "inc dword [rbp-4]",
+                &[0xff, 0x45, 0xfc],
                 vec![store(local, 4, Stored::Logged, StoreKind::Other), Op::Flags],
                 2,
             ),
-            ("mov [rbp-4], ah", &[0x88, 0x65, 0xfc], vec![store(local, 1, Stored::Logged, StoreKind::Other)], 1),
-            ("sub rsp, 16", &[0x48, 0x83, 0xec, 16], vec![Op::MoveRsp(-16), Op::Flags], 1),
-            ("or qword [rsp], 0", &[0x48, 0x83, 0x0c, 0x24, 0], vec![Op::Flags], 1),
             ("leave", &[0xc9], vec![Op::Set(RBP), Op::Set(RSP)], 2),
         ] {
             let step = step(bytes, true);
             assert_eq!((step.ops, step.words.len()), (ops, words), "{text}");
+        }
+    }
+
+    #[test]
+    fn arithmetic_on_registers_and_locals_takes_no_word() {
+        let add_to_local = step(&[0x83, 0x45, 0xfc, 1], true);
+        assert!(matches!(add_to_local.ops[..], [Op::Compute(_), Op::Store(Store { value: Stored::Computed, .. })]));
+        // sub rsp, 16; cmp eax, [rbp-4]; pop rbx; lea rdx, [rax*4]
+        for bytes in [&[0x48, 0x83, 0xec, 16][..], &[0x3b, 0x45, 0xfc], &[0x5b], &[0x48, 0x8d, 0x14, 0x85, 0, 0, 0, 0]]
+        {
+            assert_eq!(step(bytes, true).words, [], "{bytes:x?}");
         }
     }
 

@@ -2,7 +2,8 @@
 
 use super::{
     Exit, Log, Numbering, Point, Run, Skip, Step, Word,
-    probes::{Probed, Site},
+    derive::derive,
+    probes::Site,
     step::{Action, Flow},
 };
 use crate::{
@@ -171,7 +172,8 @@ impl Translator<'_, '_> {
         before.clone().filter(is_early).for_each(|site| log_probe(&mut step, site));
         step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, number: 0 }));
         before.filter(|site| !is_early(site)).for_each(|site| log_probe(&mut step, site));
-        step.log_effects(info, traced.is_some_and(|function: &Probed| function.allocates));
+        let derived = traced.and_then(|function| derive(&instruction, function.frame_pointer));
+        step.log_effects(info, derived, traced.is_some_and(|function| function.allocates));
         sites.filter(|site| site.probe.address.0 != point.address).for_each(|site| log_probe(&mut step, site));
         Some(Decoded { step, is_volatile: fetched.is_volatile, entry: traced.map(|function| function.entry) })
     }
