@@ -66,7 +66,7 @@ pub struct TargetArgs {
     /// How much to capture [default: the least that the command needs; for html and tui, all]
     #[arg(long, help_heading = "Tracing")]
     pub detail: Option<Detail>,
-    /// Log registers and memory for about N instructions, and only calls after them [default: 200,000,000]
+    /// Log registers and memory for about N instructions, and only calls after them [default: 1,000,000,000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=4_000_000_000), help_heading = "Tracing")]
     max_steps: Option<u64>,
     /// How probes fire

@@ -8,7 +8,7 @@ use super::{
     target::{Needs, Output, TargetArgs},
 };
 use crate::{
-    analysis::steps::{Excerpt, Listings, SourceLine, Watch},
+    analysis::steps::{Excerpt, Listings, SourceLines, Watch},
     code::Syntax,
     process::Stopper,
     report::log_end::LogEnd,
@@ -75,6 +75,7 @@ impl Trace {
             owes_output: target.lists_output(),
             lists_earlier_calls: has_steps && limit.is_none(),
             listings: Listings::new(self.syntax),
+            lines: SourceLines::default(),
             watch: Watch::default(),
             room: limit.unwrap_or(u64::MAX),
             left_out: 0,
@@ -120,6 +121,7 @@ struct Lister {
     /// `--from` moves only the steps, and the whole run's calls are listed.
     lists_earlier_calls: bool,
     listings: Listings,
+    lines: SourceLines,
     watch: Watch,
     /// How many more events may be listed, and how many came after those.
     room: u64,
@@ -137,20 +139,22 @@ impl Lister {
         let (out, fills_window) = (&mut self.report, self.excerpt.is_full());
         match (event.kind, &mut self.table) {
             (Kind::Line { pc, .. }, table) => {
-                let Some(source) = SourceLine::at(event.modules, pc) else { return Ok(()) };
+                let Some(source) = self.lines.at(event, pc) else { return Ok(()) };
                 let (locals, changes) = self.watch.update(event);
                 match table {
-                    Some(table) => {
-                        table.changes(out, event, &changes).and_then(|()| table.line(out, event, &source))?
-                    }
-                    None => json::steps::Writer { event, pc, fills_window }.line(out, &source, locals, &changes)?,
+                    Some(table) => table.changes(out, event, &changes).and_then(|()| table.line(out, event, source))?,
+                    None => json::steps::Writer { event, pc, fills_window }.line(out, source, locals, &changes)?,
                 }
             }
             (Kind::Instruction { pc }, table) => {
                 let Some((listing, index)) = self.listings.at(event.modules, pc) else { return Ok(()) };
                 match table {
                     Some(table) => table.instruction(out, event, &listing[index])?,
-                    None => json::steps::Writer { event, pc, fills_window }.instruction(out, &listing[index])?,
+                    None => json::steps::Writer { event, pc, fills_window }.instruction(
+                        out,
+                        self.lines.at(event, pc),
+                        &listing[index],
+                    )?,
                 }
             }
             (_, Some(table)) => table.row(out, event)?,

@@ -100,7 +100,8 @@ pub(super) struct ShadowMemory {
 
 #[derive(Clone)]
 struct Page {
-    bytes: [u8; PAGE],
+    /// Apart from the rest, since the allocator rounds any larger block up by a quarter.
+    bytes: Box<[u8; PAGE]>,
     stamps: Stamps,
     /// Which bytes are not known, if any.
     unknown: Option<Box<[bool; PAGE]>>,
@@ -109,19 +110,26 @@ struct Page {
 
 #[derive(Clone)]
 enum Stamps {
-    /// Where each run ends, with its stamp.
-    Runs(Box<[(u16, Stamp)]>),
+    Runs(Box<[Run]>),
     Bytes(Box<[Stamp; PAGE]>),
+}
+
+/// Bytes with the same stamp. A deep stack has several for each frame, so it has no padding.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(2))]
+struct Run {
+    end: u16,
+    stamp: Stamp,
 }
 
 impl Stamps {
     fn uniform(stamp: Stamp) -> Self {
-        Self::Runs([(PAGE as u16, stamp)].into())
+        Self::Runs([Run { end: PAGE as u16, stamp }].into())
     }
 
     fn at(&self, offset: usize) -> Stamp {
         match self {
-            Self::Runs(runs) => runs[runs.partition_point(|&(end, _)| usize::from(end) <= offset)].1,
+            Self::Runs(runs) => runs[runs.partition_point(|run| usize::from(run.end) <= offset)].stamp,
             Self::Bytes(stamps) => stamps[offset],
         }
     }
@@ -129,7 +137,7 @@ impl Stamps {
     fn expand(&mut self) {
         let Self::Runs(runs) = self else { return };
         let mut stamps = Vec::with_capacity(PAGE);
-        runs.iter().for_each(|&(end, stamp)| stamps.resize(end.into(), stamp));
+        runs.iter().for_each(|&Run { end, stamp }| stamps.resize(end.into(), stamp));
         *self = Self::Bytes(stamps.try_into().expect("the last run ends with the page"));
     }
 
@@ -137,7 +145,7 @@ impl Stamps {
         let Self::Bytes(stamps) = self else { return };
         let runs = stamps.chunk_by(PartialEq::eq).scan(0, |end, run| {
             *end += run.len() as u16;
-            Some((*end, run[0]))
+            Some(Run { end: *end, stamp: run[0] })
         });
         *self = Self::Runs(runs.collect());
     }
@@ -145,7 +153,7 @@ impl Stamps {
 
 impl Page {
     fn known(bytes: [u8; PAGE], stamp: Stamp) -> Self {
-        Self { bytes, stamps: Stamps::uniform(stamp), unknown: None, is_shared: false }
+        Self { bytes: bytes.into(), stamps: Stamps::uniform(stamp), unknown: None, is_shared: false }
     }
 
     fn backed_by(backing: Option<Backing>) -> Self {
@@ -238,17 +246,14 @@ impl ShadowMemory {
 
     /// Of the last writes of the bytes of `range`: the earliest step and the latest.
     pub fn steps(&self, range: Range<u64>) -> (u32, u32) {
-        let widened = |(first, last): (u32, u32), stamp: &Stamp| (first.min(stamp.step), last.max(stamp.step));
+        let widened = |(first, last): (u32, u32), stamp: Stamp| (first.min(stamp.step), last.max(stamp.step));
         parts(range).fold((u32::MAX, 0), |steps, (number, part)| {
             match self.pages.get(&number).map(|page| &page.stamps) {
-                None => widened(steps, &Stamp::default()),
-                Some(Stamps::Bytes(stamps)) => stamps[part].iter().fold(steps, widened),
+                None => widened(steps, Stamp::default()),
+                Some(Stamps::Bytes(stamps)) => stamps[part].iter().copied().fold(steps, widened),
                 Some(Stamps::Runs(runs)) => {
-                    let holding = |offset: usize| runs.partition_point(|&(end, _)| usize::from(end) <= offset);
-                    runs[holding(part.start)..=holding(part.end - 1)]
-                        .iter()
-                        .map(|(_, stamp)| stamp)
-                        .fold(steps, widened)
+                    let holding = |offset: usize| runs.partition_point(|run| usize::from(run.end) <= offset);
+                    runs[holding(part.start)..=holding(part.end - 1)].iter().map(|run| run.stamp).fold(steps, widened)
                 }
             }
         })

@@ -61,7 +61,7 @@ impl Selection {
 }
 
 /// The usual [`Options::max_steps`].
-pub const MAX_STEPS: u64 = 200_000_000;
+pub const MAX_STEPS: u64 = 1_000_000_000;
 
 /// What to capture, and how.
 #[derive(Clone, Debug)]

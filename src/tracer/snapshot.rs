@@ -15,6 +15,9 @@ use std::{
 
 /// Of a stack whose bounds are not known, so much is read.
 const OTHER_STACK_BYTES: u64 = 4 << 20;
+/// A deep stack is read in pieces, so that the replay can free each as it takes it in. The last one is no shorter, and
+/// so has all of the environment.
+const PIECE_BYTES: u64 = 8 << 20;
 /// How many frames have their strings read.
 const TEXT_FRAMES: usize = 16;
 
@@ -108,13 +111,17 @@ pub(super) fn add_stack(snapshot: &mut Snapshot, memory: &ProcessMemory, modules
     };
     // A read below a stack makes it grow, and an unlimited one spans terabytes.
     let areas = memory.areas();
-    let read = |range: Range<u64>| {
-        let first = areas.iter().find(|area| area.readable && area.range.end > range.start)?;
-        let start = first.range.start.max(range.start / Snapshot::ALIGNMENT * Snapshot::ALIGNMENT);
-        let bytes = memory.bytes(start, range.end.saturating_sub(start) as usize);
-        (!bytes.is_empty()).then_some(Region { start, bytes })
-    };
-    snapshot.stack = wanted.into_iter().filter_map(read).collect();
+    for range in wanted {
+        let Some(first) = areas.iter().find(|area| area.readable && area.range.end > range.start) else { continue };
+        let mut start = first.range.start.max(range.start / Snapshot::ALIGNMENT * Snapshot::ALIGNMENT);
+        while start < range.end {
+            let length = if range.end - start < 2 * PIECE_BYTES { range.end - start } else { PIECE_BYTES };
+            let bytes = memory.bytes(start, length as usize);
+            let next = if bytes.len() as u64 == length { start + length } else { range.end };
+            snapshot.stack.extend((!bytes.is_empty()).then_some(Region { start, bytes }));
+            start = next;
+        }
+    }
     snapshot.texts = texts(memory, snapshot, modules);
 }
 

@@ -64,7 +64,7 @@ fn a_recording_has_every_step_whatever_excerpt_was_asked_for() {
     let numbers = |of: &Target| of.text("trace", &options).lines().filter(|line| line.contains(r#""line""#)).count();
     assert_eq!(numbers(&recording), numbers(&target));
     assert!(numbers(&recording) > 30);
-    recording.command("frames", &["--at", "line:fib.c:7#9"]).run().succeeds();
+    recording.command("frames", &["--at", "line:fib.c:7#7"]).run().succeeds();
 }
 
 #[test]
@@ -78,7 +78,10 @@ fn options_that_only_steer_a_live_run_are_said_to_do_nothing() {
 
 #[test]
 fn a_cut_off_file_opens_up_to_its_last_whole_block() {
-    let target = Target::named("sample:fib").with_args(["21"]);
+    // Values that do not repeat fill several blocks.
+    let source = "long mix(long n) { return n * 6364136223846793005 + 1; }
+        int main(void) { long n = 1; for (int i = 0; i < 20000; i++) n = mix(n); }";
+    let target = Target::from_text("cc", source, &["-g", "-fwrapv"]);
     let (path, whole) = long_recording(&target);
     let all = Target::named(&path).trace_once(&[]).script(1);
     fs::write(&path, &whole[..whole.len() - 5]).unwrap();

@@ -30,7 +30,6 @@ pub(super) struct Judge<'a> {
     pub frame: &'a Frame,
     pub scope: &'a Scope<'a>,
     pub code: &'a Code,
-    pub stores: Option<Stores<'a>>,
     /// The step at which the frame was complete, if its call was seen.
     pub built_at: Option<u32>,
 }
@@ -55,10 +54,11 @@ impl Judge<'_> {
         all: &[Located<'_>],
         bytes: &mut [Option<u8>],
     ) -> (State, bool) {
-        let is_shared = tenants(located, all).next().is_some();
+        let others: Vec<_> = tenants(located, all).collect();
+        let is_shared = !others.is_empty();
         let read = range.start..range.start + bytes.len() as u64;
         let known = match self.built_at.filter(|_| self.survey.machine.is_logged) {
-            Some(built_at) => self.by_log(located.variable, read, built_at, is_shared),
+            Some(built_at) => self.by_log(located.variable, read, built_at, &others),
             None => self.by_snapshot(located, read, is_shared),
         };
         let mut parts = Vec::new();
@@ -96,19 +96,18 @@ impl Judge<'_> {
         })
     }
 
-    fn by_log(&self, variable: &Variable, range: Range<u64>, built_at: u32, is_shared: bool) -> Vec<Byte> {
+    fn by_log(&self, variable: &Variable, range: Range<u64>, built_at: u32, others: &[&Variable]) -> Vec<Byte> {
         let mut last: Option<(Stamp, Byte)> = None;
         let judge = |stamp: Stamp| {
             let known = last.filter(|(earlier, _)| *earlier == stamp).map(|(_, byte)| byte);
-            last.insert((stamp, known.unwrap_or_else(|| self.meaning_of(stamp, variable, built_at, is_shared)))).1
+            last.insert((stamp, known.unwrap_or_else(|| self.meaning_of(stamp, variable, built_at, others)))).1
         };
         self.survey.machine.writes(range).map(judge).collect()
     }
 
-    /// What the last write of a byte of `variable` says of it.
-    fn meaning_of(&self, stamp: Stamp, variable: &Variable, built_at: u32, is_shared: bool) -> Byte {
+    /// What the last write of a byte of `variable` says of it. The `others` have some of the same bytes.
+    fn meaning_of(&self, stamp: Stamp, variable: &Variable, built_at: u32, others: &[&Variable]) -> Byte {
         let (Scope { module, image, function, body, address, .. }, writer) = (self.scope, stamp.writer());
-
         let own_instruction =
             self.survey.program.address_of(writer).map(|at| module.to_file(at)).filter(|&at| function.contains(at));
         let prologue = function.entry..self.code.prologue().end;
@@ -128,10 +127,14 @@ impl Judge<'_> {
                 image.line_at(at).zip(variable.declared.as_ref()).filter(|_| body.inlined_at(at).next().is_none());
             lines.is_some_and(|(line, declared)| line.file == declared.file && line.number < declared.number)
         };
+        // A write belongs to the innermost of the tenants that are in scope.
+        let is_rival = |other: &Variable, at| other.in_scope(at) && scope_bytes(other) < scope_bytes(variable);
+        let is_shared = !others.is_empty();
         match own_instruction {
             _ if is_push => Byte::Doubtful,
             Some(at) if is_shared && !variable.in_scope(at) && !function.optimised => Byte::Unwritten,
             Some(at) if is_shared && !variable.in_scope(at) => Byte::Doubtful,
+            Some(at) if others.iter().any(|other| is_rival(other, at)) => Byte::Doubtful,
             // A callee has written it, for one of its tenants.
             None if is_shared => Byte::Doubtful,
             writer if is_lent && precedes_declaration(writer.unwrap_or(*address)) => Byte::Doubtful,
@@ -147,7 +150,8 @@ impl Judge<'_> {
         let is_at_start = (self.scope.function.entry..=self.code.prologue().end).contains(&self.scope.address);
         let is_just_built = is_at_start && self.built_at.is_some_and(|step| step >= machine.step);
         let is_untouched = is_just_built && survey::reach(self.frame).contains(&range.start);
-        let stored = self.stores.iter().flat_map(|stores| stores.certain(&range)).collect::<Vec<_>>();
+        let stores = Stores::new(self.code, self.frame, self.scope.address);
+        let stored = stores.iter().flat_map(|stores| stores.certain(&range)).collect::<Vec<_>>();
         let judge = |(address, stamp): (u64, Stamp)| {
             let has_changed = self.built_at.is_some_and(|step| stamp.step > step);
             match has_changed || stored.iter().any(|part| part.contains(&address)) {
@@ -158,6 +162,10 @@ impl Judge<'_> {
         };
         range.clone().zip(machine.writes(range.clone())).map(judge).collect()
     }
+}
+
+fn scope_bytes(variable: &Variable) -> u64 {
+    variable.scope.iter().map(|range| range.end.0 - range.start.0).reduce(u64::saturating_add).unwrap_or(u64::MAX)
 }
 
 fn is_text(ty: &Type) -> bool {

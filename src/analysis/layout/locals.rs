@@ -1,18 +1,18 @@
 //! A frame's variables, with their values as far as they have been assigned.
 
 use super::{
-    Local, State,
+    Local, Reading, State,
     assignment::{Judge, tenants},
     survey::{self, Survey},
 };
 use crate::{
     analysis::walk::Matched,
     binary::{
-        FileAddr, Location, Parameter, Place, Source, Variable,
+        FileAddr, Location, Parameter, Place, Source, Type, Variable,
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
-    unwind::{Frame, Home, Located, Scope},
+    unwind::{Frame, Home, Located, MOST_BYTES, Scope},
     value::{self, Value, Why},
 };
 use std::ops::Range;
@@ -72,18 +72,22 @@ impl Survey<'_> {
     }
 
     fn bare_locals(&self, matched: &Matched) -> Vec<Local> {
+        self.judged(matched, |judge, all| all.iter().map(|located| judge.local(located, all)).collect())
+    }
+
+    /// The values of the frame's variables that are in scope.
+    pub(super) fn readings(&self, matched: &Matched) -> Vec<Reading> {
+        self.judged(matched, |judge, all| {
+            let in_scope = all.iter().filter(|located| located.variable.in_scope(judge.scope.address));
+            in_scope.map(|located| judge.reading(located, all)).collect()
+        })
+    }
+
+    fn judged<T>(&self, matched: &Matched, judge_all: impl FnOnce(&Judge<'_>, &[Located<'_>]) -> Vec<T>) -> Vec<T> {
         let frame = &matched.frame;
         let (Some(scope), Some(code)) = (self.scope(frame), self.code_of(frame)) else { return Vec::new() };
-        let judge = Judge {
-            survey: self,
-            frame,
-            scope: &scope,
-            code: &code,
-            stores: Stores::new(&code, frame, scope.address),
-            built_at: self.activation(matched).map(|activation| activation.built_at),
-        };
-        let all = placed(&scope, &code, frame);
-        all.iter().map(|located| judge.local(located, &all)).collect()
+        let built_at = self.activation(matched).map(|activation| activation.built_at);
+        judge_all(&Judge { survey: self, frame, scope: &scope, code: &code, built_at }, &placed(&scope, &code, frame))
     }
 }
 
@@ -129,64 +133,110 @@ pub(super) fn in_memory(located: &Located<'_>) -> Option<Range<u64>> {
     if let [(Home::Memory(at), size @ 1..)] = located.pieces[..] { Some(at..at.checked_add(size)?) } else { None }
 }
 
+/// What can be said of a variable's value.
+struct Verdict {
+    value: Value,
+    /// None if it has no bytes to judge.
+    state: Option<State>,
+    /// Its bytes are worth showing, though they are not proved assigned.
+    is_telling: bool,
+}
+
 impl Judge<'_> {
     fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
-        let (Located { variable, ty, pieces }, Scope { function, body, address, .. }) = (located, self.scope);
-        let mut local = Local {
+        let (Located { variable, ty, pieces }, Verdict { value, state, is_telling }) =
+            (located, self.verdict(located, all));
+        let is_nowhere = state.is_some()
+            && value == Value::Unknown(Why::OptimisedOut)
+            && !pieces.iter().any(|(home, _)| matches!(home, Home::Memory(_)));
+        let state = state.filter(|_| !is_nowhere);
+        let raw = || self.read(ty, &self.scope.read(located), Why::OptimisedOut);
+        let local = Local {
             name: variable.name.clone(),
             declaration: ty.declare(&variable.name),
             is_array: ty.is_array(),
             parameter: variable.parameter,
-            inlined_from: variable.inlined.map(|index| body.inlined[index].name.clone()),
-            in_scope: variable.in_scope(*address),
-            homes: pieces.clone(),
-            state: None,
-            value: Value::Unknown(Why::OptimisedOut),
-            reads: None,
+            inlined_from: variable.inlined.map(|index| self.scope.body.inlined[index].name.clone()),
+            in_scope: variable.in_scope(self.scope.address),
+            homes: if is_nowhere { Vec::new() } else { pieces.clone() },
+            state,
+            value,
+            reads: is_telling.then(raw).filter(Value::is_known),
             target: None,
-            arrived_in: self.arrival(located),
+            arrived_in: state.and_then(|_| self.arrival(located)),
             changed: false,
         };
-        let machine = self.survey.machine;
-        let mut bytes = self.scope.read(located);
-        let is_known = |range: Range<u64>| machine.knows(range.start..range.end.min(range.start + bytes.len() as u64));
-        let obstacle = match () {
+        let changed = local.value.is_known() && local.memory().any(|range| self.survey.is_news(range));
+        Local { changed, ..local }
+    }
+
+    fn reading(&self, located: &Located<'_>, all: &[Located<'_>]) -> Reading {
+        let (Located { variable, ty, .. }, Verdict { value, state, .. }) = (located, self.verdict(located, all));
+        let (machine, memory) = (self.survey.machine, in_memory(located));
+        let is_fixed = machine.is_logged
+            && !self.scope.function.optimised
+            && state.is_some()
+            && memory.is_some()
+            && matches!(variable.location, Location::Fixed(_))
+            && !variable.ty.is_variable_length();
+        let is_whole = |(range, built_at)| variable.parameter || machine.written_between(range).0 > built_at;
+        let is_settled =
+            is_fixed && state == Some(State::Assigned) && memory.clone().zip(self.built_at).is_some_and(is_whole);
+        Reading {
+            variable: *variable,
+            name: variable.name.clone(),
+            ty: ty.clone(),
+            value,
+            memory,
+            is_fixed,
+            is_settled,
+        }
+    }
+
+    fn read(&self, ty: &Type, bytes: &[Option<u8>], missing: Why) -> Value {
+        value::read(ty, bytes, missing, &|at| self.survey.text_at(at))
+    }
+
+    /// Why a variable has no bytes to judge, if it has none.
+    fn obstacle(&self, located: &Located<'_>, all: &[Located<'_>]) -> Option<Why> {
+        let (Located { variable, ty, pieces }, Scope { function, address, .. }) = (located, self.scope);
+        let is_unknown = |(home, size): &(Home, u64)| match *home {
+            Home::Memory(at) => !self.survey.machine.knows(at..at.saturating_add(MOST_BYTES.min(*size))),
+            _ => false,
+        };
+        match () {
             () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
             () if pieces.is_empty() && !self.code.frame_stands_at(*address) => Some(Why::NoFrame),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
-            () if !local.in_scope && (function.optimised || tenants(located, all).next().is_some()) => {
+            () if !variable.in_scope(*address) && (function.optimised || tenants(located, all).next().is_some()) => {
                 Some(Why::OutOfScope)
             }
-            () if !local.memory().all(is_known) => Some(Why::NotRecorded),
-            () => None,
-        };
-        if let Some(why) = obstacle {
-            return Local { value: Value::Unknown(why), arrived_in: None, ..local };
+            () => pieces.iter().any(is_unknown).then_some(Why::NotRecorded),
         }
+    }
 
-        let read = |bytes: &[Option<u8>], missing| value::read(ty, bytes, missing, &|at| self.survey.text_at(at));
+    fn verdict(&self, located: &Located<'_>, all: &[Located<'_>]) -> Verdict {
+        if let Some(why) = self.obstacle(located, all) {
+            return Verdict { value: Value::Unknown(why), state: None, is_telling: false };
+        }
+        let (Located { variable, ty, pieces }, mut bytes) = (located, self.scope.read(located));
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
             Some(range) => self.judge(located, &range, all, &mut bytes),
             // A `register` variable has its register from the start, unlike one that the optimiser moved there.
-            None if !function.optimised && matches!(pieces[..], [(Home::Register(_), _)]) => (State::Maybe, true),
+            None if !self.scope.function.optimised && matches!(pieces[..], [(Home::Register(_), _)]) => {
+                (State::Maybe, true)
+            }
             None => (State::Assigned, false),
         };
-        local.value = match state {
+        let value = match state {
             State::NotYet => Value::Unknown(Why::NotAssigned),
             State::Maybe => Value::Unknown(Why::MaybeAssigned),
-            State::Assigned => read(&bytes, Why::OptimisedOut),
-            State::Partly => read(&bytes, Why::MaybeAssigned),
+            State::Assigned => self.read(ty, &bytes, Why::OptimisedOut),
+            State::Partly => self.read(ty, &bytes, Why::MaybeAssigned),
         };
-        if local.value == Value::Unknown(Why::OptimisedOut) && local.memory().next().is_none() {
-            return Local { homes: Vec::new(), arrived_in: None, ..local };
-        }
-        local.state = Some(state);
-        local.reads = is_telling.then(|| read(&self.scope.read(located), Why::OptimisedOut)).filter(Value::is_known);
-        let changed = local.value.is_known() && local.memory().any(|range| self.survey.is_news(range));
-        local.changed = changed;
-        local
+        Verdict { value, state: Some(state), is_telling }
     }
 
     /// The registers that a parameter came in, if it has left them.

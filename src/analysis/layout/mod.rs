@@ -14,7 +14,7 @@ mod survey;
 mod targets;
 
 pub use basis::Basis;
-pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Returned, Role, Slot, State, Target};
+pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State, Target};
 pub use record::Entry;
 
 use super::{scene::Scene, walk::Matched};
@@ -162,11 +162,11 @@ impl Layouter {
         Outline { survey, shown, fold, startup, broken }
     }
 
-    /// The locals in scope in the newest frame that is the program's own.
-    pub fn locals(&self, scene: &Scene, program: &Program) -> Vec<Local> {
+    /// The variables in scope in the frame of the activation at `depth`.
+    pub fn readings(&self, scene: &Scene, program: &Program, depth: usize) -> Vec<Reading> {
         let survey = Survey::new(self, scene, program, Window::newest(1));
-        let own = survey.walk().find(|matched| survey.is_own(matched));
-        own.map(|own| survey.locals(&own)).into_iter().flatten().filter(|local| local.in_scope).collect()
+        let matched = survey.walk().find(|matched| survey.is_own(matched) && matched.activations.start < depth);
+        matched.map(|matched| survey.readings(&matched)).unwrap_or_default()
     }
 
     /// The frame that holds `address`, without its tail callers.

@@ -3,11 +3,11 @@
 use super::Basis;
 use crate::{
     analysis::walk::Evidence,
-    binary::{Line, RuntimeAddr},
+    binary::{Line, RuntimeAddr, Type, Variable},
     unwind::{Ending, Home},
     value::{Value, Why},
 };
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
 /// A thread's stack at one moment.
 #[derive(Clone, Debug, Default)]
@@ -291,6 +291,25 @@ impl Slot {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.size
     }
+}
+
+/// A variable in scope, with just what it takes to follow its value from line to line.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// Tells it from the function's other variables.
+    pub variable: *const Variable,
+    /// Its name in the source.
+    pub name: String,
+    /// Its type.
+    pub ty: Rc<Type>,
+    /// Its value.
+    pub value: Value,
+    /// Its addresses, if it is in memory in one piece.
+    pub memory: Option<Range<u64>>,
+    /// It stays there while it is in scope, and all writes to it are seen.
+    pub is_fixed: bool,
+    /// Each of its bytes has been assigned, too, so from now on they alone tell its value.
+    pub is_settled: bool,
 }
 
 impl Local {

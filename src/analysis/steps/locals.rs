@@ -2,15 +2,15 @@
 
 use crate::{
     analysis::{
-        layout::{Layouter, Local},
+        layout::{Layouter, Reading},
         scene::Scene,
     },
-    run::Event,
-    unwind::MOST_BYTES,
-    value::{Difference, Value, Why},
+    run::{Event, Machine},
+    unwind::{MOST_BYTES, Memory},
+    value::{self, Difference, Value, Why},
 };
 use rustc_hash::FxHashMap;
-use std::fmt;
+use std::{fmt, ops::Range};
 
 /// A store through a pointer is noticed at once in so many callers, and in older ones when they resume.
 const CALLERS: usize = 8;
@@ -56,27 +56,65 @@ impl Change {
 struct Seen {
     id: u64,
     step: u32,
-    locals: Vec<Local>,
-    /// The last value of each variable that has had one. An optimiser may hide it for a while.
-    values: FxHashMap<(String, usize), Value>,
+    readings: Vec<Reading>,
+    /// For each of those, the last value that it has had. An optimiser may hide it for a while.
+    last_values: Vec<Value>,
+}
+
+/// The part of a variable that is ever shown.
+fn shown_part(reading: &Reading) -> Range<u64> {
+    reading.memory.as_ref().map_or(0..0, |at| at.start..at.end.min(at.start.saturating_add(MOST_BYTES)))
 }
 
 impl Seen {
-    fn update(&mut self, locals: Vec<Local>, step: u32, prefix: &str) -> Vec<Change> {
-        let mut changes = Vec::new();
-        for (index, local) in locals.iter().enumerate() {
-            // An inner block may declare a name again.
-            let shadows = locals[..index].iter().filter(|outer| outer.name == local.name).count();
-            let last = self.values.entry((local.name.clone(), shadows)).or_insert(Value::Unknown(Why::OutOfScope));
-            if *last != local.value && (local.value.is_known() || !last.is_known()) {
-                let before = std::mem::replace(last, local.value.clone());
-                changes.extend(Change::between(&format!("{prefix}{}", local.name), &before, &local.value));
+    fn is_written(&self, reading: &Reading, machine: &Machine) -> bool {
+        machine.written_at(shown_part(reading)) > self.step
+    }
+
+    /// Reads again the variables that may have changed. Fails if one needs its frame laid out.
+    fn refresh(&mut self, machine: &Machine) -> Option<()> {
+        for index in 0..self.readings.len() {
+            let reading = Some(&self.readings[index]).filter(|reading| reading.is_fixed)?;
+            let has_string = reading.value.is_known() && reading.ty.has_text();
+            if has_string || self.is_written(reading, machine) {
+                let part = reading.is_settled.then(|| shown_part(reading))?;
+                let known = machine.bytes(part.start, (part.end - part.start) as usize);
+                let bytes: Vec<_> = (0..part.count()).map(|offset| known.get(offset).copied()).collect();
+                self.readings[index].value =
+                    value::read(&reading.ty, &bytes, Why::NotRecorded, &|at| machine.text_at(at));
             }
         }
-        // A block's variables are new ones each time that it is entered.
-        self.values.retain(|(name, _), _| locals.iter().any(|local| local.name == *name));
-        (self.locals, self.step) = (locals, step);
-        changes
+        Some(())
+    }
+
+    /// Takes the variables that are in scope now. A block's variables are new ones each time that it is entered.
+    fn replace(&mut self, readings: Vec<Reading>) {
+        let mut last_value = |new: &Reading| {
+            let index = self.readings.iter().position(|old| old.variable == new.variable);
+            let unknown = Value::Unknown(Why::OutOfScope);
+            index.map_or(unknown.clone(), |index| std::mem::replace(&mut self.last_values[index], unknown))
+        };
+        (self.last_values, self.readings) = (readings.iter().map(&mut last_value).collect(), readings);
+    }
+
+    /// Adds to `changes` what is new since the last call. Each name follows that of its `owner`, if that is a caller.
+    fn note_changes(&mut self, step: u32, owner: Option<&str>, changes: &mut Vec<Change>) {
+        for (Reading { name, value, .. }, last) in self.readings.iter().zip(&mut self.last_values) {
+            if last != value && (value.is_known() || !last.is_known()) {
+                let qualified = owner.map(|owner| format!("{owner}.{name}"));
+                changes.extend(Change::between(qualified.as_ref().unwrap_or(name), last, value));
+                last.clone_from(value);
+            }
+        }
+        self.step = step;
+    }
+
+    /// Whether the same variables are in scope at `event` as when it was last seen.
+    fn has_scope_of(&self, event: &Event<'_>, machine: &Machine) -> Option<bool> {
+        let routine = event.routine()?;
+        let ((image, function), pc) = (routine.code.as_ref()?, routine.to_file(machine.registers.pc())?);
+        let in_scope = function.body(image).variables.iter().filter(|variable| variable.in_scope(pc));
+        Some(function.contains(pc) && in_scope.map(std::ptr::from_ref).eq(self.readings.iter().map(|it| it.variable)))
     }
 }
 
@@ -85,37 +123,42 @@ impl Seen {
 pub struct Watch {
     layouter: Layouter,
     scene: Scene,
-    /// By machine stack and depth.
-    seen: FxHashMap<(u32, usize), Seen>,
+    /// By machine stack, then by depth from 1.
+    seen: FxHashMap<u32, Vec<Seen>>,
 }
 
 impl Watch {
     /// At a line: the locals in scope, and what has changed since the last line, here or in a caller.
-    pub fn update(&mut self, event: &Event<'_>) -> (&[Local], Vec<Change>) {
-        let (frames, stack) = (event.stack.frames(), event.stack.number);
-        let Some(top) = frames.last().filter(|_| self.scene.follow(event, u32::MAX)) else { return (&[], Vec::new()) };
-        let machine = &self.scene.machine;
-        let mut changes = Vec::new();
-        for (index, caller) in frames.iter().enumerate().rev().skip(1).take(CALLERS) {
-            let Some(seen) = self.seen.get_mut(&(stack, index + 1)).filter(|seen| seen.id == caller.id) else {
+    pub fn update(&mut self, event: &Event<'_>) -> (&[Reading], Vec<Change>) {
+        let (frames, mut changes) = (event.stack.frames(), Vec::new());
+        let (Some(top), Some(machine)) = (frames.last(), event.machine) else { return (&[], changes) };
+        let mut read_frame = |depth| {
+            self.scene.follow(event, u32::MAX);
+            let readings = self.layouter.readings(&self.scene, event.program, depth);
+            self.scene.release();
+            readings
+        };
+        let stack = self.seen.entry(event.stack.number).or_default();
+        stack.resize_with(frames.len(), Seen::default);
+        let Some((own, callers)) = stack.split_last_mut() else { return (&[], changes) };
+        for (index, seen) in callers.iter_mut().enumerate().rev().take(CALLERS) {
+            let is_written = seen.readings.iter().any(|reading| seen.is_written(reading, machine));
+            let Some(caller) = is_written.then(|| frames.at(index)).filter(|caller| caller.id == seen.id) else {
                 continue;
             };
-            let mut memory = seen.locals.iter().flat_map(Local::memory);
-            let changed = memory
-                .find(|at| machine.written_at(at.start..at.end.min(at.start.saturating_add(MOST_BYTES))) > seen.step);
-            drop(memory);
-            if let Some(frame) = changed.and_then(|at| self.layouter.frame_at(&self.scene, event.program, at.start)) {
-                changes.extend(seen.update(frame.locals, machine.step, &format!("{}.", frame.function)));
+            if seen.refresh(machine).is_none() {
+                seen.replace(read_frame(index + 1));
             }
+            seen.note_changes(machine.step, Some(&event.program[caller.routine].name), &mut changes);
         }
-        let seen = self.seen.entry((stack, frames.len())).or_default();
-        let is_first_sight = seen.id != top.id;
-        if is_first_sight {
-            *seen = Seen { id: top.id, ..Seen::default() };
+        if own.id != top.id {
+            let readings = read_frame(frames.len());
+            let last_values = readings.iter().map(|reading| reading.value.clone()).collect();
+            *own = Seen { id: top.id, step: machine.step, readings, last_values };
+        } else if own.has_scope_of(event, machine) != Some(true) || own.refresh(machine).is_none() {
+            own.replace(read_frame(frames.len()));
         }
-        let own = seen.update(self.layouter.locals(&self.scene, event.program), machine.step, "");
-        changes.extend(own.into_iter().filter(|_| !is_first_sight));
-        self.scene.release();
-        (&seen.locals, changes)
+        own.note_changes(machine.step, None, &mut changes);
+        (&own.readings, changes)
     }
 }

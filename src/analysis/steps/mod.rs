@@ -8,7 +8,11 @@ pub use excerpt::Excerpt;
 pub use instruction::{Listed, Listings, Transfer};
 pub use locals::{Change, Watch};
 
-use crate::binary::{Line, Modules, NoSource, RuntimeAddr, SourceText};
+use crate::{
+    binary::{Line, Modules, NoSource, RuntimeAddr, SourceText},
+    run::{Event, RoutineId},
+};
+use rustc_hash::FxHashMap;
 
 /// A line of a traced file, with that file's text.
 #[derive(Clone, Debug)]
@@ -30,5 +34,16 @@ impl SourceLine {
     pub fn text(&self) -> Result<&str, NoSource> {
         let lines = self.file.as_ref().map_err(|why| *why)?;
         lines.get((self.line.number as usize).wrapping_sub(1)).map(|text| text.trim()).ok_or(NoSource::Edited)
+    }
+}
+
+/// Looks up each address's line once.
+#[derive(Default)]
+pub struct SourceLines(FxHashMap<(RoutineId, RuntimeAddr), Option<SourceLine>>);
+
+impl SourceLines {
+    /// The line of `pc`, where the top activation of `event` is.
+    pub fn at(&mut self, event: &Event<'_>, pc: RuntimeAddr) -> Option<&SourceLine> {
+        self.0.entry((event.stack.top()?.routine, pc)).or_insert_with(|| SourceLine::at(event.modules, pc)).as_ref()
     }
 }

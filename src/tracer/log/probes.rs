@@ -111,7 +111,8 @@ impl Probes {
         for planned in plan.functions.into_iter().filter(|planned| !planned.probes.is_empty()) {
             let (entry, traced) = (module.to_runtime(planned.function.entry).0, planned.traced);
             let sites = planned.probes.into_iter().map(|probe| site(module, probe, numbering)).collect();
-            let probed = Probed { entry, traced, sites, xmm: 0, allocates: false, frame_pointer: false, is_studied: !traced };
+            let probed =
+                Probed { entry, traced, sites, xmm: 0, allocates: false, frame_pointer: false, is_studied: !traced };
             self.functions.insert(entry, probed.into());
             entries.extend(traced.then_some(entry));
         }

@@ -3,7 +3,7 @@
 use super::{Address, Named, Valued, events::line};
 use crate::{
     analysis::{
-        layout::Local,
+        layout::Reading,
         steps::{Change, Listed, SourceLine},
     },
     binary::{RuntimeAddr, register::RBP},
@@ -56,14 +56,20 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn write(&self, out: &mut impl Write, kind: &'static str, rest: impl Serialize) -> io::Result<()> {
-        let (event, place) = (self.event, self.event.modules.line_at(self.pc));
+    fn write(
+        &self,
+        out: &mut impl Write,
+        kind: &'static str,
+        source: Option<&SourceLine>,
+        rest: impl Serialize,
+    ) -> io::Result<()> {
+        let (event, place) = (self.event, source.map(|source| &source.line));
         let step = Step {
             id: event.stack.top().map(|top| top.id),
             function: event.routine().map(|routine| routine.name.as_str()),
             pc: Address(self.pc.0),
-            file: place.as_ref().map(|place| place.file_name()),
-            line: place.as_ref().map(|place| place.number),
+            file: place.map(|place| place.file_name()),
+            line: place.map(|place| place.number),
             rest,
             fills_window: self.fills_window,
         };
@@ -75,7 +81,7 @@ impl Writer<'_> {
         &self,
         out: &mut impl Write,
         source: &SourceLine,
-        locals: &[Local],
+        locals: &[Reading],
         changes: &[Change],
     ) -> io::Result<()> {
         let rest = Line {
@@ -84,11 +90,11 @@ impl Writer<'_> {
             locals: locals.iter().map(|local| Named { name: &local.name, value: Valued(Some(&local.value)) }).collect(),
             changed: changes.iter().map(|it| Named { name: &it.name, value: Valued(Some(&it.after)) }).collect(),
         };
-        self.write(out, "line", rest)
+        self.write(out, "line", Some(source), rest)
     }
 
     /// Writes it as an instruction.
-    pub fn instruction(&self, out: &mut impl Write, listed: &Listed) -> io::Result<()> {
+    pub fn instruction(&self, out: &mut impl Write, source: Option<&SourceLine>, listed: &Listed) -> io::Result<()> {
         let machine = self.event.machine;
         let transfer = machine.and_then(|machine| listed.transfer(machine));
         let word = |push| transfer.filter(|transfer| transfer.push == push).map(|transfer| transfer.word.map(Address));
@@ -100,6 +106,6 @@ impl Writer<'_> {
             pushes: word(true),
             pops: word(false),
         };
-        self.write(out, "instruction", rest)
+        self.write(out, "instruction", source, rest)
     }
 }
