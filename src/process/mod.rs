@@ -3,6 +3,7 @@
 mod attach;
 mod capture;
 mod core;
+mod exit_writes;
 mod halted;
 mod inject;
 mod launch;
@@ -21,6 +22,7 @@ mod stopper;
 pub use attach::{AttachError, Attached};
 pub use capture::Capture;
 pub use core::{CoreError, CoreMemory, read_core};
+pub use exit_writes::ExitWrites;
 pub use halted::{Halted, HaltedThread};
 pub use inject::{Injector, SYSCALL};
 pub use launch::{Launch, LaunchError, Streams};

@@ -27,6 +27,21 @@ pub fn is_known(number: i64, arguments: [u64; 6]) -> bool {
     Returned { number, arguments, result: 0, memory: &Nothing }.outputs().is_some()
 }
 
+/// How much the common requests of terminals and files write at their argument.
+fn ioctl_bytes(request: u32) -> Option<u64> {
+    /// The kernel's `termios` is smaller than libc's.
+    const TERMIOS: u64 = 36;
+    const TERMIOS2: u64 = 44;
+    Some(match request as Ioctl {
+        TCGETS => TERMIOS,
+        TCGETS2 => TERMIOS2,
+        TIOCGWINSZ => size_of::<winsize>() as u64,
+        FIONREAD | TIOCOUTQ | TIOCGPGRP | TIOCGSID | TIOCGPTN => 4,
+        TCSETS | TCSETSW | TCSETSF | TIOCSWINSZ | TIOCSPGRP | FIONBIO | FIOCLEX => 0,
+        _ => return None,
+    })
+}
+
 impl Returned<'_> {
     /// The first `length` bytes of the `count` buffers that the `iovec`s at `vectors` describe.
     fn scattered(&self, vectors: u64, count: u64, mut length: u64) -> Vec<(u64, u64)> {
@@ -132,6 +147,12 @@ impl Returned<'_> {
                 SYS_rt_sigtimedwait => vec![(b, SIGINFO)],
                 SYS_sigaltstack => vec![(b, size_of::<stack_t>() as u64)],
                 SYS_sendfile => vec![(c, 8)],
+                SYS_getresuid | SYS_getresgid => vec![(a, 4), (b, 4), (c, 4)],
+                SYS_getcpu => vec![(a, 4), (b, 4)],
+                SYS_sched_getparam => vec![(b, 4)],
+                SYS_timer_create => vec![(c, 4)],
+                SYS_prctl if a as i32 == PR_GET_NAME => vec![(b, 16)],
+                SYS_ioctl => vec![(c, ioctl_bytes(b as u32)?)],
                 SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg | SYS_connect => vec![],
                 SYS_open | SYS_openat | SYS_close | SYS_lseek | SYS_access | SYS_flock | SYS_fsync | SYS_semop => {
                     vec![]

@@ -167,6 +167,17 @@ impl SignalInfo {
     }
 }
 
+// Components of what `xsave` saves.
+const YMM_HALVES: u32 = 2;
+const MASKS: u32 = 5;
+const ZMM_HALVES: u32 = 6;
+const HIGH_REGISTERS: u32 = 7;
+
+/// Where this processor puts a component, in words.
+fn xsave_offset(component: u32) -> usize {
+    std::arch::x86_64::__cpuid_count(0xd, component).ebx as usize / 8
+}
+
 impl Tracee {
     /// A request whose `data` is a number, or the address of something that lives through the call.
     fn request(self, request: c_uint, address: usize, data: usize) -> Result<()> {
@@ -237,15 +248,30 @@ impl Tracee {
         self.float_registers().map(|all| all.xmm_space.as_chunks().0.iter().map(join).collect()).unwrap_or_default()
     }
 
-    /// One of AVX-512's mask registers.
-    pub fn mask_register(self, number: usize) -> Option<u64> {
+    /// The words that `xsave` would save, up to the end of AVX-512's registers.
+    fn extended_state(self) -> Option<Vec<u64>> {
         const NT_X86_XSTATE: usize = 0x202;
-        // The processor says where `xsave` puts them.
-        let start = std::arch::x86_64::__cpuid_count(0xd, 5).ebx as usize / 8;
-        let mut state = vec![0_u64; start + 8];
+        let mut state = vec![0_u64; xsave_offset(HIGH_REGISTERS) + 16 * 8];
         let mut vector = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: 8 * state.len() };
         self.request(libc::PTRACE_GETREGSET as _, NT_X86_XSTATE, &raw mut vector as usize).ok()?;
-        state.get(start + number).copied()
+        Some(state)
+    }
+
+    /// One of AVX-512's mask registers.
+    pub fn mask_register(self, number: usize) -> Option<u64> {
+        self.extended_state()?.get(xsave_offset(MASKS) + number).copied()
+    }
+
+    /// The eight words of one of AVX-512's vector registers.
+    pub fn vector_register(self, number: usize) -> Option<Vec<u64>> {
+        const XMM_OFFSET: usize = 20;
+        let state = self.extended_state()?;
+        let part = |offset: usize, index: usize, words: usize| state.get(offset + index * words..)?.get(..words);
+        if let Some(index) = number.checked_sub(16) {
+            return part(xsave_offset(HIGH_REGISTERS), index, 8).map(Into::into);
+        }
+        let (ymm, zmm) = (xsave_offset(YMM_HALVES), xsave_offset(ZMM_HALVES));
+        Some([part(XMM_OFFSET, number, 2)?, part(ymm, number, 2)?, part(zmm, number, 4)?].concat())
     }
 
     /// The thread that it has just made, or the id that it had before its exec.

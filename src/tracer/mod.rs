@@ -7,6 +7,7 @@ mod buffer;
 mod log;
 mod patch;
 mod plan;
+mod secrets;
 mod session;
 mod snapshot;
 mod space;

@@ -6,6 +6,7 @@ use super::{
     log::{Layout, Log, Numbering, Point, Skip},
     patch::{Assembler, Patch},
     plan::{Door, Plan, RESULT_REGISTERS},
+    secrets::Secrets,
     x86::RETURN_TABLE_BYTES,
 };
 use crate::{
@@ -29,6 +30,7 @@ const ANNEX_BYTES: u64 = 256 << 10;
 #[derive(Clone, Default)]
 pub(super) struct Space {
     pub memory: ProcessMemory,
+    pub secrets: Rc<Secrets>,
     pub executable: PathBuf,
     pub modules: Modules,
     pub pool: Option<Rc<Pool>>,
@@ -60,8 +62,8 @@ pub(super) struct Workshop<'a> {
 
 impl Space {
     /// The space of a program that has just been started.
-    pub fn new(executable: PathBuf, memory: ProcessMemory) -> Self {
-        Self { executable, memory, ..Self::default() }
+    pub fn new(executable: PathBuf, memory: ProcessMemory, secrets: Secrets) -> Self {
+        Self { executable, memory, secrets: secrets.into(), ..Self::default() }
     }
 
     /// Every patch, with those of return addresses first, since they lie over the others.

@@ -42,6 +42,8 @@ pub(super) struct Log {
     pub jumps: bool,
     /// How often code that the program can rewrite has been translated.
     pub volatile_runs: u32,
+    /// A system call, by its address, after which memory can change unseen.
+    pub unfollowable_call: Option<u64>,
     /// The addresses of the heap that `brk` manages, as last seen.
     pub heap: Range<u64>,
     probes: Probes,
@@ -54,7 +56,16 @@ pub(super) struct Log {
 impl Log {
     pub fn new(layout: Layout, detail: Detail, jumps: bool) -> Self {
         let (cache, probes, text) = (Cache::new(layout), Probes::new(detail), Text::default());
-        Self { cache, jumps, volatile_runs: 0, heap: 0..0, probes, text, traps: Some(Vec::new()) }
+        Self {
+            cache,
+            jumps,
+            volatile_runs: 0,
+            unfollowable_call: None,
+            heap: 0..0,
+            probes,
+            text,
+            traps: Some(Vec::new()),
+        }
     }
 
     pub fn has_begun(&self) -> bool {

@@ -135,7 +135,6 @@ fn control(instruction: &Instruction, info: &InstructionInfo) -> (Action, Flow) 
         (_, Some(memory)) => Flow::Indirect(Target::Memory(operand_of(memory))),
         _ => Flow::Unsupported,
     };
-    let scatters = || info.used_memory().iter().any(|memory| memory.vsib_size() > 0 && writes(memory.access()));
     match (instruction.code(), condition) {
         (Code::Call_rel32_64, _) => (Action::Push, Flow::Direct(target)),
         (Code::Call_rm64, _) => (Action::Push, indirect()),
@@ -153,7 +152,7 @@ fn control(instruction: &Instruction, info: &InstructionInfo) -> (Action, Flow) 
         }
         (Code::Syscall | Code::Int3 | Code::Int1 | Code::Int_imm8, _) => (Action::Nothing, Flow::Kernel),
         (Code::INVALID, _) => (Action::Nothing, Flow::Unsupported),
-        _ if matches!(instruction.flow_control(), FlowControl::Next | FlowControl::Exception) && !scatters() => {
+        _ if matches!(instruction.flow_control(), FlowControl::Next | FlowControl::Exception) => {
             (Action::Copy, Flow::Next)
         }
         _ => (Action::Nothing, Flow::Unsupported),
@@ -218,7 +217,11 @@ impl Step {
         for memory in info.used_memory().iter().filter(|memory| writes(memory.access())) {
             self.log_write(memory, written);
         }
-        self.opaque |= matches!(self.instruction.mnemonic(), Mnemonic::Wrfsbase | Mnemonic::Wrgsbase);
+        // The tracer must see a new segment base, and a trap flag before that takes effect.
+        self.opaque |= matches!(
+            self.instruction.mnemonic(),
+            Mnemonic::Wrfsbase | Mnemonic::Wrgsbase | Mnemonic::Popf | Mnemonic::Popfq
+        );
         if !self.own {
             return;
         }
@@ -271,6 +274,7 @@ impl Step {
             Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc if instruction.op1_kind() == OpKind::Register => {
                 self.opaque = true
             }
+            _ if memory.vsib_size() > 0 => self.opaque = true,
             Mnemonic::Maskmovq | Mnemonic::Maskmovdqu | Mnemonic::Vmaskmovdqu => self.opaque = true,
             Mnemonic::Vmaskmovps | Mnemonic::Vmaskmovpd | Mnemonic::Vpmaskmovd | Mnemonic::Vpmaskmovq => {
                 self.opaque = true

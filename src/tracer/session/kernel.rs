@@ -3,15 +3,19 @@
 
 use super::{Result, Session, Task};
 use crate::{
-    process::{self, Area, PAGE, outputs},
+    process::{self, Area, PAGE, SYSCALL, outputs},
     run::{Content, Record},
     unwind::Memory,
 };
 use nix::libc;
-use std::ops::Range;
+use std::{fs, ops::Range};
 
 /// A call that [`outputs`] does not list is taken to write at most so far behind each of its arguments.
 const UNLISTED_BYTES: u64 = 4096;
+/// So many words at an `ioctl`'s argument may be pointers to more.
+const IOCTL_WORDS: u64 = 16;
+/// The executable's thread-local data lies just below the thread pointer. What lies further down is unknown.
+const MAX_THREAD_LOCAL_BYTES: u64 = 1 << 20;
 /// The rest of a mapped file is unknown. A library's data is writable, and anything else may be of any size.
 const MAX_WRITABLE_FILE_BYTES: u64 = 64 << 20;
 const MAX_FILE_BYTES: u64 = 64 << 10;
@@ -35,19 +39,63 @@ impl Task {
             ranges.map(|range| (range.start, memory.bytes(range.start, (range.end - range.start) as usize))).collect();
     }
 
-    /// At the entry of a system call.
-    pub(super) fn expect_kernel_writes(&mut self, number: i64, arguments: [u64; 6]) {
-        let unlisted = (!outputs::is_known(number, arguments)).then_some(arguments).into_iter().flatten();
+    /// Reads what a system call that [`outputs`] does not list may write.
+    fn read_before_unlisted(&mut self, number: i64, arguments: [u64; 6]) {
+        let mut candidates = arguments.to_vec();
+        if number == libc::SYS_ioctl {
+            // Many requests take a structure that points to their buffers.
+            let (memory, structure) = (self.memory(), arguments[2]);
+            candidates = (0..IOCTL_WORDS).map_while(|index| memory.word(structure.wrapping_add(8 * index))).collect();
+            candidates.push(structure);
+        }
         // Reading below the stack would make it grow.
         let unused =
             self.bounds.start..self.tracee.registers().map_or(0, |registers| registers.rsp.saturating_sub(128));
-        let pointers = unlisted.filter(|argument| (1 << 16..1 << 47).contains(argument) && !unused.contains(argument));
+        let pointers =
+            candidates.into_iter().filter(|word| (1 << 16..1 << 47).contains(word) && !unused.contains(word));
         self.read_before(pointers.map(|pointer| pointer..pointer + UNLISTED_BYTES));
+    }
+
+    /// Learns which pieces of the environment lie in `range`, where vector registers may have been saved.
+    fn note_spills(&self, range: Range<u64>) {
+        let (mut unmasked, start) = (self.memory(), range.start.next_multiple_of(8));
+        unmasked.environment = Default::default();
+        self.secrets().note_spills(&unmasked.bytes(start, range.end.saturating_sub(start) as usize));
+    }
+
+    /// Whether a call that has just succeeded lets memory change behind the log's back from now on.
+    fn is_unfollowable(&self, number: i64, [_, second, third, ..]: [u64; 6], result: u64) -> bool {
+        let can_write_memory = |flags: u64| {
+            let file = || fs::read_link(format!("/proc/{}/fd/{result}", self.tracee.0));
+            flags as i32 & libc::O_ACCMODE != libc::O_RDONLY
+                && file().is_ok_and(|path| path.starts_with("/proc") && path.ends_with("mem"))
+        };
+        match number {
+            libc::SYS_io_uring_setup | libc::SYS_io_uring_enter | libc::SYS_io_submit => true,
+            libc::SYS_process_vm_writev => true,
+            libc::SYS_open => can_write_memory(second),
+            libc::SYS_openat => can_write_memory(third),
+            _ => false,
+        }
     }
 }
 
 impl Session<'_> {
-    fn report_memory(&mut self, task: &Task, start: u64, content: Content) {
+    /// At the entry of a system call.
+    pub(super) fn expect_kernel_writes(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) {
+        if number == libc::SYS_exit {
+            for address in task.exit_writes.addresses(&task.memory()) {
+                self.report_memory(task, address, Content::Unknown(4));
+            }
+        } else if !outputs::is_known(number, arguments) {
+            task.read_before_unlisted(number, arguments);
+        }
+    }
+
+    fn report_memory(&mut self, task: &Task, start: u64, mut content: Content) {
+        if let Content::Loaded(bytes) | Content::Written(bytes) = &mut content {
+            task.secrets().mask_bytes(bytes);
+        }
         self.sink.record(Record::Memory { thread: task.number, start, content });
     }
 
@@ -66,8 +114,14 @@ impl Session<'_> {
     /// Reports what has changed since [`Task::read_before`].
     pub(super) fn report_differences(&mut self, task: &mut Task) {
         for (start, before) in std::mem::take(&mut task.before) {
-            let now = task.memory().bytes(start, before.len());
+            let mut now = task.memory().bytes(start, before.len());
+            if now == before {
+                continue;
+            }
             let differs: Vec<bool> = before.iter().zip(&now).map(|(old, new)| old != new).collect();
+            // A copy can be recognised only while it is whole.
+            task.note_spills(start..start + now.len() as u64);
+            task.secrets().mask_bytes(&mut now);
             let mut offset = 0;
             for run in differs.chunk_by(PartialEq::eq) {
                 if run[0] {
@@ -90,10 +144,14 @@ impl Session<'_> {
         }
     }
 
-    /// The stack, the heap and the data of the traced files. The libraries' own data may hold secrets, and no report
+    /// The stack, the heap, the thread-local data and the data of the traced files. The libraries' own data may hold secrets, and no report
     /// needs it.
     pub(super) fn report_first_memory(&mut self, task: &Task) {
         let (areas, modules) = (task.memory().areas(), task.space.borrow().modules.clone());
+        let Ok(registers) = task.tracee.registers() else { return };
+        for shared in areas.iter().filter(|area| area.shared) {
+            self.report_memory(task, shared.range.start, Content::Shared(shared.range.end - shared.range.start));
+        }
         let traced = modules.iter().filter(|module| module.mapping.traced);
         let extents: Vec<_> = traced.filter_map(|module| module.extent()).collect();
         for (index, area) in areas.iter().enumerate().filter(|(_, area)| area.readable && !area.shared) {
@@ -102,6 +160,7 @@ impl Session<'_> {
             let extent = extents.iter().find(|extent| extent.start < area.range.end && area.range.start < extent.end);
             match (area.path.to_str(), extent.filter(|_| is_data)) {
                 (Some("[stack]"), _) => {
+                    task.note_spills(area.range.start..registers.rsp);
                     self.report_anonymous(task, task.bounds.start.min(area.range.start)..area.range.end, &area.range)
                 }
                 (Some("[heap]"), _) => self.report_anonymous(task, area.range.clone(), &area.range),
@@ -110,6 +169,10 @@ impl Session<'_> {
                     self.report_anonymous(task, zeroed.clone(), &zeroed);
                 }
                 (_, Some(_)) => self.report_bytes(task, area.range.clone(), Content::Loaded),
+                (Some(""), None) if area.range.contains(&registers.fs_base) => {
+                    let start = area.range.start.max(registers.fs_base.saturating_sub(MAX_THREAD_LOCAL_BYTES));
+                    self.report_bytes(task, start..registers.fs_base, Content::Loaded);
+                }
                 _ => {}
             }
         }
@@ -124,11 +187,13 @@ impl Session<'_> {
         let memory = task.memory();
         let size = |vectors: u64| memory.word(vectors.wrapping_add(SIZE)).map(|size| size as u32);
         let end = memory.word(rsp + VECTORS).and_then(|vectors| vectors.checked_add(size(vectors)?.max(512).into()));
-        self.report_bytes(task, rsp..end.unwrap_or(interrupted).clamp(rsp, rsp + MAX_SIGNAL_FRAME), Content::Written);
+        let frame = rsp..end.unwrap_or(interrupted).clamp(rsp, rsp + MAX_SIGNAL_FRAME);
+        task.note_spills(frame.clone());
+        self.report_bytes(task, frame, Content::Written);
     }
 
     /// The words that the kernel keeps for a new `child`, and may write at any time: those that hold its id.
-    pub(super) fn report_clone(&mut self, parent: &Task, child: &Task) {
+    pub(super) fn report_clone(&mut self, parent: &Task, child: &mut Task) {
         let memory = parent.memory();
         let [flags, of_parent, of_child] = match parent.syscall {
             Some((libc::SYS_clone, [flags, _, of_parent, of_child, ..])) => [flags, of_parent, of_child],
@@ -140,6 +205,9 @@ impl Session<'_> {
         }
         if flags as i32 & (libc::CLONE_CHILD_SETTID | libc::CLONE_CHILD_CLEARTID) != 0 {
             self.report_memory(child, of_child, Content::Unknown(4));
+        }
+        if flags as i32 & libc::CLONE_CHILD_CLEARTID != 0 {
+            child.exit_writes.cleared_id = of_child;
         }
     }
 
@@ -157,6 +225,10 @@ impl Session<'_> {
             None => self.report_differences(task),
         }
         let Ok(result) = u64::try_from(result) else { return Ok(()) };
+        if task.is_unfollowable(number, arguments, result) {
+            let call = task.tracee.registers()?.rip - SYSCALL.len() as u64;
+            task.space.borrow_mut().log.iter_mut().for_each(|log| log.unfollowable_call = Some(call));
+        }
         let [first, second, third, flags, ..] = arguments;
         let remapped = match number {
             // Reading the map takes time for each area, and a program that maps memory often has many.
@@ -212,6 +284,10 @@ impl Session<'_> {
             // The kernel may take these pages back at any time.
             (libc::SYS_madvise, libc::MADV_FREE) => {
                 self.report_memory(task, first, Content::Unknown(pages(0, second).end))
+            }
+            // A child gets zeros there.
+            (libc::SYS_madvise, libc::MADV_WIPEONFORK) => {
+                self.report_memory(task, first, Content::Shared(pages(0, second).end))
             }
             (libc::SYS_shmat, _) => {
                 let area = task.memory().areas().into_iter().find(|area| area.range.start == result);

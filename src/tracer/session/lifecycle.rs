@@ -6,9 +6,10 @@ use super::{
 };
 use crate::{
     process::{self, Injector, ProcessMemory, Stop, Tracee},
-    run::{Cause, Record, Status},
+    run::{Cause, Detail, Record, Status},
     tracer::{
         TraceError,
+        secrets::Secrets,
         space::{self, Space},
     },
     unwind::{Environment, Memory},
@@ -57,6 +58,7 @@ impl Session<'_> {
             early_words,
             before,
             segment_bases: [0; 2],
+            exit_writes: Default::default(),
             crashed: false,
             ended: false,
         })
@@ -119,7 +121,7 @@ impl Session<'_> {
         child.restore_clone_flags(parent.syscall).ok();
         let started = self.ensure_buffer(&mut child).and(opened.map_err(Into::into));
         if child.is_logged() {
-            self.report_clone(parent, &child);
+            self.report_clone(parent, &mut child);
         }
         self.tasks.insert(tracee, child);
         // After a vfork it waits for the child.
@@ -162,7 +164,7 @@ impl Session<'_> {
         (task.buffer, task.syscall, task.initial_stack) = Default::default();
         task.detours.clear();
         task.skips.clear();
-        task.segment_bases = [0; 2];
+        (task.segment_bases, task.exit_writes) = Default::default();
         // Calls can be injected only once the exec has returned.
         tracee.resume(0)?;
         match self.waiter.only(tracee)? {
@@ -191,7 +193,11 @@ impl Session<'_> {
         let ignored = task.ignores_trap() || tracee.ignores(libc::SIGTRAP);
         task.process.borrow_mut().trap_action = if ignored { IGNORE_ACTION } else { DEFAULT_ACTION };
         task.note_mask()?;
-        task.space = shared(Space::new(executable, memory));
+        let secrets = match self.options.detail {
+            Detail::Calls => Secrets::default(),
+            _ => Secrets::new(&memory.environment, registers.rsp, stack),
+        };
+        task.space = shared(Space::new(executable, memory, secrets));
 
         self.refresh_modules(task)?;
         self.resume(task, 0)

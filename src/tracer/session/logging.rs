@@ -3,8 +3,8 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::register::Register,
-    process::{self, RawRegisters, restart},
-    run::{Cutoff, Op, Record, Role, header},
+    process::{self, RawRegisters, Tracee, restart},
+    run::{Cutoff, Op, Operand, Record, Role, header},
     tracer::{
         Summary,
         log::{Exit, Log, Numbering, Phase, Point, Position, Run, Skip, Step, operand_of, writes},
@@ -12,7 +12,7 @@ use crate::{
     },
     unwind::Memory,
 };
-use iced_x86::{InstructionInfoFactory, Mnemonic};
+use iced_x86::{InstructionInfoFactory, Mnemonic, UsedMemory};
 use std::{cell::RefMut, ops::Range};
 
 /// Each of these costs a stop, so a program that runs more of them is compiling code as it goes.
@@ -90,7 +90,7 @@ impl Task {
 }
 
 /// The memory that an opaque step may write.
-fn reach_of(step: &Step, registers: &RawRegisters) -> Vec<Range<u64>> {
+fn reach_of(step: &Step, tracee: Tracee, registers: &RawRegisters) -> Vec<Range<u64>> {
     let (instruction, values) = (&step.instruction, process::registers_of(registers));
     let names_bit = matches!(instruction.mnemonic(), Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc);
     let bit = Register::from_operand(instruction.op1_register()).filter(|_| names_bit);
@@ -99,12 +99,28 @@ fn reach_of(step: &Step, registers: &RawRegisters) -> Vec<Range<u64>> {
         bit.and_then(|bit| values.get(bit)).map_or(0, |number| (number as i64) << unused_bits >> unused_bits >> 3);
     let mut factory = InstructionInfoFactory::new();
     let written = factory.info(instruction).used_memory().iter().filter(|memory| writes(memory.access()));
-    let range = |memory: &iced_x86::UsedMemory| {
-        let start = address_of(&operand_of(memory).plus(beyond), registers)?;
+    let mut ranges = Vec::new();
+    for memory in written {
         let bytes = Some(memory.memory_size().size() as u64).filter(|&bytes| bytes > 0);
-        Some(start..start.saturating_add(bytes.unwrap_or(MAX_INSTRUCTION_BYTES)))
+        let (operand, offsets) = match memory.vsib_size() {
+            0 => (operand_of(memory), vec![beyond]),
+            _ => (Operand { index: None, ..operand_of(memory) }, scatter_offsets(memory, tracee)),
+        };
+        let starts = offsets.into_iter().filter_map(|offset| address_of(&operand.plus(offset), registers));
+        ranges.extend(starts.map(|start| start..start.saturating_add(bytes.unwrap_or(MAX_INSTRUCTION_BYTES))));
+    }
+    ranges
+}
+
+/// What each element of a scatter's index register adds to its address.
+fn scatter_offsets(memory: &UsedMemory, tracee: Tracee) -> Vec<i64> {
+    let vector = tracee.vector_register(memory.index().number()).unwrap_or_default();
+    let words = vector.into_iter().take(memory.index().size() / 8);
+    let indices: Vec<i64> = match memory.vsib_size() {
+        4 => words.flat_map(|word| [word as i32, (word >> 32) as i32]).map(i64::from).collect(),
+        _ => words.map(|word| word as i64).collect(),
     };
-    written.filter_map(range).collect()
+    indices.into_iter().map(|index| index.wrapping_mul(memory.scale().into())).collect()
 }
 
 impl Session<'_> {
@@ -146,10 +162,13 @@ impl Session<'_> {
     }
 
     /// Why the log must end now, if it must.
-    fn cutoff(&self, task: &Task) -> Option<Cutoff> {
+    fn cutoff(&self, task: &Task, registers: &RawRegisters, pc: u64) -> Option<Cutoff> {
+        /// With this flag each instruction traps, and so a thread would never get through a probe.
+        const TRAP_FLAG: u64 = 1 << 8;
+        let unfollowable = task.log()?.unfollowable_call.or((registers.eflags & TRAP_FLAG != 0).then_some(pc));
         let is_generating = task.log()?.volatile_runs > MAX_VOLATILE_RUNS || self.next_probe > header::MOST_PROBES / 2;
         let limit = (self.steps >= self.options.max_steps).then_some(Cutoff::Limit(self.options.max_steps));
-        limit.or(is_generating.then_some(Cutoff::GeneratedCode))
+        limit.or(unfollowable.map(Cutoff::Instruction)).or(is_generating.then_some(Cutoff::GeneratedCode))
     }
 
     /// Goes on by calls alone. No thread of the process is running, and none is in the cache.
@@ -186,7 +205,8 @@ impl Session<'_> {
         }
         self.steps += ops.iter().filter(|op| op.is_step()).count() as u64;
         self.drain(task);
-        let words = words[..words.len() - rest.len()].iter().map(|word| word.unwrap_or(0)).collect();
+        let words = words[..words.len() - rest.len()].iter().map(|word| word.unwrap_or(0));
+        let words = task.secrets().mask_words(&words.collect::<Vec<_>>()).into_owned();
         self.sink.record(Record::Fragment { thread: task.number, ops, words });
     }
 
@@ -221,7 +241,8 @@ impl Session<'_> {
         }
         let ops = done.iter().flat_map(|step| &step.ops).chain(&step.ops[..begun]).copied().collect();
         self.report_fragment(task, ops, &words);
-        if has_run && step.opaque {
+        // A scatter that is interrupted may have done some of its writes.
+        if step.opaque {
             self.drain(task);
             self.report_differences(task);
         }
@@ -295,7 +316,7 @@ impl Session<'_> {
                 return Ok(());
             }
         };
-        let (memory, mut cutoff) = (task.memory(), self.cutoff(task).filter(|_| may_end));
+        let (memory, mut cutoff) = (task.memory(), self.cutoff(task, registers, point.address).filter(|_| may_end));
         let run = self.with_log(task, |log, numbering| {
             let run = if cutoff.is_none() { log.translate(&memory, point, numbering)? } else { None };
             branch.into_iter().for_each(|from_own| log.cache.publish(from_own, point));
@@ -331,7 +352,7 @@ impl Session<'_> {
             self.summary.traps += 1;
             task.early_words = task.capture(registers, step, 0..step.early);
             if step.opaque {
-                task.read_before(reach_of(step, registers).into_iter());
+                task.read_before(reach_of(step, task.tracee, registers).into_iter());
             }
         }
         run.ready

@@ -16,12 +16,13 @@ use super::{
     Options, Summary, TraceError,
     buffer::Buffer,
     log::Skip,
+    secrets::Secrets,
     space::{Space, Workshop},
 };
 use crate::{
     binary::Catalog,
-    process::{Capture, InitialStack, Launch, ProcessMemory, RawRegisters, Stop, Tracee, Waiter},
-    run::{Signal, Sink},
+    process::{Capture, ExitWrites, InitialStack, Launch, ProcessMemory, RawRegisters, Stop, Tracee, Waiter},
+    run::{Detail, Signal, Sink},
 };
 use nix::{errno::Errno, unistd::Pid};
 use rustc_hash::FxHashMap;
@@ -80,6 +81,7 @@ struct Task {
     before: kernel::Before,
     /// fs and gs, as last reported.
     segment_bases: [u64; 2],
+    exit_writes: ExitWrites,
     /// A fault that it does not handle has been reported, with its snapshot.
     crashed: bool,
     ended: bool,
@@ -88,6 +90,10 @@ struct Task {
 impl Task {
     fn memory(&self) -> ProcessMemory {
         self.space.borrow().memory.clone()
+    }
+
+    fn secrets(&self) -> Rc<Secrets> {
+        self.space.borrow().secrets.clone()
     }
 }
 
@@ -192,21 +198,32 @@ impl Session<'_> {
     }
 
     fn paused(&mut self, task: &mut Task) -> Result {
-        if self.turns.is_contended() && self.park(task)? {
+        if self.turns.is_overdue(task.tracee) {
+            self.park(task)?;
+        }
+        self.resume_or_pass(task)
+    }
+
+    /// Lets a thread go on from outside the cache, unless it is time for another's turn.
+    fn resume_or_pass(&mut self, task: &mut Task) -> Result {
+        if task.syscall.is_none() && self.turns.is_overdue(task.tracee) {
             self.turns.pass(task.tracee, &mut self.waiter);
             return Ok(());
         }
         self.resume(task, 0)
     }
 
-    fn report_hits(&mut self, thread: u32, words: &[u64]) {
+    fn report_hits(&mut self, task: &Task, words: &[u64]) {
+        if self.options.detail == Detail::Calls {
+            return self.sink.hits(task.number, words);
+        }
         self.count_steps(words);
-        self.sink.hits(thread, words);
+        self.sink.hits(task.number, &task.secrets().mask_words(words));
     }
 
     /// Hands over the hits that a stopped thread has recorded.
     fn drain(&mut self, task: &Task) {
-        task.buffer.iter().for_each(|buffer| buffer.drain(|words| self.report_hits(task.number, words)));
+        task.buffer.iter().for_each(|buffer| buffer.drain(|words| self.report_hits(task, words)));
     }
 
     /// Lets a thread whose buffer is full go on with these registers. It fills its other buffer while this is read.
@@ -215,7 +232,7 @@ impl Session<'_> {
         buffer.swap();
         let registers = RawRegisters { gs_base: buffer.gs_base(), ..registers };
         let resumed = self.go_on(task, &registers);
-        task.buffer.iter().for_each(|buffer| buffer.drain_swapped(|words| self.report_hits(task.number, words)));
+        task.buffer.iter().for_each(|buffer| buffer.drain_swapped(|words| self.report_hits(task, words)));
         resumed
     }
 

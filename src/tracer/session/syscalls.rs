@@ -71,7 +71,7 @@ impl Session<'_> {
                 }
             }
         }
-        self.resume(task, 0)
+        self.resume_or_pass(task)
     }
 
     fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
@@ -80,8 +80,9 @@ impl Session<'_> {
         if !(is_private && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming) {
             self.drain(task);
         }
+        task.exit_writes.note_call(number, arguments);
         if task.is_logged() {
-            task.expect_kernel_writes(number, arguments);
+            self.expect_kernel_writes(task, number, arguments);
         }
         (task.syscall, task.entered_at) = (Some((number, arguments)), Instant::now());
         match (number, arguments[0]) {
