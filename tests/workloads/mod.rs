@@ -14,25 +14,30 @@ pub fn file(name: &str) -> PathBuf {
 
 /// Lua 5.4 at the optimisation `level`; its arguments are a script and the script's arguments.
 pub fn lua(level: &str) -> PathBuf {
+    lua_with("cc", &[level])
+}
+
+/// The same, from any compiler and with any further arguments for it.
+pub fn lua_with(compiler: &str, flags: &[&str]) -> PathBuf {
     let versions = entries(&crate_folder("lua-src"));
     let is_5_4 = |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with("lua-5.4");
     let folder = versions.into_iter().find(is_5_4).unwrap();
     // Lua draws on the clock and on addresses; without that, every run makes the same calls.
-    let flags = [level, "-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=2"];
-    build("lua", &folder, &flags)
+    let fixed = ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=2"];
+    build(compiler, "lua", &folder, &[flags, &fixed].concat())
 }
 
 /// SQLite, unoptimised; its arguments are a file of SQL and the value of its parameter.
 pub fn sqlite() -> PathBuf {
     let folder = crate_folder("libsqlite3-sys").join("sqlite3");
-    build("sqlite", &folder, &["-O0", "-DSQLITE_OMIT_LOAD_EXTENSION", "-pthread"])
+    build("cc", "sqlite", &folder, &["-O0", "-DSQLITE_OMIT_LOAD_EXTENSION", "-pthread"])
 }
 
 /// Compiles the driver `NAME.c` with the library in `folder`, unless an earlier run has.
-fn build(name: &str, folder: &Path, flags: &[&str]) -> PathBuf {
+fn build(compiler: &str, name: &str, folder: &Path, flags: &[&str]) -> PathBuf {
     let driver = file(&format!("{name}.c"));
     let mut recipe = DefaultHasher::new();
-    (fs::read(&driver).unwrap(), folder, flags).hash(&mut recipe);
+    (fs::read(&driver).unwrap(), compiler, folder, flags).hash(&mut recipe);
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{:x}", recipe.finish()));
 
     let lock = File::create(program.with_extension("lock")).unwrap();
@@ -41,7 +46,7 @@ fn build(name: &str, folder: &Path, flags: &[&str]) -> PathBuf {
         let mut sources = entries(folder);
         sources.retain(|path| path.extension() == Some("c".as_ref()) && !path.ends_with("wasm32-wasi-vfs.c"));
         let unfinished = program.with_extension("part");
-        let mut cc = Command::new("cc");
+        let mut cc = Command::new(compiler);
         cc.arg("-g").args(flags).arg("-I").arg(folder).arg(driver).args(sources);
         output_of(cc.args(["-lm", "-o"]).arg(&unfinished));
         fs::rename(unfinished, &program).unwrap();

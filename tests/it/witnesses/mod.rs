@@ -4,6 +4,9 @@ mod arguments;
 mod gdb;
 mod generated;
 mod layout;
+mod log_limits;
+mod memory;
+mod process;
 mod prologues;
 
 use serde::Deserialize;
