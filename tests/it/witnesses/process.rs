@@ -110,7 +110,11 @@ impl Comparison {
         for (number, replayed) in machine.xmm.iter().enumerate().filter(|(_, value)| value.is_some()) {
             compare(format!("xmm{number}"), *replayed, real.xmm.get(number).copied());
         }
-        compare("rflags".into(), Some((machine.flags & flags).into()), Some((real.flags & flags).into()));
+        compare(
+            "rflags".into(),
+            machine.flags.bits().map(|bits| (bits & flags).into()),
+            Some((real.flags & flags).into()),
+        );
         self.stops_with_registers += 1;
     }
 }
