@@ -64,6 +64,11 @@ impl Landmarks {
         (depth > 0).then(|| (Landmark { moment: Moment::Plain(number), scene: None, thread: 0, depth }, reason))
     }
 
+    /// Whether the deepest point came after the write log had ended, so that its memory is not known.
+    pub fn is_deepest_unlogged(&self) -> bool {
+        self.deepest_logged.is_some_and(|logged| logged != self.deepest)
+    }
+
     /// How deep the stack was at the crash, if there was one.
     pub fn crash_depth(&self) -> Option<usize> {
         self.crash.as_ref().filter(|_| !self.is_handled).map(|crash| crash.depth)

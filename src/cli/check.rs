@@ -23,7 +23,7 @@ enum Format {
 #[derive(clap::Args)]
 #[command(
     after_help = "Exits with 1 if it finds damage or a departure that nothing explains, if the program crashes or is stopped, or if the write log ends early.\n\n\
-                        Example:\n  stacklens check sample:overrun --detail lines"
+                        Example:\n  stacklens check sample:overrun"
 )]
 pub struct Check {
     #[command(flatten)]

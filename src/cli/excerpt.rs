@@ -9,7 +9,8 @@ use anyhow::Result;
 
 #[derive(clap::Args)]
 pub struct ExcerptArgs {
-    /// Start at this moment: a step's number, deepest, crash, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
+    /// Start at this moment: deepest, crash, a number at this --detail, event:4 (by plain trace's numbers), call:fib,
+    /// call:fib(1), return:fib(1)#5 or line:fib.c:4
     #[arg(long, value_name = "MOMENT")]
     pub from: Option<Moment>,
     /// Take at most N lines and instructions, and only calls after them [default: all; 10,000 for html and tui]

@@ -64,7 +64,7 @@ enum Boundary {
 pub struct Frames {
     #[command(flatten)]
     report: ReportArgs<Format>,
-    /// deepest, crash, an event number, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
+    /// deepest, crash, a number at this --detail, event:4, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
     /// [default: the crash if there is one, else deepest]
     #[arg(long, value_name = "MOMENT", conflicts_with_all = ["core", "pid"])]
     at: Option<Moment>,
@@ -122,6 +122,10 @@ impl Frames {
             at => {
                 let mut landmarks = Landmarks::new(Detail::Calls);
                 let program = target.survey(&mut landmarks)?.totals.program;
+                ensure!(
+                    *at != Some(Moment::Deepest) || !landmarks.is_deepest_unlogged(),
+                    "the deepest point came after the write log had ended, so it cannot be drawn; leave out --at"
+                );
                 let (found, reason) = match at {
                     Some(moment) => (landmarks.find(moment)?, None),
                     None => landmarks.climax().map(|(found, reason)| (found, Some(reason)))?,

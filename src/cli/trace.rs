@@ -96,13 +96,16 @@ impl Trace {
             excerpt.begun()?;
         }
         report.finish(written)?;
+        // A `line:` moment has chosen the detail, and with it the numbers, which a plain number does not.
+        let is_implied = self.excerpt.detail() > self.target.detail.unwrap_or_default();
+        let go_on = if is_implied { "go on with --detail lines --from" } else { "go on with --from" };
         if left_out > 0 {
             let more = text::counted(left_out, "more event");
             let bound = if has_steps { "at least " } else { "" };
-            note(&format!("{bound}{more} not listed; go on with --from {next}, or raise --limit"));
-        } else if let Some(advice) = excerpt.advice() {
+            note(&format!("{bound}{more} not listed; {go_on} {next}, or raise --limit"));
+        } else if let Some(next) = excerpt.first_left_out() {
             let steps = text::counted(excerpt.taken(), "step");
-            note(&format!("after {steps} only calls are listed; {advice}"));
+            note(&format!("after {steps} only calls are listed; {go_on} {next}, or raise --steps"));
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -29,6 +29,7 @@ mod lifecycle;
 mod log_end;
 mod manual;
 mod matrix;
+mod moments;
 mod option_values;
 mod output;
 mod overwriting;

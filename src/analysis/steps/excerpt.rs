@@ -54,9 +54,9 @@ impl Excerpt {
         self.taken
     }
 
-    /// If the run had more steps than fitted, how to see them.
-    pub fn advice(&self) -> Option<String> {
-        self.next.map(|next| format!("go on with --from {next}, or raise --steps"))
+    /// The number of the first step that did not fit, if one has come.
+    pub fn first_left_out(&self) -> Option<u64> {
+        self.next
     }
 
     /// Whether a step has come that did not fit.

@@ -248,9 +248,11 @@ impl Builder {
     fn notices(&self) -> Vec<String> {
         let start =
             self.started_at.filter(|&seq| seq > 1).map(|seq| format!("The steps start at event {}.", grouped(seq)));
-        let steps = self.excerpt.advice().map(|advice| {
+        let steps = self.excerpt.first_left_out().map(|next| {
             let steps = counted(self.excerpt.taken(), "step");
-            format!("Part of a longer run: after {steps} only calls are shown; {advice}.")
+            format!(
+                "Part of a longer run: after {steps} only calls are shown; go on with --from {next}, or raise --steps."
+            )
         });
         let calls = self.left_out_from.map(|seq| {
             format!("From event {} on, only the deepest point, a crash and the end are shown.", grouped(seq))
