@@ -2,9 +2,9 @@
 
 use super::{
     graves::Graves,
-    label,
     moment::{Matcher, Moment, NeverCame},
     scene::Scene,
+    summary::Summary,
 };
 use crate::run::{Detail, Event, Kind, Observer};
 
@@ -13,11 +13,23 @@ pub struct Finder {
     matcher: Matcher,
     scene: Option<Scene>,
     /// The moment came at an event that has no machine, and whether the log had ended by then.
-    blind: Option<(String, bool)>,
+    blind: Option<(Summary, bool)>,
     log_has_ended: bool,
     /// The scene is of a call, and that activation may yet report its frame built.
     building: Option<u64>,
     history: History,
+}
+
+/// Why a moment has no scene.
+#[allow(missing_docs)]
+pub enum Miss {
+    NeverCame(NeverCame),
+    /// It came at an event whose registers and memory are not known.
+    NoMachine {
+        moment: Moment,
+        event: Box<Summary>,
+        log_has_ended: bool,
+    },
 }
 
 /// What a scene needs to know of the events before it.
@@ -59,21 +71,19 @@ impl Finder {
     }
 
     /// The scene, or what happened instead.
-    pub fn finish(self) -> Result<Scene, NeverCame> {
-        let mut never = self.matcher.never_came();
-        match (self.scene, self.blind) {
-            (Some(scene), _) => return Ok(scene),
-            (_, Some((event, false))) => never.instead = format!("it is \"{event}\", at which no stack can be read"),
-            (_, Some((event, true))) => never.instead = format!("it is \"{event}\", after the write log has ended"),
-            _ => {}
-        }
-        Err(never)
+    pub fn finish(self) -> Result<Scene, Miss> {
+        self.scene.ok_or_else(|| match self.blind {
+            Some((event, log_has_ended)) => {
+                Miss::NoMachine { moment: self.matcher.moment().clone(), event: event.into(), log_has_ended }
+            }
+            None => Miss::NeverCame(self.matcher.never_came()),
+        })
     }
 
     #[cold]
     fn take(&mut self, event: &Event<'_>) {
         self.scene = self.history.scene(event);
-        self.blind = self.scene.is_none().then(|| (label::event(event), self.log_has_ended));
+        self.blind = self.scene.is_none().then(|| (Summary::of(event), self.log_has_ended));
         let is_call = matches!(event.kind, Kind::Call) && self.scene.is_some();
         self.building = event.stack.top().filter(|_| is_call).map(|top| top.id);
     }

@@ -1,9 +1,13 @@
 //! One thread at one moment: its control stack and its machine, kept for after the run.
 
-use super::{graves::Grave, label};
+use super::{
+    graves::Grave,
+    label::Call,
+    summary::{Action, Summary},
+};
 use crate::{
     frozen,
-    run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, Signal, signal_name},
+    run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, Signal},
     value::Value,
 };
 use std::ops::Range;
@@ -33,8 +37,7 @@ pub struct Scene {
     pub seq: u64,
     pub process: u32,
     pub thread: u32,
-    /// The event in a few words.
-    pub what: String,
+    pub event: Summary,
     pub phase: Phase,
     /// The addresses that the thread's own stack may use.
     pub bounds: Range<u64>,
@@ -56,12 +59,12 @@ impl Scene {
     pub fn capture(&mut self, event: &Event<'_>, previous_step: u32) -> bool {
         let is_captured = self.follow(event, previous_step);
         if is_captured {
-            self.what = label::event(event);
+            self.event = Summary::of(event);
         }
         is_captured
     }
 
-    /// Like [`Scene::capture`], but without [`Scene::what`]: for a scene that is looked at and then released.
+    /// Like [`Scene::capture`], but without [`Scene::event`]: for a scene that is looked at and then released.
     pub fn follow(&mut self, event: &Event<'_>, previous_step: u32) -> bool {
         let Some(machine) = event.machine else { return false };
 
@@ -89,20 +92,21 @@ impl Scene {
         self.phase == Phase::Called && self.stack.top().is_some_and(|top| top.id == activation.id)
     }
 
-    /// The label of one of its activations. A string that can change is the argument's only at the call itself.
-    pub fn label(&self, program: &Program, activation: &Activation) -> String {
+    /// The call of one of its activations. A string that can change is the argument's only at the call itself.
+    pub fn call(&self, program: &Program, activation: &Activation) -> Call {
         let at_its_call = self.is_at_call_of(activation);
         let peek = |at| if at_its_call { self.machine.text_at(at) } else { self.machine.modules.text_at(at) };
-        label::call(&program[activation.routine], &program.arguments(&self.stack, activation, &peek))
+        Call::new(&program[activation.routine], program.arguments(&self.stack, activation, &peek))
     }
 }
 
 impl From<&frozen::Thread> for Scene {
     fn from(thread: &frozen::Thread) -> Self {
+        let action = thread.signal.map_or(Action::Stopped, |signal| Action::Signal(signal.number));
         Self {
             process: 1,
             thread: thread.number,
-            what: thread.signal.map_or("stopped".to_owned(), |it| format!("signal {}", signal_name(it.number))),
+            event: Summary { action, call: Call::default() },
             phase: Phase::Frozen,
             bounds: thread.bounds.clone(),
             machine: thread.machine.clone(),

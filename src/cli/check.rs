@@ -7,8 +7,8 @@ use super::{
     verdict,
 };
 use crate::{
-    analysis::{label, laws::Checker},
-    report::verdict::Verdict,
+    analysis::laws::Checker,
+    report::{events, verdict::Verdict},
     run::Detail,
     view::{json, text},
 };
@@ -40,7 +40,7 @@ impl Check {
         let outcome = target.observe(&mut checker)?;
         let (look, log_end) = (report.look, target.log_end);
         let verdict = Verdict::new(&checker, verdict::unfinished(outcome.ending), log_end);
-        let ending = outcome.status.map(label::status);
+        let ending = outcome.status.map(events::status);
         let written = match self.report.format() {
             Format::Text => text::laws::write(&mut report, look, target.about(), ending, &checker, log_end, &verdict),
             Format::Json => json::laws::write(&mut report, ending, &checker, log_end),

@@ -15,14 +15,14 @@ use crate::{
         scene::Scene,
     },
     frozen::Frozen,
-    report::log_end::LogEnd,
+    report::{log_end::LogEnd, sheet::Handout},
     run::{About, Detail, Program},
     view::{
         figure, json,
         privacy::PrivateFolders,
         text::{
             self,
-            frames::{self, Drawing, sheet::Handout},
+            frames::{self, Drawing},
         },
     },
 };

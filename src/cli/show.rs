@@ -10,8 +10,8 @@ use crate::{
         climax::Landmarks,
         damage::Watch,
         depth::Gauge,
+        first_events::FirstEvents,
         layout::Layouter,
-        opening::Opening,
         tree::{Limits, Tree},
     },
     run::Detail,
@@ -47,11 +47,11 @@ impl Show {
         let needs = Needs { detail: Detail::Frames, output: Output::Listed, place, ..Needs::default() };
         let mut target = self.target.open(needs)?;
         let mut observers = (
-            (Opening::new(self.limit.into()), Watch::default()),
+            (FirstEvents::new(self.limit.into()), Watch::default()),
             (Tree::new(TREE), (Landmarks::new(Detail::Frames), Gauge::default())),
         );
         let totals = target.survey(&mut observers)?.totals;
-        let ((opening, watch), (tree, (landmarks, gauge))) = observers;
+        let ((first_events, watch), (tree, (landmarks, gauge))) = observers;
 
         let (deepest_seq, depth) = (landmarks.deepest_seq(), gauge.finish(&totals.program));
         let (mut climax, mut layout) = Default::default();
@@ -62,7 +62,7 @@ impl Show {
             climax = Some((scene, reason));
         }
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
-        let page = Page { about, opening, events, deepest_seq, tree, climax, layout, damage, depth };
+        let page = Page { about, first_events, events, deepest_seq, tree, climax, layout, damage, depth };
         let look = report.look;
         let written =
             page.write(&mut report, look).and_then(|()| text::write_log_end(&mut report, look, target.log_end));

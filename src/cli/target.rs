@@ -15,7 +15,7 @@ use crate::{
         scene::Scene,
     },
     process::{Launch, Streams},
-    report::log_end::LogEnd,
+    report::{events, log_end::LogEnd},
     run::{About, Detail, Observer, Program, Status, Stream},
     subject::{Ending, Keep, Outcome, Subject, SubjectError},
     tracer::{Firing, MAX_STEPS, Options, Selection, Summary},
@@ -401,7 +401,7 @@ impl Target<'_> {
         let mut finder = Finder::new(moment);
         self.lists_output &= !self.is_reviewed;
         let outcome = self.observe(&mut finder)?;
-        Ok((finder.finish()?, outcome.totals.program))
+        Ok((finder.finish().map_err(events::explain_miss)?, outcome.totals.program))
     }
 
     /// The scene of what a survey has found. It takes a second pass, unless the first one had it with `program`.

@@ -10,12 +10,10 @@ use crate::{
         merged::Merged,
         tree::{self, Limits},
     },
+    report::tree::{Kind, Outline},
     view::{
         figure, json,
-        text::{
-            self, FAINT,
-            outline::{Kind, Outline},
-        },
+        text::{self, FAINT},
     },
 };
 use anyhow::ensure;

@@ -1,7 +1,7 @@
 //! The exit status of the commands that pass or fail a run.
 
 use super::{Exit, is_closed_pipe, note};
-use crate::{analysis::label, subject::Ending};
+use crate::{report::events, subject::Ending};
 use std::process::ExitCode;
 
 /// Why a run that ended so cannot pass, if it cannot.
@@ -10,7 +10,7 @@ pub fn unfinished(ending: Ending) -> Option<String> {
         Ending::Exited(_) => return None,
         Ending::Killed { signal, first } => {
             let who = if first { "the program" } else { "one of the program's processes" };
-            format!("{who} was {}", label::status(crate::run::Status::Signal(signal)))
+            format!("{who} was {}", events::status(crate::run::Status::Signal(signal)))
         }
         Ending::Stopped if super::interrupt::received().is_some() => "the run was interrupted".to_owned(),
         Ending::Stopped => "the program was stopped before its end".to_owned(),

@@ -1,7 +1,15 @@
 //! All wording, once. It turns the plain data of [`analysis`](crate::analysis) into labels, sentences and cells,
 //! which every [`view`](crate::view) only places.
 
+pub mod addresses;
+pub mod card;
+pub mod columns;
+pub mod events;
 pub mod log_end;
+pub mod sheet;
+pub mod steps;
 pub mod timeline;
+pub mod tree;
 pub mod verdict;
+pub mod wording;
 pub mod words;

@@ -1,4 +1,4 @@
-//! Numbers, lists and addresses as prose has them.
+//! Numbers and lists as prose has them.
 
 /// A number with its thousands marked.
 pub fn grouped(number: u64) -> String {
@@ -27,17 +27,15 @@ pub fn sentence(clause: &str) -> String {
     capital.chain(letters).chain(['.']).collect()
 }
 
-/// `text` with each `0x…` number in it as `spell` has it, if that has a spelling for it.
-pub fn respelled(text: &str, spell: impl Fn(u64) -> Option<String>) -> String {
-    let (mut done, mut from, mut at) = (String::with_capacity(text.len()), 0, 0);
-    while let Some(skipped) = text.as_bytes()[at..].windows(2).position(|pair| pair == b"0x") {
-        let (start, rest) = (at + skipped, &text[at + skipped + 2..]);
-        let digits = &rest[..rest.bytes().take_while(u8::is_ascii_hexdigit).count()];
-        at = start + 2 + digits.len();
-        if let Some(spelling) = u64::from_str_radix(digits, 16).ok().and_then(&spell) {
-            done.extend([&text[from..start], &spelling]);
-            from = at;
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_lists_read_as_prose() {
+        assert_eq!([0, 999, 1000, 1_234_567].map(grouped), ["0", "999", "1,000", "1,234,567"]);
+        assert_eq!([1, 2500].map(|number| counted(number, "call")), ["1 call", "2,500 calls"]);
+        assert_eq!(listed(["a", "b", "c"].map(String::from).into()), "a, b and c");
+        assert_eq!(sentence("it ended"), "It ended.");
     }
-    done + &text[from..]
 }

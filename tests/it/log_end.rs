@@ -13,7 +13,7 @@ fn long_run() -> Target {
 }
 
 /// The words of a text or a figure, however they were broken into lines.
-fn words(report: &str, is_svg: bool) -> String {
+pub fn words(report: &str, is_svg: bool) -> String {
     let texts: Vec<_> = match is_svg {
         true => report.split('<').filter_map(|element| Some(element.split_once('>')?.1)).collect(),
         false => vec![report],

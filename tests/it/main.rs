@@ -50,3 +50,4 @@ mod unchanged;
 mod unwinds;
 mod values;
 mod witnesses;
+mod wording;

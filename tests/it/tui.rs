@@ -12,7 +12,7 @@ use stacklens::report::timeline::{Grain, Step, Timeline};
 
 use crate::support::{DEBUG, Launch, Running, Target, wait_until};
 
-struct Terminal {
+pub struct Terminal {
     master: File,
     slave: File,
     parser: vt100::Parser,
@@ -26,6 +26,12 @@ impl Terminal {
         let mut command = target.tool("setsid");
         command.args(["--ctty", "sh", "-c", r#"exec "$0" tui "$1" <input"#, env!("CARGO_BIN_EXE_stacklens")]);
         Self::around(command.arg(&target.path).env("NO_COLOR", no_color))
+    }
+
+    /// Starts `tui` with `options`, which may end with the program's arguments.
+    pub fn with_options(target: &Target, options: &[&str]) -> Self {
+        let mut command = target.tool("setsid");
+        Self::around(command.args(["--ctty", env!("CARGO_BIN_EXE_stacklens"), "tui"]).arg(&target.path).args(options))
     }
 
     /// Starts a command on 80×24, and waits for the stepper's first screen.
@@ -48,13 +54,13 @@ impl Terminal {
         self.slave.try_clone().unwrap().into()
     }
 
-    fn resize(&mut self, columns: u16, rows: u16) {
+    pub fn resize(&mut self, columns: u16, rows: u16) {
         self.parser.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
         let size = ["cols".to_owned(), columns.to_string(), "rows".to_owned(), rows.to_string()];
         Command::new("stty").args(size).stdin(self.stream()).run().succeeds();
     }
 
-    fn screen(&mut self) -> &vt100::Screen {
+    pub fn screen(&mut self) -> &vt100::Screen {
         let mut bytes = Vec::new();
         // It ends by saying that it would block.
         self.master.read_to_end(&mut bytes).ok();
@@ -64,7 +70,7 @@ impl Terminal {
 
     /// Types `keys`, and waits until the screen has all of `texts`.
     #[track_caller]
-    fn press(&mut self, keys: &str, texts: &[&str]) {
+    pub fn press(&mut self, keys: &str, texts: &[&str]) {
         self.master.write_all(keys.as_bytes()).unwrap();
         wait_until(&format!("{texts:?}"), || texts.iter().all(|text| self.screen().contents().contains(text)));
     }
@@ -155,10 +161,8 @@ fn it_refuses_without_a_terminal() {
 #[test]
 fn it_opens_at_the_step_of_from_and_says_that_the_log_ended() {
     let target = Target::compile("cc", "samples/fib.c", DEBUG);
-    let mut command = target.tool("setsid");
-    command.args(["--ctty", env!("CARGO_BIN_EXE_stacklens"), "tui"]).arg(&target.path);
-    let mut terminal =
-        Terminal::around(command.args(["--max-steps", "20000", "--from", "900", "--steps", "9", "--", "22"]));
+    let options = ["--max-steps", "20000", "--from", "900", "--steps", "9", "--", "22"];
+    let mut terminal = Terminal::with_options(&target, &options);
     terminal.press("", &["step 900 ", "The write log ended at the limit of 20,000 steps"]);
     terminal.press("q", &[]);
     terminal.ends_restored(0);

@@ -172,8 +172,8 @@ test("damage is marked at its line, and an overflow is folded", async () => {
   const overflow = await open(build("sample:endless", "--stack-size", "256K", "--steps", "100"));
   await press(overflow, "x");
   assert.match((await texts(overflow, "#sentence"))[0], /the stack overflowed/);
-  assert.match((await texts(overflow, ".folded .label"))[0], /[\d,]+ frames folded/);
-  assert.match((await texts(overflow, "#notices"))[0], /window/);
+  assert.match((await texts(overflow, ".folded .label"))[0], /[\d,]+ frames not shown/);
+  assert.match((await texts(overflow, "#notices"))[0], /Part of a longer run/);
 });
 
 test("the picker changes the thread, and a phone has every pane", async () => {

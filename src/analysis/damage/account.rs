@@ -6,6 +6,7 @@ use crate::{
         layout::{Layouter, Role},
         scene::{Phase, Scene},
         steps::SourceLine,
+        summary::Summary,
     },
     binary::{Line, RuntimeAddr, register::Register},
     run::{Event, Kind, Origin},
@@ -39,8 +40,8 @@ pub struct Mark {
     pub seq: u64,
     /// The number is its own, and not that of the event before.
     pub is_numbered: bool,
-    /// It in a few words, if they were kept.
-    pub what: Option<String>,
+    /// What it was, if that was kept.
+    pub what: Option<Summary>,
 }
 
 /// One overwritten word.
@@ -107,12 +108,7 @@ pub struct Incident {
 
 impl Mark {
     pub(super) fn of(event: &Event<'_>) -> Self {
-        let what = match event.kind {
-            Kind::Hijack { .. } => format!("the ret of {}", label::top(event)),
-            Kind::AwaitsInput => "the read of standard input".to_owned(),
-            _ => label::event(event),
-        };
-        Self { what: Some(what), ..Self::unworded(event) }
+        Self { what: Some(Summary::of(event)), ..Self::unworded(event) }
     }
 
     #[inline(always)]

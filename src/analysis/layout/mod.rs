@@ -7,6 +7,7 @@ mod assignment;
 mod basis;
 mod locals;
 mod model;
+mod purpose;
 mod record;
 mod slots;
 mod startup;
@@ -15,9 +16,10 @@ mod targets;
 
 pub use basis::Basis;
 pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State, Target};
+pub use purpose::{Pointee, Purpose, Remarks, Startup};
 pub use record::Entry;
 
-use super::{scene::Scene, walk::Matched};
+use super::{label::Call, scene::Scene, walk::Matched};
 use crate::{
     binary::{FileAddr, Function, Image, register::RBP},
     code::Code,
@@ -58,10 +60,10 @@ impl Window {
 pub struct Layouter {
     /// Each entry keeps its function alive, so that the address stays unique.
     codes: RefCell<FxHashMap<*const Function, Studied>>,
-    /// By rsp at a call: the last activation that was labelled there, and its label.
-    labels: RefCell<FxHashMap<u64, (u64, String)>>,
+    /// By rsp at a call: the last activation that was asked for there, and its arguments.
+    calls: RefCell<FxHashMap<u64, (u64, Call)>>,
     /// Where each return address of a file leads.
-    returns: RefCell<FxHashMap<(*const Image, FileAddr), Option<String>>>,
+    returns: RefCell<FxHashMap<(*const Image, FileAddr), Option<Pointee>>>,
 }
 
 type Studied = (Rc<Function>, Rc<Code>);

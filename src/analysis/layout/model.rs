@@ -1,8 +1,8 @@
 //! A laid-out stack as plain data, which every view draws.
 
-use super::Basis;
+use super::{Basis, Pointee, Purpose, Remarks};
 use crate::{
-    analysis::walk::Evidence,
+    analysis::{label::Call, walk::Evidence},
     binary::{Line, RuntimeAddr, Type, Variable},
     unwind::{Ending, Home},
     value::{Value, Why},
@@ -42,8 +42,8 @@ pub struct Fold {
 pub struct FrameLayout {
     /// The source name, or else the file that the code is in.
     pub function: String,
-    /// Such as `fib(3)`.
-    pub label: String,
+    /// Its function, with the arguments if it has an activation.
+    pub call: Call,
     /// Its activation's id and depth, unless it is untraced.
     pub activation: Option<(u64, usize)>,
     /// It is the program's own, or traced; not a library's or start-up code.
@@ -56,8 +56,8 @@ pub struct FrameLayout {
     pub line: Option<Line>,
     /// The inlined calls that are under way, outermost first.
     pub inlined: Vec<String>,
-    /// The labels of the activations that gave it their frame by tail calls, oldest first.
-    pub tail_callers: Vec<String>,
+    /// The activations that gave it their frame by tail calls, oldest first.
+    pub tail_callers: Vec<Call>,
     /// rsp before the call.
     pub cfa: u64,
     /// From the CFA down to rsp.
@@ -138,8 +138,7 @@ pub enum State {
 #[allow(missing_docs)]
 pub struct Target {
     pub address: u64,
-    /// Such as `main.a[2]` or `dead frame of stash`.
-    pub name: String,
+    pub pointee: Pointee,
     /// The frame that it pointed into has ended.
     pub dangling: bool,
 }
@@ -158,8 +157,9 @@ pub struct Slot {
     /// It is a variable that is an array.
     pub is_array: bool,
     pub content: Content,
-    /// All that there is to say of it, such as `return address → fib+36, line 4`. Empty for unused bytes.
-    pub note: String,
+    pub purpose: Purpose,
+    /// The function that it has been passed to.
+    pub argument_of: Option<String>,
     pub target: Option<Target>,
     /// For a variable.
     pub state: Option<State>,
@@ -263,7 +263,7 @@ impl State {
 }
 
 impl Slot {
-    pub(super) fn new(range: Range<u64>, role: Role, content: Content, note: impl Into<String>) -> Self {
+    pub(super) fn new(range: Range<u64>, role: Role, content: Content, purpose: Purpose) -> Self {
         Self {
             address: range.start,
             size: range.end - range.start,
@@ -272,7 +272,8 @@ impl Slot {
             declaration: None,
             is_array: false,
             content,
-            note: note.into(),
+            purpose,
+            argument_of: None,
             target: None,
             state: None,
             changed: false,
@@ -339,30 +340,13 @@ impl Local {
         }
     }
 
-    /// Its declaration and what else there is to say, such as `int *p → main.a (arrived in rdi)`.
-    pub fn note(&self) -> String {
-        let doubt = match (&self.value, self.state) {
-            (Value::Unknown(why), _) => Some(why.words()),
-            (_, Some(State::Partly)) => Some(State::Partly.name()),
-            _ => None,
-        };
-        let is_hidden = !self.in_scope && self.value != Value::Unknown(Why::OutOfScope);
-        let reads = self.reads.as_ref().map(Value::to_string);
-        let remarks = [
-            ("inlined from ", self.inlined_from.as_deref()),
-            ("arrived in ", self.arrived_in.as_deref()),
-            ("", is_hidden.then_some(Why::OutOfScope.words())),
-            ("", doubt),
-            ("reads ", reads.as_deref()),
-        ];
-        let mut note = String::with_capacity(80);
-        note.push_str(&self.declaration);
-        note.extend(self.target.iter().flat_map(|target| [" → ", &target.name]));
-        let length = note.len();
-        for (lead, remark) in remarks.into_iter().filter_map(|(lead, remark)| Some((lead, remark?))) {
-            note.extend([if note.len() == length { " (" } else { "; " }, lead, remark]);
+    /// What there is to say of it beside its declaration and its value.
+    pub fn remarks(&self) -> Remarks {
+        Remarks {
+            inlined_from: self.inlined_from.clone(),
+            arrived_in: self.arrived_in.clone(),
+            is_out_of_scope: !self.in_scope,
+            reads: self.reads.clone(),
         }
-        note.extend((note.len() > length).then_some(')'));
-        note
     }
 }

@@ -1,7 +1,7 @@
 //! Tiles a frame. Claims are made in order of certainty, and what nothing claims is unnamed.
 
 use super::{
-    Content, Local, Role, Slot, Target,
+    Content, Local, Pointee, Purpose, Remarks, Role, Slot, Target,
     locals::Stores,
     survey::{self, Survey},
 };
@@ -48,7 +48,7 @@ impl Tiling {
     fn finish(mut self, rsp: u64) -> (Vec<Slot>, Vec<Slot>) {
         let floor = self.slots.first().map_or(rsp, |lowest| lowest.address.min(rsp));
         for gap in self.gaps(floor) {
-            self.claim(Slot::new(gap, Role::Unnamed, Content::Masked, ""));
+            self.claim(Slot::new(gap, Role::Unnamed, Content::Masked, Purpose::Unused));
         }
         let (mut above, mut below) = (Vec::with_capacity(self.slots.len()), Vec::new());
         for slot in self.slots.into_iter().rev() {
@@ -79,14 +79,14 @@ fn words(range: Range<u64>) -> Vec<Range<u64>> {
 }
 
 fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
-    let note = if local.homes.len() > 1 { format!("part of {}", local.note()) } else { local.note() };
+    let purpose = Purpose::Variable { is_part: local.homes.len() > 1, remarks: local.remarks() };
     Slot {
         name: Some(local.name.clone()),
         declaration: Some(local.declaration.clone()),
         target: local.target.clone(),
         state: local.state,
         is_array: local.is_array,
-        ..Slot::new(range, role, local.content(), note)
+        ..Slot::new(range, role, local.content(), purpose)
     }
 }
 
@@ -124,11 +124,11 @@ impl Survey<'_> {
         }
         if let Some(written) = &written {
             let described = self.machine.modules.function_at(frame.inside()).is_some_and(|f| f.typed);
-            let meaning = if described { "the compiler's temporary" } else { "a local value, with no name" };
+            let purpose = if described { Purpose::Temporary } else { Purpose::Nameless };
             for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.certain(gap)) {
                 for part in words(part) {
                     let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
-                    tiling.claim(Slot::new(part, Role::Unnamed, content, meaning));
+                    tiling.claim(Slot::new(part, Role::Unnamed, content, purpose.clone()));
                 }
             }
         }
@@ -184,39 +184,33 @@ impl Survey<'_> {
             RBP => (Role::SavedRegister, meant.and_then(|rbp| self.frame_linked_by(index, rbp))),
             _ => (Role::SavedRegister, None),
         };
-        let what = match &name {
-            Some(name) => ["saved ", name],
-            None if matched.frame.signal => ["saved ", "rip"],
-            None => ["return ", "address"],
-        };
-        let was = original.map(|original| format!(", overwritten; was {original:#x}")).unwrap_or_default();
-        let arrow = leads_to.as_ref().map_or([""; 2], |name| [" → ", name]);
-        let note = [what, [&was, ""], arrow].as_flattened().concat();
+        let is_return_address = register == RIP && !matched.frame.signal;
+        let purpose = if is_return_address { Purpose::ReturnAddress } else { Purpose::Saved }(leads_to.clone());
         let target = now.zip(leads_to).filter(|_| original.is_none());
         Slot {
             name,
-            target: target.map(|(address, name)| Target { address, name, dangling: false }),
+            target: target.map(|(address, pointee)| Target { address, pointee, dangling: false }),
             overwritten: original.is_some(),
             original,
-            ..Slot::new(range, role, content, note)
+            ..Slot::new(range, role, content, purpose)
         }
     }
 
-    /// Such as `fib+36, line 4`.
-    fn code(&self, return_address: RuntimeAddr) -> Option<String> {
+    /// Where a return address leads.
+    fn code(&self, return_address: RuntimeAddr) -> Option<Pointee> {
         let (modules, call) = (&self.machine.modules, return_address.call_site());
         let describe = || {
-            let line = modules.line_at(call).map(|line| format!(", line {}", line.number));
-            Some(modules.describe_return(return_address)? + &line.unwrap_or_default())
+            let line = modules.line_at(call).map(|line| line.number);
+            Some(Pointee::Code { place: modules.describe_return(return_address)?, line })
         };
         let Some((image, call)) = modules.locate_traced(call) else { return describe() };
         self.layouter.returns.borrow_mut().entry((Rc::as_ptr(image), call)).or_insert_with(describe).clone()
     }
 
-    /// The label of the frame whose frame pointer is `rbp`: nearly always the caller of the one at `index`.
-    fn frame_linked_by(&self, index: usize, rbp: u64) -> Option<String> {
-        let label = |it: &Matched| (it.frame.frame_pointer() == Some(rbp)).then(|| self.short_label(it));
-        self.frames.get(index + 1).and_then(label).or_else(|| label(&self.holder(rbp)?))
+    /// The frame whose frame pointer is `rbp`: nearly always the caller of the one at `index`.
+    fn frame_linked_by(&self, index: usize, rbp: u64) -> Option<Pointee> {
+        let linked = |it: &Matched| (it.frame.frame_pointer() == Some(rbp)).then(|| Pointee::Frame(self.call(it)));
+        self.frames.get(index + 1).and_then(linked).or_else(|| linked(&self.holder(rbp)?))
     }
 
     fn canary(&self, matched: &Matched, range: Range<u64>) -> Slot {
@@ -226,14 +220,13 @@ impl Survey<'_> {
         let was_stored_by = self.activation(matched).filter(|_| is_early).map(|activation| activation.built_at);
         let overwritten = was_stored_by.is_some_and(|step| changed_at > step);
         let content = if self.window.raw { self.word(&range) } else { Content::Masked };
-        let note = if overwritten { "canary, overwritten" } else { "canary" };
-        Slot { overwritten, ..Slot::new(range, Role::Canary, content, note) }
+        Slot { overwritten, ..Slot::new(range, Role::Canary, content, Purpose::Canary) }
     }
 
     /// Claims what the frame has put on the stack for `callee`: named arguments, and the rest of what it `pushed`.
     fn claim_arguments(&self, tiling: &mut Tiling, callee: &Matched, pushed: u64) {
         let (cfa, function) = (callee.frame.cfa, LazyCell::new(|| self.function(callee)));
-        let argument = |slot: Slot| Slot { note: format!("{}, argument of {}", slot.note, *function), ..slot };
+        let argument = |slot: Slot| Slot { argument_of: Some(function.clone()), ..slot };
         let scope = self.scope(&callee.frame);
         let signature = scope.as_ref().map(|scope| scope.function.signature(scope.image)).filter(|s| s.known);
         let mut locals = None;
@@ -257,12 +250,12 @@ impl Survey<'_> {
                         true => value::read(&parameter.ty, &bytes, Why::NotRecorded, &|at| self.text_at(at)),
                         false => Value::Unknown(Why::NotRecorded),
                     };
-                    let (content, declaration) = (value.into(), parameter.ty.declare(&parameter.name));
+                    let purpose = Purpose::Variable { is_part: false, remarks: Remarks::default() };
                     Slot {
                         name: Some(parameter.name.clone()),
-                        declaration: Some(declaration.clone()),
+                        declaration: Some(parameter.ty.declare(&parameter.name)),
                         is_array: parameter.ty.is_array(),
-                        ..Slot::new(range, Role::StackArgument, content, declaration)
+                        ..Slot::new(range, Role::StackArgument, value.into(), purpose)
                     }
                 }
             };
@@ -273,8 +266,8 @@ impl Survey<'_> {
             for range in (cfa..cfa.saturating_add(pushed)).step_by(8).map(word_at) {
                 let content = self.word(&range);
                 tiling.claim(match signature {
-                    Some(_) => Slot::new(range, Role::StackArgument, content, format!("argument of {}", *function)),
-                    None => Slot::new(range, Role::Unnamed, content, format!("pushed before calling {}", *function)),
+                    Some(_) => argument(Slot::new(range, Role::StackArgument, content, Purpose::Argument)),
+                    None => Slot::new(range, Role::Unnamed, content, Purpose::Pushed(function.clone())),
                 });
             }
         }

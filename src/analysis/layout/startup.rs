@@ -2,7 +2,7 @@
 //!
 //! The environment's text is never shown: it differs from user to user, and can hold secrets.
 
-use super::{Content, Role, Slot, survey::Survey};
+use super::{Content, Purpose, Role, Slot, Startup, survey::Survey};
 use crate::{
     unwind::Memory,
     value::{self, Value},
@@ -46,28 +46,30 @@ impl Survey<'_> {
         let strings = memory.word(argv).filter(|first| (padding..top).contains(first))?;
         let environment = memory.word(envp).filter(|first| (strings..top).contains(first));
 
-        let named = |range: Range<u64>, name: &str, content, note: String| {
-            let mut slot = Slot { name: Some(name.to_owned()), ..Slot::new(range, Role::Variable, content, note) };
+        let named = |range: Range<u64>, name: &str, content, part| {
+            let mut slot = Slot {
+                name: Some(name.to_owned()),
+                ..Slot::new(range, Role::Variable, content, Purpose::Startup(part))
+            };
             self.add_bytes(&mut slot);
             slot
         };
-        let hidden = |range, note: &str| Slot::new(range, Role::Unnamed, Content::Masked, note);
-        let mut slots =
-            vec![named(start..argv, "argc", Content::Value(Value::Unsigned(argc.into())), "argc".to_owned())];
+        let hidden = |range, part| Slot::new(range, Role::Unnamed, Content::Masked, Purpose::Startup(part));
+        let mut slots = vec![named(start..argv, "argc", Content::Value(Value::Unsigned(argc.into())), Startup::Argc)];
         for index in 0..argc.min(MOST_ARGUMENTS) {
             let (at, name) = (argv + 8 * index, format!("argv[{index}]"));
             let pointer = memory.word(at)?;
-            let note = format!("{name} → {}", value::quoted(&memory.bytes(pointer, value::MAX_TEXT)));
-            slots.push(named(at..at + 8, &name, Content::Word(pointer), note));
+            let text = memory.bytes(pointer, value::MAX_TEXT);
+            slots.push(named(at..at + 8, &name, Content::Word(pointer), Startup::Argument(text)));
         }
         slots.extend([
-            hidden(argv + 8 * argc.min(MOST_ARGUMENTS)..envp - 8, "the rest of argv"),
-            named(envp - 8..envp, &format!("argv[{argc}]"), Content::Word(0), format!("argv[{argc}], the end")),
-            hidden(envp..auxv, "envp: a pointer to each environment string, then 0"),
-            hidden(auxv..padding, "auxiliary vector, for the loader"),
-            hidden(padding..strings, "random bytes, the platform's name and padding"),
-            hidden(strings..environment.unwrap_or(top), "the text of the arguments"),
-            hidden(environment.unwrap_or(top)..top, "the text of the environment, and the program's path"),
+            hidden(argv + 8 * argc.min(MOST_ARGUMENTS)..envp - 8, Startup::MoreArguments),
+            named(envp - 8..envp, &format!("argv[{argc}]"), Content::Word(0), Startup::EndOfArguments),
+            hidden(envp..auxv, Startup::Envp),
+            hidden(auxv..padding, Startup::AuxiliaryVector),
+            hidden(padding..strings, Startup::Padding),
+            hidden(strings..environment.unwrap_or(top), Startup::ArgumentText),
+            hidden(environment.unwrap_or(top)..top, Startup::EnvironmentText),
         ]);
         Some(slots)
     }

@@ -3,7 +3,7 @@
 use super::{Basis, FrameLayout, Layouter, Returned, Window, basis::Consulted};
 use crate::{
     analysis::{
-        label,
+        label::{self, Call},
         scene::{Phase, Scene},
         walk::{Evidence, Matched, Walk},
     },
@@ -16,9 +16,6 @@ use crate::{
     unwind::{Frame, Registers, Scope},
 };
 use std::{cell::RefCell, ops::Range, rc::Rc};
-
-/// The most characters of a label inside a note.
-pub(super) const SHORT_LABEL: usize = 24;
 
 pub(super) struct Survey<'a> {
     pub layouter: &'a Layouter,
@@ -123,24 +120,20 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub fn label(&self, matched: &Matched) -> String {
-        self.activation(matched).map_or_else(|| self.function(matched), |activation| self.label_of(&activation))
+    pub fn call(&self, matched: &Matched) -> Call {
+        self.activation(matched).map_or_else(|| Call::named(&self.function(matched)), |it| self.call_of(&it))
     }
 
-    pub fn short_label(&self, matched: &Matched) -> String {
-        label::short(&self.label(matched), SHORT_LABEL)
-    }
-
-    pub fn label_of(&self, activation: &Activation) -> String {
+    pub fn call_of(&self, activation: &Activation) -> Call {
         if self.scene.is_at_call_of(activation) {
-            return self.scene.label(self.program, activation);
+            return self.scene.call(self.program, activation);
         }
-        let mut labels = self.layouter.labels.borrow_mut();
-        let (id, label) = labels.entry(activation.rsp).or_default();
+        let mut calls = self.layouter.calls.borrow_mut();
+        let (id, call) = calls.entry(activation.rsp).or_default();
         if std::mem::replace(id, activation.id) != activation.id {
-            *label = self.scene.label(self.program, activation);
+            *call = self.scene.call(self.program, activation);
         }
-        label.clone()
+        call.clone()
     }
 
     /// The bytes that a `char` pointer leads to.
@@ -179,14 +172,14 @@ impl<'a> Survey<'a> {
         let tail_callers = tail_callers.slice(tail_callers.len().saturating_sub(self.window.tail_callers)..);
         let layout = FrameLayout {
             function: self.function(matched),
-            label: self.label(matched),
+            call: self.call(matched),
             activation: activation.map(|activation| (activation.id, matched.activations.end)),
             own: self.is_own(matched),
             module: modules.at(frame.inside()).map(|module| module.name()),
             pc: (*evidence != Evidence::Recorded).then(|| frame.registers.pc()),
             line: modules.line_at(frame.inside()),
             inlined: self.scope(frame).map(inlined).unwrap_or_default(),
-            tail_callers: tail_callers.iter().map(|caller| self.label_of(&caller)).collect(),
+            tail_callers: tail_callers.iter().map(|caller| self.call_of(&caller)).collect(),
             cfa: extent(frame).end,
             size: size(frame),
             rbp: frame.frame_pointer(),

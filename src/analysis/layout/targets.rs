@@ -1,11 +1,11 @@
 //! Names what a pointer points at.
 
 use super::{
-    Target, locals,
-    survey::{self, SHORT_LABEL, Survey},
+    Pointee, Target, locals,
+    survey::{self, Survey},
 };
 use crate::{
-    analysis::{label, walk::Matched},
+    analysis::{label::Call, walk::Matched},
     binary::{Kind, RuntimeAddr, Type},
     code::RED_ZONE,
     run::Activation,
@@ -19,17 +19,17 @@ const MOST_FRAMES: usize = 64;
 impl Survey<'_> {
     /// Where `address` leads. The pointer belongs to `owner`, and is kept at `home` unless it is in a register.
     pub(super) fn target(&self, address: u64, home: Option<Range<u64>>, owner: &Matched) -> Option<Target> {
-        let target = |name, dangling| Some(Target { address, name, dangling });
+        let target = |pointee, dangling| Some(Target { address, pointee, dangling });
         if let Some(module) = self.machine.modules.at(RuntimeAddr(address)) {
             let name = self
                 .machine
                 .modules
                 .name_at(RuntimeAddr(address))
                 .or_else(|| self.machine.modules.object_at(RuntimeAddr(address)));
-            return target(name.unwrap_or_else(|| format!("data of {}", module.name())), false);
+            return target(name.map_or_else(|| Pointee::Module(module.name()), Pointee::Symbol), false);
         }
         if let Some(name) = self.machine.environment.name_at(address) {
-            return target(format!("environment variable {}", name.escape_debug()), false);
+            return target(Pointee::Environment(name.to_string()), false);
         }
         let (bounds, rsp) = (&self.scene.bounds, self.registers.rsp());
         if !bounds.contains(&address) && !self.is_near_frames(address) {
@@ -38,23 +38,23 @@ impl Survey<'_> {
         self.consulted.borrow_mut().newer_frames |= address < owner.frame.registers.rsp();
         let Some(holder) = self.holder(address) else {
             if address < rsp && bounds.contains(&rsp) {
-                return target(self.dead_frame(address), true);
+                return target(self.dead_frame(address, None), true);
             }
             let activations = self.scene.stack.frames();
             let above =
                 activations.slice(..activations.partition_point(|activation| activation.cfa() > address)).last();
-            return target(format!("frame of {}", label::short(&self.label_of(&above?), SHORT_LABEL)), false);
+            return target(Pointee::InFrame(self.call_of(&above?)), false);
         };
         let variable = self.variable_at(&holder, address);
         if variable.is_none() && address < holder.frame.registers.rsp() {
-            return target(self.dead_frame(address), true);
+            return target(self.dead_frame(address, None), true);
         }
-        let name = variable.unwrap_or_else(|| format!("frame of {}", self.short_label(&holder)));
+        let pointee = variable.unwrap_or_else(|| Pointee::InFrame(self.call(&holder)));
         // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
         let is_older =
             |(tenant, home): (Activation, Range<u64>)| (1..tenant.built_at).contains(&self.machine.written_at(home));
         let is_reused = holder.frame.cfa < owner.frame.cfa && self.activation(&holder).zip(home).is_some_and(is_older);
-        if is_reused { target(format!("{}, now {name}", self.dead_frame(address)), true) } else { target(name, false) }
+        if is_reused { target(self.dead_frame(address, Some(pointee)), true) } else { target(pointee, false) }
     }
 
     /// Whether `address` is on a stack other than the thread's own, among the frames there.
@@ -80,7 +80,7 @@ impl Survey<'_> {
     }
 
     /// Such as `main.points[2].x`.
-    fn variable_at(&self, holder: &Matched, address: u64) -> Option<String> {
+    fn variable_at(&self, holder: &Matched, address: u64) -> Option<Pointee> {
         let (scope, code) = self.scope(&holder.frame).zip(self.code_of(&holder.frame))?;
         let all = locals::placed(&scope, &code, &holder.frame);
         let holding = all.iter().filter_map(|located| Some((located, locals::in_memory(located)?)));
@@ -90,11 +90,14 @@ impl Survey<'_> {
         let routine = self.activation(holder).map(|activation| activation.routine);
         let near = self.scene.stack.frames().iter().skip(holder.activations.end.saturating_sub(4)).take(8);
         let is_recursive = near.filter(|activation| Some(activation.routine) == routine).count() > 1;
-        let owner = if is_recursive { self.short_label(holder) } else { self.function(holder) };
-        Some([&owner, ".", &located.variable.name, &path(&located.ty, address - range.start)].concat())
+        let owner = if is_recursive { self.call(holder) } else { Call::named(&self.function(holder)) };
+        Some(Pointee::Variable {
+            owner,
+            path: located.variable.name.clone() + &path(&located.ty, address - range.start),
+        })
     }
 
-    fn dead_frame(&self, address: u64) -> String {
+    fn dead_frame(&self, address: u64, now: Option<Pointee>) -> Pointee {
         let covering = self.scene.graves.iter().filter(|grave| {
             self.program[grave.routine].code.as_ref().is_some_and(|(image, function)| {
                 let code = self.layouter.code(function, image);
@@ -102,10 +105,8 @@ impl Survey<'_> {
                 (grave.cfa.saturating_sub(size)..grave.cfa).contains(&address)
             })
         });
-        match covering.max_by_key(|grave| grave.seq) {
-            Some(grave) => format!("dead frame of {}", self.program[grave.routine].name),
-            None => "a dead frame".to_owned(),
-        }
+        let function = covering.max_by_key(|grave| grave.seq).map(|grave| self.program[grave.routine].name.clone());
+        Pointee::DeadFrame { function, now: now.map(Box::new) }
     }
 }
 

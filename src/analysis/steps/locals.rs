@@ -10,7 +10,7 @@ use crate::{
     value::{self, Difference, Value, Why},
 };
 use rustc_hash::FxHashMap;
-use std::{fmt, ops::Range};
+use std::ops::Range;
 
 /// A store through a pointer is noticed at once in so many callers, and in older ones when they resume.
 const CALLERS: usize = 8;
@@ -26,18 +26,6 @@ pub struct Change {
     pub before: Value,
     /// What it is.
     pub after: Value,
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHORT: usize = 24;
-        let (name, before, after) = (&self.name, self.before.to_string(), self.after.to_string());
-        match self.before.why() {
-            None if before.len() <= SHORT => write!(f, "{name}: {before} → {after}"),
-            Some(Why::NotAssigned) if after.len() <= SHORT => write!(f, "{name}: unassigned → {after}"),
-            _ => write!(f, "{name} = {after}"),
-        }
-    }
 }
 
 impl Change {

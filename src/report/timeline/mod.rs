@@ -2,15 +2,15 @@
 //!
 //! Show a [`Builder`] the run, and [`Builder::finish`] gives the [`Timeline`].
 
+mod addresses;
 mod builder;
+mod cards;
 mod interner;
 mod marks;
 mod model;
 mod nodes;
 mod sentences;
-mod spelling;
 mod stacks;
-mod wording;
 
 pub use builder::Builder;
 pub use model::*;
@@ -26,6 +26,12 @@ impl Timeline {
         if forwards { (at + 1..self.steps.len()).find(is_stop) } else { (0..at).rfind(is_stop) }
     }
 
+    /// The step to show changes from: the previous stop at `grain`, unless calls are left out since.
+    pub fn step_before(&self, at: usize, grain: Grain) -> Option<&Step> {
+        let previous = &self.steps[self.seek(at, false, grain, u32::MAX)?];
+        (previous.depth.abs_diff(self.steps[at].depth) <= 2).then_some(previous)
+    }
+
     /// The index of the first step at or after an event, or else of the last.
     pub fn step_of(&self, seq: u64) -> usize {
         self.steps.partition_point(|step| step.seq < seq).min(self.steps.len() - 1)
@@ -38,6 +44,16 @@ impl Tables {
         let link = |id: Option<Id>| id.map(|id| &self.links[id as usize]);
         std::iter::successors(link(newest), move |newer| link(newer.older))
             .map(|link| (link, &self.frames[link.frame as usize]))
+    }
+
+    /// Whether `slot` is new or different since the state `before`. The page's `isChanged` is the same rule.
+    pub fn is_changed(&self, slot: &Slot, before: &State) -> bool {
+        match self.slots_of(before.stack).find(|old| old.holds(slot.address)) {
+            _ if !slot.known => false,
+            Some(old) => old.address != slot.address || old.value != slot.value,
+            // What was folded away is not known to have changed.
+            None => before.rsp.is_some_and(|rsp| slot.address < rsp),
+        }
     }
 
     /// The slots of all of a stack's frames.

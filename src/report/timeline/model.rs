@@ -244,7 +244,7 @@ pub struct Slot {
     /// A variable's or a register's.
     #[serde(skip)]
     pub name: Option<String>,
-    /// What it holds or, if that is not `known`, why not.
+    /// What it holds. If that is not `known`, its meaning says why.
     pub value: String,
     pub known: bool,
     /// A variable's declaration, which [`Slot::meaning`] goes on from. Else empty.
@@ -272,7 +272,7 @@ pub struct Node {
     pub parent: Option<Id>,
     /// The number of the first step that shows it.
     pub first: u64,
-    /// The number of the event that ended it, and how: such as `= 2` or `longjmp`.
+    /// The number of the event that ended it, and how: such as `= 2` or `unwound: longjmp`.
     pub end: Option<(u64, String)>,
 }
 

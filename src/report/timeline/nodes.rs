@@ -1,9 +1,9 @@
 //! The part of the activation tree that a timeline's steps show.
 
-use super::{Id, Node, spelling::shortened};
+use super::{Id, Node, addresses::shortener};
 use crate::{
-    analysis::{label, scene::Scene},
-    report::words::counted,
+    analysis::{scene::Scene, tree::End},
+    report::{tree, wording::Wording},
     run::{Event, Kind, Program},
 };
 use rustc_hash::FxHashMap;
@@ -47,11 +47,11 @@ impl Nodes {
         if frames.len() - next >= UNFOLDED + MIN_FOLD {
             let folded = frames.len() - next - UNFOLDED;
             next += folded;
-            self.index.insert(frames.at(next - 1).id, add(format!("… {}", counted(folded as u64, "call")), next));
+            self.index.insert(frames.at(next - 1).id, add(tree::folded_calls(folded as u64, false), next));
         }
         for (index, frame) in frames.iter().enumerate().skip(next) {
-            let label = scene.label(program, &frame);
-            self.index.insert(frame.id, add(shortened(scene, &label), index + 1));
+            let label = Wording::new(&shortener(scene)).label(&scene.call(program, &frame));
+            self.index.insert(frame.id, add(label, index + 1));
         }
         parent
     }
@@ -59,11 +59,10 @@ impl Nodes {
     /// Notes how the top activation ends, if it has a node, and gives that.
     pub fn end(&mut self, event: &Event<'_>) -> Option<Id> {
         let id = *self.index.get(&event.stack.top()?.id)?;
-        let how = match (event.kind, event.result()) {
-            (Kind::Unwind(cause), _) => format!("ended: {}", cause.name()),
-            (_, Some(result)) => format!("= {}", label::brief(&result)),
-            (_, None) => "returned".to_owned(),
-        };
+        let end =
+            if let Kind::Unwind(cause) = event.kind { End::Unwound(cause) } else { End::Returned(event.result()) };
+        let is_typed = event.routine()?.signature().is_some();
+        let how = tree::result(&end, is_typed).or_else(|| tree::ending(&end)).unwrap_or_else(|| "returned".to_owned());
         self.all[id as usize].end = Some((event.seq, how));
         Some(id)
     }

@@ -2,8 +2,8 @@
 
 use super::{
     State, Tables,
+    addresses::{register, shortener},
     nodes::Nodes,
-    spelling::{brief, word},
 };
 use crate::{
     analysis::{
@@ -13,9 +13,14 @@ use crate::{
     },
     binary::register::{RAX, RIP, RSP, Register},
     code::{FlowControl, Mnemonic},
-    report::words::{counted, grouped, listed},
+    report::{
+        events,
+        wording::Wording,
+        words::{counted, grouped, listed},
+    },
     run::{Cause, Origin, Signal, Status, Stream, signal_name},
     unwind::Registers,
+    value::Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -72,6 +77,14 @@ pub(super) fn phase(scene: &Scene, nodes: &Nodes, frame: Option<&str>) -> String
     }
 }
 
+fn brief(scene: &Scene, value: &Value) -> String {
+    Wording::new(&shortener(scene)).brief(value)
+}
+
+fn word(scene: &Scene, word: u64) -> String {
+    Wording::new(&shortener(scene)).word(word)
+}
+
 fn interruption(scene: &Scene, top: &str, signal: &Signal) -> String {
     let name = signal_name(signal.number);
     match signal.fault_address() {
@@ -98,7 +111,7 @@ pub(super) fn unbuilt(label: &str) -> String {
 }
 
 pub(super) fn output(stream: Stream, text: &str) -> String {
-    format!("The program wrote {} to {}.", quoted(text), label::stream(stream))
+    format!("The program wrote {} to {}.", quoted(text), events::stream(stream))
 }
 
 fn quoted(output: &str) -> String {
@@ -116,7 +129,7 @@ pub(super) fn exec(path: &str) -> String {
 pub(super) fn exit(status: Status) -> String {
     match status {
         Status::Code(code) => format!("The process exited with status {code}."),
-        other => format!("The process was {}.", label::status(other)),
+        other => format!("The process was {}.", events::status(other)),
     }
 }
 
@@ -178,7 +191,7 @@ impl Pending {
         Some(match (instruction.mnemonic(), instruction.flow_control()) {
             (Mnemonic::Call, _) if moved == -8 => format!("{text} pushed the return address {what}, and {rsp}."),
             (Mnemonic::Call, _) if went_on && moved == 0 => {
-                format!("{text} ran at full speed and came back, with {} in rax.", word(scene, after.get(RAX)?))
+                format!("{text} ran at full speed and came back, with {} in rax.", register(scene, after.get(RAX)?))
             }
             (Mnemonic::Ret, _) if moving == Some(after.pc().0) => {
                 format!("ret popped the return address {what}, and {rsp}.")
@@ -214,7 +227,7 @@ impl Pending {
         let set = (0..RIP.0)
             .map(Register)
             .filter(is_set)
-            .filter_map(|r| Some(format!("{r} to {}", word(scene, after.get(r)?))));
+            .filter_map(|r| Some(format!("{r} to {}", register(scene, after.get(r)?))));
         match (set.collect::<Vec<_>>(), named) {
             (set, _) if !set.is_empty() => format!("set {}", listed(set)),
             (_, Some(vector)) => format!("used {vector}"),

@@ -2,8 +2,8 @@
 
 use super::{
     Frame, FrameKind, Id, Link, State,
+    cards::Cards,
     interner::{Interner, intern},
-    wording::Wording,
 };
 use crate::{
     analysis::{
@@ -11,7 +11,7 @@ use crate::{
         scene::{Phase, Scene},
     },
     binary::register::RBP,
-    report::words::counted,
+    report::{card, words::counted},
     run::Program,
     unwind::{self, Registers},
 };
@@ -73,7 +73,7 @@ struct Cache {
 #[derive(Default)]
 pub(super) struct Stacks {
     layouter: Layouter,
-    wording: Wording,
+    cards: Cards,
     caches: FxHashMap<u32, Cache>,
 }
 
@@ -82,13 +82,12 @@ impl Stacks {
     pub fn state(&mut self, interner: &mut Interner, scene: &Scene, program: &Program, is_landmark: bool) -> State {
         let machine = &scene.machine;
         let registers = machine.standing.filter(|_| scene.phase == Phase::Returning).unwrap_or(machine.registers);
-        let banks = self.wording.banks(interner, scene, &registers);
+        let banks = self.cards.banks(interner, scene, &registers);
         if is_landmark {
             self.caches.remove(&scene.stack.number);
         }
-        let (Self { layouter, wording, caches }, number) = (self, scene.stack.number);
-        let mut update =
-            Update { interner, scene, program, layouter, wording, cache: caches.entry(number).or_default() };
+        let (Self { layouter, cards, caches }, number) = (self, scene.stack.number);
+        let mut update = Update { interner, scene, program, layouter, cards, cache: caches.entry(number).or_default() };
         let (stack, place) = update.newest().unwrap_or_else(|| update.all(is_landmark));
         let rbp = registers.get(RBP).filter(|rbp| rbp.abs_diff(registers.rsp()) < 1 << 32);
         let place = interner.place(&machine.modules, machine.registers.pc(), registers.pc()).or(place);
@@ -105,7 +104,7 @@ struct Update<'a> {
     scene: &'a Scene,
     program: &'a Program,
     layouter: &'a Layouter,
-    wording: &'a mut Wording,
+    cards: &'a mut Cards,
     cache: &'a mut Cache,
 }
 
@@ -155,7 +154,7 @@ impl Update<'_> {
         let (mut under, mut next) = (None, first);
         while next < count {
             if let Some(fold) = fold_at(next) {
-                let label = format!("… {} folded", counted(fold.frames, "frame"));
+                let label = card::fold_title(fold.frames);
                 chain.link = Some(self.plain(FrameKind::Folded, label, fold.bytes, chain.link));
             }
             under = chain.link;
@@ -167,10 +166,9 @@ impl Update<'_> {
                 chain.own.push(own);
                 intern(&mut self.interner.tables.links, link)
             } else {
-                let mut names: Vec<_> = foreign.clone().map(|index| outline.function(index)).collect();
-                names.dedup();
+                let title = card::library_title(foreign.clone().map(|index| outline.function(index)).collect());
                 let bytes = foreign.clone().map(|index| outline.size(index)).sum();
-                self.plain(FrameKind::Foreign, names.join(" › "), bytes, chain.link)
+                self.plain(FrameKind::Foreign, title, bytes, chain.link)
             });
             next += foreign.len().max(1);
         }
@@ -199,7 +197,7 @@ impl Update<'_> {
         let call = frame.pc.filter(|_| !is_newest).map(|pc| pc.call_site());
         let place = call.and_then(|call| self.interner.place(&self.scene.machine.modules, call, call));
         let basis = frame.basis.take();
-        Rc::new(CachedFrame { activations, frame: self.wording.frame(self.interner, self.scene, frame), place, basis })
+        Rc::new(CachedFrame { activations, frame: self.cards.frame(self.interner, self.scene, frame), place, basis })
     }
 
     fn plain(&mut self, kind: FrameKind, label: String, bytes: u64, older: Option<Id>) -> Id {

@@ -10,17 +10,15 @@ use crate::{
         layout::{Layout, Role},
         scene::Scene,
     },
-    report::log_end::LogEnd,
+    report::{
+        card::OffStack,
+        log_end::LogEnd,
+        sheet::{Block, Handout, Kind, Notes, Row, Sheet, caption},
+        wording::{BLANK, Wording},
+    },
     run::About,
     view::privacy::PrivateFolders,
-    view::text::{
-        Look,
-        frames::{
-            caption,
-            sheet::{BLANK, Block, Handout, Kind, Notes, Row, Sheet},
-        },
-        lines, title,
-    },
+    view::text::{lines, title},
 };
 use std::io::{self, Write};
 
@@ -158,7 +156,7 @@ impl<'a> Figure<'a> {
 
     fn notes(&mut self, Notes { variables, remarks, record }: &Notes) {
         let Columns { address, meaning, value, right, .. } = self.x;
-        for [place, text, note] in variables {
+        for OffStack { place, value: text, meaning: note } in variables {
             self.cells(WHITE, &[(address, FAINT, place), (meaning, PLAIN, note), (value + PADDING, BOLD, text)]);
         }
         remarks.iter().for_each(|remark| self.cells(WHITE, &[(address, FAINT, remark)]));
@@ -217,8 +215,9 @@ pub fn write(
     let mut sheet = Sheet::new(layout, handout, LABEL_COLUMNS);
     folders.hide_in(sheet.texts_mut());
     let mut figure = Figure { canvas: Canvas::default(), x: Columns::new(&sheet), rows: Vec::new() };
-    let (moment, room) = (caption(scene, reason, handout, Look { colour: false, width: usize::MAX }), figure.x.right);
-    figure.canvas.paragraph(BOLD, &sheet.addresses.abridge(&folders.hide(&moment)), room);
+    let wording = Wording { shorten: &|word| sheet.addresses.shorten(word), blank: handout.blank };
+    let (moment, room) = (caption(scene, reason, wording), figure.x.right);
+    figure.canvas.paragraph(BOLD, &folders.hide(&moment), room);
     figure.canvas.paragraph(FAINT, &format!("{} · {}", title(about), sheet.addresses.legend()), room);
     figure.headings();
     sheet.blocks.iter().for_each(|block| figure.block(block));

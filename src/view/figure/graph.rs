@@ -4,7 +4,7 @@ use super::{
     canvas::{GREY, INK, PALE_BLUE, PALE_RED, RED, WHITE},
     tree::caption,
 };
-use crate::view::text::outline::{Entry, Kind, Outline};
+use crate::report::tree::{Entry, Kind, Outline};
 use std::io::{self, Write};
 
 fn label(entry: &Entry, escape: fn(&str) -> String, line_break: &str) -> String {

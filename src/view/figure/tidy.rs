@@ -1,7 +1,7 @@
 //! Places a tree's boxes side by side: each subtree as close to its elder siblings as their contours allow, and each
 //! parent midway over its children. It takes linear time, and does not recurse.
 
-use crate::view::text::outline::Outline;
+use crate::report::tree::Outline;
 
 const GAP: i64 = 14;
 

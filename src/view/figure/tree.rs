@@ -8,13 +8,9 @@ use super::{
     tidy,
 };
 use crate::{
+    report::tree::{Entry, Kind, Outline},
     run::About,
-    view::text::{
-        depth::short,
-        lines,
-        outline::{Entry, Kind, Outline},
-        title,
-    },
+    view::text::{depth::short, lines, title},
 };
 use std::io::{self, Write};
 
@@ -32,7 +28,7 @@ pub(super) fn caption(entry: &Entry) -> Vec<(Pen, String)> {
     if entry.kind == Kind::Fold {
         return entry.label.split(", ").map(|part| (FAINT, part.to_owned())).collect();
     }
-    let (name, arguments) = entry.label.split_at(entry.label.find('(').unwrap_or(entry.label.len()));
+    let (name, arguments) = entry.label.split_at_checked(entry.name_length).unwrap_or((&entry.label, ""));
     let label = broken(if entry.kind == Kind::Heading { BOLD } else { PLAIN }, &(short(name) + arguments));
     let ending = if entry.kind == Kind::Unwound { Pen(RED, false) } else { FAINT };
     let rest = [(Pen(BLUE, true), &entry.value), (ending, &entry.ending), (FAINT, &entry.origin)];

@@ -2,11 +2,8 @@
 
 use super::{LogEnded, Named, Valued};
 use crate::{
-    analysis::{
-        compare::{Comparison, Compiled},
-        label,
-    },
-    report::log_end::LogEnd,
+    analysis::compare::{Comparison, Compiled},
+    report::{events, log_end::LogEnd},
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -23,7 +20,7 @@ fn compiled(function: &Compiled) -> Value {
 pub fn write(out: &mut impl Write, comparison: &Comparison<'_>, log_ends: &[Option<LogEnd>]) -> io::Result<()> {
     let builds = comparison.columns.iter().zip(log_ends).map(|(column, log_end)| {
         json!({
-            "name": column.about.name, "build": column.about.build, "ending": column.status.map(label::status),
+            "name": column.about.name, "build": column.about.build, "ending": column.status.map(events::status),
             "calls": column.calls, "max_depth": column.max_depth, "peak_bytes": column.peak_bytes,
             "same_output": column.same_output, "log_ended": log_end.map(LogEnded::from),
         })

@@ -2,8 +2,7 @@
 
 use super::{Address, Began, LogEnded, Named, Valued};
 use crate::{
-    analysis::label,
-    report::log_end::LogEnd,
+    report::{events, log_end::LogEnd},
     run::{Event, Kind, Status, signal_name},
 };
 use serde::Serialize;
@@ -93,7 +92,7 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
             line(out, event, "unwind", End { id: top.id, function, how: json!({"cause": cause.name()}) })
         }
         (Kind::Output { stream, text }, _) => {
-            line(out, event, "output", json!({"stream": label::stream(stream), "text": text}))
+            line(out, event, "output", json!({"stream": events::stream(stream), "text": text}))
         }
         (Kind::Signal(signal), _) => {
             let (name, address) = (signal_name(signal.number), signal.address.map(Address));

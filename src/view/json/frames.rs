@@ -7,7 +7,7 @@ use crate::{
         scene::Scene,
         walk::Evidence,
     },
-    report::log_end::LogEnd,
+    report::{log_end::LogEnd, wording::Wording},
 };
 use serde::{Serialize, Serializer, ser::SerializeSeq};
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ use std::io::{self, Write};
 #[derive(Serialize)]
 struct Report<'a> {
     seq: u64,
-    event: &'a str,
+    event: String,
     process: u32,
     thread: u32,
     rsp: Address,
@@ -42,7 +42,7 @@ struct Frame<'a> {
     function: &'a str,
     id: Option<u64>,
     inlined: &'a [String],
-    label: &'a str,
+    label: String,
     line: Option<u32>,
     module: Option<&'a str>,
     own: bool,
@@ -53,7 +53,7 @@ struct Frame<'a> {
     return_address: Option<Address>,
     size: u64,
     slots: Vec<Slot<'a>>,
-    tail_callers: &'a [String],
+    tail_callers: Vec<String>,
     walked: bool,
 }
 
@@ -66,13 +66,13 @@ struct Slot<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     declaration: Option<&'a str>,
     name: Option<&'a str>,
-    note: &'a str,
+    note: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     overwritten: Option<Overwritten>,
     role: &'static str,
     size: u64,
     #[serde(flatten)]
-    held: Held<'a>,
+    held: Held,
     written_by: Option<WrittenBy>,
 }
 
@@ -95,33 +95,33 @@ struct Local<'a> {
     note: String,
     register: Option<String>,
     #[serde(flatten)]
-    held: Held<'a>,
+    held: Held,
 }
 
 /// The keys that slots and variables in registers share.
 #[derive(Serialize)]
-struct Held<'a> {
+struct Held {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    target: Option<Target<'a>>,
+    target: Option<Target>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unavailable: Option<&'static str>,
     value: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Target<'a> {
+struct Target {
     address: Address,
     dangling: bool,
-    name: &'a str,
+    name: String,
 }
 
 /// Writes the frames of `scene`, oldest first.
 pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>, log_end: Option<LogEnd>) -> io::Result<()> {
     let report = Report {
         seq: scene.seq,
-        event: &scene.what,
+        event: Wording::FULL.event(&scene.event),
         process: scene.process,
         thread: scene.thread,
         rsp: Address(outline.rsp()),
@@ -151,7 +151,7 @@ fn frame<'a>(frame: &'a FrameLayout, outline: &Outline<'_>) -> Frame<'a> {
         function: &frame.function,
         id: frame.activation.map(|(id, _)| id),
         inlined: &frame.inlined,
-        label: &frame.label,
+        label: Wording::FULL.label(&frame.call),
         line: frame.line.as_ref().map(|line| line.number),
         module: frame.module.as_deref(),
         own: frame.own,
@@ -162,7 +162,7 @@ fn frame<'a>(frame: &'a FrameLayout, outline: &Outline<'_>) -> Frame<'a> {
         return_address: frame.return_address.map(|to| Address(to.0)),
         size: frame.size,
         slots: frame.slots.iter().map(slot).collect(),
-        tail_callers: &frame.tail_callers,
+        tail_callers: frame.tail_callers.iter().map(|caller| Wording::FULL.label(caller)).collect(),
         walked: frame.evidence == Evidence::Walked,
     }
 }
@@ -175,7 +175,7 @@ fn slot<'a>(slot: &'a layout::Slot, outline: &Outline<'_>) -> Slot<'a> {
         changed: slot.changed,
         declaration: slot.declaration.as_deref(),
         name: slot.name.as_deref(),
-        note: &slot.note,
+        note: Wording::FULL.slot_meaning(slot),
         overwritten: slot.overwritten.then(|| Overwritten { original: slot.original.map(Address) }),
         role: slot.role.name(),
         size: slot.size,
@@ -190,15 +190,16 @@ fn slot<'a>(slot: &'a layout::Slot, outline: &Outline<'_>) -> Slot<'a> {
 
 fn local(local: &layout::Local) -> Local<'_> {
     let held = held(local.content(), "", local.state, local.target.as_ref());
-    Local { declaration: &local.declaration, name: &local.name, note: local.note(), register: local.place(), held }
+    Local {
+        declaration: &local.declaration,
+        name: &local.name,
+        note: Wording::FULL.local_meaning(local),
+        register: local.place(),
+        held,
+    }
 }
 
-fn held<'a>(
-    content: Content,
-    masked: &'static str,
-    state: Option<State>,
-    target: Option<&'a layout::Target>,
-) -> Held<'a> {
+fn held(content: Content, masked: &'static str, state: Option<State>, target: Option<&layout::Target>) -> Held {
     let value = match content {
         Content::Value(value) => Ok(value.to_string()),
         Content::Word(word) => Ok(format!("{word:#x}")),
@@ -207,7 +208,11 @@ fn held<'a>(
     };
     Held {
         state: state.map(State::name),
-        target: target.map(|to| Target { address: Address(to.address), dangling: to.dangling, name: &to.name }),
+        target: target.map(|to| Target {
+            address: Address(to.address),
+            dangling: to.dangling,
+            name: Wording::FULL.pointee(&to.pointee),
+        }),
         unavailable: value.as_ref().err().copied(),
         value: value.ok(),
     }

@@ -6,13 +6,13 @@ use crate::{
         damage::{Content, Incident, Mark},
         laws::Checker,
     },
-    report::log_end::LogEnd,
+    report::{log_end::LogEnd, wording::Wording},
 };
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
 fn mark(mark: &Mark) -> Value {
-    json!({"seq": mark.seq, "event": mark.what})
+    json!({"seq": mark.seq, "event": mark.what.as_ref().map(|what| Wording::FULL.event(what))})
 }
 
 fn incident(incident: &Incident) -> Value {

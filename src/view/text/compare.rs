@@ -6,10 +6,9 @@ use super::{
 use crate::{
     analysis::{
         compare::{Column, Comparison, Compiled, Fate, Versions},
-        label,
         tree::Limits,
     },
-    report::log_end::LogEnd,
+    report::{events, log_end::LogEnd},
     run::{Status, signal_name},
 };
 use anstyle::Style;
@@ -103,7 +102,7 @@ fn totals(columns: &[Column<'_>]) -> Vec<Row> {
     let ending = |column: &Column<'_>| match column.status {
         Some(Status::Signal(signal)) => (ALARM, signal_name(signal)),
         Some(Status::Stopped) => plain("stopped"),
-        status => plain(status.map_or("?".to_owned(), label::status)),
+        status => plain(status.map_or("?".to_owned(), events::status)),
     };
     let mut rows = vec![
         number("calls", |column| column.calls),

@@ -1,16 +1,19 @@
 //! The account of overwritten slots, as `check` and `show` give it.
 
 use super::{ALARM, FAINT, Look, clipped, counted, padded, wrapped};
-use crate::analysis::damage::{Content, Incident, Mark, Slot};
+use crate::{
+    analysis::damage::{Content, Incident, Mark, Slot},
+    report::wording::Wording,
+};
 use std::io::{self, Write};
 
 const MAX_INCIDENTS: usize = 4;
 const MAX_SLOTS: usize = 6;
 
 fn cite(mark: &Mark) -> String {
-    match &mark.what {
+    match mark.what.as_ref().map(|what| Wording::FULL.event(what)) {
         Some(what) if mark.is_numbered => format!("event {} ({what})", mark.seq),
-        Some(what) => what.clone(),
+        Some(what) => what,
         None => format!("event {}", mark.seq),
     }
 }

@@ -1,8 +1,7 @@
 //! `trace`: a row for each event, with the control stack after it. Rows are written as the run goes.
 
 use super::{
-    ALARM, CALL, FAINT, Look, Measured, NOTE, RETURN, STRONG, ShortAddresses, clipped, grouped, padded, printable,
-    push_spaces,
+    ALARM, CALL, FAINT, Look, NOTE, RETURN, STRONG, clipped, padded, printable, push_spaces,
     steps::{self, Row},
     wrapped,
 };
@@ -11,8 +10,15 @@ use crate::{
         label,
         shadow::Shadow,
         steps::{Change, Listed, SourceLine},
+        summary::Action,
     },
-    report::log_end::LogEnd,
+    report::{
+        addresses::ShortAddresses,
+        columns::Measured,
+        events::{self, Owner, push_stack},
+        log_end::LogEnd,
+        wording::Wording,
+    },
     run::{About, Detail, Event, Kind},
 };
 use anstyle::Style;
@@ -25,53 +31,26 @@ const SEQ: usize = 4;
 const RETURNS_TO: usize = 11;
 
 /// The colour of an event.
-pub fn style_of(kind: &Kind<'_>) -> Style {
-    match kind {
-        Kind::Call => CALL,
-        Kind::Return(_) => RETURN,
-        Kind::Output { .. } => NOTE,
-        Kind::Unwind(_) | Kind::Signal(_) => ALARM,
+pub fn style_of(action: &Action) -> Style {
+    match action {
+        Action::Call { .. } => CALL,
+        Action::Return(_) => RETURN,
+        Action::Output(_) => NOTE,
+        Action::Unwind(_) | Action::Signal(_) => ALARM,
         _ => Style::new(),
     }
 }
 
-/// A stack of `depth` activations in about `width` columns: the oldest, a count of those left out, the newest.
-pub fn folded_stack(depth: usize, width: usize, mut label: impl FnMut(usize) -> String) -> String {
-    let mut line = String::new();
-    push_stack(&mut line, depth, width, |index| Measured::new(label(index)));
-    line
+/// A remark between two rows, such as that the thread changes.
+pub fn divider(text: &str) -> String {
+    format!("── {text} ──")
 }
 
-/// Adds what [`folded_stack`] gives to `line`, and says how many columns that took.
-fn push_stack<'a>(
-    line: &mut String,
-    depth: usize,
-    width: usize,
-    mut label: impl FnMut(usize) -> Measured<'a>,
-) -> usize {
-    /// About what `… 1,234 more …` takes.
-    const GAP: usize = 12;
-    let Some(oldest) = (depth > 0).then(|| label(0)) else { return 0 };
-    let (mut newest, mut used) = (Vec::with_capacity(8), oldest.width);
-    for index in (1..depth).rev() {
-        let next = label(index);
-        if used + next.width + 2 > width && !newest.is_empty() && index > 1 {
-            break;
-        }
-        used += next.width + 2;
-        newest.push(next);
-    }
-    line.push_str(&oldest.text);
-    if newest.len() + 1 < depth {
-        while newest.len() > 1 && used + GAP > width {
-            used -= newest.pop().map_or(0, |label| label.width + 2);
-        }
-        let count = grouped((depth - 1 - newest.len()) as u64);
-        line.extend([", … ", &count, " more"]);
-        used += count.len() + ", _ ".len() + " more".len();
-    }
-    newest.iter().rev().for_each(|label| line.extend([", ", &label.text]));
-    used
+/// The line of headings, without [`events::STACK_ORDER`]. The first four columns have `widths`, and `gaps` after them.
+pub fn headings(register: &str, widths: [usize; 4], gaps: [usize; 4]) -> String {
+    let number = format!("{:>1$}", events::NUMBER, widths[0]);
+    let cells = [&*number, events::EVENT, register, events::RETURNS_TO].into_iter().zip(widths).zip(gaps);
+    cells.map(|((text, width), gap)| padded(text, width) + &" ".repeat(gap)).collect::<String>() + events::STACK
 }
 
 /// What the rows say of an activation, each worked out once.
@@ -92,8 +71,8 @@ pub struct Table {
     line: String,
     /// Known once the first row shows where the stack is.
     addresses: Option<ShortAddresses>,
-    /// The process, thread and stack of the last row.
-    last: (u32, u32, u32),
+    /// That of the last row.
+    owner: Owner,
     has_instructions: bool,
     /// A step's row waits for what the step changes.
     open: Option<Row>,
@@ -108,7 +87,7 @@ impl Table {
             notes: Shadow::default(),
             line: String::new(),
             addresses: None,
-            last: (1, 1, 1),
+            owner: Owner::FIRST,
             has_instructions: about.detail == Detail::Instructions,
             open: None,
         }
@@ -122,9 +101,8 @@ impl Table {
         let top = event.bounds.end.saturating_sub(1);
         let addresses = *self.addresses.insert(ShortAddresses::between(top & !0xf_ffff, top));
         writeln!(out, "{} · {}\n", self.look.paint(STRONG, &self.title), addresses.legend())?;
-        let (event, rsp) = (padded("event", self.event_width()), padded("rsp", addresses.width()));
-        let heading =
-            format!("{:>SEQ$}  {event} {rsp}  {:RETURNS_TO$} control stack (bottom → top)", "#", "returns to");
+        let widths = [SEQ, self.event_width(), addresses.width(), RETURNS_TO];
+        let heading = headings("rsp", widths, [2, 1, 2, 1]) + events::STACK_ORDER;
         writeln!(out, "{}", self.look.paint(FAINT, heading))?;
         if self.has_instructions {
             self.open.insert(Row::start(out, self.look, "")?).heading(out, addresses)?;
@@ -140,7 +118,7 @@ impl Table {
     /// Writes a remark between two rows.
     pub fn remark(&mut self, out: &mut impl Write, text: &str) -> io::Result<()> {
         self.end_row(out)?;
-        writeln!(out, "{:SEQ$}  {}", "", self.look.paint(FAINT, format!("── {text} ──")))
+        writeln!(out, "{:SEQ$}  {}", "", self.look.paint(FAINT, divider(text)))
     }
 
     /// Says between two rows that the write log has ended.
@@ -153,7 +131,10 @@ impl Table {
     /// Writes all that must come before the row of `event`.
     fn make_way(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<ShortAddresses> {
         let addresses = self.addresses.map_or_else(|| self.heading(out, event), Ok)?;
-        self.divider(out, event)?;
+        let owner = Owner { process: event.process, thread: event.thread, stack: event.stack.number };
+        if let Some(switch) = self.owner.switch_to(owner) {
+            self.remark(out, &switch)?;
+        }
         self.end_row(out).map(|()| addresses)
     }
 
@@ -162,7 +143,7 @@ impl Table {
         if changes.is_empty() {
             return Ok(());
         }
-        if self.open.is_none() || self.has_instructions || self.last.1 != event.thread {
+        if self.open.is_none() || self.has_instructions || self.owner.thread != event.thread {
             self.make_way(out, event)?;
             self.open = Some(Row::start(out, self.look, "")?);
         }
@@ -181,38 +162,15 @@ impl Table {
         self.open.insert(Row::start(out, self.look, &event.seq.to_string())?).instruction(out, event, listed, addresses)
     }
 
-    /// Says so when a row is of another thread or stack than the one before.
-    fn divider(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
-        let now = (event.process, event.thread, event.stack.number);
-        let (process, thread, stack) = std::mem::replace(&mut self.last, now);
-        if now == (process, thread, stack) {
-            return Ok(());
-        }
-        let changes = [
-            ("process", now.0, process),
-            ("thread", now.1, thread),
-            ("stack", now.2, if thread == now.1 { stack } else { now.2 }),
-        ];
-        let changed: Vec<_> = changes
-            .iter()
-            .filter(|(_, now, before)| now != before)
-            .map(|(what, now, _)| format!("{what} {now}"))
-            .collect();
-        if changed.is_empty() { Ok(()) } else { self.remark(out, &changed.join(", ")) }
-    }
-
     /// Writes the row of a numbered event that is no step.
     pub fn row(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
         let addresses = self.make_way(out, event)?;
-        let (look, style, seq) = (self.look, style_of(&event.kind), event.seq);
+        let action = Action::of(event);
+        let (look, style, seq) = (self.look, style_of(&action), event.seq);
         if let Kind::Output { stream, text } = event.kind {
             return text.lines().enumerate().try_for_each(|(index, line)| {
                 let seq = if index == 0 { seq.to_string() } else { String::new() };
-                writeln!(
-                    out,
-                    "{seq:>SEQ$}  {}",
-                    look.paint(style, format_args!("{} │ {}", label::stream(stream), printable(line)))
-                )
+                writeln!(out, "{seq:>SEQ$}  {}", look.paint(style, events::output_lead(stream) + &printable(line)))
             });
         }
         let (width, depth) = (self.event_width(), event.stack.depth());
@@ -220,7 +178,8 @@ impl Table {
         let label = |index: usize| {
             notes[index].label.get_or_init(|| Measured::new(label::activation(event, &event.stack.frames().at(index))))
         };
-        let what = Measured::new(label::describe(event, depth.checked_sub(1).map_or("", |top| &label(top).text)));
+        let top_label = depth.checked_sub(1).map_or("", |top| &label(top).text);
+        let what = Measured::new(events::describe(&action, top_label, Wording::FULL));
         let is_listed = matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_));
         let Some(top) = event.stack.top().filter(|_| is_listed) else {
             return writeln!(out, "{seq:>SEQ$}  {}", look.paint(style, what.text));

@@ -4,24 +4,25 @@ pub mod compare;
 pub mod damage;
 pub mod depth;
 pub mod events;
+pub mod first_events;
 pub mod frames;
 pub mod laws;
-pub mod opening;
-pub mod outline;
 pub mod show;
 mod steps;
 pub mod tree;
 
-pub use crate::report::words::{counted, grouped};
+pub use crate::report::{
+    columns::{Width, clipped, printable},
+    events::title,
+    words::{counted, grouped},
+};
 
 use crate::{
-    report::{log_end::LogEnd, words::respelled},
+    report::{addresses::ShortAddresses, log_end::LogEnd},
     run::About,
-    value::{push_address, push_hex},
 };
 use anstyle::{AnsiColor, Style};
 use std::{
-    borrow::Cow,
     fmt,
     io::{self, Write},
 };
@@ -72,29 +73,6 @@ impl Look {
     }
 }
 
-/// How many columns printable text takes.
-pub trait Width {
-    /// The number of columns.
-    fn width(&self) -> usize;
-}
-
-impl Width for str {
-    fn width(&self) -> usize {
-        // The full rules took a third of the time of a long `trace`.
-        if self.is_ascii() { self.len() } else { unicode_width::UnicodeWidthStr::width(self) }
-    }
-}
-
-/// `text` with its control characters spelled out, so that nothing from the program can drive the terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
-    if is_plain || !text.contains(is_unsafe) {
-        return text.into();
-    }
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
 /// Adds `count` spaces.
 fn push_spaces(line: &mut String, count: usize) {
     const SPACES: &str = "                                                                ";
@@ -107,40 +85,6 @@ pub fn padded(text: &str, width: usize) -> String {
     let mut line = String::with_capacity(text.len() + width) + &text;
     push_spaces(&mut line, width.saturating_sub(text.width()));
     line
-}
-
-/// `text`, made printable and cut to at most `width` columns, with `…` if it was cut.
-pub fn clipped(text: &str, width: usize) -> String {
-    Measured::new(text).cut(width).text.into_owned()
-}
-
-/// Printable text, and how many columns it takes.
-#[derive(Clone)]
-struct Measured<'a> {
-    text: Cow<'a, str>,
-    width: usize,
-}
-
-impl<'a> Measured<'a> {
-    fn new(text: impl Into<Cow<'a, str>>) -> Self {
-        let text = text.into();
-        let text = if let Cow::Owned(spelled) = printable(&text) { spelled.into() } else { text };
-        Self { width: text.width(), text }
-    }
-
-    /// At most `width` columns of it, with `…` if that is not all.
-    fn cut(&self, width: usize) -> Measured<'_> {
-        if self.width <= width {
-            return Measured { text: Cow::Borrowed(&self.text), ..*self };
-        }
-        let mut used = 1;
-        let is_over = |c: char| {
-            used += c.width().unwrap_or(0);
-            used > width
-        };
-        let kept = &self.text[..self.text.find(is_over).unwrap_or(self.text.len())];
-        Measured { text: [kept, "…"].concat().into(), width: kept.width() + 1 }
-    }
 }
 
 /// Printable `words` in lines of `width` columns. The first line starts with `lead`, and the others are indented as far.
@@ -181,12 +125,6 @@ pub fn lines(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-/// Such as `fib.c · gcc 12.2 -O0`.
-pub fn title(about: &About) -> String {
-    printable(&[Some(&about.name), about.build.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" · "))
-        .into_owned()
-}
-
 /// Says so after an empty line, if the write log has ended early.
 pub fn write_log_end(out: &mut impl Write, look: Look, log_end: Option<LogEnd>) -> io::Result<()> {
     let Some(log_end) = log_end else { return Ok(()) };
@@ -198,52 +136,4 @@ pub fn heading(about: &About, addresses: ShortAddresses, look: Look) -> String {
     let (title, legend) = (title(about), addresses.legend());
     let gap = if title.width() + 3 + legend.len() <= look.width { " · " } else { "\n" };
     format!("{}{gap}{legend}", look.paint(STRONG, title))
-}
-
-/// Spells stack addresses by their last digits, where they share the rest with one address that a heading gives.
-#[derive(Clone, Copy, Debug)]
-pub struct ShortAddresses {
-    prefix: u64,
-    digits: usize,
-}
-
-impl ShortAddresses {
-    /// The shortest spelling, of four digits or more, that tells apart all addresses from `low` to `high`.
-    pub fn between(low: u64, high: u64) -> Self {
-        let digits = (64 - (low ^ high).leading_zeros()).div_ceil(4).clamp(4, 15) as usize;
-        Self { prefix: high >> (4 * digits), digits }
-    }
-
-    /// How many columns a short address takes.
-    pub fn width(self) -> usize {
-        self.digits
-    }
-
-    /// The short spelling, or the full one with `0x` for an address elsewhere.
-    pub fn spell(self, address: u64) -> String {
-        let mut text = String::with_capacity(32);
-        match address >> (4 * self.digits) == self.prefix {
-            true => push_hex(&mut text, (address & ((1 << (4 * self.digits)) - 1)).into(), self.digits),
-            false => push_address(&mut text, address.into()),
-        }
-        text
-    }
-
-    /// The spelling of a pointer that is high enough to be a stack address.
-    pub fn of_stack(self, address: u64) -> Option<String> {
-        (address > u32::MAX.into()).then(|| self.spell(address))
-    }
-
-    /// `text` with each stack address in it spelled short. Text that has a string in it is left alone.
-    pub fn abridge(self, text: &str) -> String {
-        if text.contains('"') {
-            return text.to_owned();
-        }
-        respelled(text, |address| self.of_stack(address))
-    }
-
-    /// Such as `stack addresses start 0x7fffffff`.
-    pub fn legend(self) -> String {
-        format!("stack addresses start {:#x}", self.prefix)
-    }
 }

@@ -1,16 +1,16 @@
 //! The page of `show`, put together from the other views.
 
 use super::{
-    FAINT, Look, STRONG, counted, damage, depth,
-    frames::{self, Drawing, sheet::Handout},
-    heading, opening,
-    outline::Outline,
-    tree,
+    FAINT, Look, STRONG, counted, damage, depth, first_events,
+    frames::{self, Drawing},
+    heading, tree,
 };
 use crate::{
     analysis::{
-        climax::Reason, damage::Incident, depth::Depth, layout::Layout, opening::Opening, scene::Scene, tree::Tree,
+        climax::Reason, damage::Incident, depth::Depth, first_events::FirstEvents, layout::Layout, scene::Scene,
+        tree::Tree,
     },
+    report::{sheet::Handout, tree::Outline},
     run::About,
 };
 use std::io::{self, Write};
@@ -19,7 +19,7 @@ use std::io::{self, Write};
 #[allow(missing_docs)]
 pub struct Page<'a> {
     pub about: &'a About,
-    pub opening: Opening,
+    pub first_events: FirstEvents,
     pub events: u64,
     pub deepest_seq: u64,
     pub tree: Tree,
@@ -36,7 +36,11 @@ impl Page<'_> {
         let handout = Handout::default();
         let drawing = Drawing::new(&self.layout, look, handout);
         writeln!(out, "{}\n", heading(self.about, drawing.sheet.addresses, look))?;
-        opening::Table::new(&self.opening, look, drawing.sheet.addresses).write(out, self.events, self.deepest_seq)?;
+        first_events::Table::new(&self.first_events, look, drawing.sheet.addresses).write(
+            out,
+            self.events,
+            self.deepest_seq,
+        )?;
 
         if !self.tree.nodes.is_empty() {
             writeln!(out, "\n{}", look.paint(STRONG, "Activation tree"))?;

@@ -1,9 +1,9 @@
 //! The rows of `trace` for lines and instructions, after their numbers.
 
-use super::{FAINT, Look, Measured, NOTE, STRONG, ShortAddresses, clipped, push_spaces};
+use super::{FAINT, Look, NOTE, STRONG, clipped, push_spaces};
 use crate::{
     analysis::steps::{Change, Listed, SourceLine},
-    binary::{RuntimeAddr, register::RBP},
+    report::{addresses::ShortAddresses, columns::Measured, steps},
     run::Event,
 };
 use anstyle::Style;
@@ -61,9 +61,9 @@ impl Row {
     pub fn line(&mut self, out: &mut impl Write, source: &SourceLine) -> io::Result<()> {
         let place = format!("{}:{:<2}", source.line.file_name(), source.line.number);
         self.cell(out, MARGIN, FAINT, &place)?;
-        let (style, text) = match source.text() {
-            Ok(text) => (STRONG, text.replace('\t', " ")),
-            Err(why) => (FAINT, format!("({why})")),
+        let (style, text) = match steps::source(source) {
+            Ok(text) => (STRONG, text),
+            Err(why) => (FAINT, why),
         };
         let room = self.look.width.saturating_sub(self.column + 2).max(20);
         self.cell(out, self.column + 2, style, &clipped(&text, room))
@@ -73,7 +73,7 @@ impl Row {
     pub fn changes(&mut self, out: &mut impl Write, changes: &[Change]) -> io::Result<()> {
         let column = self.look.width * 5 / 8;
         changes.iter().try_for_each(|change| {
-            self.cell(out, column.max(self.column + 2).min(self.look.width), NOTE, &change.to_string())
+            self.cell(out, column.max(self.column + 2).min(self.look.width), NOTE, &steps::change(change))
         })
     }
 
@@ -88,8 +88,7 @@ impl Row {
 
     /// The heading of instructions' rows.
     pub fn heading(&mut self, out: &mut impl Write, addresses: ShortAddresses) -> io::Result<()> {
-        let cells = ["or instruction, before it:", "rsp", "rbp", "push/pop", "phase of the call"];
-        self.machine(out, addresses.width(), cells.map(|cell| (FAINT, cell)))
+        self.machine(out, addresses.width(), steps::INSTRUCTION_HEADINGS.map(|cell| (FAINT, cell)))
     }
 
     /// An instruction, with the machine from before it.
@@ -100,18 +99,9 @@ impl Row {
         listed: &Listed,
         addresses: ShortAddresses,
     ) -> io::Result<()> {
-        let spell = |word: Option<u64>| word.map_or("?".to_owned(), |word| addresses.spell(word));
-        let registers = event.machine.map(|machine| machine.registers);
-        let (rsp, rbp) = (spell(registers.map(|all| all.rsp())), spell(registers.and_then(|all| all.get(RBP))));
-        let word = event.machine.and_then(|machine| listed.transfer(machine)).map_or(String::new(), |transfer| {
-            let place = transfer.word.filter(|_| listed.moves_return_address());
-            place
-                .and_then(|word| event.modules.describe_return(RuntimeAddr(word)))
-                .unwrap_or_else(|| spell(transfer.word))
-        });
-        let text = format!("{:<+4} {}", listed.offset, listed.text);
+        let [text, rsp, rbp, moved, phase] = steps::instruction(event, listed, addresses);
         let plain = Style::new();
-        let cells = [(plain, &*text), (plain, &rsp), (plain, &rbp), (NOTE, &word), (FAINT, listed.phase.words())];
+        let cells = [(plain, &*text), (plain, &rsp), (plain, &rbp), (NOTE, &moved), (FAINT, &phase)];
         self.machine(out, addresses.width(), cells)
     }
 }

@@ -1,11 +1,10 @@
 //! The activation tree as an outline, and merged paths as an outline or as flame-graph input.
 
-use super::{
-    ALARM, FAINT, Look, RETURN, STRONG,
-    outline::{Entry, Kind, Outline},
-    printable, write_log_end,
+use super::{ALARM, FAINT, Look, RETURN, STRONG, printable, write_log_end};
+use crate::{
+    analysis::merged::Merged,
+    report::tree::{Entry, Kind, Outline},
 };
-use crate::analysis::merged::Merged;
 use std::io::{self, Write};
 
 /// Writes an outline without recursion. `expand` gives an item's text and its children.

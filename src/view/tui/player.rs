@@ -54,10 +54,8 @@ impl<'a> Player<'a> {
         self.step().state.place.map(|place| self.timeline.tables.places[place as usize])
     }
 
-    /// The step to show changes from: the previous stop, unless the timeline leaves out calls since.
     pub fn step_before(self) -> Option<&'a Step> {
-        let previous = &self.timeline.steps[self.seek(false, u32::MAX)?];
-        (previous.depth.abs_diff(self.step().depth) <= 2).then_some(previous)
+        self.timeline.step_before(self.at, self.grain)
     }
 
     fn seek(self, forwards: bool, depth: u32) -> Option<usize> {

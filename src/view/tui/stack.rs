@@ -9,7 +9,6 @@ use crate::{
     view::text::{Width, lines, padded, printable},
 };
 use ratatui::prelude::*;
-use rustc_hash::FxHashMap;
 
 /// A short address fills the column of values, with the space after it.
 const VALUE: usize = 8;
@@ -32,12 +31,7 @@ fn slot_rows(slot: &Slot, state: &State, changed: bool, widths: Widths) -> Vec<L
         () if changed => ("●", CHANGED),
         () => (" ", if slot.known { PLAIN } else { FAINT }),
     };
-    let (value, why) = match slot.value.as_str() {
-        value if slot.known => (value, String::new()),
-        "" => ("·", String::new()),
-        why => ("?", format!(": {why}")),
-    };
-    let meaning = format!("{}{}{why}", slot.declaration, slot.meaning);
+    let (value, meaning) = (&slot.value, format!("{}{}", slot.declaration, slot.meaning));
     let lead = format!("{} {} ", slot.label, padded(&slot.offset, widths.offset));
     let room = widths.pane.saturating_sub(2 + lead.width()).max(2 * VALUE + marker.width());
     let text = printable(&format!("{} {meaning}", padded(value, VALUE - 1))).into_owned();
@@ -65,9 +59,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
     if state.stack.is_none() {
         return Pane::empty("Stack", "There is no stack to show at this step.", width);
     }
-    let before: Option<FxHashMap<_, _>> = player
-        .step_before()
-        .map(|step| tables.slots_of(step.state.stack).map(|slot| (slot.address, &slot.value)).collect());
+    let before = player.step_before().map(|step| &step.state);
     let offset = tables.slots_of(state.stack).map(|slot| slot.offset.len()).fold("rbp-16".len(), usize::max);
     let (mut rows, mut headings, mut last_change) = (Vec::new(), Vec::new(), None);
     for (link, frame) in tables.stack(state.stack).collect::<Vec<_>>().into_iter().rev() {
@@ -80,8 +72,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
             body = record_rows(tables, frame, width);
         } else {
             for slot in frame.slots.iter().map(|&id| &tables.slots[id as usize]) {
-                let changed =
-                    slot.known && before.as_ref().is_some_and(|old| old.get(&slot.address) != Some(&&slot.value));
+                let changed = before.is_some_and(|before| tables.is_changed(slot, before));
                 last_change = changed.then_some(rows.len() + body.len()).or(last_change);
                 body.extend(slot_rows(slot, state, changed, Widths { pane: width, offset }));
             }

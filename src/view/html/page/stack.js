@@ -72,15 +72,15 @@ function arrows(sheet, rows) {
 
 /**
  * A key for all that a frame's box shows, and a way to make the box.
- * @param {View} view @param {Link} link @param {(slot: Slot) => boolean} isNews @returns {[string, () => Element]}
+ * @param {View} view @param {Link} link @param {(slot: Slot) => boolean} isChanged @returns {[string, () => Element]}
  */
-function frameBox({ timeline, at, textbook }, link, isNews) {
+function frameBox({ timeline, at, textbook }, link, isChanged) {
   const [frame, step] = [timeline.frames[link.frame], timeline.steps[at]];
   const slots = frame.slots.map((id) => timeline.slots[id]);
-  const states = slots.map((slot) => [isNews(slot), holds(slot, step.rsp), holds(slot, step.rbp)]);
+  const states = slots.map((slot) => [isChanged(slot), holds(slot, step.rsp), holds(slot, step.rbp)]);
   const make = () => {
     const heading = html("h3", "", html("span", "label", frame.label), html("span", "summary", frame.summary));
-    const rows = slots.map((slot) => slotRow(slot, step, isNews(slot)));
+    const rows = slots.map((slot) => slotRow(slot, step, isChanged(slot)));
     const machine = html("div", "machine", heading, ...rows, ...frame.aside.map((text) => html("p", "aside", text)));
     const record = textbook && frame.record.length > 0 && textbookRecord(timeline, frame);
     return html("div", `frame ${frame.kind} ${frame.kind === "own" ? hue(link.depth) : ""}`, machine, record);
@@ -93,25 +93,23 @@ export function drawStack(view) {
   const { timeline, at } = view;
   const [pane, sheet, previous, slots] = [byId("stack"), byId("frames"), stepBefore(view), slotsAt(timeline, at)];
   const earlier = slotsAt(timeline, previous);
-  const before = new Map(earlier.map((slot) => [slot.address, slot.value]));
   const floor = previous === undefined ? 0 : (timeline.steps[previous].rsp ?? 0);
-  // What the previous step had folded away is not known to have changed.
-  /** @param {Slot} slot */
-  const isNews = (slot) =>
-    slot.known &&
-    before.get(slot.address) !== slot.value &&
-    (slot.address < floor || earlier.some((old) => holds(old, slot.address)));
+  /** The same rule as `Tables::is_changed`. @param {Slot} slot */
+  const isChanged = (slot) => {
+    const old = earlier.find((other) => holds(other, slot.address));
+    return slot.known && (old ? old.address !== slot.address || old.value !== slot.value : slot.address < floor);
+  };
   sheet.classList.toggle(
     "wide",
     slots.some((slot) => slot.known && slot.value.length > WIDE && slot.value.length <= LONG),
   );
   update(
     sheet,
-    stackAt(timeline, at).map((link) => frameBox(view, link, isNews)),
+    stackAt(timeline, at).map((link) => frameBox(view, link, isChanged)),
   );
   const rows = sheet.querySelectorAll(".slot");
   const paths = arrows(sheet, new Map(slots.map((slot, index) => [slot, rows[index]])));
   reveal(pane, sheet.lastElementChild, 8);
-  reveal(pane, rows[slots.findLastIndex(isNews)], 24);
+  reveal(pane, rows[slots.findLastIndex(isChanged)], 24);
   update(byId("arrows"), paths);
 }

@@ -1,16 +1,19 @@
 //! A laid-out stack as a table: a box for each frame, and a row for each slot.
 
-pub mod sheet;
-
-use super::{ALARM, FAINT, Look, NOTE, RETURN, STRONG, Width, clipped, grouped, padded, wrapped};
-use crate::analysis::{
-    climax::Reason,
-    label,
-    layout::{Layout, Role},
-    scene::{Phase, Scene},
+use super::{ALARM, FAINT, Look, NOTE, RETURN, STRONG, Width, clipped, padded, wrapped};
+use crate::{
+    analysis::{
+        climax::Reason,
+        layout::{Layout, Role},
+        scene::Scene,
+    },
+    report::{
+        card::OffStack,
+        sheet::{self, Block, Handout, Kind, Notes, Row, Sheet},
+        wording::Wording,
+    },
 };
 use anstyle::Style;
-use sheet::{Block, Handout, Kind, Notes, Row, Sheet};
 use std::io::{self, Write};
 
 /// A code address fills the column of values.
@@ -32,23 +35,7 @@ pub struct Drawing {
 
 /// Says which moment a scene is of, and why it was chosen.
 pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Look) -> String {
-    // A worksheet asks for the result.
-    let answer = scene.result.as_ref().filter(|_| handout.blank).map(|result| format!(" = {}", label::brief(result)));
-    let what = answer.and_then(|answer| scene.what.strip_suffix(&answer)).unwrap_or(&scene.what);
-    let thread = if scene.thread == 1 { String::new() } else { format!(" in thread {}", scene.thread) };
-    let event = format!("event {}{thread}: {what}", scene.seq);
-    let text = match (reason, scene.phase) {
-        (Some(Reason::Stopped), _) => format!("Where it was stopped{thread}"),
-        (_, Phase::Frozen) => format!("Thread {}, {what}", scene.thread),
-        (_, Phase::Ended(_)) => format!("Where it was killed{thread}"),
-        (Some(Reason::Crash), _) => format!("At the crash, {event}"),
-        (Some(Reason::Deepest), _) => format!("At the deepest point, {event}"),
-        (Some(Reason::DeepestLogged(depth)), _) => {
-            let [depth, near] = [depth, scene.stack.depth()].map(|depth| grouped(depth as u64));
-            format!("At depth {near} of {depth} (the deepest before the write log ended), {event}")
-        }
-        (None, _) => format!("At {event}"),
-    };
+    let text = sheet::caption(scene, reason, Wording { blank: handout.blank, ..Wording::FULL });
     look.paint(STRONG, wrapped("", &text, look.width)).to_string()
 }
 
@@ -121,7 +108,7 @@ impl Drawing {
     fn notes(&self, Notes { variables, remarks, record }: &Notes) -> Vec<String> {
         let (look, margin) = (self.look, " ".repeat(self.margin()));
         let columns = self.lead("", ' ', "", "").width() - margin.len() - 1;
-        let variables = variables.iter().flat_map(|[place, value, meaning]| {
+        let variables = variables.iter().flat_map(|OffStack { place, value, meaning }| {
             self.lines(&format!("{margin}{} ", padded(place, columns)), value, meaning, "", Style::new())
         });
         let remarks = remarks.iter().map(|text| look.paint(FAINT, wrapped(&margin, text, look.width)).to_string());

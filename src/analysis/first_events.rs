@@ -1,28 +1,18 @@
 //! The first events of a run, each with the control stack as it is walked from memory, and the run's last words.
 
 use super::{
-    label::Labels,
+    label::Call,
+    shadow::Shadow,
+    summary::{Action, Summary},
     walk::{Evidence, Walk},
 };
 use crate::run::{ControlStack, Event, Kind, Observer, Stream};
 use std::collections::VecDeque;
 
-/// How many lines of output, signals and endings are kept from after the opening.
+/// How many lines of output, signals and endings are kept from after the first ones.
 const LAST_ROWS: usize = 10;
 /// A longer line of output is cut to about this.
 const MAX_CHARACTERS: usize = 1000;
-
-/// What a row is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Topic {
-    Call,
-    Return,
-    Output(Stream),
-    /// An unwind or a signal.
-    Upset,
-    Other,
-}
 
 /// An event, or one line of an event's output.
 #[derive(Clone, Debug)]
@@ -33,8 +23,9 @@ pub struct Row {
     pub last_seq: u64,
     pub process: u32,
     pub thread: u32,
-    pub topic: Topic,
-    pub text: String,
+    pub event: Summary,
+    /// The line, if the event is output.
+    pub output: String,
     /// At a call or a return.
     pub frame: Option<Framed>,
 }
@@ -49,12 +40,12 @@ pub struct Framed {
     pub rbp: Option<u64>,
     /// Such as `fib+36`.
     pub returns_to: String,
-    /// The control stack after the event, oldest first: each label, and whether memory alone led there.
-    pub stack: Vec<(String, bool)>,
+    /// The control stack after the event, oldest first: each call, and whether memory alone led there.
+    pub stack: Vec<(Call, bool)>,
 }
 
 /// Keeps the rows as the run goes.
-pub struct Opening {
+pub struct FirstEvents {
     /// The first rows.
     pub first: Vec<Row>,
     /// The last of the later rows that are not calls, returns or unwinds.
@@ -64,11 +55,12 @@ pub struct Opening {
     /// The newest row is a line of output that has not ended.
     is_mid_line: bool,
     room: usize,
-    labels: Labels,
+    /// Each is read once, at its call if that was seen, when its strings are still as they were passed.
+    calls: Shadow<Option<Call>>,
 }
 
-impl Opening {
-    /// An opening of `room` rows.
+impl FirstEvents {
+    /// It has room for so many first rows.
     pub fn new(room: usize) -> Self {
         Self {
             first: Vec::new(),
@@ -76,7 +68,7 @@ impl Opening {
             lost_lines: 0,
             is_mid_line: false,
             room,
-            labels: Labels::default(),
+            calls: Shadow::default(),
         }
     }
 
@@ -84,14 +76,14 @@ impl Opening {
         self.first.len() >= self.room
     }
 
-    fn add(&mut self, event: &Event<'_>, topic: Topic, text: String, frame: Option<Framed>) {
+    fn add(&mut self, event: &Event<'_>, summary: Summary, output: String, frame: Option<Framed>) {
         let row = Row {
             seq: event.seq,
             last_seq: event.seq,
             process: event.process,
             thread: event.thread,
-            topic,
-            text,
+            event: summary,
+            output,
             frame,
         };
         if !self.is_full() {
@@ -99,20 +91,29 @@ impl Opening {
         }
         self.last.push_back(row);
         let lost = (self.last.len() > LAST_ROWS).then(|| self.last.pop_front()).flatten();
-        self.lost_lines += u64::from(lost.is_some_and(|row| matches!(row.topic, Topic::Output(_))));
+        self.lost_lines += u64::from(lost.is_some_and(|row| matches!(row.event.action, Action::Output(_))));
     }
 
-    fn output(&mut self, event: &Event<'_>, topic: Topic, text: &str) {
+    fn output(&mut self, event: &Event<'_>, stream: Stream, text: &str) {
         let mut lines = text.lines();
-        let continues = |row: &&mut Row| (row.topic, row.thread, row.last_seq + 1) == (topic, event.thread, event.seq);
+        let continues = |row: &&mut Row| {
+            let is_same_stream = matches!(row.event.action, Action::Output(to) if to == stream);
+            is_same_stream && row.thread == event.thread && row.last_seq + 1 == event.seq
+        };
         if let Some(row) = self.last.back_mut().or(self.first.last_mut()).filter(continues).filter(|_| self.is_mid_line)
         {
-            let room = MAX_CHARACTERS.saturating_sub(row.text.len());
-            row.text.extend(lines.next().unwrap_or_default().chars().take(room));
+            let room = MAX_CHARACTERS.saturating_sub(row.output.len());
+            row.output.extend(lines.next().unwrap_or_default().chars().take(room));
             row.last_seq = event.seq;
         }
-        lines.for_each(|line| self.add(event, topic, line.chars().take(MAX_CHARACTERS).collect(), None));
+        let summary = Summary { action: Action::Output(stream), call: Call::default() };
+        lines.for_each(|line| self.add(event, summary.clone(), line.chars().take(MAX_CHARACTERS).collect(), None));
         self.is_mid_line = !text.ends_with('\n');
+    }
+
+    /// The call of the event's activation at `index`, counted from the root.
+    fn call(&mut self, event: &Event<'_>, index: usize) -> Call {
+        self.calls.of(event)[index].get_or_insert_with(|| Call::of(event, &event.stack.frames().at(index))).clone()
     }
 
     fn framed(&mut self, event: &Event<'_>) -> Option<Framed> {
@@ -129,44 +130,47 @@ impl Opening {
             rsp: top.rsp,
             rbp: call.and_then(|call| call.rbp),
             returns_to: event.modules.describe_return(top.return_address).unwrap_or_default(),
-            stack: (0..after).map(|index| (self.labels.at(event, index).to_owned(), walked[index])).collect(),
+            stack: (0..after).map(|index| (self.call(event, index), walked[index])).collect(),
         })
     }
 
     /// The row of the top activation's call.
     fn building(&self, stack: &ControlStack) -> Option<usize> {
         let id = stack.top()?.id;
-        let is_its_call =
-            |row: &Row| row.topic == Topic::Call && row.frame.as_ref().is_some_and(|frame| frame.id == id);
+        let is_its_call = |row: &Row| {
+            matches!(row.event.action, Action::Call { .. }) && row.frame.as_ref().is_some_and(|frame| frame.id == id)
+        };
         self.first.iter().rposition(is_its_call)
     }
 
     fn list(&mut self, event: &Event<'_>) {
-        let (topic, frame) = match event.kind {
-            Kind::Output { stream, text } => return self.output(event, Topic::Output(stream), text),
+        let frame = match event.kind {
+            Kind::Output { stream, text } => return self.output(event, stream, text),
             Kind::Built { .. } => {
                 let rbp = event.machine.and_then(|machine| machine.walk().next()?.frame_pointer());
                 let row = self.building(event.stack).and_then(|index| self.first[index].frame.as_mut());
                 return row.into_iter().for_each(|frame| frame.rbp = rbp);
             }
-            Kind::Call => (Topic::Call, self.framed(event)),
-            Kind::Return(_) => (Topic::Return, self.framed(event)),
-            Kind::Unwind(_) | Kind::Signal(_) => (Topic::Upset, None),
-            kind if kind.is_numbered() => (Topic::Other, None),
+            Kind::Call | Kind::Return(_) => self.framed(event),
+            kind if kind.is_numbered() => None,
             _ => return,
         };
-        let text = self.labels.event(event);
-        self.add(event, topic, text, frame);
+        let call = event.stack.depth().checked_sub(1).map(|top| self.call(event, top)).unwrap_or_default();
+        self.add(event, Summary { action: Action::of(event), call }, String::new(), frame);
     }
 
     /// The last row is a call whose own rbp is still to be read.
     fn awaits_frame(&self, stack: &ControlStack) -> bool {
-        let frame = self.first.last().filter(|row| row.topic == Topic::Call).and_then(|row| row.frame.as_ref());
+        let frame = self
+            .first
+            .last()
+            .filter(|row| matches!(row.event.action, Action::Call { .. }))
+            .and_then(|row| row.frame.as_ref());
         frame.zip(stack.top()).is_some_and(|(frame, top)| frame.id == top.id && frame.rbp.is_none())
     }
 }
 
-impl Observer for Opening {
+impl Observer for FirstEvents {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
         match event.kind {

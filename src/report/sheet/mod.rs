@@ -1,19 +1,22 @@
 //! What a drawing of frames says, cell by cell. The table and the figure only place it.
 
-mod record;
-mod rows;
-
-pub use rows::{BLANK, Row};
-
-use crate::{
-    analysis::{
-        label,
-        layout::{Fold, FrameLayout, Layout, Local, Role, Slot},
-        walk::Evidence,
-    },
-    view::text::{ShortAddresses, clipped, counted, events::folded_stack, grouped},
+use super::{
+    addresses::ShortAddresses,
+    card::{self, OffStack},
+    columns::clipped,
+    wording::Wording,
+    words::{counted, grouped},
+};
+use crate::analysis::{
+    climax::Reason,
+    layout::{Fold, FrameLayout, Layout, Role, Slot},
+    scene::{Phase, Scene},
 };
 use std::ops::Range;
+
+mod row;
+
+pub use row::Row;
 
 /// How the frames are drawn for a handout.
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,8 +73,8 @@ pub struct Block {
 /// What comes after a block's rows, whichever way those go.
 #[derive(Default)]
 pub struct Notes {
-    /// The place, the value and the meaning of each variable that has no slot here.
-    pub variables: Vec<[String; 3]>,
+    /// The variables that have no slot here.
+    pub variables: Vec<OffStack>,
     /// Such as which variables are optimised out.
     pub remarks: Vec<String>,
     /// The textbook's record, its heading first: a field, what it holds, and where that is.
@@ -82,12 +85,13 @@ struct Writer<'a> {
     layout: &'a Layout,
     handout: Handout,
     addresses: ShortAddresses,
-    most_label: usize,
+    wording: Wording<'a>,
+    max_label: usize,
 }
 
 impl Sheet {
-    /// A frame whose label has more than `most_label` characters goes without its arguments.
-    pub fn new(layout: &Layout, handout: Handout, most_label: usize) -> Self {
+    /// A frame whose label has more than `max_label` characters goes without its arguments.
+    pub fn new(layout: &Layout, handout: Handout, max_label: usize) -> Self {
         let drawn = layout.frames.iter().filter(|frame| frame.own || handout.all);
         // The oldest frame's stack is spelled short, and any other, such as a signal handler's, in full.
         let frames = layout.frames.iter().enumerate();
@@ -101,7 +105,9 @@ impl Sheet {
         let high = drawn.flat_map(FrameLayout::all_slots).next().map_or(layout.rsp, |slot| slot.address);
         let high = layout.startup.first().map_or(high, |top| top.address);
         let addresses = ShortAddresses::between(lowest.map_or(high, |slot| slot.address), high);
-        let writer = Writer { layout, handout, addresses, most_label };
+        let shorten = |word| addresses.shorten(word);
+        let wording = Wording { shorten: &shorten, blank: handout.blank };
+        let writer = Writer { layout, handout, addresses, wording, max_label };
         let mut blocks = writer.blocks();
         if handout.upwards {
             blocks.reverse();
@@ -115,8 +121,8 @@ impl Sheet {
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         self.blocks.iter_mut().flat_map(|Block { title, rows, notes, .. }| {
             let cells = rows.iter_mut().flat_map(|row| [&mut row.value, &mut row.meaning]);
-            let tables = notes.variables.iter_mut().chain(&mut notes.record).flatten();
-            cells.chain(tables).chain(&mut notes.remarks).chain([title])
+            let variables = notes.variables.iter_mut().flat_map(|it| [&mut it.value, &mut it.meaning]);
+            cells.chain(variables).chain(notes.record.iter_mut().flatten()).chain(&mut notes.remarks).chain([title])
         })
     }
 
@@ -137,7 +143,7 @@ impl<'a> Writer<'a> {
         }
         for (index, frame) in frames.iter().enumerate() {
             if let Some(Fold { frames, bytes, .. }) = fold.filter(|fold| fold.before == index) {
-                let title = format!("… {} not shown", counted(frames, "frame"));
+                let title = card::fold_title(frames);
                 blocks.push(Block { kind: Kind::Fold, title, size: counted(bytes, "byte"), ..Block::default() });
             }
             let shows_link = frame.own || self.handout.all || index > 0 && frames[index - 1].own;
@@ -187,16 +193,16 @@ impl<'a> Writer<'a> {
     /// One line for a run of library frames.
     fn library(&self, run: Range<usize>) -> Block {
         let frames = &self.layout.frames[run.clone()];
-        let mut names: Vec<_> = frames.iter().map(|frame| frame.function.as_str()).collect();
-        names.dedup();
-        let title = format!("{}: {}", counted(frames.len() as u64, "library frame"), names.join(" > "));
+        let title = card::library_title(frames.iter().map(|frame| frame.function.clone()).collect());
         Block { title, size: counted(run.map(|index| self.measure(index).0).sum(), "byte"), ..Block::default() }
     }
 
     fn block(&self, index: usize) -> Block {
         let frame = &self.layout.frames[index];
-        let label = if self.handout.blank { &frame.function } else { &frame.label };
-        let name = label::short(&self.addresses.abridge(label), self.most_label);
+        let name = match self.handout.blank {
+            true => frame.function.clone(),
+            false => self.wording.label_within(&frame.call, self.max_label, self.wording),
+        };
         let place = match (&frame.line, &frame.module) {
             (Some(line), _) => Some(line.to_string()),
             (None, Some(module)) if !frame.own && *module != frame.function => Some(module.clone()),
@@ -207,25 +213,28 @@ impl<'a> Writer<'a> {
             Block { kind: Kind::Frame, title, size: counted(self.measure(index).0, "byte"), ..Block::default() };
         let slots = frame.slots.iter().skip(self.given_up(frame).iter().len());
         block.rows = slots.map(|slot| self.row(Some(frame), slot)).collect();
-        block.notes.variables = frame.off_stack().filter_map(|local| self.off_stack(local)).collect();
-
-        let is_absent = |local: &&Local| local.place().is_none() && !local.value.is_known();
-        let absent: Vec<_> = frame.off_stack().filter(is_absent).collect();
-        for same in absent.chunk_by(|a, b| a.value == b.value) {
-            let names: Vec<_> = same.iter().map(|local| local.name.as_str()).collect();
-            block.notes.remarks.extend(same[0].value.why().map(|why| format!("{why}: {}", names.join(", "))));
-        }
-        let remarks = [
-            (!frame.inlined.is_empty()).then(|| format!("now in inlined {}", frame.inlined.join(" > "))),
-            (!frame.tail_callers.is_empty()).then(|| format!("taken over by tail call from {}", tail_callers(frame))),
-            (frame.evidence != Evidence::Walked)
-                .then(|| "found by the record of calls, not by memory alone".to_owned()),
-        ];
-        block.notes.remarks.extend(remarks.into_iter().flatten());
+        block.notes.variables = card::off_stack(frame, self.wording);
+        block.notes.remarks = card::remarks(frame, self.wording);
         if self.handout.record && frame.own {
             block.notes.record = self.record(frame);
         }
         block
+    }
+
+    /// The textbook's activation record, each field beside the place where the machine keeps it.
+    fn record(&self, frame: &FrameLayout) -> Vec<[String; 3]> {
+        let mut lines = vec![["activation record", "", "on the machine"].map(String::from)];
+        for (field, entries) in frame.record() {
+            if entries.is_empty() {
+                lines.push([field, card::NO_ENTRY, ""].map(String::from));
+            }
+            for (index, entry) in entries.into_iter().enumerate() {
+                let field = if index == 0 { field } else { "" };
+                let place = card::record_place(entry, frame, self.wording);
+                lines.push([field.to_owned(), card::record_entry(entry, self.wording), place]);
+            }
+        }
+        lines
     }
 
     fn footnotes(&self) -> Vec<(String, String)> {
@@ -257,7 +266,21 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// A loop of tail calls can leave millions of them.
-fn tail_callers(frame: &FrameLayout) -> String {
-    folded_stack(frame.tail_callers.len(), 100, |index| frame.tail_callers[index].clone())
+/// Says which moment a scene is of, and why it was chosen.
+pub fn caption(scene: &Scene, reason: Option<Reason>, wording: Wording<'_>) -> String {
+    let what = wording.event(&scene.event);
+    let thread = if scene.thread == 1 { String::new() } else { format!(" in thread {}", scene.thread) };
+    let event = format!("event {}{thread}: {what}", scene.seq);
+    match (reason, scene.phase) {
+        (Some(Reason::Stopped), _) => format!("Where it was stopped{thread}"),
+        (_, Phase::Frozen) => format!("Thread {}, {what}", scene.thread),
+        (_, Phase::Ended(_)) => format!("Where it was killed{thread}"),
+        (Some(Reason::Crash), _) => format!("At the crash, {event}"),
+        (Some(Reason::Deepest), _) => format!("At the deepest point, {event}"),
+        (Some(Reason::DeepestLogged(depth)), _) => {
+            let [depth, near] = [depth, scene.stack.depth()].map(|depth| grouped(depth as u64));
+            format!("At depth {near} of {depth} (the deepest before the write log ended), {event}")
+        }
+        (None, _) => format!("At {event}"),
+    }
 }

@@ -1,13 +1,14 @@
 //! What a drawing of a tree says, entry by entry. The text and the figures only place it.
 
-use super::{counted, grouped};
-use crate::{
-    analysis::{
-        label,
-        merged::Merged,
-        tree::{End, Family, Node, Tree},
-    },
-    report::log_end::LogEnd,
+use super::{
+    events,
+    log_end::LogEnd,
+    words::{counted, grouped},
+};
+use crate::analysis::{
+    label,
+    merged::Merged,
+    tree::{End, Family, Node, Tree},
 };
 
 /// The activation tree or the merged tree, in words.
@@ -42,6 +43,8 @@ pub struct Entry {
     pub kind: Kind,
     /// Such as `fib(3)`.
     pub label: String,
+    /// How many bytes of the label come before the arguments.
+    pub name_length: usize,
     /// Such as `= 2` or `× 40`.
     pub value: Option<String>,
     /// How it ended, if not by returning.
@@ -54,26 +57,44 @@ pub struct Entry {
 
 impl Entry {
     fn new(kind: Kind, label: String) -> Self {
-        Self { kind, label, ..Self::default() }
+        Self { kind, name_length: label.len(), label, ..Self::default() }
     }
 
     fn call(node: &Node) -> Self {
-        let (kind, value, ending) = match &node.end {
-            End::Returned(Some(result)) if node.typed => {
-                (Kind::Call, Some(format!("= {}", label::brief(result))), None)
-            }
-            End::Returned(_) => (Kind::Call, None, None),
-            End::Unwound(cause) => (Kind::Unwound, None, Some(format!("unwound: {}", cause.name()))),
-            End::Unknown => (Kind::Call, None, Some("still running".to_owned())),
-        };
-        Self { value, ending, origin: label::origin(&node.activation), ..Self::new(kind, node.label.clone()) }
+        let kind = if let End::Unwound(_) = node.end { Kind::Unwound } else { Kind::Call };
+        Self {
+            name_length: node.function.len(),
+            value: result(&node.end, node.typed),
+            ending: ending(&node.end),
+            origin: events::origin(node.activation.origin, node.activation.inherited),
+            ..Self::new(kind, node.label.clone())
+        }
     }
+}
+
+/// Such as `= 2`. A function that is not `typed` has no result to show.
+pub fn result(end: &End, typed: bool) -> Option<String> {
+    let End::Returned(Some(result)) = end else { return None };
+    typed.then(|| format!("= {}", label::brief(result)))
+}
+
+/// How an activation ended, if not by returning.
+pub fn ending(end: &End) -> Option<String> {
+    match end {
+        End::Returned(_) => None,
+        End::Unwound(cause) => Some(format!("unwound: {}", cause.name())),
+        End::Unknown => Some("still running".to_owned()),
+    }
+}
+
+/// Stands for so many calls that are left out.
+pub fn folded_calls(calls: u64, follows_others: bool) -> String {
+    format!("… {}", counted(calls, if follows_others { "more call" } else { "call" }))
 }
 
 /// What a fold stands for, such as `… 2 more calls, 40 with theirs, down to depth 9`.
 fn fold(family: &Family) -> String {
-    let direct =
-        format!("… {}", counted(family.folded_children, if family.children.is_empty() { "call" } else { "more call" }));
+    let direct = folded_calls(family.folded_children, !family.children.is_empty());
     if family.folded_calls == family.folded_children {
         return direct;
     }
@@ -85,11 +106,11 @@ fn fold(family: &Family) -> String {
 }
 
 impl Outline {
-    /// The trees of the first `most_stacks` stacks, each under a heading if there are several.
-    pub fn of_tree(tree: &Tree, most_stacks: usize) -> Self {
+    /// The trees of the first `max_stacks` stacks, each under a heading if there are several.
+    pub fn of_tree(tree: &Tree, max_stacks: usize) -> Self {
         let mut outline = Self::default();
         let several_processes = tree.forests.iter().any(|forest| forest.process != 1);
-        for (index, forest) in tree.forests.iter().enumerate().take(most_stacks) {
+        for (index, forest) in tree.forests.iter().enumerate().take(max_stacks) {
             let heading = (tree.forests.len() > 1).then(|| {
                 let process = if several_processes { format!("process {}, ", forest.process) } else { String::new() };
                 let is_second = tree.forests[..index].iter().rev().take(64).any(|other| other.thread == forest.thread);
@@ -106,19 +127,19 @@ impl Outline {
                 }
             }
         }
-        if let more @ 1.. = tree.forests.len().saturating_sub(most_stacks) {
+        if let more @ 1.. = tree.forests.len().saturating_sub(max_stacks) {
             outline.add(None, Entry::new(Kind::Fold, format!("… {}", counted(more as u64, "more stack"))));
         }
         outline
     }
 
-    /// At most about `most_paths` paths, leaving out those with the fewest calls.
-    pub fn of_merged(merged: &Merged, most_paths: usize) -> Self {
+    /// At most about `max_paths` paths, leaving out those with the fewest calls.
+    pub fn of_merged(merged: &Merged, max_paths: usize) -> Self {
         let families = merged.families();
         let mut totals: Vec<u64> = families.iter().map(|(_, total)| *total).collect();
         // A parent's total is greater than any child's, so the paths above a threshold form a tree.
         let threshold =
-            if totals.len() > most_paths { *totals.select_nth_unstable_by(most_paths, |a, b| b.cmp(a)).1 } else { 0 };
+            if totals.len() > max_paths { *totals.select_nth_unstable_by(max_paths, |a, b| b.cmp(a)).1 } else { 0 };
         let (mut outline, mut pending) = (Self::default(), vec![(None, 0)]);
         while let Some((parent, branch)) = pending.pop() {
             let (shown, hidden): (Vec<usize>, Vec<usize>) =
@@ -132,7 +153,7 @@ impl Outline {
                 pending.push((Some(outline.add(parent, entry)), child));
             }
             if calls > 0 {
-                outline.add(parent, Entry::new(Kind::Fold, format!("… {}", counted(calls, "more call"))));
+                outline.add(parent, Entry::new(Kind::Fold, folded_calls(calls, true)));
             }
         }
         outline

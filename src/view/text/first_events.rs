@@ -1,21 +1,28 @@
 //! The event table of `show`.
 
 use super::{
-    ALARM, CALL, FAINT, Look, NOTE, RETURN, ShortAddresses, Width, clipped, counted, events::folded_stack, padded,
-    wrapped,
+    FAINT, Look, NOTE, Width, clipped,
+    events::{divider, headings, style_of},
+    padded, wrapped,
 };
-use crate::analysis::{
-    label,
-    opening::{Framed, Opening, Row, Topic},
+use crate::{
+    analysis::{
+        first_events::{FirstEvents, Framed, Row},
+        summary::Action,
+    },
+    report::{
+        addresses::ShortAddresses,
+        events::{self, Owner},
+        wording::Wording,
+    },
 };
-use anstyle::Style;
 use std::io::{self, Write};
 
 const DEEPEST: &str = "  ◄ deepest";
 
 /// The table, with each column as wide as its rows need.
 pub struct Table<'a> {
-    opening: &'a Opening,
+    first_events: &'a FirstEvents,
     look: Look,
     addresses: ShortAddresses,
     seq: usize,
@@ -28,17 +35,17 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// Measures the rows.
-    pub fn new(opening: &'a Opening, look: Look, addresses: ShortAddresses) -> Self {
-        let framed = || opening.first.iter().filter_map(|row| Some((row, row.frame.as_ref()?)));
+    pub fn new(first_events: &'a FirstEvents, look: Look, addresses: ShortAddresses) -> Self {
+        let framed = || first_events.first.iter().filter_map(|row| Some((row, row.frame.as_ref()?)));
         let fitting =
-            framed().map(|(row, _)| addresses.abridge(&row.text).width()).filter(|&width| width <= look.width * 2 / 5);
-        let last = opening.last.back().or(opening.first.last());
+            framed().map(|(row, _)| describe(row, addresses).width()).filter(|&width| width <= look.width * 2 / 5);
+        let last = first_events.last.back().or(first_events.first.last());
         Self {
-            opening,
+            first_events,
             look,
             addresses,
             seq: last.map_or(0, |row| row.seq.to_string().len()).max(2),
-            event: fitting.max().unwrap_or(0).max("event".len()),
+            event: fitting.max().unwrap_or(0).max(events::EVENT.len()),
             address: framed().map(|(_, frame)| addresses.spell(frame.rsp).len()).fold(addresses.width(), usize::max),
             returns_to: framed().map(|(_, frame)| frame.returns_to.width()).max().unwrap_or(0).clamp(10, 16),
             has_rbp: framed().any(|(_, frame)| frame.rbp.is_some()),
@@ -47,55 +54,45 @@ impl<'a> Table<'a> {
 
     /// Writes the rows of a run of `events` events, whose stack was deepest at event `deepest`.
     pub fn write(&self, out: &mut impl Write, events: u64, deepest: u64) -> io::Result<()> {
-        let Self { opening, look, seq, .. } = *self;
-        let register = padded(if self.has_rbp { "rbp" } else { "rsp" }, self.address);
-        let (event, returns_to) = (padded("event", self.event), padded("returns to", self.returns_to));
-        let heading = format!("{:>seq$}  {event}  {register}  {returns_to}  control stack", "#");
-        let direction = Some(" (bottom → top)").filter(|text| heading.width() + text.width() <= look.width);
+        let Self { first_events, look, seq, .. } = *self;
+        let widths = [seq, self.event, self.address, self.returns_to];
+        let heading = headings(if self.has_rbp { "rbp" } else { "rsp" }, widths, [2; 4]);
+        let direction = Some(events::STACK_ORDER).filter(|text| heading.width() + text.width() <= look.width);
         writeln!(out, "{}", look.paint(FAINT, heading + direction.unwrap_or_default()))?;
 
         let remark = |text: String| look.paint(FAINT, wrapped(&" ".repeat(seq + 2), &text, look.width));
-        let (mut previous, mut owner) = (0, (1, 1));
-        for row in opening.first.iter().chain(&opening.last) {
+        let (mut previous, mut owner) = (0, Owner::FIRST);
+        for row in first_events.first.iter().chain(&first_events.last) {
             if row.seq > previous + 1 {
-                writeln!(out, "{}", remark(format!("… {}", counted(row.seq - previous - 1, "event"))))?;
+                writeln!(out, "{}", remark(events::skipped(row.seq - previous - 1)))?;
             }
-            let (process, thread) = std::mem::replace(&mut owner, (row.process, row.thread));
-            if row.thread != thread {
-                let process = if row.process == process { String::new() } else { format!("process {}, ", row.process) };
-                writeln!(out, "{}", remark(format!("── {process}thread {} ──", row.thread)))?;
+            if let Some(switch) = owner.switch_to(Owner { process: row.process, thread: row.thread, ..owner }) {
+                writeln!(out, "{}", remark(divider(&switch)))?;
             }
             let number = if row.seq == previous { String::new() } else { row.seq.to_string() };
             self.row(out, row, &format!("{number:>seq$}  "), row.seq == deepest)?;
             previous = row.last_seq;
         }
         if events > previous {
-            writeln!(out, "{}", remark(format!("… {}", counted(events - previous, "event"))))?;
+            writeln!(out, "{}", remark(events::skipped(events - previous)))?;
         }
-        if opening.lost_lines > 0 {
-            let lines = counted(opening.lost_lines, "line");
-            writeln!(out, "{}", remark(format!("{lines} of output not shown; `trace` or --streams inherit has all")))?;
+        if first_events.lost_lines > 0 {
+            writeln!(out, "{}", remark(events::lost_output(first_events.lost_lines)))?;
         }
-        let mut stacks = opening.first.iter().filter_map(|row| row.frame.as_ref()).flat_map(|frame| &frame.stack);
+        let mut stacks = first_events.first.iter().filter_map(|row| row.frame.as_ref()).flat_map(|frame| &frame.stack);
         if stacks.any(|(_, walked)| !walked) {
-            writeln!(out, "{}", remark("* known from the record of its call, not walked from memory".to_owned()))?;
+            writeln!(out, "{}", remark(events::unwalked()))?;
         }
         Ok(())
     }
 
     fn row(&self, out: &mut impl Write, row: &Row, lead: &str, is_deepest: bool) -> io::Result<()> {
-        let look = self.look;
-        let style = match row.topic {
-            Topic::Call => CALL,
-            Topic::Return => RETURN,
-            Topic::Upset => ALARM,
-            Topic::Other => Style::new(),
-            Topic::Output(stream) => {
-                let lead = format!("{lead}{} │ ", label::stream(stream));
-                return writeln!(out, "{}", look.paint(NOTE, wrapped(&lead, &row.text, look.width)));
-            }
-        };
-        let text = clipped(&self.addresses.abridge(&row.text), look.width - lead.len());
+        let (look, style) = (self.look, style_of(&row.event.action));
+        if let Action::Output(stream) = row.event.action {
+            let lead = lead.to_owned() + &events::output_lead(stream);
+            return writeln!(out, "{}", look.paint(style, wrapped(&lead, &row.output, look.width)));
+        }
+        let text = clipped(&describe(row, self.addresses), look.width - lead.len());
         let Some(frame) = &row.frame else { return writeln!(out, "{lead}{}", look.paint(style, text)) };
         write!(out, "{lead}{}", look.paint(style, padded(&text, self.event)))?;
         if text.width() > self.event {
@@ -123,10 +120,18 @@ impl<'a> Table<'a> {
     }
 }
 
+fn describe(row: &Row, addresses: ShortAddresses) -> String {
+    Wording::new(&|word| addresses.shorten(word)).event(&row.event)
+}
+
 /// Long arguments go before any activation does.
 fn stack(frame: &Framed, addresses: ShortAddresses, room: usize) -> String {
-    let labels: Vec<_> = frame.stack.iter().map(|(label, _)| addresses.abridge(label)).collect();
-    let most = if labels.join(", ").width() <= room { room } else { room / 2 };
-    let label = |index: usize| label::short(&labels[index], most) + if frame.stack[index].1 { "" } else { "*" };
-    folded_stack(labels.len(), room, label)
+    let shorten = |word| addresses.shorten(word);
+    let wording = Wording::new(&shorten);
+    let labels: Vec<_> = frame.stack.iter().map(|(call, _)| wording.label(call)).collect();
+    let max = if labels.join(", ").width() <= room { room } else { room / 2 };
+    events::folded_stack(labels.len(), room, |index| {
+        let (call, is_walked) = &frame.stack[index];
+        wording.label_within(call, max, wording) + if *is_walked { "" } else { events::UNWALKED }
+    })
 }

@@ -1,0 +1,81 @@
+//! What an event was, kept after the event itself is gone.
+
+use super::label::Call;
+use crate::{
+    binary::{Line, RuntimeAddr},
+    run::{Cause, Event, Kind, Origin, Status, Stream},
+    value::Value,
+};
+
+/// An event, as far as a few words tell it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// What happened.
+    pub action: Action,
+    /// The activation that it happened to, if it names one.
+    pub call: Call,
+}
+
+/// What happened, apart from the activation that it happened to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Action {
+    Call {
+        origin: Origin,
+        inherited: bool,
+    },
+    /// With the result, unless the function is `void` or has no debug info.
+    Return(Option<Value>),
+    Unwind(Cause),
+    /// A `ret` goes to an address that no call pushed.
+    Hijack,
+    Line(RuntimeAddr, Option<Line>),
+    Instruction(RuntimeAddr),
+    Output(Stream),
+    Input,
+    Signal(i32),
+    Fork {
+        parent: u32,
+    },
+    Exec(String),
+    Exit(Status),
+    ThreadEnd(u32, Cause),
+    /// The thread was found stopped, in a core file or a running process.
+    Stopped,
+    /// Nothing that a report names.
+    #[default]
+    Other,
+}
+
+impl Action {
+    /// What happened at `event`.
+    pub fn of(event: &Event<'_>) -> Self {
+        let is_typed = || event.routine().is_some_and(|routine| routine.signature().is_some());
+        match event.kind {
+            Kind::Call | Kind::Built { .. } => {
+                event.stack.top().map_or(Self::Other, |top| Self::Call { origin: top.origin, inherited: top.inherited })
+            }
+            Kind::Return(_) => Self::Return(event.result().filter(|_| is_typed())),
+            Kind::Unwind(cause) => Self::Unwind(cause),
+            Kind::Hijack { .. } => Self::Hijack,
+            Kind::Line { pc, .. } => Self::Line(pc, event.modules.line_at(pc)),
+            Kind::Instruction { pc } => Self::Instruction(pc),
+            Kind::Output { stream, .. } => Self::Output(stream),
+            Kind::AwaitsInput => Self::Input,
+            Kind::Signal(signal) => Self::Signal(signal.number),
+            Kind::Fork { parent } => Self::Fork { parent },
+            Kind::Exec { path } => Self::Exec(path.to_owned()),
+            Kind::Exit(status) => Self::Exit(status),
+            Kind::ThreadEnd(cause) => Self::ThreadEnd(event.thread, cause),
+            _ => Self::Other,
+        }
+    }
+}
+
+impl Summary {
+    /// The summary of `event`.
+    pub fn of(event: &Event<'_>) -> Self {
+        let top = event.stack.top().filter(|_| !event.kind.is_step());
+        Self { action: Action::of(event), call: top.map(|top| Call::of(event, top)).unwrap_or_default() }
+    }
+}

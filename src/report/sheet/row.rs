@@ -1,0 +1,69 @@
+//! The cells of one slot.
+
+use super::Writer;
+use crate::{
+    analysis::layout::{FrameLayout, Role, Slot},
+    report::{
+        wording::BLANK,
+        words::{counted, grouped},
+    },
+};
+use std::ops::Range;
+
+const MAX_RAW_BYTES: usize = 256;
+
+/// One slot.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Row {
+    pub range: Range<u64>,
+    pub role: Role,
+    pub address: String,
+    pub offset: String,
+    pub size: String,
+    pub value: String,
+    pub meaning: String,
+    /// Those that point at it, such as `rbp, rsp`.
+    pub registers: String,
+    /// The address that it points at, unless that is for the reader to find.
+    pub target: Option<u64>,
+    /// It is new or changed.
+    pub marked: bool,
+    /// It has been overwritten, or it dangles.
+    pub damaged: bool,
+    bytes: Vec<u8>,
+}
+
+impl Row {
+    /// Its bytes if they were asked for, the lowest first and `per_line` in each line.
+    pub fn raw(&self, per_line: usize) -> impl Iterator<Item = String> {
+        let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ");
+        let rest = self.range.end - self.range.start - self.bytes.len() as u64;
+        let rest = (rest > 0 && !self.bytes.is_empty()).then(|| format!("… {}", counted(rest, "more byte")));
+        self.bytes.chunks(per_line).map(hex).chain(rest)
+    }
+}
+
+impl Writer<'_> {
+    /// The row of `slot`, with its offset in `frame`.
+    pub(super) fn row(&self, frame: Option<&FrameLayout>, slot: &Slot) -> Row {
+        let registers = [("rbp", self.layout.rbp), ("rsp", Some(self.layout.rsp))];
+        let here: Vec<_> =
+            registers.iter().filter(|(_, at)| *at == Some(slot.address)).map(|(name, _)| *name).collect();
+        let blank = self.handout.blank;
+        Row {
+            range: slot.range(),
+            role: slot.role,
+            address: self.addresses.spell(slot.address),
+            offset: frame.map(|frame| frame.offset(slot.address)).unwrap_or_default(),
+            size: grouped(slot.size),
+            value: if blank && slot.state.is_some() { BLANK.to_owned() } else { self.wording.content(&slot.content) },
+            meaning: self.wording.slot_meaning(slot),
+            registers: here.join(", "),
+            target: slot.target.as_ref().filter(|_| !blank && !slot.overwritten).map(|target| target.address),
+            marked: self.is_marked(slot),
+            damaged: slot.is_damaged(),
+            bytes: slot.bytes.iter().copied().take(if blank { 0 } else { MAX_RAW_BYTES }).collect(),
+        }
+    }
+}
