@@ -62,8 +62,8 @@ impl<'a> Walk<'a> {
     }
 
     /// Why the walk stopped short of the outermost frame, if it has.
-    pub fn breakage(&self) -> Option<Ending> {
-        self.cfi.breakage()
+    pub fn failure(&self) -> Option<Ending> {
+        self.cfi.failure()
     }
 
     fn bridge(&mut self, activation: &Activation) {

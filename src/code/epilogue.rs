@@ -51,7 +51,7 @@ impl Code {
     }
 
     /// Where the epilogue of the function's last `ret` starts. The frame is still complete there.
-    pub fn last_standing(&self) -> Option<FileAddr> {
+    pub fn last_epilogue_start(&self) -> Option<FileAddr> {
         Some(self.instructions[self.epilogue(self.returns().last()?).start].ip())
     }
 }

@@ -94,7 +94,7 @@ impl Code {
     }
 
     /// Whether the frame is built, and not yet taken down, at `address`.
-    pub fn frame_stands_at(&self, address: FileAddr) -> bool {
+    pub fn has_frame_at(&self, address: FileAddr) -> bool {
         let prologue = self.prologue();
         let is_intact = |facts: &Facts| {
             // gcc counts places from the CFA, and may make room for a call's arguments along with the frame.
@@ -218,10 +218,7 @@ mod tests {
         let facts = code.facts_at(before_pop).unwrap();
         assert_eq!(listed(&facts.written), [(-20, -16)]);
         assert_eq!((facts.offset_in(RSP), code.frame_operand(5)), (Some(-16), Some(-28)));
-        assert_eq!(
-            [code.entry(), before_pop, at_ret].map(|address| code.frame_stands_at(address)),
-            [false, true, false]
-        );
+        assert_eq!([code.entry(), before_pop, at_ret].map(|address| code.has_frame_at(address)), [false, true, false]);
     }
 
     #[test]

@@ -19,7 +19,7 @@ mod signature;
 mod spans;
 
 pub use crate::binary::disasm::{
-    FlowControl, Instruction, JMP, LONGEST_INSTRUCTION, Mnemonic, Syntax, decode, direct_target, falls_through,
+    FlowControl, Instruction, JMP, MAX_INSTRUCTION_BYTES, Mnemonic, Syntax, decode, direct_target, falls_through,
     is_call, is_direct_branch, is_switch, landing_pads,
 };
 pub use blocks::Block;

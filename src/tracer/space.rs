@@ -297,7 +297,7 @@ impl Space {
             return Ok(None);
         }
         let memory = self.memory.clone();
-        let bytes = memory.bytes(address, code::LONGEST_INSTRUCTION);
+        let bytes = memory.bytes(address, code::MAX_INSTRUCTION_BYTES);
         let Some(instruction) = code::decode(&bytes, address).next().filter(|i| !i.is_invalid()) else {
             return Ok(None);
         };

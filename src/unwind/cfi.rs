@@ -96,7 +96,7 @@ impl<'a> CfiWalk<'a> {
     }
 
     /// Why the walk stopped short of the outermost frame, if it has.
-    pub fn breakage(&self) -> Option<Ending> {
+    pub fn failure(&self) -> Option<Ending> {
         self.ending().filter(|ending| *ending != Ending::Outermost)
     }
 

@@ -174,7 +174,7 @@ impl<'a> Path<'a> {
             kinds.push(kind);
         }
         match (until, met) {
-            (None, _) => self.broken = walk.breakage(),
+            (None, _) => self.broken = walk.failure(),
             (_, None) => return false,
             (_, Some(pc)) if self.is_in(self.steps.len() - 1, pc) => {
                 if let Some(last) = self.steps.last_mut() {

@@ -83,8 +83,8 @@ impl Layouter {
         let mut locations = body.variables.iter().map(|variable| &variable.location).chain([&body.frame_base]);
         bases.iter().all(|&base| machine.registers.get(base) == before.get(base))
             && code.facts_at(now).zip(code.facts_at(then)).is_some_and(are_alike)
-            && code.frame_stands_at(now)
-            && code.frame_stands_at(then)
+            && code.has_frame_at(now)
+            && code.has_frame_at(then)
             && body.variables.iter().all(|variable| variable.in_scope(now) == variable.in_scope(then))
             && locations.all(|it| it.at(now).map(ptr::from_ref) == it.at(then).map(ptr::from_ref))
             && body.inlined_at(now).map(ptr::from_ref).eq(body.inlined_at(then).map(ptr::from_ref))

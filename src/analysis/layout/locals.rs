@@ -93,7 +93,7 @@ impl Survey<'_> {
 
 /// Locates the variables of a frame, and forgets each place in it that does not exist at this instruction.
 pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<Located<'a>> {
-    let stands = code.frame_stands_at(scope.address);
+    let stands = code.has_frame_at(scope.address);
     let floor = if code.is_leaf() { survey::reach(frame).start } else { frame.registers.rsp() };
     let is_wanted = |variable: &&Variable| {
         // Out of its scope, a VLA's place is computed from leftovers.
@@ -206,7 +206,7 @@ impl Judge<'_> {
         };
         match () {
             () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
-            () if pieces.is_empty() && !self.code.frame_stands_at(*address) => Some(Why::NoFrame),
+            () if pieces.is_empty() && !self.code.has_frame_at(*address) => Some(Why::NoFrame),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
             () if !variable.in_scope(*address) && (function.optimised || tenants(located, all).next().is_some()) => {

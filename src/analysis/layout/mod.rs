@@ -239,5 +239,5 @@ fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
     let hidden = oldest.front().filter(|_| dropped > 0);
     let gap = hidden.map(|hidden| (frames.len(), dropped + 1, dropped_bytes + survey::size(&hidden.frame)));
     frames.extend(oldest);
-    Chosen { frames, beyond: None, gap, broken: walk.breakage() }
+    Chosen { frames, beyond: None, gap, broken: walk.failure() }
 }

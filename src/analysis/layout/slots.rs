@@ -98,7 +98,7 @@ impl Survey<'_> {
         let address = self.machine.modules.locate(frame.inside()).map(|(_, address)| address).unwrap_or_default();
         let written = code.as_ref().and_then(|code| Stores::new(code, frame, address));
         let uses_red_zone = code.as_ref().is_some_and(|code| code.is_leaf())
-            && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.frame_stands_at(address));
+            && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.has_frame_at(address));
         let bounds = if uses_red_zone { survey::reach(frame) } else { survey::extent(frame) };
         let mut tiling = Tiling { bounds, slots: Vec::with_capacity(2 * locals.len() + 4) };
 

@@ -73,7 +73,7 @@ impl<'a> Survey<'a> {
         let routine = &self.program[top.routine];
         let (image, function) = routine.code.as_ref().filter(|(_, function)| !function.optimised)?;
         let code = self.layouter.code(function, image);
-        registers.set(RIP, Some(routine.to_runtime(code.last_standing()?)?.0));
+        registers.set(RIP, Some(routine.to_runtime(code.last_epilogue_start()?)?.0));
         registers.set(RSP, Some(top.cfa().wrapping_add_signed(code.prologue().rsp?)));
         registers.set(RBP, Some(top.cfa().wrapping_add_signed(code.prologue().rbp?)));
         Some(registers)

@@ -18,7 +18,7 @@ use std::ops::Range;
 /// The opcode of a jump with a 32-bit distance.
 pub const JMP: u8 = 0xe9;
 /// No instruction is longer.
-pub const LONGEST_INSTRUCTION: usize = 15;
+pub const MAX_INSTRUCTION_BYTES: usize = 15;
 
 /// Whether `before` ends with a whole `call`, as the bytes below a real return address do.
 fn ends_with_call(before: &[u8]) -> bool {

@@ -1,7 +1,7 @@
 //! The program's code, as its memory has it.
 
 use crate::{
-    code::LONGEST_INSTRUCTION,
+    code::MAX_INSTRUCTION_BYTES,
     process::{Area, PAGE, ProcessMemory},
     unwind::Memory,
 };
@@ -18,7 +18,7 @@ pub struct Text {
 
 /// The bytes that an instruction may have.
 pub struct Fetched {
-    bytes: [u8; LONGEST_INSTRUCTION],
+    bytes: [u8; MAX_INSTRUCTION_BYTES],
     length: usize,
     /// The program can rewrite them at any time.
     pub is_volatile: bool,
@@ -45,9 +45,9 @@ impl Text {
 
     /// The code at `address`, if that is known to be executable.
     pub fn fetch(&mut self, memory: &ProcessMemory, address: u64) -> Option<Fetched> {
-        let mut fetched = Fetched { bytes: [0; LONGEST_INSTRUCTION], length: 0, is_volatile: false };
+        let mut fetched = Fetched { bytes: [0; MAX_INSTRUCTION_BYTES], length: 0, is_volatile: false };
         self.area(address)?;
-        while fetched.length < LONGEST_INSTRUCTION {
+        while fetched.length < MAX_INSTRUCTION_BYTES {
             let at = address.wrapping_add(fetched.length as u64);
             let Some(is_volatile) = self.area(at).map(|area| area.writable || area.shared) else { break };
             let (page, rest) = (at / PAGE * PAGE, &mut fetched.bytes[fetched.length..]);
