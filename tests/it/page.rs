@@ -165,3 +165,32 @@ fn a_page_opens_at_the_very_step_that_from_names() {
     let (_, timeline) = page(&Target::sample("endless"), &["--stack-size", "64K", "--from", "crash"]);
     assert_eq!(timeline["start"], timeline["crash"]);
 }
+
+/// The byte before each `ud2` belongs to the line before, or to the function before.
+#[test]
+fn a_frame_that_a_signal_interrupts_is_at_the_interrupted_instruction() {
+    let source = r#"#include <signal.h>
+        #include <unistd.h>
+        void handler(int number) { _exit(0); }
+        __attribute__((naked)) void at_entry(void) { __asm__("ud2"); }
+        void mid_body(int n) {
+            n += 1;
+            __asm__("ud2");
+        }
+        int main(int count, char **words) { signal(SIGILL, handler); count > 1 ? at_entry() : mid_body(1); }"#;
+    for (arguments, function, line) in [(&["entry"][..], "at_entry", 4), (&[], "mid_body", 7)] {
+        let target = Target::from_text("cc", source, DEBUG).with_args(arguments);
+        let (report, _) = target.json("frames", &["--all", "--at", "call:handler"], 0);
+        let mut all = report["frames"].as_array().unwrap().iter().flat_map(|frame| frame["slots"].as_array().unwrap());
+        let saved_rip = all.rfind(|slot| slot["note"].as_str().unwrap().starts_with("saved rip")).unwrap();
+        let name = saved_rip["target"]["name"].as_str().unwrap();
+        assert!(name.starts_with(function) && name.ends_with(&format!(", line {line}")), "{name}");
+
+        let (_, timeline) = page(&target, &[]);
+        let step = timeline["steps"].as_array().unwrap().iter().find(|step| step["depth"] == 3).unwrap();
+        let line_of = |place: &Value| &entry(&timeline, "places", place)["line"][1];
+        let link = |id: &Value| id.is_number().then(|| entry(&timeline, "links", id));
+        let mut links = std::iter::successors(link(&step["stack"]), |newer| link(&newer["older"]));
+        assert_eq!(line_of(&links.find(|link| link["depth"] == 2).unwrap()["place"]), line);
+    }
+}

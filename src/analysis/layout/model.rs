@@ -52,6 +52,8 @@ pub struct FrameLayout {
     pub module: Option<String>,
     /// Its next instruction, if that is known.
     pub pc: Option<RuntimeAddr>,
+    /// It is running, or a signal has interrupted it, so its pc is no return address.
+    pub interrupted: bool,
     /// The line that it is at.
     pub line: Option<Line>,
     /// The inlined calls that are under way, outermost first.

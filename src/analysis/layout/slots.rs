@@ -180,6 +180,9 @@ impl Survey<'_> {
         let meant = entered_with.or(now);
         let name = (register != RIP).then(|| register.part(8));
         let (role, leads_to) = match register {
+            RIP if matched.frame.signal => {
+                (Role::ReturnAddress, meant.and_then(|pc| self.interrupted(RuntimeAddr(pc))))
+            }
             RIP => (Role::ReturnAddress, meant.and_then(|to| self.code(RuntimeAddr(to)))),
             RBP => (Role::SavedRegister, meant.and_then(|rbp| self.frame_linked_by(index, rbp))),
             _ => (Role::SavedRegister, None),
@@ -194,6 +197,12 @@ impl Survey<'_> {
             original,
             ..Slot::new(range, role, content, purpose)
         }
+    }
+
+    /// The instruction that a signal has interrupted. Unlike a return address, it follows no call.
+    fn interrupted(&self, pc: RuntimeAddr) -> Option<Pointee> {
+        let modules = &self.machine.modules;
+        Some(Pointee::Code { place: modules.describe_pc(pc)?, line: modules.line_at(pc).map(|line| line.number) })
     }
 
     /// Where a return address leads.

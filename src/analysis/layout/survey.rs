@@ -177,6 +177,7 @@ impl<'a> Survey<'a> {
             own: self.is_own(matched),
             module: modules.at(frame.inside()).map(|module| module.name()),
             pc: (*evidence != Evidence::Recorded).then(|| frame.registers.pc()),
+            interrupted: frame.interrupted,
             line: modules.line_at(frame.inside()),
             inlined: self.scope(frame).map(inlined).unwrap_or_default(),
             tail_callers: tail_callers.iter().map(|caller| self.call_of(&caller)).collect(),

@@ -194,8 +194,8 @@ impl Update<'_> {
             return known.clone();
         }
         let mut frame = outline.frame(index);
-        let call = frame.pc.filter(|_| !is_newest).map(|pc| pc.call_site());
-        let place = call.and_then(|call| self.interner.place(&self.scene.machine.modules, call, call));
+        let waits_at = frame.pc.filter(|_| !is_newest).map(|pc| if frame.interrupted { pc } else { pc.call_site() });
+        let place = waits_at.and_then(|at| self.interner.place(&self.scene.machine.modules, at, at));
         let basis = frame.basis.take();
         Rc::new(CachedFrame { activations, frame: self.cards.frame(self.interner, self.scene, frame), place, basis })
     }
