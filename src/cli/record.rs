@@ -20,6 +20,8 @@ use std::{path::PathBuf, process::ExitCode};
 #[command(
     after_help = "Example:\n  stacklens record sample:fib -o fib.stacklens -- 25\n  stacklens tree fib.stacklens --merge"
 )]
+// Older scripts give these two, which have no effect any more.
+#[command(mut_arg("from", |from| from.hide(true)), mut_arg("steps", |steps| steps.hide(true)))]
 pub struct Record {
     /// Write the recording to FILE
     #[arg(short, long, value_name = "FILE")]
