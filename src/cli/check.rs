@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     analysis::laws::Checker,
-    report::{events, verdict::Verdict},
+    report::{events, laws::Verdict},
     run::Detail,
     view::{json, text},
 };

@@ -4,12 +4,14 @@
 pub mod addresses;
 pub mod card;
 pub mod columns;
+pub mod damage;
+pub mod depth;
 pub mod events;
+pub mod laws;
 pub mod log_end;
 pub mod sheet;
 pub mod steps;
 pub mod timeline;
 pub mod tree;
-pub mod verdict;
 pub mod wording;
 pub mod words;

@@ -194,3 +194,22 @@ fn a_frame_that_a_signal_interrupts_is_at_the_interrupted_instruction() {
         assert_eq!(line_of(&links.find(|link| link["depth"] == 2).unwrap()["place"]), line);
     }
 }
+
+#[test]
+fn every_call_has_its_stack_with_or_without_a_prologue() {
+    let source = "#include <sys/wait.h>
+        #include <unistd.h>
+        __attribute__((noinline)) int leaf(int n) { return n + 1; }
+        __attribute__((noinline)) int spawn(void) { int child = fork(); return child ? leaf(wait(0)) : leaf(0) - 1; }
+        int main(void) { return spawn() < 0; }";
+    for level in ["-O0", "-O2"] {
+        let (_, timeline) = page(&Target::from_text("cc", source, &["-g", level]), &[]);
+        let calls: Vec<_> =
+            timeline["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "call").collect();
+        assert!(calls.len() >= 4, "{level}");
+        for call in calls {
+            let newest = frames(&timeline, call).next().unwrap_or_else(|| panic!("{level}: {call} has no stack"));
+            assert!(slots(&timeline, newest).count() > 0 || newest["kind"] == "foreign", "{level}: {call}");
+        }
+    }
+}

@@ -164,6 +164,17 @@ test("a node leads to its call, a link to its step, and a return address to its 
   assert.deepEqual((await texts(linked, ".record dd:first-of-type")).slice(1), ["n = 3", "n = 2", "n = 0"]);
 });
 
+test("a link leads to its very step, or the page says how to get there", async () => {
+  const { seq } = events.find(({ kind }) => kind === "output");
+  const written = await open(`${fib}#step=${seq}`);
+  assert.equal(await seqOn(written), seq);
+  assert.deepEqual(await texts(written, "#sentence"), ["The program wrote “2” to stdout."]);
+  const late = build("sample:fib", "--from", "20000", "--steps", "20", "--", "14");
+  assert.equal(await seqOn(await open(late)), 20000);
+  assert.equal(await seqOn(await open(`${late}#step=20,007`)), 20007);
+  assert.match((await texts(await open(`${late}#step=9000`), "#notices"))[0], /not on this page; --from 9000/);
+});
+
 test("damage is marked at its line, and an overflow is folded", async () => {
   const overrun = await open(build("sample:overrun"));
   await overrun.locator(".mark.damage").first().click();

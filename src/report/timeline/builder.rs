@@ -153,7 +153,8 @@ impl Builder {
 
     /// Adds the step of a call. A call is drawn with its frame built, so after a prologue [`Self::complete`] fills it in.
     fn add_call(&mut self, event: &Event<'_>) -> Option<()> {
-        if !event.routine()?.has_prologue {
+        // A forked process inherits frames that are built already.
+        if !event.routine()?.has_prologue || event.stack.top()?.inherited {
             return self.add(event, StepKind::Call);
         }
         let (activation, index) = (event.stack.top()?.id, self.timeline.steps.len());

@@ -2,14 +2,13 @@
 
 use super::canvas::{BLUE, BOLD, Canvas, FAINT, GREY, INK, LINE, PLAIN, Pen, RED, RULE, Stroke, widest, width};
 use crate::{
-    analysis::depth::{Below, Depth, ThreadUse},
-    report::log_end::LogEnd,
-    run::About,
-    view::text::{
-        counted,
-        depth::{MOST_DRAWN, headline, short, tightest_first},
-        grouped, title,
+    analysis::depth::{Depth, ThreadUse},
+    report::{
+        depth::{MAX_DRAWN, headline, summary, tightest_first},
+        log_end::LogEnd,
     },
+    run::About,
+    view::text::{counted, grouped, title},
 };
 use std::io::{self, Write};
 
@@ -17,31 +16,13 @@ const WIDTH: i64 = 640;
 const HEIGHT: i64 = 260;
 const ROOM: i64 = WIDTH + 200;
 const GAP: i64 = 8;
-const MOST_STEPS: u64 = 5;
+const MAX_STEPS: u64 = 5;
 
 /// Round numbers at even steps, from `low` or below to `high` or above.
 fn ticks(low: u64, high: u64) -> Vec<u64> {
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
-    let step = steps.skip(3).find(|step| (high - low) / step < MOST_STEPS).unwrap_or(u64::MAX);
+    let step = steps.skip(3).find(|step| (high - low) / step < MAX_STEPS).unwrap_or(u64::MAX);
     (low.saturating_sub(1) / step..=high.div_ceil(step).max(1)).map(|index| index.saturating_mul(step)).collect()
-}
-
-fn summary(thread: &ThreadUse) -> String {
-    let limit = thread.limit.map(|limit| format!(" of {}", grouped(limit))).unwrap_or_default();
-    let below = match thread.below {
-        Below::Measured(bytes @ 1..) | Below::Between(bytes @ 1.., _) => {
-            format!(", {} of them in pages that library code wrote", grouped(bytes))
-        }
-        Below::Between(..) | Below::Unknown => " in traced code".to_owned(),
-        _ => String::new(),
-    };
-    let recursion = thread.path.recursion().map(|recursion| {
-        let (name, bytes) = (short(&recursion.first.function), counted(recursion.bytes_per_repeat, "byte"));
-        let about = if recursion.steady { "" } else { "about " };
-        format!(" The recursion of {name} makes {} of {about}{bytes}.", counted(recursion.repeats, "turn"))
-    });
-    let (peak, depth) = (counted(thread.peak_bytes(), "byte"), counted(thread.max_depth as u64, "activation"));
-    format!("Peak {peak}{limit}{below}; {depth} at most.{}", recursion.unwrap_or_default())
 }
 
 fn plot(canvas: &mut Canvas, thread: &ThreadUse, budget: Option<u64>) {
@@ -87,13 +68,13 @@ pub fn write(
     log_end: Option<LogEnd>,
 ) -> io::Result<()> {
     let (mut canvas, threads) = (Canvas::default(), tightest_first(depth, budget));
-    for thread in threads.iter().take(MOST_DRAWN) {
+    for thread in threads.iter().take(MAX_DRAWN) {
         canvas.paragraph(BOLD, &headline(thread, budget), ROOM);
         canvas.paragraph(PLAIN, &summary(thread), ROOM);
         plot(&mut canvas, thread, budget);
         canvas.bottom += LINE;
     }
-    if let more @ 1.. = threads.len().saturating_sub(MOST_DRAWN) {
+    if let more @ 1.. = threads.len().saturating_sub(MAX_DRAWN) {
         canvas.paragraph(FAINT, &format!("… {}", counted(more as u64, "more thread")), ROOM);
     }
     canvas.paragraph(FAINT, &title(about), ROOM);

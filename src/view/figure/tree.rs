@@ -8,9 +8,12 @@ use super::{
     tidy,
 };
 use crate::{
-    report::tree::{Entry, Kind, Outline},
+    report::{
+        depth::short,
+        tree::{Entry, Kind, Outline},
+    },
     run::About,
-    view::text::{depth::short, lines, title},
+    view::text::{lines, title},
 };
 use std::io::{self, Write};
 

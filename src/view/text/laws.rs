@@ -3,7 +3,10 @@
 use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, grouped, padded, title, wrapped, write_log_end};
 use crate::{
     analysis::laws::{Checker, Departure, Ledger, Reason},
-    report::{log_end::LogEnd, verdict::Verdict},
+    report::{
+        laws::{self, Verdict},
+        log_end::LogEnd,
+    },
     run::About,
 };
 use std::io::{self, Write};
@@ -12,18 +15,16 @@ use std::io::{self, Write};
 const MAX_NAMED: usize = 3;
 const MAX_UNEXPLAINED: usize = 12;
 
-/// Unless the run `is_whole`, no law is known to hold for all of it.
 fn table(out: &mut impl Write, look: Look, ledger: &Ledger, is_whole: bool) -> io::Result<()> {
     writeln!(out, "{}", look.paint(FAINT, format!("   {:39}{:>10}  result", "law", "tests")))?;
     for (law, tally) in ledger.laws() {
-        let (style, result) = match (tally.checked, tally.failed, tally.explained) {
-            (0, ..) => (FAINT, "not tested".to_owned()),
-            (_, 0, 0) if is_whole => (CALL, "holds".to_owned()),
-            (_, 0, 0) => (NOTE, "held while logged".to_owned()),
-            (_, 0, explained) => (NOTE, format!("{} explained", grouped(explained))),
-            (_, 1, _) => (ALARM, "broken once".to_owned()),
-            (_, failed, _) => (ALARM, format!("broken {} times", grouped(failed))),
+        let style = match (tally.checked, tally.failed, tally.explained) {
+            (0, ..) => FAINT,
+            (_, 0, 0) if is_whole => CALL,
+            (_, 0, _) => NOTE,
+            _ => ALARM,
         };
+        let result = laws::result(&tally, is_whole);
         let (number, statement, tests) = (law.number(), law.statement(), grouped(tally.checked));
         writeln!(out, "{number}  {statement:39}{tests:>10}  {}", look.paint(style, result))?;
     }
@@ -40,10 +41,10 @@ fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Depart
         several => format!(" (laws {})", several.join(", ")),
     };
     let (style, most) = if reason.is_failure() { (ALARM, MAX_UNEXPLAINED) } else { (STRONG, MAX_NAMED) };
-    writeln!(out, "\n{}{laws}", look.paint(style, reason.name().replace('_', " ")))?;
+    writeln!(out, "\n{}{laws}", look.paint(style, laws::reason(reason)))?;
     for departure in departures.iter().take(most) {
         let lead = padded(&format!("  event {}", departure.seq), 10) + "  ";
-        writeln!(out, "{}", wrapped(&lead, &format!("{}: {}", departure.function, departure.evidence), look.width))?;
+        writeln!(out, "{}", wrapped(&lead, &laws::evidence(departure), look.width))?;
     }
     if departures.len() > most {
         let more = counted((departures.len() - most) as u64, "more function");

@@ -1,10 +1,10 @@
 // Holds the current step, and turns keys, clicks and the address bar into moves.
 
 import { byId, classes, fill, html, update } from "./dom.js";
-import { seek, stepBefore, stepOf, unpack } from "./timeline.js";
+import { drawPlot, fraction } from "./plot.js";
 import { drawSource } from "./source.js";
 import { drawStack } from "./stack.js";
-import { drawPlot, fraction } from "./plot.js";
+import { seek, stepBefore, stepOf, unpack } from "./timeline.js";
 import { drawTree, familiesOf } from "./tree.js";
 
 /** @import { Grain, View } from "./timeline.js" */
@@ -38,7 +38,9 @@ const moves = {
   crash: () => timeline.crash ?? undefined,
   mark: () => (timeline.marks.find((mark) => mark.step > view.at) ?? timeline.marks[0])?.step,
   thread: () =>
-    stepOfThread(timeline.threads[(timeline.threads.indexOf(timeline.steps[view.at].thread) + 1) % timeline.threads.length]),
+    stepOfThread(
+      timeline.threads[(timeline.threads.indexOf(timeline.steps[view.at].thread) + 1) % timeline.threads.length],
+    ),
 };
 
 /** @type {Record<string, () => void>} */
@@ -77,7 +79,8 @@ function stepOfThread(thread) {
 
 /** @param {Grain} grain */
 function setGrain(grain) {
-  if (timeline.grains.includes(grain)) Object.assign(view, { grain, assembly: view.assembly || grain === "instruction" });
+  if (timeline.grains.includes(grain))
+    Object.assign(view, { grain, assembly: view.assembly || grain === "instruction" });
 }
 
 function drawRegisters() {
@@ -96,7 +99,10 @@ function drawRegisters() {
 }
 
 function drawOutput() {
-  const [pane, count] = [byId("output"), timeline.output.findLastIndex(({ seq }) => seq <= timeline.steps[view.at].seq) + 1];
+  const [pane, count] = [
+    byId("output"),
+    timeline.output.findLastIndex(({ seq }) => seq <= timeline.steps[view.at].seq) + 1,
+  ];
   if (pane.dataset.count === String(count)) return;
   pane.dataset.count = String(count);
   const writes = timeline.output.slice(Math.max(0, count - MAX_WRITES), count);
@@ -161,7 +167,10 @@ function readLink() {
   const absence = isAbsent && `Step ${seq} is not on this page; --from ${seq} makes one that starts there.`;
   fill(byId("notices"), [[absence, ...timeline.notices, timeline.log_end].filter(Boolean).join(" ")]);
   view.grain = timeline.grains.find((grain) => grain === link.get("by")) ?? usualGrain;
-  Object.assign(view, { assembly: link.has("assembly") || timeline.files.length === 0, textbook: link.has("textbook") });
+  Object.assign(view, {
+    assembly: link.has("assembly") || timeline.files.length === 0,
+    textbook: link.has("textbook"),
+  });
   go(at);
 }
 

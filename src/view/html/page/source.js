@@ -100,7 +100,8 @@ function drawLines({ timeline, at }, place, className) {
   const isFolded = links.some((link) => timeline.frames[link.frame].kind === "folded");
   const waiting = links.filter((link) => link.place !== undefined);
   /** @param {number | undefined} of */
-  const lineOf = (of) => (of !== undefined && timeline.places[of].line?.[0] === id ? timeline.places[of].line?.[1] : undefined);
+  const lineOf = (of) =>
+    of !== undefined && timeline.places[of].line?.[0] === id ? timeline.places[of].line?.[1] : undefined;
   /** @param {number} line */
   const tag = (line) => {
     const here = waiting.filter((link) => lineOf(link.place) === line);

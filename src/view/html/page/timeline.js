@@ -1,4 +1,4 @@
-// The timeline as `report::timeline` serialises it, and the ways to move through it. A number is an index into a table.
+// The data that `report::timeline` serialises, and the ways to move through it. A number is an index into a table.
 
 /**
  * @typedef {"call" | "line" | "instruction"} Grain
@@ -15,8 +15,8 @@
  * @typedef {{label: string, thread: number, depth: number, parent?: number, first: number,
  *   end: [number, string] | null}} TreeNode
  * @typedef {{name: string, build: string | null, notices: string[], log_end: string | null, grains: Grain[],
- *   steps: Step[], threads: number[], start: number,
- *   deepest: number, crash: number | null, marks: {step: number, damage: boolean, text: string}[], nodes: TreeNode[],
+ *   steps: Step[], threads: number[], start: number, deepest: number, crash: number | null,
+ *   marks: {step: number, damage: boolean, text: string}[], nodes: TreeNode[],
  *   output: {seq: number, stderr: boolean, text: string}[], sentences: string[], files: SourceFile[],
  *   listings: Listing[], places: Place[], links: Link[], frames: Frame[], slots: Slot[], banks: string[][],
  *   fields: [string, string][], registers: string[]}} Timeline

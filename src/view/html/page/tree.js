@@ -48,7 +48,9 @@ function choose(timeline, families, path, thread, whole) {
     const [start, end] = whole ? [0, Infinity] : [Math.max(0, middle - SIBLINGS), middle + SIBLINGS + 1];
     /** @param {number} count */
     const more = (count) => (count > 0 ? [drawn(undefined, "…", parent.depth + 1)] : []);
-    const shown = children.slice(start, end).map((id) => drawn(id, shortened(timeline.nodes[id].label), parent.depth + 1));
+    const shown = children
+      .slice(start, end)
+      .map((id) => drawn(id, shortened(timeline.nodes[id].label), parent.depth + 1));
     parent.children = [...more(start), ...shown, ...more(children.length - end)];
     if (index === 0 && top !== undefined) {
       parent.children.unshift(drawn(undefined, `… under ${timeline.nodes[top].depth.toLocaleString("en")} more`, 1));

@@ -4,22 +4,17 @@ mod overflow;
 mod path;
 mod peak;
 
-pub use path::short;
-
 use super::{FAINT, Look, STRONG, Width, clipped, counted, flowed, grouped, padded, title};
 use crate::{
     analysis::depth::{Depth, Fault, ThreadUse},
+    report::depth::{MAX_DRAWN, short, tightest_first},
     run::{About, signal_name},
 };
 use anstyle::Style;
-use std::{
-    cmp::Reverse,
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
-/// How many threads are drawn in full, and how many threads or functions a table lists. JSON has them all.
-pub const MOST_DRAWN: usize = 3;
-const MOST_ROWS: usize = 12;
+/// How many threads or functions a table lists. JSON has them all.
+const MAX_ROWS: usize = 12;
 /// Where the text after a field's name starts.
 const FIELD: usize = 7;
 
@@ -38,7 +33,7 @@ pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, bud
 fn write_peaks(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
     let mut page = Page { out, look, title: Some(title(about)) };
     let threads = tightest_first(depth, budget);
-    let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MOST_ROWS } else { MOST_DRAWN }).collect();
+    let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN }).collect();
     drawn.sort_by_key(|thread| (!thread.breaks(budget), thread.crash.is_none(), thread.thread));
     for thread in drawn {
         page.peak(thread, depth.frozen, budget)?;
@@ -49,25 +44,14 @@ fn write_peaks(out: &mut impl Write, look: Look, about: &About, depth: &Depth, b
     page.functions(depth)
 }
 
-/// The threads, those that failed first, and then by how little room they had left.
-pub fn tightest_first(depth: &Depth, budget: Option<u64>) -> Vec<&ThreadUse> {
-    let mut threads: Vec<_> = depth.threads.iter().collect();
-    // Margins are compared in steps, so that threads with about as much room stay in their order.
-    let room = |thread: &ThreadUse| thread.margin().unwrap_or(u64::MAX).checked_ilog2();
-    threads.sort_by_key(|it| {
-        (it.overflow.is_none(), !it.breaks(budget), it.crash.is_none(), room(it), Reverse(it.peak_bytes()))
-    });
-    threads
-}
-
 /// Explains each thread that ran out of stack. Without `about`, it goes on from a page that has a title.
 pub fn write_overflows(out: &mut impl Write, look: Look, about: Option<&About>, depth: &Depth) -> io::Result<()> {
     let mut page = Page { out, look, title: about.map(title) };
     let all: Vec<_> = depth.threads.iter().filter_map(|thread| Some((thread, thread.overflow.as_ref()?))).collect();
-    for (thread, overflow) in all.iter().take(MOST_DRAWN) {
+    for (thread, overflow) in all.iter().take(MAX_DRAWN) {
         page.overflow(thread, overflow)?;
     }
-    page.more(all.len().saturating_sub(MOST_DRAWN), "more overflow")
+    page.more(all.len().saturating_sub(MAX_DRAWN), "more overflow")
 }
 
 struct Page<'a> {
@@ -110,7 +94,7 @@ impl Page<'_> {
     fn fault(&mut self, name: &str, fault: &Fault, whereabouts: &str) -> io::Result<()> {
         let address = fault.address.map(|address| format!(" at {address:#x}{whereabouts}")).unwrap_or_default();
         self.field(name, &format!("{}{address}", signal_name(fault.signal)))?;
-        let function = fault.function.as_deref().map_or("no known code".to_owned(), path::short);
+        let function = fault.function.as_deref().map_or("no known code".to_owned(), short);
         let line = fault.line.as_ref().map(|line| format!(", {line}")).unwrap_or_default();
         let handled = if fault.handled { "; the program's handler ran" } else { "" };
         self.field("", &format!("in {function}{line}{handled}"))
@@ -148,9 +132,9 @@ impl Page<'_> {
             let numbers = [Some(it.thread.into()), it.known_peak(), it.limit, it.margin(), Some(it.max_depth as u64)];
             numbers.map(known).into_iter().chain([it.path.root().unwrap_or_default().to_owned()]).collect()
         };
-        let rows = [heading.map(String::from).into()].into_iter().chain(threads.iter().take(MOST_ROWS).map(row));
+        let rows = [heading.map(String::from).into()].into_iter().chain(threads.iter().take(MAX_ROWS).map(row));
         self.table(&rows.collect::<Vec<_>>())?;
-        self.more(threads.len().saturating_sub(MOST_ROWS), "more thread")
+        self.more(threads.len().saturating_sub(MAX_ROWS), "more thread")
     }
 
     fn functions(&mut self, depth: &Depth) -> io::Result<()> {
@@ -160,28 +144,15 @@ impl Page<'_> {
         self.section("Functions, the heaviest first")?;
         let heading = ["calls", "frame bytes", if depth.frozen { "alive" } else { "most alive" }, "function"];
         let mut rows = vec![Vec::from(heading.map(String::from))];
-        for it in depth.functions.iter().take(MOST_ROWS) {
+        for it in depth.functions.iter().take(MAX_ROWS) {
             let name = match it.red_zone_bytes {
-                0 => path::short(&it.name),
-                bytes => format!("{} (and {bytes} bytes of red zone)", path::short(&it.name)),
+                0 => short(&it.name),
+                bytes => format!("{} (and {bytes} bytes of red zone)", short(&it.name)),
             };
             rows.push(vec![grouped(it.calls.unwrap_or(0)), grouped(it.frame_bytes), grouped(it.most_alive), name]);
         }
         rows.iter_mut().for_each(|row| drop(row.drain(..usize::from(depth.frozen))));
         self.table(&rows)?;
-        self.more(depth.functions.len().saturating_sub(MOST_ROWS), "more function")
+        self.more(depth.functions.len().saturating_sub(MAX_ROWS), "more function")
     }
-}
-
-/// Such as `Stack use of thread 2 (started at run)`.
-pub fn headline(thread: &ThreadUse, budget: Option<u64>) -> String {
-    let verdict = match (&thread.overflow, &thread.crash) {
-        (Some(_), _) => "Stack overflow in",
-        _ if thread.breaks(budget) => "Over budget:",
-        (_, Some(_)) => "No overflow, but a crash in",
-        _ => "Stack use of",
-    };
-    let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
-    let root = thread.path.root().map(|root| format!(" (started at {})", path::short(root))).unwrap_or_default();
-    format!("{verdict} thread {}{process}{root}", thread.thread)
 }

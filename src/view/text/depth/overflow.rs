@@ -1,9 +1,9 @@
 //! Why a stack overflowed, on one screen.
 
-use super::{Page, headline, path};
+use super::{Page, path};
 use crate::{
     analysis::depth::{Culprit, Overflow, PAGE, Recursion, ThreadUse},
-    report::words::listed,
+    report::{depth::headline, words::listed},
     view::text::{ALARM, counted, grouped},
 };
 use std::io;

@@ -3,34 +3,10 @@
 use super::Page;
 use crate::{
     analysis::depth::{Cost, Link, Local, Nature, Outline, Part, Recursion},
+    report::depth::{MAX_NAME, short},
     view::text::{Width, clipped, counted, grouped, padded},
 };
 use std::io;
-
-/// A longer name is cut where it shares a line.
-const MOST_NAME: usize = 40;
-
-/// A name with its template or generic arguments left out, the innermost first, until it is short.
-pub fn short(name: &str) -> String {
-    let without = |levels: usize| {
-        let mut depth = 0_usize;
-        let keep = |c: char| {
-            let before = depth;
-            depth = (depth + usize::from(c == '<')).saturating_sub(usize::from(c == '>'));
-            match (before.min(depth) > levels, c == '<' && before == levels) {
-                (true, _) => String::new(),
-                (_, true) => "<…".to_owned(),
-                _ => c.to_string(),
-            }
-        };
-        name.chars().map(keep).collect::<String>()
-    };
-    // An operator's name has brackets that do not pair up.
-    if name.width() <= MOST_NAME || name.contains("operator<") || name.contains("operator>") {
-        return name.to_owned();
-    }
-    [2, 1].into_iter().map(without).find(|name| name.width() <= MOST_NAME).unwrap_or_else(|| without(0))
-}
 
 /// The frame's name, made short, and its arguments.
 pub(super) fn label(link: &Link) -> String {
@@ -56,8 +32,8 @@ fn shortened(parts: &[Part], most: usize) -> Vec<Part> {
 
 /// The frame's name, then those of the calls inlined in it.
 fn names(link: &Link) -> impl Iterator<Item = String> {
-    let inlined = link.inlined.iter().map(|name| format!("({})", clipped(&short(name), MOST_NAME)));
-    [clipped(&short(&link.function), MOST_NAME)].into_iter().chain(inlined)
+    let inlined = link.inlined.iter().map(|name| format!("({})", clipped(&short(name), MAX_NAME)));
+    [clipped(&short(&link.function), MAX_NAME)].into_iter().chain(inlined)
 }
 
 /// Joins names with `>`, into words that a line may break between.
@@ -68,10 +44,10 @@ fn chained(mut names: Vec<String>) -> Vec<String> {
 
 /// The names of a turn, the first with `[` and the last with `] × 77`.
 fn bracketed(recursion: &Recursion) -> Vec<String> {
-    const MOST: usize = 24;
+    const MAX_NAMES: usize = 24;
     let mut names: Vec<_> = recursion.turn.iter().flat_map(names).collect();
-    if names.len() > MOST {
-        names.splice(MOST / 2..names.len() - MOST / 2, ["…".to_owned()]);
+    if names.len() > MAX_NAMES {
+        names.splice(MAX_NAMES / 2..names.len() - MAX_NAMES / 2, ["…".to_owned()]);
     }
     names[0].insert_str(0, "[ ");
     let or_others = if recursion.shapes > 1 { " | …" } else { "" };
@@ -143,24 +119,24 @@ impl Page<'_> {
             Nature::Function if link.bytes == 0 => " (made a tail call)",
             _ => "",
         };
-        let Some(line) = link.line.as_ref().map(|line| clipped(&line.to_string(), MOST_NAME)) else { return text };
+        let Some(line) = link.line.as_ref().map(|line| clipped(&line.to_string(), MAX_NAME)) else { return text };
         let room = self.look.width.saturating_sub(indent + 2 + line.width());
-        format!("{}  {line}", padded(&clipped(&text, room), room.min(MOST_NAME)))
+        format!("{}  {line}", padded(&clipped(&text, room), room.min(MAX_NAME)))
     }
 
     /// Each function's bytes, and beside them the variables that take a good share of `total`.
     pub(super) fn costs(&mut self, costs: &[Cost], total: u64) -> io::Result<()> {
-        const MOST_FUNCTIONS: usize = 8;
-        const MOST_LOCALS: usize = 3;
+        const MAX_FUNCTIONS: usize = 8;
+        const MAX_LOCALS: usize = 3;
         let share = |local: &Local| (100.0 * local.bytes as f64 / total.max(1) as f64).min(100.0);
         let origin = |local: &Local| {
             let from = local.inlined_from.as_ref().map(|function| format!("inlined from {function}"));
             local.line.iter().map(ToString::to_string).chain(from).collect::<Vec<_>>().join(", ")
         };
         let mut rows = Vec::new();
-        for cost in costs.iter().take(MOST_FUNCTIONS) {
+        for cost in costs.iter().take(MAX_FUNCTIONS) {
             let mut head = Some([short(&cost.function), grouped(cost.bytes)]);
-            for local in cost.locals.iter().filter(|local| local.bytes > 8 && share(local) >= 5.0).take(MOST_LOCALS) {
+            for local in cost.locals.iter().filter(|local| local.bytes > 8 && share(local) >= 5.0).take(MAX_LOCALS) {
                 let [function, bytes] = head.take().unwrap_or_default();
                 rows.push([function, bytes, local.declaration.clone(), format!("{:.0}%", share(local)), origin(local)]);
             }
@@ -179,18 +155,6 @@ impl Page<'_> {
                 [format!("{function}  {bytes:>digits$}  {declaration}  {share:>shares$}  {origin}").trim_end()],
             )?;
         }
-        self.more(costs.len().saturating_sub(MOST_FUNCTIONS), "more function")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::short;
-
-    #[test]
-    fn long_names_lose_their_innermost_arguments_first() {
-        assert_eq!(short("max<std::pair<int, int> >"), "max<std::pair<int, int> >");
-        assert_eq!(short("walk<std::map<std::string, std::vector<Node> > >"), "walk<std::map<…> >");
-        assert_eq!(short("std::unique_ptr<Node, std::default_delete<Node> >::reset"), "std::unique_ptr<…>::reset");
+        self.more(costs.len().saturating_sub(MAX_FUNCTIONS), "more function")
     }
 }

@@ -1,8 +1,9 @@
 //! A thread that did not overflow: what it used, what is left, and how long that would last.
 
-use super::{Page, headline, path};
+use super::{Page, path};
 use crate::{
     analysis::depth::{Below, Estimate, ThreadUse},
+    report::depth::{headline, short},
     view::text::{ALARM, STRONG, counted, grouped},
 };
 use std::io;
@@ -108,7 +109,7 @@ impl Page<'_> {
             "At {} a turn, the recursion of {} would overflow in turn {}, at a depth of {}. \
              Up to {} leave room for what ran below the last one.",
             path::turn_cost(recursion),
-            path::short(&recursion.first.function),
+            short(&recursion.first.function),
             grouped(*overflow_turn),
             grouped(*overflow_depth),
             counted(*safe_turns, "turn"),

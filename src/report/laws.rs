@@ -1,7 +1,41 @@
-//! What `check` concludes.
+//! What `check` says of each law and departure, and what it concludes.
 
-use super::log_end::LogEnd;
-use crate::analysis::laws::Checker;
+use super::{
+    log_end::LogEnd,
+    words::{counted, grouped, sentence},
+};
+use crate::analysis::laws::{Checker, Departure, Reason, Tally};
+
+/// How a law fared. Unless the run `is_whole`, none is known to hold for all of it.
+pub fn result(tally: &Tally, is_whole: bool) -> String {
+    match (tally.checked, tally.failed, tally.explained) {
+        (0, ..) => "not tested".to_owned(),
+        (_, 0, 0) if is_whole => "holds".to_owned(),
+        (_, 0, 0) => "held while logged".to_owned(),
+        (_, 0, explained) => format!("{} explained", grouped(explained)),
+        (_, 1, _) => "broken once".to_owned(),
+        (_, failed, _) => format!("broken {} times", grouped(failed)),
+    }
+}
+
+/// Such as `tail call`.
+pub fn reason(reason: Reason) -> String {
+    reason.name().replace('_', " ")
+}
+
+/// The function of a departure, and what it did.
+pub fn evidence(departure: &Departure) -> String {
+    format!("{}: {}", departure.function, departure.evidence)
+}
+
+/// A departure in one sentence.
+pub fn summary(departure: &Departure) -> String {
+    let repeats = match departure.events {
+        0 | 1 => String::new(),
+        events => format!(" (the first of {})", counted(events, "event")),
+    };
+    sentence(&format!("{}, {}{repeats}", reason(departure.reason), evidence(departure)))
+}
 
 /// The conclusion of a check.
 pub struct Verdict {
