@@ -1,7 +1,7 @@
 //! Keeps the scene of a moment.
 
 use super::{
-    graves::Graves,
+    dead_frames::DeadFrames,
     moment::{Matcher, Moment, NeverCame},
     scene::Scene,
     summary::Summary,
@@ -37,7 +37,7 @@ pub enum Miss {
 pub struct History {
     /// The machine's step at each thread's last numbered event.
     steps: Vec<u32>,
-    graves: Graves,
+    dead_frames: DeadFrames,
 }
 
 impl History {
@@ -45,14 +45,16 @@ impl History {
     pub fn scene(&self, event: &Event<'_>) -> Option<Scene> {
         let (mut scene, previous_step) =
             (Scene::default(), self.steps.get(event.thread as usize).copied().unwrap_or(0));
-        scene.capture(event, previous_step).then(|| Scene { graves: self.graves.near(event.stack.depth()), ..scene })
+        scene
+            .capture(event, previous_step)
+            .then(|| Scene { dead_frames: self.dead_frames.near(event.stack.depth()), ..scene })
     }
 }
 
 impl Observer for History {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
-        self.graves.event(event);
+        self.dead_frames.event(event);
         if event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. }) {
             if self.steps.len() <= event.thread as usize {
                 self.steps.resize(event.thread as usize + 1, 0);

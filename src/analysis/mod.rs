@@ -3,10 +3,10 @@
 pub mod climax;
 pub mod compare;
 pub mod damage;
+pub mod dead_frames;
 pub mod depth;
 pub mod finder;
 pub mod first_events;
-pub mod graves;
 pub mod label;
 pub mod laws;
 pub mod layout;

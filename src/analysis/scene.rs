@@ -1,7 +1,7 @@
 //! One thread at one moment: its control stack and its machine, kept for after the run.
 
 use super::{
-    graves::Grave,
+    dead_frames::DeadFrame,
     label::Call,
     summary::{Action, Summary},
 };
@@ -50,8 +50,8 @@ pub struct Scene {
     pub unwound: bool,
     /// What the top activation is returning, if it is returning something.
     pub result: Option<Value>,
-    /// The frames that last died near the top, from [`super::graves::Graves::near`]. They name where dangling pointers lead.
-    pub graves: Vec<Grave>,
+    /// The frames that last ended near the top. They name where dangling pointers lead.
+    pub dead_frames: Vec<DeadFrame>,
 }
 
 impl Scene {

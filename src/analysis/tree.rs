@@ -85,7 +85,7 @@ pub struct Tree {
     /// In order of their first calls.
     pub forests: Vec<Forest>,
     limits: Limits,
-    most_children: usize,
+    max_children: usize,
     by_stack: FxHashMap<u32, usize>,
     /// The stack number and the forest of the last event.
     last: (u32, usize),
@@ -93,8 +93,8 @@ pub struct Tree {
 
 impl Tree {
     /// An empty tree that keeps only so many children of each activation.
-    pub fn narrow(limits: Limits, most_children: usize) -> Self {
-        Self { most_children, ..Self::new(limits) }
+    pub fn narrow(limits: Limits, max_children: usize) -> Self {
+        Self { max_children, ..Self::new(limits) }
     }
 
     /// An empty tree.
@@ -103,7 +103,7 @@ impl Tree {
             nodes: Vec::new(),
             forests: Vec::new(),
             limits,
-            most_children: usize::MAX,
+            max_children: usize::MAX,
             by_stack: FxHashMap::default(),
             last: (0, 0),
         }
@@ -173,7 +173,7 @@ impl Tree {
         let is_child = depth == path.len() + 1;
         let may_be_late =
             parent.is_none_or(|parent| parent < self.limits.nodes) && family.late_children < LATE_CHILDREN;
-        let has_room = depth <= self.limits.depth && family.children.len() < self.most_children;
+        let has_room = depth <= self.limits.depth && family.children.len() < self.max_children;
         if !(is_child && has_room && (index < self.limits.nodes || may_be_late)) {
             family.folded_children += u64::from(is_child);
             family.folded_calls += 1;

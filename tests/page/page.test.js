@@ -90,7 +90,7 @@ test("stepping by call shows the frames that `frames` gives, slot for slot", asy
   for (const [index, event] of events.filter(({ kind }) => kind === "call" || kind === "return").entries()) {
     assert.equal(await press(page, ...(index > 0 ? ["ArrowRight"] : [])), event.seq);
     const at = ["--detail", "instructions", "--at", String(event.seq)];
-    /** @type {{slots: {address: string, role: string, value: string | null}[]}[]} */
+    /** @type {{slots: {address: string, role: string, value: string | null, changed: boolean}[]}[]} */
     const frames = JSON.parse(stacklens("frames", "sample:fib", ...at, "--format", "json")).frames;
     const slots = frames.flatMap((frame) => frame.slots);
     assert.deepEqual(
@@ -101,6 +101,13 @@ test("stepping by call shows the frames that `frames` gives, slot for slot", asy
     for (const [row, { role, value }] of slots.entries()) {
       if (value && (role === "variable" || role === "return_address"))
         assert.ok([value, short(value)].includes(values[row]), value);
+    }
+    if (event.kind === "call") {
+      const fresh = frames.at(-1)?.slots.filter(({ changed }) => changed) ?? [];
+      assert.deepEqual(
+        await texts(page, ".frame:last-child .changed .address"),
+        fresh.map(({ address }) => address.slice(-4)),
+      );
     }
     assert.deepEqual(await texts(page, ".node.live .name"), await texts(page, ".frame .label"));
   }

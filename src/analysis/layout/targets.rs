@@ -98,14 +98,14 @@ impl Survey<'_> {
     }
 
     fn dead_frame(&self, address: u64, now: Option<Pointee>) -> Pointee {
-        let covering = self.scene.graves.iter().filter(|grave| {
-            self.program[grave.routine].code.as_ref().is_some_and(|(image, function)| {
+        let covering = self.scene.dead_frames.iter().filter(|dead| {
+            self.program[dead.routine].code.as_ref().is_some_and(|(image, function)| {
                 let code = self.layouter.code(function, image);
                 let size = code.prologue().rsp.unwrap_or(0).unsigned_abs() + if code.is_leaf() { RED_ZONE } else { 0 };
-                (grave.cfa.saturating_sub(size)..grave.cfa).contains(&address)
+                (dead.cfa.saturating_sub(size)..dead.cfa).contains(&address)
             })
         });
-        let function = covering.max_by_key(|grave| grave.seq).map(|grave| self.program[grave.routine].name.clone());
+        let function = covering.max_by_key(|dead| dead.seq).map(|dead| self.program[dead.routine].name.clone());
         Pointee::DeadFrame { function, now: now.map(Box::new) }
     }
 }

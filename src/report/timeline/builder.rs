@@ -16,7 +16,7 @@ use super::{
 use crate::{
     analysis::{
         climax::Landmarks,
-        graves::Graves,
+        dead_frames::DeadFrames,
         laws::Checker,
         moment::{Moment, NeverCame},
         scene::{Phase, Scene},
@@ -57,7 +57,7 @@ pub struct Builder {
     last: FxHashMap<u32, usize>,
     /// By activation: the index of its call's step, until its prologue is over.
     in_prologue: FxHashMap<u64, usize>,
-    graves: Graves,
+    dead_frames: DeadFrames,
     checker: Checker,
     landmarks: Landmarks,
 }
@@ -81,7 +81,7 @@ impl Builder {
             scenes: FxHashMap::default(),
             last: FxHashMap::default(),
             in_prologue: FxHashMap::default(),
-            graves: Graves::default(),
+            dead_frames: DeadFrames::default(),
             checker: Checker::default(),
             landmarks: Landmarks::new(about.detail),
         }
@@ -95,7 +95,7 @@ impl Builder {
     /// Does `work` with the scene of `event`, if that has a machine.
     fn with_scene<T>(&mut self, event: &Event<'_>, work: impl FnOnce(&mut Self, &mut Scene) -> T) -> Option<T> {
         let mut scene = self.scenes.remove(&event.stack.number).unwrap_or_default();
-        scene.graves = self.graves.near(event.stack.depth());
+        scene.dead_frames = self.dead_frames.near(event.stack.depth());
         let result = scene.follow(event, u32::MAX).then(|| work(self, &mut scene));
         scene.release();
         self.scenes.insert(event.stack.number, scene);
@@ -314,7 +314,7 @@ impl Builder {
         } else {
             self.checker.skim(event);
         }
-        self.graves.event(event);
+        self.dead_frames.event(event);
         match event.kind {
             Kind::Built { .. } => _ = self.complete(event),
             // A stack usually overflows in a prologue.

@@ -40,16 +40,20 @@ impl Timeline {
 
 impl Tables {
     /// The frames of a stack, newest first.
-    pub fn stack(&self, newest: Option<Id>) -> impl Iterator<Item = (&Link, &Frame)> {
+    pub fn stack(&self, newest: Option<Id>) -> impl Iterator<Item = (&StackNode, &Frame)> {
         let link = |id: Option<Id>| id.map(|id| &self.links[id as usize]);
         std::iter::successors(link(newest), move |newer| link(newer.older))
             .map(|link| (link, &self.frames[link.frame as usize]))
     }
 
-    /// Whether `slot` is new or different since the state `before`. The page's `isChanged` is the same rule.
-    pub fn is_changed(&self, slot: &Slot, before: &State) -> bool {
+    /// Whether `slot`, in the frame at `depth`, is new at `step` or differs from the step `before`. As in `frames`, all
+    /// of a frame is new at its call. The page's `isChanged` is the same rule.
+    pub fn is_changed(&self, slot: &Slot, depth: u32, step: &Step, before: Option<&Step>) -> bool {
+        let is_new = step.kind == StepKind::Call && step.depth == depth;
+        let Some(Step { state: before, .. }) = before.filter(|_| slot.known && !is_new) else {
+            return slot.known && is_new;
+        };
         match self.slots_of(before.stack).find(|old| old.holds(slot.address)) {
-            _ if !slot.known => false,
             Some(old) => old.address != slot.address || old.value != slot.value,
             // What was folded away is not known to have changed.
             None => before.rsp.is_some_and(|rsp| slot.address < rsp),

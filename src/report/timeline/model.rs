@@ -45,7 +45,7 @@ pub struct Timeline {
     /// The index of the step that the program died of.
     pub crash: Option<usize>,
     /// What `check` found, in order of step.
-    pub marks: Vec<Mark>,
+    pub marks: Vec<Marker>,
     /// The activation tree, parents before their children.
     pub nodes: Vec<Node>,
     /// What the program wrote, in order.
@@ -63,7 +63,7 @@ pub struct Tables {
     pub files: Vec<SourceFile>,
     pub listings: Vec<Listing>,
     pub places: Table<Place>,
-    pub links: Table<Link>,
+    pub links: Table<StackNode>,
     pub frames: Table<Frame>,
     pub slots: Table<Slot>,
     /// A field of the textbook's activation record: its name, and what it holds.
@@ -134,7 +134,7 @@ pub struct State {
     /// What runs next in the program's own code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<Id>,
-    /// The newest frame's [`Link`].
+    /// The newest frame's [`StackNode`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack: Option<Id>,
     /// rsp.
@@ -189,7 +189,7 @@ pub struct Place {
 /// A frame on top of the older ones. Steps share the links that they have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[allow(missing_docs)]
-pub struct Link {
+pub struct StackNode {
     pub frame: Id,
     /// Its activation's depth, which gives it its colour; 0 without one.
     pub depth: u32,
@@ -288,7 +288,7 @@ pub struct Output {
 /// A departure from the textbook, or damage.
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs)]
-pub struct Mark {
+pub struct Marker {
     /// An index in [`Timeline::steps`].
     pub step: usize,
     pub damage: bool,

@@ -1,7 +1,7 @@
 //! Turns a scene into a timeline's state. A frame is laid out again only if it may have changed.
 
 use super::{
-    Frame, FrameKind, Id, Link, State,
+    Frame, FrameKind, Id, StackNode, State,
     cards::Cards,
     interner::{Interner, intern},
 };
@@ -162,7 +162,7 @@ impl Update<'_> {
             let foreign = next..next + (next..count).take_while(is_foreign).count();
             chain.link = Some(if foreign.is_empty() {
                 let (own, depth) = (self.own(outline, next, waiting), outline.activation(next).map_or(0, |it| it.1));
-                let link = Link { frame: own.frame, depth: depth as u32, place: own.place, older: chain.link };
+                let link = StackNode { frame: own.frame, depth: depth as u32, place: own.place, older: chain.link };
                 chain.own.push(own);
                 intern(&mut self.interner.tables.links, link)
             } else {
@@ -203,6 +203,6 @@ impl Update<'_> {
     fn plain(&mut self, kind: FrameKind, label: String, bytes: u64, older: Option<Id>) -> Id {
         let (tables, (slots, aside, record)) = (&mut self.interner.tables, Default::default());
         let frame = Frame { kind, label, summary: counted(bytes, "byte"), slots, aside, record };
-        intern(&mut tables.links, Link { frame: intern(&mut tables.frames, frame), depth: 0, place: None, older })
+        intern(&mut tables.links, StackNode { frame: intern(&mut tables.frames, frame), depth: 0, place: None, older })
     }
 }

@@ -9,7 +9,7 @@ use ratatui::{
 };
 
 /// It is made for 80×24, but does what it can down to this.
-const LEAST: Size = Size::new(60, 16);
+const MIN_SIZE: Size = Size::new(60, 16);
 /// From this width on, there are three columns as on the page.
 const WIDE: u16 = 140;
 
@@ -97,7 +97,7 @@ impl<'a> Screen<'a> {
 
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) {
         let width = area.width.into();
-        if area.width < LEAST.width || area.height < LEAST.height {
+        if area.width < MIN_SIZE.width || area.height < MIN_SIZE.height {
             self.body = Rect::ZERO;
             return Text::from_iter(lines("The terminal is too small. Make it 80×24, or press q.", width))
                 .render(area, buffer);

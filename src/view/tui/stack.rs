@@ -59,7 +59,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
     if state.stack.is_none() {
         return Pane::empty("Stack", "There is no stack to show at this step.", width);
     }
-    let before = player.step_before().map(|step| &step.state);
+    let before = player.step_before();
     let offset = tables.slots_of(state.stack).map(|slot| slot.offset.len()).fold("rbp-16".len(), usize::max);
     let (mut rows, mut headings, mut last_change) = (Vec::new(), Vec::new(), None);
     for (link, frame) in tables.stack(state.stack).collect::<Vec<_>>().into_iter().rev() {
@@ -72,7 +72,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
             body = record_rows(tables, frame, width);
         } else {
             for slot in frame.slots.iter().map(|&id| &tables.slots[id as usize]) {
-                let changed = before.is_some_and(|before| tables.is_changed(slot, before));
+                let changed = tables.is_changed(slot, link.depth, player.step(), before);
                 last_change = changed.then_some(rows.len() + body.len()).or(last_change);
                 body.extend(slot_rows(slot, state, changed, Widths { pane: width, offset }));
             }

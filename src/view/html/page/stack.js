@@ -94,10 +94,14 @@ export function drawStack(view) {
   const [pane, sheet, previous, slots] = [byId("stack"), byId("frames"), stepBefore(view), slotsAt(timeline, at)];
   const earlier = slotsAt(timeline, previous);
   const floor = previous === undefined ? 0 : (timeline.steps[previous].rsp ?? 0);
+  const newest = stackAt(timeline, at).at(-1);
+  const isCalled = timeline.steps[at].kind === "call" && newest?.depth === timeline.steps[at].depth;
+  const fresh = isCalled ? timeline.frames[newest.frame].slots.map((id) => timeline.slots[id]) : [];
   /** The same rule as `Tables::is_changed`. @param {Slot} slot */
   const isChanged = (slot) => {
     const old = earlier.find((other) => holds(other, slot.address));
-    return slot.known && (old ? old.address !== slot.address || old.value !== slot.value : slot.address < floor);
+    const differs = old ? old.address !== slot.address || old.value !== slot.value : slot.address < floor;
+    return slot.known && (differs || fresh.includes(slot));
   };
   sheet.classList.toggle(
     "wide",

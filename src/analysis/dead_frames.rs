@@ -5,7 +5,7 @@ use crate::run::{Event, Kind, Observer, RoutineId};
 /// A frame that has ended.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Grave {
+pub struct DeadFrame {
     pub cfa: u64,
     pub routine: RoutineId,
     /// The number of the event that ended it.
@@ -14,17 +14,17 @@ pub struct Grave {
 
 /// The last frame to die at each depth.
 #[derive(Default)]
-pub struct Graves(Vec<Option<Grave>>);
+pub struct DeadFrames(Vec<Option<DeadFrame>>);
 
-impl Graves {
+impl DeadFrames {
     /// Those within a few levels of `depth`.
-    pub fn near(&self, depth: usize) -> Vec<Grave> {
+    pub fn near(&self, depth: usize) -> Vec<DeadFrame> {
         const LEVELS: usize = 16;
         self.0.iter().skip(depth.saturating_sub(LEVELS)).take(2 * LEVELS).flatten().copied().collect()
     }
 }
 
-impl Observer for Graves {
+impl Observer for DeadFrames {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
         if let (Kind::Return(_) | Kind::Unwind(_), Some(top)) = (event.kind, event.stack.top()) {
@@ -32,7 +32,7 @@ impl Observer for Graves {
             if self.0.len() < depth {
                 self.0.resize(depth, None);
             }
-            self.0[depth - 1] = Some(Grave { cfa: top.cfa(), routine: top.routine, seq: event.seq });
+            self.0[depth - 1] = Some(DeadFrame { cfa: top.cfa(), routine: top.routine, seq: event.seq });
         }
     }
 }
