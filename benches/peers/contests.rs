@@ -1,8 +1,9 @@
 //! The contests: what stacklens and each peer are asked to do, and by how much stacklens must win.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::job::{Job, Run, race};
 use crate::row::{Row, Unit};
@@ -14,6 +15,10 @@ pub const ALL: &[(&str, Contest)] = &[
     ("traps", traps),
     ("start-up", start_up),
     ("lines", lines),
+    ("moment", moment),
+    ("log-calls", || log(&fib(35)?)),
+    ("log-loops", || log(&Job::program(compile("benches/peers/merge.c", "")?).arg("800000"))),
+    ("log-library", || log(&Job::program(compile("benches/peers/words.c", "")?).arg("200000"))),
     ("record-fib", || record(&fib(32)?)),
     ("record-lua-O0", || record(&lua("-O0", 150))),
     ("record-lua-O2", || record(&lua("-O2", 200))),
@@ -23,6 +28,7 @@ pub const ALL: &[(&str, Contest)] = &[
     ("memory", memory),
     ("overflow", overflow),
     ("overflow-growth", overflow_growth),
+    ("overflow-memory", overflow_memory),
     ("peak", peak),
 ];
 
@@ -59,16 +65,47 @@ fn start_up() -> Result<Vec<Row>> {
     Ok(vec![faster("tree of fib(3), against uftrace", &ours, &uftrace, 2.0)])
 }
 
+/// A program that executes so many source lines.
+fn stepping(lines: usize) -> Result<Job> {
+    Ok(Job::program(compile("benches/peers/steps.c", "")?).arg((lines / 5).to_string()))
+}
+
+/// gdb gets a hundredth of the lines, and its time is scaled up.
 fn lines() -> Result<Vec<Row>> {
-    const STEPS: usize = 10_000;
-    let program = Job::program(compile("benches/peers/steps.c", "")?);
-    let [ours, gdb] = race([
-        &Job::stacklens("trace --detail lines --steps 11000 --format jsonl").tracing(&program),
+    const GDB_STEPS: usize = 10_000;
+    const LINES: usize = 100 * GDB_STEPS;
+    let program = stepping(LINES)?;
+    let [listed, recorded, gdb] = race([
+        &Job::stacklens("trace --detail lines --format jsonl -o lines.jsonl").tracing(&program),
+        &Job::stacklens("record --detail lines -o recording").tracing(&program),
         &gdb_script("steps.py").running(&program),
     ])?;
-    ours.must_print("\"kind\":\"line\"", STEPS)?;
-    gdb.must_print("line ", STEPS)?;
-    Ok(vec![faster("10,000 steps with locals, against gdb", &ours, &gdb, 10.0)])
+    let listing = fs::read_to_string(listed.file("lines.jsonl"))?;
+    ensure!(listing.matches("\"locals\"").count() >= LINES, "some lines are not listed");
+    gdb.must_print("line ", GDB_STEPS)?;
+    let against_gdb = |what, ours: &Run| Row::new(what, Unit::Seconds, [ours.seconds, 100.0 * gdb.seconds], 1000.0);
+    Ok(vec![
+        against_gdb("a million lines listed with locals, against gdb", &listed),
+        against_gdb("the same lines recorded", &recorded),
+    ])
+}
+
+fn moment() -> Result<Vec<Row>> {
+    const LINES: usize = 10_000_000;
+    let recorded = Job::stacklens("record --detail lines -o recording").tracing(&stepping(LINES)?).run()?;
+    let last_turn = format!("line:steps.c:6#{}", LINES / 5);
+    let [last] = race([&Job::stacklens("frames --at").arg(last_turn).arg(recorded.file("recording"))])?;
+    last.must_print(&(LINES / 5 - 1).to_string(), 1)?;
+    Ok(vec![Row::at_most("frames at the last of 10M lines, against 1 s", Unit::Seconds, last.seconds, 1.0)])
+}
+
+fn log(program: &Job) -> Result<Vec<Row>> {
+    let [ours, memcheck] = race([
+        &Job::stacklens("record --detail instructions -o recording").tracing(program),
+        &Job::new("valgrind -q").running(program),
+    ])?;
+    ours.must_not_print("the write log ended")?;
+    Ok(vec![faster("every instruction recorded, against memcheck", &ours, &memcheck, 1.0)])
 }
 
 fn recorders(program: &Job) -> [Job; 2] {
@@ -147,6 +184,15 @@ fn overflow_growth() -> Result<Vec<Row>> {
     let [small, large] = race([&overflow_report("128M")?, &overflow_report("1024M")?])?;
     let linear = 8.0 * small.seconds * TOLERANCE;
     Ok(vec![Row::at_most("depth of 1 GiB, against 8 x 128 MiB + 25%", Unit::Seconds, large.seconds, linear)])
+}
+
+fn overflow_memory() -> Result<Vec<Row>> {
+    const MIB: f64 = (1 << 20) as f64;
+    let show = Job::stacklens("show --stack-size 128M").arg(compile("samples/endless.c", "")?);
+    Ok(vec![
+        Row::at_most("depth of 256 MiB, against 400 MiB", Unit::Bytes, overflow_report("256M")?.peak_memory()?, 400.0 * MIB),
+        Row::at_most("show of 128 MiB, against 4 times that", Unit::Bytes, show.peak_memory()?, 512.0 * MIB),
+    ])
 }
 
 fn peak() -> Result<Vec<Row>> {

@@ -12,8 +12,8 @@ use nix::pty::{Winsize, openpty};
 use tempfile::TempDir;
 
 /// Short jobs are noisy, so they get more rounds, as many as fit in the budget.
-const LEAST_ROUNDS: usize = 3;
-const MOST_ROUNDS: usize = 31;
+const MIN_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 31;
 const BUDGET: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -134,6 +134,11 @@ impl Run {
         Ok(size(self.folder.path())? as f64)
     }
 
+    pub fn must_not_print(&self, text: &str) -> Result<()> {
+        ensure!(!self.text.to_lowercase().contains(text), "{text:?} was printed");
+        Ok(())
+    }
+
     /// A job that did less than its rival would win unfairly, so each must show its work.
     pub fn must_print(&self, text: &str, least: usize) -> Result<()> {
         let times = self.text.matches(text).count();
@@ -152,8 +157,8 @@ pub fn race<const N: usize>(jobs: [&Job; N]) -> Result<[Run; N]> {
     let mut times = [const { Vec::new() }; N];
     let mut last = [const { None }; N];
     let start = Instant::now();
-    for round in 0..MOST_ROUNDS {
-        if round >= LEAST_ROUNDS && start.elapsed() > BUDGET {
+    for round in 0..MAX_ROUNDS {
+        if round >= MIN_ROUNDS && start.elapsed() > BUDGET {
             break;
         }
         for (index, job) in jobs.iter().enumerate() {
