@@ -5,12 +5,13 @@ pub mod depth;
 pub mod events;
 pub mod frames;
 pub mod laws;
+mod line;
 pub mod steps;
 pub mod tree;
 
 use crate::{
     report::log_end::LogEnd,
-    value::{Style, Value, push_address},
+    value::{Style, Value, Why, push_address},
 };
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
@@ -29,18 +30,21 @@ impl Serialize for Address {
 /// The keys `value` and, if that is null, `unavailable`. Flatten it into an object. None is `void`.
 pub struct Valued<'a>(pub Option<&'a Value>);
 
+impl<'a> Valued<'a> {
+    fn known(&self) -> Option<&'a Value> {
+        self.0.filter(|value| value.is_known())
+    }
+
+    fn unavailable(&self) -> Option<&'static str> {
+        self.0.map_or(Some("void"), |value| value.why().map(Why::words))
+    }
+}
+
 impl Serialize for Valued<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
-        map.serialize_entry(
-            "value",
-            &self.0.filter(|value| value.is_known()).map(|value| value.spelled(Style::default())),
-        )?;
-        match self.0.map(Value::why) {
-            Some(None) => {}
-            Some(Some(why)) => map.serialize_entry("unavailable", why.words())?,
-            None => map.serialize_entry("unavailable", "void")?,
-        }
+        map.serialize_entry("value", &self.known().map(|value| value.spelled(Style::default())))?;
+        self.unavailable().iter().try_for_each(|why| map.serialize_entry("unavailable", why))?;
         map.end()
     }
 }

@@ -1,6 +1,6 @@
 //! The lines and instructions of `trace --format jsonl`. Each has the state from just before it runs.
 
-use super::{Address, Named, Valued, events::line};
+use super::line::Line;
 use crate::{
     analysis::{
         layout::Reading,
@@ -9,71 +9,31 @@ use crate::{
     binary::{RuntimeAddr, register::RBP},
     run::Event,
 };
-use serde::Serialize;
 use std::io::{self, Write};
 
-#[derive(Serialize)]
-struct Step<'a, T> {
-    id: Option<u64>,
-    function: Option<&'a str>,
-    pc: Address,
-    file: Option<&'a str>,
-    line: Option<u32>,
-    #[serde(flatten)]
-    rest: T,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    fills_window: bool,
-}
-
-#[derive(Serialize)]
-struct Line<'a> {
-    source: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    unavailable: Option<String>,
-    locals: Vec<Named<'a>>,
-    changed: Vec<Named<'a>>,
-}
-
-#[derive(Serialize)]
-struct Instruction<'a> {
-    text: &'a str,
-    phase: &'a str,
-    rsp: Option<Address>,
-    rbp: Option<Address>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pushes: Option<Option<Address>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pops: Option<Option<Address>>,
-}
-
 /// A step that is to be written.
-#[allow(missing_docs)]
 pub struct Writer<'a> {
+    /// Its event.
     pub event: &'a Event<'a>,
+    /// Its address.
     pub pc: RuntimeAddr,
-    /// The window has no room for another.
+    /// It is the last that `--steps` allows.
     pub fills_window: bool,
 }
 
 impl Writer<'_> {
-    fn write(
-        &self,
-        out: &mut impl Write,
-        kind: &'static str,
-        source: Option<&SourceLine>,
-        rest: impl Serialize,
-    ) -> io::Result<()> {
-        let (event, place) = (self.event, source.map(|source| &source.line));
-        let step = Step {
-            id: event.stack.top().map(|top| top.id),
-            function: event.routine().map(|routine| routine.name.as_str()),
-            pc: Address(self.pc.0),
-            file: place.map(|place| place.file_name()),
-            line: place.map(|place| place.number),
-            rest,
-            fills_window: self.fills_window,
-        };
-        line(out, event, kind, step)
+    fn start(&self, kind: &'static str, source: Option<&SourceLine>) -> Line {
+        let mut line = Line::new(self.event, kind);
+        line.field("id", self.event.stack.top().map(|top| top.id))
+            .field("function", self.event.routine().map(|routine| routine.name.as_str()))
+            .address("pc", self.pc.0)
+            .field("file", source.map(|source| source.line.file_name()))
+            .field("line", source.map(|source| source.line.number));
+        line
+    }
+
+    fn finish(&self, line: &mut Line, out: &mut impl Write) -> io::Result<()> {
+        line.optional("fills_window", self.fills_window.then_some(true)).finish(out)
     }
 
     /// Writes it as a line, with the function's locals and what has changed since the last line.
@@ -84,28 +44,24 @@ impl Writer<'_> {
         locals: &[Reading],
         changes: &[Change],
     ) -> io::Result<()> {
-        let rest = Line {
-            source: source.text().ok(),
-            unavailable: source.text().err().map(|why| why.to_string()),
-            locals: locals.iter().map(|local| Named { name: &local.name, value: Valued(Some(&local.value)) }).collect(),
-            changed: changes.iter().map(|it| Named { name: &it.name, value: Valued(Some(&it.after)) }).collect(),
-        };
-        self.write(out, "line", Some(source), rest)
+        let (mut line, text) = (self.start("line", Some(source)), source.text());
+        line.field("source", text.ok())
+            .optional("unavailable", text.err().map(|why| why.to_string()))
+            .named("locals", locals.iter().map(|local| (&*local.name, &local.value)))
+            .named("changed", changes.iter().map(|change| (&*change.name, &change.after)));
+        self.finish(&mut line, out)
     }
 
     /// Writes it as an instruction.
     pub fn instruction(&self, out: &mut impl Write, source: Option<&SourceLine>, listed: &Listed) -> io::Result<()> {
-        let machine = self.event.machine;
-        let transfer = machine.and_then(|machine| listed.transfer(machine));
-        let word = |push| transfer.filter(|transfer| transfer.push == push).map(|transfer| transfer.word.map(Address));
-        let rest = Instruction {
-            text: &listed.text,
-            phase: listed.phase.words(),
-            rsp: machine.map(|machine| Address(machine.registers.rsp())),
-            rbp: machine.and_then(|machine| machine.registers.get(RBP)).map(Address),
-            pushes: word(true),
-            pops: word(false),
-        };
-        self.write(out, "instruction", source, rest)
+        let (mut line, machine) = (self.start("instruction", source), self.event.machine);
+        line.field("text", &listed.text)
+            .field("phase", listed.phase.words())
+            .address("rsp", machine.map(|machine| machine.registers.rsp()))
+            .address("rbp", machine.and_then(|machine| machine.registers.get(RBP)));
+        if let Some(transfer) = machine.and_then(|machine| listed.transfer(machine)) {
+            line.address(if transfer.push { "pushes" } else { "pops" }, transfer.word);
+        }
+        self.finish(&mut line, out)
     }
 }
