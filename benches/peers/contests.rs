@@ -190,7 +190,12 @@ fn overflow_memory() -> Result<Vec<Row>> {
     const MIB: f64 = (1 << 20) as f64;
     let show = Job::stacklens("show --stack-size 128M").arg(compile("samples/endless.c", "")?);
     Ok(vec![
-        Row::at_most("depth of 256 MiB, against 400 MiB", Unit::Bytes, overflow_report("256M")?.peak_memory()?, 400.0 * MIB),
+        Row::at_most(
+            "depth of 256 MiB, against 400 MiB",
+            Unit::Bytes,
+            overflow_report("256M")?.peak_memory()?,
+            400.0 * MIB,
+        ),
         Row::at_most("show of 128 MiB, against 4 times that", Unit::Bytes, show.peak_memory()?, 512.0 * MIB),
     ])
 }

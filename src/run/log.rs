@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// One thing that the machine did. Each says how many words of the entry it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Op {
     /// A probe fires. It takes rsp, and a word for each of its sources, which mean nothing if one was `unreadable`.
     Hit { probe: u32, sources: u8, unreadable: bool },

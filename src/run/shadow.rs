@@ -8,10 +8,10 @@ use std::{
     rc::Rc,
 };
 
-const PAGE: usize = 1024;
+const PAGE: usize = 2048;
 const PAGE_BYTES: u64 = PAGE as u64;
 /// At least so many pages keep a stamp for each byte. The rest keep runs of stamps, which take a fraction of the room.
-const MIN_EXPANDED: usize = 1024;
+const MIN_EXPANDED: usize = 512;
 /// A longer fill or copy leaves its bytes unknown.
 const MAX_BULK_BYTES: u64 = 1 << 32;
 
@@ -74,7 +74,9 @@ impl Stamp {
     /// How it was made, unless that is not known.
     #[inline(always)]
     pub fn kind(self) -> Option<StoreKind> {
-        [Some(StoreKind::Other), Some(StoreKind::FrameWord), Some(StoreKind::Push), None][self.tag as usize & 3]
+        const KINDS: &[Option<StoreKind>; 4] =
+            &[Some(StoreKind::Other), Some(StoreKind::FrameWord), Some(StoreKind::Push), None];
+        KINDS[self.tag as usize & 3]
     }
 }
 

@@ -15,9 +15,10 @@ use std::{
 
 /// Of a stack whose bounds are not known, so much is read.
 const OTHER_STACK_BYTES: u64 = 4 << 20;
-/// A deep stack is read in pieces, so that the replay can free each as it takes it in. The last one is no shorter, and
-/// so has all of the environment.
-const PIECE_BYTES: u64 = 8 << 20;
+/// A deep stack is read in pieces, so that the replay can free each as it takes it in.
+const PIECE_BYTES: u64 = 1 << 20;
+/// The last piece has all of the environment, and the kernel allows that less room than this.
+const LAST_PIECE_BYTES: u64 = 8 << 20;
 /// How many frames have their strings read.
 const TEXT_FRAMES: usize = 16;
 
@@ -115,7 +116,7 @@ pub(super) fn add_stack(snapshot: &mut Snapshot, memory: &ProcessMemory, modules
         let Some(first) = areas.iter().find(|area| area.readable && area.range.end > range.start) else { continue };
         let mut start = first.range.start.max(range.start / Snapshot::ALIGNMENT * Snapshot::ALIGNMENT);
         while start < range.end {
-            let length = if range.end - start < 2 * PIECE_BYTES { range.end - start } else { PIECE_BYTES };
+            let length = if range.end - start < LAST_PIECE_BYTES { range.end - start } else { PIECE_BYTES };
             let bytes = memory.bytes(start, length as usize);
             let next = if bytes.len() as u64 == length { start + length } else { range.end };
             snapshot.stack.extend((!bytes.is_empty()).then_some(Region { start, bytes }));

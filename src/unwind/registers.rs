@@ -27,11 +27,16 @@ impl Registers {
     }
 
     /// Sets or forgets a register.
+    #[inline(always)]
     pub fn set(&mut self, register: Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(register.index()) {
             *slot = value.unwrap_or(0);
-            let others = self.known & !(1 << register.0);
-            self.known = others | u32::from(value.is_some()) << register.0;
+            // A store to one byte of the mask would stall the replay's next load of all four, so it is seldom made.
+            let bit = 1 << register.0;
+            if (self.known & bit != 0) != value.is_some() {
+                std::hint::cold_path();
+                self.known ^= bit;
+            }
         }
     }
 
