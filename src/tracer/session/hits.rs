@@ -54,6 +54,11 @@ impl Session<'_> {
     pub(super) fn report_snapshot(&mut self, task: &Task, registers: &RawRegisters) {
         let (thread, memory) = (task.number, task.memory());
         let mut snapshot = snapshot::of_registers(task.tracee, &memory, registers);
+        for register in &mut snapshot.xmm {
+            let mut bytes = register.to_le_bytes();
+            task.secrets().mask_bytes(&mut bytes);
+            *register = u128::from_le_bytes(bytes);
+        }
         if task.is_logged() {
             return self.sink.record(Record::Registers { thread, snapshot });
         }

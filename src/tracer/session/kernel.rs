@@ -84,7 +84,7 @@ impl Session<'_> {
     /// At the entry of a system call.
     pub(super) fn expect_kernel_writes(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) {
         if number == libc::SYS_exit {
-            for address in task.exit_writes.addresses(&task.memory()) {
+            for address in task.registrations.written_at_exit(&task.memory()) {
                 self.report_memory(task, address, Content::Unknown(4));
             }
         } else if !outputs::is_known(number, arguments) {
@@ -176,7 +176,13 @@ impl Session<'_> {
                 _ => {}
             }
         }
+        self.forget_rseq(task);
         task.space.borrow_mut().log.iter_mut().for_each(|log| log.heap = heap(&areas));
+    }
+
+    fn forget_rseq(&mut self, task: &Task) {
+        let Range { start, end } = task.registrations.rseq;
+        self.report_memory(task, start, Content::Unknown(end - start));
     }
 
     /// What the kernel has put on the stack for a handler that starts with this `rsp`, up to the `interrupted` one.
@@ -207,7 +213,7 @@ impl Session<'_> {
             self.report_memory(child, of_child, Content::Unknown(4));
         }
         if flags as i32 & libc::CLONE_CHILD_CLEARTID != 0 {
-            child.exit_writes.cleared_id = of_child;
+            child.registrations.cleared_id = of_child;
         }
     }
 
@@ -293,9 +299,7 @@ impl Session<'_> {
                 let area = task.memory().areas().into_iter().find(|area| area.range.start == result);
                 area.into_iter().for_each(|area| self.report_mapping(task, area.range));
             }
-            // It writes these whenever the thread moves or ends.
-            (libc::SYS_rseq, _) => self.report_memory(task, first, Content::Unknown(second.min(PAGE))),
-            (libc::SYS_set_tid_address, _) => self.report_memory(task, first, Content::Unknown(4)),
+            (libc::SYS_rseq, _) => self.forget_rseq(task),
             _ => {}
         }
     }

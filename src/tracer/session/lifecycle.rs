@@ -58,7 +58,7 @@ impl Session<'_> {
             early_words,
             before,
             segment_bases: [0; 2],
-            exit_writes: Default::default(),
+            registrations: Default::default(),
             crashed: false,
             ended: false,
         })
@@ -164,7 +164,7 @@ impl Session<'_> {
         (task.buffer, task.syscall, task.initial_stack) = Default::default();
         task.detours.clear();
         task.skips.clear();
-        (task.segment_bases, task.exit_writes) = Default::default();
+        (task.segment_bases, task.registrations) = Default::default();
         // Calls can be injected only once the exec has returned.
         tracee.resume(0)?;
         match self.waiter.only(tracee)? {

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     binary::Catalog,
-    process::{Capture, ExitWrites, InitialStack, Launch, ProcessMemory, RawRegisters, Stop, Tracee, Waiter},
+    process::{Capture, InitialStack, Launch, ProcessMemory, RawRegisters, Registrations, Stop, Tracee, Waiter},
     run::{Detail, Signal, Sink},
 };
 use nix::{errno::Errno, unistd::Pid};
@@ -81,7 +81,7 @@ struct Task {
     before: kernel::Before,
     /// fs and gs, as last reported.
     segment_bases: [u64; 2],
-    exit_writes: ExitWrites,
+    registrations: Registrations,
     /// A fault that it does not handle has been reported, with its snapshot.
     crashed: bool,
     ended: bool,

@@ -80,7 +80,7 @@ impl Session<'_> {
         if !(is_private && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming) {
             self.drain(task);
         }
-        task.exit_writes.note_call(number, arguments);
+        task.registrations.note_call(number, arguments);
         if task.is_logged() {
             self.expect_kernel_writes(task, number, arguments);
         }
@@ -105,6 +105,10 @@ impl Session<'_> {
 
     fn syscall_exit(&mut self, task: &mut Task, number: i64, arguments: [u64; 6], result: i64) -> Result {
         let [first, second, third, _, fd, _] = arguments;
+        // This may correct what the kernel has written, so it comes before that is logged.
+        if (number, first as i32, result) == (libc::SYS_rt_sigaction, libc::SIGTRAP, 0) {
+            note_trap_action(task, second, third)?;
+        }
         if task.is_logged() {
             self.report_kernel_writes(task, number, arguments, result)?;
         }
@@ -125,7 +129,6 @@ impl Session<'_> {
             libc::SYS_setrlimit if first == STACK_LIMIT => self.refresh_limit(task),
             libc::SYS_prlimit64 if second == STACK_LIMIT && third != 0 => self.refresh_limit(task),
             libc::SYS_rt_sigprocmask => task.note_mask()?,
-            libc::SYS_rt_sigaction if first as i32 == libc::SIGTRAP => note_trap_action(task, second, third)?,
             libc::SYS_mmap if third as i32 & libc::PROT_EXEC != 0 && fd as i32 >= 0 => self.refresh_modules(task)?,
             libc::SYS_munmap if task.space.borrow().overlaps_module(&(first..first.saturating_add(second))) => {
                 self.refresh_modules(task)?

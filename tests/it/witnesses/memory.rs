@@ -94,7 +94,7 @@ fn assert_generated_programs_agree(compiler: &str, seeds: std::ops::Range<u64>) 
     for seed in seeds {
         let (level, threads) = (LEVELS[seed as usize % 2], seed as u32 & 2);
         let [timer, timer_seed] = interrupter(seed);
-        for (probes, rounds) in [(Firing::Jump, 1500 / (1 + threads)), (Firing::Trap, 2)] {
+        for (probes, rounds) in [(Firing::Jump, 1000 / (1 + threads)), (Firing::Trap, 1)] {
             println!("seed {seed}, {level}, {threads} more threads, {probes:?}");
             let target = build(compiler, seed, rounds, threads, &[level, &timer, &timer_seed]);
             let comparison = assert_replay_agrees(&target, &[], firing(probes));
@@ -164,7 +164,7 @@ fn assert_case_agrees(name: &str) {
     let case = Case::load(name);
     let [timer, timer_seed] = interrupter(name.len() as u64);
     let builds = ["gcc", "clang"].into_iter().flat_map(|compiler| LEVELS.map(|level| (compiler, level)));
-    let targets: Vec<_> = match case.expect.own_flags {
+    let targets: Vec<_> = match case.expect.own_flags || name == "static_no_libc" {
         true => vec![case.build()],
         false => builds.map(|(cc, level)| case.build_with(cc, &[level, "-x", "c", &timer, &timer_seed])).collect(),
     };

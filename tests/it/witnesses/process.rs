@@ -13,7 +13,9 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl};
 use stacklens::binary::register::Register;
 use stacklens::binary::{Catalog, Files, RuntimeAddr};
 use stacklens::process::Launch;
-use stacklens::run::{Detail, Event, Kind, LOGGED_FLAGS, Machine, Observer, Op, Record, Replay, Sink, Snapshot};
+use stacklens::run::{
+    Content, Detail, Event, Kind, LOGGED_FLAGS, Machine, Observer, Op, Record, Replay, Sink, Snapshot,
+};
 use stacklens::tracer::{self, Options, Summary};
 use stacklens::unwind::Memory;
 
@@ -28,12 +30,22 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Comparison {
     pub summary: Summary,
     pub output: String,
+    /// The thread of the latest stop.
+    thread: u32,
     /// The stops at which memory was compared, and those at which registers were too.
     pub stops: usize,
     pub stops_with_registers: usize,
     /// The most bytes of the stack, the heap and the globals that the replay did not know at one stop.
     pub max_unknown_bytes: usize,
-    pub differences: Vec<String>,
+    differences: Vec<Difference>,
+}
+
+#[derive(Debug)]
+struct Difference {
+    /// The thread that had stopped.
+    thread: u32,
+    address: Option<u64>,
+    text: String,
 }
 
 #[derive(Default)]
@@ -86,7 +98,8 @@ impl Comparison {
             {
                 let (address, shown) = (start + at as u64, at..known.end.min(at + 8));
                 let (replayed, real, after) = (&replayed[shown.clone()], &real[shown], self.output.lines().last());
-                self.differences.push(format!("{address:#x} has {real:x?}, not {replayed:x?}, after {after:?}"));
+                let text = format!("{address:#x} has {real:x?}, not {replayed:x?}, after {after:?}");
+                self.differences.push(Difference { thread: self.thread, address: Some(address), text });
             }
             let gap = if is_required { 1 } else { 128 };
             unknown += usize::from(known.end < real.len()) * gap;
@@ -100,14 +113,16 @@ impl Comparison {
         let mut compare = |name: String, replayed: Option<u128>, actual: Option<u128>| {
             if replayed != actual {
                 let pc = real.registers.pc();
-                self.differences.push(format!("{name} is {actual:x?}, not {replayed:x?}, at {pc:#x}"));
+                let text = format!("{name} is {actual:x?}, not {replayed:x?}, at {pc:#x}");
+                self.differences.push(Difference { thread: self.thread, address: None, text });
             }
         };
         for register in (0..16).map(Register) {
             let [replayed, actual] = [&machine.registers, &real.registers].map(|all| all.get(register).map(u128::from));
             compare(format!("{register:?}"), replayed, actual);
         }
-        for (number, replayed) in machine.xmm.iter().enumerate().filter(|(_, value)| value.is_some()) {
+        let is_shown = |value: u128| !value.to_le_bytes().windows(3).any(|bytes| bytes == [WITHHELD; 3]);
+        for (number, replayed) in machine.xmm.iter().enumerate().filter(|(_, value)| value.is_some_and(is_shown)) {
             compare(format!("xmm{number}"), *replayed, real.xmm.get(number).copied());
         }
         compare(
@@ -133,6 +148,7 @@ impl Observer for Shared<'_> {
                 };
                 // Once the main thread has ended, the process has no memory under its id.
                 let Ok(memory) = File::open(proc_folder() + "/mem") else { return };
+                witness.comparison.thread = event.thread;
                 witness.comparison.compare_memory(machine, &memory);
                 // Registers are logged only in traced code, so the thread must not have left that.
                 let stays = |last: u64| {
@@ -162,6 +178,13 @@ impl Sink for Interposer<'_> {
     fn record(&mut self, record: Record) {
         if !matches!(record, Record::Probes { .. }) {
             self.held.drain(..).for_each(|(thread, words)| self.replay.hits(thread, &words));
+        }
+        // Another thread's system call may have written memory already, and be logged only when it returns.
+        if let Record::Memory { thread, start, content: Content::Written(bytes) } = &record {
+            let written = *start..start + bytes.len() as u64;
+            let is_explained =
+                |it: &Difference| it.thread != *thread && it.address.is_some_and(|at| written.contains(&at));
+            self.witness.borrow_mut().comparison.differences.retain(|difference| !is_explained(difference));
         }
         if let Record::Registers { thread, snapshot } = &record {
             // An instruction that does nothing shows the machine as the log alone has left it.
@@ -203,7 +226,7 @@ pub fn assert_replay_agrees(target: &Target, arguments: &[&str], options: Option
         tracer::trace(&launch, &options, &catalog, &mut Interposer { replay, witness: &witness, held: vec![] });
     let comparison = Comparison { summary: summary.unwrap(), ..witness.take().comparison };
     assert!(!options.stopper.is_stopped(), "it hangs: {comparison:?}");
-    let differences = &comparison.differences;
-    assert!(differences.is_empty(), "{:#?}", &differences[..differences.len().min(12)]);
+    let differences: Vec<_> = comparison.differences.iter().take(12).map(|difference| &difference.text).collect();
+    assert!(differences.is_empty(), "{differences:#?}");
     comparison
 }
