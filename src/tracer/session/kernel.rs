@@ -133,6 +133,10 @@ impl Session<'_> {
                 }
                 offset += run.len();
             }
+            // The kernel may have changed that meanwhile, and will again.
+            if (start..start + now.len() as u64).contains(&task.registrations.rseq.start) {
+                self.forget_rseq(task);
+            }
         }
     }
 
@@ -144,8 +148,8 @@ impl Session<'_> {
         }
     }
 
-    /// The stack, the heap, the thread-local data and the data of the traced files. The libraries' own data may hold secrets, and no report
-    /// needs it.
+    /// The stack, the heap, the thread-local data and the data of the traced files. The libraries' own data may
+    /// hold secrets, and no report needs it.
     pub(super) fn report_first_memory(&mut self, task: &Task) {
         let (areas, modules) = (task.memory().areas(), task.space.borrow().modules.clone());
         let Ok(registers) = task.tracee.registers() else { return };
