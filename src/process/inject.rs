@@ -6,7 +6,7 @@ use nix::{Result, errno::Errno, libc};
 /// The instruction.
 pub const SYSCALL: [u8; 2] = [0x0f, 0x05];
 
-/// A thread on loan. It must be stopped at a signal or at the end of a system call.
+/// Makes a thread run system calls. It must be stopped at a signal or at the end of a system call.
 pub struct Injector<'a> {
     tracee: Tracee,
     waiter: &'a mut Waiter,

@@ -44,11 +44,11 @@ const SMALL_START: usize = LARGE_COUNT * pair_bytes(LARGE);
 
 /// The size of the shared mapping, unless limits on file size or address space leave no room for a useful one.
 pub fn pool_bytes() -> Option<usize> {
-    const MOST: u64 = 512 << 20;
-    const LEAST: u64 = 32 << 20;
+    const MAX_BYTES: u64 = 512 << 20;
+    const MIN_BYTES: u64 = 32 << 20;
     let limit = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft);
-    let bytes = MOST.min(limit(Resource::RLIMIT_FSIZE)).min(limit(Resource::RLIMIT_AS) / 16);
-    (bytes >= LEAST).then_some((bytes / PAGE * PAGE) as usize)
+    let bytes = MAX_BYTES.min(limit(Resource::RLIMIT_FSIZE)).min(limit(Resource::RLIMIT_AS) / 16);
+    (bytes >= MIN_BYTES).then_some((bytes / PAGE * PAGE) as usize)
 }
 
 /// The start and the size of a pair of buffers. The large ones run down from [`SMALL_START`] and the small ones up,

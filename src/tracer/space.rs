@@ -5,7 +5,7 @@ use super::{
     buffer::{self, Pool},
     log::{Layout, Log, Numbering, Point, Skip},
     patch::{Assembler, Patch},
-    plan::{Door, Plan, RESULT_REGISTERS},
+    plan::{Plan, RESULT_REGISTERS, Springboard},
     secrets::Secrets,
     x86::RETURN_TABLE_BYTES,
 };
@@ -24,9 +24,9 @@ use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 const IDLE_LOOP: u64 = 8;
 const NAME: u64 = 16;
 const SCRATCH: u64 = 64;
-const ANNEX_BYTES: u64 = 256 << 10;
+const STUB_AREA_BYTES: u64 = 256 << 10;
 
-/// What a fork copies, and a vfork or a thread shares.
+/// An address space. A fork copies it, and a vfork or a thread shares it.
 #[derive(Clone, Default)]
 pub(super) struct Space {
     pub memory: ProcessMemory,
@@ -40,20 +40,20 @@ pub(super) struct Space {
     pub limit_changed: bool,
     /// The pool could not be mapped.
     traps_only: bool,
-    /// The first area that was mapped.
-    home: Option<u64>,
+    /// The page for injected calls, at the start of the first area that was mapped.
+    call_page: Option<u64>,
     /// The patch of each traced module, by where the module starts.
     patches: Vec<(u64, Rc<Patch>)>,
     /// The patches of single return addresses, and the free parts of the areas that hold them.
     returns: FxHashMap<u64, Rc<Patch>>,
-    annexes: Vec<Range<u64>>,
+    stub_areas: Vec<Range<u64>>,
     /// Above `--detail calls`, this takes the patches' place until it ends.
     pub log: Option<Log>,
     log_has_ended: bool,
 }
 
-/// What it takes to change a space: a stopped thread, and the run's counts.
-pub(super) struct Workshop<'a> {
+/// What patching a space needs: a stopped thread to inject system calls into, and the run's counts of probes.
+pub(super) struct PatchContext<'a> {
     pub tracee: Tracee,
     pub waiter: &'a mut Waiter,
     pub next_probe: &'a mut u32,
@@ -89,20 +89,24 @@ impl Space {
         self.modules = modules;
     }
 
-    fn inject<T>(&self, shop: &mut Workshop<'_>, work: impl FnOnce(&mut Injector<'_>) -> Result<T>) -> Result<T> {
-        if let Some(home) = self.home {
-            return Injector::with(shop.tracee, shop.waiter, home, work);
+    fn inject<T>(
+        &self,
+        context: &mut PatchContext<'_>,
+        work: impl FnOnce(&mut Injector<'_>) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(call_page) = self.call_page {
+            return Injector::with(context.tracee, context.waiter, call_page, work);
         }
         // The first area is mapped while the program has one thread, so its next instruction can be borrowed.
-        let (memory, pc) = (self.memory.clone(), shop.tracee.registers()?.rip);
+        let (memory, pc) = (self.memory.clone(), context.tracee.registers()?.rip);
         let displaced = memory.bytes(pc, SYSCALL.len());
         memory.write(pc, &SYSCALL)?;
-        let result = Injector::with(shop.tracee, shop.waiter, pc, work);
+        let result = Injector::with(context.tracee, context.waiter, pc, work);
         memory.write(pc, &displaced).and(result)
     }
 
     /// Maps `bytes` of code within reach of `near`, but far from where the kernel and `brk` will put things.
-    fn map_area(&mut self, shop: &mut Workshop<'_>, near: &Range<u64>, bytes: u64) -> Result<u64> {
+    fn map_area(&mut self, context: &mut PatchContext<'_>, near: &Range<u64>, bytes: u64) -> Result<u64> {
         const GIB: u64 = 1 << 30;
         let step = bytes.next_multiple_of(1 << 20);
         let highest =
@@ -110,32 +114,32 @@ impl Space {
                 & !0xfffff;
         let (protection, flags) =
             (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE);
-        let area = self.inject(shop, |injector| {
+        let area = self.inject(context, |injector| {
             let places = (1..).map(|i| highest - i * step).take_while(|place| highest - place < GIB / 2 + GIB / 4);
             let mut tries = places.map(|place| {
                 injector.syscall(libc::SYS_mmap, &[place, bytes, protection as u64, flags as u64, u64::MAX])
             });
             tries.find(|result| *result != Err(Errno::EEXIST)).unwrap_or(Err(Errno::ENOMEM))
         })?;
-        if self.home.is_none() {
+        if self.call_page.is_none() {
             let mut page = [0; SCRATCH as usize];
             page[..2].copy_from_slice(&SYSCALL);
             page[IDLE_LOOP as usize..][..2].copy_from_slice(&[0xeb, 0xfe]);
             page[NAME as usize..][..9].copy_from_slice(b"stacklens");
             self.memory.write(area, &page)?;
-            self.home = Some(area);
+            self.call_page = Some(area);
         }
         Ok(area)
     }
 
-    fn map_pool(&mut self, shop: &mut Workshop<'_>, home: u64) -> Result<()> {
+    fn map_pool(&mut self, context: &mut PatchContext<'_>, call_page: u64) -> Result<()> {
         /// Far below the libraries, and inside what the sanitizers leave to the program.
         const PLACE: u64 = 0x7f00_0000_0000;
-        let (pid, bytes) = (shop.tracee.0, buffer::pool_bytes().ok_or(Errno::ENOMEM)?);
+        let (pid, bytes) = (context.tracee.0, buffer::pool_bytes().ok_or(Errno::ENOMEM)?);
         let mapped = buffer::affordable(process::address_space_limit(pid));
         let (offset, length) = (mapped.start as u64, mapped.len() as u64);
-        let pool = self.inject(shop, |injector| {
-            let fd = injector.syscall(libc::SYS_memfd_create, &[home + NAME, libc::MFD_CLOEXEC.into()])?;
+        let pool = self.inject(context, |injector| {
+            let fd = injector.syscall(libc::SYS_memfd_create, &[call_page + NAME, libc::MFD_CLOEXEC.into()])?;
             let file = File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{fd}"));
             let ours = file.and_then(|file| SharedMemory::map(&file, bytes));
             let ours = ours.map_err(|error| Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)));
@@ -153,31 +157,31 @@ impl Space {
     }
 
     /// Maps the pool up to `end`, if it has been cut short.
-    pub fn grow_pool(&mut self, shop: &mut Workshop<'_>, end: usize) -> Result<()> {
+    pub fn grow_pool(&mut self, context: &mut PatchContext<'_>, end: usize) -> Result<()> {
         let Some(pool) = self.pool.as_ref().filter(|_| end > self.mapped.end) else { return Ok(()) };
         let (last_page, more) = (pool.address + self.mapped.end as u64 - PAGE, (end - self.mapped.end) as u64);
-        self.inject(shop, |injector| injector.syscall(libc::SYS_mremap, &[last_page, PAGE, PAGE + more]))?;
+        self.inject(context, |injector| injector.syscall(libc::SYS_mremap, &[last_page, PAGE, PAGE + more]))?;
         self.mapped.end = end;
         Ok(())
     }
 
     /// Unmaps all of the pool but `kept`.
-    pub fn shrink_pool(&mut self, shop: &mut Workshop<'_>, kept: Range<usize>) -> Result<()> {
+    pub fn shrink_pool(&mut self, context: &mut PatchContext<'_>, kept: Range<usize>) -> Result<()> {
         let Some(pool) = &self.pool else { return Ok(()) };
         for part in [self.mapped.start..kept.start, kept.end..self.mapped.end].iter().filter(|part| !part.is_empty()) {
             let arguments = [pool.address + part.start as u64, part.len() as u64];
-            self.inject(shop, |injector| injector.syscall(libc::SYS_munmap, &arguments))?;
+            self.inject(context, |injector| injector.syscall(libc::SYS_munmap, &arguments))?;
         }
         self.mapped = kept;
         Ok(())
     }
 
     /// Maps what every thread must have before the second one starts, in case a library needs it later.
-    pub fn prepare(&mut self, shop: &mut Workshop<'_>, near: &Range<u64>, jumps: bool) -> Result<()> {
-        let home = self.home.map_or_else(|| self.map_area(shop, near, PAGE), Ok)?;
+    pub fn prepare(&mut self, context: &mut PatchContext<'_>, near: &Range<u64>, jumps: bool) -> Result<()> {
+        let call_page = self.call_page.map_or_else(|| self.map_area(context, near, PAGE), Ok)?;
         if jumps && self.pool.is_none() && !self.traps_only {
             // The program may have no file descriptor to spare, or a seccomp filter.
-            self.traps_only = self.map_pool(shop, home).is_err();
+            self.traps_only = self.map_pool(context, call_page).is_err();
         }
         Ok(())
     }
@@ -188,11 +192,11 @@ impl Space {
 
     /// The address of an instruction that jumps to itself, once there is any code of ours.
     pub fn idle_loop(&self) -> Option<u64> {
-        self.home.map(|home| home + IDLE_LOOP)
+        self.call_page.map(|call_page| call_page + IDLE_LOOP)
     }
 
     /// The loaded files that are to have probes. A program without symbols is most often a shell or a launcher, and
-    /// its exports are not its story.
+    /// its exported functions would tell nothing.
     pub fn traced_modules(&self) -> Vec<Rc<Module>> {
         let is_launcher = |module: &Module| {
             module.image().is_none_or(|image| module.mapping.path == self.executable && image.functions().stripped)
@@ -208,7 +212,7 @@ impl Space {
     /// Maps the code cache, if a log is wanted and there is none yet. It is sized for the file that lies `near`.
     pub fn open_log(
         &mut self,
-        shop: &mut Workshop<'_>,
+        context: &mut PatchContext<'_>,
         near: &Range<u64>,
         options: &Options,
         jumps: bool,
@@ -220,11 +224,13 @@ impl Space {
         if options.detail == Detail::Calls || self.log.is_some() || self.log_has_ended {
             return Ok(());
         }
-        self.prepare(shop, near, jumps)?;
+        self.prepare(context, near, jumps)?;
         let bytes = Layout::FIXED_BYTES + MAX_CODE_BYTES.min(MIN_CODE_BYTES + EXPANSION * (near.end - near.start));
-        let start = self.map_area(shop, near, bytes)?;
+        let start = self.map_area(context, near, bytes)?;
         let (layout, writable) = (Layout(start..start + bytes), (libc::PROT_READ | libc::PROT_WRITE) as u64);
-        self.inject(shop, |injector| injector.syscall(libc::SYS_mprotect, &[layout.writable().start, PAGE, writable]))?;
+        self.inject(context, |injector| {
+            injector.syscall(libc::SYS_mprotect, &[layout.writable().start, PAGE, writable])
+        })?;
         self.log.insert(Log::new(layout, options.detail, self.pool.is_some())).set_modules(&self.modules);
         Ok(())
     }
@@ -238,48 +244,53 @@ impl Space {
     /// Where a thread goes on at `point`, outside the cache.
     pub fn resume_address(&self, Point { address, skip, .. }: Point) -> u64 {
         let moved = |patch: &Rc<Patch>| match skip {
-            Skip::Nothing => patch.moved_to(address).filter(|_| patch.has_emptied(address)),
+            Skip::Nothing => patch.moved_to(address).filter(|_| patch.is_overwritten(address)),
             _ => patch.past_entry(address).or_else(|| patch.moved_to(address)),
         };
         self.patches.iter().find_map(|(_, patch)| moved(patch)).unwrap_or(address)
     }
 
     /// Plans and installs a module's probes, and gives them. No thread may be running the module's code yet.
-    pub fn install(&mut self, shop: &mut Workshop<'_>, module: &Module, options: &Options) -> Result<Vec<Probe>> {
+    pub fn install(
+        &mut self,
+        context: &mut PatchContext<'_>,
+        module: &Module,
+        options: &Options,
+    ) -> Result<Vec<Probe>> {
         let Some(image) = module.image() else { return Ok(Vec::new()) };
         let plan = Plan::new(image, options);
-        if plan.windows.is_empty() {
+        if plan.regions.is_empty() {
             return Ok(Vec::new());
         }
-        self.prepare(shop, &module.mapping.range, plan.jumps)?;
+        self.prepare(context, &module.mapping.range, plan.jumps)?;
         if plan.jumps && self.traps_only {
-            return self.install(shop, module, &Options { firing: Firing::Trap, ..options.clone() });
+            return self.install(context, module, &Options { firing: Firing::Trap, ..options.clone() });
         }
-        shop.summary.functions += plan.functions.iter().filter(|planned| planned.traced).count() as u64;
-        self.open_log(shop, &module.mapping.range, options, plan.jumps)?;
+        context.summary.functions += plan.functions.iter().filter(|planned| planned.traced).count() as u64;
+        self.open_log(context, &module.mapping.range, options, plan.jumps)?;
         if let Some(log) = &mut self.log {
-            let mut numbering = Numbering { next: shop.next_probe, new: Vec::new() };
+            let mut numbering = Numbering { next: context.next_probe, new: Vec::new() };
             log.add(&self.memory, module, plan, &mut numbering)?;
             let sites = numbering.new.chunk_by(|a, b| a.address == b.address).count() as u64;
-            shop.summary.sites += sites;
-            shop.summary.trap_sites += if log.jumps { 0 } else { sites };
+            context.summary.sites += sites;
+            context.summary.trap_sites += if log.jumps { 0 } else { sites };
             return Ok(numbering.new);
         }
         let area =
-            self.map_area(shop, &module.mapping.range, PAGE + RETURN_TABLE_BYTES + Assembler::most_bytes(&plan))?;
-        let assembler = Assembler::new(area + PAGE + RETURN_TABLE_BYTES, area + PAGE, *shop.next_probe);
+            self.map_area(context, &module.mapping.range, PAGE + RETURN_TABLE_BYTES + Assembler::max_bytes(&plan))?;
+        let assembler = Assembler::new(area + PAGE + RETURN_TABLE_BYTES, area + PAGE, *context.next_probe);
         let built = assembler.plan(module, image, &plan);
         let memory = self.memory.clone();
         memory.write(built.patch.start, &built.stubs)?;
-        memory.write(built.doors.0, &built.doors.1)?;
+        memory.write(built.springboards.0, &built.springboards.1)?;
 
-        for window in &plan.windows {
-            let probes = plan.functions[window.function as usize].probes_in(&window.code());
+        for region in &plan.regions {
+            let probes = plan.functions[region.function as usize].probes_in(&region.code());
             let sites = probes.chunk_by(|a, b| a.instruction == b.instruction).count() as u64;
-            shop.summary.sites += sites;
-            shop.summary.trap_sites += if plan.jumps && window.door != Door::Trap { 0 } else { sites };
+            context.summary.sites += sites;
+            context.summary.trap_sites += if plan.jumps && region.springboard != Springboard::Trap { 0 } else { sites };
         }
-        *shop.next_probe += built.patch.probes.len() as u32;
+        *context.next_probe += built.patch.probes.len() as u32;
         let probes = built.patch.probes.clone();
         self.patches.push((module.mapping.range.start, Rc::new(built.patch)));
         Ok(probes)
@@ -287,7 +298,7 @@ impl Space {
 
     /// Makes sure that a return to `address` is seen, and gives the probe if that takes a new one. Only one byte
     /// of the program changes, so other threads may be running.
-    pub fn probe_return(&mut self, shop: &mut Workshop<'_>, address: u64) -> Result<Option<Probe>> {
+    pub fn probe_return(&mut self, context: &mut PatchContext<'_>, address: u64) -> Result<Option<Probe>> {
         let is_return_address =
             || self.modules.locate(RuntimeAddr(address)).is_some_and(|(image, address)| image.follows_call(address));
         if self.returns.contains_key(&address)
@@ -304,36 +315,36 @@ impl Space {
 
         const STUB_BYTES: u64 = 64;
         let serves =
-            |annex: &Range<u64>| annex.end - annex.start >= STUB_BYTES && annex.start.abs_diff(address) < 0x7800_0000;
-        if !self.annexes.iter().any(serves) {
-            let area = self.map_area(shop, &(address..address), ANNEX_BYTES)?;
-            self.annexes.push(area + PAGE..area + ANNEX_BYTES);
+            |free: &Range<u64>| free.end - free.start >= STUB_BYTES && free.start.abs_diff(address) < 0x7800_0000;
+        if !self.stub_areas.iter().any(serves) {
+            let area = self.map_area(context, &(address..address), STUB_AREA_BYTES)?;
+            self.stub_areas.push(area + PAGE..area + STUB_AREA_BYTES);
         }
-        let annex = self.annexes.iter_mut().find(|annex| serves(annex)).ok_or(Errno::ENOMEM)?;
+        let free = self.stub_areas.iter_mut().find(|free| serves(free)).ok_or(Errno::ENOMEM)?;
         let probe = Probe { address: RuntimeAddr(address), role: Role::Resume, sources: RESULT_REGISTERS.into() };
         let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
-        let built = Assembler::new(annex.start, 0, *shop.next_probe).single(
+        let built = Assembler::new(free.start, 0, *context.next_probe).single(
             probe.clone(),
             &instruction,
             &bytes[..instruction.len()],
             moved,
         );
-        annex.start += STUB_BYTES;
+        free.start += STUB_BYTES;
         memory.write(built.patch.start, &built.stubs)?;
-        memory.write(built.doors.0, &built.doors.1)?;
+        memory.write(built.springboards.0, &built.springboards.1)?;
         self.returns.insert(address, Rc::new(built.patch));
-        *shop.next_probe += 1;
-        shop.summary.sites += 1;
-        shop.summary.trap_sites += 1;
+        *context.next_probe += 1;
+        context.summary.sites += 1;
+        context.summary.trap_sites += 1;
         Ok(Some(probe))
     }
 
     /// Sets SIGTRAP's action, given as the kernel's `struct sigaction`.
-    pub fn set_trap_action(&self, shop: &mut Workshop<'_>, action: &[u64; 4]) -> Result<()> {
-        let Some(home) = self.home.filter(|_| self.memory.is_open()) else { return Ok(()) };
-        self.memory.write(home + SCRATCH, action.map(u64::to_le_bytes).as_flattened())?;
-        self.inject(shop, |injector| {
-            injector.syscall(libc::SYS_rt_sigaction, &[libc::SIGTRAP as u64, home + SCRATCH, 0, 8]).map(drop)
+    pub fn set_trap_action(&self, context: &mut PatchContext<'_>, action: &[u64; 4]) -> Result<()> {
+        let Some(call_page) = self.call_page.filter(|_| self.memory.is_open()) else { return Ok(()) };
+        self.memory.write(call_page + SCRATCH, action.map(u64::to_le_bytes).as_flattened())?;
+        self.inject(context, |injector| {
+            injector.syscall(libc::SYS_rt_sigaction, &[libc::SIGTRAP as u64, call_page + SCRATCH, 0, 8]).map(drop)
         })
     }
 }

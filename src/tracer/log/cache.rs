@@ -2,7 +2,7 @@
 
 use super::{
     Point,
-    emit::{Emitter, Phase, Spot},
+    emit::{Emitter, Phase, Stretch},
     layout::{LOOKUP_BYTES, Layout},
     run::Run,
 };
@@ -26,7 +26,7 @@ pub struct Cache {
     patches: Vec<(u64, [u8; 4])>,
     runs: Vec<Rc<Run>>,
     /// In order of offset.
-    spots: Vec<Spot>,
+    stretches: Vec<Stretch>,
     translations: FxHashMap<Point, Rc<Run>>,
     /// The ends of the branches that wait for a translation.
     unlinked: FxHashMap<Point, Vec<u64>>,
@@ -45,8 +45,8 @@ pub struct Position {
 impl Cache {
     pub fn new(layout: Layout) -> Self {
         let code = Assembly { bytes: Vec::new(), start: layout.code().start };
-        let (patches, runs, spots, translations, unlinked, chains) = Default::default();
-        let mut cache = Self { layout, code, patches, runs, spots, translations, unlinked, chains };
+        let (patches, runs, stretches, translations, unlinked, chains) = Default::default();
+        let mut cache = Self { layout, code, patches, runs, stretches, translations, unlinked, chains };
         cache.emitter().miss();
         cache
     }
@@ -72,7 +72,7 @@ impl Cache {
     fn emitter(&mut self) -> Emitter<'_> {
         Emitter {
             code: &mut self.code,
-            spots: &mut self.spots,
+            stretches: &mut self.stretches,
             layout: &self.layout,
             run: self.runs.len() as u32,
             saved: 0,
@@ -132,31 +132,31 @@ impl Cache {
         self.patches.drain(..).try_for_each(|(address, bytes)| memory.write(address, &bytes))
     }
 
-    fn spot(&self, pc: u64) -> Option<Spot> {
+    fn stretch(&self, pc: u64) -> Option<Stretch> {
         let offset = pc.checked_sub(self.layout.code().start).filter(|_| pc < self.code.start)?;
-        self.spots[..self.spots.partition_point(|spot| u64::from(spot.offset) <= offset)].last().copied()
+        self.stretches[..self.stretches.partition_point(|stretch| u64::from(stretch.offset) <= offset)].last().copied()
     }
 
     /// How far the run at `pc` has got.
     pub fn phase(&self, pc: u64) -> Option<Phase> {
-        self.spot(pc).map(|spot| spot.phase)
+        self.stretch(pc).map(|stretch| stretch.phase)
     }
 
     /// Where a thread is, if it is in the cache. Gives it back the registers that were borrowed.
     pub fn position(&self, registers: &mut RawRegisters, memory: &ProcessMemory) -> Option<Position> {
-        let spot = self.spot(registers.rip)?;
+        let stretch = self.stretch(registers.rip)?;
         let mut words = [[0; 8]; Layout::WORDS];
-        if spot.saved != 0
-            || self.runs.get(spot.run as usize).is_none_or(|run| run.exit == super::run::Exit::Indirect)
-            || spot.phase == Phase::Dispatch
+        if stretch.saved != 0
+            || self.runs.get(stretch.run as usize).is_none_or(|run| run.exit == super::run::Exit::Indirect)
+            || stretch.phase == Phase::Dispatch
         {
             memory.read(self.layout.writable().start, words.as_flattened_mut());
         }
         let [saved @ .., target, origin] = words.map(u64::from_le_bytes);
-        for (number, value) in (0..).zip(saved).filter(|(number, _)| spot.saved >> number & 1 == 1) {
+        for (number, value) in (0..).zip(saved).filter(|(number, _)| stretch.saved >> number & 1 == 1) {
             *process::register_mut(registers, Register(number))? = value;
         }
-        let run = if spot.phase == Phase::Dispatch { origin as usize } else { spot.run as usize };
-        Some(Position { run: self.runs.get(run)?.clone(), phase: spot.phase, target })
+        let run = if stretch.phase == Phase::Dispatch { origin as usize } else { stretch.run as usize };
+        Some(Position { run: self.runs.get(run)?.clone(), phase: stretch.phase, target })
     }
 }

@@ -7,7 +7,7 @@
 //! restore the registers; branch
 //! ```
 //!
-//! A thread can be stopped anywhere in it, so each stretch has a [`Spot`] that says what has been done so far.
+//! A thread can be stopped anywhere in it, so it is cut into [`Stretch`]es, which say what has been done so far.
 
 use super::{
     Point,
@@ -43,9 +43,9 @@ pub enum Phase {
     Dispatch,
 }
 
-/// A stretch of the cache's code, up to the next spot.
+/// A piece of the cache's code, which lasts until the next one.
 #[derive(Clone, Copy, Debug)]
-pub struct Spot {
+pub struct Stretch {
     /// From the start of the code.
     pub offset: u32,
     pub run: u32,
@@ -57,7 +57,7 @@ pub struct Spot {
 /// Appends one run, or one piece of a lookup, to the cache's code.
 pub struct Emitter<'a> {
     pub code: &'a mut Assembly,
-    pub spots: &'a mut Vec<Spot>,
+    pub stretches: &'a mut Vec<Stretch>,
     pub layout: &'a Layout,
     /// The run's number.
     pub run: u32,
@@ -72,10 +72,10 @@ fn iced(register: Register) -> iced_x86::Register {
 }
 
 impl Emitter<'_> {
-    fn spot(&mut self, phase: Phase) {
+    fn stretch(&mut self, phase: Phase) {
         let offset = (self.code.here() - self.layout.code().start) as u32;
-        self.spots.pop_if(|last| last.offset == offset);
-        self.spots.push(Spot { offset, run: self.run, phase, saved: self.saved });
+        self.stretches.pop_if(|last| last.offset == offset);
+        self.stretches.push(Stretch { offset, run: self.run, phase, saved: self.saved });
     }
 
     fn save(&mut self, registers: impl IntoIterator<Item = Register>, then: Phase) {
@@ -83,7 +83,7 @@ impl Emitter<'_> {
             self.code.store(Place::Near(self.layout.saved(register)), 8, register);
             self.saved |= 1 << register.0;
         }
-        self.spot(then);
+        self.stretch(then);
     }
 
     fn restore(&mut self, then: Phase) {
@@ -91,10 +91,10 @@ impl Emitter<'_> {
             self.code.load(register, 8, Place::Near(self.layout.saved(register)));
         }
         self.saved = 0;
-        self.spot(then);
+        self.stretch(then);
     }
 
-    /// A trap, with a byte after it so that a thread which has just passed it is still in the same spot.
+    /// A trap, with a byte after it so that a thread which has just passed it is still in the same stretch.
     fn trap(&mut self) {
         self.code.raw(&[INT3, INT3]);
     }
@@ -102,7 +102,7 @@ impl Emitter<'_> {
     /// The code of `run`, whose entries name the probe `number`. Fills in where it starts.
     pub fn run(mut self, run: &mut Run, number: u32) -> Branches {
         run.start = self.code.here();
-        self.spot(Phase::Before(0));
+        self.stretch(Phase::Before(0));
         match run.steps.first() {
             Some(step) if run.trapped && (step.opaque || step.announced + step.early > 0) => self.trap(),
             Some(step) if step.is_tail => {
@@ -125,12 +125,12 @@ impl Emitter<'_> {
         }
         let (temporary, mut offset) = (temporary.unwrap_or(RAX), 8);
         for (index, step) in (0..).zip(&run.steps) {
-            self.spot(Phase::Before(index));
+            self.stretch(Phase::Before(index));
             let (early, late) = step.words.split_at(step.early);
             self.words(early, cursor, temporary, &mut offset);
-            self.spot(Phase::At(index));
+            self.stretch(Phase::At(index));
             self.action(step, temporary);
-            self.spot(Phase::After(index));
+            self.stretch(Phase::After(index));
             self.words(late, cursor, temporary, &mut offset);
         }
         if run.trapped {
@@ -140,16 +140,16 @@ impl Emitter<'_> {
         if let Some(cursor) = cursor {
             self.commit(cursor, count.max(1));
         }
-        self.spot(Phase::Done);
+        self.stretch(Phase::Done);
         self.restore(Phase::Done);
         self.exit(run)
     }
 
     fn commit(&mut self, cursor: Register, words: usize) {
-        // The spot is still the last step's, and a thread that stops there has its words captured again.
+        // The stretch is still the last step's, and a thread that stops there has its words captured again.
         self.code.add(cursor, 4, 8 + 8 * words as i32);
         self.code.store(Place::gs(None, CURSOR), 4, cursor);
-        self.spot(Phase::Checking);
+        self.stretch(Phase::Checking);
         if cursor != RCX {
             self.save([RCX], Phase::Checking);
             self.code.address(RCX, 4, Place::Operand(Operand::at(cursor, 0)));
@@ -313,14 +313,14 @@ impl Emitter<'_> {
     /// The trap at which every chain ends.
     pub fn miss(mut self) {
         self.saved = 1 << RAX.0 | 1 << RCX.0;
-        self.spot(Phase::Dispatch);
+        self.stretch(Phase::Dispatch);
         self.trap();
     }
 
     /// A link of a chain: goes to `translation` if the branch's target is `target`, and else to `next`.
     pub fn comparison(mut self, target: u64, translation: u64, next: u64) {
         self.saved = 1 << RAX.0 | 1 << RCX.0;
-        self.spot(Phase::Dispatch);
+        self.stretch(Phase::Dispatch);
         self.code.load(RCX, 8, Place::Near(self.layout.target()));
         self.code.set(RAX, target.wrapping_neg());
         self.code.add_rax_to_rcx();

@@ -2,8 +2,8 @@
 //! libraries included, that logs each store as it goes. Its own code stays as it is, and its stack holds its own
 //! return addresses.
 //!
-//! `step` says what one instruction logs and `derive` what it need not, `translate` joins steps into runs, `emit` makes machine code of a run, and
-//! `cache` links the runs. Code is translated when it is first reached.
+//! `step` says what one instruction logs and `derive` what it need not, `translate` joins steps into runs, `emit` makes
+//! machine code of a run, and `cache` links the runs. Code is translated when it is first reached.
 
 mod cache;
 mod derive;

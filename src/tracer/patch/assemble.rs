@@ -1,7 +1,7 @@
-//! Lays out stubs, and writes the doors that lead to them.
+//! Lays out stubs, and writes the springboards that lead to them.
 
 use super::{
-    Entrance, Kind, Patch, Spot,
+    Kind, MovedRegion, Patch, Stretch,
     copy::{self, Moved, SHORT_JMP},
     probe,
 };
@@ -10,7 +10,7 @@ use crate::{
     code::{self, JMP},
     run::Probe,
     tracer::{
-        plan::{Door, Plan, Window},
+        plan::{PatchRegion, Plan, Springboard},
         x86::{Assembly, INT3, distance},
     },
 };
@@ -32,7 +32,7 @@ pub struct Assembled {
     /// For [`Patch::start`].
     pub stubs: Vec<u8>,
     /// For the program's own code: an address, and what replaces the bytes there.
-    pub doors: (u64, Vec<u8>),
+    pub springboards: (u64, Vec<u8>),
 }
 
 impl Assembler {
@@ -43,10 +43,10 @@ impl Assembler {
     }
 
     /// An upper bound for the length of a plan's stubs.
-    pub fn most_bytes(plan: &Plan) -> u64 {
+    pub fn max_bytes(plan: &Plan) -> u64 {
         let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
-        let windows = plan.windows.iter().map(|window| 32 + 12 * (window.bytes.end - window.bytes.start));
-        probes.map(|probe| 200 + 40 * probe.sources.len() as u64).chain(windows).sum()
+        let regions = plan.regions.iter().map(|region| 32 + 12 * (region.bytes.end - region.bytes.start));
+        probes.map(|probe| 200 + 40 * probe.sources.len() as u64).chain(regions).sum()
     }
 
     pub fn plan(mut self, module: &Module, image: &Image, plan: &Plan) -> Assembled {
@@ -54,20 +54,24 @@ impl Assembler {
         let probes: usize = plan.functions.iter().map(|planned| planned.probes.len()).sum();
         self.code.bytes.reserve(if plan.jumps { 160 * probes } else { 0 });
         self.patch.probes.reserve(probes);
-        for (index, window) in plan.windows.iter().enumerate() {
-            let next = plan.windows.get(index + 1).map(|next| module.to_runtime(next.bytes.start).0);
-            self.window(module, image, plan, window, next);
+        for (index, region) in plan.regions.iter().enumerate() {
+            let next = plan.regions.get(index + 1).map(|next| module.to_runtime(next.bytes.start).0);
+            self.region(module, image, plan, region, next);
         }
         self.link();
-        let doors = self.doors(module, image, plan);
-        Assembled { patch: self.patch, stubs: self.code.bytes, doors }
+        let springboards = self.springboards(module, image, plan);
+        Assembled { patch: self.patch, stubs: self.code.bytes, springboards }
     }
 
     /// A trap with one probe, for a return address that the plan did not foresee. If the instruction there has
     /// already `moved`, the stub goes on in its copy.
     pub fn single(mut self, probe: Probe, instruction: &Instruction, bytes: &[u8], moved: Option<u64>) -> Assembled {
         let address = probe.address.0;
-        self.patch.entrances.push(Entrance { window: address..address + 1, spot: 0, door: Door::Trap });
+        self.patch.moved_regions.push(MovedRegion {
+            region: address..address + 1,
+            stretch: 0,
+            springboard: Springboard::Trap,
+        });
         self.probes(address, [probe].into_iter(), false);
         if moved.is_none() {
             self.instruction(instruction, bytes, false);
@@ -77,22 +81,22 @@ impl Assembler {
             moved.unwrap_or(instruction.next_ip()),
         );
         self.link();
-        Assembled { patch: self.patch, stubs: self.code.bytes, doors: (address, vec![INT3]) }
+        Assembled { patch: self.patch, stubs: self.code.bytes, springboards: (address, vec![INT3]) }
     }
 
-    fn spot(&mut self, offset: usize, original: u64, kind: Kind) {
-        self.patch.spots.push(Spot { original, offset: offset as u32, kind });
+    fn stretch(&mut self, offset: usize, original: u64, kind: Kind) {
+        self.patch.stretches.push(Stretch { original, offset: offset as u32, kind });
     }
 
-    fn window(&mut self, module: &Module, image: &Image, plan: &Plan, window: &Window, next_window: Option<u64>) {
-        let planned = &plan.functions[window.function as usize];
-        let span = module.to_runtime(window.bytes.start).0..module.to_runtime(window.bytes.end).0;
-        self.patch.entrances.push(Entrance {
-            window: span.clone(),
-            spot: self.patch.spots.len() as u32,
-            door: window.door,
+    fn region(&mut self, module: &Module, image: &Image, plan: &Plan, region: &PatchRegion, next_region: Option<u64>) {
+        let planned = &plan.functions[region.function as usize];
+        let span = module.to_runtime(region.bytes.start).0..module.to_runtime(region.bytes.end).0;
+        self.patch.moved_regions.push(MovedRegion {
+            region: span.clone(),
+            stretch: self.patch.stretches.len() as u32,
+            springboard: region.springboard,
         });
-        let (code, original) = (window.code(), image.bytes_at(window.bytes.start));
+        let (code, original) = (region.code(), image.bytes_at(region.bytes.start));
         let mut probes = planned.probes_in(&code);
         let end = module.to_runtime(code.end).0;
         for instruction in code::decode(&original[..(code.end - code.start) as usize], span.start) {
@@ -106,7 +110,7 @@ impl Assembler {
             }
             self.probes(instruction.ip(), here, plan.jumps);
             self.instruction(&instruction, &original[(at - code.start) as usize..][..instruction.len()], loops);
-            if instruction.next_ip() == end && code::falls_through(&instruction) && next_window != Some(end) {
+            if instruction.next_ip() == end && code::falls_through(&instruction) && next_region != Some(end) {
                 self.jump(end, end);
             }
         }
@@ -119,12 +123,12 @@ impl Assembler {
             if jumps {
                 let (offset, index) = (self.code.bytes.len(), self.patch.probes.len() as u32);
                 let commit = probe::write(&mut self.code, self.patch.table, self.patch.first_probe + index, &probe);
-                self.spot(offset, address, Kind::Probe { index, commit: (commit - offset) as u16 });
+                self.stretch(offset, address, Kind::Probe { index, commit: (commit - offset) as u16 });
             }
             self.patch.probes.push(probe);
         }
         if !jumps && count > 0 {
-            self.spot(self.code.bytes.len(), address, Kind::Trap { first, count });
+            self.stretch(self.code.bytes.len(), address, Kind::Trap { first, count });
             self.code.bytes.push(INT3);
         }
     }
@@ -132,7 +136,7 @@ impl Assembler {
     fn instruction(&mut self, instruction: &Instruction, bytes: &[u8], loops: bool) {
         let offset = self.code.bytes.len();
         let kind = match copy::copy(&mut self.code.bytes, self.patch.start, instruction, bytes) {
-            Moved::Alike => Kind::Alike,
+            Moved::SameLength => Kind::SameLength,
             Moved::Return => Kind::Return,
             Moved::Call => Kind::Call,
             Moved::Branch(target) => {
@@ -140,15 +144,21 @@ impl Assembler {
                 Kind::Branch
             }
         };
-        let starts_stub =
-            self.patch.entrances.last().is_some_and(|entrance| entrance.spot as usize == self.patch.spots.len());
-        if starts_stub || kind != Kind::Alike || self.patch.spots.last().is_none_or(|last| last.kind != Kind::Alike) {
-            self.spot(offset, instruction.ip(), kind);
+        let starts_stub = self
+            .patch
+            .moved_regions
+            .last()
+            .is_some_and(|moved_region| moved_region.stretch as usize == self.patch.stretches.len());
+        if starts_stub
+            || kind != Kind::SameLength
+            || self.patch.stretches.last().is_none_or(|last| last.kind != Kind::SameLength)
+        {
+            self.stretch(offset, instruction.ip(), kind);
         }
     }
 
     fn jump(&mut self, original: u64, target: u64) {
-        self.spot(self.code.bytes.len(), original, Kind::Branch);
+        self.stretch(self.code.bytes.len(), original, Kind::Branch);
         self.code.bytes.extend([JMP, 0, 0, 0, 0]);
         self.branches.push((self.code.bytes.len(), target, false));
     }
@@ -163,8 +173,8 @@ impl Assembler {
         }
     }
 
-    fn doors(&mut self, module: &Module, image: &Image, plan: &Plan) -> (u64, Vec<u8>) {
-        let (Some(first), Some(last)) = (plan.windows.first(), plan.windows.last()) else { return (0, Vec::new()) };
+    fn springboards(&mut self, module: &Module, image: &Image, plan: &Plan) -> (u64, Vec<u8>) {
+        let (Some(first), Some(last)) = (plan.regions.first(), plan.regions.last()) else { return (0, Vec::new()) };
         let start = first.bytes.start;
         let mut text = Vec::new();
         // Code can lie in several segments, with nothing of the file between them.
@@ -173,31 +183,33 @@ impl Assembler {
             text.extend(if bytes.is_empty() { &[0] } else { &bytes[..bytes.len().min(rest as usize)] });
         }
         let at = |address: FileAddr| (address - start) as usize;
-        for window in plan.windows.iter().filter(|window| window.door != Door::Trap) {
-            text[at(window.bytes.start)..at(window.bytes.end)].fill(INT3);
+        for region in plan.regions.iter().filter(|region| region.springboard != Springboard::Trap) {
+            text[at(region.bytes.start)..at(region.bytes.end)].fill(INT3);
         }
-        for (window, entrance) in plan.windows.iter().zip(&self.patch.entrances) {
-            let door = window.bytes.start;
-            let jump = match window.door {
-                Door::Trap => {
-                    text[at(door)] = INT3;
+        for (region, moved_region) in plan.regions.iter().zip(&self.patch.moved_regions) {
+            let springboard = region.bytes.start;
+            let jump = match region.springboard {
+                Springboard::Trap => {
+                    text[at(springboard)] = INT3;
                     continue;
                 }
-                Door::Jump => door,
-                Door::Prefixed(prefix) => {
-                    text[at(door)] = prefix;
-                    door + 1
+                Springboard::Jump => springboard,
+                Springboard::Prefixed(prefix) => {
+                    text[at(springboard)] = prefix;
+                    springboard + 1
                 }
-                Door::Island(distance) => {
-                    text[at(door)..at(door + 2)].copy_from_slice(&[SHORT_JMP, distance as u8]);
-                    let island = (door + 2).offset(distance.into());
-                    self.patch.islands.push((module.to_runtime(island).0, entrance.window.start));
+                Springboard::Island(distance) => {
+                    text[at(springboard)..at(springboard + 2)].copy_from_slice(&[SHORT_JMP, distance as u8]);
+                    let island = (springboard + 2).offset(distance.into());
+                    self.patch.islands.push((module.to_runtime(island).0, moved_region.region.start));
                     island
                 }
             };
             text[at(jump)] = JMP;
-            text[at(jump + 1)..at(jump + 5)]
-                .copy_from_slice(&distance(module.to_runtime(jump + 5).0, self.patch.address(entrance.spot as usize)));
+            text[at(jump + 1)..at(jump + 5)].copy_from_slice(&distance(
+                module.to_runtime(jump + 5).0,
+                self.patch.address(moved_region.stretch as usize),
+            ));
         }
         if plan.jumps {
             self.call_past_traps(module, plan, start, &mut text);
@@ -207,16 +219,17 @@ impl Assembler {
 
     /// Aims the calls of a function that is too small for any jump straight at its stub.
     fn call_past_traps(&self, module: &Module, plan: &Plan, start: FileAddr, text: &mut [u8]) {
-        let at_entry = |window: &&Window| {
-            window.door == Door::Trap && window.bytes.start == plan.functions[window.function as usize].function.entry
+        let at_entry = |region: &&PatchRegion| {
+            region.springboard == Springboard::Trap
+                && region.bytes.start == plan.functions[region.function as usize].function.entry
         };
         let trapped: FxHashSet<FileAddr> =
-            plan.windows.iter().filter(at_entry).map(|window| window.bytes.start).collect();
+            plan.regions.iter().filter(at_entry).map(|region| region.bytes.start).collect();
         for call in plan.functions.iter().flat_map(|planned| &planned.calls).filter(|call| call.is_direct) {
             let next = module.to_runtime(call.returns_to).0;
             if let Some(callee) = call.callee.filter(|callee| trapped.contains(callee))
                 && let Some(stub) = self.patch.moved_to(module.to_runtime(callee).0)
-                && self.patch.entrance(next - 1).is_none()
+                && self.patch.moved_region(next - 1).is_none()
                 && let Some(at) = (call.returns_to - start).checked_sub(4)
                 && let Some(field) = text.get_mut(at as usize..).and_then(|rest| rest.first_chunk_mut())
             {

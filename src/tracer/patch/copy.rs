@@ -11,7 +11,7 @@ pub const PUSH_BYTES: u64 = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moved {
     /// One instruction of the same length.
-    Alike,
+    SameLength,
     /// A plain `ret`.
     Return,
     /// A branch. Its last four bytes await the distance to this target.
@@ -62,7 +62,7 @@ pub fn copy(code: &mut Vec<u8>, base: u64, instruction: &Instruction, original: 
                 let field = code[field..].first_chunk_mut().expect("the displacement is inside the instruction");
                 *field = u32::from_le_bytes(*field).wrapping_add(shift).to_le_bytes();
             }
-            if instruction.code() == Code::Retnq { Moved::Return } else { Moved::Alike }
+            if instruction.code() == Code::Retnq { Moved::Return } else { Moved::SameLength }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A plan as machine code, and the map between that code and the program's own.
 //!
-//! Each window becomes a *stub*: its instructions, moved, with the probes between them. A trap probe is an
+//! Each region becomes a *stub*: its instructions, moved, with the probes between them. A trap probe is an
 //! `int3` in the stub and a jump probe is code there, so both resume the same way, and nothing is ever lifted.
 
 mod assemble;
@@ -12,7 +12,7 @@ pub(super) use assemble::Assembler;
 use crate::{
     binary::register::Register,
     run::{Probe, Role},
-    tracer::plan::{Door, JUMP},
+    tracer::plan::{JUMP, Springboard},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{cell::RefCell, ops::Range};
@@ -31,9 +31,9 @@ pub(super) struct Patch {
     /// For each function whose first byte a loop branches to: where that goes on, past the entry probe.
     past_entries: FxHashMap<u64, u64>,
     /// In order of both their addresses.
-    spots: Vec<Spot>,
-    entrances: Vec<Entrance>,
-    /// Each island, with the start of the window that it serves.
+    stretches: Vec<Stretch>,
+    moved_regions: Vec<MovedRegion>,
+    /// Each island, with the start of the region that it serves.
     islands: Vec<(u64, u64)>,
     /// The addresses that [`Patch::uncover`] has been asked for.
     uncovered: RefCell<FxHashSet<u64>>,
@@ -41,7 +41,7 @@ pub(super) struct Patch {
 
 /// The start of a probe, or of a piece of moved code.
 #[derive(Clone, Copy)]
-struct Spot {
+struct Stretch {
     original: u64,
     /// From [`Patch::start`].
     offset: u32,
@@ -61,21 +61,21 @@ enum Kind {
         commit: u16,
     },
     /// Instructions that have kept their lengths.
-    Alike,
+    SameLength,
     Return,
     Call,
     Branch,
 }
 
-struct Entrance {
-    window: Range<u64>,
-    /// The first spot of its stub.
-    spot: u32,
-    door: Door,
+struct MovedRegion {
+    region: Range<u64>,
+    /// The first stretch of its stub.
+    stretch: u32,
+    springboard: Springboard,
 }
 
 /// What an `int3` of ours asks for.
-pub(super) enum Fire {
+pub(super) enum TrapAction {
     /// Capture these probes' hits, then go on from here.
     Hit { probes: Range<usize>, then: Position },
     /// The thread's buffer is full.
@@ -100,32 +100,32 @@ pub(super) struct Position {
 }
 
 impl Patch {
-    fn address(&self, spot: usize) -> u64 {
-        self.start + self.spots.get(spot).map_or(self.length, |spot| spot.offset.into())
+    fn address(&self, stretch: usize) -> u64 {
+        self.start + self.stretches.get(stretch).map_or(self.length, |stretch| stretch.offset.into())
     }
 
-    /// The spot that holds `pc`, and how far into it `pc` is.
-    fn spot_at(&self, pc: u64) -> Option<(usize, u64)> {
+    /// The stretch that holds `pc`, and how far into it `pc` is.
+    fn stretch_at(&self, pc: u64) -> Option<(usize, u64)> {
         let offset = pc.checked_sub(self.start).filter(|&offset| offset < self.length)?;
-        let spot = self.spots.partition_point(|spot| u64::from(spot.offset) <= offset).checked_sub(1)?;
-        Some((spot, pc - self.address(spot)))
+        let stretch = self.stretches.partition_point(|stretch| u64::from(stretch.offset) <= offset).checked_sub(1)?;
+        Some((stretch, pc - self.address(stretch)))
     }
 
-    fn entrance(&self, address: u64) -> Option<&Entrance> {
-        self.entrances[..self.entrances.partition_point(|e| e.window.start <= address)]
+    fn moved_region(&self, address: u64) -> Option<&MovedRegion> {
+        self.moved_regions[..self.moved_regions.partition_point(|e| e.region.start <= address)]
             .last()
-            .filter(|e| e.window.contains(&address))
+            .filter(|e| e.region.contains(&address))
     }
 
     /// Where the program's instruction at `address` runs now, with its probes, if it has moved.
     pub fn moved_to(&self, address: u64) -> Option<u64> {
-        let first = self.entrance(address)?.spot as usize;
-        let at = first + self.spots[first..].partition_point(|spot| spot.original < address);
-        if self.spots.get(at).is_some_and(|spot| spot.original == address) {
+        let first = self.moved_region(address)?.stretch as usize;
+        let at = first + self.stretches[first..].partition_point(|stretch| stretch.original < address);
+        if self.stretches.get(at).is_some_and(|stretch| stretch.original == address) {
             return Some(self.address(at));
         }
-        let run = &self.spots[at - 1];
-        (run.kind == Kind::Alike).then(|| self.address(at - 1) + (address - run.original))
+        let run = &self.stretches[at - 1];
+        (run.kind == Kind::SameLength).then(|| self.address(at - 1) + (address - run.original))
     }
 
     /// Where a loop's branch to the function that starts at `entry` leads.
@@ -133,23 +133,25 @@ impl Patch {
         self.past_entries.get(&entry).copied()
     }
 
-    /// Whether `address` is past the first byte of a window, where its instruction no longer is.
-    pub fn has_emptied(&self, address: u64) -> bool {
-        self.entrance(address).is_some_and(|entrance| entrance.window.start < address)
+    /// Whether `address` is past the first byte of a region, where its instruction no longer is.
+    pub fn is_overwritten(&self, address: u64) -> bool {
+        self.moved_region(address).is_some_and(|moved_region| moved_region.region.start < address)
     }
 
     /// The bytes that must become `int3`, in this order, before control can come to the instruction at `address`
-    /// from anywhere. There are none unless a door or an island lies over it, and that door then becomes a trap.
+    /// from anywhere. There are none unless a springboard or an island lies over it, and that springboard then
+    /// becomes a trap.
     pub fn uncover(&self, address: u64) -> Vec<u64> {
-        let Some(Entrance { window, door, .. }) = self.entrance(address) else { return Vec::new() };
+        let Some(MovedRegion { region, springboard, .. }) = self.moved_region(address) else { return Vec::new() };
         let over = self.islands.iter().find(|(island, _)| (*island..island + JUMP).contains(&address));
         let mut bytes = match over {
             Some(&(island, served)) => vec![served, island],
-            None if (window.start + 1..window.start + door.length()).contains(&address) => {
-                // A door of one byte takes the first byte of this one for its distance.
-                let sharer = self.entrance(window.start - 1).map(|before| (before.window.start, before.door));
-                let sharer = sharer.filter(|&(start, door)| start + door.length() > window.start);
-                sharer.map(|(start, _)| start).into_iter().chain([window.start]).collect()
+            None if (region.start + 1..region.start + springboard.length()).contains(&address) => {
+                // A springboard of one byte takes the first byte of this one for its distance.
+                let sharer =
+                    self.moved_region(region.start - 1).map(|before| (before.region.start, before.springboard));
+                let sharer = sharer.filter(|&(start, springboard)| start + springboard.length() > region.start);
+                sharer.map(|(start, _)| start).into_iter().chain([region.start]).collect()
             }
             None => return Vec::new(),
         };
@@ -163,13 +165,13 @@ impl Patch {
         self.probes.get(from).is_some_and(|probe| probe.address.0 == address && probe.role == Role::Resume)
     }
 
-    /// The position just after a spot, with everything that a probe saves still to restore.
-    fn after(&self, spot: usize) -> Position {
-        let saved = if matches!(self.spots[spot].kind, Kind::Probe { .. }) { &probe::SAVED[..] } else { &[] };
-        let returning = self.spots.get(spot + 1).is_some_and(|next| next.kind == Kind::Return);
+    /// The position just after a stretch, with everything that a probe saves still to restore.
+    fn after(&self, stretch: usize) -> Position {
+        let saved = if matches!(self.stretches[stretch].kind, Kind::Probe { .. }) { &probe::SAVED[..] } else { &[] };
+        let returning = self.stretches.get(stretch + 1).is_some_and(|next| next.kind == Kind::Return);
         Position {
-            original: self.spots[spot].original,
-            resume: self.address(spot + 1),
+            original: self.stretches[stretch].original,
+            resume: self.address(stretch + 1),
             saved,
             pushed: false,
             returning,
@@ -177,32 +179,33 @@ impl Patch {
     }
 
     /// What it means that a thread trapped, or a probe faulted, at `address`.
-    pub fn fire(&self, address: u64) -> Option<Fire> {
-        let in_stub = self.spot_at(address);
+    pub fn fire(&self, address: u64) -> Option<TrapAction> {
+        let in_stub = self.stretch_at(address);
         // The thread was on its way to an island as that was taken away.
         let is_late = in_stub.is_none() && {
             let uncovered = self.uncovered.borrow();
             !uncovered.is_empty() && !uncovered.contains(&address)
         };
         if let Some(position) = is_late.then(|| self.position(address)).flatten() {
-            return Some(Fire::Enter(position));
+            return Some(TrapAction::Enter(position));
         }
-        let (spot, into) = in_stub.or_else(|| {
-            // A trap past the door catches a branch that the plan did not foresee.
-            self.spot_at(self.moved_to(address)?)
+        let (stretch, into) = in_stub.or_else(|| {
+            // A trap past the springboard catches a branch that the plan did not foresee.
+            self.stretch_at(self.moved_to(address)?)
         })?;
-        match self.spots[spot].kind {
-            Kind::Trap { first, count } => {
-                Some(Fire::Hit { probes: first as usize..first as usize + usize::from(count), then: self.after(spot) })
-            }
-            _ if in_stub.is_none() => Some(Fire::Enter(Position {
+        match self.stretches[stretch].kind {
+            Kind::Trap { first, count } => Some(TrapAction::Hit {
+                probes: first as usize..first as usize + usize::from(count),
+                then: self.after(stretch),
+            }),
+            _ if in_stub.is_none() => Some(TrapAction::Enter(Position {
                 original: address,
-                resume: self.address(spot) + into,
+                resume: self.address(stretch) + into,
                 ..Position::default()
             })),
-            Kind::Probe { commit, .. } if into >= commit.into() => Some(Fire::Full(self.after(spot))),
+            Kind::Probe { commit, .. } if into >= commit.into() => Some(TrapAction::Full(self.after(stretch))),
             Kind::Probe { index, .. } => {
-                Some(Fire::Hit { probes: index as usize..index as usize + 1, then: self.after(spot) })
+                Some(TrapAction::Hit { probes: index as usize..index as usize + 1, then: self.after(stretch) })
             }
             _ => None,
         }
@@ -210,24 +213,24 @@ impl Patch {
 
     /// Whether `pc` is inside a jump probe.
     pub fn is_in_probe(&self, pc: u64) -> bool {
-        self.spot_at(pc).is_some_and(|(spot, _)| matches!(self.spots[spot].kind, Kind::Probe { .. }))
+        self.stretch_at(pc).is_some_and(|(stretch, _)| matches!(self.stretches[stretch].kind, Kind::Probe { .. }))
     }
 
     /// The position of a thread that was interrupted at `pc`, if that is in code of ours.
     pub fn position(&self, pc: u64) -> Option<Position> {
-        let Some((spot, into)) = self.spot_at(pc) else {
-            let (_, window) = self.islands.iter().find(|(island, _)| *island == pc)?;
-            return Some(Position { original: *window, resume: *window, ..Position::default() });
+        let Some((stretch, into)) = self.stretch_at(pc) else {
+            let (_, region) = self.islands.iter().find(|(island, _)| *island == pc)?;
+            return Some(Position { original: *region, resume: *region, ..Position::default() });
         };
-        let Spot { original, kind, .. } = self.spots[spot];
+        let Stretch { original, kind, .. } = self.stretches[stretch];
         let start = Position { original, resume: pc - into, ..Position::default() };
         Some(match kind {
-            Kind::Probe { commit, .. } if into >= commit.into() => self.after(spot),
+            Kind::Probe { commit, .. } if into >= commit.into() => self.after(stretch),
             Kind::Probe { .. } => Position {
                 saved: &probe::SAVED[..probe::SAVED.len().min((into / probe::SAVE_BYTES) as usize)],
                 ..start
             },
-            Kind::Alike => Position { original: original + into, resume: pc, ..start },
+            Kind::SameLength => Position { original: original + into, resume: pc, ..start },
             Kind::Call => Position { pushed: into >= copy::PUSH_BYTES, ..start },
             Kind::Return => Position { returning: true, ..start },
             Kind::Trap { .. } | Kind::Branch => Position { resume: pc, ..start },

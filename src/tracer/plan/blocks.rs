@@ -1,6 +1,6 @@
 //! Cuts code into blocks that can be entered only at their first byte, so that each can move as a whole.
 
-use super::{Door, Window, decoded::Decoded};
+use super::{PatchRegion, Springboard, decoded::Decoded};
 use crate::{
     binary::{FileAddr, Image},
     code::{self, FlowControl, Instruction, Mnemonic, falls_through},
@@ -8,7 +8,7 @@ use crate::{
 use std::ops::Range;
 
 pub(super) struct Block {
-    pub window: Window,
+    pub region: PatchRegion,
     pub moves: bool,
     pub kind: Kind,
     /// It can be entered other than from the block before it.
@@ -122,25 +122,25 @@ pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: 
         let (kind, Range { start, end }) = (kind_of(instruction), instruction.ip()..instruction.next_ip());
         let moves = decoded.loops_to_entry(instruction);
         let open = blocks.last_mut().filter(|last| {
-            index > 0 && last.window.bytes.end == start && last.kind == Kind::Plain && !targets.contains(start)
+            index > 0 && last.region.bytes.end == start && last.kind == Kind::Plain && !targets.contains(start)
         });
         match open {
             Some(last) if !runs_on && is_padding(instruction) => {
-                last.window.pad_to(end);
+                last.region.pad_to(end);
                 continue;
             }
             Some(last) if runs_on && kind == Kind::Plain => {
-                (last.window.bytes.end, last.moves) = (end, last.moves || moves)
+                (last.region.bytes.end, last.moves) = (end, last.moves || moves)
             }
             open => {
                 let is_target = !runs_on || open.is_none();
-                let window = Window { function, bytes: start..end, padding: 0, door: Door::Trap };
-                blocks.push(Block { window, moves, kind, is_target });
+                let region = PatchRegion { function, bytes: start..end, padding: 0, springboard: Springboard::Trap };
+                blocks.push(Block { region, moves, kind, is_target });
             }
         }
         runs_on = falls_through(instruction);
         if let Some(last) = blocks.last_mut().filter(|_| !runs_on && decoded.code.next_index(index).is_none()) {
-            last.window.pad_to(end_of_padding(image, end));
+            last.region.pad_to(end_of_padding(image, end));
         }
     }
 }

@@ -1,20 +1,20 @@
 //! Decides where a file's probes go and which instructions are moved to make room. It changes nothing.
 //!
 //! Each function is decoded in turn, and gives its `sites`, its `blocks` and its use of others' `results`. What
-//! depends on all functions comes after: the `resumes`, and the `windows` that the blocks become.
+//! depends on all functions comes after: the `resumes`, and the `regions` that the blocks become.
 
 mod blocks;
 mod decoded;
 mod marks;
+mod regions;
 mod results;
 mod resumes;
 mod sites;
-mod windows;
 
 pub(super) use marks::marks;
+pub(super) use regions::{JUMP, PatchRegion, Springboard};
 pub(super) use resumes::RESULT_REGISTERS;
 pub(super) use sites::rank;
-pub(super) use windows::{Door, JUMP, Window};
 
 use super::Options;
 use crate::{
@@ -33,7 +33,7 @@ use std::{ops::Range, rc::Rc};
 pub(super) struct Plan {
     pub functions: Vec<Planned>,
     /// In order of address.
-    pub windows: Vec<Window>,
+    pub regions: Vec<PatchRegion>,
     /// Probes are code that records; else they are traps.
     pub jumps: bool,
 }
@@ -105,7 +105,7 @@ impl Plan {
         for planned in &mut functions {
             planned.probes.sort_by_key(|probe| (probe.instruction, probe.address, sites::rank(&probe.role)));
         }
-        Self { windows: windows::choose(image, &functions, blocks, jumps), functions, jumps }
+        Self { regions: regions::choose(image, &functions, blocks, jumps), functions, jumps }
     }
 }
 
@@ -139,7 +139,7 @@ fn draft(
         }
         results.note_calls(&decoded);
         let loops = decoded.code.branches().any(|(_, branch)| decoded.loops_to_entry(branch));
-        // A loop to a function's first byte must go round its entry probe, so that function needs blocks even for traps.
+        // A loop to a function's first byte must go round its entry probe, so even traps need its blocks.
         let needs_blocks = jumps || loops;
         targets.mark(&decoded, needs_blocks);
         if needs_blocks {

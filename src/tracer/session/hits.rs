@@ -10,7 +10,7 @@ use crate::{
     },
     tracer::{
         buffer::saved,
-        patch::{Fire, Patch, Position},
+        patch::{Patch, Position, TrapAction},
         snapshot::{self, Words},
         x86,
     },
@@ -35,16 +35,22 @@ impl Task {
 }
 
 impl Session<'_> {
-    pub(super) fn fire(&mut self, task: &mut Task, mut registers: RawRegisters, patch: &Patch, fire: Fire) -> Result {
-        let (Fire::Hit { then, .. } | Fire::Full(then) | Fire::Enter(then)) = fire;
+    pub(super) fn fire(
+        &mut self,
+        task: &mut Task,
+        mut registers: RawRegisters,
+        patch: &Patch,
+        fire: TrapAction,
+    ) -> Result {
+        let (TrapAction::Hit { then, .. } | TrapAction::Full(then) | TrapAction::Enter(then)) = fire;
         task.restore(&mut registers, &then);
         let go_on = RawRegisters { rip: then.resume, ..registers };
-        if let Fire::Full(_) = fire {
+        if let TrapAction::Full(_) = fire {
             return self.swap_buffers(task, go_on);
         }
         self.summary.traps += 1;
         self.drain(task);
-        if let Fire::Hit { probes, .. } = fire {
+        if let TrapAction::Hit { probes, .. } = fire {
             self.hit(task, &registers, patch, probes)?;
         }
         self.go_on(task, &go_on)
@@ -96,7 +102,7 @@ impl Session<'_> {
     fn watch_return(&mut self, task: &Task, rsp: u64, patch: &Patch) -> Result {
         let memory = task.memory();
         let Some(address) = memory.word(rsp) else { return Ok(()) };
-        if let Some(probe) = task.space.borrow_mut().probe_return(&mut self.workshop(task), address)? {
+        if let Some(probe) = task.space.borrow_mut().probe_return(&mut self.patch_context(task), address)? {
             self.sink.record(Record::Probes { process: task.process.borrow().number, probes: vec![probe] });
         }
         if task.buffer.is_some() {

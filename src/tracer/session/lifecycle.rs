@@ -38,7 +38,7 @@ impl Session<'_> {
     ) -> Box<Task> {
         self.threads += 1;
         self.sink.record(Record::Thread { process: process.borrow().number, stack: bounds.clone(), forked_from });
-        let (buffer, syscall, entering, detours, skips, early_words, before) = Default::default();
+        let (buffer, syscall, entering, resume_points, skips, early_words, before) = Default::default();
         Box::new(Task {
             tracee,
             number: self.threads,
@@ -50,10 +50,10 @@ impl Session<'_> {
             syscall,
             entered_at: Instant::now(),
             retry: None,
-            loan: None,
+            handover: None,
             trap_blocked: false,
             entering,
-            detours,
+            resume_points,
             skips,
             early_words,
             before,
@@ -110,7 +110,7 @@ impl Session<'_> {
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
-            (child.detours, child.skips) = (parent.detours.clone(), parent.skips.clone());
+            (child.resume_points, child.skips) = (parent.resume_points.clone(), parent.skips.clone());
             if flags & libc::CLONE_VM != 0 && child.space.borrow().log.is_some() {
                 self.sink.record(Record::SharesMemory { thread: child.number, with: parent.number });
             }
@@ -162,7 +162,7 @@ impl Session<'_> {
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
         (task.buffer, task.syscall, task.initial_stack) = Default::default();
-        task.detours.clear();
+        task.resume_points.clear();
         task.skips.clear();
         (task.segment_bases, task.registrations) = Default::default();
         // Calls can be injected only once the exec has returned.

@@ -184,7 +184,7 @@ impl Session<'_> {
             self.install(task, &mut space, &module)?;
         }
         for address in watched {
-            let probes = space.probe_return(&mut self.workshop(task), address)?.into_iter().collect();
+            let probes = space.probe_return(&mut self.patch_context(task), address)?.into_iter().collect();
             self.sink.record(Record::Probes { process, probes });
         }
         self.summary = Summary { cutoff: summary.cutoff.or(Some(cutoff)), ..summary };

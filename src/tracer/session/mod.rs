@@ -17,7 +17,7 @@ use super::{
     buffer::Buffer,
     log::Skip,
     secrets::Secrets,
-    space::{Space, Workshop},
+    space::{PatchContext, Space},
 };
 use crate::{
     binary::Catalog,
@@ -67,12 +67,12 @@ struct Task {
     syscall: Option<(i64, [u64; 6])>,
     entered_at: Instant,
     retry: Option<retry::Retry>,
-    loan: Option<nested::Loan>,
+    handover: Option<nested::Handover>,
     trap_blocked: bool,
     /// The signal whose handler it is about to enter.
     entering: Option<Signal>,
     /// For each handler that was shown the program's pc: that pc and rsp, and where the thread really was.
-    detours: Vec<((u64, u64), u64)>,
+    resume_points: Vec<((u64, u64), u64)>,
     /// The same for the log: the probes that must not fire when it goes on at that pc and rsp.
     skips: Vec<((u64, u64), Skip)>,
     /// What the tracer has captured for the step that it is about to run.
@@ -264,8 +264,8 @@ impl Session<'_> {
         self.options.stopper.unless_stopped(|| tracee.resume(signal)).unwrap_or(Ok(()))
     }
 
-    fn workshop(&mut self, task: &Task) -> Workshop<'_> {
-        Workshop {
+    fn patch_context(&mut self, task: &Task) -> PatchContext<'_> {
+        PatchContext {
             tracee: task.tracee,
             waiter: &mut self.waiter,
             next_probe: &mut self.next_probe,

@@ -1,7 +1,7 @@
 //! Programs that use ptrace on themselves. A thread can have only one tracer.
 //!
 //! LeakSanitizer and crash reporters attach to each thread, read its registers and detach. For so long the thread is
-//! lent to them. A debugger, which would let it run, is refused.
+//! handed over to them. A debugger, which would let it run, is refused.
 
 use super::{Result, Session, Task};
 use crate::{
@@ -11,8 +11,8 @@ use crate::{
 use nix::{errno::Errno, libc, unistd::Pid};
 
 /// A thread that another one of the run has attached to.
-pub(super) struct Loan {
-    borrower: Tracee,
+pub(super) struct Handover {
+    other_tracer: Tracee,
     /// Its registers and signal mask, if it has been put in a loop so that it meets no probe while it is untraced.
     parked: Option<(RawRegisters, u64)>,
 }
@@ -24,9 +24,9 @@ fn request_and_target([request, pid, ..]: [u64; 6]) -> (u32, Tracee) {
 impl Session<'_> {
     pub(super) fn ptrace_entry(&mut self, task: &Task, arguments: [u64; 6]) -> Result {
         let (request, target) = request_and_target(arguments);
-        let is_lent = self.tasks.get(&target).map(|other| other.loan.is_some());
-        match (request as _, is_lent) {
-            (libc::PTRACE_ATTACH, Some(false)) => self.lend(target, task.tracee),
+        let is_handed_over = self.tasks.get(&target).map(|other| other.handover.is_some());
+        match (request as _, is_handed_over) {
+            (libc::PTRACE_ATTACH, Some(false)) => self.hand_over(target, task.tracee),
             (libc::PTRACE_TRACEME, _)
             | (libc::PTRACE_SEIZE, Some(_))
             | (libc::PTRACE_CONT | libc::PTRACE_SYSCALL | libc::PTRACE_SINGLESTEP, Some(true))
@@ -40,13 +40,13 @@ impl Session<'_> {
     pub(super) fn ptrace_exit(&mut self, task: &Task, arguments: [u64; 6], result: i64) {
         let (request, target) = request_and_target(arguments);
         if matches!((request as _, result), (libc::PTRACE_DETACH, 0) | (libc::PTRACE_ATTACH, ..0)) {
-            self.take_back(task.tracee, |lent| lent == target);
+            self.take_back(task.tracee, |thread| thread == target);
         }
     }
 
-    fn lend(&mut self, target: Tracee, borrower: Tracee) -> Result {
-        match self.halt(target).and_then(|()| self.detach(target, borrower)) {
-            // It has ended, as the borrower will find.
+    fn hand_over(&mut self, target: Tracee, other_tracer: Tracee) -> Result {
+        match self.halt(target).and_then(|()| self.detach(target, other_tracer)) {
+            // It has ended, as the other tracer will find.
             Err(TraceError::System(Errno::ESRCH)) => Ok(()),
             result => result,
         }
@@ -76,26 +76,27 @@ impl Session<'_> {
         parked.map(drop)
     }
 
-    fn detach(&mut self, target: Tracee, borrower: Tracee) -> Result {
+    fn detach(&mut self, target: Tracee, other_tracer: Tracee) -> Result {
         let task = self.tasks.get_mut(&target).ok_or(Errno::ESRCH)?;
         let (idle_loop, mut parked) = (task.space.borrow().idle_loop(), None);
         if let Some(rip) = idle_loop {
             let mut registers = target.registers()?;
             parked = Some((registers, target.blocked()?));
-            // The borrower may look for pointers in the registers that a probe has put aside.
+            // The other tracer may look for pointers in the registers that a probe has put aside.
             task.settle(&mut registers, true);
             target.set_registers(&RawRegisters { rip, orig_rax: u64::MAX, ..registers })?;
             target.set_blocked(u64::MAX)?;
         }
         target.detach(0)?;
-        task.loan = Some(Loan { borrower, parked });
+        task.handover = Some(Handover { other_tracer, parked });
         Ok(())
     }
 
-    /// Traces again the `chosen` threads among those that `borrower` has had.
-    pub(super) fn take_back(&mut self, borrower: Tracee, chosen: impl Fn(Tracee) -> bool) {
-        let is_due =
-            |task: &Task| chosen(task.tracee) && task.loan.as_ref().is_some_and(|loan| loan.borrower == borrower);
+    /// Traces again the `chosen` threads among those that `other_tracer` has had.
+    pub(super) fn take_back(&mut self, other_tracer: Tracee, chosen: impl Fn(Tracee) -> bool) {
+        let is_due = |task: &Task| {
+            chosen(task.tracee) && task.handover.as_ref().is_some_and(|handover| handover.other_tracer == other_tracer)
+        };
         let due: Vec<_> = self.tasks.extract_if(|_, task| is_due(task)).collect();
         for (tracee, mut task) in due {
             let Ok(stop) = tracee.seize().and_then(|()| tracee.interrupt()).and_then(|()| self.waiter.only(tracee))
@@ -105,7 +106,7 @@ impl Session<'_> {
                 self.reap(&mut task, Stop::Killed(libc::SIGKILL));
                 continue;
             };
-            if let Some((registers, blocked)) = task.loan.take().and_then(|loan| loan.parked) {
+            if let Some((registers, blocked)) = task.handover.take().and_then(|handover| handover.parked) {
                 // These fail only if it is ending, which its stop tells.
                 tracee.set_registers(&registers).and_then(|()| tracee.set_blocked(blocked)).ok();
             }

@@ -13,7 +13,7 @@ impl Session<'_> {
         let mut space = task.space.borrow_mut();
         let (None, Some(pool)) = (&task.buffer, &space.pool) else { return Ok(()) };
         let buffer = pool.take(space.mapped.start)?;
-        space.grow_pool(&mut self.workshop(task), buffer.extent().end)?;
+        space.grow_pool(&mut self.patch_context(task), buffer.extent().end)?;
         task.tracee.set_registers(&RawRegisters { gs_base: buffer.gs_base(), ..task.tracee.registers()? })?;
         task.buffer = Some(buffer);
         Ok(())
@@ -35,7 +35,7 @@ impl Session<'_> {
     pub(super) fn shrink_pool(&mut self, task: &mut Task, kept: Range<usize>) -> Result {
         self.drain(task);
         task.buffer = None;
-        task.space.borrow_mut().shrink_pool(&mut self.workshop(task), kept)?;
+        task.space.borrow_mut().shrink_pool(&mut self.patch_context(task), kept)?;
         self.ensure_buffer(task)
     }
 }

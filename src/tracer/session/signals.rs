@@ -44,23 +44,23 @@ impl Task {
     }
 
     /// Sends a thread that is coming back from a handler to where its next instruction really is. Gives its rsp.
-    pub(super) fn end_detour(&mut self) -> Result<u64> {
+    pub(super) fn leave_handler(&mut self) -> Result<u64> {
         let registers = self.tracee.registers()?;
         let (pc, space) = (registers.rip, self.space.borrow());
-        let detour = self
-            .detours
+        let resume_point = self
+            .resume_points
             .iter()
             .rposition(|(shown, _)| *shown == (pc, registers.rsp))
-            .map(|last| self.detours.remove(last).1);
+            .map(|last| self.resume_points.remove(last).1);
         // A handler that sends the thread elsewhere may keep the pc that it was shown, and jump or return there later.
-        if let (None, Some(&((shown, _), _))) = (detour, self.detours.last()) {
+        if let (None, Some(&((shown, _), _))) = (resume_point, self.resume_points.last()) {
             for address in space.patches(shown).flat_map(|patch| patch.uncover(shown)) {
                 self.memory().write(address, &[INT3])?;
             }
         }
         // A handler may have moved the pc on, say past an instruction that faulted.
-        let moved = || space.patches(pc).filter(|patch| patch.has_emptied(pc)).find_map(|patch| patch.moved_to(pc));
-        if let Some(rip) = detour.or_else(moved) {
+        let moved = || space.patches(pc).filter(|patch| patch.is_overwritten(pc)).find_map(|patch| patch.moved_to(pc));
+        if let Some(rip) = resume_point.or_else(moved) {
             self.tracee.set_registers(&RawRegisters { rip, ..registers })?;
         }
         Ok(registers.rsp)
@@ -75,7 +75,7 @@ impl Session<'_> {
             }
             // The kernel had no room for the handler's frame, and raises SIGSEGV instead.
             self.sink.record(Record::Signal { thread: task.number, signal });
-            task.end_detour()?;
+            task.leave_handler()?;
         }
         let (registers, info) = (task.tracee.registers()?, task.tracee.signal_info()?);
         // A real SIGTRAP that was already pending swallows ours. It gets through a mask only because of ours.
@@ -98,7 +98,7 @@ impl Session<'_> {
         }
         let ours = task.space.borrow().patches(at).find_map(|patch| {
             let mid_instruction =
-                number == SIGTRAP && patch.has_emptied(registers.rip) && patch.moved_to(registers.rip).is_none();
+                number == SIGTRAP && patch.is_overwritten(registers.rip) && patch.moved_to(registers.rip).is_none();
             let probe_faulted = info.address.is_some() && patch.is_in_probe(at);
             (is_int3 || mid_instruction || probe_faulted).then(|| Some((patch.clone(), patch.fire(at)?)))?
         });
@@ -121,10 +121,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// "Ignore" is played by the tracer instead: setting it would discard other threads' pending traps.
+    /// The tracer itself drops an ignored SIGTRAP, because setting `SIG_IGN` would discard other threads' pending traps.
     fn restore_trap_handler(&mut self, task: &Task) -> Result {
         if task.handles_trap() {
-            task.space.borrow().set_trap_action(&mut self.workshop(task), &task.process.borrow().trap_action)?;
+            task.space.borrow().set_trap_action(&mut self.patch_context(task), &task.process.borrow().trap_action)?;
         }
         Ok(())
     }
@@ -173,8 +173,8 @@ impl Session<'_> {
         }
 
         let shown = (registers.rip, registers.rsp);
-        task.detours.retain(|(other, _)| *other != shown);
-        task.detours.extend((resume != registers.rip).then_some((shown, resume)));
+        task.resume_points.retain(|(other, _)| *other != shown);
+        task.resume_points.extend((resume != registers.rip).then_some((shown, resume)));
         tracee.set_registers(&registers)?;
         if names_pc {
             tracee.set_fault_address(registers.rip)?;

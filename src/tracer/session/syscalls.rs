@@ -23,7 +23,7 @@ const WRITES: [i64; 8] = [
     libc::SYS_copy_file_range,
 ];
 /// Common calls that add nothing to a run's records.
-const PRIVATE: [i64; 14] = [
+const UNRECORDED_CALLS: [i64; 14] = [
     libc::SYS_read,
     libc::SYS_pread64,
     libc::SYS_openat,
@@ -40,7 +40,7 @@ const PRIVATE: [i64; 14] = [
     libc::SYS_rt_sigprocmask,
 ];
 /// Stands for any 32-bit call, which may be a write too.
-const FOREIGN: i64 = -1;
+const COMPAT_CALL: i64 = -1;
 const STACK_LIMIT: u64 = libc::RLIMIT_STACK as u64;
 const SPACE_LIMIT: u64 = libc::RLIMIT_AS as u64;
 const ARCH_SET_GS: u64 = 0x1001;
@@ -76,8 +76,9 @@ impl Session<'_> {
 
     fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
         // Reading hits here would keep the program waiting, and nothing has to come after them yet.
-        let is_private = PRIVATE.contains(&number) && (number, arguments[0]) != (libc::SYS_read, 0);
-        if !(is_private && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming) {
+        let is_unrecorded = UNRECORDED_CALLS.contains(&number) && (number, arguments[0]) != (libc::SYS_read, 0);
+        if !(is_unrecorded && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming)
+        {
             self.drain(task);
         }
         task.registrations.note_call(number, arguments);
@@ -115,7 +116,7 @@ impl Session<'_> {
         match number {
             libc::SYS_rt_sigreturn => {
                 task.note_mask()?;
-                self.sink.record(Record::SignalReturn { thread: task.number, rsp: task.end_detour()? });
+                self.sink.record(Record::SignalReturn { thread: task.number, rsp: task.leave_handler()? });
             }
             libc::SYS_ptrace => self.ptrace_exit(task, arguments, result),
             libc::SYS_clone => task.restore_clone_flags(Some((number, arguments)))?,
@@ -125,7 +126,7 @@ impl Session<'_> {
             }
             libc::SYS_setrlimit if first == SPACE_LIMIT => self.follow_space_limit(task)?,
             libc::SYS_prlimit64 if second == SPACE_LIMIT && third != 0 => self.follow_space_limit(task)?,
-            _ if number == FOREIGN || WRITES.contains(&number) => self.collect_output(task),
+            _ if number == COMPAT_CALL || WRITES.contains(&number) => self.collect_output(task),
             libc::SYS_setrlimit if first == STACK_LIMIT => self.refresh_limit(task),
             libc::SYS_prlimit64 if second == STACK_LIMIT && third != 0 => self.refresh_limit(task),
             libc::SYS_rt_sigprocmask => task.note_mask()?,
@@ -182,8 +183,8 @@ impl Session<'_> {
         {
             let jumps = self.options.jumps();
             let (options, near) = (self.options, &module.mapping.range);
-            space.prepare(&mut self.workshop(task), near, jumps)?;
-            space.open_log(&mut self.workshop(task), near, options, jumps)?;
+            space.prepare(&mut self.patch_context(task), near, jumps)?;
+            space.open_log(&mut self.patch_context(task), near, options, jumps)?;
         }
         drop(space);
         self.ensure_buffer(task)
@@ -191,7 +192,7 @@ impl Session<'_> {
 
     pub(super) fn install(&mut self, task: &Task, space: &mut Space, module: &Module) -> Result {
         let options = self.options;
-        let probes = space.install(&mut self.workshop(task), module, options)?;
+        let probes = space.install(&mut self.patch_context(task), module, options)?;
         if self.next_probe >= header::MOST_PROBES {
             return Err(TraceError::TooManyProbes);
         }
@@ -207,7 +208,7 @@ impl Task {
         const INT_0X80: [u8; 2] = [0xcd, 0x80];
         let RawRegisters { cs, rip, orig_rax, rdi, rsi, rdx, r10, r8, r9, .. } = *registers;
         if cs != CODE_SEGMENT_64 || self.memory().bytes(rip.wrapping_sub(2), 2) == INT_0X80 {
-            return (FOREIGN, [0; 6]);
+            return (COMPAT_CALL, [0; 6]);
         }
         (orig_rax as i64, [rdi, rsi, rdx, r10, r8, r9])
     }
