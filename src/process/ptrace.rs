@@ -339,6 +339,11 @@ impl Tracee {
         (self.set_in_status("SigPnd:") | self.set_in_status("ShdPnd:")) & !self.set_in_status("SigBlk:") != 0
     }
 
+    /// Whether `signal` is waiting for this very thread, and is not blocked.
+    pub fn will_receive(self, signal: i32) -> bool {
+        self.has_in_status("SigPnd:", signal) && !self.has_in_status("SigBlk:", signal)
+    }
+
     /// What follows `field` in the kernel's account of the thread.
     pub(super) fn status(self, field: &str) -> Option<String> {
         let status = fs::read(format!("/proc/{}/status", self.0)).ok()?;

@@ -52,6 +52,7 @@ impl Session<'_> {
             retry: None,
             handover: None,
             trap_blocked: false,
+            has_stale_trap: false,
             entering,
             resume_points,
             skips,

@@ -261,14 +261,15 @@ impl Session<'_> {
     }
 
     /// The same for a thread that is to stay stopped while others run.
-    pub(super) fn park(&mut self, task: &mut Task) -> Result<bool> {
+    pub(super) fn park(&mut self, task: &mut Task) -> Result {
         let mut registers = task.tracee.registers()?;
-        let was_in_cache = self.leave_cache(task, &mut registers, false);
-        if was_in_cache {
+        let has_trapped = task.has_undelivered_trap(&registers);
+        if self.leave_cache(task, &mut registers, false) {
+            task.has_stale_trap |= has_trapped;
             self.drain(task);
             task.tracee.set_registers(&registers)?;
         }
-        Ok(was_in_cache)
+        Ok(())
     }
 
     /// Serves a trap of the cache's, or a fault of a probe there, at `registers.rip`.

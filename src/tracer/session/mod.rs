@@ -69,6 +69,8 @@ struct Task {
     retry: Option<retry::Retry>,
     handover: Option<nested::Handover>,
     trap_blocked: bool,
+    /// It was taken out of the cache between an `int3` and its SIGTRAP, which is still to come.
+    has_stale_trap: bool,
     /// The signal whose handler it is about to enter.
     entering: Option<Signal>,
     /// For each handler that was shown the program's pc: that pc and rsp, and where the thread really was.
@@ -198,6 +200,13 @@ impl Session<'_> {
     }
 
     fn paused(&mut self, task: &mut Task) -> Result {
+        if task.is_logged() {
+            let registers = task.tracee.registers()?;
+            // The program's own trap must be delivered at its own address.
+            if task.phase(registers.rip).is_none() && !task.has_stale_trap && task.has_undelivered_trap(&registers) {
+                return self.let_run(task, 0);
+            }
+        }
         if self.turns.is_overdue(task.tracee) {
             self.park(task)?;
         }

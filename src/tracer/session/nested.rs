@@ -73,7 +73,7 @@ impl Session<'_> {
         let parked = self.park(&mut task);
         self.turns.release(target, &mut self.waiter);
         self.tasks.insert(target, task);
-        parked.map(drop)
+        parked
     }
 
     fn detach(&mut self, target: Tracee, other_tracer: Tracee) -> Result {

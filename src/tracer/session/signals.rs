@@ -20,6 +20,11 @@ impl Task {
         Ok(())
     }
 
+    /// Whether it has just run an `int3`. The kernel reports an interrupt or a group stop before the SIGTRAP.
+    pub(super) fn has_undelivered_trap(&self, registers: &RawRegisters) -> bool {
+        self.memory().bytes(registers.rip.wrapping_sub(1), 1) == [INT3] && self.tracee.will_receive(SIGTRAP)
+    }
+
     pub(super) fn ignores_trap(&self) -> bool {
         self.process.borrow().trap_action[0] == IGNORE_ACTION[0]
     }
@@ -78,6 +83,10 @@ impl Session<'_> {
             task.leave_handler()?;
         }
         let (registers, info) = (task.tracee.registers()?, task.tracee.signal_info()?);
+        if number == SIGTRAP && std::mem::take(&mut task.has_stale_trap) {
+            self.repair_trap(task, info)?;
+            return self.let_run(task, 0);
+        }
         // A real SIGTRAP that was already pending swallows ours. It gets through a mask only because of ours.
         let is_int3 = number == SIGTRAP && (info.code == libc::SI_KERNEL || task.trap_blocked);
         let at = registers.rip.wrapping_sub(u64::from(number == SIGTRAP));

@@ -38,6 +38,21 @@ fn threads_go_on_unchanged_wherever_the_limit_falls_and_a_later_crash_is_capture
     }
 }
 
+/// With a trap for each instruction, a slice often ends between an `int3` and its signal.
+#[test]
+fn threads_that_lose_their_turn_at_a_trap_go_on_where_they_were() {
+    let text = "#include <pthread.h>\n#include <stdio.h>\n\
+                long fib(long n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\n\
+                void *work(void *unused) { return (void *)fib(11); }\n\
+                int main(void) { pthread_t threads[4]; void *result;\n\
+                for (int i = 0; i < 4; i++) pthread_create(threads + i, 0, work, 0);\n\
+                for (int i = 0; i < 4; i++) pthread_join(threads[i], &result), printf(\"%ld \", (long)result); }";
+    let target = Target::from_text("cc", text, &[DEBUG, &["-pthread"]].concat());
+    let trace = target.trace_once(&["--detail", "frames", "--probes", "trap", "--streams", "inherit"]);
+    assert_eq!(trace.outcome.stdout, "89 89 89 89 ");
+    assert_eq!(trace.counts()["fib"], 4 * 287);
+}
+
 #[test]
 fn the_recording_of_an_endless_loop_stops_growing_at_the_limit() {
     let text = "int main(void) { for (volatile unsigned long n = 1;; n = n * 6364136223846793005 + 1) {} }";
