@@ -139,4 +139,9 @@ impl Memory for Machine {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
         self.memory.as_ref().map_or(0, |memory| memory.read(address, into))
     }
+
+    #[inline(always)]
+    fn word(&self, address: u64) -> Option<u64> {
+        self.memory.as_ref()?.load(address, 8)
+    }
 }

@@ -313,6 +313,13 @@ impl<'a, T: Packable> PackedSlice<'a, T> {
         self.get(self.len().checked_sub(1)?)
     }
 
+    /// The newest item without a copy, unless it is packed.
+    #[inline(always)]
+    pub fn last_unpacked(self) -> Option<&'a T> {
+        let index = self.end.checked_sub(self.items.packed_len() + 1).filter(|_| !self.is_empty())?;
+        self.items.unpacked.get(index)
+    }
+
     /// The items in `range`, which must be inside it.
     #[inline]
     #[track_caller]

@@ -1,11 +1,10 @@
-//! Reads a stack out of memory: two independent walkers, and the variables of a walked frame.
+//! Reads a stack out of memory: the CFI walk, and the variables of a walked frame.
 //!
 //! Nothing here knows whether the memory is a live process's, a core file's or a recording's.
 
 mod cfi;
 mod environment;
 mod evaluate;
-mod rbp;
 mod registers;
 #[cfg(test)]
 mod tests;
@@ -13,7 +12,6 @@ mod variables;
 
 pub use cfi::{CfiWalk, Ending, Frame};
 pub use environment::Environment;
-pub use rbp::{RbpFrame, RbpWalk};
 pub use registers::Registers;
 pub use variables::{Home, Located, MOST_BYTES, Scope};
 

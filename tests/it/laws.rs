@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::case::Case;
-use crate::support::{DEBUG, Target, list, project_file};
+use crate::support::{DEBUG, Target, list, number, project_file};
 
 /// Each departure, as `kind: function`.
 fn departures(report: &Value) -> Vec<String> {
@@ -38,19 +38,83 @@ fn the_textbook_build_obeys_every_law_at_every_event() {
 }
 
 #[test]
-fn a_law_that_is_broken_for_no_reason_is_a_failure() {
-    let culprits = [
-        ("nesting", "returns_for_its_caller"),
-        ("stack_is_path", "uncalled"),
-        ("returns_to_caller", "spoils_rbx"),
-        ("grows_down_aligned", "calls_libc"),
+fn each_law_has_a_program_that_breaks_it() {
+    let culprits: [(&str, &str, &[&str]); 5] = [
+        // Its `ret` is not that of the activation which it ends, so the path is wrong there too.
+        ("nesting", "returns_for_its_caller", &["nesting", "stack_is_path"]),
+        ("stack_is_path", "uncalled", &["stack_is_path"]),
+        ("walks_agree", "saves_a_wrong_rbp", &["walks_agree"]),
+        ("returns_to_caller", "spoils_rbx", &["returns_to_caller"]),
+        ("grows_down_aligned", "calls_libc", &["grows_down_aligned"]),
     ];
-    for (law, function) in culprits {
+    for (law, function, broken) in culprits {
         let (report, _) = lawless(law).json("check", &[], 1);
-        assert_eq!(laws_where(&report, |law| law["failed"] != 0)[0], law, "{report}");
+        assert_eq!(laws_where(&report, |law| law["failed"] != 0), broken, "{report}");
         assert!(departures(&report).contains(&format!("unexplained: {function}")), "{report}");
         assert_eq!(report["damage"], json!([]));
     }
+}
+
+#[test]
+fn each_kind_of_damage_breaks_the_laws_that_rest_on_its_slot() {
+    let expected: [(&str, &[&str]); 4] = [
+        ("return_address", &["nesting", "stack_is_path", "returns_to_caller"]),
+        ("rbp", &["stack_is_path", "walks_agree", "returns_to_caller"]),
+        ("rbx", &["returns_to_caller"]),
+        ("canary", &[]),
+    ];
+    for (what, broken) in expected {
+        let (report, _) = vandal(what).json("check", &["--streams", "inherit"], 1);
+        assert_eq!(laws_where(&report, |law| law["failed"] != 0), broken, "{what}: {report}");
+    }
+}
+
+/// The program never returns to the damaged frame, so only a test of the whole stack can see it.
+#[test]
+fn a_smashed_rbp_breaks_the_chain_at_any_depth_until_it_is_mended() {
+    let source = "#include <stdlib.h>
+        void **record;
+        void tick(void) {}
+        void descend(int n) {
+            if (n) descend(n - 1);
+            void *saved = *record;
+            *record = &saved;
+            tick();
+            tick();
+            *record = saved;
+            tick();
+            exit(0);
+        }
+        void victim(int n) { record = __builtin_frame_address(0); descend(n); }
+        int main(int argc, char **argv) { victim(atoi(argv[1])); }";
+    let mut target = Target::from_text("cc", source, DEBUG);
+    for depth in ["0", "30", "5000"] {
+        target = target.with_args([depth]);
+        let (report, _) = target.json("check", &[], 1);
+        let failed: Vec<_> = list(&report["laws"]).iter().map(|law| number(&law["failed"])).collect();
+        assert_eq!(failed, [0, 4, 4, 0, 0], "{depth}: {report}");
+        assert_eq!(report["damage"][0]["slots"][0]["function"], "victim");
+    }
+}
+
+#[test]
+fn a_departure_in_an_old_frame_counts_at_every_event_above_it() {
+    let source = "int descend(int n) { return n ? descend(n - 1) + 1 : 0; }
+        __attribute__((optimize(\"omit-frame-pointer\"))) int bare(void) { return descend(99) + 1; }
+        int main(void) { return bare() - 100; }";
+    let (report, _) = Target::from_text("cc", source, DEBUG).json("check", &[], 0);
+    assert_eq!(departures(&report), ["no_frame_pointer: bare"]);
+    assert_eq!(report["laws"][2]["explained"], 200, "{report}");
+}
+
+#[test]
+fn untraced_frames_between_activations_are_walked_too() {
+    let source = "void leaf(void) {}
+        void skipped(int n) { leaf(); if (n) skipped(n - 1); leaf(); }
+        int main(void) { skipped(499); }";
+    let (report, _) = Target::from_text("cc", source, DEBUG).json("check", &["--skip", "skipped"], 0);
+    assert_eq!([&report["laws"][1]["checked"], &report["laws"][2]["checked"]], [2002, 2002]);
+    assert_eq!(report["departures"], json!([]));
 }
 
 #[test]
@@ -101,7 +165,7 @@ fn damage_is_as_the_program_itself_reports_it() {
         ("canary", "canary"),
     ];
     for (what, role) in slots {
-        let (report, outcome) = vandal(what).json("check", &["--detail", "lines", "--streams", "inherit"], 1);
+        let (report, outcome) = vandal(what).json("check", &["--streams", "inherit"], 1);
         let [incident] = list(&report["damage"]) else { panic!("{report}") };
         let printed = outcome.stdout.replace("(nil)", "0x0");
         let printed: Vec<_> = printed.split_whitespace().collect();
@@ -120,11 +184,29 @@ fn damage_is_as_the_program_itself_reports_it() {
 }
 
 #[test]
-fn without_lines_damage_lies_between_two_events() {
+fn damage_lies_between_two_events() {
     let (report, _) = vandal("rbx").json("check", &["--streams", "inherit"], 1);
     let incident = &report["damage"][0];
     assert_eq!([&incident["intact_at"]["seq"], &incident["found_at"]["seq"]], [4, 5]);
-    assert_eq!(incident["line"], Value::Null);
+    let words = ["intact_at", "found_at"].map(|key| incident[key]["event"].as_str().unwrap());
+    assert!(words[0].starts_with("call poke(0x") && words[1].starts_with("return poke(0x"), "{words:?}");
+}
+
+#[test]
+fn a_slot_that_is_rewritten_unchanged_is_still_watched() {
+    let source = "#include <stdlib.h>
+        void put(void **slot, void *value) { *slot = value; }
+        void victim(void) {
+            void **record = __builtin_frame_address(0);
+            put(record, *record);
+            put(record, 0);
+            exit(0);
+        }
+        int main(void) { victim(); }";
+    let (report, _) = Target::from_text("cc", source, DEBUG).json("check", &[], 1);
+    let [incident] = list(&report["damage"]) else { panic!("{report}") };
+    assert_eq!([&incident["intact_at"]["seq"], &incident["found_at"]["seq"]], [5, 6]);
+    assert_eq!(report["laws"][2]["failed"], 1, "{report}");
 }
 
 #[test]
@@ -146,10 +228,10 @@ fn show_finds_the_damage_of_a_long_run() {
 }
 
 #[test]
-fn a_runaway_recursion_is_checked_at_some_of_its_calls() {
+fn a_runaway_recursion_is_checked_at_every_call() {
     let (report, _) = Target::named("sample:endless").json("check", &["--stack-size", "256K"], 1);
-    let [walks, calls] = [1, 4].map(|law| report["laws"][law]["checked"].as_u64().unwrap());
-    assert!(calls > 7000 && (2048..2300).contains(&walks), "{report}");
+    let [paths, chains, calls] = [1, 2, 4].map(|law| number(&report["laws"][law]["checked"]));
+    assert!(calls > 7000 && paths == calls && chains == calls, "{report}");
     assert_eq!(departures(&report), ["killed: sum_even", "killed: main"]);
 }
 

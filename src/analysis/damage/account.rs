@@ -12,7 +12,7 @@ use crate::{
     run::{Event, Kind, Origin},
 };
 
-const MOST_CALLERS: usize = 16;
+const MAX_CALLERS: usize = 16;
 
 /// What a watched slot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +40,8 @@ pub struct Mark {
     pub seq: u64,
     /// The number is its own, and not that of the event before.
     pub is_numbered: bool,
-    /// What it was, if that was kept.
-    pub what: Option<Summary>,
+    /// What it was.
+    pub what: Summary,
 }
 
 /// One overwritten word.
@@ -94,6 +94,8 @@ pub struct Incident {
     pub found_at: Mark,
     /// The line that wrote them, with its text, if that is known.
     pub line: Option<(Line, Option<String>)>,
+    /// The library function, called at that line, that made the write.
+    pub library_call: Option<String>,
     /// What may have been overrun.
     pub neighbour: Option<Neighbour>,
     /// The newest activations at that time, newest first.
@@ -108,14 +110,9 @@ pub struct Incident {
 
 impl Mark {
     pub(super) fn of(event: &Event<'_>) -> Self {
-        Self { what: Some(Summary::of(event)), ..Self::unworded(event) }
-    }
-
-    #[inline(always)]
-    pub(super) fn unworded(event: &Event<'_>) -> Self {
         // A frame that has just been built is the call's.
         let is_numbered = event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. });
-        Self { seq: event.seq, is_numbered, what: None }
+        Self { seq: event.seq, is_numbered, what: Summary::of(event) }
     }
 }
 
@@ -124,7 +121,7 @@ impl Incident {
     pub(super) fn found(event: &Event<'_>, address: u64) -> Self {
         let frames = event.stack.frames();
         let frames = frames.slice(..frames.len() - usize::from(matches!(event.kind, Kind::Call)));
-        let callers = frames.iter().rev().take(MOST_CALLERS).map(|activation| Caller {
+        let callers = frames.iter().rev().take(MAX_CALLERS).map(|activation| Caller {
             function: event.program[activation.routine].name.clone(),
             label: label::activation(event, &activation),
             called_at: event.modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
@@ -135,9 +132,10 @@ impl Incident {
             intact_at: None,
             found_at: Mark::of(event),
             line: None,
+            library_call: None,
             neighbour: neighbour(event, address),
             callers: callers.collect(),
-            older_callers: frames.len().saturating_sub(MOST_CALLERS),
+            older_callers: frames.len().saturating_sub(MAX_CALLERS),
             hijack: None,
             running: None,
         }
@@ -170,6 +168,12 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
     }
     let place = modules.describe_return(address)?;
     Some(modules.line_at(address.call_site()).map_or(place.clone(), |line| format!("{place}, {line}")))
+}
+
+/// The name of the function that the instruction at `pc` calls.
+pub(super) fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
+    let (image, inside) = event.modules.locate(pc)?;
+    image.callee_name(&image.instruction_at(inside)?).map(str::to_owned)
 }
 
 /// The line at `pc`, and its text if the source is at hand.

@@ -13,10 +13,7 @@ use crate::{
 };
 use rustc_hash::FxHashMap;
 
-/// A frame that realigns rsp is found by a walk, if it is among so many of the newest.
-const MAX_WALKED_FRAMES: usize = 64;
-
-/// One of those words, as it should be.
+/// A word that a frame needs intact, with the value that it should have.
 #[derive(Clone, Copy)]
 pub(super) struct Guard {
     pub address: u64,
@@ -32,10 +29,11 @@ pub(super) struct Guard {
 struct Saves {
     /// By their offsets from the CFA.
     slots: Vec<(i64, Content)>,
-    /// Some lie where only an expression tells.
+    /// The frame realigns rsp, so only a walk can find some of them.
     is_realigned: bool,
 }
 
+/// Finds the guards of live frames.
 #[derive(Default)]
 pub(super) struct Slots {
     prologues: FxHashMap<RoutineId, Prologue>,
@@ -93,7 +91,11 @@ impl Slots {
         let offset = address.wrapping_sub(owner.cfa()) as i64;
         let listed = saves.slots.iter().find(|(at, _)| *at == offset).map(|(_, content)| *content);
         let walked = || {
-            let frame = machine.walk().take(MAX_WALKED_FRAMES).find(|frame| frame.cfa == owner.cfa())?;
+            let mut walk = machine.walk();
+            if let Some(callee) = frames.get(index + 1) {
+                walk.restart_at(callee.caller());
+            }
+            let frame = walk.find(|frame| frame.cfa == owner.cfa())?;
             CALLEE_SAVED.into_iter().find(|&register| frame.slot_of(register) == Some(address)).map(Content::Saved)
         };
         let content = listed.or_else(|| saves.is_realigned.then(walked)?).filter(|_| !owner.left)?;

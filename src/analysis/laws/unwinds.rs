@@ -1,6 +1,6 @@
 //! Law 1: why activations end without returning. The replay's cause may be a guess, so the code must bear it out.
 
-use super::{evidence, ledger::Reason};
+use super::{Reason, evidence};
 use crate::{
     binary::Function,
     code,
