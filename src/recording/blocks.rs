@@ -5,7 +5,7 @@ use crate::binary::Contents;
 use std::io::{self, Write};
 
 /// No block holds more.
-pub const MOST_BYTES: usize = 1 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 /// zstd's faster levels save little time over this one, until they hardly search at all.
 const LEVEL: i32 = -1;
 const HARDLY: i32 = -1000;
@@ -25,13 +25,13 @@ pub struct Piece {
 pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>) -> io::Result<()> {
     out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
     let mut compressor = zstd::bulk::Compressor::new(LEVEL)?;
-    let mut stored = Vec::with_capacity(zstd::zstd_safe::compress_bound(MOST_BYTES));
+    let mut stored = Vec::with_capacity(zstd::zstd_safe::compress_bound(MAX_BYTES));
     // The program and the tracer keep two cores busy, and compressing must not slow either.
     let has_own_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
     for piece in pieces {
         compressor.set_compression_level(if piece.is_urgent && !has_own_core { HARDLY } else { LEVEL })?;
         let file = piece.file.as_deref().map_or(&[][..], |file| file);
-        for bytes in piece.bytes.chunks(MOST_BYTES).chain(file.chunks(MOST_BYTES)) {
+        for bytes in piece.bytes.chunks(MAX_BYTES).chain(file.chunks(MAX_BYTES)) {
             compressor.compress_to_buffer(bytes, &mut stored)?;
             // The length has its own checksum, or damage to it would read as a cut-off file.
             let head = [stored.len() as u32, crc32fast::hash(&stored)].map(u32::to_le_bytes).concat();

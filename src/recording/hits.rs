@@ -13,7 +13,7 @@ use safe_arch::{
 };
 
 /// No batch is longer.
-pub const MOST_WORDS: usize = 1 << 19;
+pub const MAX_WORDS: usize = 1 << 19;
 
 /// Codes 0 to 5 are a difference in 1 to 6 bytes.
 const WHOLE_DIFFERENCE: u8 = 7;
@@ -36,7 +36,7 @@ pub struct Packer {
 
 impl Default for Packer {
     fn default() -> Self {
-        Self { seen: Box::new([0; 1 << TABLE_BITS]), bytes: vec![0; (MOST_WORDS + 1) * LONGEST_OPERATION] }
+        Self { seen: Box::new([0; 1 << TABLE_BITS]), bytes: vec![0; (MAX_WORDS + 1) * LONGEST_OPERATION] }
     }
 }
 
@@ -67,7 +67,7 @@ fn recall(seen: &mut [u32; 1 << TABLE_BITS], words: &[u64], start: usize, at: us
 }
 
 impl Packer {
-    /// Packs at most [`MOST_WORDS`] words.
+    /// Packs at most [`MAX_WORDS`] words.
     pub fn pack(&mut self, words: &[u64]) -> &[u8] {
         let (out, mut length) = (&mut self.bytes[..], 0);
         let mut put = |operation: u8, number: u64, bytes: usize| {

@@ -1,8 +1,12 @@
 //! What a recording may ask of its reader. A few bytes can stand for any amount of work, and checksums do not
 //! tell a forged file from a real one.
 
-use super::{Recording, RecordingError};
-use crate::run::{Observer, Record, Replay, Sink, header};
+use super::{
+    Recording, RecordingError,
+    log_cost::{Cost, RunShape, Shapes},
+};
+use crate::run::{Observer, Op, Probe, Record, Replay, Role, Sink, header};
+use nix::sys::resource::{UsageWho, getrusage};
 use serde::Deserialize;
 
 /// A recording gets each of these amounts once for every so many of its bytes.
@@ -16,12 +20,20 @@ const MAX_THREADS: u64 = 200_000;
 /// More than a stack of 256 MiB can hold.
 const MAX_LIVE_CALLS: u64 = 20_000_000;
 const MAX_LIVE_WORDS: u64 = 60_000_000;
+/// Several times what the default `--max-steps` allows.
+const MAX_OPERATIONS: u64 = 4_000_000_000;
+/// What the replay of a write log, and the analysis of it, may add to the process's peak memory.
+const MAX_LOG_MEMORY_BYTES: u64 = 1 << 30;
 /// Holding a file costs something even if it is empty.
 const MIN_FILE_BYTES: u64 = 4096;
 
 /// These do not grow with the recording.
 const MAX_LOADED_FILES: u64 = 10_000;
 const MAX_LIVE_STACKS: u64 = 250_000;
+/// An operation that takes one byte in an item takes dozens when it is decoded.
+const MAX_ITEM_OPERATIONS: u64 = 1 << 20;
+/// Memory is measured again after so many operations, and no run of code has more.
+const MAX_RUN_OPERATIONS: u64 = 1 << 15;
 
 /// The start of an `Item`, which tells its cost without decoding the rest.
 #[derive(Deserialize)]
@@ -33,7 +45,7 @@ pub enum ItemHead {
     End,
 }
 
-/// The start of a [`Record`].
+/// The start of a [`Record`]. The variants are in its order, since their tags are their positions.
 #[derive(Deserialize)]
 pub enum RecordHead {
     Thread,
@@ -46,6 +58,21 @@ pub enum RecordHead {
         _process: u32,
         count: u64,
     },
+    Snapshot,
+    Registers,
+    Signal,
+    SignalReturn,
+    Output,
+    AwaitsInput,
+    ThreadEnd,
+    Exit,
+    Written,
+    Bounds,
+    LogBegins,
+    LogEnds,
+    SharesMemory,
+    Memory,
+    Fragment { _thread: u32, count: u64 },
     #[serde(other)]
     Other,
 }
@@ -56,6 +83,20 @@ fn shares(recording: &Recording) -> u64 {
 
 fn at_most(amount: u64, limit: u64, what: &'static str) -> Result<(), RecordingError> {
     if amount <= limit { Ok(()) } else { Err(RecordingError::OverLimit { limit, what }) }
+}
+
+/// At least as many as the operations in a list of encoded probes, found without decoding much at once.
+fn operations_in(mut probes: &[u8]) -> u64 {
+    const MAX_BYTES: usize = MAX_ITEM_OPERATIONS as usize;
+    let mut operations = 0;
+    while probes.len() > MAX_BYTES / 16 {
+        let window = &probes[..probes.len().min(MAX_BYTES)];
+        let Ok((Probe { role, .. }, unread)) = postcard::take_from_bytes(window) else { break };
+        operations += if let Role::Run(ops) = role { ops.len() } else { 0 };
+        probes = &probes[window.len() - unread.len()..];
+    }
+    // Each takes a byte at least.
+    (operations + probes.len()) as u64
 }
 
 /// Adds up a recording's items before any is played.
@@ -81,8 +122,8 @@ impl Tally {
         self.shares * MAX_ITEM_BYTES
     }
 
-    /// Counts an item of `length` bytes.
-    pub fn add(&mut self, head: ItemHead, length: u64) -> Result<(), RecordingError> {
+    /// Counts an item of `length` bytes, which has `rest` after its `head`.
+    pub fn add(&mut self, head: ItemHead, rest: &[u8], length: u64) -> Result<(), RecordingError> {
         self.items += 1;
         self.bytes += length;
         match head {
@@ -92,7 +133,13 @@ impl Tally {
             ItemHead::Record(RecordHead::Modules { count, .. }) => {
                 at_most(count, MAX_LOADED_FILES, "files loaded at once")?
             }
-            ItemHead::Record(RecordHead::Probes { count, .. }) => self.probes = self.probes.saturating_add(count),
+            ItemHead::Record(RecordHead::Probes { count, .. }) => {
+                self.probes = self.probes.saturating_add(count);
+                at_most(operations_in(rest), MAX_ITEM_OPERATIONS, "operations in one item")?;
+            }
+            ItemHead::Record(RecordHead::Fragment { count, .. }) => {
+                at_most(count, MAX_ITEM_OPERATIONS, "operations in one item")?
+            }
             _ => {}
         }
         at_most(self.bytes >> 20, (self.shares * MAX_UNPACKED_BYTES) >> 20, "MiB when unpacked")?;
@@ -104,11 +151,15 @@ impl Tally {
     }
 }
 
-/// A replay that is done once too many calls are live, which only playing can tell.
+/// A replay that is done once it passes one of the limits that only playing can test.
 pub struct LimitedReplay<'r, 'o, O: ?Sized> {
     replay: &'r mut Replay<'o, O>,
     shares: u64,
     next_count: u64,
+    shapes: Shapes,
+    operations: u64,
+    /// The process's peak memory when the write log began, if it has.
+    memory_before_log: Option<u64>,
     /// The limit that was passed, if one was.
     pub verdict: Result<(), RecordingError>,
 }
@@ -116,31 +167,96 @@ pub struct LimitedReplay<'r, 'o, O: ?Sized> {
 impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
     /// Watches the `replay` of `recording`.
     pub fn new(replay: &'r mut Replay<'o, O>, recording: &Recording) -> Self {
-        Self { replay, shares: shares(recording), next_count: 0, verdict: Ok(()) }
-    }
-
-    fn count(&mut self) {
-        /// Counting visits every stack, so it is done only after so many new calls.
-        const INTERVAL: u64 = 1 << 16;
-        if self.replay.activations() >= self.next_count {
-            self.next_count = self.replay.activations() + INTERVAL;
-            let [stacks, calls, words] = self.replay.live().map(|count| count as u64);
-            self.verdict = at_most(stacks, MAX_LIVE_STACKS, "stacks live at once")
-                .and(at_most(calls, self.shares * MAX_LIVE_CALLS, "calls live at once"))
-                .and(at_most(words, self.shares * MAX_LIVE_WORDS, "words of arguments in live calls"));
+        Self {
+            replay,
+            shares: shares(recording),
+            next_count: 0,
+            shapes: Shapes::default(),
+            operations: 0,
+            memory_before_log: None,
+            verdict: Ok(()),
         }
     }
+
+    fn count_live_calls(&mut self) -> Result<(), RecordingError> {
+        /// Counting visits every stack, so it is done only after so many new calls.
+        const INTERVAL: u64 = 1 << 16;
+        if self.replay.activations() < self.next_count {
+            return Ok(());
+        }
+        self.next_count = self.replay.activations() + INTERVAL;
+        let [stacks, calls, words] = self.replay.live().map(|count| count as u64);
+        at_most(stacks, MAX_LIVE_STACKS, "stacks live at once")?;
+        at_most(calls, self.shares * MAX_LIVE_CALLS, "calls live at once")?;
+        at_most(words, self.shares * MAX_LIVE_WORDS, "words of arguments in live calls")
+    }
+
+    /// Allows for a part of the write log that is about to be replayed.
+    fn spend(&mut self, cost: Cost) -> Result<(), RecordingError> {
+        // Shadow memory shares and compresses its pages, so its size is measured, not counted.
+        let peak = peak_memory_bytes();
+        let used = peak.saturating_sub(*self.memory_before_log.get_or_insert(peak));
+        let limit = self.shares * MAX_LOG_MEMORY_BYTES;
+        at_most(used.saturating_add(cost.bytes) >> 20, limit >> 20, "MiB of memory for its write log")?;
+        self.operations = self.operations.saturating_add(cost.operations);
+        at_most(self.operations, self.shares * MAX_OPERATIONS, "operations in its write log")
+    }
+
+    fn try_record(&mut self, record: Record) -> Result<(), RecordingError> {
+        let check_length = |ops: &[Op]| at_most(ops.len() as u64, MAX_RUN_OPERATIONS, "operations in one run of code");
+        match &record {
+            Record::Probes { probes, .. } => {
+                for probe in probes {
+                    if let Role::Run(ops) = &probe.role {
+                        check_length(ops)?;
+                        self.memory_before_log.get_or_insert_with(peak_memory_bytes);
+                    }
+                }
+                self.shapes.add(probes);
+            }
+            Record::Fragment { ops, words, .. } => {
+                check_length(ops)?;
+                self.spend(RunShape::of(ops).cost(words))?;
+            }
+            Record::LogBegins { .. } => self.spend(Cost::default())?,
+            _ => {}
+        }
+        if self.memory_before_log.is_some() {
+            self.spend(Cost::default())?;
+        }
+        self.replay.record(record);
+        self.count_live_calls()
+    }
+
+    fn try_hits(&mut self, thread: u32, mut words: &[u64]) -> Result<(), RecordingError> {
+        if self.memory_before_log.is_none() {
+            self.replay.hits(thread, words);
+            return self.count_live_calls();
+        }
+        while !words.is_empty() {
+            let (part, cost) = self.shapes.split_off(&mut words, MAX_RUN_OPERATIONS);
+            self.spend(cost)?;
+            self.replay.hits(thread, part);
+        }
+        self.count_live_calls()
+    }
+}
+
+fn peak_memory_bytes() -> u64 {
+    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() as u64 * 1024)
 }
 
 impl<O: Observer + ?Sized> Sink for LimitedReplay<'_, '_, O> {
     fn record(&mut self, record: Record) {
-        self.replay.record(record);
-        self.count();
+        if self.verdict.is_ok() {
+            self.verdict = self.try_record(record);
+        }
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        self.replay.hits(thread, words);
-        self.count();
+        if self.verdict.is_ok() {
+            self.verdict = self.try_hits(thread, words);
+        }
     }
 
     fn is_done(&self) -> bool {

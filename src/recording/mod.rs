@@ -6,6 +6,7 @@
 mod blocks;
 mod hits;
 mod limits;
+mod log_cost;
 mod reader;
 mod writer;
 

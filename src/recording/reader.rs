@@ -49,9 +49,9 @@ impl Recording {
     fn check_limits(&self) -> Result<(), RecordingError> {
         let mut tally = Tally::new(self);
         let excess = self.encoded_items(tally.max_item_bytes(), |item| {
-            let Ok(head) = postcard::from_bytes(item) else { return ControlFlow::Break(None) };
+            let Ok((head, rest)) = postcard::take_from_bytes(item) else { return ControlFlow::Break(None) };
             tally
-                .add(head, item.len() as u64)
+                .add(head, rest, item.len() as u64)
                 .err()
                 .map_or(ControlFlow::Continue(()), |it| ControlFlow::Break(Some(it)))
         });
@@ -70,7 +70,7 @@ impl Recording {
         mut visit: impl FnMut(&[u8]) -> ControlFlow<Option<T>>,
     ) -> Result<Option<T>, RecordingError> {
         let mut stream = Vec::new();
-        let mut block = Vec::with_capacity(blocks::MOST_BYTES);
+        let mut block = Vec::with_capacity(blocks::MAX_BYTES);
         let mut decompressor = zstd::bulk::Decompressor::default();
         for (index, stored) in self.blocks.iter().enumerate() {
             let corrupt = || RecordingError::Corrupt(stored.start);
@@ -89,7 +89,7 @@ impl Recording {
             stream.drain(..stream.len() - rest.len());
             // A few stored bytes can stand for gigabytes, so an item is weighed before it is gathered.
             if let Some(length) = stream.first_chunk().filter(|_| is_new).map(|at| u32::from_le_bytes(*at) as usize) {
-                if length > stream.len() + (self.blocks.len() - index - 1) * blocks::MOST_BYTES {
+                if length > stream.len() + (self.blocks.len() - index - 1) * blocks::MAX_BYTES {
                     break;
                 }
                 if length as u64 > max_bytes {
@@ -109,7 +109,7 @@ impl Recording {
         sink: &mut dyn Sink,
         is_stopped: impl Fn() -> bool,
     ) -> Result<Option<Status>, RecordingError> {
-        let mut buffer = vec![0; hits::MOST_WORDS];
+        let mut buffer = vec![0; hits::MAX_WORDS];
         let end = self.items(|item| {
             match item {
                 Item::About(_) => {}
@@ -133,6 +133,6 @@ impl Recording {
 
 /// Reserves room for an item of `length` bytes, if there is room for its decoded copy too.
 fn make_room(stream: &mut Vec<u8>, length: usize) -> Result<(), TryReserveError> {
-    stream.try_reserve_exact(length + blocks::MOST_BYTES)?;
+    stream.try_reserve_exact(length + blocks::MAX_BYTES)?;
     std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(length)
 }

@@ -28,8 +28,10 @@ fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
+/// The items of a file of either format: the second only adds variants.
 pub fn read(file: &[u8]) -> Vec<Item> {
-    let (mut blocks, mut stream) = (file.strip_prefix(PREAMBLE).unwrap(), Vec::new());
+    assert_eq!(file[..8], PREAMBLE[..8]);
+    let (mut blocks, mut stream) = (&file[PREAMBLE.len()..], Vec::new());
     while let Some(head) = blocks.split_off(..12) {
         let stored = blocks.split_off(..number(&head[..4]) as usize).unwrap();
         stream.extend(zstd::bulk::decompress(stored, BLOCK_BYTES).unwrap());

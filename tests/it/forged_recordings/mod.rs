@@ -2,16 +2,18 @@
 
 mod format;
 mod mutate;
+mod operations;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use stacklens::run::Record;
+use stacklens::run::{Address, Content, Op, Probe, Record, Role, Store, StoreKind, Stored, header};
 
 use crate::support::{
-    Launch, Target,
+    Caps, Launch, Target,
     case::Case,
     fuzz::{CAPS, Tally, seeds},
+    project_file,
 };
 use format::{BLOCK_BYTES, Item};
 
@@ -42,18 +44,20 @@ const OF_CALLS: usize = 4;
 /// The items of a real recording, and a target to save forgeries as.
 fn record(program: &Target, detail: &str) -> (Vec<Item>, Target) {
     let forged = Target::named("forged").capped(CAPS);
-    let options = ["--detail", detail, "--steps", "150", "--streams", "capture", "-o"];
+    let options = ["--detail", detail, "--streams", "capture", "-o"];
     program.command("record", &[&options[..], &[forged.file("real").to_str().unwrap()]].concat()).run();
     (format::read(&fs::read(forged.file("real")).unwrap()), forged)
 }
 
-fn fuzz(programs: &[(Target, &str)]) {
-    let recordings: Vec<_> = programs.iter().map(|(program, detail)| (record(program, detail), *detail)).collect();
+/// A real recording: its items, a target to save forgeries as, and its detail.
+type Original = (Vec<Item>, Target, &'static str);
+
+fn fuzz_with(forge: fn(&[Item], &mut fastrand::Rng) -> Vec<u8>, originals: &[Original]) {
     let mut tally = Tally::default();
     for seed in seeds(8) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let ((items, forged), detail) = &recordings[seed as usize % recordings.len()];
-        fs::write(forged.file("forged"), format::file(&mutate::forge(items, &mut random))).unwrap();
+        let (items, forged, detail) = &originals[seed as usize % originals.len()];
+        fs::write(forged.file("forged"), format::file(&forge(items, &mut random))).unwrap();
         for (command, forms) in &COMMANDS[..if *detail == "calls" { OF_CALLS } else { COMMANDS.len() }] {
             let options: Vec<_> = random.choice(*forms).unwrap().split_whitespace().collect();
             tally.add(seed, &forged.command(command, &options).run());
@@ -62,12 +66,28 @@ fn fuzz(programs: &[(Target, &str)]) {
     tally.assert_clean();
 }
 
-fn sample(name: &str, detail: &'static str) -> (Target, &'static str) {
-    (Target::sample(name), detail)
+fn fuzz(originals: &[Original]) {
+    fuzz_with(mutate::forge, originals);
 }
 
-fn case(name: &str, detail: &'static str) -> (Target, &'static str) {
-    (Case::load(name).build(), detail)
+fn original(program: &Target, detail: &'static str) -> Original {
+    let (items, forged) = record(program, detail);
+    (items, forged, detail)
+}
+
+fn sample(name: &str, detail: &'static str) -> Original {
+    original(&Target::sample(name), detail)
+}
+
+fn case(name: &str, detail: &'static str) -> Original {
+    original(&Case::load(name).build(), detail)
+}
+
+fn fixture(name: &str, detail: &'static str) -> Original {
+    let (path, forged) =
+        (project_file(&format!("tests/recordings/{name}.stacklens")), Target::named("forged").capped(CAPS));
+    fs::copy(&path, forged.file("real")).unwrap();
+    (format::read(&fs::read(path).unwrap()), forged, detail)
 }
 
 #[test]
@@ -98,6 +118,54 @@ fn threads_processes_and_overflows() {
         case("pthread_exit_deep", "frames"),
         case("overflow_thread", "calls"),
     ]);
+}
+
+#[test]
+fn the_snapshots_of_format_1() {
+    fuzz(&[fixture("version-1", "instructions"), fixture("version-1-smash", "lines")]);
+}
+
+#[test]
+fn operations_and_memory_of_the_write_log() {
+    let originals = [sample("overrun", "instructions"), sample("signal", "lines"), case("fork_child_calls", "frames")];
+    fuzz_with(mutate::forge_log, &originals);
+}
+
+#[test]
+fn a_write_log_that_asks_for_too_much_is_refused() {
+    const GIB: u64 = 1 << 30;
+    let (items, forged) = record(&Target::sample("fib"), "frames");
+    // The limit on memory is as much as the fuzzers' cap.
+    let forged = forged.capped(Caps { address_space_mib: 3072, ..CAPS });
+    let first_hits = items.iter().position(|item| matches!(item, Item::Hits { .. })).unwrap();
+    let start = &items[..=first_hits];
+    let assert_refused = |more: Vec<Item>, limit: &str| {
+        fs::write(forged.file("forged"), format::file(&format::stream(&[start, &more].concat()))).unwrap();
+        let error = forged.command("check", &[]).run().exits(2).stderr;
+        assert!(error.contains(&format!("forged goes past the limit of {limit},")), "{error}");
+    };
+    let fragment = |ops, words| Item::Record(Record::Fragment { thread: 1, ops, words });
+    let zeros = Item::Record(Record::Memory { thread: 1, start: 64 * GIB, content: Content::Zeros(64 * GIB) });
+    let copy = |to: u64, from, length| vec![zeros.clone(), fragment(vec![Op::Copy(1)], vec![to, from, to + length])];
+    assert_refused(copy(8 * GIB, 64 * GIB, 3 * GIB), "1024 MiB of memory for its write log");
+    assert_refused(copy(65 * GIB, 65 * GIB - 1, GIB / 2), "4000000000 operations in its write log");
+    assert_refused(vec![fragment(vec![Op::Depart; 40_000], vec![])], "32768 operations in one run of code");
+
+    // Each entry writes one byte to a new page.
+    let count = |item: &Item| if let Item::Record(Record::Probes { probes, .. }) = item { probes.len() } else { 0 };
+    let header = header::of(start.iter().map(count).sum::<usize>() as u32, 0);
+    let store = Store { address: Address::Logged(None), bytes: 1, value: Stored::Constant(1), kind: StoreKind::Other };
+    let probe = Probe { address: Default::default(), role: Role::Run(vec![Op::Store(store)]), sources: Vec::new() };
+    let batches = (1..=8).map(|batch| {
+        let words: Vec<_> = (0..1 << 17).flat_map(|page| [header, batch * GIB + page * 4096]).collect();
+        Item::Hits { thread: 1, words: words.len() as u32, packed: format::pack(&words).into() }
+    });
+    let scattered = [Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] })].into_iter().chain(batches);
+    assert_refused(scattered.collect(), "1024 MiB of memory for its write log");
+
+    let long_run = Probe { role: Role::Run(vec![Op::Depart; 30_000]), ..probe };
+    let probes = Item::Record(Record::Probes { process: 1, probes: vec![long_run; 40] });
+    assert_refused(vec![probes], "1048576 operations in one item");
 }
 
 #[test]

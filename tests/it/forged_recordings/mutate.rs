@@ -3,10 +3,17 @@
 use std::mem::discriminant;
 
 use fastrand::Rng;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use stacklens::{binary::register::Register, run::Record};
+use stacklens::{
+    binary::register::Register,
+    run::{Content, Op, Probe, Record, Role},
+};
 
-use super::format::{self, Item};
+use super::{
+    format::{self, Item},
+    operations,
+};
 use crate::damaged_files;
 
 /// Pages near which arithmetic on addresses overflows.
@@ -43,13 +50,19 @@ pub fn forge(items: &[Item], random: &mut Rng) -> Vec<u8> {
 
 /// Moves the first stack, and all that points into it, to the page at `to`. The run still hangs together.
 pub fn move_stack(items: &mut [Item], to: u64) {
-    let first_rsp = items.iter().find_map(|item| match item {
-        Item::Hits { packed, .. } => format::unpack(packed).get(1).copied(),
+    let stack = items.iter().rev().find_map(|item| match item {
+        Item::Record(Record::Exec { thread: 1, stack, .. }) => Some(stack.clone()),
         _ => None,
     });
-    let page = first_rsp.unwrap() / 1024 * 1024;
+    let (stack, mut words) = (stack.unwrap(), items.iter().flat_map(hit_words));
+    let page = words.find(|word| stack.contains(word)).unwrap() / 1024 * 1024;
     let by = to.wrapping_sub(page);
     let moved = |word: u64| if word.abs_diff(page) < 16 << 20 { word.wrapping_add(by) } else { word };
+    let move_words = |bytes: &mut [u8]| {
+        for word in bytes.as_chunks_mut().0 {
+            *word = moved(u64::from_le_bytes(*word)).to_le_bytes();
+        }
+    };
     for item in items {
         match item {
             Item::Hits { packed, .. } => {
@@ -65,14 +78,73 @@ pub fn move_stack(items: &mut [Item], to: u64) {
                 }
                 for region in &mut snapshot.stack {
                     region.start = moved(region.start);
-                    for word in region.bytes.as_chunks_mut().0 {
-                        *word = moved(u64::from_le_bytes(*word)).to_le_bytes();
-                    }
+                    move_words(&mut region.bytes);
                 }
             }
+            Item::Record(Record::Memory { start, content, .. }) => {
+                *start = moved(*start);
+                if let Content::Loaded(bytes) | Content::Written(bytes) = content {
+                    move_words(bytes);
+                }
+            }
+            Item::Record(Record::Fragment { words, .. }) => words.iter_mut().for_each(|word| *word = moved(*word)),
             _ => {}
         }
     }
+}
+
+fn hit_words(item: &Item) -> Vec<u64> {
+    if let Item::Hits { packed, .. } = item { format::unpack(packed) } else { Vec::new() }
+}
+
+/// The lists of operations in an item.
+fn runs(item: &mut Item) -> Vec<&mut Vec<Op>> {
+    match item {
+        Item::Record(Record::Fragment { ops, .. }) => vec![ops],
+        Item::Record(Record::Probes { probes, .. }) => {
+            let runs =
+                probes.iter_mut().map(|Probe { role, .. }| if let Role::Run(ops) = role { Some(ops) } else { None });
+            runs.flatten().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The stream of `items`, after a few changes to the write log alone.
+pub fn forge_log(items: &[Item], random: &mut Rng) -> Vec<u8> {
+    let mut items = items.to_vec();
+    if random.u8(..4) == 0 {
+        move_stack(&mut items, random.choice(EDGES).unwrap());
+    }
+    let addresses: Vec<u64> = items.iter().flat_map(hit_words).filter(|word| (4096..1 << 47).contains(word)).collect();
+    let first_hits = items.iter().position(|item| matches!(item, Item::Hits { .. })).unwrap();
+    for _ in 0..random.choice([1, 4, 16]).unwrap() {
+        if random.bool() {
+            let record = operations::record(&addresses, random);
+            items.insert(random.usize(first_hits..items.len()), Item::Record(record));
+            continue;
+        }
+        let all: Vec<_> = items.iter_mut().flat_map(runs).filter(|ops| !ops.is_empty()).collect();
+        let ops = random.choice(all).unwrap();
+        let at = random.usize(..ops.len());
+        match random.u8(..4) {
+            0 => drop(ops.remove(at)),
+            1 => ops.insert(at, operations::op(random)),
+            _ => ops[at] = changed(&ops[at], &operations::op(random), random).unwrap_or(ops[at]),
+        }
+    }
+    format::stream(&items)
+}
+
+/// `value` with one field changed. A change that no longer fits its type is tried again.
+fn changed<T: Serialize + DeserializeOwned>(value: &T, donor: &T, random: &mut Rng) -> Option<T> {
+    let [fields, donor] = [value, donor].map(|it| serde_json::to_value(it).unwrap());
+    let attempts = std::iter::repeat_with(|| {
+        let mut fields = fields.clone();
+        change_field(&mut fields, Some(&donor), random);
+        serde_json::from_value(fields).ok()
+    });
+    attempts.take(8).flatten().next()
 }
 
 /// Half the time each kind of item is as likely as any other, or snapshots and hits would get every change.
@@ -98,8 +170,7 @@ fn change(item: &mut Item, donor: &Item, random: &mut Rng) {
         Item::Hits { thread, .. } if random.u8(..8) == 0 => *thread = random.u32(..4),
         Item::Hits { words: count, packed, .. } => {
             let mut words = format::unpack(packed);
-            let donated = if let Item::Hits { packed, .. } = donor { format::unpack(packed) } else { Vec::new() };
-            change_words(&mut words, &donated, random);
+            change_words(&mut words, &hit_words(donor), random);
             (*count, **packed) = (words.len() as u32, format::pack(&words));
         }
         Item::Record(Record::Snapshot { snapshot, .. } | Record::Registers { snapshot, .. }) if random.bool() => {
@@ -117,14 +188,7 @@ fn change(item: &mut Item, donor: &Item, random: &mut Rng) {
             }
         }
         _ => {
-            // A change that no longer fits the item's type is tried again.
-            let (fields, donor) = (as_json(item), as_json(donor));
-            let attempts = std::iter::repeat_with(|| {
-                let mut fields = fields.clone();
-                change_field(&mut fields, Some(&donor), random);
-                serde_json::from_value(fields).ok()
-            });
-            if let Some(changed) = attempts.take(8).flatten().next() {
+            if let Some(changed) = changed(&for_json(item), &for_json(donor), random) {
                 *item = changed;
             }
         }
@@ -132,7 +196,7 @@ fn change(item: &mut Item, donor: &Item, random: &mut Rng) {
 }
 
 /// Files, which are large, have no fields worth changing; and JSON has no room for an xmm register.
-fn as_json(item: &Item) -> Value {
+fn for_json(item: &Item) -> Item {
     let mut item = item.clone();
     match &mut item {
         Item::File { bytes, .. } => bytes.clear(),
@@ -141,7 +205,7 @@ fn as_json(item: &Item) -> Value {
         }
         _ => {}
     }
-    serde_json::to_value(item).unwrap()
+    item
 }
 
 fn change_words(words: &mut Vec<u64>, donated: &[u64], random: &mut Rng) {
@@ -158,7 +222,8 @@ fn change_words(words: &mut Vec<u64>, donated: &[u64], random: &mut Rng) {
 
 fn change_field(value: &mut Value, donor: Option<&Value>, random: &mut Rng) {
     const VARIANTS: &str = "Calls Lines Built Leaving Return Tail Resume Grown Line Instruction Setjmp Pad Context \
-        Cleanup Longjmp Unwinder ThreadExit Switch Exit Exec Signal Stopped Stderr";
+        Cleanup Longjmp Unwinder ThreadExit Switch Exit Exec Signal Stopped Stderr Depart Arrive Flags Allocate Logged Push \
+        FrameWord Other Fs Gs GeneratedCode";
     match value {
         _ if donor.is_some() && random.u8(..12) == 0 => *value = donor.unwrap().clone(),
         Value::Object(fields) => {
@@ -186,7 +251,7 @@ fn change_field(value: &mut Value, donor: Option<&Value>, random: &mut Rng) {
 }
 
 /// A number near `usual`, or at the edge of some type.
-fn odd_number(usual: u64, random: &mut Rng) -> u64 {
+pub fn odd_number(usual: u64, random: &mut Rng) -> u64 {
     match random.u8(..8) {
         0 => random.u64(..4),
         1 => u64::MAX - random.u64(..16),
