@@ -72,7 +72,10 @@ pub enum RecordHead {
     LogEnds,
     SharesMemory,
     Memory,
-    Fragment { _thread: u32, count: u64 },
+    Fragment {
+        _thread: u32,
+        count: u64,
+    },
     #[serde(other)]
     Other,
 }

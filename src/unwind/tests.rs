@@ -1,6 +1,6 @@
-//! Both walkers, on stacks that are built by hand.
+//! The CFI walk, on stacks that are built by hand.
 
-use super::{CfiWalk, Ending, Memory, RbpWalk, Registers};
+use super::{CfiWalk, Ending, Memory, Registers};
 use crate::binary::{
     Modules, RuntimeAddr,
     register::{RAX, RBP, RBX, RIP, RSP},
@@ -82,20 +82,4 @@ fn damage_ends_the_walk_with_its_reason() {
     assert_eq!(walk(&modules, &stack, start), ("frameless framed".into(), Ending::NotCode(RuntimeAddr(0x4141))));
     start.set(RBP, Some(LOWEST - 16));
     assert_eq!(walk(&modules, &stack, start), ("frameless".into(), Ending::Unreadable));
-}
-
-#[test]
-fn the_rbp_chain_includes_a_frame_that_has_not_linked_itself_yet() {
-    let modules = program();
-    let (stack, leaf) = (stack(&modules), entry(&modules, "frameless"));
-    for start in [registers(leaf, LOWEST + 8), registers(leaf + 1, LOWEST)] {
-        let frames = RbpWalk::new(&modules, &stack, &start).map(|frame| (frame.top, frame.return_address.0));
-        assert_eq!(Vec::from_iter(frames), [(LOWEST + 16, stack.0[1]), (LOWEST + 32, stack.0[3])]);
-    }
-}
-
-#[test]
-fn an_rbp_chain_that_loops_ends() {
-    let start = registers(RuntimeAddr::NULL, LOWEST);
-    assert_eq!(RbpWalk::new(&Modules::default(), &Stack(vec![0, 0, LOWEST + 16, 9]), &start).count(), 1);
 }

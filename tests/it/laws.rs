@@ -210,6 +210,43 @@ fn a_slot_that_is_rewritten_unchanged_is_still_watched() {
 }
 
 #[test]
+fn damage_to_another_threads_stack_is_found_in_either_direction() {
+    let source = "#include <pthread.h>
+        #include <stdlib.h>
+        pthread_barrier_t barrier;
+        void **record;
+        void tick(void) {}
+        void victim(void) {
+            record = __builtin_frame_address(0);
+            pthread_barrier_wait(&barrier);
+            pthread_barrier_wait(&barrier);
+            tick();
+            exit(0);
+        }
+        void *play(void *is_victim) {
+            if (is_victim) victim();
+            pthread_barrier_wait(&barrier);
+            *record = 0;
+            pthread_barrier_wait(&barrier);
+            return (void *)(long)pthread_barrier_wait(&barrier);
+        }
+        int main(int argc, char **argv) {
+            pthread_t thread;
+            pthread_barrier_init(&barrier, 0, 2);
+            pthread_create(&thread, 0, play, *argv[1] == '2' ? argv : 0);
+            play(*argv[1] == '1' ? argv : 0);
+        }";
+    let mut target = Target::from_text("cc", source, &[DEBUG, &["-pthread"]].concat());
+    for thread in [1, 2] {
+        target = target.with_args([thread.to_string()]);
+        let (report, _) = target.json("check", &[], 1);
+        let [incident] = list(&report["damage"]) else { panic!("{report}") };
+        assert_eq!((number(&incident["thread"]), &incident["slots"][0]["function"]), (thread, &json!("victim")));
+        assert!(incident["line"].as_str().unwrap().ends_with(".c:16"), "{report}");
+    }
+}
+
+#[test]
 fn show_gives_the_account_of_a_crash() {
     let page = Target::named("sample:overrun").text("show", &[]);
     for part in ["return address of greet", "main+", "\", Counte\"", "char buffer[8]", "called at overrun.c:14"] {
@@ -225,6 +262,46 @@ fn show_finds_the_damage_of_a_long_run() {
         int main(void) { for (int n = 0; n < 9000; n++) idle(n); smash(\"0123456789abcdefZZZZZZZ\"); }";
     let page = Target::from_text("cc", source, &[DEBUG, &["-fno-stack-protector"]].concat()).text("show", &[]);
     assert!(page.contains("return address of smash") && page.contains("\"ZZZZZZZ\""), "{page}");
+}
+
+#[test]
+fn the_line_and_the_library_call_are_named_early_and_late() {
+    let source = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        int compare(const void *a, const void *b) { return *(char *)b - *(char *)a; }
+        void smash(char how, char *text, int length, int *pipe) {
+            char small[8];
+            if (how == 'c') strcpy(small, text);
+            if (how == 's') sscanf(text, "%s", small);
+            if (how == 'r') read(pipe[0], small, length);
+            if (how == 'q') qsort(small, length, 1, compare);
+            if (how == 'l') while (length--) text = small + length, *text = 'x';
+            _exit(0);
+        }
+        int idle(int n) { return n; }
+        int main(int argc, char **argv) {
+            int ends[2];
+            pipe(ends), write(ends[1], "0123456789abcdefZZZZZZZ", 24);
+            for (int n = atoi(argv[2]); n > 0; n--) idle(n);
+            smash(*argv[1], "0123456789abcdefZZZZZZZ", 24, ends);
+        }"#;
+    let mut target = Target::from_text("cc", source, &[DEBUG, &["-fno-stack-protector", "-w"]].concat());
+    let culprits = [
+        ("c", 8, Some("strcpy")),
+        ("s", 9, Some("sscanf")),
+        ("r", 10, Some("read")),
+        ("q", 11, Some("qsort")),
+        ("l", 12, None),
+    ];
+    for ((how, line, call), idle_calls) in culprits.into_iter().flat_map(|it| [(it, "0"), (it, "20000")]) {
+        target = target.with_args([how, idle_calls]);
+        let (report, _) = target.json("check", &[], 1);
+        let incident = &report["damage"][0];
+        assert!(incident["line"].as_str().is_some_and(|it| it.ends_with(&format!(".c:{line}"))), "{how}: {report}");
+        assert_eq!(incident["library_call"].as_str(), call, "{report}");
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod environment;
 mod exit_status;
 mod figures;
 mod forged_recordings;
+mod format_versions;
 mod frames;
 mod laws;
 mod layers;

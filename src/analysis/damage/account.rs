@@ -41,7 +41,7 @@ pub struct Mark {
     /// The number is its own, and not that of the event before.
     pub is_numbered: bool,
     /// What it was.
-    pub what: Summary,
+    pub what: Option<Summary>,
 }
 
 /// One overwritten word.
@@ -112,7 +112,7 @@ impl Mark {
     pub(super) fn of(event: &Event<'_>) -> Self {
         // A frame that has just been built is the call's.
         let is_numbered = event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. });
-        Self { seq: event.seq, is_numbered, what: Summary::of(event) }
+        Self { seq: event.seq, is_numbered, what: Some(Summary::of(event)) }
     }
 }
 

@@ -2,7 +2,10 @@
 
 use super::Mark;
 use crate::{
-    analysis::{label::Call, summary::{Action, Summary}},
+    analysis::{
+        label::Call,
+        summary::{Action, Summary},
+    },
     binary::RuntimeAddr,
     run::{Event, Kind, Machine, Origin, RoutineId},
 };
@@ -55,7 +58,7 @@ impl LastEvent {
 
     /// The event, as an account cites it. `now` is a later event of its thread.
     pub fn mark(&self, now: &Event<'_>) -> Option<Mark> {
-        let named = |routine: &RoutineId| Call { function: now.program[*routine].name.clone(), ..Call::default() };
+        let named = |routine: &RoutineId| Call::named(&now.program[*routine].name);
         let what = match &self.kept {
             Kept::Nothing => return None,
             Kept::Whole(mark) => return Some(Mark::clone(mark)),
@@ -67,6 +70,6 @@ impl LastEvent {
             Kept::Return(routine) => Summary { action: Action::Return(None), call: named(routine) },
             Kept::Step(kind) => Summary::of(&Event { kind: *kind, ..*now }),
         };
-        Some(Mark { seq: self.seq, is_numbered: true, what })
+        Some(Mark { seq: self.seq, is_numbered: true, what: Some(what) })
     }
 }

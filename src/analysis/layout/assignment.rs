@@ -1,7 +1,7 @@
 //! Whether a variable in memory has been assigned.
 //!
 //! The write log tells for each byte: it has been if this activation has written it for this variable. A snapshot
-//! tells only what the function's code must have written and what has changed, and the rest is then not known.
+//! tells only what has changed, and what the function's code must or cannot have written. The rest is then not known.
 
 use super::{
     State,
@@ -9,8 +9,11 @@ use super::{
     survey::{self, Survey},
 };
 use crate::{
-    binary::{Count, Kind, Location, Type, Variable},
-    code::Code,
+    binary::{
+        Count, Kind, Location, Type, Variable,
+        register::{RBP, RSP},
+    },
+    code::{Code, Effects, Mnemonic},
     run::{Stamp, StoreKind, Writer},
     unwind::{Frame, Located, Scope},
 };
@@ -62,7 +65,9 @@ impl Judge<'_> {
             None => self.by_snapshot(located, read, is_shared),
         };
         let mut parts = Vec::new();
-        scalars(&located.ty, 0, bytes, &mut parts);
+        // A snapshot cannot show that a byte of a string has been set to what it was.
+        let splits_strings = self.survey.machine.is_logged;
+        scalars(&located.ty, 0, bytes, splits_strings, &mut parts);
         let (mut least, mut most) = (Byte::Written, Byte::Unwritten);
         for part in parts {
             let state = known[part.clone()].iter().copied().max().unwrap_or(Byte::Written);
@@ -149,8 +154,13 @@ impl Judge<'_> {
         // The first snapshot since the call need not be of the call: after the write log, it is of the run's end.
         let is_at_start = (self.scope.function.entry..=self.code.prologue().end).contains(&self.scope.address);
         let is_just_built = is_at_start && self.built_at.is_some_and(|step| step >= machine.step);
-        let is_untouched = is_just_built && survey::reach(self.frame).contains(&range.start);
         let stores = Stores::new(self.code, self.frame, self.scope.address);
+        let is_unreached = || {
+            let is_aggregate = matches!(located.ty.kind, Kind::Array { .. } | Kind::Record { .. });
+            let offsets = stores.as_ref().filter(|_| !is_inherited).map(|stores| stores.offsets(&range));
+            offsets.is_some_and(|offsets| !self.may_have_reached(offsets, is_aggregate))
+        };
+        let is_untouched = survey::reach(self.frame).contains(&range.start) && (is_just_built || is_unreached());
         let stored = stores.iter().flat_map(|stores| stores.certain(&range)).collect::<Vec<_>>();
         let judge = |(address, stamp): (u64, Stamp)| {
             let has_changed = self.built_at.is_some_and(|step| stamp.step > step);
@@ -161,6 +171,40 @@ impl Judge<'_> {
             }
         };
         range.clone().zip(machine.writes(range.clone())).map(judge).collect()
+    }
+
+    /// Whether the function may have stored to these `offsets` of its frame by now, or have taken their address.
+    fn may_have_reached(&self, offsets: Range<i64>, is_aggregate: bool) -> bool {
+        let (Scope { image, function, address, .. }, code) = (self.scope, self.code);
+        let returns_twice = |name: &str| name.contains("setjmp") || name.contains("context");
+        let mut callees = code.branches().filter_map(|(_, branch)| image.callee_name(branch));
+        let Some(here) = code.index_around(*address).filter(|_| !function.optimised && !callees.any(returns_twice))
+        else {
+            return true;
+        };
+        let may_name = |&index: &usize| {
+            let instruction = &code.instructions[index];
+            let length = instruction.memory_size().size().max(1) as i64;
+            match code.frame_operand(index) {
+                // Compilers work out an element's address from any part of the frame.
+                Some(_) if is_aggregate && instruction.mnemonic() == Mnemonic::Lea => true,
+                Some(start) => start < offsets.end && offsets.start < start.saturating_add(length),
+                None => {
+                    let reads = Effects::of(instruction).reads;
+                    is_aggregate && (reads.contains(RBP) || reads.contains(RSP)) && !instruction.is_stack_instruction()
+                }
+            }
+        };
+        let leads_here = |start: usize| {
+            let mut is_found = false;
+            code.walk(start, |index| {
+                is_found |= index == here;
+                !is_found
+            });
+            is_found
+        };
+        let body = code.body_start()..code.instructions.len();
+        body.filter(may_name).filter_map(|index| code.next_index(index)).any(leads_here)
     }
 }
 
@@ -173,16 +217,19 @@ fn is_text(ty: &Type) -> bool {
 }
 
 /// The parts of a value that are each assigned as one, as far as `bytes` goes. A string ends with its NUL.
-fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], into: &mut Vec<Range<usize>>) {
+fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], splits_strings: bool, into: &mut Vec<Range<usize>>) {
     let end = start.saturating_add(ty.size as usize).min(bytes.len());
     match &ty.kind {
         _ if start >= end => {}
         _ if is_text(ty) => {
             let nul = bytes[start..end].iter().position(|byte| *byte == Some(0));
-            into.extend((start..nul.map_or(end, |nul| start + nul + 1)).map(|at| at..at + 1));
+            let string = start..nul.map_or(end, |nul| start + nul + 1);
+            if splits_strings { into.extend(string.map(|at| at..at + 1)) } else { into.push(string) }
         }
         Kind::Array { element, count: Count::Fixed(_), .. } if element.size > 0 => {
-            (start..end).step_by(element.size as usize).for_each(|at| scalars(element, at, bytes, into));
+            (start..end)
+                .step_by(element.size as usize)
+                .for_each(|at| scalars(element, at, bytes, splits_strings, into));
         }
         // Any one member of a union will do.
         Kind::Record { members, .. } if members.len() == 1 || members.iter().any(|member| member.bit_offset > 0) => {
@@ -192,7 +239,7 @@ fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], into: &mut Vec<Range<u
                     Some(bits) if at < end => {
                         into.push(at..at.saturating_add((member.bit_offset % 8 + bits).div_ceil(8) as usize).min(end));
                     }
-                    _ => scalars(&member.ty, at, bytes, into),
+                    _ => scalars(&member.ty, at, bytes, splits_strings, into),
                 }
             }
         }

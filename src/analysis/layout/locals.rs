@@ -36,7 +36,7 @@ impl<'a> Stores<'a> {
     }
 
     /// The offsets that the function's code uses for `range`.
-    fn offsets(&self, range: &Range<u64>) -> Range<i64> {
+    pub fn offsets(&self, range: &Range<u64>) -> Range<i64> {
         let origin = match self.realigned {
             Some(base) if range.start < base => base.wrapping_add_signed(-REALIGNED),
             _ => self.frame.cfa,

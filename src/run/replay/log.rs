@@ -181,8 +181,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             self.thread.machine.memory_mut().forget(span(address, bytes.into()), stamp);
             return Some(());
         };
-        // What lies below rsp is dead, and most of a library's stores go there.
-        let is_live = address.wrapping_add(bytes.into()) > registers.rsp();
+        let is_live = self.first_live(address) < address.wrapping_add(bytes.into());
         let (memory, matters) = (self.thread.machine.memory_mut(), |old| is_live && may_damage(kind, old));
         let is_stored = match bytes {
             8 => memory.try_store(address, word.to_le_bytes(), stamp, matters),
@@ -226,12 +225,21 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         Some(())
     }
 
+    /// The first address from `address` on that may be in a live frame. Most of a library's stores go below rsp, where
+    /// nothing is live unless it is another stack.
+    #[inline(always)]
+    fn first_live(&self, address: u64) -> u64 {
+        let (rsp, floor) = (self.thread.machine.registers.rsp(), self.thread.bounds.start);
+        let may_be_other_stack = self.counts.stacks > 1 && address < floor && floor <= rsp;
+        if may_be_other_stack { address } else { address.max(rsp) }
+    }
+
     /// Tells the observer of a write to `range`, if that may do damage.
     fn announce(&mut self, range: Range<u64>, kind: StoreKind) {
         /// No frame lies further than this into one write without another lying nearer.
         const MAX_BYTES: u64 = 1 << 20;
         let machine = &self.thread.machine;
-        let start = range.start.max(machine.registers.rsp());
+        let start = self.first_live(range.start);
         let live = start..range.end.min(start.saturating_add(MAX_BYTES));
         if machine.writes(live.clone()).any(|old| may_damage(kind, old)) {
             let was_fresh = std::mem::replace(&mut self.thread.fresh, true);

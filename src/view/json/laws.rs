@@ -36,6 +36,7 @@ fn incident(incident: &Incident) -> Value {
         "intact_at": incident.intact_at.as_ref().map(mark),
         "found_at": mark(&incident.found_at),
         "line": incident.line.as_ref().map(|(line, _)| line.to_string()),
+        "library_call": incident.library_call,
         "above": incident.neighbour.as_ref().map(|neighbour| &neighbour.declaration),
         "returned_to": incident.hijack.as_ref().map(|(_, to)| Address(*to)),
         "callers": Value::from_iter(callers),

@@ -160,7 +160,8 @@ fn a_write_log_that_asks_for_too_much_is_refused() {
         let words: Vec<_> = (0..1 << 17).flat_map(|page| [header, batch * GIB + page * 4096]).collect();
         Item::Hits { thread: 1, words: words.len() as u32, packed: format::pack(&words).into() }
     });
-    let scattered = [Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] })].into_iter().chain(batches);
+    let scattered =
+        [Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] })].into_iter().chain(batches);
     assert_refused(scattered.collect(), "1024 MiB of memory for its write log");
 
     let long_run = Probe { role: Role::Run(vec![Op::Depart; 30_000]), ..probe };

@@ -3,7 +3,10 @@
 use fastrand::Rng;
 use stacklens::{
     binary::register::Register,
-    run::{Address, Content, Cutoff, Op, Operand, Record, Segment, Store, StoreKind, Stored},
+    run::{
+        Address, Computation, Content, Cutoff, Input, Move, Op, Operand, Operation, Record, Segment, Store, StoreKind,
+        Stored,
+    },
 };
 
 use super::mutate::odd_number;
@@ -27,9 +30,27 @@ fn operand(random: &mut Rng) -> Operand {
     }
 }
 
+fn input(random: &mut Rng) -> Input {
+    let number = odd_number(0, random) as i32;
+    let inputs = [Input::Register(register(random)), Input::Constant(number), Input::Frame(register(random), number)];
+    random.choice(inputs).unwrap()
+}
+
+fn computation(random: &mut Rng) -> Computation {
+    use Operation::*;
+    let operations = [Add, Subtract, And, Or, Xor, Multiply, ShiftLeft, ShiftRight, ShiftRightSigned];
+    Computation {
+        operation: random.choice(operations).unwrap(),
+        bytes: size(random),
+        inputs: [input(random), input(random)],
+        to: random.bool().then(|| register(random)),
+    }
+}
+
 fn store(random: &mut Rng) -> Store {
     let values = [
         Stored::Logged,
+        Stored::Computed,
         Stored::Register(register(random)),
         Stored::Constant(random.i32(..)),
         Stored::ReturnAddress(size(random)),
@@ -59,6 +80,9 @@ pub fn op(random: &mut Rng) -> Op {
         Op::Store(store(random)),
         Op::Fill(size(random)),
         Op::Copy(size(random)),
+        Op::Move(Move { to: register(random), from: input(random), bytes: size(random), extended_bytes: size(random) }),
+        Op::Compute(computation(random)),
+        Op::Address { to: register(random), operand: operand(random) },
     ];
     random.choice(ops).unwrap()
 }

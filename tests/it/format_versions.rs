@@ -1,0 +1,98 @@
+//! A recording of each format still opens whole. `tests/recordings/README.md` says how the files were made.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Target, list, project_file};
+
+fn recording(name: &str) -> Target {
+    Target::named(project_file(&format!("tests/recordings/{name}.stacklens")))
+}
+
+fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Whether `now` says all that `then` did. A later release may add keys.
+fn keeps(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            then.iter().all(|(key, then)| now.get(key).is_some_and(|now| keeps(now, then)))
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| keeps(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+#[test]
+fn each_file_lists_the_events_that_its_own_release_listed() {
+    let files = [
+        ("version-1-calls", "calls"),
+        ("version-1-frames", "frames"),
+        ("version-1-lines", "lines"),
+        ("version-1", "instructions"),
+        ("version-1-smash", "lines"),
+    ];
+    for (name, detail) in files {
+        let now = json_lines(&recording(name).text("trace", &["--detail", detail, "--format", "jsonl"]));
+        let then = json_lines(&fs::read_to_string(project_file(&format!("tests/recordings/{name}.jsonl"))).unwrap());
+        assert_eq!(now.len(), then.len(), "{name}");
+        for (now, then) in now.iter().zip(&then) {
+            assert!(keeps(now, then), "{name}:\n{now}\n{then}");
+        }
+    }
+}
+
+#[test]
+fn each_detail_gives_the_same_tree_and_depth() {
+    for name in ["version-1-calls", "version-1-frames", "version-1-lines", "version-1"] {
+        let tree = recording(name).text("tree", &[]);
+        for call in ["fib(2) = 1", "fib(0) = 0", r#"say("done\n")"#, "kernel(1, 1, 4202496, 5) = 5"] {
+            assert!(tree.contains(call), "{name}: {tree}");
+        }
+        assert_eq!(recording(name).json("depth", &[], 0).0["threads"][0]["max_depth"], 3, "{name}");
+    }
+}
+
+#[test]
+fn memory_gives_the_frames_and_the_laws() {
+    for name in ["version-1-frames", "version-1-lines", "version-1"] {
+        let (report, _) = recording(name).json("frames", &["--at", "call:fib(1)"], 0);
+        let variables = |frame: &Value| {
+            let slots = list(&frame["slots"]).iter().filter(|slot| slot["role"] == "variable");
+            Value::from_iter(slots.map(|slot| json!([slot["address"], slot["name"], slot["value"], slot["state"]])))
+        };
+        let expected = json!([
+            [["0x7fffffffee1c", "x", null, "not assigned yet"]],
+            [["0x7fffffffedec", "n", "2", "assigned"]],
+            [["0x7fffffffedbc", "n", "1", "assigned"]],
+        ]);
+        assert_eq!(Value::from_iter(list(&report["frames"]).iter().map(variables)), expected, "{name}");
+
+        let (report, _) = recording(name).json("check", &[], 0);
+        let checked: Vec<_> = list(&report["laws"]).iter().map(|law| &law["checked"]).collect();
+        assert_eq!(checked, [7, 12, 11, 5, 6], "{name}");
+        assert!(recording(name).text("html", &["-o", "/dev/stdout"]).contains("fib(2)"), "{name}");
+    }
+}
+
+#[test]
+fn snapshots_still_show_damage_and_its_line() {
+    let (report, _) = recording("version-1-smash").json("check", &["--detail", "lines"], 1);
+    let damage = json!([{
+        "line": "smash.c:3",
+        "above": "char name[8]",
+        "intact_at": {"seq": 20, "event": "line smash.c:3"},
+        "found_at": {"seq": 21, "event": "line smash.c:3"},
+        "returned_to": "0x41414141",
+        "slots": [
+            {"address": "0x7fffffffee18", "before": "0x7fffffffee28", "after": "0x4141414141414141", "name": "rbp"},
+            {"address": "0x7fffffffee20", "before": "0x401063", "after": "0x41414141", "role": "return_address"},
+        ],
+        "callers": [{"function": "fill"}, {"function": "greet"}, {"function": "_start"}],
+    }]);
+    assert!(keeps(&report["damage"], &damage), "{report}");
+}
