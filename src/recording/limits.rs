@@ -6,8 +6,8 @@ use super::{
     log_cost::{Cost, RunShape, Shapes},
 };
 use crate::run::{Observer, Op, Probe, Record, Replay, Role, Sink, header};
-use nix::sys::resource::{UsageWho, getrusage};
 use serde::Deserialize;
+use std::{fs::File, os::unix::fs::FileExt};
 
 /// A recording gets each of these amounts once for every so many of its bytes.
 const SHARE_BYTES: u64 = 8 << 20;
@@ -22,7 +22,7 @@ const MAX_LIVE_CALLS: u64 = 20_000_000;
 const MAX_LIVE_WORDS: u64 = 60_000_000;
 /// Several times what the default `--max-steps` allows.
 const MAX_OPERATIONS: u64 = 4_000_000_000;
-/// What the replay of a write log, and the analysis of it, may add to the process's peak memory.
+/// What the replay of a write log, and the analysis of it, may add to the process's resident memory.
 const MAX_LOG_MEMORY_BYTES: u64 = 1 << 30;
 /// Holding a file costs something even if it is empty.
 const MIN_FILE_BYTES: u64 = 4096;
@@ -161,8 +161,8 @@ pub struct LimitedReplay<'r, 'o, O: ?Sized> {
     next_count: u64,
     shapes: Shapes,
     operations: u64,
-    /// The process's peak memory when the write log began, if it has.
-    memory_before_log: Option<u64>,
+    /// It starts with the write log.
+    memory: Option<MemoryGrowth>,
     /// The limit that was passed, if one was.
     pub verdict: Result<(), RecordingError>,
 }
@@ -176,7 +176,7 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
             next_count: 0,
             shapes: Shapes::default(),
             operations: 0,
-            memory_before_log: None,
+            memory: None,
             verdict: Ok(()),
         }
     }
@@ -197,8 +197,7 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
     /// Allows for a part of the write log that is about to be replayed.
     fn spend(&mut self, cost: Cost) -> Result<(), RecordingError> {
         // Shadow memory shares and compresses its pages, so its size is measured, not counted.
-        let peak = peak_memory_bytes();
-        let used = peak.saturating_sub(*self.memory_before_log.get_or_insert(peak));
+        let used = self.memory.get_or_insert_with(MemoryGrowth::start).bytes();
         let limit = self.shares * MAX_LOG_MEMORY_BYTES;
         at_most(used.saturating_add(cost.bytes) >> 20, limit >> 20, "MiB of memory for its write log")?;
         self.operations = self.operations.saturating_add(cost.operations);
@@ -212,7 +211,7 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
                 for probe in probes {
                     if let Role::Run(ops) = &probe.role {
                         check_length(ops)?;
-                        self.memory_before_log.get_or_insert_with(peak_memory_bytes);
+                        self.memory.get_or_insert_with(MemoryGrowth::start);
                     }
                 }
                 self.shapes.add(probes);
@@ -224,7 +223,7 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
             Record::LogBegins { .. } => self.spend(Cost::default())?,
             _ => {}
         }
-        if self.memory_before_log.is_some() {
+        if self.memory.is_some() {
             self.spend(Cost::default())?;
         }
         self.replay.record(record);
@@ -232,7 +231,7 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
     }
 
     fn try_hits(&mut self, thread: u32, mut words: &[u64]) -> Result<(), RecordingError> {
-        if self.memory_before_log.is_none() {
+        if self.memory.is_none() {
             self.replay.hits(thread, words);
             return self.count_live_calls();
         }
@@ -245,8 +244,27 @@ impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
     }
 }
 
-fn peak_memory_bytes() -> u64 {
-    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() as u64 * 1024)
+/// Measures how much this process's resident memory has grown.
+struct MemoryGrowth {
+    statm: Option<File>,
+    bytes_at_start: u64,
+}
+
+impl MemoryGrowth {
+    fn start() -> Self {
+        let unstarted = Self { statm: File::open("/proc/self/statm").ok(), bytes_at_start: 0 };
+        Self { bytes_at_start: unstarted.bytes(), ..unstarted }
+    }
+
+    fn bytes(&self) -> u64 {
+        const PAGE_BYTES: u64 = 4096;
+        let resident_pages = || {
+            let mut text = [0; 64];
+            let length = self.statm.as_ref()?.read_at(&mut text, 0).ok()?;
+            str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse::<u64>().ok()
+        };
+        (resident_pages().unwrap_or(0) * PAGE_BYTES).saturating_sub(self.bytes_at_start)
+    }
 }
 
 impl<O: Observer + ?Sized> Sink for LimitedReplay<'_, '_, O> {

@@ -60,6 +60,9 @@ pub fn circumstances(incident: &Incident) -> Vec<(&'static str, String)> {
         let since = incident.intact_at.as_ref().map(|mark| format!("after {}, ", cite(mark))).unwrap_or_default();
         rows.push(("When", format!("{since}before {}", cite(&incident.found_at))));
     }
+    if let Some(callee) = &incident.library_call {
+        rows.push(("Writer", format!("{callee}, in a library")));
+    }
     if let Some((neighbour, first)) = incident.neighbour.as_ref().zip(incident.slots.first()) {
         let distance = match first.address - neighbour.end {
             0 => "just".to_owned(),

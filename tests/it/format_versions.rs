@@ -75,7 +75,7 @@ fn memory_gives_the_frames_and_the_laws() {
         let (report, _) = recording(name).json("check", &[], 0);
         let checked: Vec<_> = list(&report["laws"]).iter().map(|law| &law["checked"]).collect();
         assert_eq!(checked, [7, 12, 11, 5, 6], "{name}");
-        assert!(recording(name).text("html", &["-o", "/dev/stdout"]).contains("fib(2)"), "{name}");
+        assert!(recording(name).text("show", &[]).contains("saved rbp → fib(2)"), "{name}");
     }
 }
 

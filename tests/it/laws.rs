@@ -270,7 +270,7 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
         #include <stdlib.h>
         #include <string.h>
         #include <unistd.h>
-        int compare(const void *a, const void *b) { return *(char *)b - *(char *)a; }
+        int compare(const void *a, const void *b) { return *(char *)b - *(char *)a; } int idle(int n) { return n; }
         void smash(char how, char *text, int length, int *pipe) {
             char small[8];
             if (how == 'c') strcpy(small, text);
@@ -278,9 +278,8 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
             if (how == 'r') read(pipe[0], small, length);
             if (how == 'q') qsort(small, length, 1, compare);
             if (how == 'l') while (length--) text = small + length, *text = 'x';
-            _exit(0);
+            _exit(idle(0));
         }
-        int idle(int n) { return n; }
         int main(int argc, char **argv) {
             int ends[2];
             pipe(ends), write(ends[1], "0123456789abcdefZZZZZZZ", 24);
@@ -295,12 +294,16 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
         ("q", 11, Some("qsort")),
         ("l", 12, None),
     ];
-    for ((how, line, call), idle_calls) in culprits.into_iter().flat_map(|it| [(it, "0"), (it, "20000")]) {
+    for ((how, line, call), idle_calls) in culprits.into_iter().flat_map(|it| [(it, "0"), (it, "6000")]) {
         target = target.with_args([how, idle_calls]);
         let (report, _) = target.json("check", &[], 1);
         let incident = &report["damage"][0];
         assert!(incident["line"].as_str().is_some_and(|it| it.ends_with(&format!(".c:{line}"))), "{how}: {report}");
         assert_eq!(incident["library_call"].as_str(), call, "{report}");
+        let page = target.text("show", &[]);
+        let account = page.split_once("Stack damage").unwrap().1;
+        assert!(account.contains(&format!(".c:{line}  ")), "{page}");
+        assert!(call.is_none_or(|call| account.contains(&format!("Writer   {call},"))), "{page}");
     }
 }
 

@@ -173,7 +173,10 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
 /// The name of the function that the instruction at `pc` calls.
 pub(super) fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
     let (image, inside) = event.modules.locate(pc)?;
-    image.callee_name(&image.instruction_at(inside)?).map(str::to_owned)
+    let name = image.callee_name(&image.instruction_at(inside)?)?;
+    // glibc's headers redirect `scanf` and the like to a version for each standard.
+    let in_source = ["__isoc99_", "__isoc23_"].iter().find_map(|prefix| name.strip_prefix(prefix));
+    Some(in_source.unwrap_or(name).to_owned())
 }
 
 /// The line at `pc`, and its text if the source is at hand.

@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use stacklens::run::{Address, Content, Op, Probe, Record, Role, Store, StoreKind, Stored, header};
 
 use crate::support::{
-    Caps, Launch, Target,
+    Launch, Target,
     case::Case,
     fuzz::{CAPS, Tally, seeds},
     project_file,
@@ -135,8 +135,6 @@ fn operations_and_memory_of_the_write_log() {
 fn a_write_log_that_asks_for_too_much_is_refused() {
     const GIB: u64 = 1 << 30;
     let (items, forged) = record(&Target::sample("fib"), "frames");
-    // The limit on memory is as much as the fuzzers' cap.
-    let forged = forged.capped(Caps { address_space_mib: 3072, ..CAPS });
     let first_hits = items.iter().position(|item| matches!(item, Item::Hits { .. })).unwrap();
     let start = &items[..=first_hits];
     let assert_refused = |more: Vec<Item>, limit: &str| {
@@ -151,18 +149,17 @@ fn a_write_log_that_asks_for_too_much_is_refused() {
     assert_refused(copy(65 * GIB, 65 * GIB - 1, GIB / 2), "4000000000 operations in its write log");
     assert_refused(vec![fragment(vec![Op::Depart; 40_000], vec![])], "32768 operations in one run of code");
 
-    // Each entry writes one byte to a new page.
+    // Each entry writes one byte to a new page, which leaves no room for a copy that would fit by itself.
     let count = |item: &Item| if let Item::Record(Record::Probes { probes, .. }) = item { probes.len() } else { 0 };
     let header = header::of(start.iter().map(count).sum::<usize>() as u32, 0);
     let store = Store { address: Address::Logged(None), bytes: 1, value: Stored::Constant(1), kind: StoreKind::Other };
     let probe = Probe { address: Default::default(), role: Role::Run(vec![Op::Store(store)]), sources: Vec::new() };
-    let batches = (1..=8).map(|batch| {
-        let words: Vec<_> = (0..1 << 17).flat_map(|page| [header, batch * GIB + page * 4096]).collect();
-        Item::Hits { thread: 1, words: words.len() as u32, packed: format::pack(&words).into() }
-    });
-    let scattered =
-        [Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] })].into_iter().chain(batches);
-    assert_refused(scattered.collect(), "1024 MiB of memory for its write log");
+    let words: Vec<_> = (0..1 << 16).flat_map(|page| [header, GIB + page * 4096]).collect();
+    let scattered = vec![
+        Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] }),
+        Item::Hits { thread: 1, words: words.len() as u32, packed: format::pack(&words).into() },
+    ];
+    assert_refused([scattered, copy(8 * GIB, 64 * GIB, GIB - (32 << 20))].concat(), "1024 MiB of memory for its write log");
 
     let long_run = Probe { role: Role::Run(vec![Op::Depart; 30_000]), ..probe };
     let probes = Item::Record(Record::Probes { process: 1, probes: vec![long_run; 40] });
