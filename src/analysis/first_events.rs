@@ -2,7 +2,7 @@
 
 use super::{
     label::Call,
-    shadow::Shadow,
+    shadow::PerActivation,
     summary::{Action, Summary},
     walk::{Evidence, Walk},
 };
@@ -56,7 +56,7 @@ pub struct FirstEvents {
     is_mid_line: bool,
     room: usize,
     /// Each is read once, at its call if that was seen, when its strings are still as they were passed.
-    calls: Shadow<Option<Call>>,
+    calls: PerActivation<Option<Call>>,
 }
 
 impl FirstEvents {
@@ -68,7 +68,7 @@ impl FirstEvents {
             lost_lines: 0,
             is_mid_line: false,
             room,
-            calls: Shadow::default(),
+            calls: PerActivation::default(),
         }
     }
 

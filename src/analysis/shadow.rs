@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 
 /// A `T` for each activation of each machine stack. It need not see every event.
 #[derive(Default)]
-pub struct Shadow<T> {
+pub struct PerActivation<T> {
     stacks: FxHashMap<u32, (Vec<u64>, Vec<T>)>,
 }
 
-impl<T: Default> Shadow<T> {
+impl<T: Default> PerActivation<T> {
     /// The notes on the event's activations, oldest first. It takes time for what has changed, not for the depth.
     pub fn of(&mut self, event: &Event<'_>) -> &mut [T] {
         let (frames, (ids, notes)) = (event.stack.frames(), self.stacks.entry(event.stack.number).or_default());

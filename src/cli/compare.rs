@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        compare::{Comparison, Survey},
+        compare::{BuildObserver, Comparison},
         tree::Limits,
     },
     view::{json, text},
@@ -96,7 +96,7 @@ impl Compare {
             target.timeout = target.timeout.or(patience);
             let start = Instant::now();
             input.rewind().context(no_input)?;
-            let mut survey = Survey::default();
+            let mut survey = BuildObserver::default();
             let outcome = target.observe(&mut survey)?;
             let build = survey.finish(target.about().clone(), outcome);
             // An optimiser can turn a crash, such as that of an endless recursion, into an endless loop.

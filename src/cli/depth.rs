@@ -9,7 +9,7 @@ use super::{
     verdict,
 };
 use crate::{
-    analysis::depth::{self, Gauge},
+    analysis::depth::{self, DepthObserver},
     subject::Ending,
     view::{figure, json, text},
 };
@@ -59,7 +59,7 @@ impl Depth {
                 let needs =
                     Needs { growth: true, output: Output::Unused, place, shares_stdout: true, ..Needs::default() };
                 let mut target = self.target.open(needs)?;
-                let mut gauge = Gauge::default();
+                let mut gauge = DepthObserver::default();
                 let outcome = target.observe(&mut gauge)?;
                 if outcome.ending == Ending::Stopped {
                     note("the program was stopped, so this is its peak so far");

@@ -8,8 +8,8 @@ use super::{
 use crate::{
     analysis::{
         climax::Landmarks,
-        damage::Watch,
-        depth::Gauge,
+        damage::DamageDetector,
+        depth::DepthObserver,
         first_events::FirstEvents,
         layout::Layouter,
         tree::{Limits, Tree},
@@ -47,8 +47,8 @@ impl Show {
         let needs = Needs { detail: Detail::Frames, output: Output::Listed, place, ..Needs::default() };
         let mut target = self.target.open(needs)?;
         let mut observers = (
-            (FirstEvents::new(self.limit.into()), Watch::default()),
-            (Tree::new(TREE), (Landmarks::new(Detail::Frames), Gauge::default())),
+            (FirstEvents::new(self.limit.into()), DamageDetector::default()),
+            (Tree::new(TREE), (Landmarks::new(Detail::Frames), DepthObserver::default())),
         );
         let totals = target.survey(&mut observers)?.totals;
         let ((first_events, watch), (tree, (landmarks, gauge))) = observers;

@@ -5,7 +5,7 @@ use super::{
     wording::Wording,
     words::{counted, listed},
 };
-use crate::analysis::damage::{Content, Incident, Mark, Slot};
+use crate::analysis::damage::{Content, EventRef, Incident, Slot};
 
 /// Such as `Stack damage: 2 slots overwritten`.
 pub fn heading(incident: &Incident) -> String {
@@ -86,7 +86,7 @@ pub fn circumstances(incident: &Incident) -> Vec<(&'static str, String)> {
     rows
 }
 
-fn cite(mark: &Mark) -> String {
+fn cite(mark: &EventRef) -> String {
     match mark.what.as_ref().map(|what| Wording::FULL.event(what)) {
         Some(what) if mark.is_numbered => format!("event {} ({what})", mark.seq),
         Some(what) => what,

@@ -5,7 +5,7 @@ mod homes;
 mod reasons;
 mod survey;
 
-pub use survey::{Build, Survey};
+pub use survey::{Build, BuildObserver};
 
 use super::{
     label,
@@ -22,7 +22,7 @@ use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
 /// When not everything fits, no activation shows more children than this.
-const MOST_CHILDREN: usize = 6;
+const MAX_CHILDREN: usize = 6;
 
 /// A build's run as a whole.
 pub struct Column<'a> {
@@ -42,7 +42,7 @@ pub struct Column<'a> {
 
 /// What a build made of an activation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum CallStatus {
     /// It was called.
     Call,
     /// It was jumped to.
@@ -57,7 +57,7 @@ pub enum Fate {
     Unknown,
 }
 
-impl Fate {
+impl CallStatus {
     /// The word that JSON uses.
     pub fn name(self) -> &'static str {
         match self {
@@ -78,7 +78,7 @@ pub struct Line<'a> {
     /// An index of [`Comparison::lines`].
     pub parent: Option<usize>,
     /// For each build.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<CallStatus>,
     /// For each build, its result, if the builds return different ones.
     pub results: Option<Vec<Option<String>>>,
     /// Some calls under it have no line.
@@ -138,12 +138,12 @@ impl<'a> Comparison<'a> {
         });
         let fullest = (0..builds.len()).rev().max_by_key(|&index| builds[index].calls()).unwrap_or(0);
         let rows = align::align(&builds.iter().map(|build| &build.tree).collect::<Vec<_>>(), fullest);
-        let most_children = if rows.len() - 1 > limit { MOST_CHILDREN.max(limit / 4) } else { usize::MAX };
+        let max_children = if rows.len() - 1 > limit { MAX_CHILDREN.max(limit / 4) } else { usize::MAX };
         let (mut lines, mut folded) = (Vec::<Line<'_>>::new(), false);
         let mut pending = VecDeque::from([(0, None::<usize>, 0)]);
         while let Some((row, parent, level)) = pending.pop_front() {
             let children = &rows[row].children;
-            let shown = if level < depth { most_children.min(limit - lines.len()) } else { 0 };
+            let shown = if level < depth { max_children.min(limit - lines.len()) } else { 0 };
             *parent.map_or(&mut folded, |parent| &mut lines[parent].folded) =
                 children.len() > shown || rows[row].hides_calls();
             for (&child, node) in children.iter().take(shown).filter_map(|child| Some((child, rows[*child].node()?))) {
@@ -167,16 +167,16 @@ fn results(row: &Row<'_>) -> Option<Vec<Option<String>>> {
     differ.then(|| results.iter().map(|result| result.map(label::brief)).collect())
 }
 
-fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> Fate {
+fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> CallStatus {
     let row = &rows[at];
     if let Some(node) = row.nodes[build] {
-        return if node.activation.origin == Origin::TailCall { Fate::TailCall } else { Fate::Call };
+        return if node.activation.origin == Origin::TailCall { CallStatus::TailCall } else { CallStatus::Call };
     }
     let path = std::iter::successors(Some(at), |&at| Some(rows[at].parent));
     let absent: Vec<_> = path.take_while(|&at| at > 0 && rows[at].nodes[build].is_none()).map(|at| &rows[at]).collect();
     let host = &rows[absent[absent.len() - 1].parent];
     if absent.iter().any(|row| host.may_hide(build, row)) && absent.len() > 1 {
-        return Fate::Unknown;
+        return CallStatus::Unknown;
     }
     let (source, parent) = (&builds[row.source], rows[row.parent].nodes[row.source]);
     let reason = || {
@@ -185,11 +185,11 @@ fn fate(builds: &[Build], rows: &[Row<'_>], at: usize, build: usize) -> Fate {
         let call = source.routine(parent?).to_file(node.activation.call_site())?;
         let line = (node.activation.origin == Origin::Call).then(|| image.line_at(call)).flatten();
         if parent?.function == node.function && reasons::is_loop(host, source.routine(node)) {
-            return Some(Fate::Loop);
+            return Some(CallStatus::Loop);
         }
-        reasons::is_inlined(host, &node.function, line.as_ref()).then_some(Fate::Inlined)
+        reasons::is_inlined(host, &node.function, line.as_ref()).then_some(CallStatus::Inlined)
     };
-    reason().unwrap_or(if host.may_hide(build, row) { Fate::Unknown } else { Fate::NoCall })
+    reason().unwrap_or(if host.may_hide(build, row) { CallStatus::Unknown } else { CallStatus::NoCall })
 }
 
 /// Each of the function's own variables, with its homes. A name that several blocks declare gets its line.

@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::{
-        depth::{Depth, Gauge},
+        depth::{Depth, DepthObserver},
         tree::{Limits, Tree},
     },
     run::{About, Event, Kind, Observer, Routine, Status},
@@ -11,15 +11,15 @@ use crate::{
 use std::cmp::Reverse;
 
 /// A long run keeps the activations nearest its roots, since those are the ones that are compared.
-const MOST_NODES: usize = 20_000;
-const MOST_CHILDREN: usize = 256;
-const MOST_LEVELS: usize = 64;
+const MAX_NODES: usize = 20_000;
+const MAX_CHILDREN: usize = 256;
+const MAX_LEVELS: usize = 64;
 
 /// Observes a run that reports growth.
-pub struct Survey {
+pub struct BuildObserver {
     tree: Tree,
     levels: usize,
-    gauge: Gauge,
+    gauge: DepthObserver,
     /// For each routine.
     calls: Vec<u64>,
     /// The length and the checksum of what it wrote to each stream.
@@ -36,14 +36,20 @@ pub struct Build {
     calls: Vec<u64>,
 }
 
-impl Default for Survey {
+impl Default for BuildObserver {
     fn default() -> Self {
-        let tree = Tree::narrow(Limits { nodes: 2 * MOST_NODES, depth: MOST_LEVELS }, MOST_CHILDREN);
-        Self { tree, levels: MOST_LEVELS, gauge: Gauge::default(), calls: Vec::new(), output: Default::default() }
+        let tree = Tree::narrow(Limits { nodes: 2 * MAX_NODES, depth: MAX_LEVELS }, MAX_CHILDREN);
+        Self {
+            tree,
+            levels: MAX_LEVELS,
+            gauge: DepthObserver::default(),
+            calls: Vec::new(),
+            output: Default::default(),
+        }
     }
 }
 
-impl Survey {
+impl BuildObserver {
     /// The build, once its run is over.
     pub fn finish(self, about: About, outcome: Outcome) -> Build {
         let (depth, output) =
@@ -52,12 +58,12 @@ impl Survey {
     }
 }
 
-impl Observer for Survey {
+impl Observer for BuildObserver {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
         self.gauge.event(event);
         self.tree.event(event);
-        if self.tree.nodes.len() > MOST_NODES && self.levels > 1 {
+        if self.tree.nodes.len() > MAX_NODES && self.levels > 1 {
             self.levels = self.tree.fold_deepest();
         }
         match (event.kind, event.stack.top()) {

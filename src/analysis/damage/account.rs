@@ -35,7 +35,7 @@ impl std::fmt::Display for Content {
 
 /// An event, as an account cites it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Mark {
+pub struct EventRef {
     /// Its number.
     pub seq: u64,
     /// The number is its own, and not that of the event before.
@@ -89,9 +89,9 @@ pub struct Incident {
     /// In order of discovery.
     pub slots: Vec<Slot>,
     /// The last event at which they were seen intact, if there was one.
-    pub intact_at: Option<Mark>,
+    pub intact_at: Option<EventRef>,
     /// The event at which the first was found overwritten.
-    pub found_at: Mark,
+    pub found_at: EventRef,
     /// The line that wrote them, with its text, if that is known.
     pub line: Option<(Line, Option<String>)>,
     /// The library function, called at that line, that made the write.
@@ -108,7 +108,7 @@ pub struct Incident {
     pub(super) running: Option<u64>,
 }
 
-impl Mark {
+impl EventRef {
     pub(super) fn of(event: &Event<'_>) -> Self {
         // A frame that has just been built is the call's.
         let is_numbered = event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. });
@@ -130,7 +130,7 @@ impl Incident {
             thread: event.thread,
             slots: Vec::new(),
             intact_at: None,
-            found_at: Mark::of(event),
+            found_at: EventRef::of(event),
             line: None,
             library_call: None,
             neighbour: neighbour(event, address),

@@ -1,6 +1,6 @@
 //! Remembers each thread's last event, so that an account can say when a slot was still intact.
 
-use super::Mark;
+use super::EventRef;
 use crate::{
     analysis::{
         label::Call,
@@ -26,7 +26,7 @@ enum Kept {
     /// A line or an instruction.
     Step(Kind<'static>),
     /// Any event of a run of snapshots, whose arguments will be gone, and any rare event.
-    Whole(Box<Mark>),
+    Whole(Box<EventRef>),
 }
 
 /// A thread's last event.
@@ -45,23 +45,23 @@ impl LastEvent {
         self.kept = match (event.kind, event.stack.top()) {
             (Kind::Return(_), Some(top)) => {
                 self.pc = top.call_site();
-                if machine.is_logged { Kept::Return(top.routine) } else { Kept::Whole(Mark::of(event).into()) }
+                if machine.is_logged { Kept::Return(top.routine) } else { Kept::Whole(EventRef::of(event).into()) }
             }
             (Kind::Call | Kind::Built { .. }, Some(top)) if machine.is_logged => {
                 Kept::Call { depth: event.stack.depth(), id: top.id, routine: top.routine, origin: top.origin }
             }
             (Kind::Line { pc, number }, _) => Kept::Step(Kind::Line { pc, number }),
             (Kind::Instruction { pc }, _) => Kept::Step(Kind::Instruction { pc }),
-            _ => Kept::Whole(Mark::of(event).into()),
+            _ => Kept::Whole(EventRef::of(event).into()),
         };
     }
 
     /// The event, as an account cites it. `now` is a later event of its thread.
-    pub fn mark(&self, now: &Event<'_>) -> Option<Mark> {
+    pub fn mark(&self, now: &Event<'_>) -> Option<EventRef> {
         let named = |routine: &RoutineId| Call::named(&now.program[*routine].name);
         let what = match &self.kept {
             Kept::Nothing => return None,
-            Kept::Whole(mark) => return Some(Mark::clone(mark)),
+            Kept::Whole(mark) => return Some(EventRef::clone(mark)),
             Kept::Call { depth, id, routine, origin } => {
                 let live = now.stack.frames().get(depth - 1).filter(|live| live.id == *id);
                 let call = live.map_or_else(|| named(routine), |activation| Call::of(now, &activation));
@@ -70,6 +70,6 @@ impl LastEvent {
             Kept::Return(routine) => Summary { action: Action::Return(None), call: named(routine) },
             Kept::Step(kind) => Summary::of(&Event { kind: *kind, ..*now }),
         };
-        Some(Mark { seq: self.seq, is_numbered: true, what: Some(what) })
+        Some(EventRef { seq: self.seq, is_numbered: true, what: Some(what) })
     }
 }

@@ -7,7 +7,7 @@ mod account;
 mod last_event;
 mod slots;
 
-pub use account::{Caller, Content, Incident, Mark, Neighbour, Slot};
+pub use account::{Caller, Content, EventRef, Incident, Neighbour, Slot};
 
 use crate::{
     binary::RuntimeAddr,
@@ -30,7 +30,7 @@ struct Suspect {
     /// Its machine stack.
     stack: u32,
     /// The last event before the write, or None if the slot has been seen intact since.
-    intact_at: Option<Mark>,
+    intact_at: Option<EventRef>,
     /// The activation that was running.
     running: Option<u64>,
     /// The start of the line that was running. It stands in for the writer in a run of snapshots.
@@ -47,7 +47,7 @@ struct ForeignWrite {
 
 /// Finds damage. It sees a hijacked `ret` even where it has no memory.
 #[derive(Default)]
-pub struct Watch {
+pub struct DamageDetector {
     /// The first few, in order.
     pub incidents: Vec<Incident>,
     /// How many slots they have in all.
@@ -68,7 +68,7 @@ fn word_at(address: u64) -> Range<u64> {
     address..address.saturating_add(8)
 }
 
-impl Watch {
+impl DamageDetector {
     /// Whether anything on this stack has been overwritten so far.
     #[inline]
     pub fn has_damaged(&self, stack: &ControlStack) -> bool {
@@ -205,7 +205,7 @@ impl Watch {
         let line = writer_pc.or(suspect.line_start).and_then(|pc| source_line(event, pc));
         let is_library = matches!(writer, Some(Writer::Library(_)));
         let library_call = writer_pc.filter(|_| is_library).and_then(|pc| callee_at(event, pc));
-        let found_at = Mark::of(event);
+        let found_at = EventRef::of(event);
         // A loop overwrites slot after slot, at one line or between its calls.
         let continues = |last: &Incident| {
             last.thread == event.thread
@@ -242,7 +242,7 @@ fn is_pushed(machine: &Machine, address: u64) -> bool {
     machine.writes(word_at(address)).all(|write| write.kind() == Some(StoreKind::Push))
 }
 
-impl Observer for Watch {
+impl Observer for DamageDetector {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
         let is_hijacked = || event.stack.top().is_none_or(|top| top.hijacked);

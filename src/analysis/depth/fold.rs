@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, ops::Range};
 
 /// More than these would not fit a report, and each takes a pass over the list.
-const MOST_FOLDS: usize = 6;
+const MAX_FOLDS: usize = 6;
 
 /// A stretch of the list that goes round and round. The last turn may be cut short.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Fold {
 /// The folds of `functions`, which are small numbers. They are in order and do not overlap.
 pub fn folds(functions: &[u32]) -> Vec<Fold> {
     let (mut found, mut rest) = (Vec::new(), Vec::from_iter(Some(0..functions.len())));
-    while found.len() < MOST_FOLDS
+    while found.len() < MAX_FOLDS
         && let Some(range) = rest.pop()
     {
         if let Some(fold) = fold_in(functions, range.clone()) {
@@ -53,10 +53,10 @@ fn fold_in(functions: &[u32], range: Range<usize>) -> Option<Fold> {
 /// The middle half of `span` is clear of how the recursion began and ended. If it repeats, it is extended both ways.
 fn regular(list: &[u32], span: &Range<usize>) -> Option<Fold> {
     /// Less than this can repeat by chance in an irregular recursion.
-    const LEAST_EVIDENCE: usize = 16;
+    const MIN_EVIDENCE: usize = 16;
     let middle = span.start + span.len() / 4..span.end - span.len() / 4;
     let period = period(&list[middle.clone()]);
-    if middle.len() < LEAST_EVIDENCE.max(2 * period) {
+    if middle.len() < MIN_EVIDENCE.max(2 * period) {
         return None;
     }
     let start = (0..middle.start).rfind(|&at| list[at] != list[at + period]).map_or(0, |at| at + 1);

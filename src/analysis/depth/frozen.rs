@@ -1,6 +1,6 @@
 //! The stack use of a process at one moment, from a walk of each thread.
 
-use super::{Below, Depth, Estimate, Fault, FunctionUse, Nature, PAGE, ThreadUse, fault, path::Path};
+use super::{Below, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, ThreadUse, fault, path::Path};
 use crate::{
     binary::{FileAddr, RuntimeAddr},
     code::Code,
@@ -29,7 +29,7 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
     let mut path = Path::walked(machine);
     // A handler on a stack of its own takes nothing from the thread's.
     let leaves = |&index: &usize| {
-        path.kind(index).nature == Nature::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
+        path.kind(index).nature == FrameClass::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
     };
     if let Some(handler) = (0..path.steps.len()).rfind(leaves) {
         path.bottom = path.top(handler);
@@ -96,8 +96,8 @@ fn count(path: &Path<'_>, functions: &mut BTreeMap<(String, FileAddr), FunctionU
             calls: None,
             frame_bytes: 0,
             red_zone_bytes: Code::of(code, image).footprint().red_zone,
-            most_alive: 0,
+            max_alive: 0,
         });
-        (function.frame_bytes, function.most_alive) = (function.frame_bytes.max(bytes), function.most_alive.max(alive));
+        (function.frame_bytes, function.max_alive) = (function.frame_bytes.max(bytes), function.max_alive.max(alive));
     }
 }

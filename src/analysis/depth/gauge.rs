@@ -1,6 +1,6 @@
-//! Measures the stack use of a run, with one [`Meter`] for each live thread.
+//! Measures the stack use of a run, with one [`ThreadMeter`] for each live thread.
 
-use super::{Depth, FunctionUse, ThreadUse, meter::Meter};
+use super::{Depth, FunctionUse, ThreadUse, meter::ThreadMeter};
 use crate::{
     code::{Code, Footprint},
     run::{Detail, Event, Glance, Kind, Observer, Program, RoutineId},
@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 
 /// The observer that finds a run's [`Depth`]. Unless the run reports growth, it misses `alloca` and libraries.
 #[derive(Default)]
-pub struct Gauge {
+pub struct DepthObserver {
     /// That of the last event's thread.
-    current: Meter,
-    others: FxHashMap<u32, Meter>,
+    current: ThreadMeter,
+    others: FxHashMap<u32, ThreadMeter>,
     /// By routine, once it has been called.
     footprints: Vec<Option<Footprint>>,
     functions: Vec<Option<FunctionUse>>,
@@ -21,7 +21,7 @@ pub struct Gauge {
     traced: Vec<u32>,
 }
 
-impl Gauge {
+impl DepthObserver {
     /// What was measured. `program` is the run's.
     pub fn finish(mut self, program: &Program) -> Depth {
         let current = std::mem::take(&mut self.current);
@@ -35,20 +35,20 @@ impl Gauge {
         Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false)
     }
 
-    fn close(&mut self, meter: Meter, program: &Program) {
+    fn close(&mut self, meter: ThreadMeter, program: &Program) {
         let mut called = false;
-        for (index, tally) in meter.tallies().iter().enumerate().filter(|(_, tally)| tally.most_alive > 0) {
+        for (index, tally) in meter.tallies().iter().enumerate().filter(|(_, tally)| tally.max_alive > 0) {
             self.functions.resize(self.functions.len().max(index + 1), None);
             let function = self.functions[index].get_or_insert_with(|| FunctionUse {
                 name: program.routines()[index].name.clone(),
                 calls: Some(0),
                 frame_bytes: 0,
                 red_zone_bytes: tally.footprint.red_zone,
-                most_alive: 0,
+                max_alive: 0,
             });
             function.calls = function.calls.map(|calls| calls + tally.calls);
             function.frame_bytes = function.frame_bytes.max(tally.greatest_frame);
-            function.most_alive = function.most_alive.max(tally.most_alive.into());
+            function.max_alive = function.max_alive.max(tally.max_alive.into());
             called |= tally.calls > 0;
         }
         self.traced.extend(called.then_some(meter.process));
@@ -81,13 +81,13 @@ impl Gauge {
     #[cold]
     #[inline(never)]
     fn start_thread(&mut self, event: &Event<'_>) {
-        let mut replaced = std::mem::replace(&mut self.current, Meter::new(event));
+        let mut replaced = std::mem::replace(&mut self.current, ThreadMeter::new(event));
         replaced.replaced = true;
         self.close(replaced, event.program);
     }
 }
 
-impl Observer for Gauge {
+impl Observer for DepthObserver {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
         if event.thread != self.current.thread {

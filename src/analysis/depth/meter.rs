@@ -1,6 +1,6 @@
 //! Measures one thread. A call or a return costs a few comparisons; all else waits until something is a record.
 
-use super::{Below, Estimate, Fault, Nature, PAGE, ThreadUse, fault, path::Path};
+use super::{Below, Estimate, Fault, FrameClass, PAGE, ThreadUse, fault, path::Path};
 use crate::{
     binary::Modules,
     code::Footprint,
@@ -9,13 +9,13 @@ use crate::{
 use std::ops::Range;
 
 /// When the plot has this many points, each two become one.
-const MOST_POINTS: usize = 128;
+const MAX_POINTS: usize = 128;
 
 /// One routine in one thread.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
     pub calls: u64,
-    pub most_alive: u32,
+    pub max_alive: u32,
     pub greatest_frame: u64,
     pub footprint: Footprint,
     alive: u32,
@@ -24,7 +24,7 @@ pub(super) struct Tally {
 /// A moment that may turn out to be the one to show. Its stack is copied only when that is about to shrink,
 /// so a long descent costs nothing, and an overflow no copy at all.
 #[derive(Default)]
-struct Mark {
+struct Candidate {
     stack: ControlStack,
     modules: Modules,
     /// The number of the stack that has yet to be copied, or 0.
@@ -36,7 +36,7 @@ struct Mark {
     signalled: bool,
 }
 
-impl Mark {
+impl Candidate {
     #[inline]
     fn set(&mut self, stack: &ControlStack, rsp: u64, lowest: u64) {
         (self.due, self.depth, self.rsp, self.lowest, self.signalled) =
@@ -52,7 +52,7 @@ impl Mark {
 }
 
 #[derive(Default)]
-pub(super) struct Meter {
+pub(super) struct ThreadMeter {
     pub thread: u32,
     pub process: u32,
     pub ended: bool,
@@ -61,8 +61,8 @@ pub(super) struct Meter {
     bounds: Range<u64>,
     tallies: Vec<Tally>,
     max_depth: usize,
-    peak: Mark,
-    deepest: Mark,
+    peak: Candidate,
+    deepest: Candidate,
     /// The plot so far, as addresses; the point being gathered; the calls in a point, and those left in this one.
     points: Vec<u64>,
     point: u64,
@@ -81,10 +81,10 @@ pub(super) struct Meter {
     overflow: Option<Box<ThreadUse>>,
 }
 
-impl Meter {
+impl ThreadMeter {
     pub fn new(event: &Event<'_>) -> Self {
         let top = event.bounds.end;
-        let peak = Mark { rsp: top, lowest: top, ..Mark::default() };
+        let peak = Candidate { rsp: top, lowest: top, ..Candidate::default() };
         let (thread, process, bounds) = (event.thread, event.process, event.bounds.clone());
         Self { thread, process, bounds, peak, point: top, stride: 1, calls_left: 1, ..Self::default() }
     }
@@ -95,7 +95,7 @@ impl Meter {
 
     #[inline(always)]
     pub fn knows(&self, routine: RoutineId) -> bool {
-        self.tallies.get(routine.0 as usize).is_some_and(|tally| tally.most_alive > 0)
+        self.tallies.get(routine.0 as usize).is_some_and(|tally| tally.max_alive > 0)
     }
 
     pub fn introduce(&mut self, routine: usize, footprint: Footprint) {
@@ -108,7 +108,7 @@ impl Meter {
         let tally = &mut self.tallies[top.routine.0 as usize];
         tally.calls += u64::from(!top.inherited);
         tally.alive += 1;
-        tally.most_alive = tally.most_alive.max(tally.alive);
+        tally.max_alive = tally.max_alive.max(tally.alive);
         let rsp = top.cfa().saturating_sub(tally.footprint.frame);
         let lowest = rsp.saturating_sub(tally.footprint.red_zone);
         if self.calls_left == 0 {
@@ -129,7 +129,7 @@ impl Meter {
         let Some(tally) = self.tallies.get_mut(call.routine.0 as usize) else { return false };
         let lowest =
             call.rsp.wrapping_add(8).wrapping_sub(tally.footprint.frame).wrapping_sub(tally.footprint.red_zone);
-        if tally.alive >= tally.most_alive || lowest < self.point || call.depth > self.max_depth || self.calls_left == 0
+        if tally.alive >= tally.max_alive || lowest < self.point || call.depth > self.max_depth || self.calls_left == 0
         {
             return false;
         }
@@ -206,7 +206,7 @@ impl Meter {
     #[inline(never)]
     fn next_point(&mut self) {
         self.points.push(std::mem::replace(&mut self.point, self.bounds.end));
-        if self.points.len() == MOST_POINTS {
+        if self.points.len() == MAX_POINTS {
             self.points = self.points.as_chunks().0.iter().map(|&[a, b]| a.min(b)).collect();
             self.stride *= 2;
         }
@@ -278,7 +278,7 @@ impl Meter {
         ThreadUse::overflowed(self.thread, self.process, bounds, &path, Some(fault))
     }
 
-    fn path<'a>(&self, mark: &'a Mark, program: &'a Program) -> Path<'a> {
+    fn path<'a>(&self, mark: &'a Candidate, program: &'a Program) -> Path<'a> {
         Path::traced((program, &mark.modules), (&mark.stack, mark.depth), None, mark.lowest, |it| self.frame_bytes(it))
     }
 
@@ -298,7 +298,7 @@ impl Meter {
             return ThreadUse::overflowed(self.thread, self.process, bounds, &path, None);
         }
         if lowest < self.peak.rsp {
-            path.end_with(if self.peak.signalled { Nature::Signal } else { Nature::RedZone }, self.peak.rsp);
+            path.end_with(if self.peak.signalled { FrameClass::Signal } else { FrameClass::RedZone }, self.peak.rsp);
         }
         let mut usage = ThreadUse::new(self.thread, self.process, bounds, lowest, path.outline(self.bounds.end));
         usage.crash = self.fault.clone().filter(|_| self.killed);

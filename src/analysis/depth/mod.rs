@@ -15,9 +15,9 @@ mod path;
 pub use crate::process::PAGE;
 pub use costs::{Cost, Hoisting, Local};
 pub use fault::{Fault, ran_off};
-pub use gauge::Gauge;
-pub use outline::{Link, Outline, Part, Recursion};
-pub use path::Nature;
+pub use gauge::DepthObserver;
+pub use outline::{FoldedPath, Part, PathFrame, Recursion};
+pub use path::FrameClass;
 
 use crate::process::UNLIMITED;
 use std::ops::Range;
@@ -51,7 +51,7 @@ pub struct ThreadUse {
     /// The most activations that were alive at once.
     pub max_depth: usize,
     /// The frames at the peak, or at the overflow.
-    pub path: Outline,
+    pub path: FoldedPath,
     /// Set if it ran out of stack.
     pub overflow: Option<Overflow>,
     /// A fault that is no overflow, and that the process died of.
@@ -88,7 +88,7 @@ pub struct Overflow {
 
 /// What took most of a stack.
 pub enum Culprit {
-    /// The path's [`Outline::recursion`].
+    /// The path's [`FoldedPath::recursion`].
     Recursion,
     /// One frame.
     Frame(Cost),
@@ -122,14 +122,14 @@ pub struct FunctionUse {
     /// What it keeps below rsp besides.
     pub red_zone_bytes: u64,
     /// The most activations that it had at once in one thread.
-    pub most_alive: u64,
+    pub max_alive: u64,
 }
 
 impl Depth {
     fn new(mut threads: Vec<ThreadUse>, mut functions: Vec<FunctionUse>, frozen: bool) -> Self {
         threads.sort_by_key(|thread| thread.thread);
         let weight = |function: &FunctionUse| {
-            function.frame_bytes.saturating_mul(function.most_alive).saturating_add(function.red_zone_bytes)
+            function.frame_bytes.saturating_mul(function.max_alive).saturating_add(function.red_zone_bytes)
         };
         functions.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.name.cmp(&b.name)));
         Self { threads, functions, frozen }
@@ -143,7 +143,7 @@ impl Depth {
 
 impl ThreadUse {
     /// A thread whose frames are `path`, and of which nothing else is known yet.
-    fn new(thread: u32, process: u32, bounds: Range<u64>, lowest: u64, path: Outline) -> Self {
+    fn new(thread: u32, process: u32, bounds: Range<u64>, lowest: u64, path: FoldedPath) -> Self {
         Self {
             thread,
             process,

@@ -1,7 +1,7 @@
 //! A path of any length in a few dozen entries, with its recursions folded.
 
 use super::{
-    Cost, Culprit, Hoisting, Nature,
+    Cost, Culprit, FrameClass, Hoisting,
     fold::{self, Fold},
     path::Path,
 };
@@ -9,11 +9,11 @@ use crate::{binary::Line, unwind::Ending};
 use std::{cmp::Reverse, ops::Range};
 
 /// Of a longer run of frames that do not repeat, only both ends are kept.
-const MOST_FRAMES: usize = 200;
+const MAX_FRAMES: usize = 200;
 
 /// The frames of a stack, oldest first.
 #[derive(Clone, Default)]
-pub struct Outline {
+pub struct FoldedPath {
     /// What lies above the first frame: the environment or thread-local data, and start-up code.
     pub base_bytes: u64,
     /// The frames.
@@ -26,20 +26,20 @@ pub struct Outline {
 #[derive(Clone)]
 #[allow(missing_docs)]
 pub enum Part {
-    Frame(Link),
+    Frame(PathFrame),
     Recursion(Box<Recursion>),
     Omitted { frames: u64, bytes: u64 },
 }
 
 /// One frame.
 #[derive(Clone)]
-pub struct Link {
+pub struct PathFrame {
     /// The function's name.
     pub function: String,
     /// The name with the arguments.
     pub label: String,
     /// What it is.
-    pub nature: Nature,
+    pub nature: FrameClass,
     /// Its size. One that has made a tail call has none.
     pub bytes: u64,
     /// The line that it has reached.
@@ -52,7 +52,7 @@ pub struct Link {
 #[derive(Clone)]
 pub struct Recursion {
     /// A turn of the commonest shape.
-    pub turn: Vec<Link>,
+    pub turn: Vec<PathFrame>,
     /// How many shapes the turns have.
     pub shapes: usize,
     /// How many turns began.
@@ -66,11 +66,11 @@ pub struct Recursion {
     /// What was in use before the first.
     pub bytes_before: u64,
     /// The frame that began it.
-    pub caller: Option<Link>,
+    pub caller: Option<PathFrame>,
     /// The first frame of the first turn.
-    pub first: Link,
+    pub first: PathFrame,
     /// The first frame of the last turn.
-    pub last: Link,
+    pub last: PathFrame,
     /// Each function's share of an average turn, largest first.
     pub costs: Vec<Cost>,
     /// What keeping some functions from being inlined would save.
@@ -97,7 +97,7 @@ impl Part {
     }
 }
 
-impl Outline {
+impl FoldedPath {
     /// The recursion that takes the most bytes.
     pub fn recursion(&self) -> Option<&Recursion> {
         let all = self.parts.iter().filter_map(|part| if let Part::Recursion(it) = part { Some(&**it) } else { None });
@@ -111,13 +111,13 @@ impl Outline {
             Part::Recursion(recursion) => &recursion.turn,
             Part::Omitted { .. } => &[],
         });
-        links.find(|link| link.nature == Nature::Function).map(|link| link.function.as_str())
+        links.find(|link| link.nature == FrameClass::Function).map(|link| link.function.as_str())
     }
 }
 
 impl Path<'_> {
     /// The outline of a path on a stack that starts at `top`.
-    pub(super) fn outline(&self, top: u64) -> Outline {
+    pub(super) fn outline(&self, top: u64) -> FoldedPath {
         let (mut parts, mut done) = (Vec::new(), 0);
         for fold in fold::folds(&self.kind_of) {
             self.list(done..fold.range.start, &mut parts);
@@ -125,11 +125,11 @@ impl Path<'_> {
             parts.push(Part::Recursion(Box::new(self.recursion(&fold, top))));
         }
         self.list(done..self.steps.len(), &mut parts);
-        Outline { base_bytes: top.saturating_sub(self.top(0)), parts, broken: self.broken }
+        FoldedPath { base_bytes: top.saturating_sub(self.top(0)), parts, broken: self.broken }
     }
 
     /// What is to blame if this path, whose outline is given, overflowed a stack of `limit` bytes.
-    pub(super) fn culprit(&self, outline: &Outline, limit: u64) -> Culprit {
+    pub(super) fn culprit(&self, outline: &FoldedPath, limit: u64) -> Culprit {
         const LISTED: usize = 5;
         let cost = |&index: &usize| Cost::of(self.kind(index), self.bytes(index), self.bytes(index));
         let size = |&index: &usize| self.bytes(index);
@@ -151,10 +151,10 @@ impl Path<'_> {
 
     fn list(&self, range: Range<usize>, parts: &mut Vec<Part>) {
         let frame = |index| Part::Frame(self.link(index));
-        if range.len() <= MOST_FRAMES {
+        if range.len() <= MAX_FRAMES {
             return parts.extend(range.map(frame));
         }
-        let middle = range.start + MOST_FRAMES / 2..range.end - MOST_FRAMES / 2;
+        let middle = range.start + MAX_FRAMES / 2..range.end - MAX_FRAMES / 2;
         parts.extend((range.start..middle.start).map(frame));
         parts.push(Part::Omitted { frames: middle.len() as u64, bytes: self.span(&middle) });
         parts.extend((middle.end..range.end).map(frame));
@@ -164,12 +164,12 @@ impl Path<'_> {
         self.top(range.start).saturating_sub(self.top(range.end))
     }
 
-    fn link(&self, index: usize) -> Link {
+    fn link(&self, index: usize) -> PathFrame {
         let (kind, pc) = (self.kind(index), self.steps.at(index).pc);
         let inlined = kind.code.as_ref().zip(self.modules.locate_traced(pc)).map(|((image, function), (_, at))| {
             function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
         });
-        Link {
+        PathFrame {
             function: kind.name.clone(),
             label: self.label(index),
             nature: kind.nature,
@@ -192,9 +192,9 @@ impl Path<'_> {
             shares.map(|(kind, (bytes, frames))| Cost::of(kind, mean(bytes, turns), mean(bytes, frames))).collect();
         costs.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.function.cmp(&b.function)));
         let functions =
-            |range: Range<usize>| range.filter(|&index| self.kind(index).nature == Nature::Function).count();
+            |range: Range<usize>| range.filter(|&index| self.kind(index).nature == FrameClass::Function).count();
         Recursion {
-            turn: fold.sample.clone().take(MOST_FRAMES).map(|index| self.link(index)).collect(),
+            turn: fold.sample.clone().take(MAX_FRAMES).map(|index| self.link(index)).collect(),
             shapes: fold.shapes,
             repeats: fold.turns as u64,
             bytes_per_repeat: mean(self.span(&whole), turns),

@@ -18,7 +18,7 @@ const CHECKPOINT: usize = 256;
 
 /// What a piece of a stack is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
+pub enum FrameClass {
     /// A function's frame.
     Function,
     /// The frames of library code, or of functions that were left out.
@@ -32,12 +32,12 @@ pub enum Nature {
 /// What frames of one kind share.
 pub(super) struct Kind {
     pub name: String,
-    pub nature: Nature,
+    pub nature: FrameClass,
     pub code: Option<(Rc<Image>, Rc<Function>)>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Step {
+pub(super) struct Entry {
     /// Its top. It ends where the next begins.
     pub cfa: u64,
     /// An address inside its current instruction, or 0.
@@ -54,7 +54,7 @@ enum Source {
     None,
 }
 
-impl Packable for Step {
+impl Packable for Entry {
     type Fields = [u64; 5];
 
     fn to_fields(self) -> [u64; 5] {
@@ -78,7 +78,7 @@ impl Packable for Step {
 
 pub(super) struct Path<'a> {
     pub modules: &'a Modules,
-    pub steps: PackedVec<Step>,
+    pub steps: PackedVec<Entry>,
     /// For each step, its index in `kinds`.
     pub kind_of: Vec<u32>,
     pub kinds: Vec<Kind>,
@@ -129,20 +129,25 @@ impl<'a> Path<'a> {
         for (index, activation) in frames.iter().enumerate() {
             let (routine, cfa) = (&program[activation.routine], activation.cfa());
             let kind = *kinds[activation.routine.0 as usize].get_or_insert_with(|| {
-                path.add_kind(Kind { name: routine.name.clone(), nature: Nature::Function, code: routine.code.clone() })
+                path.add_kind(Kind {
+                    name: routine.name.clone(),
+                    nature: FrameClass::Function,
+                    code: routine.code.clone(),
+                })
             });
             let callee = frames.get(index + 1).filter(|callee| callee.origin != Origin::TailCall);
             let call = callee.as_ref().map_or(RuntimeAddr::NULL, Activation::call_site);
             let is_direct = routine.contains(call);
             let source = Source::Activation(index as u32);
-            path.push(kind, Step { cfa, pc: if is_direct { call } else { RuntimeAddr::NULL }, source });
+            path.push(kind, Entry { cfa, pc: if is_direct { call } else { RuntimeAddr::NULL }, source });
             if let Some(callee) = callee.filter(|callee| !is_direct && !path.walk((callee.caller(), false), Some(cfa)))
             {
                 let own = if activation.left { 0 } else { frame_bytes(activation.routine) };
-                let kind = if callee.origin == Origin::Call { path.run_at(call) } else { path.marker(Nature::Signal) };
+                let kind =
+                    if callee.origin == Origin::Call { path.run_at(call) } else { path.marker(FrameClass::Signal) };
                 path.push(
                     kind,
-                    Step {
+                    Entry {
                         cfa: cfa.saturating_sub(own).max(callee.cfa()),
                         pc: RuntimeAddr::NULL,
                         source: Source::None,
@@ -169,8 +174,8 @@ impl<'a> Path<'a> {
             }
             self.checkpoints.extend(index.is_multiple_of(CHECKPOINT).then_some((frame.registers, frame.interrupted)));
             let source = Source::Walk(self.checkpoints.len() as u32 - 1, (index % CHECKPOINT) as u8);
-            let kind = if frame.signal { self.marker(Nature::Signal) } else { self.kind_at(frame.inside()) };
-            newest_first.push(Step { cfa: frame.cfa, pc: frame.inside(), source });
+            let kind = if frame.signal { self.marker(FrameClass::Signal) } else { self.kind_at(frame.inside()) };
+            newest_first.push(Entry { cfa: frame.cfa, pc: frame.inside(), source });
             kinds.push(kind);
         }
         match (until, met) {
@@ -184,7 +189,7 @@ impl<'a> Path<'a> {
             // The activation has jumped to untraced code, which has its frame now.
             (Some(cfa), Some(pc)) => {
                 let kind = self.kind_at(pc);
-                self.push(kind, Step { cfa, pc, source: Source::None });
+                self.push(kind, Entry { cfa, pc, source: Source::None });
             }
         }
         newest_first.as_slice().iter().rev().for_each(|step| self.steps.push(step));
@@ -194,14 +199,14 @@ impl<'a> Path<'a> {
 
     /// Whether the first `steps`, which end at `end`, are few and small enough to be only what starts a thread.
     fn is_startup(&self, steps: usize, end: u64) -> bool {
-        const MOST_FRAMES: usize = 32;
-        const MOST_BYTES: u64 = 4096;
-        steps <= MOST_FRAMES
-            && self.steps.as_slice().first().is_none_or(|first| first.cfa.saturating_sub(end) <= MOST_BYTES)
+        const MAX_FRAMES: usize = 32;
+        const MAX_BYTES: u64 = 4096;
+        steps <= MAX_FRAMES
+            && self.steps.as_slice().first().is_none_or(|first| first.cfa.saturating_sub(end) <= MAX_BYTES)
     }
 
     fn trim_startup(&mut self) {
-        let first_own = (0..self.steps.len()).find(|&index| self.kind(index).nature == Nature::Function);
+        let first_own = (0..self.steps.len()).find(|&index| self.kind(index).nature == FrameClass::Function);
         self.drop_oldest(first_own.filter(|&own| self.is_startup(own, self.top(own))).unwrap_or(0));
     }
 
@@ -211,9 +216,9 @@ impl<'a> Path<'a> {
     }
 
     /// Ends the path with something that is no function's frame, from `top` down.
-    pub fn end_with(&mut self, nature: Nature, top: u64) {
+    pub fn end_with(&mut self, nature: FrameClass, top: u64) {
         let kind = self.marker(nature);
-        self.push(kind, Step { cfa: top, pc: RuntimeAddr::NULL, source: Source::None });
+        self.push(kind, Entry { cfa: top, pc: RuntimeAddr::NULL, source: Source::None });
     }
 
     /// A fault can come while the newest frame is being built. This gives it the size that it was to have,
@@ -237,7 +242,7 @@ impl<'a> Path<'a> {
     }
 
     #[inline]
-    fn push(&mut self, kind: u32, step: Step) {
+    fn push(&mut self, kind: u32, step: Entry) {
         self.steps.push(step);
         self.kind_of.push(kind);
     }
@@ -252,8 +257,8 @@ impl<'a> Path<'a> {
         *self.named.entry(key).or_insert(number)
     }
 
-    fn marker(&mut self, nature: Nature) -> u32 {
-        let name = if nature == Nature::Signal { "signal frame" } else { "red zone" };
+    fn marker(&mut self, nature: FrameClass) -> u32 {
+        let name = if nature == FrameClass::Signal { "signal frame" } else { "red zone" };
         self.intern(name.to_owned(), Kind { name: name.to_owned(), nature, code: None })
     }
 
@@ -261,7 +266,7 @@ impl<'a> Path<'a> {
     fn run_at(&mut self, pc: RuntimeAddr) -> u32 {
         let own = self.modules.function_at(pc).map(|function| function.name.clone());
         let name = own.or_else(|| Some(self.modules.at(pc)?.name())).unwrap_or_else(|| format!("{pc:#x}"));
-        self.intern(name.clone(), Kind { name, nature: Nature::Untraced, code: None })
+        self.intern(name.clone(), Kind { name, nature: FrameClass::Untraced, code: None })
     }
 
     /// The kind of a walked frame.
@@ -276,8 +281,8 @@ impl<'a> Path<'a> {
         let name = name_at(self.modules, pc).unwrap_or_else(|| format!("{pc:#x}"));
         let key = format!("{name} {:?}", code.as_ref().map(|(_, function)| function.entry));
         let is_own = self.traced.is_none() && code.as_ref().is_some_and(|(_, function)| function.own);
-        let kind =
-            self.intern(key, Kind { name, nature: if is_own { Nature::Function } else { Nature::Untraced }, code });
+        let kind = self
+            .intern(key, Kind { name, nature: if is_own { FrameClass::Function } else { FrameClass::Untraced }, code });
         *self.by_pc.entry(pc).or_insert(kind)
     }
 

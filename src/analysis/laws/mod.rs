@@ -13,7 +13,7 @@ mod unwinds;
 pub use law::{Law, Reason};
 pub use results::{Departure, Results as Ledger, Tally};
 
-use super::damage::Watch;
+use super::damage::DamageDetector;
 use crate::run::{Activation, Cause, Event, Kind, Machine, Observer, Origin};
 use calls::{CodeFacts, Test};
 use links::Links;
@@ -70,7 +70,7 @@ pub struct Checker {
     /// The results so far.
     pub ledger: Results,
     /// The damage so far.
-    pub watch: Watch,
+    pub watch: DamageDetector,
     /// By their numbers.
     threads: Vec<Thread>,
     stacks: Stacks,

@@ -50,13 +50,13 @@ impl<'a> Results<'a> {
                 continue;
             }
             let fates = registers.iter().map(|&register| match caller.code.next_index(index) {
-                _ if call.flow_control() != FlowControl::Call => Fate::Returned,
+                _ if call.flow_control() != FlowControl::Call => CallStatus::Returned,
                 Some(next) => fate(self.image, &caller.code, next, register),
-                None => Fate::Ignored,
+                None => CallStatus::Ignored,
             });
             match fates.min() {
-                Some(Fate::Read) => drop(self.read.insert(entry)),
-                Some(Fate::Returned) if caller.function.signature(self.image).result.is_some() => {
+                Some(CallStatus::Read) => drop(self.read.insert(entry)),
+                Some(CallStatus::Returned) if caller.function.signature(self.image).result.is_some() => {
                     self.passed_on.push((caller.function.entry, entry))
                 }
                 _ => {}
@@ -86,13 +86,13 @@ impl<'a> Results<'a> {
 
 /// What a caller does with a register after a call.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
+enum CallStatus {
     Ignored,
     Returned,
     Read,
 }
 
-fn fate(image: &Image, caller: &Code, start: usize, register: Register) -> Fate {
+fn fate(image: &Image, caller: &Code, start: usize, register: Register) -> CallStatus {
     let mut is_returned = false;
     let is_read = caller.is_used(start, register, |found| match found {
         Use::Read => true,
@@ -105,9 +105,9 @@ fn fate(image: &Image, caller: &Code, start: usize, register: Register) -> Fate 
         }
     });
     match (is_read, is_returned) {
-        (true, _) => Fate::Read,
-        (_, true) => Fate::Returned,
-        _ => Fate::Ignored,
+        (true, _) => CallStatus::Read,
+        (_, true) => CallStatus::Returned,
+        _ => CallStatus::Ignored,
     }
 }
 

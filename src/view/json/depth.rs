@@ -3,7 +3,7 @@
 use super::Address;
 use crate::{
     analysis::depth::{
-        Below, Cost, Culprit, Depth, Estimate, Fault, Link, Nature, Overflow, Part, Recursion, ThreadUse,
+        Below, Cost, Culprit, Depth, Estimate, Fault, FrameClass, Overflow, Part, PathFrame, Recursion, ThreadUse,
     },
     report::log_end::LogEnd,
     run::signal_name,
@@ -26,7 +26,7 @@ pub fn write(
             "calls": it.calls,
             "frame_bytes": it.frame_bytes,
             "red_zone_bytes": it.red_zone_bytes,
-            "most_alive": it.most_alive,
+            "most_alive": it.max_alive,
         })
     });
     let report = json!({
@@ -110,12 +110,12 @@ fn part(part: &Part) -> Value {
     }
 }
 
-fn link(it: &Link) -> Value {
+fn link(it: &PathFrame) -> Value {
     let kind = match it.nature {
-        Nature::Function => "frame",
-        Nature::Untraced => "untraced",
-        Nature::Signal => "signal_frame",
-        Nature::RedZone => "red_zone",
+        FrameClass::Function => "frame",
+        FrameClass::Untraced => "untraced",
+        FrameClass::Signal => "signal_frame",
+        FrameClass::RedZone => "red_zone",
     };
     let line = it.line.as_ref().map(ToString::to_string);
     json!({"kind": kind, "function": it.function, "call": it.label, "bytes": it.bytes, "line": line, "inlined": it.inlined})

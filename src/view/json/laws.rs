@@ -3,7 +3,7 @@
 use super::{Address, LogEnded};
 use crate::{
     analysis::{
-        damage::{Content, Incident, Mark},
+        damage::{Content, EventRef, Incident},
         laws::Checker,
     },
     report::{log_end::LogEnd, wording::Wording},
@@ -11,7 +11,7 @@ use crate::{
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
-fn mark(mark: &Mark) -> Value {
+fn mark(mark: &EventRef) -> Value {
     json!({"seq": mark.seq, "event": mark.what.as_ref().map(|what| Wording::FULL.event(what))})
 }
 

@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        compare::{Column, Comparison, Compiled, Fate, Versions},
+        compare::{CallStatus, Column, Comparison, Compiled, Versions},
         tree::Limits,
     },
     report::{events, log_end::LogEnd},
@@ -60,11 +60,11 @@ fn headings(columns: &[Column<'_>]) -> Vec<Row> {
         .collect()
 }
 
-fn fate(fate: Fate) -> Cell {
+fn fate(fate: CallStatus) -> Cell {
     match fate {
-        Fate::Call => (CALL, "call".to_owned()),
-        Fate::Unknown => (FAINT, "?".to_owned()),
-        Fate::NoCall => (FAINT, "no call".to_owned()),
+        CallStatus::Call => (CALL, "call".to_owned()),
+        CallStatus::Unknown => (FAINT, "?".to_owned()),
+        CallStatus::NoCall => (FAINT, "no call".to_owned()),
         _ => (NOTE, fate.name().replace('_', " ")),
     }
 }
@@ -85,7 +85,7 @@ fn activations(comparison: &Comparison<'_>) -> io::Result<Vec<Row>> {
             return ("…".to_owned(), Vec::new());
         };
         let results = line.results.iter().flatten().map(Option::as_ref).chain(std::iter::repeat(None));
-        let cell = |(&each, result): (&Fate, Option<&String>)| {
+        let cell = |(&each, result): (&CallStatus, Option<&String>)| {
             result.map_or(fate(each), |result| (ALARM, format!("{} = {result}", fate(each).1)))
         };
         cells.push(line.fates.iter().zip(results).map(cell).collect());
@@ -127,7 +127,7 @@ fn function(versions: &Versions<'_>) -> Vec<Row> {
     };
     let calls = versions.builds.iter().zip(&versions.inlined).map(|(build, &inlined)| match build {
         Some(compiled) => plain(format!("× {}", grouped(compiled.calls))),
-        None => fate(if inlined { Fate::Inlined } else { Fate::NoCall }),
+        None => fate(if inlined { CallStatus::Inlined } else { CallStatus::NoCall }),
     });
     let mut rows = vec![Row { heading: (STRONG, versions.name.to_owned()), cells: calls.collect() }];
     if versions.builds.iter().zip(&versions.inlined).any(|(build, &inlined)| build.is_some() && inlined) {
@@ -212,7 +212,7 @@ pub fn write(
         }
         start = end;
     }
-    if comparison.lines.iter().any(|line| line.fates.contains(&Fate::Unknown)) {
+    if comparison.lines.iter().any(|line| line.fates.contains(&CallStatus::Unknown)) {
         writeln!(out, "\n{}", look.paint(FAINT, "? = too many calls to tell; a smaller input settles it"))?;
     }
     if functions.len() > MAX_FUNCTIONS {

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     analysis::{
         label,
-        shadow::Shadow,
+        shadow::PerActivation,
         steps::{Change, Listed, SourceLine},
         summary::Action,
     },
@@ -66,7 +66,7 @@ struct Notes {
 pub struct Table {
     look: Look,
     title: String,
-    notes: Shadow<Notes>,
+    notes: PerActivation<Notes>,
     /// The row that is being made.
     line: String,
     /// Known once the first row shows where the stack is.
@@ -84,7 +84,7 @@ impl Table {
         Self {
             look,
             title: super::title(about),
-            notes: Shadow::default(),
+            notes: PerActivation::default(),
             line: String::new(),
             addresses: None,
             owner: Owner::FIRST,

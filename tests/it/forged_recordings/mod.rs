@@ -159,7 +159,10 @@ fn a_write_log_that_asks_for_too_much_is_refused() {
         Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] }),
         Item::Hits { thread: 1, words: words.len() as u32, packed: format::pack(&words).into() },
     ];
-    assert_refused([scattered, copy(8 * GIB, 64 * GIB, GIB - (32 << 20))].concat(), "1024 MiB of memory for its write log");
+    assert_refused(
+        [scattered, copy(8 * GIB, 64 * GIB, GIB - (32 << 20))].concat(),
+        "1024 MiB of memory for its write log",
+    );
 
     let long_run = Probe { role: Role::Run(vec![Op::Depart; 30_000]), ..probe };
     let probes = Item::Record(Record::Probes { process: 1, probes: vec![long_run; 40] });

@@ -149,7 +149,7 @@ impl Page<'_> {
                 0 => short(&it.name),
                 bytes => format!("{} (and {bytes} bytes of red zone)", short(&it.name)),
             };
-            rows.push(vec![grouped(it.calls.unwrap_or(0)), grouped(it.frame_bytes), grouped(it.most_alive), name]);
+            rows.push(vec![grouped(it.calls.unwrap_or(0)), grouped(it.frame_bytes), grouped(it.max_alive), name]);
         }
         rows.iter_mut().for_each(|row| drop(row.drain(..usize::from(depth.frozen))));
         self.table(&rows)?;

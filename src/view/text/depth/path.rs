@@ -2,14 +2,14 @@
 
 use super::Page;
 use crate::{
-    analysis::depth::{Cost, Link, Local, Nature, Outline, Part, Recursion},
+    analysis::depth::{Cost, FoldedPath, FrameClass, Local, Part, PathFrame, Recursion},
     report::depth::{MAX_NAME, short},
     view::text::{Width, clipped, counted, grouped, padded},
 };
 use std::io;
 
 /// The frame's name, made short, and its arguments.
-pub(super) fn label(link: &Link) -> String {
+pub(super) fn label(link: &PathFrame) -> String {
     short(&link.function) + link.label.strip_prefix(&link.function).unwrap_or_default()
 }
 
@@ -31,7 +31,7 @@ fn shortened(parts: &[Part], most: usize) -> Vec<Part> {
 }
 
 /// The frame's name, then those of the calls inlined in it.
-fn names(link: &Link) -> impl Iterator<Item = String> {
+fn names(link: &PathFrame) -> impl Iterator<Item = String> {
     let inlined = link.inlined.iter().map(|name| format!("({})", clipped(&short(name), MAX_NAME)));
     [clipped(&short(&link.function), MAX_NAME)].into_iter().chain(inlined)
 }
@@ -56,7 +56,7 @@ fn bracketed(recursion: &Recursion) -> Vec<String> {
 }
 
 /// The frame with its arguments and its line.
-pub(super) fn located(link: &Link) -> String {
+pub(super) fn located(link: &PathFrame) -> String {
     link.line.as_ref().map_or_else(|| label(link), |line| format!("{}, {line}", label(link)))
 }
 
@@ -67,7 +67,7 @@ pub(super) fn turn_cost(recursion: &Recursion) -> String {
 
 impl Page<'_> {
     /// Such as `main > run > [ expr > (term) > factor ] × 77`.
-    pub(super) fn chain(&mut self, path: &Outline) -> io::Result<()> {
+    pub(super) fn chain(&mut self, path: &FoldedPath) -> io::Result<()> {
         let parts = shortened(&path.parts, 12);
         let words = parts.iter().flat_map(|part| match part {
             Part::Frame(link) => names(link).collect(),
@@ -81,12 +81,12 @@ impl Page<'_> {
         self.broken(path)
     }
 
-    fn broken(&mut self, path: &Outline) -> io::Result<()> {
+    fn broken(&mut self, path: &FoldedPath) -> io::Result<()> {
         path.broken.map_or(Ok(()), |why| self.sentence(&format!("The older frames are not known: {why}.")))
     }
 
     /// One row for each frame or recursion, with its bytes. `base` names what lies above them.
-    pub(super) fn frames(&mut self, path: &Outline, base: &str) -> io::Result<()> {
+    pub(super) fn frames(&mut self, path: &FoldedPath, base: &str) -> io::Result<()> {
         let parts = shortened(&path.parts, 20);
         let digits = parts.iter().map(Part::bytes).chain([path.base_bytes]).map(|bytes| grouped(bytes).len()).max();
         let lead =
@@ -112,11 +112,11 @@ impl Page<'_> {
         self.broken(path)
     }
 
-    fn row(&self, link: &Link, indent: usize) -> String {
+    fn row(&self, link: &PathFrame, indent: usize) -> String {
         let mut text = chained([label(link)].into_iter().chain(names(link).skip(1)).collect()).join(" ");
         text += match link.nature {
-            Nature::Untraced => " (not traced)",
-            Nature::Function if link.bytes == 0 => " (made a tail call)",
+            FrameClass::Untraced => " (not traced)",
+            FrameClass::Function if link.bytes == 0 => " (made a tail call)",
             _ => "",
         };
         let Some(line) = link.line.as_ref().map(|line| clipped(&line.to_string(), MAX_NAME)) else { return text };
