@@ -21,9 +21,10 @@ const MAX_THREADS: u64 = 200_000;
 const MAX_LIVE_CALLS: u64 = 20_000_000;
 const MAX_LIVE_WORDS: u64 = 60_000_000;
 /// Several times what the default `--max-steps` allows.
-const MAX_OPERATIONS: u64 = 4_000_000_000;
-/// What the replay of a write log, and the analysis of it, may add to the process's resident memory.
-const MAX_LOG_MEMORY_BYTES: u64 = 1 << 30;
+const MAX_OPERATIONS: u64 = 16_000_000_000;
+/// What the replay of a write log, and the analysis of it, may add to the process's resident memory. `show` of an
+/// overflow of 256 MiB takes two thirds of it.
+const MAX_LOG_MEMORY_BYTES: u64 = 1536 << 20;
 /// Holding a file costs something even if it is empty.
 const MIN_FILE_BYTES: u64 = 4096;
 

@@ -270,7 +270,8 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
         #include <stdlib.h>
         #include <string.h>
         #include <unistd.h>
-        int compare(const void *a, const void *b) { return *(char *)b - *(char *)a; } int idle(int n) { return n; }
+        int idle(int n) { return n; }
+        int compare(const void *a, const void *b) { return *(char *)b - *(char *)a; }
         void smash(char how, char *text, int length, int *pipe) {
             char small[8];
             if (how == 'c') strcpy(small, text);
@@ -288,11 +289,11 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
         }"#;
     let mut target = Target::from_text("cc", source, &[DEBUG, &["-fno-stack-protector", "-w"]].concat());
     let culprits = [
-        ("c", 8, Some("strcpy")),
-        ("s", 9, Some("sscanf")),
-        ("r", 10, Some("read")),
-        ("q", 11, Some("qsort")),
-        ("l", 12, None),
+        ("c", 9, Some("strcpy")),
+        ("s", 10, Some("sscanf")),
+        ("r", 11, Some("read")),
+        ("q", 12, Some("qsort")),
+        ("l", 13, None),
     ];
     for ((how, line, call), idle_calls) in culprits.into_iter().flat_map(|it| [(it, "0"), (it, "6000")]) {
         target = target.with_args([how, idle_calls]);
@@ -302,7 +303,7 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
         assert_eq!(incident["library_call"].as_str(), call, "{report}");
         let page = target.text("show", &[]);
         let account = page.split_once("Stack damage").unwrap().1;
-        assert!(account.contains(&format!(".c:{line}  ")), "{page}");
+        assert!(account.contains(&format!(".c:{line}\n")), "{page}");
         assert!(call.is_none_or(|call| account.contains(&format!("Writer   {call},"))), "{page}");
     }
 }

@@ -145,8 +145,8 @@ fn a_write_log_that_asks_for_too_much_is_refused() {
     let fragment = |ops, words| Item::Record(Record::Fragment { thread: 1, ops, words });
     let zeros = Item::Record(Record::Memory { thread: 1, start: 64 * GIB, content: Content::Zeros(64 * GIB) });
     let copy = |to: u64, from, length| vec![zeros.clone(), fragment(vec![Op::Copy(1)], vec![to, from, to + length])];
-    assert_refused(copy(8 * GIB, 64 * GIB, 3 * GIB), "1024 MiB of memory for its write log");
-    assert_refused(copy(65 * GIB, 65 * GIB - 1, GIB / 2), "4000000000 operations in its write log");
+    assert_refused(copy(8 * GIB, 64 * GIB, 3 * GIB), "1536 MiB of memory for its write log");
+    assert_refused(copy(65 * GIB, 65 * GIB - 1, GIB), "16000000000 operations in its write log");
     assert_refused(vec![fragment(vec![Op::Depart; 40_000], vec![])], "32768 operations in one run of code");
 
     // Each entry writes one byte to a new page, which leaves no room for a copy that would fit by itself.
@@ -159,10 +159,7 @@ fn a_write_log_that_asks_for_too_much_is_refused() {
         Item::Record(Record::Probes { process: 1, probes: vec![probe.clone()] }),
         Item::Hits { thread: 1, words: words.len() as u32, packed: format::pack(&words).into() },
     ];
-    assert_refused(
-        [scattered, copy(8 * GIB, 64 * GIB, GIB - (32 << 20))].concat(),
-        "1024 MiB of memory for its write log",
-    );
+    assert_refused([scattered, copy(8 * GIB, 64 * GIB, 1500 << 20)].concat(), "1536 MiB of memory for its write log");
 
     let long_run = Probe { role: Role::Run(vec![Op::Depart; 30_000]), ..probe };
     let probes = Item::Record(Record::Probes { process: 1, probes: vec![long_run; 40] });
