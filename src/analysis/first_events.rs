@@ -2,7 +2,7 @@
 
 use super::{
     label::Call,
-    shadow::PerActivation,
+    per_activation::PerActivation,
     summary::{Action, Summary},
     walk::{Evidence, Walk},
 };

@@ -50,18 +50,18 @@ pub struct Verdict {
 impl Verdict {
     /// `unfinished` says why the way that the run ended keeps it from passing, if it does.
     pub fn new(checker: &Checker, unfinished: Option<String>, log_end: Option<LogEnd>) -> Self {
-        let ledger = &checker.ledger;
-        let is_untested = ledger.laws().all(|(_, tally)| tally.checked == 0);
+        let results = &checker.results;
+        let is_untested = results.laws().all(|(_, tally)| tally.checked == 0);
         let failure = unfinished.or(is_untested.then(|| "no law could be tested".to_owned()));
-        let (passes, sentence) = if !checker.watch.incidents.is_empty() {
+        let (passes, sentence) = if !checker.damage.incidents.is_empty() {
             (false, "The stack was damaged.".to_owned())
-        } else if ledger.has_failure() {
+        } else if results.has_failure() {
             (false, "The machine departed from the textbook, and nothing explains it.".to_owned())
         } else if let Some(failure) = &failure {
             (false, format!("The check fails: {failure}."))
         } else if log_end.is_some() {
             (false, "No verdict: nothing was wrong until then, but the rest was not checked.".to_owned())
-        } else if ledger.departures.is_empty() {
+        } else if results.departures.is_empty() {
             (true, "The machine did as the textbook says.".to_owned())
         } else {
             (true, "Every departure from the textbook is explained, and no damage was found.".to_owned())

@@ -1,6 +1,6 @@
 //! Shadow memory: the bytes of an address space as the replay knows them, each with its last write.
 
-use super::StoreKind;
+use super::{Snapshot, StoreKind};
 use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -10,6 +10,9 @@ use std::{
 
 const PAGE: usize = 2048;
 const PAGE_BYTES: u64 = PAGE as u64;
+/// A snapshot has whole blocks of this size.
+const BLOCK: usize = Snapshot::ALIGNMENT as usize;
+const _: () = assert!(BLOCK < PAGE);
 /// At least so many pages keep a stamp for each byte. The rest keep runs of stamps, which take a fraction of the room.
 const MIN_EXPANDED: usize = 512;
 /// A longer fill or copy leaves its bytes unknown.
@@ -466,9 +469,16 @@ impl ShadowMemory {
         self.pages.extend(moved);
     }
 
-    /// Drops every page but those that `keeps` names by their addresses.
+    /// Forgets all but the blocks of a snapshot that `keeps` names by their addresses.
     pub fn retain(&mut self, keeps: impl Fn(Range<u64>) -> bool) {
-        self.pages.retain(|number, _| keeps(span(number.wrapping_mul(PAGE_BYTES), PAGE)));
+        let blocks = |number: u64| {
+            (0..PAGE).step_by(BLOCK).map(move |at| span(number.wrapping_mul(PAGE_BYTES) + at as u64, BLOCK))
+        };
+        self.pages.retain(|&number, _| blocks(number).any(&keeps));
+        let kept_in_part = self.pages.keys().flat_map(|&number| blocks(number));
+        for block in kept_in_part.filter(|block| !keeps(block.clone())).collect::<Vec<_>>() {
+            self.forget(block, Stamp::default());
+        }
     }
 
     /// Takes `bytes` as the truth. Those that were known to be something else get `stamp`.
@@ -478,6 +488,12 @@ impl ShadowMemory {
                 break;
             };
             match self.pages.get(&number).filter(|page| page.known_bytes(part.clone()) == part.len()) {
+                // The last snapshot may have had one block of the page, and that keeps its stamps.
+                None if part.len() == PAGE && self.pages.contains_key(&number) => {
+                    for (index, block) in these.chunks(BLOCK).enumerate() {
+                        self.update(start + (index * BLOCK) as u64, block, stamp);
+                    }
+                }
                 None => self.store(start, these, Stamp::LOADED),
                 Some(page) if page.bytes[part.clone()] == *these => {}
                 Some(_) => {

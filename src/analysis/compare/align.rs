@@ -1,6 +1,6 @@
 //! Finds the same activation in several builds, by its path and its arguments.
 //!
-//! An optimiser only takes calls away, so the build with the most calls gives the outline. Another build's call
+//! An optimiser only takes calls away, so the build with the most calls is the reference. Another build's call
 //! is looked for under its parent's row, through the rows that this build does not have.
 
 use crate::analysis::tree::{Family, Node, Tree};
@@ -13,7 +13,7 @@ pub(super) struct Row<'a> {
     pub children: Vec<usize>,
     /// For each build that has this row: some of its calls from here were not kept.
     pub folded: Vec<bool>,
-    /// The calls from here that belong somewhere in what the outline folds, each with its build.
+    /// The calls from here that belong somewhere in what the reference folds, each with its build.
     strays: Vec<(usize, &'a Node)>,
     /// The first build that was found to have it.
     pub source: usize,
@@ -24,7 +24,7 @@ impl<'a> Row<'a> {
         self.nodes[self.source]
     }
 
-    /// Whether the outline lacks some of its calls.
+    /// Whether the reference lacks some of its calls.
     fn is_cut(&self) -> bool {
         self.folded[self.source]
     }
@@ -66,7 +66,7 @@ pub(super) fn align<'a>(trees: &[&'a Tree], fullest: usize) -> Vec<Row<'a>> {
             let calls: Vec<_> =
                 families.iter().flat_map(|family| &family.children).map(|&at| &tree.nodes[at]).collect();
             let below = if calls.is_empty() { Vec::new() } else { descendants(&rows, parent) };
-            // What the outline lacks may be among the calls that it folds.
+            // What the reference lacks may be among the calls that it folds.
             let is_complete =
                 build == fullest || below.iter().map(|&(at, _)| at).chain([parent]).all(|at| !rows[at].is_cut());
             let [in_order, any_order] =

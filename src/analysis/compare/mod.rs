@@ -2,10 +2,10 @@
 
 mod align;
 mod homes;
+mod observer;
 mod reasons;
-mod survey;
 
-pub use survey::{Build, BuildObserver};
+pub use observer::{Build, BuildObserver};
 
 use super::{
     label,

@@ -51,7 +51,7 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
     } else {
         let is_own = bounds.contains(&path.bottom);
         let lowest = if is_own { path.bottom } else { bounds.end };
-        let mut usage = ThreadUse::new(*number, 1, bounds.clone(), lowest, path.outline(bounds.end));
+        let mut usage = ThreadUse::new(*number, 1, bounds.clone(), lowest, path.folded(bounds.end));
         usage.limit = usage.limit.filter(|_| thread.limit_is_known);
         usage.below = if is_own { Below::Walked } else { Below::Unknown };
         usage.used_other_stacks = !bounds.contains(&machine.registers.rsp());

@@ -300,7 +300,7 @@ impl ThreadMeter {
         if lowest < self.peak.rsp {
             path.end_with(if self.peak.signalled { FrameClass::Signal } else { FrameClass::RedZone }, self.peak.rsp);
         }
-        let mut usage = ThreadUse::new(self.thread, self.process, bounds, lowest, path.outline(self.bounds.end));
+        let mut usage = ThreadUse::new(self.thread, self.process, bounds, lowest, path.folded(self.bounds.end));
         usage.crash = self.fault.clone().filter(|_| self.killed);
         let down_to = |written: u64| match written < lowest {
             true => lowest.saturating_sub((written / PAGE * PAGE).max(self.bounds.start)),
@@ -313,7 +313,7 @@ impl ThreadMeter {
         };
         // The peak may be one large frame, and the recursion elsewhere.
         let deepest = (usage.path.recursion().is_none() && self.deepest.depth > 1)
-            .then(|| self.path(&self.deepest, program).outline(self.bounds.end));
+            .then(|| self.path(&self.deepest, program).folded(self.bounds.end));
         let recursion = deepest.as_ref().unwrap_or(&usage.path).recursion();
         let estimate = recursion.zip(usage.limit).and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
         ThreadUse { estimate, ..usage }

@@ -1,22 +1,22 @@
 //! How much stack each thread used, who used it, and why it overflowed.
 //!
-//! `gauge` measures a run and `frozen` a stopped process. Both make a `path` of frames, which `outline` shortens
+//! `observer` measures a run and `frozen` a stopped process. Both make a `path` of frames, which `folded_path` shortens
 //! with the cycles that `fold` finds. `costs` looks inside the frames, and `fault` tells overflows from other crashes.
 
 mod costs;
 mod fault;
 mod fold;
+mod folded_path;
 mod frozen;
-mod gauge;
 mod meter;
-mod outline;
+mod observer;
 mod path;
 
 pub use crate::process::PAGE;
 pub use costs::{Cost, Hoisting, Local};
 pub use fault::{Fault, ran_off};
-pub use gauge::DepthObserver;
-pub use outline::{FoldedPath, Part, PathFrame, Recursion};
+pub use folded_path::{FoldedPath, Part, PathFrame, Recursion};
+pub use observer::DepthObserver;
 pub use path::FrameClass;
 
 use crate::process::UNLIMITED;
@@ -170,10 +170,10 @@ impl ThreadUse {
 
     /// A thread whose stack ran out under `path`.
     fn overflowed(thread: u32, process: u32, bounds: Range<u64>, path: &path::Path<'_>, fault: Option<Fault>) -> Self {
-        let outline = path.outline(bounds.end);
-        let culprit = path.culprit(&outline, bounds.end.saturating_sub(bounds.start));
+        let folded = path.folded(bounds.end);
+        let culprit = path.culprit(&folded, bounds.end.saturating_sub(bounds.start));
         let overflow = Some(Overflow { fault, culprit, foreign: false });
-        Self { overflow, ..Self::new(thread, process, bounds, path.bottom, outline) }
+        Self { overflow, ..Self::new(thread, process, bounds, path.bottom, folded) }
     }
 
     /// The most stack that it is known to have used.

@@ -11,13 +11,13 @@ mod shortcut;
 mod unwinds;
 
 pub use law::{Law, Reason};
-pub use results::{Departure, Results as Ledger, Tally};
+pub use results::{Departure, Results, Tally};
 
 use super::damage::DamageDetector;
 use crate::run::{Activation, Cause, Event, Kind, Machine, Observer, Origin};
 use calls::{CodeFacts, Test};
 use links::Links;
-use results::{At, Results, Verdict};
+use results::{At, Verdict};
 use rustc_hash::FxHashMap;
 use segment::Context;
 use shortcut::Shortcut;
@@ -68,9 +68,9 @@ impl Stacks {
 #[derive(Default)]
 pub struct Checker {
     /// The results so far.
-    pub ledger: Results,
+    pub results: Results,
     /// The damage so far.
-    pub watch: DamageDetector,
+    pub damage: DamageDetector,
     /// By their numbers.
     threads: Vec<Thread>,
     stacks: Stacks,
@@ -103,34 +103,34 @@ impl Checker {
 
     #[inline(always)]
     fn test<'a>(&'a mut self, event: &'a Event<'a>, top: &'a Activation) -> Test<'a> {
-        Test { event, top, results: &mut self.ledger, facts: &mut self.facts }
+        Test { event, top, results: &mut self.results, facts: &mut self.facts }
     }
 
     #[inline(always)]
     fn count(&mut self, law: Law, verdict: Verdict, event: &Event<'_>) {
         let verdict = if verdict.is_failure() { self.blame_damage(event).unwrap_or(verdict) } else { verdict };
-        self.ledger.count(law, verdict, at(event));
+        self.results.count(law, verdict, at(event));
     }
 
     /// Whatever fails on a stack that has been overwritten is put down to the damage.
     #[cold]
     fn blame_damage(&mut self, event: &Event<'_>) -> Option<Verdict> {
-        let incident = self.watch.incidents.last().filter(|_| self.watch.has_damaged(event.stack))?;
-        Some(self.ledger.breach(Reason::Overwritten, &incident.slots.first()?.function, String::new))
+        let incident = self.damage.incidents.last().filter(|_| self.damage.has_damaged(event.stack))?;
+        Some(self.results.breach(Reason::Overwritten, &incident.slots.first()?.function, String::new))
     }
 
     /// Lists the slots that have just been found overwritten.
     #[inline(never)]
     fn report_damage(&mut self, event: &Event<'_>) {
-        let slots = self.watch.incidents.iter().flat_map(|incident| &incident.slots);
+        let slots = self.damage.incidents.iter().flat_map(|incident| &incident.slots);
         for slot in slots.skip(self.reported_slots) {
             let evidence = || format!("its {} at {:#x} was overwritten", slot.content, slot.address);
-            let verdict = self.ledger.breach(Reason::Overwritten, &slot.function, evidence);
-            self.ledger.report(None, verdict, at(event));
+            let verdict = self.results.breach(Reason::Overwritten, &slot.function, evidence);
+            self.results.report(None, verdict, at(event));
             // If another thread wrote it, this stack has seen no write.
             self.stacks.of(event).note_write(event.stack.frames(), slot.address..slot.address.saturating_add(8));
         }
-        self.reported_slots = self.watch.slot_count();
+        self.reported_slots = self.damage.slot_count();
     }
 
     /// An inlined call makes no event, so only DWARF tells of it, at the first call of the function that holds it.
@@ -140,11 +140,11 @@ impl Checker {
         self.called[top.routine.0 as usize] = true;
         let Some((image, function)) = &event.program[top.routine].code else { return };
         for call in function.body(image).inlined.iter().filter(|call| call.own) {
-            let verdict = self.ledger.breach(Reason::Inlined, &call.name, || {
+            let verdict = self.results.breach(Reason::Inlined, &call.name, || {
                 let place = call.called_at.as_ref().map(|line| format!(", for the call at {line}"));
                 format!("DWARF puts its code inside {}{}", function.name, place.unwrap_or_default())
             });
-            self.ledger.report(None, verdict, at(event));
+            self.results.report(None, verdict, at(event));
         }
     }
 
@@ -159,8 +159,8 @@ impl Checker {
     #[inline(never)]
     fn walk(&mut self, event: &Event<'_>, machine: &Machine) {
         let is_native = self.thread(event).native_stack == event.stack.number;
-        let is_damaged = self.watch.has_damaged(event.stack);
-        let mut context = Context { event, machine, results: &mut self.ledger, is_native, is_damaged };
+        let is_damaged = self.damage.has_damaged(event.stack);
+        let mut context = Context { event, machine, results: &mut self.results, is_native, is_damaged };
         let links = self.stacks.of(event);
         self.shortcut.use_modules(event.modules);
         let [path, chain] = links.test(&mut context, &mut self.shortcut);
@@ -212,7 +212,7 @@ impl Checker {
         self.count(Law::Nesting, nesting, event);
         self.walk(event, machine);
         let Some(link) = self.stacks.of(event).newest() else { return };
-        let mut test = Test { event, top, results: &mut self.ledger, facts: &mut self.facts };
+        let mut test = Test { event, top, results: &mut self.results, facts: &mut self.facts };
         let restoration = test.restoration(machine, link, is_native);
         self.count(Law::Return, restoration, event);
     }
@@ -227,8 +227,8 @@ impl Checker {
         self.thread(event).unwinding = Some(reason);
         let (name, evidence) = (&event.program[top.routine].name, || self.unwind_evidence.clone());
         let verdict = match reason {
-            Reason::Unexplained => self.ledger.unexplained(Law::Nesting, name, evidence),
-            _ => self.ledger.breach(reason, name, evidence),
+            Reason::Unexplained => self.results.unexplained(Law::Nesting, name, evidence),
+            _ => self.results.breach(reason, name, evidence),
         };
         self.count(Law::Nesting, verdict, event);
     }
@@ -240,18 +240,13 @@ impl Checker {
         let verdict = self.test(event, top).breach(Reason::Overwritten, &format!("its ret went to {to:#x}"));
         self.count(Law::Return, verdict, event);
     }
-
-    /// The same as [`Observer::event`].
-    pub fn skim(&mut self, event: &Event<'_>) {
-        self.event(event);
-    }
 }
 
 impl Observer for Checker {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
-        self.watch.event(event);
-        if self.watch.slot_count() > self.reported_slots {
+        self.damage.event(event);
+        if self.damage.slot_count() > self.reported_slots {
             self.report_damage(event);
         }
         match (event.kind, event.stack.top()) {

@@ -308,11 +308,9 @@ impl Builder {
     /// Takes an event that the excerpt admits.
     #[inline(never)]
     fn admit(&mut self, event: &Event<'_>) {
+        self.checker.event(event);
         if self.is_open() {
-            self.checker.event(event);
             self.take(event);
-        } else {
-            self.checker.skim(event);
         }
         self.dead_frames.event(event);
         match event.kind {

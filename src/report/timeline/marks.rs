@@ -15,10 +15,10 @@ pub(super) fn marks(timeline: &Timeline, checker: &Checker) -> Vec<Marker> {
         Marker { step, damage: is_damage, text: if is_far { format!("At event {seq}: {text}") } else { text } }
     };
     let incidents =
-        checker.watch.incidents.iter().map(|it| mark(it.found_at.seq, it.thread, true, damage::summary(it)));
+        checker.damage.incidents.iter().map(|it| mark(it.found_at.seq, it.thread, true, damage::summary(it)));
     // Damage has an account of its own, and a crash a step.
     let departures =
-        checker.ledger.departures.iter().filter(|it| !matches!(it.reason, Reason::Overwritten | Reason::Killed));
+        checker.results.departures.iter().filter(|it| !matches!(it.reason, Reason::Overwritten | Reason::Killed));
     let mut marks: Vec<_> = incidents
         .chain(departures.map(|it| mark(it.seq, it.thread, it.reason.is_failure(), laws::summary(it))))
         .collect();

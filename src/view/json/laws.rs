@@ -51,8 +51,8 @@ pub fn write(
     checker: &Checker,
     log_end: Option<LogEnd>,
 ) -> io::Result<()> {
-    let (ledger, incidents) = (&checker.ledger, &checker.watch.incidents);
-    let laws = ledger.laws().map(|(law, tally)| {
+    let (results, incidents) = (&checker.results, &checker.damage.incidents);
+    let laws = results.laws().map(|(law, tally)| {
         // Part of a run can break a law, but cannot show that it holds.
         let is_open = log_end.is_some() && tally.failed == 0 && tally.explained == 0;
         json!({
@@ -60,7 +60,7 @@ pub fn write(
             "explained": tally.explained, "failed": tally.failed,
         })
     });
-    let departures = ledger.departures.iter().map(|departure| {
+    let departures = results.departures.iter().map(|departure| {
         json!({
             "kind": departure.reason.name(), "function": departure.function, "seq": departure.seq,
             "thread": departure.thread, "events": departure.events, "evidence": departure.evidence,

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     analysis::{
         label,
-        shadow::PerActivation,
+        per_activation::PerActivation,
         steps::{Change, Listed, SourceLine},
         summary::Action,
     },

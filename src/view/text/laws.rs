@@ -2,7 +2,7 @@
 
 use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, grouped, padded, title, wrapped, write_log_end};
 use crate::{
-    analysis::laws::{Checker, Departure, Ledger, Reason},
+    analysis::laws::{Checker, Departure, Reason, Results},
     report::{
         laws::{self, Verdict},
         log_end::LogEnd,
@@ -15,9 +15,9 @@ use std::io::{self, Write};
 const MAX_NAMED: usize = 3;
 const MAX_UNEXPLAINED: usize = 12;
 
-fn table(out: &mut impl Write, look: Look, ledger: &Ledger, is_whole: bool) -> io::Result<()> {
+fn table(out: &mut impl Write, look: Look, results: &Results, is_whole: bool) -> io::Result<()> {
     writeln!(out, "{}", look.paint(FAINT, format!("   {:39}{:>10}  result", "law", "tests")))?;
-    for (law, tally) in ledger.laws() {
+    for (law, tally) in results.laws() {
         let style = match (tally.checked, tally.failed, tally.explained) {
             (0, ..) => FAINT,
             (_, 0, 0) if is_whole => CALL,
@@ -63,15 +63,15 @@ pub fn write(
     log_end: Option<LogEnd>,
     verdict: &Verdict,
 ) -> io::Result<()> {
-    let (ledger, incidents) = (&checker.ledger, &checker.watch.incidents);
+    let (results, incidents) = (&checker.results, &checker.damage.incidents);
     let ending = ending.map(|ending| format!(" · {ending}")).unwrap_or_default();
     writeln!(out, "{}{ending}\n", look.paint(STRONG, title(about)))?;
-    table(out, look, ledger, log_end.is_none())?;
+    table(out, look, results, log_end.is_none())?;
     let mut reasons = Vec::new();
-    for departure in ledger.departures.iter().filter(|departure| departure.reason != Reason::Overwritten) {
+    for departure in results.departures.iter().filter(|departure| departure.reason != Reason::Overwritten) {
         if !reasons.contains(&departure.reason) {
             reasons.push(departure.reason);
-            let same: Vec<_> = ledger.departures.iter().filter(|other| other.reason == departure.reason).collect();
+            let same: Vec<_> = results.departures.iter().filter(|other| other.reason == departure.reason).collect();
             group(out, look, departure.reason, &same)?;
         }
     }

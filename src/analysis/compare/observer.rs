@@ -19,7 +19,7 @@ const MAX_LEVELS: usize = 64;
 pub struct BuildObserver {
     tree: Tree,
     levels: usize,
-    gauge: DepthObserver,
+    depth: DepthObserver,
     /// For each routine.
     calls: Vec<u64>,
     /// The length and the checksum of what it wrote to each stream.
@@ -42,7 +42,7 @@ impl Default for BuildObserver {
         Self {
             tree,
             levels: MAX_LEVELS,
-            gauge: DepthObserver::default(),
+            depth: DepthObserver::default(),
             calls: Vec::new(),
             output: Default::default(),
         }
@@ -53,7 +53,7 @@ impl BuildObserver {
     /// The build, once its run is over.
     pub fn finish(self, about: About, outcome: Outcome) -> Build {
         let (depth, output) =
-            (self.gauge.finish(&outcome.totals.program), self.output.map(|(length, sum)| (length, sum.finalize())));
+            (self.depth.finish(&outcome.totals.program), self.output.map(|(length, sum)| (length, sum.finalize())));
         Build { about, outcome, tree: self.tree, depth, output, calls: self.calls }
     }
 }
@@ -61,7 +61,7 @@ impl BuildObserver {
 impl Observer for BuildObserver {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
-        self.gauge.event(event);
+        self.depth.event(event);
         self.tree.event(event);
         if self.tree.nodes.len() > MAX_NODES && self.levels > 1 {
             self.levels = self.tree.fold_deepest();

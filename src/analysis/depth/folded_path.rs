@@ -116,8 +116,8 @@ impl FoldedPath {
 }
 
 impl Path<'_> {
-    /// The outline of a path on a stack that starts at `top`.
-    pub(super) fn outline(&self, top: u64) -> FoldedPath {
+    /// The folded form of a path on a stack that starts at `top`.
+    pub(super) fn folded(&self, top: u64) -> FoldedPath {
         let (mut parts, mut done) = (Vec::new(), 0);
         for fold in fold::folds(&self.kind_of) {
             self.list(done..fold.range.start, &mut parts);
@@ -128,18 +128,18 @@ impl Path<'_> {
         FoldedPath { base_bytes: top.saturating_sub(self.top(0)), parts, broken: self.broken }
     }
 
-    /// What is to blame if this path, whose outline is given, overflowed a stack of `limit` bytes.
-    pub(super) fn culprit(&self, outline: &FoldedPath, limit: u64) -> Culprit {
+    /// What is to blame if this path, whose folded form is given, overflowed a stack of `limit` bytes.
+    pub(super) fn culprit(&self, folded: &FoldedPath, limit: u64) -> Culprit {
         const LISTED: usize = 5;
         let cost = |&index: &usize| Cost::of(self.kind(index), self.bytes(index), self.bytes(index));
         let size = |&index: &usize| self.bytes(index);
-        let recursive = outline.recursion().map_or(0, |recursion| recursion.bytes);
+        let recursive = folded.recursion().map_or(0, |recursion| recursion.bytes);
         match (0..self.steps.len()).max_by_key(size) {
             Some(largest) if size(&largest) >= (limit / 2).max(1) || size(&largest) >= (limit / 4).max(recursive) => {
                 Culprit::Frame(cost(&largest))
             }
-            _ if recursive > 0 && recursive >= limit.saturating_sub(outline.base_bytes) / 4 => Culprit::Recursion,
-            _ if outline.broken.is_some() && outline.base_bytes > limit / 2 => Culprit::Unknown,
+            _ if recursive > 0 && recursive >= limit.saturating_sub(folded.base_bytes) / 4 => Culprit::Recursion,
+            _ if folded.broken.is_some() && folded.base_bytes > limit / 2 => Culprit::Unknown,
             _ => {
                 let mut order: Vec<_> = (0..self.steps.len()).collect();
                 order.sort_by_key(|index| Reverse(size(index)));
