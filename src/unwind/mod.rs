@@ -13,7 +13,7 @@ mod variables;
 pub use cfi::{CfiWalk, Ending, Frame};
 pub use environment::Environment;
 pub use registers::Registers;
-pub use variables::{Home, Located, MOST_BYTES, Scope};
+pub use variables::{Home, Located, MAX_VARIABLE_BYTES, Scope};
 
 /// The memory of a stopped program.
 pub trait Memory {

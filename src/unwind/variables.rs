@@ -7,7 +7,7 @@ use crate::binary::{
 use std::rc::Rc;
 
 /// Enough of a large array for everything that is printed of it.
-pub const MOST_BYTES: u64 = 1024;
+pub const MAX_VARIABLE_BYTES: u64 = 1024;
 
 /// Where some of a variable's bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,7 +119,7 @@ impl<'a> Scope<'a> {
     fn read_pieces(&self, pieces: &[(Home, u64)]) -> Vec<Option<u8>> {
         let mut bytes = Vec::new();
         for (home, size) in pieces {
-            let size = (*size).min(MOST_BYTES.saturating_sub(bytes.len() as u64)) as usize;
+            let size = (*size).min(MAX_VARIABLE_BYTES.saturating_sub(bytes.len() as u64)) as usize;
             let known = match home {
                 Home::Memory(address) => self.context.memory.bytes(*address, size),
                 Home::Register(xmm) if xmm.is_xmm() => match self.xmm.get(usize::from(xmm.encoding())) {

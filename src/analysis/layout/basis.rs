@@ -6,7 +6,7 @@ use crate::{
     binary::register::{RBP, RBX, RSP},
     code::Facts,
     run::Machine,
-    unwind::{Home, MOST_BYTES, Registers},
+    unwind::{Home, MAX_VARIABLE_BYTES, Registers},
 };
 use std::{ops::Range, ptr};
 
@@ -43,7 +43,7 @@ impl Basis {
         let ranges = shown.map(|slot| slot.range()).chain(frame.locals.iter().flat_map(|local| local.memory()));
         let mut merged: Vec<Range<u64>> = Vec::new();
         for Range { start, end } in ranges {
-            let end = end.min(start.saturating_add(MOST_BYTES));
+            let end = end.min(start.saturating_add(MAX_VARIABLE_BYTES));
             match merged.last_mut() {
                 Some(last) if start <= last.end.saturating_add(NEAR) && last.start <= end.saturating_add(NEAR) => {
                     *last = last.start.min(start)..last.end.max(end);

@@ -12,7 +12,7 @@ use crate::{
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
-    unwind::{Frame, Home, Located, MOST_BYTES, Scope},
+    unwind::{Frame, Home, Located, MAX_VARIABLE_BYTES, Scope},
     value::{self, Value, Why},
 };
 use std::ops::Range;
@@ -201,7 +201,7 @@ impl Judge<'_> {
     fn obstacle(&self, located: &Located<'_>, all: &[Located<'_>]) -> Option<Why> {
         let (Located { variable, ty, pieces }, Scope { function, address, .. }) = (located, self.scope);
         let is_unknown = |(home, size): &(Home, u64)| match *home {
-            Home::Memory(at) => !self.survey.machine.knows(at..at.saturating_add(MOST_BYTES.min(*size))),
+            Home::Memory(at) => !self.survey.machine.knows(at..at.saturating_add(MAX_VARIABLE_BYTES.min(*size))),
             _ => false,
         };
         match () {

@@ -6,7 +6,7 @@ use crate::{
         scene::Scene,
     },
     run::{Event, Machine},
-    unwind::{MOST_BYTES, Memory},
+    unwind::{MAX_VARIABLE_BYTES, Memory},
     value::{self, Difference, Value, Why},
 };
 use rustc_hash::FxHashMap;
@@ -51,7 +51,7 @@ struct Seen {
 
 /// The part of a variable that is ever shown.
 fn shown_part(reading: &Reading) -> Range<u64> {
-    reading.memory.as_ref().map_or(0..0, |at| at.start..at.end.min(at.start.saturating_add(MOST_BYTES)))
+    reading.memory.as_ref().map_or(0..0, |at| at.start..at.end.min(at.start.saturating_add(MAX_VARIABLE_BYTES)))
 }
 
 impl Seen {
