@@ -4,10 +4,11 @@ use crate::run::{Event, Kind, Observer, RoutineId};
 
 /// A frame that has ended.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub struct DeadFrame {
     pub cfa: u64,
     pub routine: RoutineId,
+    /// The machine's step at which it was built.
+    pub built_at: u32,
     /// The number of the event that ended it.
     pub seq: u64,
 }
@@ -32,7 +33,8 @@ impl Observer for DeadFrames {
             if self.0.len() < depth {
                 self.0.resize(depth, None);
             }
-            self.0[depth - 1] = Some(DeadFrame { cfa: top.cfa(), routine: top.routine, seq: event.seq });
+            self.0[depth - 1] =
+                Some(DeadFrame { cfa: top.cfa(), routine: top.routine, built_at: top.built_at, seq: event.seq });
         }
     }
 }

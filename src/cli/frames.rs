@@ -194,8 +194,10 @@ impl Frames {
                 );
             }
             let drawing = Drawing::new(&layout, look, handout);
-            let (title, caption) =
-                (text::heading(about, drawing.sheet.addresses, look), frames::caption(scene, reason, handout, look));
+            let (title, caption) = (
+                text::heading(about, drawing.sheet.addresses, look),
+                frames::caption(scene, about, reason, handout, look),
+            );
             writeln!(report, "{}{title}\n{caption}\n", if index > 0 { "\n" } else { "" })?;
             drawing.write(&mut report)?;
             text::write_log_end(&mut report, look, log_end)

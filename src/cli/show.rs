@@ -46,6 +46,8 @@ impl Show {
         let (mut report, place) = (self.report.open()?, self.report.place());
         let needs = Needs { detail: Detail::Frames, output: Output::Listed, place, ..Needs::default() };
         let mut target = self.target.open(needs)?;
+        // It lists no steps, so it counts none.
+        target.subject.about.detail = Detail::Frames;
         let mut observers = (
             (FirstEvents::new(self.limit.into()), DamageDetector::default()),
             (Tree::new(TREE), (Landmarks::new(Detail::Frames), DepthObserver::default())),

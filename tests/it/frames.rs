@@ -61,6 +61,28 @@ fn stack_arguments_are_in_the_callers_frame() {
 }
 
 #[test]
+fn a_dangling_pointer_does_not_name_a_later_frame_that_died_in_the_same_place() {
+    let source = "int *stash(void) { int secret = 1; int *volatile at = &secret; return at; }
+        void other(void) { volatile int a = 2, b = 3, c = 4; }
+        int main(void) { int *p = stash(); other();
+            return p == 0; }";
+    let page = Target::source("later.c", source).text("frames", &["--at", "line:later.c:4"]);
+    assert_has(&page, &["int *p → a dead frame"]);
+}
+
+#[test]
+fn a_crash_at_a_ret_has_the_registers_that_the_epilogue_left() {
+    let source =
+        "void smash(void) { long *frame = __builtin_frame_address(0); frame[0] = 0x1234; frame[1] = 1L << 62; }
+        int main(void) { smash(); }";
+    let report = report(&Target::from_text("cc", source, crate::support::DEBUG), &["--at", "crash"]);
+    assert_eq!(
+        (&report["rbp"], &report["rsp"]),
+        (&json!("0x1234"), &slot(&report, "role", "return_address")["address"])
+    );
+}
+
+#[test]
 fn a_crash_is_the_default_and_shows_the_smashed_frame_standing() {
     let report = report(&Target::sample("overrun"), &[]);
     assert_eq!(slot(&report, "name", "buffer")["value"], "\"Augusta \"");
@@ -171,4 +193,10 @@ fn a_moment_names_a_call_as_its_label_does() {
     let source = "int sum(int n, ...) { return n; }\nint main(void) { return sum(1, 5) + sum(2, 5, 6) - 3; }\n";
     let report = report(&Target::from_text("cc", source, &["-g"]), &["--at", "call:sum(2, ...)"]);
     assert_eq!(report["event"], "call sum(2, ...)");
+}
+
+#[test]
+fn show_numbers_only_what_it_lists() {
+    let table = |options: &[&str]| Target::sample("fib").text("show", options);
+    assert_eq!(table(&["--detail", "lines"]), table(&[]));
 }

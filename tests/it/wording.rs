@@ -74,7 +74,7 @@ fn slots_read_alike_in_every_view() {
         "0x0 int *null",
         "{5, 0 × 11} int zeros[12]",
         "? int unset (not assigned yet)",
-        "int *dangling → dead frame of ",
+        "int *dangling → a dead frame",
         "int *to → main.zeros (arrived in rdi)",
         "7 long g, argument of seven",
     ] {

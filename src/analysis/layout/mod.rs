@@ -93,11 +93,14 @@ impl Outline<'_> {
 
     /// See [`Layout::rsp`].
     pub fn rsp(&self) -> u64 {
-        self.survey.registers.rsp()
+        if self.survey.is_after_hijack() { self.survey.machine.registers } else { self.survey.registers }.rsp()
     }
 
     /// See [`Layout::rbp`].
     pub fn rbp(&self) -> Option<u64> {
+        if self.survey.is_after_hijack() {
+            return self.survey.machine.registers.get(RBP);
+        }
         let is_frame_pointer =
             |rbp: &u64| (0..self.count()).any(|at| self.matched(at).frame.frame_pointer() == Some(*rbp));
         self.survey.registers.get(RBP).filter(is_frame_pointer)

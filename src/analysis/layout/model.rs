@@ -20,7 +20,7 @@ pub struct Layout {
     pub startup: Vec<Slot>,
     /// rsp as drawn: a returning frame is drawn standing.
     pub rsp: u64,
-    /// rbp, if it is some frame's frame pointer.
+    /// rbp, if it is some frame's frame pointer, or a smashed frame's epilogue has just loaded it.
     pub rbp: Option<u64>,
     /// Why the walk stopped short of the outermost frame, if it did.
     pub broken: Option<Ending>,

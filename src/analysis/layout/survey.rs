@@ -64,6 +64,11 @@ impl<'a> Survey<'a> {
         survey
     }
 
+    /// Whether the top frame is laid out as it stood before a `ret` that has gone astray.
+    pub fn is_after_hijack(&self) -> bool {
+        self.scene.phase != Phase::Returning && self.registers != self.machine.registers
+    }
+
     /// A smashed frame is taken down before its `ret` faults. Its bytes are still there, and an unoptimised
     /// prologue says where rsp and rbp stood.
     fn before_hijack(&self) -> Option<Registers> {

@@ -36,9 +36,10 @@ impl Survey<'_> {
             return None;
         }
         self.consulted.borrow_mut().newer_frames |= address < owner.frame.registers.rsp();
+        let stored_at = home.map(|home| self.machine.written_at(home)).filter(|&step| step > 0);
         let Some(holder) = self.holder(address) else {
             if address < rsp && bounds.contains(&rsp) {
-                return target(self.dead_frame(address, None), true);
+                return target(self.dead_frame(address, stored_at, None), true);
             }
             let activations = self.scene.stack.frames();
             let above =
@@ -47,14 +48,18 @@ impl Survey<'_> {
         };
         let variable = self.variable_at(&holder, address);
         if variable.is_none() && address < holder.frame.registers.rsp() {
-            return target(self.dead_frame(address, None), true);
+            return target(self.dead_frame(address, stored_at, None), true);
         }
         let pointee = variable.unwrap_or_else(|| Pointee::InFrame(self.call(&holder)));
         // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
-        let is_older =
-            |(tenant, home): (Activation, Range<u64>)| (1..tenant.built_at).contains(&self.machine.written_at(home));
-        let is_reused = holder.frame.cfa < owner.frame.cfa && self.activation(&holder).zip(home).is_some_and(is_older);
-        if is_reused { target(self.dead_frame(address, Some(pointee)), true) } else { target(pointee, false) }
+        let is_older = |(tenant, stored_at): (Activation, u32)| stored_at < tenant.built_at;
+        let is_reused =
+            holder.frame.cfa < owner.frame.cfa && self.activation(&holder).zip(stored_at).is_some_and(is_older);
+        if is_reused {
+            target(self.dead_frame(address, stored_at, Some(pointee)), true)
+        } else {
+            target(pointee, false)
+        }
     }
 
     /// Whether `address` is on a stack other than the thread's own, among the frames there.
@@ -97,8 +102,10 @@ impl Survey<'_> {
         })
     }
 
-    fn dead_frame(&self, address: u64, now: Option<Pointee>) -> Pointee {
-        let covering = self.scene.dead_frames.iter().filter(|dead| {
+    /// A frame that was built after the pointer was `stored_at` is not the one that it was meant for.
+    fn dead_frame(&self, address: u64, stored_at: Option<u32>, now: Option<Pointee>) -> Pointee {
+        let older = self.scene.dead_frames.iter().filter(|dead| stored_at.is_none_or(|step| dead.built_at <= step));
+        let covering = older.filter(|dead| {
             self.program[dead.routine].code.as_ref().is_some_and(|(image, function)| {
                 let code = self.layouter.code(function, image);
                 let size = code.prologue().rsp.unwrap_or(0).unsigned_abs() + if code.is_leaf() { RED_ZONE } else { 0 };

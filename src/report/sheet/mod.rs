@@ -7,10 +7,13 @@ use super::{
     wording::Wording,
     words::{counted, grouped},
 };
-use crate::analysis::{
-    climax::Reason,
-    layout::{Fold, FrameLayout, Layout, Role, Slot},
-    scene::{Phase, Scene},
+use crate::{
+    analysis::{
+        climax::Reason,
+        layout::{Fold, FrameLayout, Layout, Role, Slot},
+        scene::{Phase, Scene},
+    },
+    run::Detail,
 };
 use std::ops::Range;
 
@@ -266,11 +269,12 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Says which moment a scene is of, and why it was chosen.
-pub fn caption(scene: &Scene, reason: Option<Reason>, wording: Wording<'_>) -> String {
+/// Says which moment a scene is of, and why it was chosen. Its number is one of those at `detail`.
+pub fn caption(scene: &Scene, detail: Detail, reason: Option<Reason>, wording: Wording<'_>) -> String {
     let what = wording.event(&scene.event);
     let thread = if scene.thread == 1 { String::new() } else { format!(" in thread {}", scene.thread) };
-    let event = format!("event {}{thread}: {what}", scene.seq);
+    let numbering = if detail >= Detail::Lines { format!(" of --detail {detail}") } else { String::new() };
+    let event = format!("event {}{numbering}{thread}: {what}", scene.seq);
     match (reason, scene.phase) {
         (Some(Reason::Stopped), _) => format!("Where it was stopped{thread}"),
         (_, Phase::Frozen) => format!("Thread {}, {what}", scene.thread),

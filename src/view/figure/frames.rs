@@ -216,7 +216,7 @@ pub fn write(
     folders.hide_in(sheet.texts_mut());
     let mut figure = Figure { canvas: Canvas::default(), x: Columns::new(&sheet), rows: Vec::new() };
     let wording = Wording { shorten: &|word| sheet.addresses.shorten(word), blank: handout.blank };
-    let (moment, room) = (caption(scene, reason, wording), figure.x.right);
+    let (moment, room) = (caption(scene, about.detail, reason, wording), figure.x.right);
     figure.canvas.paragraph(BOLD, &folders.hide(&moment), room);
     figure.canvas.paragraph(FAINT, &format!("{} · {}", title(about), sheet.addresses.legend()), room);
     figure.headings();

@@ -12,6 +12,7 @@ use crate::{
         sheet::{self, Block, Handout, Kind, Notes, Row, Sheet},
         wording::Wording,
     },
+    run::About,
 };
 use anstyle::Style;
 use std::io::{self, Write};
@@ -34,8 +35,8 @@ pub struct Drawing {
 }
 
 /// Says which moment a scene is of, and why it was chosen.
-pub fn caption(scene: &Scene, reason: Option<Reason>, handout: Handout, look: Look) -> String {
-    let text = sheet::caption(scene, reason, Wording { blank: handout.blank, ..Wording::FULL });
+pub fn caption(scene: &Scene, about: &About, reason: Option<Reason>, handout: Handout, look: Look) -> String {
+    let text = sheet::caption(scene, about.detail, reason, Wording { blank: handout.blank, ..Wording::FULL });
     look.paint(STRONG, wrapped("", &text, look.width)).to_string()
 }
 

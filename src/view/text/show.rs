@@ -54,7 +54,7 @@ impl Page<'_> {
         if self.depth.overflowed() {
             depth::write_overflows(out, look, None, &self.depth)?;
         } else if let Some((scene, reason)) = &self.climax {
-            writeln!(out, "\n{}", frames::caption(scene, Some(*reason), handout, look))?;
+            writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;
             drawing.write(out)?;
         }
         damage::write(out, look, &self.damage)
