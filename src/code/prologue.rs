@@ -53,6 +53,11 @@ impl Code {
         })
     }
 
+    /// The address just after the instruction that stores the stack protector's word.
+    pub fn canary_store_end(&self) -> Option<FileAddr> {
+        self.prologue().spills.iter().find(|spill| spill.value == Symbolic::Canary).map(|spill| spill.done_at)
+    }
+
     /// The index of the first instruction after the prologue.
     pub fn body_start(&self) -> usize {
         self.index_of(self.prologue().end).unwrap_or(0)

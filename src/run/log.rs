@@ -90,7 +90,7 @@ pub enum Stored {
 /// How a store names its place. Return addresses, saved registers and canaries are written only in the first two ways.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StoreKind {
-    /// A `push` or a `call`.
+    /// A `push`, a `call`, or the store of a canary.
     Push,
     /// Eight bytes at a fixed distance from rsp or rbp.
     FrameWord,

@@ -247,6 +247,20 @@ fn damage_to_another_threads_stack_is_found_in_either_direction() {
 }
 
 #[test]
+fn a_constant_index_can_hit_the_canary() {
+    let source = "void victim(void) {
+            long one[1] = {1};
+            one[1] = 2;
+        }
+        int main(void) { victim(); }";
+    let flags = [DEBUG, &["-fstack-protector-all", "-w"]].concat();
+    let (report, _) = Target::from_text("cc", source, &flags).json("check", &[], 1);
+    let incident = &report["damage"][0];
+    assert_eq!([&incident["slots"][0]["role"], &incident["slots"][0]["after"]], ["canary", "0x2"], "{report}");
+    assert!(incident["line"].as_str().unwrap().ends_with(".c:3"), "{report}");
+}
+
+#[test]
 fn show_gives_the_account_of_a_crash() {
     let page = Target::named("sample:overrun").text("show", &[]);
     for part in ["return address of greet", "main+", "\", Counte\"", "char buffer[8]", "called at overrun.c:14"] {
@@ -279,7 +293,7 @@ fn the_line_and_the_library_call_are_named_early_and_late() {
             if (how == 'r') read(pipe[0], small, length);
             if (how == 'q') qsort(small, length, 1, compare);
             if (how == 'l') while (length--) text = small + length, *text = 'x';
-            _exit(idle(0));
+            _exit(0);
         }
         int main(int argc, char **argv) {
             int ends[2];

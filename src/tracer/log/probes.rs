@@ -43,7 +43,9 @@ pub struct Probed {
     pub allocates: bool,
     /// It keeps its frame's address in rbp.
     pub frame_pointer: bool,
-    /// The last three are filled in, and it has its marks. That waits until it first runs.
+    /// See [`Code::canary_store_end`].
+    pub canary_store_end: Option<u64>,
+    /// The last four are filled in, and it has its marks. That waits until it first runs.
     is_studied: bool,
 }
 
@@ -87,6 +89,7 @@ impl Probed {
         }
         self.allocates = function.body(image).variables.iter().any(|variable| variable.ty.is_variable_length());
         self.frame_pointer = code.prologue().rbp.is_some();
+        self.canary_store_end = code.canary_store_end().map(|end| module.to_runtime(end).0);
         self.is_studied = true;
     }
 }
@@ -111,8 +114,16 @@ impl Probes {
         for planned in plan.functions.into_iter().filter(|planned| !planned.probes.is_empty()) {
             let (entry, traced) = (module.to_runtime(planned.function.entry).0, planned.traced);
             let sites = planned.probes.into_iter().map(|probe| site(module, probe, numbering)).collect();
-            let probed =
-                Probed { entry, traced, sites, xmm: 0, allocates: false, frame_pointer: false, is_studied: !traced };
+            let probed = Probed {
+                entry,
+                traced,
+                sites,
+                xmm: 0,
+                allocates: false,
+                frame_pointer: false,
+                canary_store_end: None,
+                is_studied: !traced,
+            };
             self.functions.insert(entry, probed.into());
             entries.extend(traced.then_some(entry));
         }

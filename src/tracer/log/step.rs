@@ -202,6 +202,15 @@ impl Step {
         self.log(Op::Set(register), [Source::Register(register)].into_iter().chain(high).map(Word::Source));
     }
 
+    /// Logs its store as a push, so that the replay announces any later write over it, even one to a fixed offset.
+    pub fn guard_store(&mut self) {
+        for op in &mut self.ops {
+            if let Op::Store(store) = op {
+                store.kind = StoreKind::Push;
+            }
+        }
+    }
+
     /// Logs what the instruction does, after the probes so far, unless a `derived` operation tells.
     /// `allocates` says that its function has a VLA.
     pub fn log_effects(&mut self, info: &InstructionInfo, derived: Option<Op>, allocates: bool) {

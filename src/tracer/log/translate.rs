@@ -174,6 +174,9 @@ impl Translator<'_, '_> {
         before.filter(|site| !is_early(site)).for_each(|site| log_probe(&mut step, site));
         let derived = traced.and_then(|function| derive(&instruction, function.frame_pointer));
         step.log_effects(info, derived, traced.is_some_and(|function| function.allocates));
+        if traced.is_some_and(|function| function.canary_store_end == Some(point.address + instruction.len() as u64)) {
+            step.guard_store();
+        }
         sites.filter(|site| site.probe.address.0 != point.address).for_each(|site| log_probe(&mut step, site));
         Some(Decoded { step, is_volatile: fetched.is_volatile, entry: traced.map(|function| function.entry) })
     }

@@ -241,7 +241,9 @@ impl Session<'_> {
         task.settle(&mut registers, true);
         self.drain(task);
         self.report_written(task);
-        if matches!(cause, Cause::Signal | Cause::Stopped) && !task.crashed {
+        // With its registers, a logged thread's last writes can still be found to have done damage.
+        let exits_logged = cause == Cause::Exit && task.is_logged();
+        if (exits_logged || matches!(cause, Cause::Signal | Cause::Stopped)) && !task.crashed {
             self.report_snapshot(task, &registers);
         }
         self.end_thread(task, cause);

@@ -125,7 +125,8 @@ fn what_libraries_the_kernel_and_rare_instructions_write() {
         let comparison = assert_replay_agrees(&target, &[], Options::default());
         assert_whole(&comparison);
         assert_eq!(comparison.output, target.native().stdout);
-        assert_eq!(comparison.stops, comparison.output.lines().count());
+        // It stops at each line that it prints, and at its exit.
+        assert_eq!(comparison.stops, comparison.output.lines().count() + 1);
     }
 }
 
