@@ -42,7 +42,6 @@ pub struct Thread {
 
 /// Why there is nothing to read. Each message follows the core's name or the process's id, and ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum FrozenError {
     #[error("cannot be read: {0}; check the path and its permissions")]
     Unreadable(#[from] std::io::Error),

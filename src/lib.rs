@@ -1,8 +1,8 @@
 //! Traces a native x86-64 Linux program, and rebuilds its real control stack and activation tree.
 //!
 //! Data flows one way, and each module uses only those before it in this list:
-//! [`binary`], [`value`], [`code`], [`unwind`], [`run`], [`recording`], [`process`], [`tracer`], [`subject`], [`frozen`],
-//! [`analysis`], [`report`], [`view`], [`cli`].
+//! [`binary`], [`value`], `code`, [`unwind`], [`run`], `recording`, [`process`], [`tracer`], [`subject`], `frozen`,
+//! [`analysis`], `report`, `view`, [`cli`].
 //!
 //! A [`subject::Subject`] is a program or a recording, and shows its events to any [`run::Observer`]:
 //!
@@ -38,19 +38,21 @@
 //! assert_eq!(depth, 4);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
-#![warn(missing_docs)]
+#![deny(missing_docs)]
 
 pub mod analysis;
 pub mod binary;
 pub mod cli;
-pub mod code;
-pub mod frozen;
+mod code;
+mod frozen;
 pub mod process;
-pub mod recording;
+mod recording;
+#[doc(hidden)]
 pub mod report;
 pub mod run;
 pub mod subject;
 pub mod tracer;
 pub mod unwind;
 pub mod value;
+#[doc(hidden)]
 pub mod view;

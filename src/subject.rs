@@ -74,9 +74,13 @@ pub struct Outcome {
 pub enum Ending {
     /// The first process exited with this code, and no other crashed or was stopped.
     Exited(i32),
-    /// A signal killed the `first` process, or another one crashed.
-    #[allow(missing_docs)]
-    Killed { signal: i32, first: bool },
+    /// A signal killed the first process, or another one crashed.
+    Killed {
+        /// Its number.
+        signal: i32,
+        /// It was the first process.
+        first: bool,
+    },
     /// stacklens ended a process.
     Stopped,
     /// The recording ends before the run does.
@@ -85,7 +89,7 @@ pub enum Ending {
 
 /// Why there is no run. Each message follows the subject's name, and ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each has its message")]
 pub enum SubjectError {
     #[error(transparent)]
     Image(#[from] ImageError),

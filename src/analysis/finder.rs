@@ -21,7 +21,6 @@ pub struct Finder {
 }
 
 /// Why a moment has no scene.
-#[allow(missing_docs)]
 pub enum Miss {
     NeverCame(NeverCame),
     /// It came at an event whose registers and memory are not known.

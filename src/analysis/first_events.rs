@@ -16,7 +16,6 @@ const MAX_CHARACTERS: usize = 1000;
 
 /// An event, or one line of an event's output.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Row {
     pub seq: u64,
     /// A line that several writes make up stands for them all.

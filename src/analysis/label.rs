@@ -140,6 +140,6 @@ pub fn activation(event: &Event<'_>, activation: &Activation) -> String {
 
 /// What runs in a walked frame: its function, or else its file, or else its address.
 pub fn frame(modules: &Modules, frame: &Frame) -> String {
-    let module = || modules.at(frame.inside()).map(|module| module.name());
-    modules.name_at(frame.inside()).or_else(module).unwrap_or_else(|| format!("{:#x}", frame.registers.pc()))
+    let module = || modules.at(frame.lookup_address()).map(|module| module.name());
+    modules.name_at(frame.lookup_address()).or_else(module).unwrap_or_else(|| format!("{:#x}", frame.registers.pc()))
 }

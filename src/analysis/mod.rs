@@ -1,20 +1,20 @@
 //! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
 
-pub mod climax;
-pub mod compare;
-pub mod damage;
-pub mod dead_frames;
-pub mod depth;
-pub mod finder;
-pub mod first_events;
-pub mod label;
-pub mod laws;
-pub mod layout;
-pub mod merged;
+pub(crate) mod compare;
+pub(crate) mod damage;
+pub(crate) mod dead_frames;
+pub(crate) mod depth;
+pub(crate) mod finder;
+pub(crate) mod first_events;
+pub(crate) mod label;
+pub(crate) mod landmarks;
+pub(crate) mod laws;
+pub(crate) mod layout;
+pub(crate) mod merged;
 pub mod moment;
-pub mod per_activation;
-pub mod scene;
-pub mod steps;
-pub mod summary;
+pub(crate) mod per_activation;
+pub(crate) mod scene;
+pub(crate) mod steps;
+pub(crate) mod summary;
 pub mod tree;
-pub mod walk;
+pub(crate) mod walk;

@@ -27,14 +27,16 @@ pub enum Moment {
 
 /// A kind of event.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Pattern {
     /// Of a function, perhaps with its arguments as labels spell them.
     Call(String),
+    /// The return of such a call.
     Return(String),
     /// `file` is the end of a path, or empty for any file.
     Line {
+        /// The file's name, or the end of its path.
         file: String,
+        /// The line, from 1.
         number: u32,
     },
 }
@@ -136,7 +138,7 @@ pub struct Matcher {
     in_file: FxHashMap<RuntimeAddr, bool>,
 }
 
-const MOST_OTHERS: usize = 12;
+const MAX_OTHERS: usize = 12;
 
 impl Matcher {
     /// A matcher that has seen nothing.
@@ -169,7 +171,7 @@ impl Matcher {
                 self.is_nth(event)
             }
             (Moment::Nth(Pattern::Line { number, .. }, _), Kind::Line { number: line, .. }) => {
-                let is_news = self.matches == 0 && self.others.len() < MOST_OTHERS && self.lines_seen.insert(line);
+                let is_news = self.matches == 0 && self.others.len() < MAX_OTHERS && self.lines_seen.insert(line);
                 (line == *number || is_news) && self.is_nth(event)
             }
             _ => false,
@@ -193,13 +195,13 @@ impl Matcher {
                         if !std::mem::replace(&mut self.near_misses, true) {
                             self.others.clear();
                         }
-                        let has_room = self.others.len() < MOST_OTHERS;
+                        let has_room = self.others.len() < MAX_OTHERS;
                         (
                             label::spells(wanted, &arguments),
                             has_room.then(|| label::with_arguments(routine, &arguments)),
                         )
                     }
-                    _ => (false, (!self.near_misses && self.others.len() < MOST_OTHERS).then(|| routine.name.clone())),
+                    _ => (false, (!self.near_misses && self.others.len() < MAX_OTHERS).then(|| routine.name.clone())),
                 }
             }
             (Pattern::Line { file, number }, Kind::Line { pc, number: now }, _) => {
@@ -210,14 +212,14 @@ impl Matcher {
             }
             _ => return false,
         };
-        self.others.extend(other.filter(|other| self.others.len() < MOST_OTHERS && !self.others.contains(other)));
+        self.others.extend(other.filter(|other| self.others.len() < MAX_OTHERS && !self.others.contains(other)));
         self.matches += u64::from(matches);
         matches && self.matches == nth
     }
 
     /// What happened instead, for a moment that never came.
     pub fn never_came(&self) -> NeverCame {
-        let more = if self.others.len() == MOST_OTHERS { ", …" } else { "" };
+        let more = if self.others.len() == MAX_OTHERS { ", …" } else { "" };
         let instead = match &self.moment {
             Moment::Nth(pattern, _) if self.matches > 0 => format!("the last was {pattern}#{}", self.matches),
             Moment::Nth(..) if !self.others.is_empty() => format!("the run had {}{more}", self.others.join(", ")),
@@ -230,9 +232,10 @@ impl Matcher {
 /// The run had no such moment.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the moment {moment} never came: {instead}")]
-#[allow(missing_docs)]
 pub struct NeverCame {
+    /// What was asked for.
     pub moment: Moment,
+    /// What the run had instead, in words.
     pub instead: String,
 }
 

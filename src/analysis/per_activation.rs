@@ -1,6 +1,6 @@
 //! An analysis's own notes on each live activation.
 
-use crate::run::{Event, Kind};
+use crate::run::Event;
 use rustc_hash::FxHashMap;
 
 /// A `T` for each activation of each machine stack. It need not see every event.
@@ -20,13 +20,5 @@ impl<T: Default> PerActivation<T> {
         notes.truncate(shared);
         notes.resize_with(frames.len(), T::default);
         notes
-    }
-
-    /// Forgets the event's stack if the event empties it, since a run can use up any number of stacks.
-    #[inline]
-    pub fn release(&mut self, event: &Event<'_>) {
-        if event.stack.depth() == 1 && matches!(event.kind, Kind::Return(_) | Kind::Unwind(_)) {
-            self.stacks.remove(&event.stack.number);
-        }
     }
 }

@@ -32,7 +32,6 @@ pub enum Phase {
 
 /// A thread, frozen.
 #[derive(Clone, Default)]
-#[allow(missing_docs)]
 pub struct Scene {
     pub seq: u64,
     pub process: u32,

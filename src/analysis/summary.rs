@@ -18,7 +18,6 @@ pub struct Summary {
 
 /// What happened, apart from the activation that it happened to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Action {
     Call {
         origin: Origin,

@@ -12,9 +12,10 @@ const LATE_CHILDREN: u32 = 8;
 
 /// How much of a tree is kept. What is left out is counted where it belongs.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub struct Limits {
+    /// The most activations that are kept.
     pub nodes: usize,
+    /// The most levels that are kept.
     pub depth: usize,
 }
 
@@ -36,19 +37,24 @@ pub enum End {
 
 /// One activation.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Node {
+    /// What was captured at its entry.
     pub activation: Activation,
     /// The number of its call.
     pub seq: u64,
     /// 1 for a root.
     pub depth: usize,
+    /// Its function's name.
     pub function: String,
+    /// The call with its arguments, such as `fib(3)`.
     pub label: String,
+    /// Each parameter's name and value.
     pub arguments: Vec<(String, Value)>,
     /// DWARF describes the function.
     pub typed: bool,
+    /// How it ended.
     pub end: End,
+    /// Its callees.
     pub family: Family,
 }
 
@@ -68,11 +74,14 @@ pub struct Family {
 
 /// The activations of one machine stack: a thread's own, or a coroutine's.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Forest {
+    /// The process, from 1.
     pub process: u32,
+    /// The thread, from 1.
     pub thread: u32,
+    /// The machine stack's number.
     pub stack: u32,
+    /// The activations that have no traced caller.
     pub roots: Family,
     /// The kept nodes that are live, from the root.
     path: Vec<usize>,

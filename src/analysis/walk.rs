@@ -6,7 +6,7 @@
 use crate::{
     binary::register::{RBP, RIP, RSP},
     run::{Activation, ControlStack, Frames, Machine},
-    unwind::{CfiWalk, Ending, Frame, Registers},
+    unwind::{CfiWalk, Frame, Registers, WalkEnd},
 };
 use std::ops::Range;
 
@@ -62,7 +62,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Why the walk stopped short of the outermost frame, if it has.
-    pub fn failure(&self) -> Option<Ending> {
+    pub fn failure(&self) -> Option<WalkEnd> {
         self.cfi.failure()
     }
 

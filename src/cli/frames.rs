@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::{Landmarks, Reason},
-        layout::{Layouter, Window},
+        landmarks::{Landmarks, Reason},
+        layout::{Layouter, Selection},
         moment::Moment,
         scene::Scene,
     },
@@ -97,10 +97,10 @@ pub struct Frames {
     frozen: FrozenArgs,
 }
 
-/// A window of `frames` frames, most of them the newest.
-pub(super) fn window(frames: usize) -> Window {
+/// A selection of `frames` frames, most of them the newest.
+pub(super) fn selection(frames: usize) -> Selection {
     let oldest = frames.div_ceil(4);
-    Window { oldest, ..Window::newest((frames - oldest).max(1)) }
+    Selection { oldest, ..Selection::newest((frames - oldest).max(1)) }
 }
 
 impl Frames {
@@ -121,14 +121,14 @@ impl Frames {
             Some(moment) if !moment.needs_hindsight() => (target.visit(moment.clone())?, None),
             at => {
                 let mut landmarks = Landmarks::new(Detail::Calls);
-                let program = target.survey(&mut landmarks)?.totals.program;
+                let program = target.observe_and_keep(&mut landmarks)?.totals.program;
                 ensure!(
                     *at != Some(Moment::Deepest) || !landmarks.is_deepest_unlogged(),
                     "the deepest point came after the write log had ended, so it cannot be drawn; leave out --at"
                 );
                 let (found, reason) = match at {
                     Some(moment) => (landmarks.find(moment)?, None),
-                    None => landmarks.climax().map(|(found, reason)| (found, Some(reason)))?,
+                    None => landmarks.default_moment().map(|(found, reason)| (found, Some(reason)))?,
                 };
                 (target.scene_of(found, program)?, reason)
             }
@@ -177,11 +177,16 @@ impl Frames {
         let limit = self.limit.map_or(usual, |limit| limit as usize);
         let layouter = Layouter::default();
         let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
-            let window = Window { all: self.all, raw: self.raw, ..window(limit) };
+            let selection = Selection { all: self.all, raw: self.raw, ..selection(limit) };
             if format == Format::Json {
-                return json::frames::write(&mut report, scene, &layouter.outline(scene, program, window), log_end);
+                return json::frames::write(
+                    &mut report,
+                    scene,
+                    &layouter.frame_list(scene, program, selection),
+                    log_end,
+                );
             }
-            let (layout, look, handout) = (layouter.layout(scene, program, window), report.look, self.handout());
+            let (layout, look, handout) = (layouter.layout(scene, program, selection), report.look, self.handout());
             if format == Format::Svg {
                 return figure::frames::write(
                     &mut report,

@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::Landmarks,
         damage::DamageDetector,
         depth::DepthObserver,
         first_events::FirstEvents,
+        landmarks::Landmarks,
         layout::Layouter,
         tree::{Limits, Tree},
     },
@@ -52,19 +52,19 @@ impl Show {
             (FirstEvents::new(self.limit.into()), DamageDetector::default()),
             (Tree::new(TREE), (Landmarks::new(Detail::Frames), DepthObserver::default())),
         );
-        let totals = target.survey(&mut observers)?.totals;
+        let totals = target.observe_and_keep(&mut observers)?.totals;
         let ((first_events, watch), (tree, (landmarks, gauge))) = observers;
 
         let (deepest_seq, depth) = (landmarks.deepest_seq(), gauge.finish(&totals.program));
-        let (mut climax, mut layout) = Default::default();
+        let (mut drawn, mut layout) = Default::default();
         // An overflow is explained instead of drawn.
-        if let Some((found, reason)) = landmarks.climax().ok().filter(|_| !depth.overflowed()) {
+        if let Some((found, reason)) = landmarks.default_moment().ok().filter(|_| !depth.overflowed()) {
             let (scene, program) = target.scene_of(found, totals.program)?;
-            layout = Layouter::default().layout(&scene, &program, frames::window(FRAMES));
-            climax = Some((scene, reason));
+            layout = Layouter::default().layout(&scene, &program, frames::selection(FRAMES));
+            drawn = Some((scene, reason));
         }
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
-        let page = Page { about, first_events, events, deepest_seq, tree, climax, layout, damage, depth };
+        let page = Page { about, first_events, events, deepest_seq, tree, drawn, layout, damage, depth };
         let look = report.look;
         let written =
             page.write(&mut report, look).and_then(|()| text::write_log_end(&mut report, look, target.log_end));

@@ -38,7 +38,7 @@ impl TimelineArgs {
         }
         let excerpt = self.excerpt.excerpt(&mut target, USUAL_STEPS)?;
         let mut builder = Builder::new(target.about(), excerpt, self.syntax);
-        let program = target.survey(&mut builder)?.totals.program;
+        let program = target.observe_and_keep(&mut builder)?.totals.program;
         let deepest = builder.missing_deepest().map(|moment| target.visit(moment)).transpose()?.map(|(scene, _)| scene);
         Ok((Box::leak(builder.finish(&program, deepest, target.log_end)?.into()), target.private_folders()))
     }

@@ -3,7 +3,7 @@
 use super::{
     Exit,
     excerpt::ExcerptArgs,
-    front, note,
+    filter, note,
     report::{Report, ReportArgs},
     target::{Needs, Output, TargetArgs},
 };
@@ -192,7 +192,7 @@ impl Observer for Lister {
             && self.owes_output
             && !(is_in_range && self.room > 0)
         {
-            front::show_aside(text);
+            filter::show_aside(text);
         }
         if self.written.is_err() || !is_in_range {
             return;

@@ -15,7 +15,6 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a process cannot be read. Each message follows its id, and ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum AttachError {
     #[error("is not running; check the id with `ps`")]
     Gone,

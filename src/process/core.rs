@@ -12,7 +12,6 @@ use std::{ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt};
 
 /// Why a file is no usable core. Each message ends with the remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum CoreError {
     #[error("is not an x86-64 core file; give one that the kernel, gcore or `coredumpctl dump` wrote")]
     NotCore,

@@ -23,7 +23,6 @@ pub struct Halted {
 
 /// One of its threads.
 #[derive(Default)]
-#[allow(missing_docs)]
 pub struct HaltedThread {
     /// The kernel's id.
     pub id: i32,

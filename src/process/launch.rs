@@ -55,7 +55,7 @@ pub struct Launch {
 
 /// Why a program did not start. Each message ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each has its message")]
 pub enum LaunchError {
     #[error("cannot be traced, because ptrace is forbidden: {0}")]
     Forbidden(String),

@@ -4,7 +4,6 @@ use std::{ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// One line of the map.
 #[derive(Clone, Debug, Default)]
-#[allow(missing_docs)]
 pub struct Area {
     pub range: Range<u64>,
     pub readable: bool,

@@ -1,5 +1,4 @@
 //! The memory that each system call writes.
-#![allow(missing_docs)]
 
 use crate::unwind::Memory;
 use nix::libc::*;

@@ -151,7 +151,7 @@ impl Tally {
         at_most(self.items, self.shares * MAX_ITEMS, "items")?;
         at_most(self.words, self.shares * MAX_HIT_WORDS, "words of calls and returns")?;
         at_most(self.threads, self.shares * MAX_THREADS, "threads")?;
-        at_most(self.probes, header::MOST_PROBES.into(), "probes")
+        at_most(self.probes, header::MAX_PROBES.into(), "probes")
     }
 }
 

@@ -52,7 +52,6 @@ enum Item<'a> {
 
 /// Why a recording cannot be read. Each message follows the file's name, and ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum RecordingError {
     #[error("is a recording in format {0}, and this stacklens reads formats up to {VERSION}; use a newer stacklens")]
     Version(u32),

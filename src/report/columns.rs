@@ -33,7 +33,6 @@ pub fn clipped(text: &str, width: usize) -> String {
 
 /// Printable text, and how many columns it takes.
 #[derive(Clone)]
-#[allow(missing_docs)]
 pub struct Measured<'a> {
     pub text: Cow<'a, str>,
     pub width: usize,

@@ -12,11 +12,8 @@ use crate::{
 
 /// The headings of the columns, but for that of the register.
 pub const NUMBER: &str = "#";
-#[allow(missing_docs)]
 pub const EVENT: &str = "event";
-#[allow(missing_docs)]
 pub const RETURNS_TO: &str = "returns to";
-#[allow(missing_docs)]
 pub const STACK: &str = "control stack";
 /// It follows [`STACK`] where there is room.
 pub const STACK_ORDER: &str = " (bottom → top)";
@@ -89,7 +86,6 @@ pub fn output_lead(to: Stream) -> String {
 
 /// Whose a row is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Owner {
     pub process: u32,
     pub thread: u32,

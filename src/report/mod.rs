@@ -1,17 +1,17 @@
 //! All wording, once. It turns the plain data of [`analysis`](crate::analysis) into labels, sentences and cells,
 //! which every [`view`](crate::view) only places.
 
-pub mod addresses;
-pub mod card;
-pub mod columns;
-pub mod damage;
-pub mod depth;
-pub mod events;
-pub mod laws;
-pub mod log_end;
-pub mod sheet;
-pub mod steps;
+pub(crate) mod addresses;
+pub(crate) mod card;
+pub(crate) mod columns;
+pub(crate) mod damage;
+pub(crate) mod depth;
+pub(crate) mod events;
+pub(crate) mod laws;
+pub(crate) mod log_end;
+pub(crate) mod sheet;
+pub(crate) mod steps;
 pub mod timeline;
-pub mod tree;
-pub mod wording;
-pub mod words;
+pub(crate) mod tree;
+pub(crate) mod wording;
+pub(crate) mod words;

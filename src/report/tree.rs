@@ -39,7 +39,6 @@ pub enum Kind {
 /// One line of the text, or one box of a figure.
 #[derive(Default)]
 pub struct Entry {
-    #[allow(missing_docs)]
     pub kind: Kind,
     /// Such as `fib(3)`.
     pub label: String,

@@ -34,7 +34,7 @@ pub struct Move {
 
 /// What an instruction does with two integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
+#[doc(hidden)]
 pub enum Operation {
     Add,
     Subtract,

@@ -19,28 +19,30 @@ pub trait Observer {
         Some(Detail::Instructions)
     }
 
-    /// Whether it is worth offering [`Observer::glance_at_call`], which costs a third of an event.
-    fn glances(&self) -> bool {
+    /// Whether it is worth offering [`Observer::count_call`], which costs a third of an event.
+    fn counts_calls(&self) -> bool {
         false
     }
 
-    /// Sees a plain call instead of its event, and says so, or else changes nothing and gets the event.
-    fn glance_at_call(&mut self, _call: Glance) -> bool {
+    /// Is offered a plain call in place of its event. If it declines, it must change nothing, and gets the event.
+    fn count_call(&mut self, _call: CountedCall) -> bool {
         false
     }
 
-    /// Sees the return of a call that it glanced at. It may get the event instead.
-    fn glance_at_return(&mut self, _routine: RoutineId) {}
+    /// Sees the return of a call that it has counted. It may get the event instead.
+    fn count_return(&mut self, _routine: RoutineId) {}
 }
 
-/// The least that can be said of a call.
+/// A call without its arguments, for analyses that only count.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Glance {
+pub struct CountedCall {
+    /// The thread, from 1.
     pub thread: u32,
+    /// The function.
     pub routine: RoutineId,
     /// At its first instruction.
     pub rsp: u64,
+    /// How many activations are live with it.
     pub depth: usize,
 }
 
@@ -84,7 +86,6 @@ pub struct Event<'a> {
 
 /// What happened.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub enum Kind<'a> {
     /// The top activation is at its first instruction.
     Call,
@@ -94,42 +95,58 @@ pub enum Kind<'a> {
     Unwind(Cause),
     /// The top activation is about to run the line of this number, which starts at `pc`.
     Line {
+        /// Its first instruction.
         pc: RuntimeAddr,
+        /// Its number in the source.
         number: u32,
     },
     /// The top activation is about to run the instruction at `pc`.
     Instruction {
+        /// Its address.
         pc: RuntimeAddr,
     },
+    /// The program has written to a captured stream.
     Output {
+        /// Which one.
         stream: Stream,
+        /// What it wrote.
         text: &'a str,
     },
+    /// A signal has reached the thread.
     Signal(&'a Signal),
     /// This process has just been forked. Calls for the activations that it inherits follow.
     Fork {
+        /// The process that it was forked from.
         parent: u32,
     },
+    /// The process has become another program.
     Exec {
+        /// That program's file.
         path: &'a str,
     },
+    /// The process has ended.
     Exit(Status),
     /// Not numbered: the top activation's frame is complete.
     Built {
+        /// rsp then.
         rsp: u64,
     },
     /// Not numbered: the top activation has moved rsp below where its prologue left it.
     Grown {
+        /// rsp then.
         rsp: u64,
     },
     /// Not numbered: the top activation's `ret` is about to go `to` an address that no call pushed.
     Hijack {
+        /// Where it leads.
         to: u64,
     },
     /// Not numbered: so many bytes are about to be written, where a return address, a saved register or a canary may
     /// be. The machine has the registers of the last traced instruction.
     Overwrite {
+        /// The first byte.
         address: u64,
+        /// How many bytes.
         bytes: u64,
     },
     /// Not numbered: the process goes on by calls alone.
@@ -143,7 +160,9 @@ pub enum Kind<'a> {
     /// Not numbered: the thread has changed nothing on its stack below `lowest`. If that is `stale`, it is
     /// instead the lowest byte that had been written before the thread began.
     Written {
+        /// An address on its stack.
         lowest: u64,
+        /// Whether it was written before the thread began.
         stale: bool,
     },
 }
@@ -221,9 +240,10 @@ impl<'a> Captured<'a> {
 
 /// One argument of a call. The unnamed ones of a variadic function stand as one, named `...`.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Argument<'a> {
+    /// The parameter's name.
     pub name: &'a str,
+    /// What was passed.
     pub value: Value,
 }
 

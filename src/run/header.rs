@@ -8,9 +8,9 @@ const COUNT_BITS: u32 = 7;
 /// Set if a source could not be read, so that the hit's values cannot be trusted.
 pub const UNREADABLE: u64 = 1 << 30;
 /// The most words that one probe captures.
-pub const MOST_SOURCES: usize = (1 << COUNT_BITS) - 1;
+pub const MAX_SOURCES: usize = (1 << COUNT_BITS) - 1;
 /// The most probes that one run has.
-pub const MOST_PROBES: u32 = UNREADABLE as u32 >> COUNT_BITS;
+pub const MAX_PROBES: u32 = UNREADABLE as u32 >> COUNT_BITS;
 
 /// The header of a probe's hits.
 pub fn of(probe: u32, sources: usize) -> u64 {
@@ -20,13 +20,13 @@ pub fn of(probe: u32, sources: usize) -> u64 {
 /// The probe that a header names.
 #[inline(always)]
 pub fn probe(header: u64) -> u32 {
-    (header as u32 >> COUNT_BITS) % MOST_PROBES
+    (header as u32 >> COUNT_BITS) % MAX_PROBES
 }
 
 /// How many words follow the header and rsp.
 #[inline(always)]
 pub fn sources(header: u64) -> usize {
-    header as usize & MOST_SOURCES
+    header as usize & MAX_SOURCES
 }
 
 /// Whether a word looks like a header. A value can too.

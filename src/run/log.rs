@@ -2,7 +2,6 @@
 //!
 //! A run of code is a list of [`Op`]s, reported once. Each time that it runs, the log gets one entry: a header, then
 //! the words that those operations take, in order. Recordings store these types, so variants are only ever appended.
-#![allow(missing_docs)]
 
 use super::{Computation, Move};
 use crate::binary::register::Register;
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// One thing that the machine did. Each says how many words of the entry it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(u8)]
+#[doc(hidden)]
 pub enum Op {
     /// A probe fires. It takes rsp, and a word for each of its sources, which mean nothing if one was `unreadable`.
     Hit { probe: u32, sources: u8, unreadable: bool },
@@ -54,6 +54,7 @@ pub const LOGGED_FLAGS: [(u8, u8); 4] = [(0, 0x2), (6, 0x4), (7, 0x8), (11, 0x0)
 
 /// A write of up to 64 bytes. It takes the words of its address, then those of its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Store {
     pub address: Address,
     pub bytes: u8,
@@ -89,6 +90,7 @@ pub enum Stored {
 
 /// How a store names its place. Return addresses, saved registers and canaries are written only in the first two ways.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum StoreKind {
     /// A `push`, a `call`, or the store of a canary.
     Push,
@@ -99,6 +101,7 @@ pub enum StoreKind {
 
 /// The segments that have a base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Segment {
     Fs,
     Gs,
@@ -106,6 +109,7 @@ pub enum Segment {
 
 /// A memory operand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Operand {
     pub segment: Option<Segment>,
     pub base: Option<Register>,
@@ -175,6 +179,7 @@ impl Op {
 
 /// What some memory has become, other than by a logged store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Content {
     /// It held this when the log began, or when a file was mapped there.
     Loaded(#[serde(with = "serde_bytes")] Vec<u8>),

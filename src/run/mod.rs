@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod event;
+#[doc(hidden)]
 pub mod header;
 mod log;
 mod machine;
@@ -14,14 +15,26 @@ mod shadow;
 mod signal;
 mod stack;
 
-pub use arithmetic::{Computation, Flags, Input, Move, Operation};
-pub use event::{Argument, Captured, Event, Glance, Kind, Observer};
-pub use log::{Address, Content, Cutoff, LOGGED_FLAGS, Op, Operand, Segment, Store, StoreKind, Stored};
+pub use arithmetic::Flags;
+pub use event::{Argument, Captured, CountedCall, Event, Kind, Observer};
+pub use log::Cutoff;
 pub use machine::Machine;
-pub use packed::{Packable, PackedSlice, PackedVec};
 pub use program::{Program, Routine, RoutineId};
-pub use record::{About, Cause, Detail, Escape, Landing, Probe, Record, Region, Role, Sink, Snapshot, Status, Stream};
-pub use replay::{Replay, Totals};
+pub use record::{About, Cause, Detail, Status, Stream};
+pub use replay::Totals;
 pub use shadow::{Stamp, Writer};
-pub use signal::{Handler, Signal, signal_name};
+pub use signal::{Handler, Signal};
 pub use stack::{Activation, ControlStack, Frames, Origin};
+
+pub(crate) use packed::{Packable, PackedSlice, PackedVec};
+pub(crate) use record::{Escape, Landing, Region};
+pub(crate) use signal::signal_name;
+
+// What goes into a replay is no part of the library's interface. Tests forge it, and hold it against a real process.
+#[doc(hidden)]
+pub use {
+    arithmetic::{Computation, Input, Move, Operation},
+    log::{Address, Content, LOGGED_FLAGS, Op, Operand, Segment, Store, StoreKind, Stored},
+    record::{Probe, Record, Role, Sink, Snapshot},
+    replay::Replay,
+};

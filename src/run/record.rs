@@ -143,13 +143,18 @@ pub enum Escape {
 
 /// Why an activation ended without returning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Cause {
+    /// `longjmp` passed over it.
     Longjmp,
+    /// A C++ exception did.
     Exception,
+    /// A Rust panic did.
     Panic,
+    /// The process or the thread exited.
     Exit,
+    /// The thread called `pthread_exit`, or was cancelled.
     PthreadExit,
+    /// The process became another program.
     Exec,
     /// A signal killed the process.
     Signal,
@@ -192,15 +197,15 @@ pub enum Status {
 
 /// One of the program's output streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Stream {
+    /// Standard output.
     Stdout,
+    /// Standard error.
     Stderr,
 }
 
 /// Bytes of the program's memory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Region {
     pub start: u64,
     #[serde(with = "serde_bytes")]
@@ -232,7 +237,7 @@ impl Snapshot {
 /// Everything that happens in a run but hits. Processes, threads and probes are numbered in order of
 /// appearance: the first two from 1, probes from 0.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[allow(missing_docs)]
+#[doc(hidden)]
 pub enum Record {
     /// A thread starts. If its process is new too, it is a copy of the thread that it was `forked_from`.
     Thread {

@@ -23,9 +23,10 @@ pub struct Signal {
 
 /// Where a signal handler starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Handler {
+    /// Its first instruction.
     pub pc: RuntimeAddr,
+    /// rsp there.
     pub rsp: u64,
 }
 

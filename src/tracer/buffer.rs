@@ -23,7 +23,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use std::{cell::RefCell, collections::BTreeSet, ops::Range, rc::Rc};
 
 const FULL: usize = 1 << 24;
-const SLACK: usize = (8 * (2 + header::MOST_SOURCES)).next_multiple_of(64);
+const SLACK: usize = (8 * (2 + header::MAX_SOURCES)).next_multiple_of(64);
 const HEADER: u32 = (FULL + SLACK) as u32;
 pub const CURSOR: u32 = HEADER;
 pub const FXSAVE: u32 = HEADER + 64;

@@ -115,7 +115,7 @@ pub struct Summary {
 
 /// Why a program could not be traced. Each message ends with the remedy.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each has its message")]
 pub enum TraceError {
     #[error(transparent)]
     Launch(#[from] LaunchError),
@@ -125,7 +125,7 @@ pub enum TraceError {
     TooManyThreads(usize),
     #[error(
         "needs more than {} probes; narrow them with --only or --skip, or ask for less --detail",
-        header::MOST_PROBES
+        header::MAX_PROBES
     )]
     TooManyProbes,
     #[error("sets the gs register, which jump probes need; trace it with --probes trap")]
@@ -141,6 +141,7 @@ pub enum TraceError {
 /// Runs a program to the end of its last process.
 ///
 /// It reaps any child that the calling thread has, so give it a thread of its own if there are others.
+#[doc(hidden)]
 pub fn trace(
     launch: &Launch,
     options: &Options,

@@ -29,8 +29,8 @@ pub struct Frame {
 
 impl Frame {
     /// An address inside the current instruction. A return address may already be in the next line or function.
-    pub fn inside(&self) -> RuntimeAddr {
-        inside(&self.registers, self.interrupted)
+    pub fn lookup_address(&self) -> RuntimeAddr {
+        lookup_address(&self.registers, self.interrupted)
     }
 
     /// rbp, if it points at the saved rbp.
@@ -44,13 +44,13 @@ impl Frame {
     }
 }
 
-fn inside(registers: &Registers, interrupted: bool) -> RuntimeAddr {
+fn lookup_address(registers: &Registers, interrupted: bool) -> RuntimeAddr {
     if interrupted { registers.pc() } else { registers.pc().call_site() }
 }
 
 /// Why a walk stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Ending {
+pub enum WalkEnd {
     /// It reached a frame that has no caller.
     #[error("the outermost frame")]
     Outermost,
@@ -70,7 +70,7 @@ pub struct CfiWalk<'a> {
     modules: &'a Modules,
     memory: &'a dyn Memory,
     /// The next frame's registers, and whether it was interrupted.
-    next: Result<(Registers, bool), Ending>,
+    next: Result<(Registers, bool), WalkEnd>,
     signals_left: u32,
 }
 
@@ -91,31 +91,31 @@ impl<'a> CfiWalk<'a> {
     }
 
     /// Why the walk stopped, once it has.
-    pub fn ending(&self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<WalkEnd> {
         self.next.err()
     }
 
     /// Why the walk stopped short of the outermost frame, if it has.
-    pub fn failure(&self) -> Option<Ending> {
-        self.ending().filter(|ending| *ending != Ending::Outermost)
+    pub fn failure(&self) -> Option<WalkEnd> {
+        self.ending().filter(|ending| *ending != WalkEnd::Outermost)
     }
 
-    fn step(&mut self, registers: Registers, interrupted: bool) -> Result<Frame, Ending> {
-        let (pc, lookup) = (registers.pc(), inside(&registers, interrupted));
+    fn step(&mut self, registers: Registers, interrupted: bool) -> Result<Frame, WalkEnd> {
+        let (pc, lookup) = (registers.pc(), lookup_address(&registers, interrupted));
         let code = self.modules.locate(lookup).filter(|(image, at)| image.is_code(*at));
-        let (image, address) = code.ok_or(Ending::NotCode(pc))?;
-        let row = image.row(address).ok_or(Ending::NoCfi(pc))?;
+        let (image, address) = code.ok_or(WalkEnd::NotCode(pc))?;
+        let row = image.row(address).ok_or(WalkEnd::NoCfi(pc))?;
         let context = Context::for_cfi(self.memory, &registers);
         let cfa = match &row.cfa {
             CfaRule::Offset(register, offset) => registers.get(*register).map(|base| base.wrapping_add_signed(*offset)),
             CfaRule::Expression(expression) => context.number(expression, None),
         };
-        let cfa = cfa.ok_or(Ending::Unreadable)?;
+        let cfa = cfa.ok_or(WalkEnd::Unreadable)?;
         // A handler may run on another stack, and a running function may have popped its own return address.
         let may_switch_stacks = row.signal && self.signals_left > 0;
         let is_plausible = cfa > registers.rsp() || may_switch_stacks || interrupted && cfa == registers.rsp();
         if !is_plausible {
-            return Err(Ending::Unreadable);
+            return Err(WalkEnd::Unreadable);
         }
         self.signals_left -= u32::from(may_switch_stacks);
 
@@ -128,10 +128,10 @@ impl<'a> CfiWalk<'a> {
         let return_address = caller.get(RIP).map(RuntimeAddr).filter(|_| !outermost);
         saved.retain(|(register, _)| *register != RIP || !outermost);
         self.next = match return_address {
-            Some(RuntimeAddr::NULL) if !row.signal => Err(Ending::Outermost),
+            Some(RuntimeAddr::NULL) if !row.signal => Err(WalkEnd::Outermost),
             Some(_) => Ok((caller, row.signal)),
-            None if outermost => Err(Ending::Outermost),
-            None => return Err(Ending::Unreadable),
+            None if outermost => Err(WalkEnd::Outermost),
+            None => return Err(WalkEnd::Unreadable),
         };
         Ok(Frame { registers, interrupted, cfa, return_address, saved, signal: row.signal })
     }
@@ -182,7 +182,9 @@ impl Iterator for CfiWalk<'_> {
     fn next(&mut self) -> Option<Frame> {
         let (registers, interrupted) = self.next.ok()?;
         let frame = match self.step(registers, interrupted) {
-            Err(Ending::NotCode(pc)) if interrupted => self.step_out_of_bad_call(registers).ok_or(Ending::NotCode(pc)),
+            Err(WalkEnd::NotCode(pc)) if interrupted => {
+                self.step_out_of_bad_call(registers).ok_or(WalkEnd::NotCode(pc))
+            }
             frame => frame,
         };
         frame.map_err(|ending| self.next = Err(ending)).ok()

@@ -10,10 +10,10 @@ mod registers;
 mod tests;
 mod variables;
 
-pub use cfi::{CfiWalk, Ending, Frame};
-pub use environment::Environment;
+pub(crate) use cfi::{CfiWalk, Frame, WalkEnd};
+pub(crate) use environment::Environment;
 pub use registers::Registers;
-pub use variables::{Home, Located, MAX_VARIABLE_BYTES, Scope};
+pub(crate) use variables::{Home, Located, MAX_VARIABLE_BYTES, Scope};
 
 /// The memory of a stopped program.
 pub trait Memory {

@@ -1,6 +1,6 @@
 //! The CFI walk, on stacks that are built by hand.
 
-use super::{CfiWalk, Ending, Memory, Registers};
+use super::{CfiWalk, Memory, Registers, WalkEnd};
 use crate::binary::{
     Modules, RuntimeAddr,
     register::{RAX, RBP, RBX, RIP, RSP},
@@ -46,9 +46,10 @@ fn registers(pc: RuntimeAddr, rsp: u64) -> Registers {
 }
 
 /// The function of each frame, and why the walk ended.
-fn walk(modules: &Modules, stack: &Stack, registers: Registers) -> (String, Ending) {
+fn walk(modules: &Modules, stack: &Stack, registers: Registers) -> (String, WalkEnd) {
     let mut walk = CfiWalk::new(modules, stack, registers);
-    let names: Vec<_> = walk.by_ref().map(|frame| modules.name_at(frame.inside()).unwrap_or("?".into())).collect();
+    let names: Vec<_> =
+        walk.by_ref().map(|frame| modules.name_at(frame.lookup_address()).unwrap_or("?".into())).collect();
     (names.join(" "), walk.ending().unwrap())
 }
 
@@ -57,7 +58,7 @@ fn saved_registers_are_recovered_and_the_others_are_lost() {
     let modules = program();
     for leaf in ["frameless", "bare"] {
         let (stack, start) = (stack(&modules), registers(entry(&modules, leaf) + 1, LOWEST));
-        assert_eq!(walk(&modules, &stack, start), (format!("{leaf} framed outer"), Ending::Outermost));
+        assert_eq!(walk(&modules, &stack, start), (format!("{leaf} framed outer"), WalkEnd::Outermost));
         let frames: Vec<_> = CfiWalk::new(&modules, &stack, start).collect();
         assert_eq!([frames[0].cfa, frames[1].cfa], [LOWEST + 16, LOWEST + 32]);
         assert_eq!([RBX, RAX].map(|register| frames[1].registers.get(register)), [Some(77), None]);
@@ -69,9 +70,9 @@ fn saved_registers_are_recovered_and_the_others_are_lost() {
 fn a_call_through_a_null_pointer_keeps_its_callers() {
     let modules = program();
     let (stack, null) = (stack(&modules), RuntimeAddr::NULL);
-    assert_eq!(walk(&modules, &stack, registers(null, LOWEST + 8)), ("? framed outer".into(), Ending::Outermost));
+    assert_eq!(walk(&modules, &stack, registers(null, LOWEST + 8)), ("? framed outer".into(), WalkEnd::Outermost));
     // With no return address at rsp, it was a jump.
-    assert_eq!(walk(&modules, &stack, registers(null, LOWEST)), (String::new(), Ending::NotCode(null)));
+    assert_eq!(walk(&modules, &stack, registers(null, LOWEST)), (String::new(), WalkEnd::NotCode(null)));
 }
 
 #[test]
@@ -79,7 +80,7 @@ fn damage_ends_the_walk_with_its_reason() {
     let modules = program();
     let (mut stack, mut start) = (stack(&modules), registers(entry(&modules, "frameless") + 1, LOWEST));
     stack.0[3] = 0x4141;
-    assert_eq!(walk(&modules, &stack, start), ("frameless framed".into(), Ending::NotCode(RuntimeAddr(0x4141))));
+    assert_eq!(walk(&modules, &stack, start), ("frameless framed".into(), WalkEnd::NotCode(RuntimeAddr(0x4141))));
     start.set(RBP, Some(LOWEST - 16));
-    assert_eq!(walk(&modules, &stack, start), ("frameless".into(), Ending::Unreadable));
+    assert_eq!(walk(&modules, &stack, start), ("frameless".into(), WalkEnd::Unreadable));
 }

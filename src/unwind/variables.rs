@@ -66,8 +66,8 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// The scope of `frame`. `xmm` holds the vector registers if the frame is the newest, and is else empty.
     pub fn of(modules: &'a Modules, memory: &'a dyn Memory, frame: &'a Frame, xmm: &'a [Option<u128>]) -> Option<Self> {
-        let module = modules.traced_at(frame.inside())?;
-        let (image, address) = module.locate(frame.inside())?;
+        let module = modules.traced_at(frame.lookup_address())?;
+        let (image, address) = module.locate(frame.lookup_address())?;
         let function = image.function_at(address)?;
         let body = function.body(image);
 

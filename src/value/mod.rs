@@ -7,11 +7,13 @@ mod read;
 mod real;
 mod text;
 
-pub use crate::binary::{MAX_TEXT, Why};
+pub(crate) use crate::binary::MAX_TEXT;
+pub use crate::binary::Why;
 pub use diff::{Accessor, Difference};
-pub use read::{Peek, read};
+pub(crate) use read::{Peek, read};
 pub use real::Real;
-pub use text::{Style, push_address, push_hex, quoted};
+pub use text::Style;
+pub(crate) use text::{push_address, push_hex, quoted};
 
 use std::rc::Rc;
 

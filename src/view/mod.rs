@@ -1,8 +1,8 @@
 //! Draws what [`analysis`](crate::analysis) computed. Text from the traced program stays text in every format.
 
-pub mod figure;
-pub mod html;
-pub mod json;
-pub mod privacy;
-pub mod text;
+pub(crate) mod figure;
+pub(crate) mod html;
+pub(crate) mod json;
+pub(crate) mod privacy;
+pub(crate) mod text;
 pub mod tui;

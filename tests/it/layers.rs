@@ -39,7 +39,7 @@ fn each_module_uses_only_those_before_it() {
     let front = fs::read_to_string(project_file("src/lib.rs")).unwrap();
     let listed = front.split_once("in this list:").unwrap().1.split_once('.').unwrap().0;
     let order: Vec<_> = listed.split('`').skip(1).step_by(2).collect();
-    assert_eq!(order.len(), front.matches("\npub mod ").count());
+    assert_eq!(order.len(), front.lines().filter(|line| line.trim_start_matches("pub ").starts_with("mod ")).count());
     for (rank, layer) in order.iter().enumerate() {
         let files = files(&project_file("src").join(layer));
         assert!(!files.is_empty(), "{layer} has no source");

@@ -86,7 +86,6 @@ pub struct Line<'a> {
 }
 
 /// A function in a build that calls it. Clones count as the function, and the one called most stands for it.
-#[allow(missing_docs)]
 pub struct Compiled {
     pub calls: u64,
     pub frame_bytes: u64,

@@ -16,7 +16,6 @@ const MAX_CALLERS: usize = 16;
 
 /// What a watched slot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Content {
     ReturnAddress,
     Saved(Register),

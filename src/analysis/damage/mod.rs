@@ -7,7 +7,7 @@ mod account;
 mod last_event;
 mod slots;
 
-pub use account::{Caller, Content, EventRef, Incident, Neighbour, Slot};
+pub use account::{Content, EventRef, Incident, Slot};
 
 use crate::{
     binary::RuntimeAddr,

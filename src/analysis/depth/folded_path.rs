@@ -5,7 +5,7 @@ use super::{
     fold::{self, Fold},
     path::Path,
 };
-use crate::{binary::Line, unwind::Ending};
+use crate::{binary::Line, unwind::WalkEnd};
 use std::{cmp::Reverse, ops::Range};
 
 /// Of a longer run of frames that do not repeat, only both ends are kept.
@@ -19,12 +19,11 @@ pub struct FoldedPath {
     /// The frames.
     pub parts: Vec<Part>,
     /// Why the oldest frames are missing, if they are.
-    pub broken: Option<Ending>,
+    pub broken: Option<WalkEnd>,
 }
 
 /// Some frames in a row.
 #[derive(Clone)]
-#[allow(missing_docs)]
 pub enum Part {
     Frame(PathFrame),
     Recursion(Box<Recursion>),

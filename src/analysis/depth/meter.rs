@@ -4,7 +4,7 @@ use super::{Below, Estimate, Fault, FrameClass, PAGE, ThreadUse, fault, path::Pa
 use crate::{
     binary::Modules,
     code::Footprint,
-    run::{Activation, Cause, ControlStack, Event, Glance, Kind, Machine, Program, RoutineId, Signal},
+    run::{Activation, Cause, ControlStack, CountedCall, Event, Kind, Machine, Program, RoutineId, Signal},
 };
 use std::ops::Range;
 
@@ -125,7 +125,7 @@ impl ThreadMeter {
 
     /// Counts a call that sets no record of any kind, and says whether it was one.
     #[inline(always)]
-    pub fn count_if_unremarkable(&mut self, call: Glance) -> bool {
+    pub fn count_if_unremarkable(&mut self, call: CountedCall) -> bool {
         let Some(tally) = self.tallies.get_mut(call.routine.0 as usize) else { return false };
         let lowest =
             call.rsp.wrapping_add(8).wrapping_sub(tally.footprint.frame).wrapping_sub(tally.footprint.red_zone);

@@ -3,7 +3,7 @@
 use super::{Depth, FunctionUse, ThreadUse, meter::ThreadMeter};
 use crate::{
     code::{Code, Footprint},
-    run::{Detail, Event, Glance, Kind, Observer, Program, RoutineId},
+    run::{CountedCall, Detail, Event, Kind, Observer, Program, RoutineId},
 };
 use rustc_hash::FxHashMap;
 
@@ -111,17 +111,17 @@ impl Observer for DepthObserver {
         Some(Detail::Calls)
     }
 
-    fn glances(&self) -> bool {
+    fn counts_calls(&self) -> bool {
         true
     }
 
     #[inline(always)]
-    fn glance_at_call(&mut self, call: Glance) -> bool {
+    fn count_call(&mut self, call: CountedCall) -> bool {
         call.thread == self.current.thread && self.current.count_if_unremarkable(call)
     }
 
     #[inline(always)]
-    fn glance_at_return(&mut self, routine: RoutineId) {
+    fn count_return(&mut self, routine: RoutineId) {
         self.current.count_end(routine);
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     binary::{Function, Image, Modules, RuntimeAddr},
     code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
-    unwind::{CfiWalk, Ending, Registers, Scope},
+    unwind::{CfiWalk, Registers, Scope, WalkEnd},
     value::{self, Value, Why},
 };
 use rustc_hash::FxHashMap;
@@ -85,7 +85,7 @@ pub(super) struct Path<'a> {
     /// Where the last step ends.
     pub bottom: u64,
     /// Why the oldest frames are missing, if they are.
-    pub broken: Option<Ending>,
+    pub broken: Option<WalkEnd>,
     named: FxHashMap<String, u32>,
     by_pc: FxHashMap<RuntimeAddr, u32>,
     traced: Option<(&'a Program, &'a ControlStack)>,
@@ -169,13 +169,14 @@ impl<'a> Path<'a> {
         let (mut newest_first, mut kinds) = (PackedVec::default(), Vec::new());
         for (index, frame) in walk.by_ref().enumerate() {
             if Some(frame.cfa) == until && !frame.signal {
-                met = Some(frame.inside());
+                met = Some(frame.lookup_address());
                 break;
             }
             self.checkpoints.extend(index.is_multiple_of(CHECKPOINT).then_some((frame.registers, frame.interrupted)));
             let source = Source::Walk(self.checkpoints.len() as u32 - 1, (index % CHECKPOINT) as u8);
-            let kind = if frame.signal { self.marker(FrameClass::Signal) } else { self.kind_at(frame.inside()) };
-            newest_first.push(Entry { cfa: frame.cfa, pc: frame.inside(), source });
+            let kind =
+                if frame.signal { self.marker(FrameClass::Signal) } else { self.kind_at(frame.lookup_address()) };
+            newest_first.push(Entry { cfa: frame.cfa, pc: frame.lookup_address(), source });
             kinds.push(kind);
         }
         match (until, met) {

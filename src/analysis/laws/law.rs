@@ -2,7 +2,6 @@
 
 /// What the textbook says of a control stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(missing_docs)]
 pub enum Law {
     Nesting,
     Path,
@@ -39,7 +38,6 @@ impl Law {
 
 /// Why the machine departs from the textbook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Reason {
     TailCall,
     Inlined,

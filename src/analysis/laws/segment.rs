@@ -13,7 +13,7 @@ use crate::{
     analysis::label,
     binary::register::RBP,
     run::{Activation, Event, Frames, Machine, Origin},
-    unwind::{CfiWalk, Ending, Frame, Registers},
+    unwind::{CfiWalk, Frame, Registers, WalkEnd},
 };
 
 /// What the tests of one event read, and where their breaches go.
@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
         let mut is_unsure = false;
 
         while let Some(frame) = cfi.next() {
-            let routine = program.routine_at(modules, frame.inside());
+            let routine = program.routine_at(modules, frame.lookup_address());
             is_unsure |= segment.has_signal && frame.interrupted && routine.is_none();
             segment.has_signal |= frame.signal;
             // An activation that jumped to untraced code may have ended with no probe passed yet.
@@ -139,7 +139,7 @@ impl<'a> Context<'a> {
                 let is_its_code = routine == Some(top.routine)
                     || program.has_left(&top)
                     || is_entering
-                    || evidence::jumps_into(&program[top.routine], frame.inside());
+                    || evidence::jumps_into(&program[top.routine], frame.lookup_address());
                 let mismatch = if !is_its_code {
                     Some(format!("its frame at {:#x} is running {}", frame.cfa, label::frame(modules, &frame)))
                 } else if !top.return_address.is_null() && frame.return_address != Some(top.return_address) {
@@ -170,7 +170,7 @@ impl<'a> Context<'a> {
             // Unknown memory ends a walk too, and a handler's stack says nothing of what is known beyond it.
             let rsp = registers.rsp();
             let is_all_known = !segment.has_signal && lost.rsp >= rsp && self.machine.knows(rsp..lost.cfa());
-            if cfi.ending() == Some(Ending::Outermost) || cfi.ending() == Some(Ending::Unreadable) && is_all_known {
+            if cfi.ending() == Some(WalkEnd::Outermost) || cfi.ending() == Some(WalkEnd::Unreadable) && is_all_known {
                 let evidence = || format!("the walk ends before its frame at {:#x}", lost.cfa());
                 segment.path = self.results.unexplained(Law::Path, self.name(&lost), evidence);
             }

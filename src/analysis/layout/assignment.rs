@@ -5,8 +5,8 @@
 
 use super::{
     State,
+    context::{self, Context},
     locals::{Stores, in_memory},
-    survey::{self, Survey},
 };
 use crate::{
     binary::{
@@ -28,8 +28,8 @@ enum Byte {
 }
 
 /// One frame, while its variables are judged.
-pub(super) struct Judge<'a> {
-    pub survey: &'a Survey<'a>,
+pub(super) struct FrameLocals<'a> {
+    pub context: &'a Context<'a>,
     pub frame: &'a Frame,
     pub scope: &'a Scope<'a>,
     pub code: &'a Code,
@@ -47,7 +47,7 @@ pub(super) fn tenants<'a>(located: &'a Located<'_>, all: &'a [Located<'_>]) -> i
         .map(|other| other.variable)
 }
 
-impl Judge<'_> {
+impl FrameLocals<'_> {
     /// The state of a variable at `range`, and whether its doubtful bytes are worth reading. Forgets those of its
     /// first `bytes` that are not proved assigned.
     pub fn judge(
@@ -60,13 +60,13 @@ impl Judge<'_> {
         let others: Vec<_> = tenants(located, all).collect();
         let is_shared = !others.is_empty();
         let read = range.start..range.start + bytes.len() as u64;
-        let known = match self.built_at.filter(|_| self.survey.machine.is_logged) {
+        let known = match self.built_at.filter(|_| self.context.machine.is_logged) {
             Some(built_at) => self.by_log(located.variable, read, built_at, &others),
             None => self.by_snapshot(located, read, is_shared),
         };
         let mut parts = Vec::new();
         // A snapshot cannot show that a byte of a string has been set to what it was.
-        let splits_strings = self.survey.machine.is_logged;
+        let splits_strings = self.context.machine.is_logged;
         scalars(&located.ty, 0, bytes, splits_strings, &mut parts);
         let (mut least, mut most) = (Byte::Written, Byte::Unwritten);
         for part in parts {
@@ -88,7 +88,7 @@ impl Judge<'_> {
     /// The state of the part of a large array that is not read, from `offset` on, if the log tells.
     fn rest_of(&self, ty: &Type, range: &Range<u64>, offset: u64) -> Option<State> {
         let Kind::Array { element, .. } = &ty.kind else { return None };
-        let (machine, size) = (self.survey.machine, element.size.max(1));
+        let (machine, size) = (self.context.machine, element.size.max(1));
         let rest = Some(range.start + offset.next_multiple_of(size)..range.end)
             .filter(|rest| !rest.is_empty() && !is_text(ty))?;
         let built_at = self.built_at.filter(|_| machine.is_logged)?;
@@ -107,14 +107,14 @@ impl Judge<'_> {
             let known = last.filter(|(earlier, _)| *earlier == stamp).map(|(_, byte)| byte);
             last.insert((stamp, known.unwrap_or_else(|| self.meaning_of(stamp, variable, built_at, others)))).1
         };
-        self.survey.machine.writes(range).map(judge).collect()
+        self.context.machine.writes(range).map(judge).collect()
     }
 
     /// What the last write of a byte of `variable` says of it. The `others` have some of the same bytes.
     fn meaning_of(&self, stamp: Stamp, variable: &Variable, built_at: u32, others: &[&Variable]) -> Byte {
         let (Scope { module, image, function, body, address, .. }, writer) = (self.scope, stamp.writer());
         let own_instruction =
-            self.survey.program.address_of(writer).map(|at| module.to_file(at)).filter(|&at| function.contains(at));
+            self.context.program.address_of(writer).map(|at| module.to_file(at)).filter(|&at| function.contains(at));
         let prologue = function.entry..self.code.prologue().end;
         let is_push = stamp.kind() == Some(StoreKind::Push);
         if stamp.step <= built_at || prologue.contains(address) {
@@ -148,7 +148,7 @@ impl Judge<'_> {
     }
 
     fn by_snapshot(&self, located: &Located<'_>, range: Range<u64>, is_shared: bool) -> Vec<Byte> {
-        let machine = self.survey.machine;
+        let machine = self.context.machine;
         // What a callee or another tenant has left in the same bytes proves nothing.
         let is_inherited = is_shared || located.variable.ty.size == 0;
         // The first snapshot since the call need not be of the call: after the write log, it is of the run's end.
@@ -160,7 +160,7 @@ impl Judge<'_> {
             let offsets = stores.as_ref().filter(|_| !is_inherited).map(|stores| stores.offsets(&range));
             offsets.is_some_and(|offsets| !self.may_have_reached(offsets, is_aggregate))
         };
-        let is_untouched = survey::reach(self.frame).contains(&range.start) && (is_just_built || is_unreached());
+        let is_untouched = context::reach(self.frame).contains(&range.start) && (is_just_built || is_unreached());
         let stored = stores.iter().flat_map(|stores| stores.certain(&range)).collect::<Vec<_>>();
         let judge = |(address, stamp): (u64, Stamp)| {
             let has_changed = self.built_at.is_some_and(|step| stamp.step > step);

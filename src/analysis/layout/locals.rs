@@ -2,8 +2,8 @@
 
 use super::{
     Local, Reading, State,
-    assignment::{Judge, tenants},
-    survey::{self, Survey},
+    assignment::{FrameLocals, tenants},
+    context::{self, Context},
 };
 use crate::{
     analysis::walk::Matched,
@@ -58,7 +58,7 @@ impl<'a> Stores<'a> {
     }
 }
 
-impl Survey<'_> {
+impl Context<'_> {
     /// The frame's variables: those in scope, and those out of it that have a place in memory.
     pub(super) fn locals(&self, matched: &Matched) -> Vec<Local> {
         let mut locals = self.bare_locals(matched);
@@ -83,18 +83,25 @@ impl Survey<'_> {
         })
     }
 
-    fn judged<T>(&self, matched: &Matched, judge_all: impl FnOnce(&Judge<'_>, &[Located<'_>]) -> Vec<T>) -> Vec<T> {
+    fn judged<T>(
+        &self,
+        matched: &Matched,
+        judge_all: impl FnOnce(&FrameLocals<'_>, &[Located<'_>]) -> Vec<T>,
+    ) -> Vec<T> {
         let frame = &matched.frame;
         let (Some(scope), Some(code)) = (self.scope(frame), self.code_of(frame)) else { return Vec::new() };
         let built_at = self.activation(matched).map(|activation| activation.built_at);
-        judge_all(&Judge { survey: self, frame, scope: &scope, code: &code, built_at }, &placed(&scope, &code, frame))
+        judge_all(
+            &FrameLocals { context: self, frame, scope: &scope, code: &code, built_at },
+            &placed(&scope, &code, frame),
+        )
     }
 }
 
 /// Locates the variables of a frame, and forgets each place in it that does not exist at this instruction.
 pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<Located<'a>> {
     let stands = code.has_frame_at(scope.address);
-    let floor = if code.is_leaf() { survey::reach(frame).start } else { frame.registers.rsp() };
+    let floor = if code.is_leaf() { context::reach(frame).start } else { frame.registers.rsp() };
     let is_wanted = |variable: &&Variable| {
         // Out of its scope, a VLA's place is computed from leftovers.
         variable.in_scope(scope.address) || matches!(variable.location, Location::Fixed(_)) && variable.ty.size > 0
@@ -142,7 +149,7 @@ struct Verdict {
     is_telling: bool,
 }
 
-impl Judge<'_> {
+impl FrameLocals<'_> {
     fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
         let (Located { variable, ty, pieces }, Verdict { value, state, is_telling }) =
             (located, self.verdict(located, all));
@@ -166,13 +173,13 @@ impl Judge<'_> {
             arrived_in: state.and_then(|_| self.arrival(located)),
             changed: false,
         };
-        let changed = local.value.is_known() && local.memory().any(|range| self.survey.is_news(range));
+        let changed = local.value.is_known() && local.memory().any(|range| self.context.is_news(range));
         Local { changed, ..local }
     }
 
     fn reading(&self, located: &Located<'_>, all: &[Located<'_>]) -> Reading {
         let (Located { variable, ty, .. }, Verdict { value, state, .. }) = (located, self.verdict(located, all));
-        let (machine, memory) = (self.survey.machine, in_memory(located));
+        let (machine, memory) = (self.context.machine, in_memory(located));
         let is_fixed = machine.is_logged
             && !self.scope.function.optimised
             && state.is_some()
@@ -194,14 +201,14 @@ impl Judge<'_> {
     }
 
     fn read(&self, ty: &Type, bytes: &[Option<u8>], missing: Why) -> Value {
-        value::read(ty, bytes, missing, &|at| self.survey.text_at(at))
+        value::read(ty, bytes, missing, &|at| self.context.text_at(at))
     }
 
     /// Why a variable has no bytes to judge, if it has none.
     fn obstacle(&self, located: &Located<'_>, all: &[Located<'_>]) -> Option<Why> {
         let (Located { variable, ty, pieces }, Scope { function, address, .. }) = (located, self.scope);
         let is_unknown = |(home, size): &(Home, u64)| match *home {
-            Home::Memory(at) => !self.survey.machine.knows(at..at.saturating_add(MAX_VARIABLE_BYTES.min(*size))),
+            Home::Memory(at) => !self.context.machine.knows(at..at.saturating_add(MAX_VARIABLE_BYTES.min(*size))),
             _ => false,
         };
         match () {

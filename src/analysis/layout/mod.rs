@@ -4,17 +4,17 @@
 //! whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
 
 mod assignment;
-mod basis;
+mod context;
+mod dependencies;
 mod locals;
 mod model;
 mod purpose;
 mod record;
 mod slots;
 mod startup;
-mod survey;
 mod targets;
 
-pub use basis::Basis;
+pub use dependencies::Dependencies;
 pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State, Target};
 pub use purpose::{Pointee, Purpose, Remarks, Startup};
 pub use record::Entry;
@@ -24,18 +24,18 @@ use crate::{
     binary::{FileAddr, Function, Image, register::RBP},
     code::Code,
     run::{Program, Writer},
-    unwind::Ending,
+    unwind::WalkEnd,
 };
+use context::Context;
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, collections::VecDeque, rc::Rc};
-use survey::Survey;
 
-/// So many library frames do not count against a window, so that an `abort` does not hide its caller.
-const MOST_LIBRARY_FRAMES: usize = 32;
+/// So many library frames do not count against a selection, so that an `abort` does not hide its caller.
+const MAX_LIBRARY_FRAMES: usize = 32;
 
 /// Which frames to lay out, and how fully.
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct Selection {
     /// How many of the newest frames. Without `all`, library frames among them come on top.
     pub newest: usize,
     /// How many of the oldest. With none, the time taken does not depend on the stack's depth.
@@ -48,7 +48,7 @@ pub struct Window {
     pub tail_callers: usize,
 }
 
-impl Window {
+impl Selection {
     /// The `count` newest frames.
     pub const fn newest(count: usize) -> Self {
         Self { newest: count, oldest: 0, all: false, raw: false, tail_callers: usize::MAX }
@@ -68,47 +68,46 @@ pub struct Layouter {
 
 type Studied = (Rc<Function>, Rc<Code>);
 
-/// The frames of a window, oldest first: walked, but each laid out only if it is asked for.
-pub struct Outline<'a> {
-    survey: Survey<'a>,
-    /// Indices of [`Survey::frames`].
+/// The frames of a selection, oldest first: walked, but each laid out only if it is asked for.
+pub struct FrameList<'a> {
+    context: Context<'a>,
+    /// Indices of [`Context::frames`].
     shown: Vec<usize>,
-    /// The frames that the window leaves out.
+    /// The frames that the selection leaves out.
     pub fold: Option<Fold>,
     /// See [`Layout::startup`].
     pub startup: Vec<Slot>,
     /// See [`Layout::broken`].
-    pub broken: Option<Ending>,
+    pub broken: Option<WalkEnd>,
 }
 
-#[allow(missing_docs)]
-impl Outline<'_> {
+impl FrameList<'_> {
     pub fn count(&self) -> usize {
         self.shown.len()
     }
 
     pub fn frame(&self, index: usize) -> FrameLayout {
-        self.survey.frame(self.shown[index])
+        self.context.frame(self.shown[index])
     }
 
     /// See [`Layout::rsp`].
     pub fn rsp(&self) -> u64 {
-        if self.survey.is_after_hijack() { self.survey.machine.registers } else { self.survey.registers }.rsp()
+        if self.context.is_after_hijack() { self.context.machine.registers } else { self.context.registers }.rsp()
     }
 
     /// See [`Layout::rbp`].
     pub fn rbp(&self) -> Option<u64> {
-        if self.survey.is_after_hijack() {
-            return self.survey.machine.registers.get(RBP);
+        if self.context.is_after_hijack() {
+            return self.context.machine.registers.get(RBP);
         }
         let is_frame_pointer =
             |rbp: &u64| (0..self.count()).any(|at| self.matched(at).frame.frame_pointer() == Some(*rbp));
-        self.survey.registers.get(RBP).filter(is_frame_pointer)
+        self.context.registers.get(RBP).filter(is_frame_pointer)
     }
 
     /// Who last wrote what `slot` holds, if the log knows. Leftovers are nobody's.
     pub fn last_write(&self, slot: &Slot) -> Option<LastWrite> {
-        let Survey { machine, program, .. } = self.survey;
+        let Context { machine, program, .. } = self.context;
         let has_value = matches!(slot.content, Content::Value(_) | Content::Word(_)) || slot.role == Role::Canary;
         let writer = has_value.then(|| machine.last_write(slot.range()))??.writer();
         let by_library = match writer {
@@ -121,74 +120,74 @@ impl Outline<'_> {
     }
 
     fn matched(&self, index: usize) -> &Matched {
-        &self.survey.frames[self.shown[index]]
+        &self.context.frames[self.shown[index]]
     }
 
-    /// This and the following are those fields of [`Outline::frame`].
+    /// This and the following are those fields of [`FrameList::frame`].
     pub fn activation(&self, index: usize) -> Option<(u64, usize)> {
         let matched = self.matched(index);
-        self.survey.activation(matched).map(|activation| (activation.id, matched.activations.end))
+        self.context.activation(matched).map(|activation| (activation.id, matched.activations.end))
     }
 
     pub fn own(&self, index: usize) -> bool {
-        self.survey.is_own(self.matched(index))
+        self.context.is_own(self.matched(index))
     }
 
     pub fn function(&self, index: usize) -> String {
-        self.survey.function(self.matched(index))
+        self.context.function(self.matched(index))
     }
 
     pub fn size(&self, index: usize) -> u64 {
-        survey::size(&self.matched(index).frame)
+        context::size(&self.matched(index).frame)
     }
 }
 
 impl Layouter {
-    /// The frames in `window`. A scene without activations takes an empty `program`.
-    pub fn layout(&self, scene: &Scene, program: &Program, window: Window) -> Layout {
-        let outline = self.outline(scene, program, window);
-        let frames = (0..outline.count()).map(|index| outline.frame(index)).collect();
-        let (rsp, rbp, Outline { fold, startup, broken, .. }) = (outline.rsp(), outline.rbp(), outline);
+    /// The frames in `selection`. A scene without activations takes an empty `program`.
+    pub fn layout(&self, scene: &Scene, program: &Program, selection: Selection) -> Layout {
+        let list = self.frame_list(scene, program, selection);
+        let frames = (0..list.count()).map(|index| list.frame(index)).collect();
+        let (rsp, rbp, FrameList { fold, startup, broken, .. }) = (list.rsp(), list.rbp(), list);
         Layout { frames, fold, startup, rsp, rbp, broken }
     }
 
-    /// Finds the frames in `window`.
-    pub fn outline<'a>(&'a self, scene: &'a Scene, program: &'a Program, window: Window) -> Outline<'a> {
-        let mut survey = Survey::new(self, scene, program, window);
-        let Chosen { frames, beyond, gap, broken } = choose(&survey, window);
-        let hidden = if window.oldest > 0 { gap.map(|(index, ..)| index) } else { Some(frames.len()) };
-        survey.frames = frames;
-        let startup = if window.all { survey.startup() } else { Vec::new() };
-        survey.frames.extend(beyond);
+    /// Finds the frames in `selection`.
+    pub fn frame_list<'a>(&'a self, scene: &'a Scene, program: &'a Program, selection: Selection) -> FrameList<'a> {
+        let mut context = Context::new(self, scene, program, selection);
+        let Chosen { frames, beyond, gap, broken } = choose(&context, selection);
+        let hidden = if selection.oldest > 0 { gap.map(|(index, ..)| index) } else { Some(frames.len()) };
+        context.frames = frames;
+        let startup = if selection.all { context.startup() } else { Vec::new() };
+        context.frames.extend(beyond);
 
         // One frame of the gap is there only as the callee of an old frame, or as the caller of a new one.
-        let shown: Vec<_> = (0..survey.frames.len()).rev().filter(|index| Some(*index) != hidden).collect();
+        let shown: Vec<_> = (0..context.frames.len()).rev().filter(|index| Some(*index) != hidden).collect();
         let fold = gap.map(|(newer, count, bytes)| Fold { before: shown.len() - newer, frames: count, bytes });
-        Outline { survey, shown, fold, startup, broken }
+        FrameList { context, shown, fold, startup, broken }
     }
 
     /// The variables in scope in the frame of the activation at `depth`.
     pub fn readings(&self, scene: &Scene, program: &Program, depth: usize) -> Vec<Reading> {
-        let survey = Survey::new(self, scene, program, Window::newest(1));
-        let matched = survey.walk().find(|matched| survey.is_own(matched) && matched.activations.start < depth);
-        matched.map(|matched| survey.readings(&matched)).unwrap_or_default()
+        let context = Context::new(self, scene, program, Selection::newest(1));
+        let matched = context.walk().find(|matched| context.is_own(matched) && matched.activations.start < depth);
+        matched.map(|matched| context.readings(&matched)).unwrap_or_default()
     }
 
     /// The frame that holds `address`, without its tail callers.
     pub fn frame_at(&self, scene: &Scene, program: &Program, address: u64) -> Option<FrameLayout> {
-        let mut survey = Survey::new(self, scene, program, Window { tail_callers: 0, ..Window::newest(1) });
-        let mut walk = survey.walk();
+        let mut context = Context::new(self, scene, program, Selection { tail_callers: 0, ..Selection::newest(1) });
+        let mut walk = context.walk();
         let mut callee = None;
         let holder = loop {
             let matched = walk.next()?;
-            if survey::reach(&matched.frame).contains(&address) {
+            if context::reach(&matched.frame).contains(&address) {
                 break matched;
             }
             callee = Some(matched);
         };
-        survey.frames = callee.into_iter().chain([holder]).chain(walk.next()).collect();
-        let index = survey.frames.iter().position(|matched| survey::reach(&matched.frame).contains(&address))?;
-        Some(survey.frame(index))
+        context.frames = callee.into_iter().chain([holder]).chain(walk.next()).collect();
+        let index = context.frames.iter().position(|matched| context::reach(&matched.frame).contains(&address))?;
+        Some(context.frame(index))
     }
 
     fn code(&self, function: &Rc<Function>, image: &Image) -> Rc<Code> {
@@ -197,18 +196,18 @@ impl Layouter {
     }
 }
 
-/// The walked frames that a window needs, newest first.
+/// The walked frames that a selection needs, newest first.
 struct Chosen {
     frames: Vec<Matched>,
     /// The next frame, if the walk went no further.
     beyond: Option<Matched>,
     /// How many frames are newer than those left out, how many those are, and their bytes.
     gap: Option<(usize, u64, u64)>,
-    broken: Option<Ending>,
+    broken: Option<WalkEnd>,
 }
 
-fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
-    let mut walk = survey.walk();
+fn choose(context: &Context<'_>, selection: Selection) -> Chosen {
+    let mut walk = context.walk();
     let (mut frames, mut oldest) = (Vec::new(), VecDeque::new());
     let (mut dropped, mut dropped_bytes) = (0, 0);
     // Library frames count only once one of the program's own turns up beyond them.
@@ -217,30 +216,30 @@ fn choose(survey: &Survey<'_>, window: Window) -> Chosen {
     while !is_over {
         let next = walk.next();
         is_over = next.is_none();
-        let counts = next.as_ref().map_or(frames.is_empty(), |next| window.all || survey.is_own(next));
+        let counts = next.as_ref().map_or(frames.is_empty(), |next| selection.all || context.is_own(next));
         waiting.extend(next);
         for matched in waiting.drain(..if counts { waiting.len() } else { 0 }) {
-            let is_free = !window.all && !survey.is_own(&matched) && free < MOST_LIBRARY_FRAMES;
-            if frames.len() - free < window.newest {
+            let is_free = !selection.all && !context.is_own(&matched) && free < MAX_LIBRARY_FRAMES;
+            if frames.len() - free < selection.newest {
                 free += usize::from(is_free);
                 frames.push(matched);
-            } else if window.oldest == 0 {
-                let root = survey.scene.stack.frames().first().map_or(matched.frame.cfa, |root| root.cfa());
+            } else if selection.oldest == 0 {
+                let root = context.scene.stack.frames().first().map_or(matched.frame.cfa, |root| root.cfa());
                 let bytes = root.saturating_sub(matched.frame.registers.rsp());
                 let gap = Some((frames.len(), matched.activations.end.max(1) as u64, bytes));
                 return Chosen { frames, beyond: Some(matched), gap, broken: None };
             } else {
                 oldest.push_back(matched);
                 if let Some(old) =
-                    (oldest.len() > window.oldest.saturating_add(1)).then(|| oldest.pop_front()).flatten()
+                    (oldest.len() > selection.oldest.saturating_add(1)).then(|| oldest.pop_front()).flatten()
                 {
-                    (dropped, dropped_bytes) = (dropped + 1, dropped_bytes + survey::size(&old.frame));
+                    (dropped, dropped_bytes) = (dropped + 1, dropped_bytes + context::size(&old.frame));
                 }
             }
         }
     }
     let hidden = oldest.front().filter(|_| dropped > 0);
-    let gap = hidden.map(|hidden| (frames.len(), dropped + 1, dropped_bytes + survey::size(&hidden.frame)));
+    let gap = hidden.map(|hidden| (frames.len(), dropped + 1, dropped_bytes + context::size(&hidden.frame)));
     frames.extend(oldest);
     Chosen { frames, beyond: None, gap, broken: walk.failure() }
 }

@@ -1,10 +1,10 @@
 //! A laid-out stack as plain data, which every view draws.
 
-use super::{Basis, Pointee, Purpose, Remarks};
+use super::{Dependencies, Pointee, Purpose, Remarks};
 use crate::{
     analysis::{label::Call, walk::Evidence},
     binary::{Line, RuntimeAddr, Type, Variable},
-    unwind::{Ending, Home},
+    unwind::{Home, WalkEnd},
     value::{Value, Why},
 };
 use std::{ops::Range, rc::Rc};
@@ -14,16 +14,16 @@ use std::{ops::Range, rc::Rc};
 pub struct Layout {
     /// Oldest first.
     pub frames: Vec<FrameLayout>,
-    /// The frames that the window leaves out.
+    /// The frames that the selection leaves out.
     pub fold: Option<Fold>,
-    /// What the kernel put above the first frame, highest first. Only [`super::Window::all`] fills it.
+    /// What the kernel put above the first frame, highest first. Only [`super::Selection::all`] fills it.
     pub startup: Vec<Slot>,
     /// rsp as drawn: a returning frame is drawn standing.
     pub rsp: u64,
     /// rbp, if it is some frame's frame pointer, or a smashed frame's epilogue has just loaded it.
     pub rbp: Option<u64>,
     /// Why the walk stopped short of the outermost frame, if it did.
-    pub broken: Option<Ending>,
+    pub broken: Option<WalkEnd>,
 }
 
 /// A run of frames that is left out.
@@ -31,7 +31,7 @@ pub struct Layout {
 pub struct Fold {
     /// The index in [`Layout::frames`] of the first frame that is newer.
     pub before: usize,
-    /// How many there are. Without [`super::Window::oldest`] they are not walked, and activations are counted.
+    /// How many there are. Without [`super::Selection::oldest`] they are not walked, and activations are counted.
     pub frames: u64,
     /// How much stack they take.
     pub bytes: u64,
@@ -79,7 +79,7 @@ pub struct FrameLayout {
     /// Its parameters and locals that are in scope, wherever they are.
     pub locals: Vec<Local>,
     /// While it waits at the same call and this holds, it stays as it is.
-    pub basis: Option<Basis>,
+    pub dependencies: Option<Dependencies>,
 }
 
 /// How a function hands back its result.
@@ -93,7 +93,6 @@ pub struct Returned {
 
 /// What some bytes of a frame are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Role {
     ReturnAddress,
     SavedRegister,
@@ -137,7 +136,6 @@ pub enum State {
 
 /// Where a pointer leads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Target {
     pub address: u64,
     pub pointee: Pointee,
@@ -147,7 +145,6 @@ pub struct Target {
 
 /// Bytes of a frame that have one purpose.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Slot {
     pub address: u64,
     pub size: u64,
@@ -171,7 +168,7 @@ pub struct Slot {
     pub overwritten: bool,
     /// What an overwritten slot held, if that was recorded.
     pub original: Option<u64>,
-    /// Its first bytes, as far as they are known. Only [`super::Window::raw`] fills it.
+    /// Its first bytes, as far as they are known. Only [`super::Selection::raw`] fills it.
     pub bytes: Vec<u8>,
 }
 
@@ -186,7 +183,6 @@ pub struct LastWrite {
 
 /// A parameter or a local variable of one frame.
 #[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs)]
 pub struct Local {
     pub name: String,
     /// Such as `char label[16]`.

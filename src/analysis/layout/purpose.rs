@@ -4,7 +4,6 @@ use crate::{analysis::label::Call, value::Value};
 
 /// What a slot is for, more closely than its [`Role`](super::Role) says.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Purpose {
     /// Padding or leftovers.
     Unused,
@@ -31,7 +30,6 @@ pub enum Purpose {
 
 /// A part of what the kernel puts on a program's first stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Startup {
     Argc,
     /// An element of argv, with the bytes that it leads to.
@@ -47,7 +45,6 @@ pub enum Startup {
 
 /// What there is to say of a variable beside its declaration and its value. See [`Local`](super::Local).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Remarks {
     pub inlined_from: Option<String>,
     pub arrived_in: Option<String>,
@@ -57,7 +54,6 @@ pub struct Remarks {
 
 /// What lies at an address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Pointee {
     /// A return point, such as `fib+36`, with the line of its call.
     Code { place: String, line: Option<u32> },

@@ -4,7 +4,6 @@ use super::{Content, FrameLayout, Local, Returned, Role, Slot};
 
 /// One thing in a field of an activation record.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub enum Entry<'a> {
     Variable(&'a Local),
     Result(&'a Returned),

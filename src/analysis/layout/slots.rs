@@ -2,8 +2,8 @@
 
 use super::{
     Content, Local, Pointee, Purpose, Remarks, Role, Slot, Target,
+    context::{self, Context},
     locals::Stores,
-    survey::{self, Survey},
 };
 use crate::{
     analysis::walk::Matched,
@@ -17,7 +17,7 @@ use crate::{
 use std::{cell::LazyCell, ops::Range, rc::Rc};
 
 /// A larger slot gives only its first bytes.
-const MOST_RAW_BYTES: u64 = 4096;
+const MAX_RAW_BYTES: u64 = 4096;
 
 /// Slots that do not overlap, within some bounds.
 struct Tiling {
@@ -90,16 +90,17 @@ fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
     }
 }
 
-impl Survey<'_> {
-    /// The slots of one of [`Survey::frames`], and those of its red zone.
+impl Context<'_> {
+    /// The slots of one of [`Context::frames`], and those of its red zone.
     pub(super) fn slots(&self, index: usize, locals: &[Local]) -> (Vec<Slot>, Vec<Slot>) {
         let matched @ Matched { frame, .. } = &self.frames[index];
         let (code, rsp) = (self.code_of(frame), frame.registers.rsp());
-        let address = self.machine.modules.locate(frame.inside()).map(|(_, address)| address).unwrap_or_default();
+        let address =
+            self.machine.modules.locate(frame.lookup_address()).map(|(_, address)| address).unwrap_or_default();
         let written = code.as_ref().and_then(|code| Stores::new(code, frame, address));
         let uses_red_zone = code.as_ref().is_some_and(|code| code.is_leaf())
             && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.has_frame_at(address));
-        let bounds = if uses_red_zone { survey::reach(frame) } else { survey::extent(frame) };
+        let bounds = if uses_red_zone { context::reach(frame) } else { context::extent(frame) };
         let mut tiling = Tiling { bounds, slots: Vec::with_capacity(2 * locals.len() + 4) };
 
         for &(register, address) in &frame.saved {
@@ -123,7 +124,7 @@ impl Survey<'_> {
             }
         }
         if let Some(written) = &written {
-            let described = self.machine.modules.function_at(frame.inside()).is_some_and(|f| f.typed);
+            let described = self.machine.modules.function_at(frame.lookup_address()).is_some_and(|f| f.typed);
             let purpose = if described { Purpose::Temporary } else { Purpose::Nameless };
             for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.certain(gap)) {
                 for part in words(part) {
@@ -151,8 +152,8 @@ impl Survey<'_> {
     }
 
     pub(super) fn add_bytes(&self, slot: &mut Slot) {
-        let length = slot.size.min(MOST_RAW_BYTES);
-        if self.window.raw && self.machine.knows(slot.address..slot.address + length) {
+        let length = slot.size.min(MAX_RAW_BYTES);
+        if self.selection.raw && self.machine.knows(slot.address..slot.address + length) {
             slot.bytes = self.machine.bytes(slot.address, length as usize);
         }
     }
@@ -228,7 +229,7 @@ impl Survey<'_> {
         let changed_at = self.machine.written_at(range.clone());
         let was_stored_by = self.activation(matched).filter(|_| is_early).map(|activation| activation.built_at);
         let overwritten = was_stored_by.is_some_and(|step| changed_at > step);
-        let content = if self.window.raw { self.word(&range) } else { Content::Masked };
+        let content = if self.selection.raw { self.word(&range) } else { Content::Masked };
         Slot { overwritten, ..Slot::new(range, Role::Canary, content, Purpose::Canary) }
     }
 
@@ -253,7 +254,7 @@ impl Survey<'_> {
             let slot = match locals.iter().find(|local| local.memory().next().as_ref() == Some(&range)) {
                 Some(local) => variable(range, Role::StackArgument, local),
                 None => {
-                    let bytes = self.machine.bytes(start, parameter.ty.size.min(MOST_RAW_BYTES) as usize);
+                    let bytes = self.machine.bytes(start, parameter.ty.size.min(MAX_RAW_BYTES) as usize);
                     let bytes: Vec<_> = bytes.into_iter().map(Some).collect();
                     let value = match self.machine.knows(range.clone()) {
                         true => value::read(&parameter.ty, &bytes, Why::NotRecorded, &|at| self.text_at(at)),

@@ -2,7 +2,7 @@
 //!
 //! The environment's text is never shown: it differs from user to user, and can hold secrets.
 
-use super::{Content, Purpose, Role, Slot, Startup, survey::Survey};
+use super::{Content, Purpose, Role, Slot, Startup, context::Context};
 use crate::{
     unwind::Memory,
     value::{self, Value},
@@ -12,9 +12,9 @@ use std::ops::Range;
 /// argc lies within this many words of the first function's rsp.
 const NEAR: usize = 16;
 /// More arguments than this share one slot.
-const MOST_ARGUMENTS: u64 = 16;
+const MAX_ARGUMENTS: u64 = 16;
 
-impl Survey<'_> {
+impl Context<'_> {
     /// The kernel's slots, highest first. The entry point has no caller, so its frame is made to end at them.
     pub(super) fn startup(&mut self) -> Vec<Slot> {
         let first = self.frames.last().filter(|first| first.frame.return_address.is_none());
@@ -56,14 +56,14 @@ impl Survey<'_> {
         };
         let hidden = |range, part| Slot::new(range, Role::Unnamed, Content::Masked, Purpose::Startup(part));
         let mut slots = vec![named(start..argv, "argc", Content::Value(Value::Unsigned(argc.into())), Startup::Argc)];
-        for index in 0..argc.min(MOST_ARGUMENTS) {
+        for index in 0..argc.min(MAX_ARGUMENTS) {
             let (at, name) = (argv + 8 * index, format!("argv[{index}]"));
             let pointer = memory.word(at)?;
             let text = memory.bytes(pointer, value::MAX_TEXT);
             slots.push(named(at..at + 8, &name, Content::Word(pointer), Startup::Argument(text)));
         }
         slots.extend([
-            hidden(argv + 8 * argc.min(MOST_ARGUMENTS)..envp - 8, Startup::MoreArguments),
+            hidden(argv + 8 * argc.min(MAX_ARGUMENTS)..envp - 8, Startup::MoreArguments),
             named(envp - 8..envp, &format!("argv[{argc}]"), Content::Word(0), Startup::EndOfArguments),
             hidden(envp..auxv, Startup::Envp),
             hidden(auxv..padding, Startup::AuxiliaryVector),

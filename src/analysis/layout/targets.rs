@@ -1,8 +1,9 @@
 //! Names what a pointer points at.
 
 use super::{
-    Pointee, Target, locals,
-    survey::{self, Survey},
+    Pointee, Target,
+    context::{self, Context},
+    locals,
 };
 use crate::{
     analysis::{label::Call, walk::Matched},
@@ -14,9 +15,9 @@ use crate::{
 use std::ops::Range;
 
 /// A pointer into a frame that is not laid out is followed this many frames down.
-const MOST_FRAMES: usize = 64;
+const MAX_FRAMES: usize = 64;
 
-impl Survey<'_> {
+impl Context<'_> {
     /// Where `address` leads. The pointer belongs to `owner`, and is kept at `home` unless it is in a register.
     pub(super) fn target(&self, address: u64, home: Option<Range<u64>>, owner: &Matched) -> Option<Target> {
         let target = |pointee, dangling| Some(Target { address, pointee, dangling });
@@ -77,11 +78,11 @@ impl Survey<'_> {
 
     /// The live frame that holds `address`.
     pub(super) fn holder(&self, address: u64) -> Option<Matched> {
-        let holds = |matched: &Matched| survey::reach(&matched.frame).contains(&address);
+        let holds = |matched: &Matched| context::reach(&matched.frame).contains(&address);
         // A signal's frame ends with the red zone of the frame that it interrupted.
         let near = self.frames.iter().skip(self.frames.partition_point(|matched| matched.frame.cfa <= address)).take(2);
         let known = near.rev().find(|matched| holds(matched)).cloned();
-        known.or_else(|| self.machine.word(address).and_then(|_| self.walk().take(MOST_FRAMES).find(holds)))
+        known.or_else(|| self.machine.word(address).and_then(|_| self.walk().take(MAX_FRAMES).find(holds)))
     }
 
     /// Such as `main.points[2].x`.

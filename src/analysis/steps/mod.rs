@@ -16,7 +16,6 @@ use rustc_hash::FxHashMap;
 
 /// A line of a traced file, with that file's text.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct SourceLine {
     pub line: Line,
     pub file: Result<SourceText, NoSource>,

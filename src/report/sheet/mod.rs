@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::Reason,
+        landmarks::Reason,
         layout::{Fold, FrameLayout, Layout, Role, Slot},
         scene::{Phase, Scene},
     },
@@ -52,7 +52,6 @@ pub struct Sheet {
 
 /// What a [`Block`] stands for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Kind {
     Frame,
     RedZone,
@@ -64,7 +63,6 @@ pub enum Kind {
 
 /// One box.
 #[derive(Default)]
-#[allow(missing_docs)]
 pub struct Block {
     pub kind: Kind,
     pub title: String,

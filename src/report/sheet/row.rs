@@ -14,7 +14,6 @@ const MAX_RAW_BYTES: usize = 256;
 
 /// One slot.
 #[derive(Clone)]
-#[allow(missing_docs)]
 pub struct Row {
     pub range: Range<u64>,
     pub role: Role,

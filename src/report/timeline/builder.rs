@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::Landmarks,
         dead_frames::DeadFrames,
+        landmarks::Landmarks,
         laws::Checker,
         moment::{Moment, NeverCame},
         scene::{Phase, Scene},

@@ -50,14 +50,12 @@ pub struct Timeline {
     pub nodes: Vec<Node>,
     /// What the program wrote, in order.
     pub output: Vec<Output>,
-    #[allow(missing_docs)]
     #[serde(flatten)]
     pub tables: Tables,
 }
 
 /// What steps share.
 #[derive(Debug, Default, Serialize)]
-#[allow(missing_docs)]
 pub struct Tables {
     pub sentences: Table<String>,
     pub files: Vec<SourceFile>,
@@ -75,7 +73,6 @@ pub struct Tables {
 /// How far one press of a key goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
 pub enum Grain {
     Call = 1,
     Line = 2,
@@ -85,7 +82,6 @@ pub enum Grain {
 /// What kind of event a step shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
 pub enum StepKind {
     /// Drawn with the frame built.
     Call,
@@ -123,7 +119,6 @@ pub struct Step {
     /// The running activation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<Id>,
-    #[allow(missing_docs)]
     #[serde(flatten)]
     pub state: State,
 }
@@ -150,7 +145,6 @@ pub struct State {
 
 /// A source file, the first line at index 0.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct SourceFile {
     pub name: String,
     pub lines: Vec<String>,
@@ -160,7 +154,6 @@ pub struct SourceFile {
 
 /// A function's disassembly.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Listing {
     pub function: String,
     pub instructions: Vec<Instruction>,
@@ -168,7 +161,6 @@ pub struct Listing {
 
 /// A row of a [`Listing`].
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Instruction {
     /// From the function's entry.
     pub offset: i64,
@@ -188,7 +180,6 @@ pub struct Place {
 
 /// A frame on top of the older ones. Steps share the links that they have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[allow(missing_docs)]
 pub struct StackNode {
     pub frame: Id,
     /// Its activation's depth, which gives it its colour; 0 without one.
@@ -214,7 +205,6 @@ pub enum FrameKind {
 
 /// A box in the stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-#[allow(missing_docs)]
 pub struct Frame {
     pub kind: FrameKind,
     /// Such as `fib(3)`.
@@ -231,7 +221,6 @@ pub struct Frame {
 
 /// A row of a [`Frame`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-#[allow(missing_docs)]
 pub struct Slot {
     pub address: u64,
     pub size: u64,
@@ -263,7 +252,6 @@ pub struct Slot {
 
 /// An activation, or a run of them that is left out.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Node {
     pub label: String,
     pub thread: u32,
@@ -278,7 +266,6 @@ pub struct Node {
 
 /// One write of the program.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Output {
     pub seq: u64,
     pub stderr: bool,
@@ -287,7 +274,6 @@ pub struct Output {
 
 /// A departure from the textbook, or damage.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Marker {
     /// An index in [`Timeline::steps`].
     pub step: usize,

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        layout::{Basis, Layouter, Outline, Window},
+        layout::{Dependencies, FrameList, Layouter, Selection},
         scene::{Phase, Scene},
     },
     binary::register::RBP,
@@ -27,8 +27,8 @@ const OLDEST: usize = 2;
 const WALKED: usize = 256;
 
 /// A timeline names only the last function to have handed a frame on.
-fn window_of(newest: usize) -> Window {
-    Window { tail_callers: 1, ..Window::newest(newest) }
+fn window_of(newest: usize) -> Selection {
+    Selection { tail_callers: 1, ..Selection::newest(newest) }
 }
 
 /// One of the program's own frames, as it was laid out.
@@ -38,12 +38,12 @@ struct CachedFrame {
     frame: Id,
     /// The call that it waits at.
     place: Option<Id>,
-    basis: Option<Basis>,
+    dependencies: Option<Dependencies>,
 }
 
 impl CachedFrame {
     fn holds(&self, scene: &Scene) -> bool {
-        self.basis.as_ref().is_some_and(|basis| basis.holds(scene))
+        self.dependencies.as_ref().is_some_and(|dependencies| dependencies.holds(scene))
     }
 }
 
@@ -125,32 +125,33 @@ impl Update<'_> {
         {
             return Some((Some(*link), None));
         }
-        let outline = self.layouter.outline(scene, self.program, window_of(count));
-        let first = outline.count().checked_sub(count)?;
-        let chain = outline.activation(first).is_some_and(|(id, _)| id == *top).then(|| chain.clone())?;
-        Some(self.extend(&outline, first, chain, &[]))
+        let list = self.layouter.frame_list(scene, self.program, window_of(count));
+        let first = list.count().checked_sub(count)?;
+        let chain = list.activation(first).is_some_and(|(id, _)| id == *top).then(|| chain.clone())?;
+        Some(self.extend(&list, first, chain, &[]))
     }
 
     fn all(&mut self, is_landmark: bool) -> Stack {
         let scene = self.scene;
-        let window = match scene.stack.depth() {
+        let selection = match scene.stack.depth() {
             0..=UNFOLDED => window_of(2 * UNFOLDED),
             depth => {
-                let is_foreign =
-                    |frame: &unwind::Frame| scene.machine.modules.function_at(frame.inside()).is_none_or(|f| !f.own);
+                let is_foreign = |frame: &unwind::Frame| {
+                    scene.machine.modules.function_at(frame.lookup_address()).is_none_or(|f| !f.own)
+                };
                 let newest = NEWEST + scene.machine.walk().take(UNFOLDED).take_while(is_foreign).count();
-                Window { oldest: if is_landmark || depth <= WALKED { OLDEST } else { 0 }, ..window_of(newest) }
+                Selection { oldest: if is_landmark || depth <= WALKED { OLDEST } else { 0 }, ..window_of(newest) }
             }
         };
         // These have waited for a live activation ever since they were laid out.
         let waiting = self.cache.callers.last().map(|callers| callers.chain.own.clone()).unwrap_or_default();
-        self.extend(&self.layouter.outline(scene, self.program, window), 0, Chain::default(), &waiting)
+        self.extend(&self.layouter.frame_list(scene, self.program, selection), 0, Chain::default(), &waiting)
     }
 
     /// Puts the frames from `first` on top of `chain`. Any that is `waiting` as it was is not laid out.
-    fn extend(&mut self, outline: &Outline<'_>, first: usize, mut chain: Chain, waiting: &[Rc<CachedFrame>]) -> Stack {
-        let (count, is_whole) = (outline.count(), chain.link.is_none());
-        let fold_at = |index| outline.fold.filter(|fold| fold.before == index && is_whole);
+    fn extend(&mut self, list: &FrameList<'_>, first: usize, mut chain: Chain, waiting: &[Rc<CachedFrame>]) -> Stack {
+        let (count, is_whole) = (list.count(), chain.link.is_none());
+        let fold_at = |index| list.fold.filter(|fold| fold.before == index && is_whole);
         let (mut under, mut next) = (None, first);
         while next < count {
             if let Some(fold) = fold_at(next) {
@@ -158,22 +159,22 @@ impl Update<'_> {
                 chain.link = Some(self.plain(FrameKind::Folded, label, fold.bytes, chain.link));
             }
             under = chain.link;
-            let is_foreign = |&index: &usize| !outline.own(index) && (index == next || fold_at(index).is_none());
+            let is_foreign = |&index: &usize| !list.own(index) && (index == next || fold_at(index).is_none());
             let foreign = next..next + (next..count).take_while(is_foreign).count();
             chain.link = Some(if foreign.is_empty() {
-                let (own, depth) = (self.own(outline, next, waiting), outline.activation(next).map_or(0, |it| it.1));
+                let (own, depth) = (self.own(list, next, waiting), list.activation(next).map_or(0, |it| it.1));
                 let link = StackNode { frame: own.frame, depth: depth as u32, place: own.place, older: chain.link };
                 chain.own.push(own);
                 intern(&mut self.interner.tables.links, link)
             } else {
-                let title = card::library_title(foreign.clone().map(|index| outline.function(index)).collect());
-                let bytes = foreign.clone().map(|index| outline.size(index)).sum();
+                let title = card::library_title(foreign.clone().map(|index| list.function(index)).collect());
+                let bytes = foreign.clone().map(|index| list.size(index)).sum();
                 self.plain(FrameKind::Foreign, title, bytes, chain.link)
             });
             next += foreign.len().max(1);
         }
         let stack = (chain.link, chain.own.last().and_then(|own| own.place));
-        self.remember(count.checked_sub(1).and_then(|newest| outline.activation(newest)), chain, under);
+        self.remember(count.checked_sub(1).and_then(|newest| list.activation(newest)), chain, under);
         stack
     }
 
@@ -186,18 +187,23 @@ impl Update<'_> {
         callers.extend(activation.map(|(top, depth)| Callers { top, depth, chain: Chain { link: under, own } }));
     }
 
-    fn own(&mut self, outline: &Outline<'_>, index: usize, waiting: &[Rc<CachedFrame>]) -> Rc<CachedFrame> {
-        let id = |index| (index < outline.count()).then(|| outline.activation(index)).flatten().map(|(id, _)| id);
-        let (activations, is_newest) = ([id(index), id(index + 1)], index + 1 == outline.count());
+    fn own(&mut self, list: &FrameList<'_>, index: usize, waiting: &[Rc<CachedFrame>]) -> Rc<CachedFrame> {
+        let id = |index| (index < list.count()).then(|| list.activation(index)).flatten().map(|(id, _)| id);
+        let (activations, is_newest) = ([id(index), id(index + 1)], index + 1 == list.count());
         let known = waiting.iter().find(|known| known.activations == activations && activations[0].is_some());
         if let Some(known) = known.filter(|known| !is_newest && known.holds(self.scene)) {
             return known.clone();
         }
-        let mut frame = outline.frame(index);
+        let mut frame = list.frame(index);
         let waits_at = frame.pc.filter(|_| !is_newest).map(|pc| if frame.interrupted { pc } else { pc.call_site() });
         let place = waits_at.and_then(|at| self.interner.place(&self.scene.machine.modules, at, at));
-        let basis = frame.basis.take();
-        Rc::new(CachedFrame { activations, frame: self.cards.frame(self.interner, self.scene, frame), place, basis })
+        let dependencies = frame.dependencies.take();
+        Rc::new(CachedFrame {
+            activations,
+            frame: self.cards.frame(self.interner, self.scene, frame),
+            place,
+            dependencies,
+        })
     }
 
     fn plain(&mut self, kind: FrameKind, label: String, bytes: u64, older: Option<Id>) -> Id {

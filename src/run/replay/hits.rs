@@ -16,7 +16,7 @@ pub(super) const NEAR: u64 = 2048;
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     pub(super) fn hits(&mut self, mut words: &[u64]) {
         let sites = &self.program.sites[..];
-        let mut scratch = self.observer.glances().then(super::skim::scratch);
+        let mut scratch = self.observer.counts_calls().then(super::counting::scratch);
         while let [header, rest @ ..] = words
             && let Some(site) = sites.get(header::probe(*header) as usize)
             && let Some(after) = rest.get(1 + header::sources(*header)..)
@@ -24,7 +24,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             words = after;
             self.hit(*header, site, rest);
             if let Some(scratch) = &mut scratch {
-                words = self.skim(words, scratch);
+                words = self.count_calls(words, scratch);
             }
         }
     }

@@ -61,7 +61,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             if let Usual::Return = site.usual {
                 self.thread.logged.returned_at = site.address;
             }
-            let header = header::of(probe, usize::from(sources) & header::MOST_SOURCES);
+            let header = header::of(probe, usize::from(sources) & header::MAX_SOURCES);
             self.hit(header | if unreadable { UNREADABLE } else { 0 }, site, words);
         }
     }

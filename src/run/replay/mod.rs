@@ -1,9 +1,9 @@
 //! Rebuilds control stacks, registers and memory from records and hits. A live run and a recording both come through here.
 
+mod counting;
 mod hits;
 mod log;
 mod placement;
-mod skim;
 
 use super::{
     Activation, Cause, ControlStack, Cutoff, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
@@ -30,10 +30,12 @@ pub struct Replay<'o, O: ?Sized> {
 }
 
 /// A whole run in numbers, with its routines.
-#[allow(missing_docs)]
 pub struct Totals {
+    /// Its routines.
     pub program: Program,
+    /// How many numbered events it had.
     pub events: u64,
+    /// How many threads it had.
     pub threads: u32,
     /// Why the write log ended before the run did, and after which event.
     pub cutoff: Option<(Cutoff, u64)>,

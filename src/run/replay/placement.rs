@@ -15,7 +15,7 @@ use crate::{
 use std::rc::Rc;
 
 /// Off a thread's own stack, nothing tells where one stack ends. Untraced frames are taken to need less than this.
-const MOST_UNTRACED_BYTES: u64 = 8 << 10;
+const MAX_UNTRACED_BYTES: u64 = 8 << 10;
 /// How many parked stacks above an address are searched. More than one matters only if stacks nest.
 const NEIGHBOURS: usize = 4;
 
@@ -32,7 +32,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         {
             match handler.handler_rsp.wrapping_sub(rsp) {
                 0 => return Origin::Signal(handler.number),
-                1..MOST_UNTRACED_BYTES => return Origin::Call,
+                1..MAX_UNTRACED_BYTES => return Origin::Call,
                 _ => {}
             }
         }
@@ -65,7 +65,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     fn serves_escape(&self, routine: RoutineId, rsp: u64) -> bool {
         let file = |routine: RoutineId| self.program[routine].code.as_ref().map(|(image, _)| Rc::as_ptr(image));
         let mut jumper = self.thread.stack.frames().iter().rev().filter_map(|frame| file(frame.routine));
-        self.thread.escaped_at.wrapping_sub(rsp) < MOST_UNTRACED_BYTES && jumper.next() != file(routine)
+        self.thread.escaped_at.wrapping_sub(rsp) < MAX_UNTRACED_BYTES && jumper.next() != file(routine)
     }
 
     /// Places a call that untraced code makes.
@@ -90,7 +90,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let (Some(root), Some(top)) = (stack.frames().first(), stack.top()) else { return false };
         match (stack.number == self.thread.native, bounds.contains(&top.rsp)) {
             (true, true) => !bounds.contains(&rsp),
-            _ => rsp > root.rsp.max(top.rsp) || top.rsp.saturating_sub(rsp) > MOST_UNTRACED_BYTES,
+            _ => rsp > root.rsp.max(top.rsp) || top.rsp.saturating_sub(rsp) > MAX_UNTRACED_BYTES,
         }
     }
 
@@ -110,7 +110,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         self.thread.escape = None;
         let (number, depth) = (self.thread.stack.number, self.thread.stack.depth());
         let inside = |handler: &Interruption| {
-            handler.depth < depth || handler.handler_rsp.wrapping_sub(rsp) < MOST_UNTRACED_BYTES
+            handler.depth < depth || handler.handler_rsp.wrapping_sub(rsp) < MAX_UNTRACED_BYTES
         };
         self.thread.handlers.retain(|handler| handler.stack != number || inside(handler));
     }
@@ -230,7 +230,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             .parked
             .range(rsp..)
             .next()
-            .filter(|(_, stack)| stack.top().is_some_and(|top| top.rsp.wrapping_sub(rsp) < MOST_UNTRACED_BYTES));
+            .filter(|(_, stack)| stack.top().is_some_and(|top| top.rsp.wrapping_sub(rsp) < MAX_UNTRACED_BYTES));
         let native = self.thread.native_parked.filter(|key| {
             self.thread.bounds.contains(&rsp)
                 && self.process.parked.get(key).and_then(ControlStack::top).is_some_and(|top| rsp < top.rsp)

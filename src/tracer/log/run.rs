@@ -14,7 +14,7 @@ use crate::{
 /// Keeps a run's steps countable in a byte.
 const MAX_STEPS: usize = 64;
 /// The words of one entry: as many as a hit can have.
-const MAX_WORDS: usize = 1 + header::MOST_SOURCES;
+const MAX_WORDS: usize = 1 + header::MAX_SOURCES;
 
 /// The probes at an instruction that have fired already, or must not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

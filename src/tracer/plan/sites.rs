@@ -97,7 +97,7 @@ impl Placer<'_> {
         let Some(index) = index else { return };
         let mut distinct = Vec::new();
         for source in sources {
-            if !distinct.contains(&source) && distinct.len() < header::MOST_SOURCES {
+            if !distinct.contains(&source) && distinct.len() < header::MAX_SOURCES {
                 distinct.push(source);
             }
         }

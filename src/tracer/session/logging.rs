@@ -166,7 +166,7 @@ impl Session<'_> {
         /// With this flag each instruction traps, and so a thread would never get through a probe.
         const TRAP_FLAG: u64 = 1 << 8;
         let unfollowable = task.log()?.unfollowable_call.or((registers.eflags & TRAP_FLAG != 0).then_some(pc));
-        let is_generating = task.log()?.volatile_runs > MAX_VOLATILE_RUNS || self.next_probe > header::MOST_PROBES / 2;
+        let is_generating = task.log()?.volatile_runs > MAX_VOLATILE_RUNS || self.next_probe > header::MAX_PROBES / 2;
         let limit = (self.steps >= self.options.max_steps).then_some(Cutoff::Limit(self.options.max_steps));
         limit.or(unfollowable.map(Cutoff::Instruction)).or(is_generating.then_some(Cutoff::GeneratedCode))
     }

@@ -193,7 +193,7 @@ impl Session<'_> {
     pub(super) fn install(&mut self, task: &Task, space: &mut Space, module: &Module) -> Result {
         let options = self.options;
         let probes = space.install(&mut self.patch_context(task), module, options)?;
-        if self.next_probe >= header::MOST_PROBES {
+        if self.next_probe >= header::MAX_PROBES {
             return Err(TraceError::TooManyProbes);
         }
         self.sink.record(Record::Probes { process: task.process.borrow().number, probes });

@@ -6,7 +6,7 @@ use super::canvas::{
 };
 use crate::{
     analysis::{
-        climax::Reason,
+        landmarks::Reason,
         layout::{Layout, Role},
         scene::Scene,
     },

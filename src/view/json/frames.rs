@@ -3,7 +3,7 @@
 use super::{Address, LogEnded};
 use crate::{
     analysis::{
-        layout::{self, Content, FrameLayout, Outline, Role, State},
+        layout::{self, Content, FrameLayout, FrameList, Role, State},
         scene::Scene,
         walk::Evidence,
     },
@@ -21,7 +21,7 @@ struct Report<'a> {
     rsp: Address,
     rbp: Option<Address>,
     #[serde(serialize_with = "frames")]
-    frames: &'a Outline<'a>,
+    frames: &'a FrameList<'a>,
     folded: Option<Fold>,
     startup: Vec<Slot<'a>>,
     walk_ended: Option<String>,
@@ -118,18 +118,18 @@ struct Target {
 }
 
 /// Writes the frames of `scene`, oldest first.
-pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>, log_end: Option<LogEnd>) -> io::Result<()> {
+pub fn write(out: &mut impl Write, scene: &Scene, list: &FrameList<'_>, log_end: Option<LogEnd>) -> io::Result<()> {
     let report = Report {
         seq: scene.seq,
         event: Wording::FULL.event(&scene.event),
         process: scene.process,
         thread: scene.thread,
-        rsp: Address(outline.rsp()),
-        rbp: outline.rbp().map(Address),
-        frames: outline,
-        folded: outline.fold.map(|fold| Fold { before: fold.before, bytes: fold.bytes, frames: fold.frames }),
-        startup: outline.startup.iter().map(|it| slot(it, outline)).collect(),
-        walk_ended: outline.broken.map(|ending| ending.to_string()),
+        rsp: Address(list.rsp()),
+        rbp: list.rbp().map(Address),
+        frames: list,
+        folded: list.fold.map(|fold| Fold { before: fold.before, bytes: fold.bytes, frames: fold.frames }),
+        startup: list.startup.iter().map(|it| slot(it, list)).collect(),
+        walk_ended: list.broken.map(|ending| ending.to_string()),
         log_ended: log_end.map(LogEnded::from),
     };
     serde_json::to_writer(&mut *out, &report)?;
@@ -137,14 +137,14 @@ pub fn write(out: &mut impl Write, scene: &Scene, outline: &Outline<'_>, log_end
 }
 
 /// Each is laid out in its turn, since an overflow has hundreds of thousands.
-fn frames<S: Serializer>(outline: &Outline<'_>, to: S) -> Result<S::Ok, S::Error> {
-    let mut list = to.serialize_seq(Some(outline.count()))?;
-    (0..outline.count()).try_for_each(|index| list.serialize_element(&frame(&outline.frame(index), outline)))?;
-    list.end()
+fn frames<S: Serializer>(list: &FrameList<'_>, to: S) -> Result<S::Ok, S::Error> {
+    let mut sequence = to.serialize_seq(Some(list.count()))?;
+    (0..list.count()).try_for_each(|index| sequence.serialize_element(&frame(&list.frame(index), list)))?;
+    sequence.end()
 }
 
-fn frame<'a>(frame: &'a FrameLayout, outline: &Outline<'_>) -> Frame<'a> {
-    let slot = |it| slot(it, outline);
+fn frame<'a>(frame: &'a FrameLayout, list: &FrameList<'_>) -> Frame<'a> {
+    let slot = |it| slot(it, list);
     Frame {
         cfa: Address(frame.cfa),
         file: frame.line.as_ref().map(|line| line.file_name()),
@@ -167,7 +167,7 @@ fn frame<'a>(frame: &'a FrameLayout, outline: &Outline<'_>) -> Frame<'a> {
     }
 }
 
-fn slot<'a>(slot: &'a layout::Slot, outline: &Outline<'_>) -> Slot<'a> {
+fn slot<'a>(slot: &'a layout::Slot, list: &FrameList<'_>) -> Slot<'a> {
     let masked = if slot.role == Role::Canary { "masked" } else { "leftover or padding" };
     Slot {
         address: Address(slot.address),
@@ -180,7 +180,7 @@ fn slot<'a>(slot: &'a layout::Slot, outline: &Outline<'_>) -> Slot<'a> {
         role: slot.role.name(),
         size: slot.size,
         held: held(slot.content.clone(), masked, slot.state, slot.target.as_ref()),
-        written_by: outline.last_write(slot).map(|write| WrittenBy {
+        written_by: list.last_write(slot).map(|write| WrittenBy {
             file: write.line.as_ref().map(|line| line.file_name().to_owned()),
             line: write.line.map(|line| line.number),
             library: write.by_library,

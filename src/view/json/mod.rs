@@ -51,7 +51,6 @@ impl Serialize for Valued<'_> {
 
 /// An argument or a variable.
 #[derive(Serialize)]
-#[allow(missing_docs)]
 pub struct Named<'a> {
     pub name: &'a str,
     #[serde(flatten)]

@@ -3,7 +3,7 @@
 use super::{ALARM, FAINT, Look, NOTE, RETURN, STRONG, Width, clipped, padded, wrapped};
 use crate::{
     analysis::{
-        climax::Reason,
+        landmarks::Reason,
         layout::{Layout, Role},
         scene::Scene,
     },

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        climax::Reason, damage::Incident, depth::Depth, first_events::FirstEvents, layout::Layout, scene::Scene,
+        damage::Incident, depth::Depth, first_events::FirstEvents, landmarks::Reason, layout::Layout, scene::Scene,
         tree::Tree,
     },
     report::{sheet::Handout, tree::Outline},
@@ -16,7 +16,6 @@ use crate::{
 use std::io::{self, Write};
 
 /// All that the page draws.
-#[allow(missing_docs)]
 pub struct Page<'a> {
     pub about: &'a About,
     pub first_events: FirstEvents,
@@ -24,7 +23,7 @@ pub struct Page<'a> {
     pub deepest_seq: u64,
     pub tree: Tree,
     /// None if no traced function was ever called.
-    pub climax: Option<(Scene, Reason)>,
+    pub drawn: Option<(Scene, Reason)>,
     pub layout: Layout,
     pub damage: Vec<Incident>,
     pub depth: Depth,
@@ -53,7 +52,7 @@ impl Page<'_> {
 
         if self.depth.overflowed() {
             depth::write_overflows(out, look, None, &self.depth)?;
-        } else if let Some((scene, reason)) = &self.climax {
+        } else if let Some((scene, reason)) = &self.drawn {
             writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;
             drawing.write(out)?;
         }

@@ -1,6 +1,14 @@
 //! Shadow memory: the bytes of an address space as the replay knows them, each with its last write.
 
-use super::{Snapshot, StoreKind};
+mod page;
+mod stamp;
+#[cfg(test)]
+mod tests;
+
+pub use stamp::{Stamp, Writer};
+
+use super::Snapshot;
+use page::{Page, Stamps};
 use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -17,71 +25,6 @@ const _: () = assert!(BLOCK < PAGE);
 const MIN_EXPANDED: usize = 512;
 /// A longer fill or copy leaves its bytes unknown.
 const MAX_BULK_BYTES: u64 = 1 << 32;
-
-/// Who made a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writer {
-    /// Nobody has, since the bytes were mapped or became part of a frame.
-    Nobody,
-    /// The traced instruction of this number.
-    Instruction(u32),
-    /// Untraced code or the kernel, on behalf of the traced instruction of this number if there is one.
-    Library(Option<u32>),
-    /// Two snapshots differ, and nothing tells why.
-    Unseen,
-}
-
-/// The last write of a byte.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
-    /// The [`super::Machine::step`] that it belongs to, or 0 if there was none.
-    pub step: u32,
-    /// The kind of store in two bits, the kind of writer in two more, and then an instruction's number plus one.
-    tag: u32,
-}
-
-impl Stamp {
-    /// Of bytes that were there when the log began. They may be anything, a return address too.
-    pub(super) const LOADED: Self = Self { step: 0, tag: 3 };
-
-    pub(super) fn new(step: u32, writer: Writer) -> Self {
-        let (kind, instruction) = match writer {
-            Writer::Nobody => (0, None),
-            Writer::Instruction(number) => (1, Some(number)),
-            Writer::Library(number) => (2, number),
-            Writer::Unseen => (3, None),
-        };
-        Self { step, tag: instruction.map_or(0, |number| number.wrapping_add(1)) << 4 | kind << 2 }
-    }
-
-    #[inline(always)]
-    pub(super) fn of_kind(self, kind: StoreKind) -> Self {
-        let bits = match kind {
-            StoreKind::Other => 0,
-            StoreKind::FrameWord => 1,
-            StoreKind::Push => 2,
-        };
-        Self { tag: self.tag | bits, ..self }
-    }
-
-    /// Who made it.
-    pub fn writer(self) -> Writer {
-        match (self.tag >> 2 & 3, (self.tag >> 4).checked_sub(1)) {
-            (1, Some(number)) => Writer::Instruction(number),
-            (2, number) => Writer::Library(number),
-            (3, _) => Writer::Unseen,
-            _ => Writer::Nobody,
-        }
-    }
-
-    /// How it was made, unless that is not known.
-    #[inline(always)]
-    pub fn kind(self) -> Option<StoreKind> {
-        const KINDS: &[Option<StoreKind>; 4] =
-            &[Some(StoreKind::Other), Some(StoreKind::FrameWord), Some(StoreKind::Push), None];
-        KINDS[self.tag as usize & 3]
-    }
-}
 
 /// What an area holds where it has no page. Outside every area, nothing is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,79 +44,6 @@ pub(super) struct ShadowMemory {
     expanded: VecDeque<u64>,
     /// How often a page has been expanded again. Each time earns room for one more, so no loop can thrash.
     reexpansions: usize,
-}
-
-#[derive(Clone)]
-struct Page {
-    /// Apart from the rest, since the allocator rounds any larger block up by a quarter.
-    bytes: Box<[u8; PAGE]>,
-    stamps: Stamps,
-    /// Which bytes are not known, if any.
-    unknown: Option<Box<[bool; PAGE]>>,
-    is_shared: bool,
-}
-
-#[derive(Clone)]
-enum Stamps {
-    Runs(Box<[Run]>),
-    Bytes(Box<[Stamp; PAGE]>),
-}
-
-/// Bytes with the same stamp. A deep stack has several for each frame, so it has no padding.
-#[derive(Clone, Copy)]
-#[repr(Rust, packed(2))]
-struct Run {
-    end: u16,
-    stamp: Stamp,
-}
-
-impl Stamps {
-    fn uniform(stamp: Stamp) -> Self {
-        Self::Runs([Run { end: PAGE as u16, stamp }].into())
-    }
-
-    fn at(&self, offset: usize) -> Stamp {
-        match self {
-            Self::Runs(runs) => runs[runs.partition_point(|run| usize::from(run.end) <= offset)].stamp,
-            Self::Bytes(stamps) => stamps[offset],
-        }
-    }
-
-    fn expand(&mut self) {
-        let Self::Runs(runs) = self else { return };
-        let mut stamps = Vec::with_capacity(PAGE);
-        runs.iter().for_each(|&Run { end, stamp }| stamps.resize(end.into(), stamp));
-        *self = Self::Bytes(stamps.try_into().expect("the last run ends with the page"));
-    }
-
-    fn compress(&mut self) {
-        let Self::Bytes(stamps) = self else { return };
-        let runs = stamps.chunk_by(PartialEq::eq).scan(0, |end, run| {
-            *end += run.len() as u16;
-            Some(Run { end: *end, stamp: run[0] })
-        });
-        *self = Self::Runs(runs.collect());
-    }
-}
-
-impl Page {
-    fn known(bytes: [u8; PAGE], stamp: Stamp) -> Self {
-        Self { bytes: bytes.into(), stamps: Stamps::uniform(stamp), unknown: None, is_shared: false }
-    }
-
-    fn backed_by(backing: Option<Backing>) -> Self {
-        let unknown = backing.is_none().then(|| Box::new([true; PAGE]));
-        Self { unknown, is_shared: backing == Some(Backing::Shared), ..Self::known([0; PAGE], Stamp::default()) }
-    }
-
-    /// How many bytes at the start of `part` are known.
-    fn known_bytes(&self, part: Range<usize>) -> usize {
-        match &self.unknown {
-            _ if self.is_shared => 0,
-            Some(unknown) => unknown[part.clone()].iter().position(|&unknown| unknown).unwrap_or(part.len()),
-            None => part.len(),
-        }
-    }
 }
 
 /// The number of each page that `range` touches, with its part of that page.
@@ -506,103 +376,5 @@ impl ShadowMemory {
                 }
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Each byte by itself: its value if that is known, and its last write.
-    type Model = Vec<(Option<u8>, Stamp)>;
-
-    const SIZE: usize = 6 * PAGE;
-
-    fn change(random: &mut fastrand::Rng, stamp: Stamp, memory: &mut ShadowMemory, model: &mut Model) {
-        let length = if random.bool() { random.usize(1..20) } else { random.usize(1..3 * PAGE) };
-        let (start, from) = (random.usize(..SIZE - length), random.usize(..SIZE - length));
-        let (indices, range) = (start..start + length, span(start as u64, length));
-        match random.u8(..7) {
-            0 => {
-                let bytes: Vec<u8> = indices.clone().map(|_| random.u8(..)).collect();
-                let quick = bytes[..]
-                    .try_into()
-                    .ok()
-                    .and_then(|word| memory.try_store::<8>(range.start, word, stamp, |_| false));
-                if quick.is_none() {
-                    memory.store(range.start, &bytes, stamp);
-                }
-                indices.zip(bytes).for_each(|(at, byte)| model[at] = (Some(byte), stamp));
-            }
-            1 => {
-                let element = &random.u64(..).to_le_bytes()[..1 << random.u8(..4)];
-                memory.fill(range, element, stamp);
-                indices.zip(element.iter().cycle()).for_each(|(at, &byte)| model[at] = (Some(byte), stamp));
-            }
-            2 => {
-                memory.copy(range, from as u64, stamp, |_, _| 0);
-                indices.for_each(|at| model[at] = (model[at - start + from].0, stamp));
-            }
-            6 => {
-                memory.copy_down(range, from as u64, stamp, |_, _| 0);
-                indices.rev().for_each(|at| model[at] = (model[at - start + from].0, stamp));
-            }
-            3 => {
-                memory.forget(range, stamp);
-                model[indices].fill((None, stamp));
-            }
-            4 => {
-                memory.unstamp(range);
-                model[indices].iter_mut().for_each(|byte| byte.1 = Stamp::default());
-            }
-            _ => {
-                let page = start / PAGE * PAGE;
-                memory.map(span(page as u64, PAGE), Some(Backing::Zeros));
-                model[page..page + PAGE].fill((Some(0), Stamp::default()));
-            }
-        }
-    }
-
-    fn assert_agrees(memory: &ShadowMemory, model: &Model) {
-        for ((address, stamp), &(value, expected)) in (0..).zip(memory.stamps(0..SIZE as u64)).zip(model) {
-            let mut byte = [0];
-            assert_eq!((memory.read(address, &mut byte) == 1).then_some(byte[0]), value, "at {address}");
-            assert!(value.is_none() || stamp == expected, "at {address}");
-        }
-    }
-
-    #[test]
-    fn it_agrees_with_a_plain_array_and_so_does_an_earlier_copy() {
-        for seed in 0..20 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let (mut memory, mut model) = (ShadowMemory::default(), vec![(None, Stamp::default()); SIZE]);
-            for step in 1..30 {
-                let earlier = (memory.clone(), model.clone());
-                change(&mut random, Stamp::new(step, Writer::Instruction(step)), &mut memory, &mut model);
-                assert_agrees(&memory, &model);
-                assert_agrees(&earlier.0, &earlier.1);
-            }
-        }
-    }
-
-    #[test]
-    fn stamps_survive_when_old_pages_are_compressed() {
-        let (mut memory, pages) = (ShadowMemory::default(), 3 * MIN_EXPANDED as u32);
-        let address = |page: u32| u64::from(page) * PAGE_BYTES + 5;
-        (1..pages).for_each(|page| memory.store(address(page), &[1, 2], Stamp::new(page, Writer::Library(Some(7)))));
-        assert_eq!(memory.expanded.len(), MIN_EXPANDED);
-        for page in 1..pages {
-            let stamps: Vec<_> = memory.stamps(span(address(page) - 1, 4)).collect();
-            assert_eq!(stamps.iter().map(|stamp| stamp.step).collect::<Vec<_>>(), [0, page, page, 0]);
-            assert_eq!(stamps[1].writer(), Writer::Library(Some(7)));
-        }
-    }
-
-    #[test]
-    fn shared_memory_is_never_known() {
-        let mut memory = ShadowMemory::default();
-        memory.map(0..4096, Some(Backing::Shared));
-        memory.store(0, &[7; 3000], Stamp::LOADED);
-        assert!((0..3000).all(|address| !memory.knows(address..address + 1)));
     }
 }

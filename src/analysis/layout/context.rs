@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{Basis, FrameLayout, Layouter, Returned, Window, basis::Consulted};
+use super::{Dependencies, FrameLayout, Layouter, Returned, Selection, dependencies::Consulted};
 use crate::{
     analysis::{
         label::{self, Call},
@@ -17,7 +17,7 @@ use crate::{
 };
 use std::{cell::RefCell, ops::Range, rc::Rc};
 
-pub(super) struct Survey<'a> {
+pub(super) struct Context<'a> {
     pub layouter: &'a Layouter,
     pub scene: &'a Scene,
     pub machine: &'a Machine,
@@ -26,7 +26,7 @@ pub(super) struct Survey<'a> {
     pub registers: Registers,
     /// The frames that are being laid out, newest first.
     pub frames: Vec<Matched>,
-    pub window: Window,
+    pub selection: Selection,
     /// For the frame that is being laid out.
     pub consulted: RefCell<Consulted>,
 }
@@ -54,14 +54,14 @@ pub(super) fn reach(frame: &Frame) -> Range<u64> {
     start.saturating_sub(if frame.interrupted { RED_ZONE } else { 0 })..end
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, window: Window) -> Self {
+impl<'a> Context<'a> {
+    pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, selection: Selection) -> Self {
         let (machine, (frames, consulted)) = (&scene.machine, Default::default());
-        let mut survey =
-            Self { layouter, scene, machine, program, registers: machine.registers, frames, window, consulted };
-        let standing = if scene.phase == Phase::Returning { machine.standing } else { survey.before_hijack() };
-        survey.registers = standing.unwrap_or(machine.registers);
-        survey
+        let mut context =
+            Self { layouter, scene, machine, program, registers: machine.registers, frames, selection, consulted };
+        let standing = if scene.phase == Phase::Returning { machine.standing } else { context.before_hijack() };
+        context.registers = standing.unwrap_or(machine.registers);
+        context
     }
 
     /// Whether the top frame is laid out as it stood before a `ret` that has gone astray.
@@ -91,7 +91,7 @@ impl<'a> Survey<'a> {
 
     pub fn is_own(&self, matched: &Matched) -> bool {
         !matched.activations.is_empty()
-            || self.machine.modules.function_at(matched.frame.inside()).is_some_and(|f| f.own)
+            || self.machine.modules.function_at(matched.frame.lookup_address()).is_some_and(|f| f.own)
     }
 
     /// The activations that share a frame, oldest first.
@@ -103,7 +103,9 @@ impl<'a> Survey<'a> {
     pub fn activation(&self, matched: &Matched) -> Option<Activation> {
         self.sharers(matched).last().filter(|newest| {
             let routine = &self.program[newest.routine];
-            matched.evidence == Evidence::Recorded || routine.code.is_none() || routine.contains(matched.frame.inside())
+            matched.evidence == Evidence::Recorded
+                || routine.code.is_none()
+                || routine.contains(matched.frame.lookup_address())
         })
     }
 
@@ -113,7 +115,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn code_of(&self, frame: &Frame) -> Option<Rc<Code>> {
-        let (image, address) = self.machine.modules.locate_traced(frame.inside())?;
+        let (image, address) = self.machine.modules.locate_traced(frame.lookup_address())?;
         Some(self.layouter.code(image.function_at(address)?, image))
     }
 
@@ -164,7 +166,7 @@ impl<'a> Survey<'a> {
         Some(Returned { place, value: self.scene.result.clone().filter(|_| is_top) })
     }
 
-    /// Lays out one of [`Survey::frames`].
+    /// Lays out one of [`Context::frames`].
     pub fn frame(&self, index: usize) -> FrameLayout {
         let matched @ Matched { frame, evidence, .. } = &self.frames[index];
         let (modules, activation, sharers) = (&self.machine.modules, self.activation(matched), self.sharers(matched));
@@ -174,16 +176,16 @@ impl<'a> Survey<'a> {
         locals.retain(|local| local.in_scope);
         let inlined = |scope: Scope<'_>| scope.body.inlined_at(scope.address).map(|call| call.name.clone()).collect();
         let tail_callers = sharers.slice(..sharers.len() - usize::from(activation.is_some()));
-        let tail_callers = tail_callers.slice(tail_callers.len().saturating_sub(self.window.tail_callers)..);
+        let tail_callers = tail_callers.slice(tail_callers.len().saturating_sub(self.selection.tail_callers)..);
         let layout = FrameLayout {
             function: self.function(matched),
             call: self.call(matched),
             activation: activation.map(|activation| (activation.id, matched.activations.end)),
             own: self.is_own(matched),
-            module: modules.at(frame.inside()).map(|module| module.name()),
+            module: modules.at(frame.lookup_address()).map(|module| module.name()),
             pc: (*evidence != Evidence::Recorded).then(|| frame.registers.pc()),
             interrupted: frame.interrupted,
-            line: modules.line_at(frame.inside()),
+            line: modules.line_at(frame.lookup_address()),
             inlined: self.scope(frame).map(inlined).unwrap_or_default(),
             tail_callers: tail_callers.iter().map(|caller| self.call_of(&caller)).collect(),
             cfa: extent(frame).end,
@@ -195,8 +197,11 @@ impl<'a> Survey<'a> {
             slots,
             red_zone,
             locals,
-            basis: None,
+            dependencies: None,
         };
-        FrameLayout { basis: Basis::of(&layout, frame.interrupted, self.consulted.take(), self.scene), ..layout }
+        FrameLayout {
+            dependencies: Dependencies::of(&layout, frame.interrupted, self.consulted.take(), self.scene),
+            ..layout
+        }
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct Consulted {
 
 /// The memory that a frame's layout shows.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Basis {
+pub struct Dependencies {
     thread: u32,
     step: u32,
     /// Each comes with whether it was known at that step.
@@ -32,7 +32,7 @@ pub struct Basis {
     texts: Vec<(u64, Vec<u8>)>,
 }
 
-impl Basis {
+impl Dependencies {
     /// None if the layout rests on more than memory: on newer frames, or on the registers of running code.
     pub(super) fn of(frame: &FrameLayout, is_running: bool, consulted: Consulted, scene: &Scene) -> Option<Self> {
         let mut homes = frame.locals.iter().flat_map(|local| &local.homes);

@@ -2,10 +2,10 @@
 //! neither an activation nor an event.
 
 use super::{Cursor, hits::NEAR};
-use crate::run::{Glance, Observer, Origin, RoutineId, header, program::Usual};
+use crate::run::{CountedCall, Observer, Origin, RoutineId, header, program::Usual};
 
-/// Calls that have been glanced at and have not returned. Deeper nests are rare, and take the usual way.
-const MOST_OPEN: usize = 64;
+/// Calls that have been counted and have not returned. Deeper nests are rare, and take the usual way.
+const MAX_OPEN: usize = 64;
 
 /// A call that is not on the control stack yet.
 #[derive(Clone, Copy)]
@@ -19,14 +19,14 @@ pub(super) struct Open<'w> {
 }
 
 /// Room for the open calls, above an entry for the top activation.
-pub(super) fn scratch<'w>() -> [Open<'w>; MOST_OPEN] {
-    [Open { words: &[], rsp: 0, return_address: 0, routine: RoutineId(0), id: 0 }; MOST_OPEN]
+pub(super) fn scratch<'w>() -> [Open<'w>; MAX_OPEN] {
+    [Open { words: &[], rsp: 0, return_address: 0, routine: RoutineId(0), id: 0 }; MAX_OPEN]
 }
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
-    /// Takes hits for as long as the observer is content with a glance at each, and gives the rest.
+    /// Takes hits for as long as the observer only counts each, and gives the rest.
     #[inline(never)]
-    pub(super) fn skim<'w>(&mut self, mut words: &'w [u64], open: &mut [Open<'w>; MOST_OPEN]) -> &'w [u64] {
+    pub(super) fn count_calls<'w>(&mut self, mut words: &'w [u64], open: &mut [Open<'w>; MAX_OPEN]) -> &'w [u64] {
         let is_calm = self.thread.escape.is_none() && self.thread.handlers.is_empty();
         let Some(top) = self.thread.stack.top().filter(|_| is_calm) else { return words };
         open[0].rsp = top.rsp;
@@ -37,21 +37,21 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             && let Some(site) = sites.get(header::probe(header) as usize)
             && let Some(after) = words.get(2 + header::sources(header)..)
         {
-            let top = &open[count % MOST_OPEN];
+            let top = &open[count % MAX_OPEN];
             match site.usual {
                 Usual::Entry(routine)
                     if top.rsp.wrapping_sub(rsp).wrapping_sub(1) < NEAR
-                        && count + 1 < MOST_OPEN
+                        && count + 1 < MAX_OPEN
                         && header::sources(header) >= 2 =>
                 {
-                    if !observer.glance_at_call(Glance { thread, routine, rsp, depth: depth + count + 1 }) {
+                    if !observer.count_call(CountedCall { thread, routine, rsp, depth: depth + count + 1 }) {
                         break;
                     }
                     (count, id) = (count + 1, id + 1);
                     open[count] = Open { words, rsp, return_address: second, routine, id };
                 }
                 Usual::Return if count > 0 && (top.rsp, top.return_address) == (rsp, first) => {
-                    observer.glance_at_return(top.routine);
+                    observer.count_return(top.routine);
                     count -= 1;
                 }
                 _ => break,

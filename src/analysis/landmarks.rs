@@ -90,7 +90,7 @@ impl Landmarks {
     }
 
     /// The crash, or else where the program was stopped, or else the deepest point.
-    pub fn climax(mut self) -> Result<(Landmark, Reason), NeverCame> {
+    pub fn default_moment(mut self) -> Result<(Landmark, Reason), NeverCame> {
         let ended = self.take_crash().map(|crash| (crash, Reason::Crash));
         let found = ended.or(self.stopped.take().map(|stop| (stop, Reason::Stopped))).or_else(|| self.deepest_logged());
         let instead = if self.deepest.0 > 0 {

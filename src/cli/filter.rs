@@ -1,13 +1,13 @@
-//! What stands between a run and every command's observer.
+//! Filters the events on their way to a command's observer.
 
 use crate::{
-    run::{Detail, Event, Glance, Kind, Observer, RoutineId},
+    run::{CountedCall, Detail, Event, Kind, Observer, RoutineId},
     view::text::printable,
 };
 use std::io::{self, IsTerminal, Write};
 
 /// Applies `--thread`, and shows the output and the prompts that a listing would hide.
-pub struct Front<'a, O> {
+pub struct Filter<'a, O> {
     observer: &'a mut O,
     thread: Option<u32>,
     lists_output: bool,
@@ -15,7 +15,7 @@ pub struct Front<'a, O> {
     unseen: Option<String>,
 }
 
-impl<'a, O> Front<'a, O> {
+impl<'a, O> Filter<'a, O> {
     /// `lists_output` is set if the program's output reaches the user only through the observer, and `prompts` if
     /// the program also runs now.
     pub fn new(observer: &'a mut O, thread: Option<u32>, lists_output: bool, prompts: bool) -> Self {
@@ -24,7 +24,7 @@ impl<'a, O> Front<'a, O> {
     }
 }
 
-impl<O: Observer> Observer for Front<'_, O> {
+impl<O: Observer> Observer for Filter<'_, O> {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
         if self.thread.is_none_or(|thread| thread == event.thread) {
@@ -41,18 +41,18 @@ impl<O: Observer> Observer for Front<'_, O> {
         self.observer.needs()
     }
 
-    fn glances(&self) -> bool {
-        self.thread.is_none() && self.observer.glances()
+    fn counts_calls(&self) -> bool {
+        self.thread.is_none() && self.observer.counts_calls()
     }
 
     #[inline(always)]
-    fn glance_at_call(&mut self, call: Glance) -> bool {
-        self.observer.glance_at_call(call)
+    fn count_call(&mut self, call: CountedCall) -> bool {
+        self.observer.count_call(call)
     }
 
     #[inline(always)]
-    fn glance_at_return(&mut self, routine: RoutineId) {
-        self.observer.glance_at_return(routine);
+    fn count_return(&mut self, routine: RoutineId) {
+        self.observer.count_return(routine);
     }
 }
 
@@ -64,10 +64,10 @@ pub fn show_aside(text: &str) {
 
 fn prompt(unseen: &mut String, kind: Kind<'_>) {
     /// About a screenful, which holds any menu.
-    const MOST_BYTES: usize = 2000;
+    const MAX_BYTES: usize = 2000;
     if let Kind::Output { text, .. } = kind {
         unseen.push_str(text);
-        unseen.drain(..unseen.ceil_char_boundary(unseen.len().saturating_sub(MOST_BYTES)));
+        unseen.drain(..unseen.ceil_char_boundary(unseen.len().saturating_sub(MAX_BYTES)));
     } else {
         show_aside(unseen);
         unseen.clear();

@@ -1,0 +1,77 @@
+//! One page of shadow memory.
+
+use super::{Backing, PAGE, Stamp};
+use std::ops::Range;
+
+#[derive(Clone)]
+pub(super) struct Page {
+    /// Apart from the rest, since the allocator rounds any larger block up by a quarter.
+    pub bytes: Box<[u8; PAGE]>,
+    pub stamps: Stamps,
+    /// Which bytes are not known, if any.
+    pub unknown: Option<Box<[bool; PAGE]>>,
+    pub is_shared: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Stamps {
+    Runs(Box<[Run]>),
+    Bytes(Box<[Stamp; PAGE]>),
+}
+
+/// Bytes with the same stamp. A deep stack has several for each frame, so it has no padding.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(2))]
+pub(super) struct Run {
+    pub end: u16,
+    pub stamp: Stamp,
+}
+
+impl Stamps {
+    pub fn uniform(stamp: Stamp) -> Self {
+        Self::Runs([Run { end: PAGE as u16, stamp }].into())
+    }
+
+    pub fn at(&self, offset: usize) -> Stamp {
+        match self {
+            Self::Runs(runs) => runs[runs.partition_point(|run| usize::from(run.end) <= offset)].stamp,
+            Self::Bytes(stamps) => stamps[offset],
+        }
+    }
+
+    pub fn expand(&mut self) {
+        let Self::Runs(runs) = self else { return };
+        let mut stamps = Vec::with_capacity(PAGE);
+        runs.iter().for_each(|&Run { end, stamp }| stamps.resize(end.into(), stamp));
+        *self = Self::Bytes(stamps.try_into().expect("the last run ends with the page"));
+    }
+
+    pub fn compress(&mut self) {
+        let Self::Bytes(stamps) = self else { return };
+        let runs = stamps.chunk_by(PartialEq::eq).scan(0, |end, run| {
+            *end += run.len() as u16;
+            Some(Run { end: *end, stamp: run[0] })
+        });
+        *self = Self::Runs(runs.collect());
+    }
+}
+
+impl Page {
+    pub fn known(bytes: [u8; PAGE], stamp: Stamp) -> Self {
+        Self { bytes: bytes.into(), stamps: Stamps::uniform(stamp), unknown: None, is_shared: false }
+    }
+
+    pub fn backed_by(backing: Option<Backing>) -> Self {
+        let unknown = backing.is_none().then(|| Box::new([true; PAGE]));
+        Self { unknown, is_shared: backing == Some(Backing::Shared), ..Self::known([0; PAGE], Stamp::default()) }
+    }
+
+    /// How many bytes at the start of `part` are known.
+    pub fn known_bytes(&self, part: Range<usize>) -> usize {
+        match &self.unknown {
+            _ if self.is_shared => 0,
+            Some(unknown) => unknown[part.clone()].iter().position(|&unknown| unknown).unwrap_or(part.len()),
+            None => part.len(),
+        }
+    }
+}
