@@ -35,6 +35,8 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
         ("version-1-lines", "lines"),
         ("version-1", "instructions"),
         ("version-1-smash", "lines"),
+        ("version-2", "instructions"),
+        ("version-2-smash", "lines"),
     ];
     for (name, detail) in files {
         let now = json_lines(&recording(name).text("trace", &["--detail", detail, "--format", "jsonl"]));
@@ -47,8 +49,8 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
 }
 
 #[test]
-fn each_detail_gives_the_same_tree_and_depth() {
-    for name in ["version-1-calls", "version-1-frames", "version-1-lines", "version-1"] {
+fn each_file_gives_the_same_tree_and_depth() {
+    for name in ["version-1-calls", "version-1-frames", "version-1-lines", "version-1", "version-2"] {
         let tree = recording(name).text("tree", &[]);
         for call in ["fib(2) = 1", "fib(0) = 0", r#"say("done\n")"#, "kernel(1, 1, 4202496, 5) = 5"] {
             assert!(tree.contains(call), "{name}: {tree}");
@@ -59,7 +61,7 @@ fn each_detail_gives_the_same_tree_and_depth() {
 
 #[test]
 fn memory_gives_the_frames_and_the_laws() {
-    for name in ["version-1-frames", "version-1-lines", "version-1"] {
+    for name in ["version-1-frames", "version-1-lines", "version-1", "version-2"] {
         let (report, _) = recording(name).json("frames", &["--at", "call:fib(1)"], 0);
         let variables = |frame: &Value| {
             let slots = list(&frame["slots"]).iter().filter(|slot| slot["role"] == "variable");
@@ -93,6 +95,17 @@ fn snapshots_still_show_damage_and_its_line() {
             {"address": "0x7fffffffee20", "before": "0x401063", "after": "0x41414141", "role": "return_address"},
         ],
         "callers": [{"function": "fill"}, {"function": "greet"}, {"function": "_start"}],
+    }]);
+    assert!(keeps(&report["damage"], &damage), "{report}");
+}
+
+#[test]
+fn a_write_log_names_the_line_without_being_asked_for_lines() {
+    let (report, _) = recording("version-2-smash").json("check", &[], 1);
+    let damage = json!([{
+        "line": "smash.c:3",
+        "returned_to": "0x41414141",
+        "slots": [{"address": "0x7fffffffee18", "name": "rbp"}, {"address": "0x7fffffffee20", "before": "0x401063"}],
     }]);
     assert!(keeps(&report["damage"], &damage), "{report}");
 }

@@ -103,12 +103,25 @@ impl ShadowMemory {
         (self.read(address, word.get_mut(..bytes)?) == bytes).then(|| u64::from_le_bytes(word))
     }
 
-    /// Whether every byte of `range` is known.
-    pub fn knows(&self, range: Range<u64>) -> bool {
-        parts(range).all(|(number, part)| match self.pages.get(&number) {
-            Some(page) => page.known_bytes(part.clone()) == part.len(),
-            None => self.backing(number) == Some(Backing::Zeros),
-        })
+    /// Whether every byte of `range` is known. An area of zeros costs only the pages that it has.
+    pub fn knows(&self, mut range: Range<u64>) -> bool {
+        let is_known = |page: &Page, part: Range<usize>| page.known_bytes(part.clone()) == part.len();
+        while let Some((number, part)) = parts(range.clone()).next() {
+            let area_end = || self.areas.range(..=number * PAGE_BYTES).next_back().map_or(0, |(_, (end, _))| *end);
+            range.start += part.len() as u64;
+            match self.pages.get(&number) {
+                Some(page) if is_known(page, part) => {}
+                None if self.backing(number) == Some(Backing::Zeros) => {
+                    let whole_pages = range.start..area_end().min(range.end) / PAGE_BYTES * PAGE_BYTES;
+                    if !self.pages_in(&whole_pages).iter().all(|number| is_known(&self.pages[number], 0..PAGE)) {
+                        return false;
+                    }
+                    range.start = range.start.max(whole_pages.end);
+                }
+                _ => return false,
+            }
+        }
+        true
     }
 
     /// The last write of each byte of `range`.

@@ -86,6 +86,17 @@ fn stamps_survive_when_old_pages_are_compressed() {
 }
 
 #[test]
+fn a_vast_area_of_zeros_is_known_as_far_as_its_pages_are() {
+    const END: u64 = 1 << 60;
+    let mut memory = ShadowMemory::default();
+    memory.map(0..END, Some(Backing::Zeros));
+    memory.store(END / 4, &[7], Stamp::LOADED);
+    assert!(memory.knows(5..END) && !memory.knows(5..END + 1));
+    memory.forget(END / 2..END / 2 + 1, Stamp::default());
+    assert!(memory.knows(5..END / 2) && !memory.knows(5..END / 2 + 1) && !memory.knows(5..END));
+}
+
+#[test]
 fn shared_memory_is_never_known() {
     let mut memory = ShadowMemory::default();
     memory.map(0..4096, Some(Backing::Shared));
