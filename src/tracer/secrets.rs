@@ -82,6 +82,8 @@ impl Secrets {
         while let Some(skipped) = words[index..].iter().position(|&word| may_be_text(word)) {
             index += skipped;
             if let Some(&offset) = words[index..].first_chunk().and_then(|pair| self.pairs.get(pair)) {
+                // The copy before may have ended by masking a part of this word.
+                result.to_mut()[index] = words[index];
                 index += self.mask_copy(result.to_mut(), index, offset);
                 continue;
             }
@@ -128,10 +130,14 @@ mod tests {
     fn secrets() -> Secrets {
         let strings =
             b"p\0KEY=0123456789abcdefghijklmnopqr\0DIR=/0123456789/abcdefghi\0PAD=AAAAAAAAAAAAAAAAAAAA\0./p\0";
+        secrets_of(strings)
+    }
+
+    fn secrets_of(strings: &[u8]) -> Secrets {
         let mut stack = vec![0; 4096 - 8 - strings.len()];
         let vectors = [1, stack.len() as u64, 0].map(u64::to_le_bytes);
         stack[..24].copy_from_slice(vectors.as_flattened());
-        let stack = [&stack, &strings[..], &[0; 8]].concat();
+        let stack = [&stack, strings, &[0; 8]].concat();
         Secrets::new(&Environment::in_stack(0, &stack).unwrap(), 0, stack)
     }
 
@@ -145,6 +151,12 @@ mod tests {
     fn a_copy_is_masked_and_what_lies_beside_it_is_not() {
         assert_eq!(masked(&secrets(), "see 0123456789abcdefghijklmnopqr now"), format!("see {} now", "*".repeat(28)));
         assert_eq!(masked(&secrets(), "KEY=0123456789abcx"), "KEY=************cx");
+    }
+
+    #[test]
+    fn a_copy_may_start_with_what_would_continue_the_one_before() {
+        let strings = b"p\0KEY=0123456789abcdefghijKLMNghijklmnopqrstuv\0./p\0";
+        assert_eq!(masked(&secrets_of(strings), "0123456789abcdefghijklmnopqrstuv"), "*".repeat(32));
     }
 
     #[test]
