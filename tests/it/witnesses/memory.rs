@@ -14,7 +14,6 @@ const MAX_UNKNOWN_BYTES: usize = 256;
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 
 const TYPES: [&str; 6] = ["unsigned char", "unsigned short", "unsigned", "unsigned long", "float", "double"];
-const LOCALS: usize = 6;
 const PRELUDE: &str = r#"#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,15 +34,15 @@ __attribute__((noinline)) unsigned long fold(unsigned long n, int depth) {
 fn generate(seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut locals, mut body, mut report) = (String::new(), String::new(), String::new());
-    for index in 0..LOCALS {
-        locals += &format!("{} v{index} = {};\n", TYPES[index], random.u8(..));
+    for (index, ty) in TYPES.iter().enumerate() {
+        locals += &format!("{ty} v{index} = {};\n", random.u8(..));
     }
     for index in 0..4 {
         report += &format!("dprintf(1, \"@ v{index} %lu\\n\", (unsigned long)v{index});\n");
     }
     for _ in 0..40 {
         let [a, b] = [(); 2].map(|()| format!("v{}", random.usize(..4)));
-        let (real, number) = (format!("v{}", random.usize(4..LOCALS)), random.u16(1..));
+        let (real, number) = (format!("v{}", random.usize(4..TYPES.len())), random.u16(1..));
         body += &match random.u8(..12) {
             0 => format!("words[{a} % 64] ^= {b};"),
             1 => format!("heap[{a} % 200] = {b}; own[{b} % 8] += {a};"),
