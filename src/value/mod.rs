@@ -1,4 +1,4 @@
-//! Values as trees: [`read`] makes one from bytes and a type, and everything else is made from the tree.
+//! Values as trees: `read` makes one from bytes and a type, and everything else is made from the tree.
 //!
 //! Text is never parsed back. Whatever needs a value's parts, its addresses or what changed in it asks the tree.
 

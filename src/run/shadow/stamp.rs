@@ -18,7 +18,7 @@ pub enum Writer {
 /// The last write of a byte.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
-    /// The [`super::Machine::step`] that it belongs to, or 0 if there was none.
+    /// The [`crate::run::Machine::step`] that it belongs to, or 0 if there was none.
     pub step: u32,
     /// The kind of store in two bits, the kind of writer in two more, and then an instruction's number plus one.
     tag: u32,
