@@ -112,7 +112,9 @@ impl FirstEvents {
 
     /// The call of the event's activation at `index`, counted from the root.
     fn call(&mut self, event: &Event<'_>, index: usize) -> Call {
-        self.calls.of(event)[index].get_or_insert_with(|| Call::of(event, &event.stack.frames().at(index))).clone()
+        let read = || Call::of(event, &event.stack.frames().at(index));
+        // A late event can have millions of activations, and needs only its top one.
+        if self.is_full() { read() } else { self.calls.of(event)[index].get_or_insert_with(read).clone() }
     }
 
     fn framed(&mut self, event: &Event<'_>) -> Option<Framed> {

@@ -21,6 +21,9 @@ impl LogEnd {
             }
             Cutoff::Instruction(address) => (format!("at an instruction that it cannot follow, at {address:#x}"), ""),
             Cutoff::GeneratedCode => ("because the program keeps running code that it can rewrite".to_owned(), ""),
+            Cutoff::UnseenWrites => {
+                ("at a system call that lets memory change unseen, such as io_uring's".to_owned(), "")
+            }
         };
         let when = self.seq.map_or("that".to_owned(), |seq| format!("event {}", grouped(seq)));
         format!("the write log ended {why}, so after {when} only calls and the run's end are known{remedy}")
@@ -37,6 +40,7 @@ impl LogEnd {
             Cutoff::Limit(_) => "max_steps",
             Cutoff::Instruction(_) => "instruction",
             Cutoff::GeneratedCode => "generated_code",
+            Cutoff::UnseenWrites => "unseen_writes",
         }
     }
 }

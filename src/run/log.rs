@@ -204,4 +204,6 @@ pub enum Cutoff {
     Instruction(u64),
     /// The program keeps running code that it can rewrite.
     GeneratedCode,
+    /// The program has made a system call after which memory can change unseen.
+    UnseenWrites,
 }

@@ -200,3 +200,15 @@ fn show_numbers_only_what_it_lists() {
     let table = |options: &[&str]| Target::sample("fib").text("show", options);
     assert_eq!(table(&["--detail", "lines"]), table(&[]));
 }
+
+#[test]
+fn show_of_an_overflow_shortens_the_addresses_of_its_events() {
+    let page = Target::named("sample:endless").text("show", &["--stack-size", "256K"]);
+    assert!(page.lines().next().unwrap().contains("stack addresses start 0x7ff"), "{page}");
+}
+
+#[test]
+fn a_small_limit_still_logs_the_first_steps() {
+    let report = report(&Target::sample("fib"), &["--max-steps", "1000", "--at", "call:main"]);
+    assert_eq!(slot(&report, "name", "argc")["value"], "1");
+}

@@ -42,8 +42,8 @@ pub(super) struct Log {
     pub jumps: bool,
     /// How often code that the program can rewrite has been translated.
     pub volatile_runs: u32,
-    /// A system call, by its address, after which memory can change unseen.
-    pub unfollowable_call: Option<u64>,
+    /// The program has made a system call after which memory can change unseen.
+    pub has_unseen_writes: bool,
     /// The addresses of the heap that `brk` manages, as last seen.
     pub heap: Range<u64>,
     probes: Probes,
@@ -60,7 +60,7 @@ impl Log {
             cache,
             jumps,
             volatile_runs: 0,
-            unfollowable_call: None,
+            has_unseen_writes: false,
             heap: 0..0,
             probes,
             text,

@@ -3,7 +3,7 @@
 
 use super::{Result, Session, Task};
 use crate::{
-    process::{self, Area, PAGE, SYSCALL, outputs},
+    process::{self, Area, PAGE, outputs},
     run::{Content, Record},
     unwind::Memory,
 };
@@ -236,8 +236,7 @@ impl Session<'_> {
         }
         let Ok(result) = u64::try_from(result) else { return Ok(()) };
         if task.is_unfollowable(number, arguments, result) {
-            let call = task.tracee.registers()?.rip - SYSCALL.len() as u64;
-            task.space.borrow_mut().log.iter_mut().for_each(|log| log.unfollowable_call = Some(call));
+            task.space.borrow_mut().log.iter_mut().for_each(|log| log.has_unseen_writes = true);
         }
         let [first, second, third, flags, ..] = arguments;
         let remapped = match number {

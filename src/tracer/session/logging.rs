@@ -156,7 +156,10 @@ impl Session<'_> {
         let memory = task.memory();
         if task.log().filter(|log| !log.has_begun()).map(|mut log| log.begin(&memory)).transpose()?.is_some() {
             self.sink.record(Record::LogBegins { thread: task.number });
+            // The memory that a program starts with is none of its doing, and takes none of its steps.
+            let steps = self.steps;
             self.report_first_memory(task);
+            self.steps = steps;
         }
         Ok(())
     }
@@ -165,10 +168,11 @@ impl Session<'_> {
     fn cutoff(&self, task: &Task, registers: &RawRegisters, pc: u64) -> Option<Cutoff> {
         /// With this flag each instruction traps, and so a thread would never get through a probe.
         const TRAP_FLAG: u64 = 1 << 8;
-        let unfollowable = task.log()?.unfollowable_call.or((registers.eflags & TRAP_FLAG != 0).then_some(pc));
+        let unseen = task.log()?.has_unseen_writes.then_some(Cutoff::UnseenWrites);
+        let stepped = (registers.eflags & TRAP_FLAG != 0).then_some(Cutoff::Instruction(pc));
         let is_generating = task.log()?.volatile_runs > MAX_VOLATILE_RUNS || self.next_probe > header::MAX_PROBES / 2;
         let limit = (self.steps >= self.options.max_steps).then_some(Cutoff::Limit(self.options.max_steps));
-        limit.or(unfollowable.map(Cutoff::Instruction)).or(is_generating.then_some(Cutoff::GeneratedCode))
+        limit.or(unseen).or(stepped).or(is_generating.then_some(Cutoff::GeneratedCode))
     }
 
     /// Goes on by calls alone. No thread of the process is running, and none is in the cache.

@@ -10,6 +10,7 @@ use crate::{
         damage::Incident, depth::Depth, first_events::FirstEvents, landmarks::Reason, layout::Layout, scene::Scene,
         tree::Tree,
     },
+    report::addresses::ShortAddresses,
     report::{sheet::Handout, tree::Outline},
     run::About,
 };
@@ -30,16 +31,19 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
+    /// The spelling that suits the first events, for a page that draws no frames.
+    fn listed_addresses(&self) -> Option<ShortAddresses> {
+        let rsps = self.first_events.first.iter().filter_map(|row| Some(row.frame.as_ref()?.rsp));
+        Some(ShortAddresses::between(rsps.clone().min()?, rsps.max()?))
+    }
+
     /// Writes it.
     pub fn write(&self, out: &mut impl Write, look: Look) -> io::Result<()> {
         let handout = Handout::default();
         let drawing = Drawing::new(&self.layout, look, handout);
-        writeln!(out, "{}\n", heading(self.about, drawing.sheet.addresses, look))?;
-        first_events::Table::new(&self.first_events, look, drawing.sheet.addresses).write(
-            out,
-            self.events,
-            self.deepest_seq,
-        )?;
+        let addresses = self.listed_addresses().filter(|_| self.drawn.is_none()).unwrap_or(drawing.sheet.addresses);
+        writeln!(out, "{}\n", heading(self.about, addresses, look))?;
+        first_events::Table::new(&self.first_events, look, addresses).write(out, self.events, self.deepest_seq)?;
 
         if !self.tree.nodes.is_empty() {
             writeln!(out, "\n{}", look.paint(STRONG, "Activation tree"))?;

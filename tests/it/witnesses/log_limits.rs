@@ -15,7 +15,10 @@ fn what_the_log_cannot_follow_ends_it_and_runs_as_it_would() {
     for kind in ["single-step", "write-through-proc"] {
         let target = Target::program("beyond_the_log.c").with_args([kind]);
         let comparison = assert_replay_agrees(&target, &[kind], Options::default());
-        assert!(matches!(comparison.summary.cutoff, Some(Cutoff::Instruction(_))), "{comparison:?}");
+        assert!(
+            matches!(comparison.summary.cutoff, Some(Cutoff::Instruction(_) | Cutoff::UnseenWrites)),
+            "{comparison:?}"
+        );
         assert_eq!(comparison.output, target.native().stdout);
     }
 }
