@@ -193,7 +193,8 @@ fn after_the_log_has_ended_a_crash_claims_only_what_is_known() {
     let report = frames(&crashing_program(LATE, 0), &["--max-steps", "50000"]);
     let (main, subject) = (variables_of(&report, "main"), variables_of(&report, "subject"));
     assert_eq!((&report["event"], &main["count"]), (&json!("signal SIGSEGV"), &json!(LATE.to_string())));
-    for local in [&main["later"], &subject["unset"], &subject["scanned"], &subject["copy"]] {
+    assert_eq!(main["later"], "not assigned yet", "no path so far has a store to it");
+    for local in [&subject["unset"], &subject["scanned"], &subject["copy"]] {
         assert_eq!(local, "not known to be assigned", "{main} {subject}");
     }
 }
