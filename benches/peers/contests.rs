@@ -1,9 +1,8 @@
 //! The contests: what stacklens and each peer are asked to do, and by how much stacklens must win.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::job::{Job, Run, race};
 use crate::row::{Row, Unit};
@@ -76,16 +75,15 @@ fn lines() -> Result<Vec<Row>> {
     const LINES: usize = 100 * GDB_STEPS;
     let program = stepping(LINES)?;
     let [listed, recorded, gdb] = race([
-        &Job::stacklens("trace --detail lines --format jsonl -o lines.jsonl").tracing(&program),
+        &Job::stacklens("trace --detail lines --format jsonl").tracing(&program),
         &Job::stacklens("record --detail lines -o recording").tracing(&program),
         &gdb_script("steps.py").running(&program),
     ])?;
-    let listing = fs::read_to_string(listed.file("lines.jsonl"))?;
-    ensure!(listing.matches("\"locals\"").count() >= LINES, "some lines are not listed");
+    listed.must_print("\"locals\"", LINES)?;
     gdb.must_print("line ", GDB_STEPS)?;
     let against_gdb = |what, ours: &Run| Row::new(what, Unit::Seconds, [ours.seconds, 100.0 * gdb.seconds], 1000.0);
     Ok(vec![
-        against_gdb("a million lines listed with locals, against gdb", &listed),
+        against_gdb("1M lines listed with locals, against gdb", &listed),
         against_gdb("the same lines recorded", &recorded),
     ])
 }

@@ -28,7 +28,7 @@ pub fn during<T>(hits: Option<&Arc<AtomicU64>>, work: impl FnOnce() -> T) -> T {
                 let now = hits.load(Ordering::Relaxed);
                 let is_due = is_working && now > std::mem::replace(&mut last, now) && start.elapsed() >= DELAY;
                 if is_due {
-                    draw(&format!("{} events in {} s; Ctrl-C stops", grouped(now), start.elapsed().as_secs()));
+                    draw(&format!("{} probe hits in {} s; Ctrl-C stops", grouped(now), start.elapsed().as_secs()));
                 } else if is_shown {
                     draw("");
                 }
