@@ -1,4 +1,6 @@
 //! Writes a live run to a file. Hits are packed as they come, and another thread compresses and writes.
+//!
+//! The write log takes longer to pack than to make, so that thread packs some of it whenever it has caught up.
 
 use super::{
     Item,
@@ -13,13 +15,22 @@ use std::{
     io::{self, Write},
     path::Path,
     rc::Rc,
-    sync::mpsc::{self, SyncSender},
+    sync::{
+        Arc, Weak,
+        mpsc::{self, SyncSender},
+    },
     thread::{Scope, ScopedJoinHandle},
 };
 
 /// A crash of the machine loses about this much.
 const BLOCK_BYTES: usize = 256 << 10;
 const QUEUED_BLOCKS: usize = 32;
+
+/// A shorter batch is not worth handing over.
+const MIN_SHARED_WORDS: usize = 1 << 14;
+
+/// Hits that the writing thread is to pack, and their thread.
+type Batch = Arc<(u32, Vec<u64>)>;
 
 /// A [`Sink`] that saves the run.
 pub struct Recorder<'scope> {
@@ -32,7 +43,11 @@ pub struct Recorder<'scope> {
     libraries: Vec<Mapping>,
     /// Traced files whose source has not been saved yet.
     traced: Vec<Mapping>,
-    queue: SyncSender<Piece>,
+    is_logging: bool,
+    /// The last batch that was handed over, until it is packed.
+    shared: Weak<(u32, Vec<u64>)>,
+    /// Each piece, with any batch that follows it.
+    queue: SyncSender<(Piece, Option<Batch>)>,
     writer: ScopedJoinHandle<'scope, io::Result<()>>,
 }
 
@@ -45,10 +60,18 @@ impl<'scope> Recorder<'scope> {
         catalog: Option<&Rc<Catalog>>,
     ) -> Self {
         let (queue, pieces) = mpsc::sync_channel(QUEUED_BLOCKS);
-        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter()));
-        let (packer, pending, libraries, traced) = Default::default();
+        let mut second_packer = None;
+        let complete = move |(mut piece, batch): (Piece, Option<Batch>)| {
+            if let Some((thread, words)) = batch.as_deref() {
+                append_hits(&mut piece, second_packer.get_or_insert_default(), *thread, words);
+            }
+            piece
+        };
+        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter().map(complete)));
+        let (packer, pending, sent_bytes, libraries, traced, is_logging, shared) = Default::default();
+        let catalog = catalog.cloned();
         let mut recorder =
-            Self { catalog: catalog.cloned(), packer, pending, sent_bytes: 0, libraries, traced, queue, writer };
+            Self { catalog, packer, pending, sent_bytes, libraries, traced, is_logging, shared, queue, writer };
         append(&mut recorder.pending, &Item::About(about.clone()));
         recorder.send();
         recorder
@@ -62,15 +85,19 @@ impl<'scope> Recorder<'scope> {
         self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// How much it has been given to compress, apart from large files.
+    /// How much it has been given to compress, apart from large files and the batches that the writing thread packs.
     pub fn bytes(&self) -> u64 {
         self.sent_bytes + self.pending.bytes.len() as u64
     }
 
     fn send(&mut self) {
+        self.send_with(None);
+    }
+
+    fn send_with(&mut self, batch: Option<Batch>) {
         self.sent_bytes = self.bytes();
         // If the writer has failed, `finish` says why.
-        self.queue.send(std::mem::take(&mut self.pending)).ok();
+        self.queue.send((std::mem::take(&mut self.pending), batch)).ok();
     }
 
     fn send_if_full(&mut self) {
@@ -138,8 +165,14 @@ fn append(piece: &mut Piece, item: &Item<'_>) {
     stream[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
 
+fn append_hits(piece: &mut Piece, packer: &mut Packer, thread: u32, words: &[u64]) {
+    append(piece, &Item::Hits { thread, words: words.len() as u32, packed: packer.pack(words) });
+}
+
 impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
+        self.is_logging |= matches!(record, Record::LogBegins { .. });
+        self.is_logging &= !matches!(record, Record::LogEnds { .. });
         if let Some(catalog) = self.catalog.clone() {
             self.gather_files(&catalog, &record);
             catalog.files.newly_read().into_iter().for_each(|(path, contents)| self.save_file(&path, contents));
@@ -149,7 +182,12 @@ impl Sink for Recorder<'_> {
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        append(&mut self.pending, &Item::Hits { thread, words: words.len() as u32, packed: self.packer.pack(words) });
+        if self.is_logging && words.len() >= MIN_SHARED_WORDS && self.shared.strong_count() == 0 {
+            let batch = Arc::new((thread, words.to_vec()));
+            self.shared = Arc::downgrade(&batch);
+            return self.send_with(Some(batch));
+        }
+        append_hits(&mut self.pending, &mut self.packer, thread, words);
         self.send_if_full();
     }
 

@@ -29,7 +29,17 @@ pub(super) struct Secrets {
 /// Rules out addresses and most numbers at once.
 #[inline(always)]
 fn may_be_text(word: u64) -> bool {
-    word & 0x8080_8080_8080_8080 == 0 && word >> 56 >= u64::from(b' ')
+    // ASCII throughout, and no control character at the top. Tests on halves of a word vectorise.
+    let high = (word >> 32) as u32;
+    (high & 0x8080_8080 == 0) & (high & 0x6000_0000 != 0) & (word as u32 & 0x8080_8080 == 0)
+}
+
+/// The index of the first word that may be text. Whole stretches are ruled out without a branch.
+fn first_text(words: &[u64]) -> Option<usize> {
+    const STRETCH: usize = 16;
+    let has_no_text = |stretch: &&[u64; STRETCH]| !stretch.iter().fold(false, |any, &word| any | may_be_text(word));
+    let skipped = STRETCH * words.as_chunks().0.iter().take_while(has_no_text).count();
+    words[skipped..].iter().position(|&word| may_be_text(word)).map(|index| skipped + index)
 }
 
 fn distinct(bytes: &[u8]) -> u32 {
@@ -79,7 +89,7 @@ impl Secrets {
     /// `words`, with the values in every copy masked.
     pub fn mask_words<'a>(&self, words: &'a [u64]) -> Cow<'a, [u64]> {
         let (mut result, mut index) = (Cow::Borrowed(words), 0);
-        while let Some(skipped) = words[index..].iter().position(|&word| may_be_text(word)) {
+        while let Some(skipped) = first_text(&words[index..]) {
             index += skipped;
             if let Some(&offset) = words[index..].first_chunk().and_then(|pair| self.pairs.get(pair)) {
                 // The copy before may have ended by masking a part of this word.
