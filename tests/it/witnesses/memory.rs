@@ -175,7 +175,7 @@ fn assert_case_agrees(name: &str) {
     }
 }
 
-mod cases {
+mod hazards {
     macro_rules! define {
         ($($(#[$ignore:meta])? $name:ident)*) => {$(
             #[test]
