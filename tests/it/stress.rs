@@ -98,7 +98,8 @@ fn sigkill_of_either_side_at_random_moments() {
 
         kill(if kills_program { Pid::from_raw(pid().unwrap()) } else { group }, Signal::SIGKILL).unwrap();
         let outcome = running.finish();
-        assert!(outcome.peak_kib < 64 << 10, "{outcome:?}");
+        // A kill inside libc has its debug info read, which takes 40 MiB where it is installed.
+        assert!(outcome.peak_kib < 128 << 10, "{outcome:?}");
         if kills_program {
             let trace = Trace::read(&target.file("events.jsonl"), outcome.succeeds());
             assert_eq!(trace.end(), "exit SIGKILL");
