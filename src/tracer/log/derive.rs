@@ -3,7 +3,7 @@
 //! A load through any other pointer is logged, since it may read memory that the replay does not know. So are rsp and
 //! rbp, unless they follow from each other: the address of a store may depend on them, and must never be in doubt.
 
-use super::step::{general, is_high_byte};
+use super::operands::{general, is_high_byte};
 use crate::{
     binary::register::{RAX, RBP, RSP, Register},
     run::{Computation, Input, Move, Op, Operand, Operation},

@@ -11,9 +11,10 @@
 
 use super::{
     Point,
+    flow::{Action, Condition, Flow, Target},
     layout::Layout,
     run::{Exit, Run},
-    step::{Action, Condition, Flow, Step, Target, Word},
+    step::{Step, Word},
 };
 use crate::{
     binary::register::{RAX, RCX, Register},

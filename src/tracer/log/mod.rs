@@ -8,7 +8,9 @@
 mod cache;
 mod derive;
 mod emit;
+mod flow;
 mod layout;
+mod operands;
 mod probes;
 mod run;
 mod step;
@@ -18,9 +20,10 @@ mod translate;
 pub(super) use cache::Position;
 pub(super) use emit::Phase;
 pub(super) use layout::Layout;
+pub(super) use operands::{operand_of, writes};
 pub(super) use probes::Numbering;
 pub(super) use run::{Exit, Point, Run, Skip};
-pub(super) use step::{Step, Word, operand_of, writes};
+pub(super) use step::{Step, Word};
 
 use super::{plan::Plan, x86};
 use crate::{

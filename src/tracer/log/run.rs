@@ -1,14 +1,15 @@
 //! A straight run of steps, and where it leads.
 
-use super::step::{Action, Condition, Flow, Step, Word};
+use super::{
+    flow::{Action, Condition, Flow},
+    step::{Step, Word},
+};
 use crate::{
     binary::{
         Source,
         register::{RCX, Register},
     },
-    process::RawRegisters,
     run::header,
-    tracer::snapshot::holds,
 };
 
 /// Keeps a run's steps countable in a byte.
@@ -118,16 +119,5 @@ impl Run {
     /// Whether its last step is traced code.
     pub fn ends_in_own_code(&self) -> bool {
         self.steps.last().is_some_and(|last| last.own)
-    }
-}
-
-impl Condition {
-    pub fn holds(self, registers: &RawRegisters) -> bool {
-        match self {
-            Self::Flags(code) => holds(code, registers.eflags),
-            Self::CountIsZero { narrow: true } => registers.rcx as u32 == 0,
-            Self::CountIsZero { narrow: false } => registers.rcx == 0,
-            Self::Loop(code) => registers.rcx != 0 && code.is_none_or(|code| holds(code, registers.eflags)),
-        }
     }
 }

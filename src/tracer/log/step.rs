@@ -1,16 +1,18 @@
-//! One instruction as the log sees it: how its copy runs, and the operations that tell what it did.
+//! One instruction as the log sees it: the operations that tell what it did.
 
-use super::Point;
+use super::{
+    Point,
+    flow::{Action, Flow, control},
+    operands::{general, is_high_byte, operand_of, writes},
+};
 use crate::{
     binary::{
         Source,
-        register::{RAX, RBP, RCX, RDI, RSI, RSP, Register},
+        register::{RAX, RBP, RDI, RSI, RSP, Register},
     },
-    run::{Address, Op, Operand, Segment, Store, StoreKind, Stored},
+    run::{Address, Op, Operand, Store, StoreKind, Stored},
 };
-use iced_x86::{
-    Code, CodeSize, FlowControl, Instruction, InstructionInfo, Mnemonic, OpAccess, OpKind, RflagsBits, UsedMemory,
-};
+use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpKind, RflagsBits, UsedMemory};
 
 /// One word of an entry in the log.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,49 +37,6 @@ pub enum Word {
     },
 }
 
-/// What takes an instruction's place in the cache, apart from its change of control.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
-    /// The instruction itself.
-    Copy,
-    /// A call's push of the program's own return address.
-    Push,
-    /// What `ret` and `loop` do to a register.
-    Add(Register, i32),
-    Nothing,
-}
-
-/// When a branch is taken.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Condition {
-    /// The x86 condition with this code holds.
-    Flags(u8),
-    /// rcx is 0, or ecx if it is `narrow`.
-    CountIsZero { narrow: bool },
-    /// rcx is not 0, and any condition with this code holds.
-    Loop(Option<u8>),
-}
-
-/// Where an indirect branch finds its target.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Target {
-    Register(Register),
-    Memory(Operand),
-}
-
-/// Where control goes after an instruction.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flow {
-    Next,
-    Direct(u64),
-    Conditional(Condition, u64),
-    Indirect(Target),
-    /// It enters the kernel, and does so from its own address.
-    Kernel,
-    /// The log cannot follow it.
-    Unsupported,
-}
-
 /// An instruction, with the probes before it.
 #[derive(Clone)]
 pub struct Step {
@@ -99,64 +58,6 @@ pub struct Step {
     pub opaque: bool,
     /// It may jump to untraced code, so its return address must have a probe.
     pub is_tail: bool,
-}
-
-pub fn writes(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
-}
-
-pub fn operand_of(memory: &UsedMemory) -> Operand {
-    let segment = match memory.segment() {
-        iced_x86::Register::FS => Some(Segment::Fs),
-        iced_x86::Register::GS => Some(Segment::Gs),
-        _ => None,
-    };
-    Operand {
-        segment,
-        base: Register::from_operand(memory.base()),
-        index: Register::from_operand(memory.index()).map(|index| (index, memory.scale().ilog2() as u8)),
-        displacement: memory.displacement() as i64,
-        narrow: memory.address_size() == CodeSize::Code32,
-    }
-}
-
-pub fn general(operand: iced_x86::Register) -> Option<Register> {
-    Register::from_operand(operand).filter(|register| !register.is_xmm())
-}
-
-pub fn is_high_byte(register: iced_x86::Register) -> bool {
-    (iced_x86::Register::AH..=iced_x86::Register::BH).contains(&register)
-}
-
-fn control(instruction: &Instruction, info: &InstructionInfo) -> (Action, Flow) {
-    let (target, condition) = (instruction.near_branch64(), (instruction.condition_code() as u8).checked_sub(1));
-    let indirect = || match (general(instruction.op0_register()), info.used_memory().first()) {
-        (Some(register), _) => Flow::Indirect(Target::Register(register)),
-        (_, Some(memory)) => Flow::Indirect(Target::Memory(operand_of(memory))),
-        _ => Flow::Unsupported,
-    };
-    match (instruction.code(), condition) {
-        (Code::Call_rel32_64, _) => (Action::Push, Flow::Direct(target)),
-        (Code::Call_rm64, _) => (Action::Push, indirect()),
-        (Code::Jmp_rel8_64 | Code::Jmp_rel32_64, _) => (Action::Nothing, Flow::Direct(target)),
-        (Code::Jmp_rm64, _) => (Action::Nothing, indirect()),
-        (Code::Retnq | Code::Retnq_imm16, _) => (Action::Add(RSP, instruction.stack_pointer_increment()), indirect()),
-        (code @ (Code::Jrcxz_rel8_64 | Code::Jecxz_rel8_64), _) => {
-            (Action::Nothing, Flow::Conditional(Condition::CountIsZero { narrow: code == Code::Jecxz_rel8_64 }, target))
-        }
-        (Code::Loop_rel8_64_RCX | Code::Loope_rel8_64_RCX | Code::Loopne_rel8_64_RCX, _) => {
-            (Action::Add(RCX, -1), Flow::Conditional(Condition::Loop(condition), target))
-        }
-        (_, Some(condition)) if instruction.is_jcc_short_or_near() => {
-            (Action::Nothing, Flow::Conditional(Condition::Flags(condition), target))
-        }
-        (Code::Syscall | Code::Int3 | Code::Int1 | Code::Int_imm8, _) => (Action::Nothing, Flow::Kernel),
-        (Code::INVALID, _) => (Action::Nothing, Flow::Unsupported),
-        _ if matches!(instruction.flow_control(), FlowControl::Next | FlowControl::Exception) => {
-            (Action::Copy, Flow::Next)
-        }
-        _ => (Action::Nothing, Flow::Unsupported),
-    }
 }
 
 impl Step {

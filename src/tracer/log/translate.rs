@@ -3,8 +3,8 @@
 use super::{
     Exit, Log, Numbering, Point, Run, Skip, Step, Word,
     derive::derive,
+    flow::{Action, Flow},
     probes::Site,
-    step::{Action, Flow},
 };
 use crate::{
     binary::{
