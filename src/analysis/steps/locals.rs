@@ -3,13 +3,13 @@
 use crate::{
     analysis::{
         layout::{Layouter, Reading},
+        per_activation::PerActivation,
         scene::Scene,
     },
     run::{Event, Machine},
     unwind::{MAX_VARIABLE_BYTES, Memory},
     value::{self, Difference, Value, Why},
 };
-use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// A store through a pointer is noticed at once in so many callers, and in older ones when they resume.
@@ -40,9 +40,7 @@ impl Change {
 }
 
 /// An activation as it was last seen.
-#[derive(Default)]
 struct Seen {
-    id: u64,
     step: u32,
     readings: Vec<Reading>,
     /// For each of those, the last value that it has had. An optimiser may hide it for a while.
@@ -111,41 +109,40 @@ impl Seen {
 pub struct Watch {
     layouter: Layouter,
     scene: Scene,
-    /// By machine stack, then by depth from 1.
-    seen: FxHashMap<u32, Vec<Seen>>,
+    /// None until an activation's first line.
+    seen: PerActivation<Option<Seen>>,
 }
 
 impl Watch {
     /// At a line: the locals in scope, and what has changed since the last line, here or in a caller.
     pub fn update(&mut self, event: &Event<'_>) -> (&[Reading], Vec<Change>) {
         let (frames, mut changes) = (event.stack.frames(), Vec::new());
-        let (Some(top), Some(machine)) = (frames.last(), event.machine) else { return (&[], changes) };
+        let Some(machine) = event.machine else { return (&[], changes) };
         let mut read_frame = |depth| {
             self.scene.follow(event, u32::MAX);
             let readings = self.layouter.readings(&self.scene, event.program, depth);
             self.scene.release();
             readings
         };
-        let stack = self.seen.entry(event.stack.number).or_default();
-        stack.resize_with(frames.len(), Seen::default);
-        let Some((own, callers)) = stack.split_last_mut() else { return (&[], changes) };
+        let Some((own, callers)) = self.seen.of(event).split_last_mut() else { return (&[], changes) };
         for (index, seen) in callers.iter_mut().enumerate().rev().take(CALLERS) {
-            let is_written = seen.readings.iter().any(|reading| seen.is_written(reading, machine));
-            let Some(caller) = is_written.then(|| frames.at(index)).filter(|caller| caller.id == seen.id) else {
-                continue;
-            };
+            let is_written = |seen: &&mut Seen| seen.readings.iter().any(|reading| seen.is_written(reading, machine));
+            let Some(seen) = seen.as_mut().filter(is_written) else { continue };
             if seen.refresh(machine).is_none() {
                 seen.replace(read_frame(index + 1));
             }
-            seen.note_changes(machine.step, Some(&event.program[caller.routine].name), &mut changes);
+            seen.note_changes(machine.step, Some(&event.program[frames.at(index).routine].name), &mut changes);
         }
-        if own.id != top.id {
-            let readings = read_frame(frames.len());
-            let last_values = readings.iter().map(|reading| reading.value.clone()).collect();
-            *own = Seen { id: top.id, step: machine.step, readings, last_values };
-        } else if own.has_scope_of(event, machine) != Some(true) || own.refresh(machine).is_none() {
+        if let Some(own) = own
+            && (own.has_scope_of(event, machine) != Some(true) || own.refresh(machine).is_none())
+        {
             own.replace(read_frame(frames.len()));
         }
+        let own = own.get_or_insert_with(|| {
+            let readings = read_frame(frames.len());
+            let last_values = readings.iter().map(|reading| reading.value.clone()).collect();
+            Seen { step: machine.step, readings, last_values }
+        });
         own.note_changes(machine.step, None, &mut changes);
         (&own.readings, changes)
     }
