@@ -15,10 +15,12 @@ fn what_the_log_cannot_follow_ends_it_and_runs_as_it_would() {
     for kind in ["single-step", "write-through-proc"] {
         let target = Target::program("beyond_the_log.c").with_args([kind]);
         let comparison = assert_replay_agrees(&target, &[kind], Options::default());
-        assert!(
-            matches!(comparison.summary.cutoff, Some(Cutoff::Instruction(_) | Cutoff::UnseenWrites)),
-            "{comparison:?}"
+        let ending = (kind, comparison.summary.cutoff);
+        let has_its_cause = matches!(
+            ending,
+            ("single-step", Some(Cutoff::Instruction(_))) | ("write-through-proc", Some(Cutoff::UnseenWrites))
         );
+        assert!(has_its_cause, "{comparison:?}");
         assert_eq!(comparison.output, target.native().stdout);
     }
 }
