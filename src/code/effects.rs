@@ -44,6 +44,11 @@ pub struct Effects {
     pub stores: bool,
 }
 
+/// Whether an operand with this access may be written.
+pub fn writes(access: OpAccess) -> bool {
+    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
 impl Effects {
     /// The effects of `instruction`.
     pub fn of(instruction: &Instruction) -> Self {
@@ -51,7 +56,6 @@ impl Effects {
         // A new factory allocates.
         thread_local!(static FACTORY: RefCell<InstructionInfoFactory> = RefCell::new(InstructionInfoFactory::new()));
         let reads = |access| matches!(access, Read | CondRead | ReadWrite | ReadCondWrite);
-        let writes = |access| matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite);
         FACTORY.with_borrow_mut(|factory| {
             let info = factory.info(instruction);
             let names_destination = instruction.op0_kind() == OpKind::Register && writes(info.op0_access());

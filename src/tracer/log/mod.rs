@@ -20,7 +20,7 @@ mod translate;
 pub(super) use cache::Position;
 pub(super) use emit::Phase;
 pub(super) use layout::Layout;
-pub(super) use operands::{operand_of, writes};
+pub(super) use operands::operand_of;
 pub(super) use probes::Numbering;
 pub(super) use run::{Exit, Point, Run, Skip};
 pub(super) use step::{Step, Word};

@@ -4,11 +4,7 @@ use crate::{
     binary::register::Register,
     run::{Operand, Segment},
 };
-use iced_x86::{CodeSize, OpAccess, UsedMemory};
-
-pub fn writes(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
-}
+use iced_x86::{CodeSize, UsedMemory};
 
 pub fn operand_of(memory: &UsedMemory) -> Operand {
     let segment = match memory.segment() {

@@ -3,13 +3,14 @@
 use super::{
     Point,
     flow::{Action, Flow, control},
-    operands::{general, is_high_byte, operand_of, writes},
+    operands::{general, is_high_byte, operand_of},
 };
 use crate::{
     binary::{
         Source,
         register::{RAX, RBP, RDI, RSI, RSP, Register},
     },
+    code::writes,
     run::{Address, Op, Operand, Store, StoreKind, Stored},
 };
 use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpKind, RflagsBits, UsedMemory};

@@ -3,11 +3,12 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::register::Register,
+    code::writes,
     process::{self, RawRegisters, Tracee, restart},
     run::{Cutoff, Op, Operand, Record, Role, header},
     tracer::{
         Summary,
-        log::{Exit, Log, Numbering, Phase, Point, Position, Run, Skip, Step, operand_of, writes},
+        log::{Exit, Log, Numbering, Phase, Point, Position, Run, Skip, Step, operand_of},
         snapshot::{Words, address_of},
     },
     unwind::Memory,
