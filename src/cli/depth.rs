@@ -5,6 +5,7 @@ use super::{
     frozen::FrozenArgs,
     note,
     report::ReportArgs,
+    runner::Form,
     target::{Needs, Output, TargetArgs, size},
     verdict,
 };
@@ -42,7 +43,7 @@ pub struct Depth {
 }
 
 impl Depth {
-    pub fn run(self) -> Exit {
+    pub fn run(self, form: Form) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
         let (about, depth, ending, log_end) = match self.frozen.open(&self.target, place)? {
             Some(_) if self.report.format() == Format::Svg => {
@@ -68,7 +69,9 @@ impl Depth {
             }
         };
         let is_over = depth.threads.iter().any(|thread| thread.breaks(self.budget));
-        let doubt = ending.filter(|_| self.budget.is_some()).and_then(|ending| match ending {
+        // A build tool takes its runner's status for that of the test.
+        let is_gate = self.budget.is_some() || form == Form::Runner;
+        let doubt = ending.filter(|_| is_gate).and_then(|ending| match ending {
             Ending::Exited(code) if code != 0 => Some(format!("the program exited with {code}")),
             _ => verdict::unfinished(ending),
         });
@@ -80,7 +83,7 @@ impl Depth {
             Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget, log_end),
             Format::Json => json::depth::write(&mut report, &depth, self.budget, doubt.as_deref(), log_end),
         };
-        let why = doubt.map(|why| format!("the budget check fails: {why}"));
+        let why = doubt.map(|why| if self.budget.is_some() { format!("the budget check fails: {why}") } else { why });
         verdict::exit(report.finish(written), depth.overflowed() || is_over, why)
     }
 }

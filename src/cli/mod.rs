@@ -16,6 +16,7 @@ mod manual;
 mod progress;
 mod record;
 mod report;
+mod runner;
 mod samples;
 mod show;
 mod target;
@@ -57,14 +58,14 @@ enum Command {
 /// A command's exit status, unless it could not run.
 type Exit = anyhow::Result<ExitCode>;
 
-fn run(command: Command) -> Exit {
+fn run(command: Command, form: runner::Form) -> Exit {
     interrupt::install().context("cannot handle signals; check the limits on processes and files")?;
     match command {
         Command::Show(command) => command.run(),
         Command::Trace(command) => command.run(),
         Command::Tree(command) => command.run(),
         Command::Frames(command) => command.run(),
-        Command::Depth(command) => command.run(),
+        Command::Depth(command) => command.run(form),
         Command::Html(command) => command.run(),
         Command::Tui(command) => command.run(),
         Command::Record(command) => command.run(),
@@ -78,7 +79,8 @@ fn run(command: Command) -> Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let (Cli { command }, form) = runner::parse();
+    run(command, form).unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }

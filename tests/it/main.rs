@@ -39,6 +39,7 @@ mod probes;
 mod processes;
 mod real_programs;
 mod recordings;
+mod runner;
 mod rust_programs;
 mod samples;
 mod sharing;

@@ -34,9 +34,9 @@ enum StreamsChoice {
 #[derive(Clone, clap::Args)]
 pub struct TargetArgs {
     /// An executable, C or C++ source files, sample:NAME, or a recording
-    #[arg(value_name = "TARGET", required = true)]
+    #[arg(value_name = "TARGET", required_unless_present = "arguments")]
     pub targets: Vec<PathBuf>,
-    /// The program's own arguments
+    /// The program's own arguments; without a TARGET, the program and then its arguments
     #[arg(last = true, value_name = "ARGUMENTS")]
     pub(super) arguments: Vec<OsString>,
 
