@@ -8,7 +8,7 @@ use super::{
 use crate::{
     frozen,
     run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, Signal},
-    value::Value,
+    value::{AddressSpace, Value},
 };
 use std::ops::Range;
 
@@ -94,8 +94,8 @@ impl Scene {
     /// The call of one of its activations. A string that can change is the argument's only at the call itself.
     pub fn call(&self, program: &Program, activation: &Activation) -> Call {
         let at_its_call = self.is_at_call_of(activation);
-        let peek = |at| if at_its_call { self.machine.text_at(at) } else { self.machine.modules.text_at(at) };
-        Call::new(&program[activation.routine], program.arguments(&self.stack, activation, &peek))
+        let space: &dyn AddressSpace = if at_its_call { &self.machine } else { &self.machine.modules };
+        Call::new(&program[activation.routine], program.arguments(&self.stack, activation, space))
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Image {
     cfi: OnceCell<Cfi>,
     uses_musl: OnceCell<bool>,
     debug_file: OnceCell<Bytes>,
-    debug: OnceCell<Option<DebugInfo>>,
+    debug: OnceCell<Option<Rc<DebugInfo>>>,
     functions: OnceCell<Functions>,
     pub(super) sources: super::source::Cache,
 }
@@ -256,7 +256,7 @@ impl Image {
     }
 
     pub(super) fn debug(&self) -> Option<&DebugInfo> {
-        self.debug.get_or_init(|| DebugInfo::load(self)).as_ref()
+        self.debug.get_or_init(|| DebugInfo::load(self)).as_deref()
     }
 
     /// Every function, from DWARF where there is any and else from the symbol table.

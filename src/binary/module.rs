@@ -147,9 +147,13 @@ impl Modules {
 
     /// The string at `address`, if it is a constant of a traced module and so reads the same at any time.
     pub fn text_at(&self, address: u64) -> Vec<u8> {
-        let constant =
-            self.locate_traced(RuntimeAddr(address)).map_or(&[][..], |(image, address)| image.constant_at(address));
+        let constant = self.traced_constant_at(address);
         constant[..constant.len().min(MAX_TEXT)].into()
+    }
+
+    /// The bytes from `address` on, if they are constants of a traced module.
+    pub fn traced_constant_at(&self, address: u64) -> &[u8] {
+        self.locate_traced(RuntimeAddr(address)).map_or(&[], |(image, address)| image.constant_at(address))
     }
 
     /// The bytes from `address` on, if they are constants of any module.

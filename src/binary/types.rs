@@ -1,6 +1,6 @@
 //! Types, lowered from DWARF to what layout and printing need.
 
-use super::Location;
+use super::{Location, dwarf::LazyType};
 use std::rc::Rc;
 
 /// A type of the traced program.
@@ -48,6 +48,10 @@ pub enum Kind {
     Pointer {
         /// It points to `char`, and is printed as a string.
         text: bool,
+        /// It is a reference, which the source uses as the value itself.
+        reference: bool,
+        /// What it points to.
+        to: LazyType,
     },
     /// An enumeration.
     Enum {
@@ -72,6 +76,8 @@ pub enum Kind {
         /// C++ passes it by a hidden pointer, because copying or destroying it runs code.
         by_reference: bool,
     },
+    /// A function, which only a pointer can have as its type.
+    Function,
     /// DWARF does not give its layout, or gives one that is not read here.
     Opaque,
 }
@@ -127,6 +133,42 @@ impl Type {
         self.declare("")
     }
 
+    /// Its name for a label, without qualifiers, scopes or template arguments: `node` for `const struct node`.
+    pub fn short_name(&self) -> String {
+        const DROPPED: [&str; 6] = ["const", "volatile", "restrict", "struct", "union", "enum"];
+        let name = self.name();
+        let name = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
+        let words: Vec<_> = name.split(' ').filter(|word| !DROPPED.contains(word)).collect();
+        words.join(" ").replace(" *", "*").replace(" [", "[")
+    }
+
+    /// What a pointer or a reference points to, unless that is `void`.
+    pub fn pointee(&self) -> Option<Rc<Self>> {
+        if let Kind::Pointer { to, .. } = &self.kind { to.get() } else { None }
+    }
+
+    /// Whether it is a record without members.
+    pub fn is_empty(&self) -> bool {
+        matches!(&self.kind, Kind::Record { members, .. } if members.is_empty())
+    }
+
+    /// Whether any part of it leads elsewhere.
+    pub fn has_pointers(&self) -> bool {
+        match &self.kind {
+            Kind::Pointer { .. } => true,
+            Kind::Array { element, .. } => element.has_pointers(),
+            Kind::Record { members, .. } => members.iter().any(|member| member.ty.has_pointers()),
+            _ => false,
+        }
+    }
+
+    /// An array of `count` of these, as a heap block may hold.
+    pub fn array(self: &Rc<Self>, count: u64) -> Rc<Self> {
+        let kind = Kind::Array { element: self.clone(), count: Count::Fixed(count), vector: false };
+        let pattern = self.pattern.replacen('@', &format!("@[{count}]"), 1);
+        Rc::new(Self { pattern, size: self.size.saturating_mul(count), align: self.align, kind })
+    }
+
     /// Whether one number or address makes the whole value.
     pub fn is_scalar(&self) -> bool {
         !matches!(self.kind, Kind::Complex(_) | Kind::Array { .. } | Kind::Record { .. } | Kind::Opaque)
@@ -145,7 +187,7 @@ impl Type {
     /// Whether printing it follows a `char` pointer.
     pub fn has_text(&self) -> bool {
         match &self.kind {
-            Kind::Pointer { text } => *text,
+            Kind::Pointer { text, .. } => *text,
             Kind::Array { element, .. } => element.has_text(),
             Kind::Record { members, .. } => members.iter().any(|member| member.ty.has_text()),
             _ => false,

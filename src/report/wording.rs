@@ -201,7 +201,10 @@ mod tests {
         assert_eq!(wording.pointee(&Pointee::Symbol("table<0x7fffffffe3c0>".to_owned())), "table<0x7fffffffe3c0>");
         let call = Call::named("geometry::(anonymous namespace)::area");
         assert_eq!(wording.pointee(&Pointee::Frame(call.clone())), *call.function);
-        assert_eq!(wording.content(&Content::Value(Value::Pointer(0x7fff_ffff_e3c0))), "short");
+        assert_eq!(
+            wording.content(&Content::Value(Value::Pointer { address: 0x7fff_ffff_e3c0, target: None })),
+            "short"
+        );
     }
 
     #[test]

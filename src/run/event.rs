@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     binary::{Modules, Parameter, Place, RuntimeAddr, Source},
-    value::{self, Peek, Value, Why},
+    value::{self, AddressSpace, Storage, Value, Why},
 };
 use std::ops::Range;
 
@@ -210,8 +210,9 @@ impl<'a> Captured<'a> {
     }
 
     /// The value of an argument or a result.
-    pub fn value(&self, parameter: &Parameter, peek: Peek<'_>) -> Value {
-        let read = |bytes: &[Option<u8>]| value::read(&parameter.ty, bytes, Why::OptimisedOut, peek);
+    pub fn value(&self, parameter: &Parameter, space: &dyn AddressSpace) -> Value {
+        let read =
+            |bytes: &[Option<u8>]| value::read(&parameter.ty, Storage::of(bytes, None), Why::OptimisedOut, space);
         let pieces = match &parameter.place {
             Place::Unavailable(why) => return Value::Unknown(*why),
             Place::Constant(bytes) => return read(&bytes.iter().copied().map(Some).collect::<Vec<_>>()),
@@ -249,12 +250,17 @@ pub struct Argument<'a> {
 
 impl Program {
     /// The arguments that an activation of `stack` was called with.
-    pub fn arguments<'a>(&'a self, stack: &ControlStack, activation: &Activation, peek: Peek<'_>) -> Vec<Argument<'a>> {
+    pub fn arguments<'a>(
+        &'a self,
+        stack: &ControlStack,
+        activation: &Activation,
+        space: &dyn AddressSpace,
+    ) -> Vec<Argument<'a>> {
         let Some(signature) = self[activation.routine].signature() else { return Vec::new() };
         // The first two sources are rbp and the return address, which the activation has itself.
         let sources = self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default();
         let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
-        let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, peek) });
+        let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, space) });
         named
             .chain(signature.variadic.then_some(Argument { name: "...", value: Value::Unknown(Why::UnknownType) }))
             .collect()
@@ -267,16 +273,16 @@ impl<'a> Event<'a> {
         self.stack.top().map(|top| &self.program[top.routine])
     }
 
-    fn text(&self, address: u64) -> Vec<u8> {
-        self.machine.map_or_else(|| self.modules.text_at(address), |machine| machine.text_at(address))
+    /// The memory that is known at this event.
+    fn space(&self) -> &'a dyn AddressSpace {
+        self.machine.map_or(self.modules, |machine| machine)
     }
 
     /// The arguments of `activation`. A string that can change is shown only at that activation's own call.
     pub fn arguments_of(&self, activation: &Activation) -> Vec<Argument<'a>> {
         let at_its_call =
             matches!(self.kind, Kind::Call) && self.stack.top().is_some_and(|top| top.id == activation.id);
-        self.program
-            .arguments(self.stack, activation, &|at| if at_its_call { self.text(at) } else { self.modules.text_at(at) })
+        self.program.arguments(self.stack, activation, if at_its_call { self.space() } else { self.modules })
     }
 
     /// The top activation's arguments.
@@ -290,7 +296,7 @@ impl<'a> Event<'a> {
         let Some(signature) = routine.signature() else { return Some(Value::Unknown(Why::NoDebugInfo)) };
         let result = signature.result.as_ref()?;
         Some(if routine.keeps_result {
-            captured.value(result, &|at| self.text(at))
+            captured.value(result, self.space())
         } else {
             Value::Unknown(Why::OptimisedOut)
         })

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     binary::Modules,
     unwind::{CfiWalk, Environment, Memory, Registers},
-    value::MAX_TEXT,
+    value::{AddressSpace, MAX_TEXT, fill_from},
 };
 use std::{ops::Range, rc::Rc};
 
@@ -131,6 +131,20 @@ impl Machine {
             bytes[..bytes.len().min(MAX_TEXT)].into()
         };
         self.environment.text_at(address).or_else(known).unwrap_or_else(constant)
+    }
+}
+
+/// The bytes that are known, or else those of a file's constants.
+impl AddressSpace for Machine {
+    fn fill(&self, address: u64, into: &mut [Option<u8>]) {
+        match self.bytes(address, into.len()) {
+            known if known.is_empty() => fill_from(self.modules.constant_at(address), into),
+            known => fill_from(&known, into),
+        }
+    }
+
+    fn text_at(&self, address: u64) -> Vec<u8> {
+        self.text_at(address)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     process::{self, FloatRegisters, ProcessMemory, RawRegisters, Tracee},
     run::{LOGGED_FLAGS, Operand, Region, Snapshot},
     unwind::{CfiWalk, Memory, Scope},
-    value::{self, MAX_TEXT, Why},
+    value::{self, AddressSpace, MAX_TEXT, Storage, Why},
 };
 use std::{
     cell::{OnceCell, RefCell},
@@ -139,32 +139,45 @@ impl Memory for Regions<'_> {
     }
 }
 
-/// Rehearses printing the values that may be shown, and keeps the strings that it asks for.
-fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules) -> Vec<Region> {
-    let stack = Regions(&snapshot.stack);
-    let found = RefCell::new(Vec::<Region>::new());
-    let peek = |start: u64| {
-        let mut found = found.borrow_mut();
+/// Notes the strings that are asked for and that a snapshot would lack.
+struct TextFinder<'a> {
+    memory: &'a ProcessMemory,
+    stack: &'a Regions<'a>,
+    modules: &'a Modules,
+    found: RefCell<Vec<Region>>,
+}
+
+impl AddressSpace for TextFinder<'_> {
+    fn fill(&self, _address: u64, _into: &mut [Option<u8>]) {}
+
+    fn text_at(&self, start: u64) -> Vec<u8> {
+        let mut found = self.found.borrow_mut();
         if found.iter().any(|text| text.start == start) {
             return Vec::new();
         }
-        if let Some(bytes) = memory.environment.text_at(start) {
+        if let Some(bytes) = self.memory.environment.text_at(start) {
             found.push(Region { start, bytes });
-        } else if stack.read(start, &mut [0]) == 0 && modules.text_at(start).is_empty() {
-            let mut bytes = memory.bytes(start, MAX_TEXT);
+        } else if self.stack.read(start, &mut [0]) == 0 && self.modules.text_at(start).is_empty() {
+            let mut bytes = self.memory.bytes(start, MAX_TEXT);
             bytes.truncate(bytes.iter().position(|&byte| byte == 0).map_or(MAX_TEXT, |nul| nul + 1));
             found.push(Region { start, bytes });
         }
         Vec::new()
-    };
+    }
+}
+
+/// Rehearses printing the values that may be shown, and keeps the strings that it asks for.
+fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules) -> Vec<Region> {
+    let stack = Regions(&snapshot.stack);
+    let finder = TextFinder { memory, stack: &stack, modules, found: RefCell::default() };
     for frame in CfiWalk::new(modules, &stack, snapshot.registers).take(TEXT_FRAMES) {
         let Some(scope) = Scope::of(modules, &stack, &frame, &[]) else { continue };
         for variable in
             scope.body.variables.iter().filter(|variable| variable.ty.has_text() && variable.in_scope(scope.address))
         {
             let located = scope.locate(variable);
-            value::read(&located.ty, &scope.read(&located), Why::OptimisedOut, &peek);
+            value::read(&located.ty, Storage::of(&scope.read(&located), located.address()), Why::OptimisedOut, &finder);
         }
     }
-    found.into_inner()
+    finder.found.into_inner()
 }

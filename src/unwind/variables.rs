@@ -47,6 +47,13 @@ pub struct Located<'a> {
     pub pieces: Vec<(Home, u64)>,
 }
 
+impl Located<'_> {
+    /// Where it is, if it is in memory in one piece.
+    pub fn address(&self) -> Option<u64> {
+        if let [(Home::Memory(address), _)] = self.pieces[..] { Some(address) } else { None }
+    }
+}
+
 /// A frame of a function that DWARF describes.
 pub struct Scope<'a> {
     /// Where the function's file is loaded.

@@ -1,31 +1,12 @@
 //! Compares trees: whether two are alike, and in which members or elements they differ.
 
-use super::{Field, Value};
-use std::fmt;
-
-/// Selects a part of an aggregate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Accessor<'a> {
-    /// `.name`
-    Member(&'a str),
-    /// `[index]`
-    Element(usize),
-}
-
-impl fmt::Display for Accessor<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Member(name) => write!(f, ".{name}"),
-            Self::Element(index) => write!(f, "[{index}]"),
-        }
-    }
-}
+use super::{Accessor, Field, Path, Value};
 
 /// A part in which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Difference<'a> {
     /// The path to it, as the source would write it. It is empty for the whole value.
-    pub path: Vec<Accessor<'a>>,
+    pub path: Path,
     /// What the part was.
     pub before: &'a Value,
     /// What it is.
@@ -38,7 +19,7 @@ impl Value {
         if self.reads_as(after) {
             return Vec::new();
         }
-        let whole = || vec![Difference { path: Vec::new(), before: self, after }];
+        let whole = || vec![Difference { path: Path::default(), before: self, after }];
         let (old, new) = (self.parts(), after.parts());
         if !old.iter().map(|(path, _)| path).eq(new.iter().map(|(path, _)| path)) {
             return whole();
@@ -50,26 +31,27 @@ impl Value {
         let mut differences = Vec::new();
         for ((path, old), (_, new)) in changed {
             let inside = old.diff(new, max_parts).into_iter();
-            differences.extend(inside.map(|inner| Difference { path: [&path[..], &inner.path].concat(), ..inner }));
+            differences
+                .extend(inside.map(|inner| Difference { path: Path([&path[..], &inner.path.0].concat()), ..inner }));
         }
         differences
     }
 
     /// Its elements, or its members with those of its anonymous members and base classes, each with its path.
-    fn parts(&self) -> Vec<(Vec<Accessor<'_>>, &Self)> {
+    fn parts(&self) -> Vec<(Vec<Accessor>, &Self)> {
         match self {
             Self::Array { elements, .. } => (0..).map(|index| vec![Accessor::Element(index)]).zip(elements).collect(),
             Self::Record { fields, .. } => {
                 let all: Vec<_> = fields.iter().map(|field| (field, field.parts())).collect();
                 let uses =
-                    |path: &[Accessor<'_>]| all.iter().flat_map(|(_, parts)| parts).filter(|it| it.0 == path).count();
+                    |path: &[Accessor]| all.iter().flat_map(|(_, parts)| parts).filter(|it| it.0 == path).count();
                 let mut parts = Vec::new();
                 for (field, (path, value)) in all.iter().flat_map(|(field, own)| own.iter().map(move |it| (field, it)))
                 {
                     // A base class is named only to tell its member from another of the same name.
                     let is_hidden = field.transparent && !field.name.is_empty() && uses(path) > 1;
-                    let base = is_hidden.then_some(Accessor::Member(&field.name));
-                    parts.push((base.into_iter().chain(path.iter().copied()).collect(), *value));
+                    let base = is_hidden.then(|| Accessor::Member(field.name.clone()));
+                    parts.push((base.into_iter().chain(path.iter().cloned()).collect(), *value));
                 }
                 parts
             }
@@ -85,7 +67,7 @@ impl Value {
     /// Whether two builds of a program may mean the same by them. Addresses move from build to build, and a part
     /// that one has lost can be anything.
     pub fn may_equal(&self, other: &Self) -> bool {
-        self.matches(other, |a, b| [a, b].iter().any(|it| matches!(it, Self::Unknown(_) | Self::Pointer(_))))
+        self.matches(other, |a, b| [a, b].iter().any(|it| matches!(it, Self::Unknown(_) | Self::Pointer { .. })))
     }
 
     /// Whether they are equal in each part that is not `ignored`.
@@ -94,6 +76,7 @@ impl Value {
         match (self, other) {
             _ if ignored(self, other) => true,
             (Self::Real(a), Self::Real(b)) => a == b || a.is_nan() && b.is_nan(),
+            (Self::Pointer { address: a, .. }, Self::Pointer { address: b, .. }) => a == b,
             (Self::Complex(a), Self::Complex(b)) => each(&**a, &**b),
             (Self::Text { bytes: a, cut, .. }, Self::Text { bytes: b, cut: other, .. }) => a == b && cut == other,
             (Self::Array { elements: a, cut }, Self::Array { elements: b, cut: other }) => cut == other && each(a, b),
@@ -107,23 +90,26 @@ impl Value {
 
 impl Field {
     /// What it adds to its record's [`Value::parts`].
-    fn parts(&self) -> Vec<(Vec<Accessor<'_>>, &Value)> {
-        if self.transparent { self.value.parts() } else { vec![(vec![Accessor::Member(&self.name)], &self.value)] }
+    fn parts(&self) -> Vec<(Vec<Accessor>, &Value)> {
+        if self.transparent {
+            self.value.parts()
+        } else {
+            vec![(vec![Accessor::Member(self.name.clone())], &self.value)]
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::value::{
-        Value::{self, Pointer, Signed, Unknown},
+        Value::{self, Signed, Unknown},
         Why,
-        build::{array, numbers, record, text},
+        build::{array, numbers, pointer, record, text},
     };
 
     fn changes(before: &Value, after: &Value) -> Vec<String> {
         let differences = before.diff(after, 2).into_iter();
-        let path = |steps: &[super::Accessor<'_>]| steps.iter().map(ToString::to_string).collect::<String>();
-        differences.map(|it| format!("v{}: {} → {}", path(&it.path), it.before, it.after)).collect()
+        differences.map(|it| format!("v{}: {} → {}", it.path, it.before, it.after)).collect()
     }
 
     #[test]
@@ -142,7 +128,7 @@ mod tests {
 
     #[test]
     fn base_classes_and_anonymous_members_are_passed_over() {
-        let list = |end| record([("<Base<int, long>>", record([("", record([("end", Pointer(end))]))]))]);
+        let list = |end| record([("<Base<int, long>>", record([("", record([("end", pointer(end))]))]))]);
         assert_eq!(changes(&list(0), &list(8)), ["v.end: 0x0 → 0x8"]);
     }
 
@@ -154,7 +140,7 @@ mod tests {
 
     #[test]
     fn builds_may_differ_in_addresses_and_in_nothing_else() {
-        let node = |next, name| record([("next", Pointer(next)), ("name", text(next, name))]);
+        let node = |next, name| record([("next", pointer(next)), ("name", text(next, name))]);
         assert!(node(0x10, "0xa").may_equal(&node(0x20, "0xa")));
         assert!(!node(0x10, "0xa").may_equal(&node(0x10, "0xb")));
         assert!(Unknown(Why::OptimisedOut).may_equal(&Signed(1)));

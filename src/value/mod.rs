@@ -3,15 +3,22 @@
 //! Text is never parsed back. Whatever needs a value's parts, its addresses or what changed in it asks the tree.
 
 mod diff;
+mod links;
+mod path;
 mod read;
 mod real;
+mod storage;
 mod text;
 
 pub(crate) use crate::binary::MAX_TEXT;
 pub use crate::binary::Why;
-pub use diff::{Accessor, Difference};
-pub(crate) use read::{Peek, read};
+pub use diff::Difference;
+pub use links::{Link, Pointer, links};
+pub use path::{Accessor, Part, Path, parts_holding};
+pub(crate) use read::read;
 pub use real::Real;
+pub(crate) use storage::fill_from;
+pub use storage::{AddressSpace, Storage};
 pub use text::Style;
 pub(crate) use text::{push_address, push_hex, quoted};
 
@@ -37,7 +44,12 @@ pub enum Value {
     /// The real part and the imaginary part.
     Complex(Box<[Value; 2]>),
     /// An address.
-    Pointer(u64),
+    Pointer {
+        /// What it holds.
+        address: u64,
+        /// Where it leads, if its [`AddressSpace`] said.
+        target: Option<Rc<str>>,
+    },
     /// The string in a `char` array, or behind a `char` pointer.
     Text {
         /// What the pointer holds. An array has none.
@@ -88,7 +100,7 @@ impl Value {
     /// The address that it holds, if it is a pointer.
     pub fn address(&self) -> Option<u64> {
         match self {
-            Self::Pointer(address) => Some(*address),
+            Self::Pointer { address, .. } => Some(*address),
             Self::Text { address, .. } => *address,
             _ => None,
         }
@@ -99,7 +111,54 @@ impl Value {
 mod build {
     //! Short ways to write values in tests.
 
-    use super::{Field, Value};
+    use super::{AddressSpace, Field, Value, fill_from};
+    use crate::binary::{Kind, Member, Type};
+    use std::rc::Rc;
+
+    /// Memory that has these bytes at these addresses.
+    pub struct Bytes(pub Vec<(u64, Vec<u8>)>);
+
+    impl Bytes {
+        pub fn words(start: u64, words: &[u64]) -> Self {
+            Self(vec![(start, words.iter().flat_map(|word| word.to_le_bytes()).collect())])
+        }
+    }
+
+    impl AddressSpace for Bytes {
+        fn fill(&self, address: u64, into: &mut [Option<u8>]) {
+            for (start, bytes) in &self.0 {
+                fill_from(bytes.get(address.wrapping_sub(*start) as usize..).unwrap_or_default(), into);
+            }
+        }
+    }
+
+    pub fn ty(size: u64, kind: Kind) -> Rc<Type> {
+        Rc::new(Type::unnamed(size, kind))
+    }
+
+    pub fn short() -> Rc<Type> {
+        ty(2, Kind::Integer { signed: true })
+    }
+
+    pub fn pointer_type(text: bool) -> Rc<Type> {
+        ty(8, Kind::Pointer { text, reference: false, to: Default::default() })
+    }
+
+    pub fn array_of(element: Rc<Type>, count: u64) -> Rc<Type> {
+        element.array(count)
+    }
+
+    pub fn record_of(size: u64, members: Vec<Member>) -> Rc<Type> {
+        ty(size, Kind::Record { members, by_reference: false })
+    }
+
+    pub fn member(name: &str, ty: Rc<Type>, bit_offset: u64, bits: Option<u64>) -> Member {
+        Member { name: name.into(), is_base: false, ty, bit_offset, bits }
+    }
+
+    pub fn pointer(address: u64) -> Value {
+        Value::Pointer { address, target: None }
+    }
 
     pub fn numbers(numbers: &[i128]) -> Value {
         array(numbers.iter().copied().map(Value::Signed))

@@ -1,39 +1,35 @@
 //! Bytes and a type in, a tree out.
 
-use super::{Field, MAX_TEXT, Real, Value, Why};
+use super::{AddressSpace, Field, MAX_TEXT, Pointer, Real, Storage, Value, Why};
 use crate::binary::{Count, Kind, Member, Type};
 
 /// The most members and elements that are read of one value.
 const MAX_PARTS: usize = 64;
 
-/// Gives the bytes at an address: at most [`MAX_TEXT`], and none if they are not known.
-pub type Peek<'a> = &'a dyn Fn(u64) -> Vec<u8>;
-
-/// Reads a value of type `ty`. A byte that is `None` is unknown for the reason `missing`, and an aggregate is cut
-/// where the bytes end.
-pub fn read(ty: &Type, bytes: &[Option<u8>], missing: Why, peek: Peek<'_>) -> Value {
-    Reader { parts_left: MAX_PARTS, missing, peek }.value(ty, bytes)
+/// Reads a value of type `ty`. A byte that is not known is so for the reason `missing`.
+pub fn read(ty: &Type, storage: Storage<'_>, missing: Why, space: &dyn AddressSpace) -> Value {
+    Reader { parts_left: MAX_PARTS, missing, space }.value(ty, storage)
 }
 
 struct Reader<'a> {
     parts_left: usize,
     missing: Why,
-    peek: Peek<'a>,
+    space: &'a dyn AddressSpace,
 }
 
 impl Reader<'_> {
-    fn value(&mut self, ty: &Type, bytes: &[Option<u8>]) -> Value {
+    fn value(&mut self, ty: &Type, storage: Storage<'_>) -> Value {
         match &ty.kind {
-            Kind::Opaque => Value::Unknown(Why::UnknownType),
+            Kind::Opaque | Kind::Function => Value::Unknown(Why::UnknownType),
             Kind::Complex(part) => {
-                Value::Complex([self.value(part, bytes), self.value(part, tail(bytes, part.size))].into())
+                Value::Complex([self.value(part, storage), self.value(part, storage.skip(part.size))].into())
             }
-            Kind::Array { element, count: Count::Fixed(count), .. } => self.array(element, *count, bytes),
+            Kind::Array { element, count: Count::Fixed(count), .. } => self.array(element, *count, storage),
             Kind::Array { .. } => Value::Array { elements: Vec::new(), cut: true },
-            Kind::Record { members, .. } => self.record(members, bytes),
-            Kind::BitInt { signed, width } => self.bit_int(ty, *signed, *width, bytes),
-            Kind::X87 => self.scalar(ty, bytes, 0, 80),
-            _ => self.scalar(ty, bytes, 0, ty.size.saturating_mul(8)),
+            Kind::Record { members, .. } => self.record(members, storage),
+            Kind::BitInt { signed, width } => self.bit_int(ty, *signed, *width, storage),
+            Kind::X87 => self.scalar(ty, storage, 0, 80),
+            _ => self.scalar(ty, storage, 0, ty.size.saturating_mul(8)),
         }
     }
 
@@ -44,9 +40,9 @@ impl Reader<'_> {
         has_room
     }
 
-    fn array(&mut self, element: &Type, count: u64, bytes: &[Option<u8>]) -> Value {
+    fn array(&mut self, element: &Type, count: u64, storage: Storage<'_>) -> Value {
         if matches!(element.kind, Kind::Char { signed: true }) {
-            let known: Vec<u8> = bytes.iter().map_while(|byte| *byte).take(MAX_TEXT.min(count as usize)).collect();
+            let known = storage.prefix(self.space, MAX_TEXT.min(count as usize));
             if !known.is_empty() {
                 let fills_array = known.len() as u64 == count;
                 return text(None, known, fills_array);
@@ -54,26 +50,25 @@ impl Reader<'_> {
         }
         let mut elements = Vec::with_capacity(self.parts_left.min(count as usize));
         for index in 0..count {
-            let bytes = tail(bytes, index.saturating_mul(element.size));
-            if bytes.is_empty() || !self.take_part() {
+            let storage = storage.skip(index.saturating_mul(element.size));
+            if storage.is_exhausted() || !self.take_part() {
                 return Value::Array { elements, cut: true };
             }
-            elements.push(self.value(element, bytes));
+            elements.push(self.value(element, storage));
         }
         Value::Array { elements, cut: false }
     }
 
-    fn record(&mut self, members: &[Member], bytes: &[Option<u8>]) -> Value {
-        let is_empty = |member: &Member| matches!(&member.ty.kind, Kind::Record { members, .. } if members.is_empty());
+    fn record(&mut self, members: &[Member], storage: Storage<'_>) -> Value {
         let mut fields = Vec::with_capacity(self.parts_left.min(members.len()));
-        for member in members.iter().filter(|member| !is_empty(member)) {
-            let own_bytes = tail(bytes, member.bit_offset / 8);
-            if member.ty.size > 0 && own_bytes.is_empty() || !self.take_part() {
+        for member in members.iter().filter(|member| !member.ty.is_empty()) {
+            let own = storage.skip(member.bit_offset / 8);
+            if member.ty.size > 0 && own.is_exhausted() || !self.take_part() {
                 return Value::Record { fields, cut: true };
             }
             let value = match member.bits {
-                Some(width) => self.scalar(&member.ty, bytes, member.bit_offset, width),
-                None => self.value(&member.ty, own_bytes),
+                Some(width) => self.scalar(&member.ty, storage, member.bit_offset, width),
+                None => self.value(&member.ty, own),
             };
             let transparent = member.is_base || member.name.is_empty();
             fields.push(Field { name: member.name.clone(), transparent, value });
@@ -82,20 +77,21 @@ impl Reader<'_> {
     }
 
     /// If the `width` of a `_BitInt` is not stated, only a value that is the same at every width of its size is known.
-    fn bit_int(&self, ty: &Type, signed: bool, width: Option<u64>, bytes: &[Option<u8>]) -> Value {
+    fn bit_int(&self, ty: &Type, signed: bool, width: Option<u64>, storage: Storage<'_>) -> Value {
         let all = ty.size.saturating_mul(8);
         let shared = if ty.size == 1 { 0 } else { all / 2 };
         let is_extension = |upper: u128| upper == 0 || signed && u64::from(upper.count_ones()) == all - shared;
-        let is_ambiguous = width.is_none() && bits(bytes, 0, all).is_some_and(|raw| !is_extension(raw >> shared));
+        let is_ambiguous =
+            width.is_none() && storage.bits(self.space, 0, all).is_some_and(|raw| !is_extension(raw >> shared));
         match width.unwrap_or(all) {
-            width @ ..=128 if !is_ambiguous => self.scalar(ty, bytes, 0, width),
+            width @ ..=128 if !is_ambiguous => self.scalar(ty, storage, 0, width),
             _ => Value::Unknown(Why::UnknownType),
         }
     }
 
     /// The scalar in the `width` bits from bit `start` on.
-    fn scalar(&self, ty: &Type, bytes: &[Option<u8>], start: u64, width: u64) -> Value {
-        let Some(raw) = bits(bytes, start, width) else { return Value::Unknown(self.missing) };
+    fn scalar(&self, ty: &Type, storage: Storage<'_>, start: u64, width: u64) -> Value {
+        let Some(raw) = storage.bits(self.space, start, width) else { return Value::Unknown(self.missing) };
         let unused = 128 - width;
         let extended = |signed: bool| if signed { (raw << unused) as i128 >> unused } else { raw as i128 };
         match &ty.kind {
@@ -106,20 +102,18 @@ impl Reader<'_> {
                 Some((_, name)) => Value::Enumerator(name.clone()),
                 None => Value::Signed(extended(*signed)),
             },
-            Kind::Pointer { text: is_text } => {
+            Kind::Pointer { text: is_text, .. } => {
                 let address = raw as u64;
-                let behind = if *is_text && address != 0 { (self.peek)(address) } else { Vec::new() };
-                if behind.is_empty() { Value::Pointer(address) } else { text(Some(address), behind, false) }
+                let behind = if *is_text && address != 0 { self.space.text_at(address) } else { Vec::new() };
+                if !behind.is_empty() {
+                    return text(Some(address), behind, false);
+                }
+                Value::Pointer { address, target: self.space.target(&Pointer { address, home: storage.address, ty }) }
             }
             Kind::Float | Kind::X87 => Real::new(raw, width).map_or(Value::Unknown(Why::UnknownType), Value::Real),
             _ => Value::Unsigned(raw),
         }
     }
-}
-
-/// The bytes from `offset` on, if any.
-fn tail(bytes: &[Option<u8>], offset: u64) -> &[Option<u8>] {
-    bytes.get(offset as usize..).unwrap_or_default()
 }
 
 /// The string in `bytes`, which ends at a NUL, or else with them if they are `complete`.
@@ -129,41 +123,12 @@ pub(super) fn text(address: Option<u64>, mut bytes: Vec<u8>, complete: bool) -> 
     Value::Text { address, bytes: bytes.into(), cut: end.is_none() && !complete }
 }
 
-/// A little-endian field of 1 to 128 bits, if each of its bytes is known.
-fn bits(bytes: &[Option<u8>], start: u64, width: u64) -> Option<u128> {
-    let end = start.checked_add(width)?;
-    let covering = bytes.get((start / 8) as usize..end.div_ceil(8) as usize)?;
-    if width == 0 || covering.len() > 16 {
-        return None;
-    }
-    let whole = covering.iter().rev().try_fold(0_u128, |sum, byte| Some(sum << 8 | u128::from((*byte)?)))?;
-    let mask = u128::MAX >> (128 - width);
-    Some(whole >> (start % 8) & mask)
-}
-
 #[cfg(test)]
 mod tests {
-    use super::{Count, Kind, MAX_PARTS, Member, Type, Value, Why, read};
-    use crate::value::build::{array, record, text};
-    use std::rc::Rc;
+    use super::{Kind, MAX_PARTS, Storage, Type, Value, Why, read};
+    use crate::value::build::{Bytes, array, array_of, member, pointer_type, record, record_of, short, text, ty};
 
     const UNKNOWN: Value = Value::Unknown(Why::NotAssigned);
-
-    fn ty(size: u64, kind: Kind) -> Rc<Type> {
-        Rc::new(Type::unnamed(size, kind))
-    }
-
-    fn short() -> Rc<Type> {
-        ty(2, Kind::Integer { signed: true })
-    }
-
-    fn array_of(element: Rc<Type>, count: u64) -> Rc<Type> {
-        ty(element.size * count, Kind::Array { element, count: Count::Fixed(count), vector: false })
-    }
-
-    fn member(name: &str, ty: Rc<Type>, bit_offset: u64, bits: Option<u64>) -> Member {
-        Member { name: name.into(), is_base: false, ty, bit_offset, bits }
-    }
 
     fn known(bytes: &[u8]) -> Vec<Option<u8>> {
         bytes.iter().copied().map(Some).collect()
@@ -171,12 +136,8 @@ mod tests {
 
     /// Memory holds `"hi"` at 0x10, and a string without an end at 0x20.
     fn value(ty: &Type, bytes: &[Option<u8>]) -> Value {
-        let peek = |address| match address {
-            0x10 => b"hi\0rest".to_vec(),
-            0x20 => b"on".to_vec(),
-            _ => Vec::new(),
-        };
-        read(ty, bytes, Why::NotAssigned, &peek)
+        let memory = Bytes(vec![(0x10, b"hi\0rest".into()), (0x20, b"on".into())]);
+        read(ty, Storage::of(bytes, None), Why::NotAssigned, &memory)
     }
 
     #[test]
@@ -200,11 +161,11 @@ mod tests {
     #[test]
     fn a_pointer_inside_a_record_keeps_its_address() {
         let members = vec![
-            member("name", ty(8, Kind::Pointer { text: true }), 0, None),
+            member("name", pointer_type(true), 0, None),
             member("low", short(), 64, Some(3)),
             member("high", short(), 67, Some(9)),
         ];
-        let entry = ty(16, Kind::Record { members, by_reference: false });
+        let entry = record_of(16, members);
         let bytes = known(&[0x10, 0, 0, 0, 0, 0, 0, 0, 0b1111_1101, 0b0000_0001]);
         let expected = [("name", text(0x10, "hi")), ("low", Value::Signed(-3)), ("high", Value::Signed(63))];
         assert_eq!(value(&entry, &bytes), record(expected));
@@ -212,7 +173,7 @@ mod tests {
 
     #[test]
     fn strings_say_when_they_go_on() {
-        let behind = |address: u64| value(&ty(8, Kind::Pointer { text: true }), &known(&address.to_le_bytes()));
+        let behind = |address: u64| value(&pointer_type(true), &known(&address.to_le_bytes()));
         assert_eq!([0x10, 0x20, 0x30].map(|at| behind(at).to_string()), ["\"hi\"", "\"on\"...", "0x30"]);
         let chars = array_of(ty(1, Kind::Char { signed: true }), 3);
         assert_eq!(value(&chars, &known(b"abcd")).to_string(), "\"abc\"");

@@ -11,6 +11,8 @@ const MIN_REPEATS: usize = 8;
 pub struct Style<'a> {
     /// Gives a shorter spelling of an address, if it has one.
     pub address: Option<&'a dyn Fn(u64) -> Option<String>>,
+    /// A pointer that knows where it leads says that instead of its address.
+    pub targets: bool,
     /// An array of scalars reads `{7, 0 × 63}`.
     pub counts_repeats: bool,
     /// No space follows a comma.
@@ -52,7 +54,8 @@ impl Value {
                 parts[1].write(out, style);
                 out.push('i');
             }
-            Self::Pointer(address) => match style.address.and_then(|shorten| shorten(*address)) {
+            Self::Pointer { target: Some(target), .. } if style.targets => out.push_str(target),
+            Self::Pointer { address, .. } => match style.address.and_then(|shorten| shorten(*address)) {
                 Some(short) => out.push_str(&short),
                 None => push_address(out, (*address).into()),
             },
@@ -163,7 +166,7 @@ fn escape(out: &mut String, byte: u8, quote: char) {
 #[cfg(test)]
 mod tests {
     use super::{Style, Value, quoted};
-    use crate::value::build::{numbers, record, text};
+    use crate::value::build::{numbers, pointer, record, text};
 
     #[test]
     fn strings_are_escaped_and_say_when_they_are_cut() {
@@ -173,7 +176,7 @@ mod tests {
 
     #[test]
     fn only_pointers_are_shortened() {
-        let value = record([("label", text(0x10, "0x7fff1234")), ("next", Value::Pointer(0x7fff_1234))]);
+        let value = record([("label", text(0x10, "0x7fff1234")), ("next", pointer(0x7fff_1234))]);
         let style = Style { address: Some(&|address| Some(format!("{:x}", address & 0xffff))), ..Style::default() };
         assert_eq!(value.spelled(style), r#"{label = "0x7fff1234", next = 1234}"#);
     }

@@ -157,7 +157,7 @@ impl<'a> Comparison<'a> {
 
 fn results(row: &Row<'_>) -> Option<Vec<Option<String>>> {
     let results = row.nodes.iter().map(|node| match &(*node)?.end {
-        End::Returned(Some(result)) if result.is_known() && !matches!(result, Value::Pointer(_)) => Some(result),
+        End::Returned(Some(result)) if result.is_known() && !matches!(result, Value::Pointer { .. }) => Some(result),
         _ => None,
     });
     let results: Vec<_> = results.collect();

@@ -8,7 +8,7 @@ use crate::{
     code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
     unwind::{CfiWalk, Registers, Scope, WalkEnd},
-    value::{self, Value, Why},
+    value::{self, Storage, Value, Why},
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -306,7 +306,7 @@ impl<'a> Path<'a> {
         match (self.steps.at(index).source, self.traced) {
             (Source::Activation(index), Some((program, stack))) => {
                 let activation = &stack.frames().at(index as usize);
-                let arguments = program.arguments(stack, activation, &|at| self.modules.text_at(at));
+                let arguments = program.arguments(stack, activation, self.modules);
                 label::call(&program[activation.routine], &arguments)
             }
             (Source::Walk(checkpoint, after), _) if name != "main" => match self.parameters(checkpoint, after) {
@@ -326,7 +326,12 @@ impl<'a> Path<'a> {
             scope.body.variables.iter().filter(|variable| variable.parameter && variable.inlined.is_none());
         let values = parameters.map(|parameter| {
             let located = scope.locate(parameter);
-            let value = value::read(&located.ty, &scope.read(&located), Why::OptimisedOut, &|at| machine.text_at(at));
+            let value = value::read(
+                &located.ty,
+                Storage::of(&scope.read(&located), located.address()),
+                Why::OptimisedOut,
+                machine,
+            );
             label::brief(&if is_built { value } else { Value::Unknown(Why::NotAssigned) })
         });
         Some(values.collect())

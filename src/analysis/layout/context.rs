@@ -14,6 +14,7 @@ use crate::{
     code::{Code, RED_ZONE},
     run::{Activation, Frames, Machine, Program},
     unwind::{Frame, Registers, Scope},
+    value::AddressSpace,
 };
 use std::{cell::RefCell, ops::Range, rc::Rc};
 
@@ -52,6 +53,20 @@ pub(super) fn extent(frame: &Frame) -> Range<u64> {
 pub(super) fn reach(frame: &Frame) -> Range<u64> {
     let Range { start, end } = extent(frame);
     start.saturating_sub(if frame.interrupted { RED_ZONE } else { 0 })..end
+}
+
+/// The machine's memory, with a note of what has been read.
+impl AddressSpace for Context<'_> {
+    fn fill(&self, address: u64, into: &mut [Option<u8>]) {
+        self.machine.fill(address, into);
+        self.consulted.borrow_mut().bytes.push((address, into.into()));
+    }
+
+    fn text_at(&self, address: u64) -> Vec<u8> {
+        let text = self.machine.text_at(address);
+        self.consulted.borrow_mut().texts.push((address, text.clone()));
+        text
+    }
 }
 
 impl<'a> Context<'a> {
@@ -141,13 +156,6 @@ impl<'a> Context<'a> {
             *call = self.scene.call(self.program, activation);
         }
         call.clone()
-    }
-
-    /// The bytes that a `char` pointer leads to.
-    pub fn text_at(&self, address: u64) -> Vec<u8> {
-        let text = self.machine.text_at(address);
-        self.consulted.borrow_mut().texts.push((address, text.clone()));
-        text
     }
 
     fn result(&self, matched: &Matched) -> Option<Returned> {

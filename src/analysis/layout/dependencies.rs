@@ -7,6 +7,7 @@ use crate::{
     code::Facts,
     run::Machine,
     unwind::{Home, MAX_VARIABLE_BYTES, Registers},
+    value::AddressSpace,
 };
 use std::{ops::Range, ptr};
 
@@ -18,6 +19,8 @@ const NEAR: u64 = 64;
 pub(super) struct Consulted {
     /// The strings that `char` pointers led to.
     pub texts: Vec<(u64, Vec<u8>)>,
+    /// What containers and references led to.
+    pub bytes: Vec<(u64, Vec<Option<u8>>)>,
     /// Newer frames, which change as they are built and taken down.
     pub newer_frames: bool,
 }
@@ -30,6 +33,7 @@ pub struct Dependencies {
     /// Each comes with whether it was known at that step.
     memory: Vec<(Range<u64>, bool)>,
     texts: Vec<(u64, Vec<u8>)>,
+    bytes: Vec<(u64, Vec<Option<u8>>)>,
 }
 
 impl Dependencies {
@@ -52,7 +56,13 @@ impl Dependencies {
             }
         }
         let memory = merged.into_iter().map(|range| (range.clone(), scene.machine.knows(range))).collect();
-        Some(Self { thread: scene.thread, step: scene.machine.step, memory, texts: consulted.texts })
+        Some(Self {
+            thread: scene.thread,
+            step: scene.machine.step,
+            memory,
+            texts: consulted.texts,
+            bytes: consulted.bytes,
+        })
     }
 
     /// Whether a later scene has that memory as it was.
@@ -60,10 +70,16 @@ impl Dependencies {
         let is_same = |(range, was_known): &(Range<u64>, bool)| {
             machine.written_at(range.clone()) <= self.step && machine.knows(range.clone()) == *was_known
         };
+        let reads_the_same = |(address, before): &(u64, Vec<Option<u8>>)| {
+            let mut now = vec![None; before.len()];
+            machine.fill(*address, &mut now);
+            now == *before
+        };
         self.thread == *thread
             && self.step <= machine.step
             && self.memory.iter().all(is_same)
             && self.texts.iter().all(|(address, text)| machine.text_at(*address) == *text)
+            && self.bytes.iter().all(reads_the_same)
     }
 }
 

@@ -8,12 +8,12 @@ use super::{
 use crate::{
     analysis::walk::Matched,
     binary::{
-        FileAddr, Location, Parameter, Place, Source, Type, Variable,
+        FileAddr, Location, Parameter, Place, Source, Variable,
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
     unwind::{Frame, Home, Located, MAX_VARIABLE_BYTES, Scope},
-    value::{self, Value, Why},
+    value::{self, Storage, Value, Why},
 };
 use std::ops::Range;
 
@@ -157,7 +157,7 @@ impl FrameLocals<'_> {
             && value == Value::Unknown(Why::OptimisedOut)
             && !pieces.iter().any(|(home, _)| matches!(home, Home::Memory(_)));
         let state = state.filter(|_| !is_nowhere);
-        let raw = || self.read(ty, &self.scope.read(located), Why::OptimisedOut);
+        let raw = || self.read(located, &self.scope.read(located), Why::OptimisedOut);
         let local = Local {
             name: variable.name.clone(),
             declaration: ty.declare(&variable.name),
@@ -200,8 +200,8 @@ impl FrameLocals<'_> {
         }
     }
 
-    fn read(&self, ty: &Type, bytes: &[Option<u8>], missing: Why) -> Value {
-        value::read(ty, bytes, missing, &|at| self.context.text_at(at))
+    fn read(&self, located: &Located<'_>, bytes: &[Option<u8>], missing: Why) -> Value {
+        value::read(&located.ty, Storage::of(bytes, located.address()), missing, self.context)
     }
 
     /// Why a variable has no bytes to judge, if it has none.
@@ -227,7 +227,7 @@ impl FrameLocals<'_> {
         if let Some(why) = self.obstacle(located, all) {
             return Verdict { value: Value::Unknown(why), state: None, is_telling: false };
         }
-        let (Located { variable, ty, pieces }, mut bytes) = (located, self.scope.read(located));
+        let (Located { variable, pieces, .. }, mut bytes) = (located, self.scope.read(located));
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
             Some(range) => self.judge(located, &range, all, &mut bytes),
@@ -240,8 +240,8 @@ impl FrameLocals<'_> {
         let value = match state {
             State::NotYet => Value::Unknown(Why::NotAssigned),
             State::Maybe => Value::Unknown(Why::MaybeAssigned),
-            State::Assigned => self.read(ty, &bytes, Why::OptimisedOut),
-            State::Partly => self.read(ty, &bytes, Why::MaybeAssigned),
+            State::Assigned => self.read(located, &bytes, Why::OptimisedOut),
+            State::Partly => self.read(located, &bytes, Why::MaybeAssigned),
         };
         Verdict { value, state: Some(state), is_telling }
     }

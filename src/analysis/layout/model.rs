@@ -333,7 +333,7 @@ impl Local {
     /// Its value, as a slot holds it.
     pub fn content(&self) -> Content {
         match &self.value {
-            Value::Pointer(address) => Content::Word(*address),
+            Value::Pointer { address, .. } => Content::Word(*address),
             value => value.clone().into(),
         }
     }

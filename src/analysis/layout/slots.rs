@@ -12,7 +12,7 @@ use crate::{
         register::{RBP, RIP, Register},
     },
     unwind::Memory,
-    value::{self, Value, Why},
+    value::{self, Storage, Value, Why},
 };
 use std::{cell::LazyCell, ops::Range, rc::Rc};
 
@@ -257,7 +257,7 @@ impl Context<'_> {
                     let bytes = self.machine.bytes(start, parameter.ty.size.min(MAX_RAW_BYTES) as usize);
                     let bytes: Vec<_> = bytes.into_iter().map(Some).collect();
                     let value = match self.machine.knows(range.clone()) {
-                        true => value::read(&parameter.ty, &bytes, Why::NotRecorded, &|at| self.text_at(at)),
+                        true => value::read(&parameter.ty, Storage::of(&bytes, Some(start)), Why::NotRecorded, self),
                         false => Value::Unknown(Why::NotRecorded),
                     };
                     let purpose = Purpose::Variable { is_part: false, remarks: Remarks::default() };

@@ -8,7 +8,7 @@ use crate::{
     },
     run::{Event, Machine},
     unwind::{MAX_VARIABLE_BYTES, Memory},
-    value::{self, Difference, Value, Why},
+    value::{self, Difference, Path, Storage, Value, Why},
 };
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ impl Change {
     /// The parts of a variable that have new values, so that one element of a long array does not hide among the rest.
     fn between(variable: &str, before: &Value, after: &Value) -> Vec<Self> {
         let change = |Difference { path, before, after }| {
-            let name = path.iter().fold(variable.to_owned(), |name, step| format!("{name}{step}"));
+            let name = Path::after(&path, variable);
             Self { name, before: before.clone(), after: after.clone() }
         };
         before.diff(after, MAX_PARTS).into_iter().map(change).filter(|change| change.after.is_known()).collect()
@@ -65,9 +65,9 @@ impl Seen {
             if has_string || self.is_written(reading, machine) {
                 let part = reading.is_settled.then(|| shown_part(reading))?;
                 let known = machine.bytes(part.start, (part.end - part.start) as usize);
-                let bytes: Vec<_> = (0..part.count()).map(|offset| known.get(offset).copied()).collect();
+                let bytes: Vec<_> = (0..part.clone().count()).map(|offset| known.get(offset).copied()).collect();
                 self.readings[index].value =
-                    value::read(&reading.ty, &bytes, Why::NotRecorded, &|at| machine.text_at(at));
+                    value::read(&reading.ty, Storage::of(&bytes, Some(part.start)), Why::NotRecorded, machine);
             }
         }
         Some(())

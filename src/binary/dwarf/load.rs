@@ -63,7 +63,7 @@ fn units_of(dwarf: &Dwarf) -> impl Iterator<Item = gimli::Unit<Bytes>> {
 }
 
 impl DebugInfo {
-    pub(in crate::binary) fn load(image: &Image) -> Option<Self> {
+    pub(in crate::binary) fn load(image: &Image) -> Option<Rc<Self>> {
         let file = image.debug_file();
         let mut dwarf = gimli::Dwarf::load(sections(file, plain)?).ok()?;
         let supplement = object::File::parse(&**file)
@@ -103,13 +103,15 @@ impl DebugInfo {
             units.extend(units_of(supplement).map(|unit| Unit::new(supplement, unit, Vec::new())));
         }
         units.append(&mut split_units);
-        (!units.is_empty()).then(|| Self {
+        (!units.is_empty()).then_some(())?;
+        Some(Rc::new_cyclic(|this| Self {
+            this: this.clone(),
             dwarf,
             units,
             lines: Default::default(),
             file_names: Default::default(),
             types: Default::default(),
-        })
+        }))
     }
 }
 

@@ -8,13 +8,14 @@ mod types;
 pub(super) use die::DieRef;
 pub(crate) use functions::Prototype;
 pub(super) use load::separate_file;
+pub(crate) use types::LazyType;
 
 use super::{Bytes, Compiler, FileAddr, Line, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     cell::{OnceCell, RefCell},
     ops::Range,
-    rc::Rc,
+    rc::{Rc, Weak},
     sync::Arc,
 };
 
@@ -22,6 +23,8 @@ type Dwarf = Arc<gimli::Dwarf<Bytes>>;
 
 /// The debug info of one file, with its split and supplementary parts.
 pub(super) struct DebugInfo {
+    /// For the types that are lowered later.
+    this: Weak<Self>,
     dwarf: Dwarf,
     /// The units of one section stand together, in order of offset.
     units: Vec<Unit>,

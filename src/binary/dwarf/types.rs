@@ -3,10 +3,44 @@
 use super::{DebugInfo, DieRef, die::Die};
 use crate::binary::{Count, Kind, Language, Location, Member, Type};
 use gimli::AttributeValue;
-use std::rc::Rc;
+use std::{
+    cell::OnceCell,
+    fmt,
+    rc::{Rc, Weak},
+};
 
 /// Real types nest less deeply than this; damaged DWARF can nest for ever.
 const MAX_DEPTH: usize = 48;
+
+/// A type that is lowered when it is first asked for, since types refer to each other in cycles and few are shown.
+#[derive(Clone, Default)]
+pub struct LazyType {
+    debug: Weak<DebugInfo>,
+    at: Option<DieRef>,
+    /// The debug info's cache owns it.
+    lowered: OnceCell<Weak<Type>>,
+}
+
+impl LazyType {
+    fn new(debug: &DebugInfo, at: Option<DieRef>) -> Self {
+        Self { debug: debug.this.clone(), at, lowered: OnceCell::new() }
+    }
+
+    /// None stands for `void`.
+    pub fn get(&self) -> Option<Rc<Type>> {
+        let lower = || {
+            let (debug, at) = self.debug.upgrade().zip(self.at)?;
+            unaliased(debug.die(at)).map(|_| Rc::downgrade(&debug.ty(at)))
+        };
+        self.lowered.get_or_init(|| lower().unwrap_or_default()).upgrade()
+    }
+}
+
+impl fmt::Debug for LazyType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.at.fmt(f)
+    }
+}
 
 impl DebugInfo {
     pub(super) fn ty(&self, at: DieRef) -> Rc<Type> {
@@ -69,9 +103,13 @@ fn lower(die: &Die<'_>, depth: usize) -> Type {
                 && unaliased(die.type_die()).is_some_and(|to| {
                     to.name().as_deref() == Some("char") && to.number(gimli::DW_AT_byte_size) == Some(1)
                 });
-            (8, 8, Kind::Pointer { text })
+            let reference = die.tag() != gimli::DW_TAG_pointer_type;
+            (8, 8, Kind::Pointer { text, reference, to: LazyType::new(die.debug, die.type_ref()) })
         }
-        gimli::DW_TAG_unspecified_type => (8, 8, Kind::Pointer { text: false }),
+        gimli::DW_TAG_unspecified_type => {
+            (8, 8, Kind::Pointer { text: false, reference: false, to: LazyType::default() })
+        }
+        gimli::DW_TAG_subroutine_type => (0, 1, Kind::Function),
         gimli::DW_TAG_ptr_to_member_type => {
             let method = unaliased(die.type_die()).is_some_and(|to| to.tag() == gimli::DW_TAG_subroutine_type);
             (if method { 16 } else { 8 }, 8, Kind::Integer { signed: true })
