@@ -31,6 +31,15 @@ pub trait Observer {
 
     /// Sees the return of a call that it has counted. It may get the event instead.
     fn count_return(&mut self, _routine: RoutineId) {}
+
+    /// Whether it wants to see the traced instruction at `pc` each time that it runs, at any detail above calls.
+    /// It is asked before the instruction first runs, so the others cost nothing.
+    fn watches(&mut self, _modules: &Modules, _pc: RuntimeAddr) -> bool {
+        false
+    }
+
+    /// Sees a [`Kind::Instruction`] that it, or an observer beside it, watches. That takes no number of its own.
+    fn watched(&mut self, _event: &Event<'_>) {}
 }
 
 /// A call without its arguments, for analyses that only count.
@@ -56,6 +65,15 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
 
     fn needs(&self) -> Option<Detail> {
         self.0.needs().max(self.1.needs())
+    }
+
+    fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {
+        self.0.watches(modules, pc) | self.1.watches(modules, pc)
+    }
+
+    fn watched(&mut self, event: &Event<'_>) {
+        self.0.watched(event);
+        self.1.watched(event);
     }
 }
 

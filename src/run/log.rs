@@ -22,6 +22,9 @@ pub enum Op {
         /// The replay's own number for it.
         #[serde(skip)]
         number: u32,
+        /// See [`super::Observer::watches`].
+        #[serde(skip)]
+        is_watched: bool,
     },
     /// What follows is the doing of untraced code, whose registers are not logged.
     Depart,

@@ -119,7 +119,7 @@ impl Program {
         let (mut hits, mut offset) = (Vec::new(), 0);
         for op in ops {
             match op {
-                Op::Instruction { address, number } => {
+                Op::Instruction { address, number, .. } => {
                     *number = self.instructions.insert_full(RuntimeAddr(*address)).0 as u32
                 }
                 Op::Hit { .. } => hits.push((offset, *op)),

@@ -73,10 +73,10 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         for op in ops {
             let machine = &mut self.thread.machine;
             match *op {
-                Op::Instruction { address, number } => {
+                Op::Instruction { address, number, is_watched } => {
                     machine.registers.set(RIP, Some(address));
-                    if self.detail == Detail::Instructions {
-                        self.emit(Kind::Instruction { pc: RuntimeAddr(address) });
+                    if is_watched | (self.detail == Detail::Instructions) {
+                        self.show_instruction(RuntimeAddr(address), is_watched);
                     }
                     self.thread.machine.step = self.thread.machine.step.wrapping_add(1);
                     self.thread.logged.stamp = Stamp::new(0, Writer::Instruction(number));
@@ -138,6 +138,16 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             }
         }
         Some(())
+    }
+
+    #[inline(never)]
+    fn show_instruction(&mut self, pc: RuntimeAddr, is_watched: bool) {
+        if self.detail == Detail::Instructions {
+            self.emit(Kind::Instruction { pc });
+        }
+        if is_watched {
+            self.show(Kind::Instruction { pc }, O::watched);
+        }
     }
 
     /// Notes that untraced code is running, and for which traced instruction.

@@ -6,8 +6,8 @@ mod log;
 mod placement;
 
 use super::{
-    Activation, Cause, ControlStack, Cutoff, Detail, Escape, Event, Kind, Machine, Observer, Program, Record, Sink,
-    Status, Stream, shadow::ShadowMemory,
+    Activation, Cause, ControlStack, Cutoff, Detail, Escape, Event, Kind, Machine, Observer, Op, Program, Record, Role,
+    Sink, Status, Stream, shadow::ShadowMemory,
 };
 use crate::{
     binary::{Catalog, Modules, RuntimeAddr},
@@ -182,8 +182,14 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
                 let process = self.processes.get_mut(index(process))?;
                 process.modules = process.modules.updated(&self.catalog, mappings);
             }
-            Record::Probes { process, probes } => {
-                self.program.add(&self.processes.get(index(process))?.modules, probes)
+            Record::Probes { process, mut probes } => {
+                let modules = &self.processes.get(index(process))?.modules;
+                for probe in &mut probes {
+                    if let Role::Run(ops) = &mut probe.role {
+                        mark_watched(ops, modules, self.observer);
+                    }
+                }
+                self.program.add(modules, probes)
             }
             Record::Snapshot { thread, snapshot } => self.cursor(thread)?.snapshot(snapshot),
             Record::Registers { thread, snapshot } => {
@@ -207,6 +213,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             Record::Fragment { thread, mut ops, words } => {
                 let hits = self.program.resolve(&mut ops);
                 let mut cursor = self.cursor(thread)?;
+                mark_watched(&mut ops, &cursor.process.modules, cursor.observer);
                 cursor.run(&ops, &hits, &words);
                 cursor.thread.fresh = false;
             }
@@ -294,6 +301,14 @@ fn confine(record: &mut Record) {
     }
 }
 
+fn mark_watched(ops: &mut [Op], modules: &Modules, observer: &mut (impl Observer + ?Sized)) {
+    for op in ops {
+        if let Op::Instruction { address, is_watched, .. } = op {
+            *is_watched = observer.watches(modules, RuntimeAddr(*address));
+        }
+    }
+}
+
 fn index(number: u32) -> usize {
     number.wrapping_sub(1) as usize
 }
@@ -342,19 +357,28 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     fn emit(&mut self, kind: Kind<'_>) {
         self.counts.events += u64::from(kind.is_numbered());
         self.counts.step_events += u64::from(kind.is_step());
+        self.show(kind, O::event);
+    }
+
+    /// Hands an event to one of the observer's methods.
+    #[inline(always)]
+    fn show(&mut self, kind: Kind<'_>, method: impl FnOnce(&mut O, &Event<'_>)) {
         let thread = &*self.thread;
-        self.observer.event(&Event {
-            seq: self.counts.events,
-            plain_seq: self.counts.events - self.counts.step_events,
-            kind,
-            process: thread.process,
-            thread: thread.number,
-            bounds: &thread.bounds,
-            stack: &thread.stack,
-            program: self.program,
-            modules: &self.process.modules,
-            machine: thread.fresh.then_some(&thread.machine),
-        });
+        method(
+            self.observer,
+            &Event {
+                seq: self.counts.events,
+                plain_seq: self.counts.events - self.counts.step_events,
+                kind,
+                process: thread.process,
+                thread: thread.number,
+                bounds: &thread.bounds,
+                stack: &thread.stack,
+                program: self.program,
+                modules: &self.process.modules,
+                machine: thread.fresh.then_some(&thread.machine),
+            },
+        );
     }
 
     /// Emits the last event that the current snapshot shows.

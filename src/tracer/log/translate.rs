@@ -170,7 +170,7 @@ impl Translator<'_, '_> {
             log_arrival(&mut step, traced.map_or(0, |function| function.xmm & results));
         }
         before.clone().filter(is_early).for_each(|site| log_probe(&mut step, site));
-        step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, number: 0 }));
+        step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, number: 0, is_watched: false }));
         before.filter(|site| !is_early(site)).for_each(|site| log_probe(&mut step, site));
         let derived = traced.and_then(|function| derive(&instruction, function.frame_pointer));
         step.log_effects(info, derived, traced.is_some_and(|function| function.allocates));
