@@ -1,7 +1,7 @@
 //! One ELF file, parsed as far as it is asked about.
 
 use super::{
-    Bytes, FileAddr, Files, Function, Functions, Symbol, bytes,
+    Bytes, FileAddr, Files, Function, Functions, Statics, Symbol, bytes,
     cfi::Cfi,
     dwarf::{self, DebugInfo},
     symbols::{self, Symbols},
@@ -56,6 +56,7 @@ pub struct Image {
     debug_file: OnceCell<Bytes>,
     debug: OnceCell<Option<Rc<DebugInfo>>>,
     functions: OnceCell<Functions>,
+    statics: OnceCell<Statics>,
     pub(super) sources: super::source::Cache,
 }
 
@@ -118,6 +119,7 @@ impl Image {
             debug_file: OnceCell::new(),
             debug: OnceCell::new(),
             functions: OnceCell::new(),
+            statics: OnceCell::new(),
             sources: Default::default(),
         })
     }
@@ -262,6 +264,11 @@ impl Image {
     /// Every function, from DWARF where there is any and else from the symbol table.
     pub fn functions(&self) -> &Functions {
         self.functions.get_or_init(|| Functions::index(self))
+    }
+
+    /// The globals, static locals and thread-locals that DWARF describes.
+    pub fn statics(&self) -> &Statics {
+        self.statics.get_or_init(|| Statics::read(self))
     }
 
     /// What built the program's own code, such as `gcc 12.2 -O0`.

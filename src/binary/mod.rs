@@ -17,6 +17,7 @@ mod ownership;
 pub mod register;
 mod signature;
 mod source;
+mod statics;
 mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -38,6 +39,7 @@ pub(crate) use signature::MAX_VALUE_BYTES;
 pub(crate) use signature::{Parameter, Place, Signature, Source};
 pub use source::Line;
 pub(crate) use source::{NoSource, SourceText};
+pub(crate) use statics::{Static, Statics};
 pub(crate) use symbols::Symbol;
 pub(crate) use types::{Count, Kind, Member, Type};
 pub(crate) use variable::{Body, Expression, Inlined, Location, Variable};

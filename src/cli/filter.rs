@@ -41,6 +41,10 @@ impl<O: Observer> Observer for Filter<'_, O> {
         self.observer.needs()
     }
 
+    fn wants_stores(&self) -> bool {
+        self.observer.wants_stores()
+    }
+
     fn counts_calls(&self) -> bool {
         self.thread.is_none() && self.observer.counts_calls()
     }

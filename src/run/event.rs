@@ -1,7 +1,8 @@
 //! What an analysis sees of a run. Values stay raw words until something asks for them.
 
 use super::{
-    Activation, Cause, ControlStack, Cutoff, Detail, Machine, Program, Routine, RoutineId, Signal, Status, Stream,
+    Activation, Cause, ControlStack, Cutoff, Detail, Machine, OtherThreads, Program, Routine, RoutineId, Signal,
+    Status, Stores, Stream,
 };
 use crate::{
     binary::{Modules, Parameter, Place, RuntimeAddr, Source},
@@ -17,6 +18,11 @@ pub trait Observer {
     /// The most that it still has a use for, if anything. The replay saves the work of the rest, and for good.
     fn needs(&self) -> Option<Detail> {
         Some(Detail::Instructions)
+    }
+
+    /// Whether it reads [`Event::stores`]. It is asked at each line, for the stores up to the next.
+    fn wants_stores(&self) -> bool {
+        false
     }
 
     /// Whether it is worth offering [`Observer::count_call`], which costs a third of an event.
@@ -75,6 +81,10 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
         self.0.watched(event);
         self.1.watched(event);
     }
+
+    fn wants_stores(&self) -> bool {
+        self.0.wants_stores() || self.1.wants_stores()
+    }
 }
 
 /// One thing that happened, with the state that it happened in.
@@ -100,6 +110,10 @@ pub struct Event<'a> {
     pub modules: &'a Modules,
     /// Registers and memory, if they are known at this very event.
     pub machine: Option<&'a Machine>,
+    /// What the thread has written since its last line, if the observer [wants that](Observer::wants_stores).
+    pub stores: &'a Stores,
+    /// The rest of the process.
+    pub other_threads: OtherThreads<'a>,
 }
 
 /// What happened.

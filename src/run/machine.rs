@@ -22,6 +22,8 @@ pub struct Machine {
     pub flags: Flags,
     /// xmm0 to xmm15. Those that a library has had are not known until they are set again.
     pub xmm: [Option<u128>; 16],
+    /// The bases of fs and gs. The first is the thread pointer.
+    pub segment_bases: [u64; 2],
     /// The loaded files.
     pub modules: Modules,
     /// Counts the steps of all threads, and so orders their writes.

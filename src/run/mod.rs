@@ -14,6 +14,7 @@ mod replay;
 mod shadow;
 mod signal;
 mod stack;
+mod stores;
 
 pub use arithmetic::Flags;
 pub use event::{Argument, Captured, CountedCall, Event, Kind, Observer};
@@ -21,10 +22,11 @@ pub use log::Cutoff;
 pub use machine::Machine;
 pub use program::{Program, Routine, RoutineId};
 pub use record::{About, Cause, Detail, Status, Stream};
-pub use replay::Totals;
+pub use replay::{OtherThreads, ThreadStack, Totals};
 pub use shadow::{Stamp, Writer};
 pub use signal::{Handler, Signal};
 pub use stack::{Activation, ControlStack, Frames, Origin};
+pub use stores::{Stores, Write};
 
 pub(crate) use packed::{Packable, PackedSlice, PackedVec};
 pub(crate) use record::{Escape, Landing, Region};

@@ -3,6 +3,7 @@
 mod die;
 mod functions;
 mod load;
+mod statics;
 mod types;
 
 pub(super) use die::DieRef;

@@ -1,6 +1,6 @@
 //! Applies the write log to a thread's machine. This is the inner loop above `--detail calls`.
 
-use super::Cursor;
+use super::{Cursor, Thread};
 use crate::{
     binary::{
         RuntimeAddr,
@@ -21,7 +21,6 @@ use std::ops::{BitOr, Range};
 /// What the log needs to know of a thread, beside its machine.
 #[derive(Clone, Default)]
 pub(super) struct Logged {
-    pub segment_bases: [u64; 2],
     /// The stamp of its next write, but for the step.
     stamp: Stamp,
     /// The address of the last traced `ret`.
@@ -178,7 +177,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             Address::Derived(operand) => (operand.offset(|register| registers.get(register))?, operand.segment),
         };
         let address =
-            offset.wrapping_add(segment.map_or(0, |segment| self.thread.logged.segment_bases[segment as usize]));
+            offset.wrapping_add(segment.map_or(0, |segment| self.thread.machine.segment_bases[segment as usize]));
         let word = match value {
             Stored::Register(register) => registers.get(register),
             Stored::Constant(number) => Some(i64::from(number) as u64),
@@ -188,12 +187,14 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             Stored::Logged | Stored::Masked(_) => return self.store_vector(address, bytes.into(), value, stamp, words),
         };
         let Some(word) = word else {
+            self.note(span(address, bytes.into()), stamp);
             self.thread.machine.memory_mut().forget(span(address, bytes.into()), stamp);
             return Some(());
         };
         let is_live = self.first_live(address) < address.wrapping_add(bytes.into());
         let (memory, matters) = (self.thread.machine.memory_mut(), |old| is_live && may_damage(kind, old));
         let is_stored = match bytes {
+            _ if self.thread.stores.is_wanted => None,
             8 => memory.try_store(address, word.to_le_bytes(), stamp, matters),
             4 => memory.try_store(address, (word as u32).to_le_bytes(), stamp, matters),
             1 => memory.try_store(address, [word as u8], stamp, matters),
@@ -258,8 +259,21 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         }
     }
 
+    /// Keeps a write that is about to be made, if the observer wants it.
+    fn note(&mut self, range: Range<u64>, stamp: Stamp) {
+        let Thread { stores, machine, bounds, .. } = &mut *self.thread;
+        if !stores.is_wanted {
+            return;
+        }
+        let is_below_rsp = bounds.contains(&range.start) && range.end <= machine.registers.rsp();
+        if !is_below_rsp || matches!(stamp.writer(), Writer::Instruction(_)) {
+            stores.note(machine, range, stamp);
+        }
+    }
+
     #[inline(never)]
     fn write(&mut self, address: u64, bytes: &[u8], stamp: Stamp) {
+        self.note(span(address, bytes.len()), stamp);
         self.announce(span(address, bytes.len()), stamp.kind().unwrap_or(StoreKind::Other));
         self.thread.machine.memory_mut().store(address, bytes, stamp);
     }
@@ -275,6 +289,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         } else {
             first..next
         };
+        self.note(range.clone(), self.stamp());
         self.announce(range.clone(), StoreKind::Other);
         let (stamp, modules) = (self.stamp(), &self.process.modules);
         let memory = self.thread.machine.memory_mut();

@@ -3,11 +3,14 @@
 mod counting;
 mod hits;
 mod log;
+mod others;
 mod placement;
+
+pub use others::{OtherThreads, ThreadStack};
 
 use super::{
     Activation, Cause, ControlStack, Cutoff, Detail, Escape, Event, Kind, Machine, Observer, Op, Program, Record, Role,
-    Sink, Status, Stream, shadow::ShadowMemory,
+    Sink, Status, Stores, Stream, shadow::ShadowMemory,
 };
 use crate::{
     binary::{Catalog, Modules, RuntimeAddr},
@@ -91,6 +94,7 @@ struct Thread {
     /// The machine shows the stop that is being reported.
     fresh: bool,
     logged: log::Logged,
+    stores: Stores,
     /// For each depth: the activation, and the line and address of its last line step.
     lines: Vec<(u64, u32, RuntimeAddr)>,
 }
@@ -111,6 +115,7 @@ struct Cursor<'a, O: ?Sized> {
     program: &'a Program,
     process: &'a mut Process,
     thread: &'a mut Thread,
+    others: OtherThreads<'a>,
     counts: &'a mut Counts,
     observer: &'a mut O,
 }
@@ -155,7 +160,8 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
     }
 
     fn cursor(&mut self, thread: u32) -> Option<Cursor<'_, O>> {
-        let thread = self.threads.get_mut(index(thread))?;
+        let (earlier, rest) = self.threads.split_at_mut_checked(index(thread))?;
+        let (thread, later) = rest.split_first_mut()?;
         let process = self.processes.get_mut(index(thread.process))?;
         self.detail = self.detail.min(self.observer.needs().unwrap_or_default());
         thread.machine.step = self.counts.steps;
@@ -166,6 +172,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             detail: self.detail,
             program: &self.program,
             process,
+            others: OtherThreads { process: thread.process, threads: [earlier, later] },
             thread,
             counts: &mut self.counts,
             observer: self.observer,
@@ -217,7 +224,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
                 cursor.run(&ops, &hits, &words);
                 cursor.thread.fresh = false;
             }
-            Record::Segments { thread, bases } => self.cursor(thread)?.thread.logged.segment_bases = bases,
+            Record::Segments { thread, bases } => self.cursor(thread)?.thread.machine.segment_bases = bases,
             Record::Signal { thread, signal } => {
                 let mut cursor = self.cursor(thread)?;
                 cursor.emit_last(Kind::Signal(&signal));
@@ -377,6 +384,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 program: self.program,
                 modules: &self.process.modules,
                 machine: thread.fresh.then_some(&thread.machine),
+                stores: &thread.stores,
+                other_threads: self.others,
             },
         );
     }
@@ -392,6 +401,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let number = self.thread.stack.number;
         self.thread.handlers =
             parent.handlers.iter().map(|handler| Interruption { stack: number, ..*handler }).collect();
+        self.thread.machine.segment_bases = parent.machine.segment_bases;
         if !self.thread.machine.is_logged {
             self.thread.machine = parent.machine;
         }
@@ -428,7 +438,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         // A run can have many thousands of threads, one after another.
         self.thread.stack = ControlStack::numbered(self.thread.native);
         self.return_memory();
-        self.thread.machine = Machine::default();
+        (self.thread.machine, self.thread.stores) = Default::default();
     }
 
     fn end_parked(&mut self, cause: Cause) {

@@ -1,0 +1,65 @@
+//! What a thread has written since its last line, with what was there before.
+
+use super::{Machine, Stamp, Writer};
+use crate::unwind::Memory;
+use std::ops::Range;
+
+/// Of a longer write, what lay under its first bytes is kept.
+const MAX_OLD_BYTES: u64 = 256;
+/// One line keeps so many writes by libraries, and as many more by traced code.
+const MAX_WRITES: usize = 1 << 16;
+
+/// One write.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// The bytes that it wrote.
+    pub range: Range<u64>,
+    /// When it was made, and by whom.
+    pub stamp: Stamp,
+    /// Its part of [`Stores::old`].
+    old: Range<usize>,
+}
+
+/// A thread's writes, in order. Those that a library makes below rsp are left out.
+#[derive(Clone, Debug, Default)]
+pub struct Stores {
+    writes: Vec<Write>,
+    /// Each overwritten byte, if it was known, with its last write.
+    old: Vec<(Option<u8>, Stamp)>,
+    /// Writes are being kept.
+    pub(super) is_wanted: bool,
+}
+
+impl Stores {
+    /// The writes after `step`.
+    pub fn since(&self, step: u32) -> &[Write] {
+        &self.writes[self.writes.partition_point(|write| write.stamp.step <= step)..]
+    }
+
+    /// What the first bytes of `write` were before it, each with its last write then.
+    pub fn overwritten_by(&self, write: &Write) -> &[(Option<u8>, Stamp)] {
+        &self.old[write.old.clone()]
+    }
+
+    /// Notes a write that is about to be made.
+    #[inline(never)]
+    pub(super) fn note(&mut self, machine: &Machine, range: Range<u64>, stamp: Stamp) {
+        let room = if matches!(stamp.writer(), Writer::Instruction(_)) { 2 * MAX_WRITES } else { MAX_WRITES };
+        if self.writes.len() >= room || range.is_empty() {
+            return;
+        }
+        let kept = range.start..range.end.min(range.start.saturating_add(MAX_OLD_BYTES));
+        let mut bytes = [0; MAX_OLD_BYTES as usize];
+        let known = machine.read(kept.start, &mut bytes[..(kept.end - kept.start) as usize]);
+        let first = self.old.len();
+        self.old.extend(machine.writes(kept).enumerate().map(|(at, last)| (bytes[..known].get(at).copied(), last)));
+        self.writes.push(Write { range, stamp, old: first..self.old.len() });
+    }
+
+    /// Forgets the writes so far.
+    pub(super) fn restart(&mut self, is_wanted: bool) {
+        self.writes.clear();
+        self.old.clear();
+        self.is_wanted = is_wanted;
+    }
+}
