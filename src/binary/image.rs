@@ -192,6 +192,16 @@ impl Image {
         self.elf().section_by_name(name).is_some()
     }
 
+    /// The functions whose names `select` knows, without the cost of reading all symbols.
+    pub fn functions_named<T>(&self, select: impl Fn(&[u8]) -> Option<T>) -> impl Iterator<Item = (FileAddr, T)> {
+        let elf = self.elf();
+        let is_function = |symbol: &object::Symbol<'_, '_>| symbol.kind() == object::SymbolKind::Text;
+        let defined = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| is_function(it) && it.is_definition());
+        let selected =
+            defined.filter_map(|symbol| Some((FileAddr(symbol.address()), select(symbol.name_bytes().ok()?)?)));
+        selected.collect::<Vec<_>>().into_iter()
+    }
+
     pub(super) fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(&self.elf()))
     }

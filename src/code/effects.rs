@@ -44,6 +44,11 @@ pub struct Effects {
     pub stores: bool,
 }
 
+/// Whether an operand with this access may be read.
+pub fn reads(access: OpAccess) -> bool {
+    matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
 /// Whether an operand with this access may be written.
 pub fn writes(access: OpAccess) -> bool {
     matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
@@ -52,10 +57,8 @@ pub fn writes(access: OpAccess) -> bool {
 impl Effects {
     /// The effects of `instruction`.
     pub fn of(instruction: &Instruction) -> Self {
-        use OpAccess::*;
         // A new factory allocates.
         thread_local!(static FACTORY: RefCell<InstructionInfoFactory> = RefCell::new(InstructionInfoFactory::new()));
-        let reads = |access| matches!(access, Read | CondRead | ReadWrite | ReadCondWrite);
         FACTORY.with_borrow_mut(|factory| {
             let info = factory.info(instruction);
             let names_destination = instruction.op0_kind() == OpKind::Register && writes(info.op0_access());

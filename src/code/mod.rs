@@ -23,7 +23,7 @@ pub use crate::binary::disasm::{
     is_call, is_direct_branch, is_switch, landing_pads,
 };
 pub use blocks::Block;
-pub use effects::{Effects, RspChange, writes};
+pub use effects::{Effects, RspChange, reads, writes};
 pub use facts::Facts;
 pub use footprint::{Footprint, RED_ZONE};
 pub use interpreter::REALIGNED;

@@ -3,7 +3,7 @@
 //! A run of code is a list of [`Op`]s, reported once. Each time that it runs, the log gets one entry: a header, then
 //! the words that those operations take, in order. Recordings store these types, so variants are only ever appended.
 
-use super::{Computation, Move};
+use super::{Allocator, Computation, Move};
 use crate::binary::register::Register;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,14 @@ pub enum Op {
     Compute(Computation),
     /// `lea`.
     Address { to: Register, operand: Operand },
+    /// A general register gets the eight bytes at an operand: one word.
+    Load { to: Register, operand: Operand },
+    /// The instruction uses so many bytes through a pointer, or reads them in the frame. Its effects follow.
+    Access { operand: Operand, bytes: u8, reads: bool, writes: bool },
+    /// A function of the allocator starts. It takes rsp and three arguments.
+    AllocatorCall(Allocator),
+    /// A `ret` that may be the allocator's. It takes rsp and rax.
+    AllocatorReturn,
 }
 
 /// CF, ZF, SF and OF: each flag's bit in rflags, and the code of the condition that tests it.
@@ -149,10 +157,12 @@ impl Op {
     pub fn words(&self) -> usize {
         match *self {
             Self::Mark { .. } | Self::Instruction { .. } | Self::Depart | Self::Arrive | Self::MoveRsp(_) => 0,
-            Self::Move(_) | Self::Compute(_) | Self::Address { .. } => 0,
+            Self::Move(_) | Self::Compute(_) | Self::Address { .. } | Self::Access { .. } => 0,
             Self::Hit { sources, .. } => 1 + usize::from(sources),
             Self::Set(register) => 1 + usize::from(register.is_xmm()),
-            Self::Flags | Self::Allocate => 1,
+            Self::Flags | Self::Allocate | Self::Load { .. } => 1,
+            Self::AllocatorReturn => 2,
+            Self::AllocatorCall(_) => 4,
             Self::Fill(_) | Self::Copy(_) => 3,
             Self::Store(Store { address, bytes, value, .. }) => {
                 let value_words = match value {
@@ -165,10 +175,10 @@ impl Op {
         }
     }
 
-    /// The register that it sets without a word.
+    /// The register that it sets, if it is more than a [`Op::Set`].
     pub fn derived_register(&self) -> Option<Register> {
         match *self {
-            Self::Move(Move { to, .. }) | Self::Address { to, .. } => Some(to),
+            Self::Move(Move { to, .. }) | Self::Address { to, .. } | Self::Load { to, .. } => Some(to),
             Self::Compute(computation) => computation.to,
             _ => None,
         }

@@ -1,11 +1,12 @@
 //! A thread's registers and memory at one step.
 
 use super::{
-    Flags, Input, Region, Snapshot, Stamp, Writer,
+    Flags, Heap, Input, Provenance, Region, Snapshot, Stamp, Writer,
+    provenance::may_be_address,
     shadow::{ShadowMemory, span},
 };
 use crate::{
-    binary::Modules,
+    binary::{Modules, register::Register},
     unwind::{CfiWalk, Environment, Memory, Registers},
     value::{AddressSpace, MAX_TEXT, fill_from},
 };
@@ -33,6 +34,8 @@ pub struct Machine {
     /// What is withheld.
     pub environment: Rc<Environment>,
     memory: Option<Rc<ShadowMemory>>,
+    /// Of each general register. It means something only if it explains the register's value.
+    provenance: [Provenance; 16],
 }
 
 /// Masks the environment's values in `region` if it has them, and gives their places.
@@ -69,7 +72,52 @@ impl Machine {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn set_register(&mut self, register: Register, value: Option<u64>, provenance: Provenance) {
+        self.registers.set(register, value);
+        self.provenance[register.index() % 16] = provenance;
+    }
+
+    #[inline(always)]
+    pub(super) fn carried_by(&self, register: Register) -> Provenance {
+        self.provenance[register.index() % 16]
+    }
+
+    /// The provenance of `value`, which has been read at `address`.
+    #[inline(always)]
+    pub(super) fn stored_provenance(&self, address: u64, value: u64) -> Provenance {
+        let stored = self.memory.as_ref().filter(|_| may_be_address(value));
+        stored.and_then(|memory| memory.provenance(address, value)).unwrap_or(Provenance::seen(value, self.step))
+    }
+
+    /// Where the pointer in a general register comes from, if the log tells.
+    pub fn provenance_in(&self, register: Register) -> Option<Provenance> {
+        let value = self.registers.get(register).filter(|_| self.is_logged)?;
+        Some(self.checked(self.carried_by(register), value))
+    }
+
+    /// Where the pointer that is stored at `address` comes from, if the log tells.
+    pub fn provenance_at(&self, address: u64) -> Option<Provenance> {
+        let value = self.word(address).filter(|_| self.is_logged)?;
+        Some(self.checked(self.stored_provenance(address, value), value))
+    }
+
+    fn checked(&self, provenance: Provenance, value: u64) -> Provenance {
+        if provenance.explains(value) { provenance } else { Provenance::seen(value, self.step) }
+    }
+
+    /// The heap's blocks, as far as the log has seen them allocated.
+    pub fn heap(&self) -> Option<&Heap> {
+        self.memory.as_ref().filter(|_| self.is_logged).map(|memory| &*memory.heap)
+    }
+
     pub(super) fn set_registers(&mut self, snapshot: &Snapshot) {
+        for (number, provenance) in (0..).zip(&mut self.provenance) {
+            let (old, new) = (self.registers.get(Register(number)), snapshot.registers.get(Register(number)));
+            if old != new {
+                *provenance = Provenance::seen(new.unwrap_or(0), self.step);
+            }
+        }
         (self.registers, self.flags) = (snapshot.registers, Flags::Known(snapshot.flags));
         self.xmm = std::array::from_fn(|number| snapshot.xmm.get(number).copied());
     }

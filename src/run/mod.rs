@@ -5,10 +5,12 @@ mod arithmetic;
 mod event;
 #[doc(hidden)]
 pub mod header;
+mod heap;
 mod log;
 mod machine;
 mod packed;
 mod program;
+mod provenance;
 mod record;
 mod replay;
 mod shadow;
@@ -18,9 +20,11 @@ mod stores;
 
 pub use arithmetic::Flags;
 pub use event::{Argument, Captured, CountedCall, Event, Kind, Observer};
+pub use heap::{Heap, HeapBlock};
 pub use log::Cutoff;
 pub use machine::Machine;
 pub use program::{Program, Routine, RoutineId};
+pub use provenance::{Derivation, Provenance};
 pub use record::{About, Cause, Detail, Status, Stream};
 pub use replay::{OtherThreads, ThreadStack, Totals};
 pub use shadow::{Stamp, Writer};
@@ -36,6 +40,7 @@ pub(crate) use signal::signal_name;
 #[doc(hidden)]
 pub use {
     arithmetic::{Computation, Input, Move, Operation},
+    heap::Allocator,
     log::{Address, Content, LOGGED_FLAGS, Op, Operand, Segment, Store, StoreKind, Stored},
     record::{Probe, Record, Role, Sink, Snapshot},
     replay::Replay,

@@ -33,6 +33,8 @@ pub struct Activation {
     pub return_address: RuntimeAddr,
     /// What is running.
     pub routine: RoutineId,
+    /// The last [`super::Machine::step`] before its first instruction.
+    pub entered_at: u32,
     /// The first [`super::Machine::step`] with its frame complete, or else with it entered.
     pub built_at: u32,
     /// How it began.
@@ -71,10 +73,10 @@ impl Activation {
 }
 
 impl Packable for Activation {
-    type Fields = [u64; 9];
+    type Fields = [u64; 10];
 
     #[inline(always)]
-    fn to_fields(self) -> [u64; 9] {
+    fn to_fields(self) -> [u64; 10] {
         let (origin, signal) = match self.origin {
             Origin::Call => (0, 0),
             Origin::TailCall => (1, 0),
@@ -83,14 +85,28 @@ impl Packable for Activation {
         let [inherited, left, hijacked, unreadable] =
             [self.inherited, self.left, self.hijacked, self.unreadable].map(u8::from);
         let flags = origin | inherited << 2 | left << 3 | hijacked << 4 | unreadable << 5;
-        let [routine, built_at, probe, words_at] =
-            [self.routine.0, self.built_at, self.probe, self.words_at].map(u64::from);
+        let [routine, entered_at, prologue_steps, probe, words_at] =
+            [self.routine.0, self.entered_at, self.built_at.wrapping_sub(self.entered_at), self.probe, self.words_at]
+                .map(u64::from);
         let flags = u16::from_le_bytes([flags, signal]).into();
-        [self.id, self.rsp, self.rbp, self.return_address.0, routine, built_at, probe, words_at, flags]
+        [
+            self.id,
+            self.rsp,
+            self.rbp,
+            self.return_address.0,
+            routine,
+            entered_at,
+            prologue_steps,
+            probe,
+            words_at,
+            flags,
+        ]
     }
 
     #[inline(always)]
-    fn from_fields([id, rsp, rbp, return_address, routine, built_at, probe, words_at, flags]: [u64; 9]) -> Self {
+    fn from_fields(
+        [id, rsp, rbp, return_address, routine, entered_at, prologue_steps, probe, words_at, flags]: [u64; 10],
+    ) -> Self {
         let [flags, signal, ..] = flags.to_le_bytes();
         let origin = match flags & 3 {
             0 => Origin::Call,
@@ -104,7 +120,8 @@ impl Packable for Activation {
             rbp,
             return_address: RuntimeAddr(return_address),
             routine: RoutineId(routine as u32),
-            built_at: built_at as u32,
+            entered_at: entered_at as u32,
+            built_at: entered_at.wrapping_add(prologue_steps) as u32,
             origin,
             inherited,
             left,
@@ -164,6 +181,12 @@ impl ControlStack {
     #[inline(always)]
     pub fn depth(&self) -> usize {
         self.frames.len()
+    }
+
+    /// The index of the live activation with this [`Activation::entered_at`].
+    pub fn entered_at(&self, step: u32) -> Option<usize> {
+        let index = self.frames().partition_point(|older| older.entered_at < step);
+        self.frames().get(index).filter(|found| found.entered_at == step).map(|_| index)
     }
 
     /// How many of the oldest activations both stacks have. It takes time for the difference only.

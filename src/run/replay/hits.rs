@@ -66,7 +66,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         onwards: &[u64],
     ) {
         self.counts.activations += 1;
-        let built_at = self.next_step();
+        let entered_at = self.next_step();
         let stack = &mut self.thread.stack;
         stack.frames.push(Activation {
             id: self.counts.activations,
@@ -79,7 +79,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 return_address
             }),
             routine,
-            built_at,
+            entered_at,
+            built_at: entered_at,
             origin,
             inherited: false,
             left: false,

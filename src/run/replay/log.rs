@@ -1,17 +1,18 @@
 //! Applies the write log to a thread's machine. This is the inner loop above `--detail calls`.
 
-use super::{Cursor, Thread};
+use super::{Cursor, Thread, allocator::PendingCall};
 use crate::{
     binary::{
         RuntimeAddr,
-        register::{RIP, RSP},
+        register::{CALLEE_SAVED, RBP, RIP, RSP},
     },
     run::{
-        Address, Computation, Content, Detail, Flags, Kind, LOGGED_FLAGS, Observer, Op, Region, Role, Snapshot, Stamp,
-        Store, StoreKind, Stored, Writer,
+        Address, Computation, Content, Detail, Flags, Kind, LOGGED_FLAGS, Observer, Op, Operand, Provenance, Region,
+        Role, Snapshot, Stamp, Store, StoreKind, Stored, Writer,
         header::{self, UNREADABLE},
         machine::find_environment,
         program::Usual,
+        provenance::may_be_address,
         shadow::{Backing, span},
     },
     unwind::Memory,
@@ -22,11 +23,14 @@ use std::ops::{BitOr, Range};
 #[derive(Clone, Default)]
 pub(super) struct Logged {
     /// The stamp of its next write, but for the step.
-    stamp: Stamp,
+    pub stamp: Stamp,
     /// The address of the last traced `ret`.
     returned_at: RuntimeAddr,
     /// The traced instructions whose calls of untraced code are under way, each with rsp as it left.
     departures: Vec<(u64, u32)>,
+    pub allocator_calls: Vec<PendingCall>,
+    /// Of the last computation's result.
+    computed: Provenance,
 }
 
 /// Whether a store of `kind` may destroy what a frame needs, where the last write was `old`.
@@ -85,7 +89,20 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     *machine.xmm.get_mut(usize::from(register.encoding()))? =
                         Some(u128::from(high) << 64 | u128::from(low));
                 }
-                Op::Set(register) => machine.registers.set(register, Some(*words.split_off_first()?)),
+                Op::Set(register) => {
+                    let value = *words.split_off_first()?;
+                    // A library gives callee-saved registers back as they were.
+                    if machine.registers.get(register) != Some(value) || !CALLEE_SAVED.contains(&register) {
+                        machine.set_register(register, Some(value), Provenance::seen(value, machine.step));
+                    }
+                }
+                Op::Load { to, ref operand } => {
+                    let value = *words.split_off_first()?;
+                    let address = self.address_of(operand).unwrap_or(0);
+                    let machine = &mut self.thread.machine;
+                    machine.set_register(to, Some(value), machine.stored_provenance(address, value));
+                }
+                Op::Access { .. } => {}
                 Op::MoveRsp(change) => {
                     machine.registers.set(RSP, Some(machine.registers.rsp().wrapping_add_signed(change.into())))
                 }
@@ -95,17 +112,32 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     machine.flags = Flags::Known(bits.fold(0, BitOr::bitor));
                 }
                 Op::Move(it) => {
-                    machine.registers.set(it.to, machine.value_of(it.from, it.bytes).map(|input| it.result(input)))
+                    let value = machine.value_of(it.from, it.bytes).map(|input| it.result(input));
+                    let provenance = match value {
+                        Some(value) if it.bytes == 8 => self.provenance_of_input(it.from, value),
+                        _ => Provenance::seen(value.unwrap_or(0), machine.step),
+                    };
+                    self.thread.machine.set_register(it.to, value, provenance);
                 }
-                Op::Compute(Computation { operation, bytes, inputs: [left, right], to }) => {
+                Op::Compute(ref computation @ Computation { operation, bytes, inputs: [left, right], to }) => {
                     let inputs = machine.value_of(left, bytes).zip(machine.value_of(right, bytes)).map(Into::into);
                     machine.flags = inputs.map_or(Flags::Unknown, |inputs| Flags::Of(operation, bytes, inputs));
-                    if let Some(to) = to {
-                        machine.registers.set(to, inputs.map(|inputs| operation.result(bytes, inputs)));
+                    let provenance = match inputs {
+                        Some(inputs) if bytes == 8 => self.provenance_of_result(computation, inputs),
+                        _ => Provenance::default(),
+                    };
+                    match to {
+                        Some(to) => {
+                            let value = inputs.map(|inputs| operation.result(bytes, inputs));
+                            self.thread.machine.set_register(to, value, provenance);
+                        }
+                        None => self.thread.logged.computed = provenance,
                     }
                 }
                 Op::Address { to, ref operand } => {
-                    machine.registers.set(to, operand.offset(|register| machine.registers.get(register)))
+                    let value = operand.offset(|register| machine.registers.get(register));
+                    let provenance = self.provenance_of_operand(operand);
+                    self.thread.machine.set_register(to, value, provenance);
                 }
                 Op::Store(ref store) => self.store(store, &mut words)?,
                 Op::Hit { sources, .. } => {
@@ -131,6 +163,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     machine.memory_mut().unstamp(new..old.max(new));
                     machine.registers.set(RSP, Some(new));
                 }
+                Op::AllocatorCall(function) => {
+                    let taken = words.split_off(..4)?.try_into().ok()?;
+                    self.enter_allocator(function, taken, self.stamp());
+                }
+                Op::AllocatorReturn => _ = self.leave_allocator(words.split_off(..2)?.try_into().ok()?),
                 Op::Fill(element) | Op::Copy(element) => {
                     self.string(op, element, words.split_off(..3)?.try_into().ok()?)?
                 }
@@ -160,6 +197,15 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         while logged.departures.pop_if(|(older, _)| *older < rsp || *older == rsp && !has_returned).is_some() {}
         logged.departures.extend((!has_returned).then_some((rsp, number)));
         logged.stamp = Stamp::new(0, Writer::Library(logged.departures.last().map(|(_, number)| *number)));
+    }
+
+    #[inline(always)]
+    fn address_of(&self, operand: &Operand) -> Option<u64> {
+        let offset = operand.offset(|register| self.thread.machine.registers.get(register))?;
+        Some(
+            offset
+                .wrapping_add(operand.segment.map_or(0, |segment| self.thread.machine.segment_bases[segment as usize])),
+        )
     }
 
     #[inline(always)]
@@ -202,6 +248,15 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         };
         if is_stored.is_none() {
             self.write(address, word.to_le_bytes().get(..bytes.into())?, stamp);
+        }
+        if bytes == 8 && may_be_address(word) {
+            let provenance = match value {
+                // A saved frame pointer is no pointer of the program's, and a deep stack has millions.
+                Stored::Register(register) if register != RBP => self.thread.machine.carried_by(register),
+                Stored::Computed => self.thread.logged.computed,
+                _ => return Some(()),
+            };
+            self.thread.machine.memory_mut().set_provenance(address, stamp.step, provenance);
         }
         Some(())
     }

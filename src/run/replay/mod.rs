@@ -1,10 +1,12 @@
 //! Rebuilds control stacks, registers and memory from records and hits. A live run and a recording both come through here.
 
+mod allocator;
 mod counting;
 mod hits;
 mod log;
 mod others;
 mod placement;
+mod pointers;
 
 pub use others::{OtherThreads, ThreadStack};
 

@@ -7,7 +7,7 @@ mod tests;
 
 pub use stamp::{Stamp, Writer};
 
-use super::Snapshot;
+use super::{Heap, Provenance, Snapshot};
 use page::{Page, Stamps};
 use rustc_hash::FxHashMap;
 use std::{
@@ -44,6 +44,7 @@ pub(super) struct ShadowMemory {
     expanded: VecDeque<u64>,
     /// How often a page has been expanded again. Each time earns room for one more, so no loop can thrash.
     reexpansions: usize,
+    pub heap: Rc<Heap>,
 }
 
 /// The number of each page that `range` touches, with its part of that page.
@@ -101,6 +102,27 @@ impl ShadowMemory {
     fn load_slowly(&self, address: u64, bytes: usize) -> Option<u64> {
         let mut word = [0; 8];
         (self.read(address, word.get_mut(..bytes)?) == bytes).then(|| u64::from_le_bytes(word))
+    }
+
+    pub fn heap_mut(&mut self) -> &mut Heap {
+        Rc::make_mut(&mut self.heap)
+    }
+
+    /// The provenance of `value`, which is the word at `address`. One that a library wrote was first seen then.
+    #[inline(always)]
+    pub fn provenance(&self, address: u64, value: u64) -> Option<Provenance> {
+        let (page, offset) = (self.pages.get(&(address / PAGE_BYTES))?, (address % PAGE_BYTES) as usize);
+        let step = Some(page.stamps.at(offset).step).filter(|&step| step > 0)?;
+        let stored = page.pointers.as_ref().and_then(|pointers| pointers.get(offset, step));
+        Some(stored.unwrap_or(Provenance::seen(value, step)))
+    }
+
+    /// Notes the provenance of the word that has been stored at `address` in this step.
+    #[inline(always)]
+    pub fn set_provenance(&mut self, address: u64, step: u32, provenance: Provenance) {
+        if let Some(page) = self.pages.get_mut(&(address / PAGE_BYTES)) {
+            Rc::make_mut(page).pointers.get_or_insert_default().set((address % PAGE_BYTES) as usize, step, provenance);
+        }
     }
 
     /// Whether every byte of `range` is known. An area of zeros costs only the pages that it has.

@@ -1,6 +1,7 @@
 //! One page of shadow memory.
 
 use super::{Backing, PAGE, Stamp};
+use crate::run::Provenance;
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -11,6 +12,42 @@ pub(super) struct Page {
     /// Which bytes are not known, if any.
     pub unknown: Option<Box<[bool; PAGE]>>,
     pub is_shared: bool,
+    pub pointers: Option<Box<Pointers>>,
+}
+
+/// The provenance of the pointers that traced code has stored in a page.
+#[derive(Clone)]
+pub(super) struct Pointers {
+    /// For each aligned word: its place in `entries`, or none.
+    places: [u16; PAGE / 8],
+    /// Each with the step of its store, so that no other store need clear it.
+    entries: Vec<(u32, Provenance)>,
+}
+
+impl Default for Pointers {
+    fn default() -> Self {
+        Self { places: [u16::MAX; _], entries: Vec::new() }
+    }
+}
+
+impl Pointers {
+    #[inline(always)]
+    pub fn get(&self, offset: usize, stored_at: u32) -> Option<Provenance> {
+        let (step, provenance) = self.entries.get(usize::from(self.places[offset / 8]))?;
+        (*step == stored_at).then_some(*provenance)
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, offset: usize, stored_at: u32, provenance: Provenance) {
+        let place = &mut self.places[offset / 8];
+        match self.entries.get_mut(usize::from(*place)) {
+            Some(entry) => *entry = (stored_at, provenance),
+            None => {
+                *place = self.entries.len() as u16;
+                self.entries.push((stored_at, provenance));
+            }
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -32,6 +69,7 @@ impl Stamps {
         Self::Runs([Run { end: PAGE as u16, stamp }].into())
     }
 
+    #[inline(always)]
     pub fn at(&self, offset: usize) -> Stamp {
         match self {
             Self::Runs(runs) => runs[runs.partition_point(|run| usize::from(run.end) <= offset)].stamp,
@@ -58,7 +96,7 @@ impl Stamps {
 
 impl Page {
     pub fn known(bytes: [u8; PAGE], stamp: Stamp) -> Self {
-        Self { bytes: bytes.into(), stamps: Stamps::uniform(stamp), unknown: None, is_shared: false }
+        Self { bytes: bytes.into(), stamps: Stamps::uniform(stamp), unknown: None, is_shared: false, pointers: None }
     }
 
     pub fn backed_by(backing: Option<Backing>) -> Self {

@@ -19,6 +19,12 @@ pub fn derive(instruction: &Instruction, frame_pointer: bool) -> Option<Op> {
             let (to, operand) = (operands.whole_register()?, operands.address()?);
             return (!is_frame_register(to)).then_some(Op::Address { to, operand });
         }
+        // Their flags are logged, so they are no more than a `lea`.
+        mnemonic @ (Mnemonic::Inc | Mnemonic::Dec) => {
+            let to = operands.whole_register().filter(|&to| !is_frame_register(to))?;
+            let operand = Operand::at(to, if mnemonic == Mnemonic::Inc { 1 } else { -1 });
+            return Some(Op::Address { to, operand: Operand { narrow: operands.bytes(0) == 4, ..operand } });
+        }
         _ if let Some(it) = operands.as_move() => (Op::Move(it), Some(it.to), [it.from; 2]),
         _ => operands.as_computation().map(|it| (Op::Compute(it), it.to, it.inputs))?,
     };

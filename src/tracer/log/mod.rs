@@ -5,6 +5,7 @@
 //! `step` says what one instruction logs and `derive` what it need not, `translate` joins steps into runs, `emit` makes
 //! machine code of a run, and `cache` links the runs. Code is translated when it is first reached.
 
+mod allocator;
 mod cache;
 mod derive;
 mod emit;
@@ -32,6 +33,7 @@ use crate::{
     run::Detail,
     unwind::Memory,
 };
+use allocator::Allocators;
 use cache::Cache;
 use probes::Probes;
 use std::ops::Range;
@@ -50,6 +52,7 @@ pub(super) struct Log {
     /// The addresses of the heap that `brk` manages, as last seen.
     pub heap: Range<u64>,
     probes: Probes,
+    allocators: Allocators,
     text: Text,
     /// Until the log begins, the program runs as it is, with a trap at each traced function's entry. These are the
     /// entries of each file, with the bytes that the traps hide.
@@ -66,6 +69,7 @@ impl Log {
             has_unseen_writes: false,
             heap: 0..0,
             probes,
+            allocators: Allocators::default(),
             text,
             traps: Some(Vec::new()),
         }
@@ -88,6 +92,7 @@ impl Log {
     /// Follows the loaded files, and forgets those that are gone.
     pub fn set_modules(&mut self, modules: &Modules) {
         self.probes.set_modules(modules);
+        self.allocators.retain(modules);
         self.traps
             .iter_mut()
             .for_each(|traps| traps.retain(|traps| traps.iter().all(|(at, _)| modules.at(RuntimeAddr(*at)).is_some())));

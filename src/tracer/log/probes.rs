@@ -52,7 +52,7 @@ pub struct Probed {
 #[derive(Clone)]
 pub struct Probes {
     detail: Detail,
-    modules: Modules,
+    pub modules: Modules,
     /// By entry.
     functions: FxHashMap<u64, Rc<Probed>>,
     /// The probes of return addresses that no plan foresaw.

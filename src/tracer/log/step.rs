@@ -10,7 +10,7 @@ use crate::{
         Source,
         register::{RAX, RBP, RDI, RSI, RSP, Register},
     },
-    code::writes,
+    code::{reads, writes},
     run::{Address, Op, Operand, Store, StoreKind, Stored},
 };
 use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpKind, RflagsBits, UsedMemory};
@@ -124,6 +124,7 @@ impl Step {
         let written = written.filter_map(|used| Register::from_operand(used.register()));
         let written = written.fold(0_u64, |mask, register| mask | 1 << register.0);
         let derived = derived.filter(|op| !(allocates && op.derived_register() == Some(RSP)));
+        let derived = derived.or_else(|| self.log_access(info));
         self.ops.extend(derived);
         for memory in info.used_memory().iter().filter(|memory| writes(memory.access())) {
             self.log_write(memory, written);
@@ -153,6 +154,28 @@ impl Step {
         if self.instruction.rflags_modified() & shown != 0 && !has_flags {
             self.log(Op::Flags, [Word::Flags]);
         }
+    }
+
+    /// Logs a traced instruction's use of memory that no other operation tells. Gives the operation for a load of what
+    /// may be a pointer, whose word it has logged.
+    fn log_access(&mut self, info: &InstructionInfo) -> Option<Op> {
+        let instruction = &self.instruction;
+        let is_named = (0..instruction.op_count()).any(|operand| instruction.op_kind(operand) == OpKind::Memory);
+        let memory = info.used_memory().first().filter(|_| self.own && is_named)?;
+        let (operand, bytes) = (operand_of(memory), u8::try_from(memory.memory_size().size()).ok()?);
+        let (reads, writes) = (reads(memory.access()), writes(memory.access()));
+        let to = general(instruction.op0_register()).filter(|to| !matches!(*to, RSP | RBP));
+        if let Some(to) = to.filter(|_| instruction.mnemonic() == Mnemonic::Mov && bytes == 8) {
+            self.words.push(Word::Source(Source::Register(to)));
+            return Some(Op::Load { to, operand });
+        }
+        let is_told = match operand {
+            Operand { base: None, index: None, .. } | Operand { segment: Some(_), .. } => true,
+            Operand { base: Some(RSP | RBP), index: None, .. } => !reads,
+            _ => !reads && !writes,
+        };
+        self.ops.extend((!is_told).then_some(Op::Access { operand, bytes, reads, writes }));
+        None
     }
 
     /// How far it moves rsp, if that is always the same.
@@ -296,6 +319,7 @@ mod tests {
     #[test]
     fn traced_code_logs_only_what_the_registers_do_not_tell() {
         let (top, local) = (Address::Derived(Operand::at(RSP, 0)), Address::Derived(Operand::at(RBP, -4)));
+        let access = |operand, reads| Op::Access { operand, bytes: 4, reads, writes: true };
         for (text, bytes, ops, words) in [
             ("push rbp", &[0x55][..], vec![Op::MoveRsp(-8), store(top, 8, Stored::Register(RBP), StoreKind::Push)], 0),
             (
@@ -307,15 +331,24 @@ mod tests {
             (
                 "mov [rax], edi",
                 &[0x89, 0x38],
-                vec![store(Address::Logged(None), 4, Stored::Register(RDI), StoreKind::Other)],
+                vec![
+                    access(Operand::at(RAX, 0), false),
+                    store(Address::Logged(None), 4, Stored::Register(RDI), StoreKind::Other),
+                ],
                 1,
             ),
             ("mov [rbp-4], ah", &[0x88, 0x65, 0xfc], vec![store(local, 1, Stored::Logged, StoreKind::Other)], 1),
             (
                 "inc dword [rbp-4]",
                 &[0xff, 0x45, 0xfc],
-                vec![store(local, 4, Stored::Logged, StoreKind::Other), Op::Flags],
+                vec![access(Operand::at(RBP, -4), true), store(local, 4, Stored::Logged, StoreKind::Other), Op::Flags],
                 2,
+            ),
+            (
+                "mov rdx, [rax+8]",
+                &[0x48, 0x8b, 0x50, 8],
+                vec![Op::Load { to: Register(1), operand: Operand::at(RAX, 8) }],
+                1,
             ),
             ("leave", &[0xc9], vec![Op::Set(RBP), Op::Set(RSP)], 2),
         ] {

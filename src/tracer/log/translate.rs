@@ -172,6 +172,9 @@ impl Translator<'_, '_> {
         before.clone().filter(is_early).for_each(|site| log_probe(&mut step, site));
         step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, number: 0, is_watched: false }));
         before.filter(|site| !is_early(site)).for_each(|site| log_probe(&mut step, site));
+        if point.skip == Skip::Nothing {
+            self.log.allocators.log(&self.log.probes.modules, &mut step);
+        }
         let derived = traced.and_then(|function| derive(&instruction, function.frame_pointer));
         step.log_effects(info, derived, traced.is_some_and(|function| function.allocates));
         if traced.is_some_and(|function| function.canary_store_end == Some(point.address + instruction.len() as u64)) {

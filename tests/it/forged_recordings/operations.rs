@@ -4,8 +4,8 @@ use fastrand::Rng;
 use stacklens::{
     binary::register::Register,
     run::{
-        Address, Computation, Content, Cutoff, Input, Move, Op, Operand, Operation, Record, Segment, Store, StoreKind,
-        Stored,
+        Address, Allocator, Computation, Content, Cutoff, Input, Move, Op, Operand, Operation, Record, Segment, Store,
+        StoreKind, Stored,
     },
 };
 
@@ -65,6 +65,7 @@ fn store(random: &mut Rng) -> Store {
 }
 
 pub fn op(random: &mut Rng) -> Op {
+    use Allocator::*;
     let probe = random.u32(..60);
     let ops = [
         Op::Hit { probe, sources: size(random), unreadable: random.bool() },
@@ -83,6 +84,10 @@ pub fn op(random: &mut Rng) -> Op {
         Op::Move(Move { to: register(random), from: input(random), bytes: size(random), extended_bytes: size(random) }),
         Op::Compute(computation(random)),
         Op::Address { to: register(random), operand: operand(random) },
+        Op::Load { to: register(random), operand: operand(random) },
+        Op::Access { operand: operand(random), bytes: size(random), reads: random.bool(), writes: random.bool() },
+        Op::AllocatorCall(random.choice([Malloc, Calloc, Realloc, AlignedAlloc, PosixMemalign, Free]).unwrap()),
+        Op::AllocatorReturn,
     ];
     random.choice(ops).unwrap()
 }

@@ -8,6 +8,7 @@ mod log_limits;
 mod memory;
 mod process;
 mod prologues;
+mod provenance;
 
 use serde::Deserialize;
 

@@ -1,0 +1,64 @@
+//! Where a pointer comes from. An address alone cannot tell one past the end of an array from the next variable, or a
+//! dangling pointer from a pointer to whatever lives there now.
+
+use super::Writer;
+use std::num::NonZeroU32;
+
+/// What a pointer keeps through copies and arithmetic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Provenance {
+    /// The address that it had when it was made, or first seen.
+    pub base: u64,
+    step: u32,
+    /// Of a pointer into a frame: the number of the instruction that made it, plus one.
+    instruction: Option<NonZeroU32>,
+}
+
+/// How a pointer came to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Derivation {
+    /// Traced code made it from its own rsp or frame pointer.
+    Frame {
+        /// The [`super::Activation::entered_at`] of that frame, which no other activation shares.
+        entered_at: u32,
+        /// The instruction.
+        made_by: Writer,
+    },
+    /// It is a constant, or came from a library or from an instruction that the replay does not follow. It leads to
+    /// whatever held its base at this step.
+    Seen(u32),
+}
+
+impl Provenance {
+    pub(super) fn seen(base: u64, step: u32) -> Self {
+        Self { base, step, instruction: None }
+    }
+
+    pub(super) fn of_frame(base: u64, entered_at: u32, instruction: u32) -> Self {
+        Self { base, step: entered_at, instruction: NonZeroU32::new(instruction.wrapping_add(1)) }
+    }
+
+    /// How it came to be.
+    #[inline(always)]
+    pub fn derivation(self) -> Derivation {
+        match self.instruction {
+            Some(number) => Derivation::Frame { entered_at: self.step, made_by: Writer::Instruction(number.get() - 1) },
+            None => Derivation::Seen(self.step),
+        }
+    }
+
+    /// Whether `value` can still be this pointer, rather than a hash or a distance that was worked out from it.
+    #[inline(always)]
+    pub(super) fn explains(self, value: u64) -> bool {
+        const MAX_DISTANCE: u64 = 1 << 32;
+        may_be_address(self.base) && value.abs_diff(self.base) < MAX_DISTANCE
+    }
+}
+
+/// Whether a program can have memory at `value`.
+#[inline(always)]
+pub(super) fn may_be_address(value: u64) -> bool {
+    /// Where linkers put a program that is not position-independent.
+    const LOWEST: u64 = 0x20_0000;
+    (LOWEST..1 << 47).contains(&value)
+}
