@@ -5,6 +5,7 @@ pub(crate) mod damage;
 pub(crate) mod dead_frames;
 pub(crate) mod depth;
 pub(crate) mod finder;
+pub(crate) mod findings;
 pub(crate) mod first_events;
 pub(crate) mod label;
 pub(crate) mod landmarks;

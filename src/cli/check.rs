@@ -7,7 +7,7 @@ use super::{
     verdict,
 };
 use crate::{
-    analysis::laws::Checker,
+    analysis::{findings::Inspector, laws::Checker},
     report::{events, laws::Verdict},
     run::Detail,
     view::{json, text},
@@ -36,14 +36,17 @@ impl Check {
     pub fn run(self) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
         let mut target = self.target.open(Needs { detail: Detail::Frames, place, ..Needs::default() })?;
-        let mut checker = Checker::default();
-        let outcome = target.observe(&mut checker)?;
+        let mut observers = (Checker::default(), Inspector::default());
+        let outcome = target.observe(&mut observers)?;
+        let (checker, findings) = (observers.0, observers.1.finish());
         let (look, log_end) = (report.look, target.log_end);
-        let verdict = Verdict::new(&checker, verdict::unfinished(outcome.ending), log_end);
+        let verdict = Verdict::new(&checker, &findings, verdict::unfinished(outcome.ending), log_end);
         let ending = outcome.status.map(events::status);
         let written = match self.report.format() {
-            Format::Text => text::laws::write(&mut report, look, target.about(), ending, &checker, log_end, &verdict),
-            Format::Json => json::laws::write(&mut report, ending, &checker, log_end),
+            Format::Text => {
+                text::laws::write(&mut report, look, target.about(), ending, (&checker, &findings), log_end, &verdict)
+            }
+            Format::Json => json::laws::write(&mut report, ending, &checker, &findings, log_end),
         };
         // Text ends with the reason.
         let doubt = verdict.doubt.filter(|_| !place.is_text || place.path.is_some());

@@ -1,6 +1,7 @@
 //! Filters the events on their way to a command's observer.
 
 use crate::{
+    binary::{Modules, RuntimeAddr},
     run::{CountedCall, Detail, Event, Kind, Observer, RoutineId},
     view::text::printable,
 };
@@ -57,6 +58,16 @@ impl<O: Observer> Observer for Filter<'_, O> {
     #[inline(always)]
     fn count_return(&mut self, routine: RoutineId) {
         self.observer.count_return(routine);
+    }
+
+    fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {
+        self.observer.watches(modules, pc)
+    }
+
+    fn watched(&mut self, event: &Event<'_>) {
+        if self.thread.is_none_or(|thread| thread == event.thread) {
+            self.observer.watched(event);
+        }
     }
 }
 

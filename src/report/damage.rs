@@ -5,7 +5,7 @@ use super::{
     wording::Wording,
     words::{counted, listed},
 };
-use crate::analysis::damage::{Content, EventRef, Incident, Slot};
+use crate::analysis::damage::{Callers, Content, EventRef, Incident, Slot};
 
 /// Such as `Stack damage: 2 slots overwritten`.
 pub fn heading(incident: &Incident) -> String {
@@ -76,14 +76,18 @@ pub fn circumstances(incident: &Incident) -> Vec<(&'static str, String)> {
     if let Some((owner, to)) = &incident.hijack {
         rows.push(("Then", format!("{owner} tried to return to {to:#x}")));
     }
-    for (index, caller) in incident.callers.iter().enumerate() {
-        let place = caller.called_at.as_ref().map(|line| format!(", called at {line}")).unwrap_or_default();
-        rows.push((if index == 0 { "Callers" } else { "" }, format!("{}{place}", caller.label)));
-    }
-    if incident.older_callers > 0 {
-        rows.push(("", format!("… {}", counted(incident.older_callers as u64, "more caller"))));
-    }
+    rows.extend(callers("Callers", &incident.callers));
     rows
+}
+
+/// A row for each caller. The first has the `heading`.
+pub fn callers(heading: &'static str, callers: &Callers) -> Vec<(&'static str, String)> {
+    let newest = callers.newest.iter().map(|caller| {
+        let place = caller.called_at.as_ref().map(|line| format!(", called at {line}")).unwrap_or_default();
+        format!("{}{place}", caller.label)
+    });
+    let older = (callers.older > 0).then(|| format!("… {}", counted(callers.older as u64, "more caller")));
+    [heading].into_iter().chain(std::iter::repeat("")).zip(newest.chain(older)).collect()
 }
 
 fn cite(mark: &EventRef) -> String {

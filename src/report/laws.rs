@@ -4,7 +4,10 @@ use super::{
     log_end::LogEnd,
     words::{counted, grouped, sentence},
 };
-use crate::analysis::laws::{Checker, Departure, Reason, Tally};
+use crate::analysis::{
+    findings::Finding,
+    laws::{Checker, Departure, Reason, Tally},
+};
 
 /// How a law fared. Unless the run `is_whole`, none is known to hold for all of it.
 pub fn result(tally: &Tally, is_whole: bool) -> String {
@@ -49,11 +52,13 @@ pub struct Verdict {
 
 impl Verdict {
     /// `unfinished` says why the way that the run ended keeps it from passing, if it does.
-    pub fn new(checker: &Checker, unfinished: Option<String>, log_end: Option<LogEnd>) -> Self {
+    pub fn new(checker: &Checker, findings: &[Finding], unfinished: Option<String>, log_end: Option<LogEnd>) -> Self {
         let results = &checker.results;
         let is_untested = results.laws().all(|(_, tally)| tally.checked == 0);
         let failure = unfinished.or(is_untested.then(|| "no law could be tested".to_owned()));
-        let (passes, sentence) = if !checker.damage.incidents.is_empty() {
+        let (passes, sentence) = if !findings.is_empty() {
+            (false, format!("{} found.", counted(findings.len() as u64, "mistake")))
+        } else if !checker.damage.incidents.is_empty() {
             (false, "The stack was damaged.".to_owned())
         } else if results.has_failure() {
             (false, "The machine departed from the textbook, and nothing explains it.".to_owned())

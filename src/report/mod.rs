@@ -7,6 +7,7 @@ pub(crate) mod columns;
 pub(crate) mod damage;
 pub(crate) mod depth;
 pub(crate) mod events;
+pub(crate) mod findings;
 pub(crate) mod laws;
 pub(crate) mod log_end;
 pub(crate) mod sheet;

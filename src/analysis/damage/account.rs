@@ -71,6 +71,28 @@ pub struct Caller {
     pub called_at: Option<Line>,
 }
 
+/// The calls that led somewhere.
+#[derive(Clone, Debug)]
+pub struct Callers {
+    /// The newest activations, newest first.
+    pub newest: Vec<Caller>,
+    /// How many older ones there were.
+    pub older: usize,
+}
+
+impl Callers {
+    /// The oldest `depth` of the event's activations.
+    pub fn of(event: &Event<'_>, depth: usize) -> Self {
+        let frames = event.stack.frames().slice(..depth.min(event.stack.depth()));
+        let newest = frames.iter().rev().take(MAX_CALLERS).map(|activation| Caller {
+            function: event.program[activation.routine].name.clone(),
+            label: label::activation(event, &activation),
+            called_at: event.modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
+        });
+        Self { newest: newest.collect(), older: frames.len().saturating_sub(MAX_CALLERS) }
+    }
+}
+
 /// The array that lies nearest below an incident's slots, in the same frame.
 #[derive(Clone, Debug)]
 pub struct Neighbour {
@@ -97,10 +119,8 @@ pub struct Incident {
     pub library_call: Option<String>,
     /// What may have been overrun.
     pub neighbour: Option<Neighbour>,
-    /// The newest activations at that time, newest first.
-    pub callers: Vec<Caller>,
-    /// How many older ones there were.
-    pub older_callers: usize,
+    /// The activations at that time.
+    pub callers: Callers,
     /// An overwritten return address was used: the function, and where its `ret` went.
     pub hijack: Option<(String, u64)>,
     /// The activation that was running.
@@ -118,13 +138,7 @@ impl EventRef {
 impl Incident {
     /// All that the event tells, at which the slot at `address` is found overwritten.
     pub(super) fn found(event: &Event<'_>, address: u64) -> Self {
-        let frames = event.stack.frames();
-        let frames = frames.slice(..frames.len() - usize::from(matches!(event.kind, Kind::Call)));
-        let callers = frames.iter().rev().take(MAX_CALLERS).map(|activation| Caller {
-            function: event.program[activation.routine].name.clone(),
-            label: label::activation(event, &activation),
-            called_at: event.modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
-        });
+        let depth = event.stack.depth() - usize::from(matches!(event.kind, Kind::Call));
         Self {
             thread: event.thread,
             slots: Vec::new(),
@@ -133,8 +147,7 @@ impl Incident {
             line: None,
             library_call: None,
             neighbour: neighbour(event, address),
-            callers: callers.collect(),
-            older_callers: frames.len().saturating_sub(MAX_CALLERS),
+            callers: Callers::of(event, depth),
             hijack: None,
             running: None,
         }

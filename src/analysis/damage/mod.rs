@@ -7,7 +7,7 @@ mod account;
 mod last_event;
 mod slots;
 
-pub use account::{Content, EventRef, Incident, Slot};
+pub use account::{Callers, Content, EventRef, Incident, Slot};
 
 use crate::{
     binary::RuntimeAddr,

@@ -1,9 +1,10 @@
 //! `check`: the laws, the departures from them, and the damage.
 
-use super::{Address, LogEnded};
+use super::{Address, LogEnded, findings};
 use crate::{
     analysis::{
         damage::{Content, EventRef, Incident},
+        findings::Finding,
         laws::Checker,
     },
     report::{log_end::LogEnd, wording::Wording},
@@ -27,9 +28,6 @@ fn incident(incident: &Incident) -> Value {
             "before": Address(slot.before), "after": Address(slot.after),
         })
     });
-    let callers = incident.callers.iter().map(
-        |caller| json!({"function": caller.function, "called_at": caller.called_at.as_ref().map(ToString::to_string)}),
-    );
     json!({
         "thread": incident.thread,
         "slots": Value::from_iter(slots),
@@ -39,8 +37,8 @@ fn incident(incident: &Incident) -> Value {
         "library_call": incident.library_call,
         "above": incident.neighbour.as_ref().map(|neighbour| &neighbour.declaration),
         "returned_to": incident.hijack.as_ref().map(|(_, to)| Address(*to)),
-        "callers": Value::from_iter(callers),
-        "older_callers": incident.older_callers,
+        "callers": findings::callers(&incident.callers),
+        "older_callers": incident.callers.older,
     })
 }
 
@@ -49,6 +47,7 @@ pub fn write(
     out: &mut impl Write,
     ending: Option<String>,
     checker: &Checker,
+    found: &[Finding],
     log_end: Option<LogEnd>,
 ) -> io::Result<()> {
     let (results, incidents) = (&checker.results, &checker.damage.incidents);
@@ -69,6 +68,7 @@ pub fn write(
     });
     let report = json!({
         "ending": ending,
+        "findings": Value::from_iter(found.iter().map(findings::finding)),
         "log_ended": log_end.map(LogEnded::from),
         "laws": Value::from_iter(laws),
         "departures": Value::from_iter(departures),

@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod depth;
 pub mod events;
+pub mod findings;
 pub mod frames;
 pub mod laws;
 mod line;

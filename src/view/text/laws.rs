@@ -1,8 +1,13 @@
 //! `check`: a row for each law, the departures by reason, the damage, and a verdict.
 
-use super::{ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, grouped, padded, title, wrapped, write_log_end};
+use super::{
+    ALARM, CALL, FAINT, Look, NOTE, STRONG, counted, damage, findings, grouped, padded, title, wrapped, write_log_end,
+};
 use crate::{
-    analysis::laws::{Checker, Departure, Reason, Results},
+    analysis::{
+        findings::Finding,
+        laws::{Checker, Departure, Reason, Results},
+    },
     report::{
         laws::{self, Verdict},
         log_end::LogEnd,
@@ -59,13 +64,14 @@ pub fn write(
     look: Look,
     about: &About,
     ending: Option<String>,
-    checker: &Checker,
+    (checker, found): (&Checker, &[Finding]),
     log_end: Option<LogEnd>,
     verdict: &Verdict,
 ) -> io::Result<()> {
     let (results, incidents) = (&checker.results, &checker.damage.incidents);
     let ending = ending.map(|ending| format!(" · {ending}")).unwrap_or_default();
     writeln!(out, "{}{ending}\n", look.paint(STRONG, title(about)))?;
+    findings::write(out, look, found)?;
     table(out, look, results, log_end.is_none())?;
     let mut reasons = Vec::new();
     for departure in results.departures.iter().filter(|departure| departure.reason != Reason::Overwritten) {

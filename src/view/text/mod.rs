@@ -4,6 +4,7 @@ pub mod compare;
 pub mod damage;
 pub mod depth;
 pub mod events;
+pub mod findings;
 pub mod first_events;
 pub mod frames;
 pub mod laws;

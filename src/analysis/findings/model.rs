@@ -1,0 +1,75 @@
+//! What there is to tell of a mistake.
+
+use crate::{
+    analysis::{damage::Callers, steps::SourceLine},
+    binary::{Line, Modules, RuntimeAddr},
+    code::Syntax,
+};
+
+/// A rule that a program can break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rule {
+    ReturnFromStart,
+}
+
+impl Rule {
+    /// The word that JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReturnFromStart => "return_from_start",
+        }
+    }
+}
+
+/// How a rule was broken.
+#[derive(Clone, Debug)]
+pub enum Mistake {
+    /// The program's first function, which nothing called, ends with `ret`.
+    ReturnFromStart,
+}
+
+/// An instruction, as the source has it if that is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// The source name.
+    pub function: String,
+    /// The distance from the function's entry.
+    pub offset: i64,
+    pub line: Option<Line>,
+    /// The text of the line, or else of the instruction.
+    pub text: String,
+}
+
+impl Place {
+    /// The place of the instruction at `pc`.
+    pub fn of(modules: &Modules, pc: RuntimeAddr) -> Self {
+        let function = modules.name_at(pc).unwrap_or_else(|| format!("{pc:#x}"));
+        let Some((image, address)) = modules.locate(pc) else { return Self { function, ..Self::default() } };
+        let source = SourceLine::at(modules, pc);
+        let written = source.as_ref().and_then(|source| source.text().ok()).map(str::to_owned);
+        let decoded = || Some(image.spell(&image.instruction_at(address)?, Syntax::default()));
+        Self {
+            function,
+            offset: image.function_at(address).map_or(0, |function| address.offset_from(function.entry)),
+            line: source.map(|source| source.line),
+            text: written.or_else(decoded).unwrap_or_default(),
+        }
+    }
+}
+
+/// One mistake in the program's text, however often it was made.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub rule: Rule,
+    pub mistake: Mistake,
+    /// Its first cause.
+    pub place: Place,
+    /// The calls that led there the first time.
+    pub callers: Callers,
+    /// The thread that made it first.
+    pub thread: u32,
+    /// The last numbered event that had begun by then: at `--detail lines` its line, and so on.
+    pub seq: u64,
+    /// How often it was made.
+    pub count: u64,
+}

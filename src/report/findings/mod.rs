@@ -1,0 +1,50 @@
+//! What is said of a finding: where it is, what happened, the rule, and the usual cure.
+
+use super::{damage, words::counted};
+use crate::analysis::findings::{Finding, Mistake, Place};
+
+/// A finding in words.
+pub struct Account {
+    /// The register or the variable.
+    pub subject: Option<String>,
+    /// What happened, as a clause that starts with the function's name.
+    pub message: String,
+    /// The rule, in one sentence.
+    pub rule: &'static str,
+    /// The usual cure, in one sentence.
+    pub cure: String,
+}
+
+impl Account {
+    pub fn of(finding: &Finding) -> Self {
+        let function = &finding.place.function;
+        match &finding.mistake {
+            Mistake::ReturnFromStart => Self {
+                subject: Some("rsp".to_owned()),
+                message: format!("{function} ends with ret, which takes argc for a return address"),
+                rule: "Nothing calls a program's first function, so it has nowhere to return to.",
+                cure: "End it with the exit system call: 60 in eax, the status in edi, then syscall.".to_owned(),
+            },
+        }
+    }
+}
+
+/// Such as `sum.s:5`, or `sum+12` without line information.
+pub fn place(place: &Place) -> String {
+    place.line.as_ref().map_or_else(|| format!("{}{:+}", place.function, place.offset), ToString::to_string)
+}
+
+/// A finding in one line, as a compiler would start it.
+pub fn headline(finding: &Finding) -> String {
+    format!("{}: error: {}", place(&finding.place), Account::of(finding).message)
+}
+
+/// What follows the headline: rows of a heading, which may be empty, and a text.
+pub fn details(finding: &Finding) -> Vec<(&'static str, String)> {
+    let Account { rule, cure, .. } = Account::of(finding);
+    let mut rows = vec![("Rule", rule.to_owned())];
+    rows.extend(damage::callers("Calls", &finding.callers));
+    rows.extend((finding.count > 1).then(|| ("Count", counted(finding.count, "time"))));
+    rows.push(("Cure", cure));
+    rows
+}
