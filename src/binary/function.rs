@@ -144,7 +144,8 @@ impl Functions {
         let described: FxHashSet<FileAddr> = all.iter().flat_map(|f| &f.ranges).map(|range| range.start).collect();
         let sized = symbols.all.iter().filter(|symbol| !symbol.range.is_empty() && holds_code(image, &symbol.range));
         all.extend(from_symbols(sized.filter(|symbol| !described.contains(&symbol.range.start))));
-        all.extend(disasm::labelled_functions(image, &free_labels(image, symbols, &all)));
+        all.retain(|function| !is_loosely_sized(image, symbols, function));
+        all.extend(disasm::labelled_functions(image, &free_labels(image, symbols, &all), &all));
         all.sort_by_cached_key(|function| function.entry);
         let mut folded = remove_folded(&mut all);
 
@@ -271,11 +272,19 @@ fn remove_folded(functions: &mut Vec<Function>) -> FxHashMap<FileAddr, Vec<Strin
     names
 }
 
-/// The symbols without a size that lie outside all `functions`, each with the room up to the next of those.
+/// Whether it is hand-written and has labels inside. Its `.size` may then take in data, or other functions.
+fn is_loosely_sized(image: &Image, symbols: &Symbols, function: &Function) -> bool {
+    let next_label = symbols.inner.get(symbols.inner.partition_point(|label| label.range.start < function.entry));
+    next_label.is_some_and(|label| function.ranges[0].contains(&label.range.start))
+        && !function.typed
+        && image.cfi().start_of(function.entry).is_none()
+}
+
+/// The symbols that lie outside all `functions`, each with the room up to the next of those.
 fn free_labels<'a>(image: &Image, symbols: &'a Symbols, functions: &[Function]) -> Vec<(&'a Symbol, Range<FileAddr>)> {
     let mut taken: Vec<_> = functions.iter().flat_map(|function| &function.ranges).collect();
     taken.sort_unstable_by_key(|range| range.start);
-    let labels = symbols.all.iter().filter(|symbol| symbol.range.is_empty() && image.is_code(symbol.range.start));
+    let labels = symbols.all.iter().chain(&symbols.inner).filter(|symbol| image.is_code(symbol.range.start));
     let with_room = labels.filter_map(|label| {
         let start = label.range.start;
         let (before, after) = taken.split_at(taken.partition_point(|range| range.start <= start));

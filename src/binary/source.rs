@@ -79,8 +79,8 @@ impl Image {
         let read = || {
             let bytes = self.source_bytes(file)?;
             let mut text = String::from_utf8_lossy(&bytes);
-            // The C preprocessor ends a line at a lone CR too. Assemblers and rustc do not.
-            if ![".s", ".asm", ".rs"].iter().any(|extension| file.ends_with(extension)) {
+            // The C preprocessor and NASM end a line at a lone CR too. GAS and rustc do not.
+            if !text.contains('\n') || ![".s", ".rs"].iter().any(|extension| file.ends_with(extension)) {
                 text = text.replace("\r\n", "\n").replace('\r', "\n").into();
             }
             Ok(text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())

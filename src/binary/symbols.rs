@@ -13,6 +13,8 @@ pub struct Symbol {
     pub range: Range<FileAddr>,
     /// No other file can call it by name.
     pub local: bool,
+    /// It is a bare label of assembly, which says nothing of what it marks.
+    pub is_label: bool,
     /// The other symbols that name the same bytes: aliases, and functions that were folded into it.
     pub aliases: Vec<String>,
 }
@@ -20,7 +22,8 @@ pub struct Symbol {
 impl Symbol {
     /// The name as the source spells it: qualified, without parameters or a clone's suffix.
     pub fn source_name(&self) -> String {
-        source_name(&self.name)
+        // The dot in a label is no suffix: NASM writes `main.loop` for `.loop`.
+        if self.is_label && !self.name.starts_with("_Z") { self.name.clone() } else { source_name(&self.name) }
     }
 
     /// The compiler's suffix, such as `part.0`, if this is a piece or a clone of a function.
@@ -73,6 +76,8 @@ pub(super) fn source_name(symbol: &str) -> String {
 /// The functions of a file by address, one name for each.
 pub(super) struct Symbols {
     pub all: Vec<Symbol>,
+    /// The labels that lie inside those.
+    pub inner: Vec<Symbol>,
     /// The file has only the symbols that it exports.
     pub stripped: bool,
 }
@@ -104,6 +109,7 @@ impl Symbols {
                     name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned(),
                     range: FileAddr(symbol.address())..FileAddr(symbol.address().checked_add(symbol.size())?),
                     local: symbol.is_local(),
+                    is_label: symbol.kind() == SymbolKind::Unknown,
                     aliases: Vec::new(),
                 })
             })
@@ -111,7 +117,12 @@ impl Symbols {
         // Of several aliases, the one with the fewest underscores is the one that people call.
         all.sort_by_key(|symbol| {
             let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
-            (symbol.range.start, symbol.range.is_empty(), underscores, symbol.name.len())
+            // Of several labels, it is the exported one, or else the first: `sum:` and not the `loop:` after it.
+            let rank = match symbol.is_label {
+                true => (usize::from(symbol.local), usize::from(symbol.name.starts_with('.'))),
+                false => (underscores, symbol.name.len()),
+            };
+            (symbol.range.start, symbol.range.is_empty(), symbol.is_label, rank)
         });
         all.dedup_by(|alias, kept| {
             let same = alias.range.start == kept.range.start;
@@ -122,8 +133,13 @@ impl Symbols {
             same
         });
         // A label inside a function would hide the rest of it.
-        all.dedup_by(|label, outer| label.range.is_empty() && outer.range.contains(&label.range.start));
-        Self { all, stripped }
+        let mut inner = Vec::new();
+        all.dedup_by(|label, outer| {
+            let is_inner = label.range.is_empty() && outer.range.contains(&label.range.start);
+            inner.extend(is_inner.then(|| label.clone()));
+            is_inner
+        });
+        Self { all, inner, stripped }
     }
 
     pub fn starting_at(&self, address: FileAddr) -> Option<&Symbol> {

@@ -17,7 +17,7 @@ const OTHER_FORMATS: &str = "tex latex tikz pgf typ md markdown rst adoc org rtf
     xml xhtml mhtml yaml yml toml ini ipynb graphml drawio puml vsdx pprof \
     png apng jpg jpeg gif bmp tif tiff webp avif heic ico ppm emf wmf svgz psd mp4 webm mov avi mkv \
     zip gz tgz bz2 xz zst tar 7z rar exe dll o a so ld dwo dwp \
-    asm nasm inc rs go zig f90 py sh js ts css java lua mk cmake";
+    rs go zig f90 py sh js ts css java lua mk cmake";
 
 /// The extension of `path`, in lower case.
 pub fn extension(path: &Path) -> Option<String> {

@@ -1,6 +1,11 @@
 //! Hand-written assembly, and other code whose debug info says little.
 
-use crate::support::Target;
+use std::fs;
+
+use crate::support::{Launch, Target, project_file};
+
+const SEVEN: &str = ".globl main\nseven:\n mov $7, %eax\n ret\nmain:\n call seven\n ret\n";
+const SEVEN_FOR_NASM: &str = "global main\nseven:\n mov eax, 7\n ret\nmain:\n call seven\n ret\n";
 
 #[test]
 fn labels_are_functions_only_where_calls_lead() {
@@ -37,4 +42,62 @@ fn variables_without_debug_info_are_not_called_temporaries() {
         let text = Target::compile("cc", "samples/fib.c", &[level]).text("frames", &[]);
         assert!(text.contains("a local value") && !text.contains("temporary"), "{text}");
     }
+}
+
+#[test]
+fn functions_are_found_behind_pointers_jumps_and_loose_sizes() {
+    let trace = Target::named(project_file("tests/programs/labels.s")).trace(&["--streams", "inherit"]);
+    let forest = trace.forests().concat();
+    assert!(forest.starts_with("main(count_down by_value by_value"), "{forest}");
+    assert!(forest.ends_with("by_value choose choose(.Lten triple))"), "{forest}");
+    assert_eq!(trace.outcome.stdout, "1 2 3 30\n");
+}
+
+#[test]
+#[ignore = "needs nasm"]
+fn nasm_is_built_with_its_includes_and_its_own_start() {
+    let target = Target::named(project_file("tests/programs/digits.asm"));
+    let trace = target.trace(&["--streams", "inherit"]);
+    assert_eq!(trace.forests(), ["_start(count(count.show count.show count.show) end_line)"]);
+    assert_eq!((trace.outcome.stdout.as_str(), trace.end().as_str()), ("321\n", "exit 5"));
+    let lines = target.text("trace", &["--detail", "lines"]);
+    assert!(lines.contains("digits.asm:13  dec     edi") && lines.contains("digits.inc:12  ret"), "{lines}");
+}
+
+/// Each way of saving `text` under each of `names` gives the same run, on the same lines.
+fn assert_builds_however_saved(text: &str, names: &[&str]) {
+    let saved = [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n")), text.replace('\n', "\r")];
+    for (name, text) in names.iter().flat_map(|name| saved.iter().map(move |text| (name, text))) {
+        let lines = Target::source(name, text).text("trace", &["--detail", "lines"]);
+        assert!(lines.contains(&format!("{name}:4   ret")) && lines.ends_with("exit 7\n"), "{text:?}: {lines}");
+    }
+}
+
+#[test]
+fn gas_is_built_whatever_its_name_and_line_ends() {
+    assert_builds_however_saved(SEVEN, &["my lab.s", "a.S", "a.asm"]);
+}
+
+#[test]
+#[ignore = "needs nasm"]
+fn nasm_is_built_whatever_its_name_and_line_ends() {
+    assert_builds_however_saved(SEVEN_FOR_NASM, &["my lab.asm", "a.nasm", "a.s"]);
+}
+
+#[test]
+fn a_program_with_its_own_start_may_have_a_main_and_use_libc() {
+    let target = Target::source("start.s", ".globl _start\n_start: call main\n mov %eax, %edi\n call exit\n");
+    fs::write(target.file("main.c"), "int main(void) { return 3; }").unwrap();
+    let trace = target.trace(&["main.c"]);
+    assert_eq!((trace.forests().concat().as_str(), trace.end().as_str()), ("_start(main)", "exit 3"));
+}
+
+#[test]
+fn an_error_names_what_is_missing() {
+    let error = |target: Target| target.command("tree", &[]).run().exits(2).stderr;
+    let hidden = error(Target::source("a.s", "_start: ret\n"));
+    assert_eq!(hidden, "stacklens: a.s does not export _start; add the line `.globl _start`\n");
+    assert!(error(Target::source("a.s", ".globl main\nmain: pushl %ebp\n")).contains("32-bit code"));
+    let no_tools = Target::source("a.asm", SEVEN_FOR_NASM).command("tree", &[]).env("PATH", "/nowhere").run().exits(2);
+    assert!(no_tools.stderr.contains("that a.asm needs; install the package nasm"), "{}", no_tools.stderr);
 }

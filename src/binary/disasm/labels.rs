@@ -1,8 +1,8 @@
 //! The functions of hand-written assembly, whose labels have no size and say nothing of what they mark.
 //!
-//! A label starts a function if it is exported, is called, or opens a frame, unless another function runs into it
-//! with something still pushed. The function is whatever control reaches from there, so a loop's label is no
-//! function, and data among the instructions is left alone.
+//! A label starts a function if it is exported, is typed as one, is called, or opens a frame, unless another function
+//! runs into it with something still pushed. So does code that only a pointer or a tail jump leads to. The function is
+//! whatever control reaches from there, so a loop's label is no function, and data among the instructions is left alone.
 
 use super::{
     FlowControl, Instruction, Mnemonic, direct_target, falls_through, indirect_targets, is_call, targets::addresses,
@@ -10,6 +10,7 @@ use super::{
 use crate::binary::{FileAddr, Function, Image, Symbol};
 use iced_x86::Register::{RBP, RSP};
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
     ops::Range,
     rc::Rc,
@@ -18,40 +19,150 @@ use std::{
 /// `push %rbp; mov %rsp,%rbp`, in both encodings.
 const PROLOGUES: [&[u8]; 2] = [b"\x55\x48\x89\xe5", b"\x55\x48\x8b\xec"];
 
-/// The functions among `labels`, each of which comes with the free bytes that follow it.
-pub fn labelled_functions(image: &Image, labels: &[(&Symbol, Range<FileAddr>)]) -> Vec<Function> {
-    let labels: BTreeMap<FileAddr, _> = labels.iter().map(|(symbol, room)| (room.start, (*symbol, room.end))).collect();
-    let has_prologue = |at: FileAddr| PROLOGUES.iter().any(|opening| image.bytes_at(at).starts_with(opening));
-    let evident = labels.iter().filter(|(at, (symbol, _))| !symbol.local || **at == image.entry || has_prologue(**at));
-    let mut starts: BTreeSet<FileAddr> = evident.map(|(at, _)| *at).collect();
-    let (mut data, mut called, mut inner) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-    loop {
-        let bodies = starts.iter().map(|&start| {
-            let next = starts.range(start + 1..).next().copied().unwrap_or(FileAddr::MAX);
-            (start, reachable(image, start..labels[&start].1.min(next), &data))
-        });
-        let bodies: Vec<_> = bodies.collect();
-        let known = (called.len(), data.len(), inner.len());
-        for instruction in bodies.iter().flat_map(|(_, body)| body) {
-            let callee = direct_target(instruction).filter(|_| is_call(instruction));
-            called.extend(callee.filter(|target| labels.contains_key(target)));
-            data.extend(addresses(instruction).filter(|address| labels.contains_key(address)));
-        }
-        for (_, body) in &bodies {
-            let is_unproven =
-                |label: &FileAddr| starts.contains(label) && !called.contains(label) && !has_prologue(*label);
-            inner.extend(exits_with_pushes(body).into_iter().filter(is_unproven));
-        }
-        starts = &(&starts - &inner) | &called;
-        if known == (called.len(), data.len(), inner.len()) {
-            let code = bodies.iter().filter(|(_, body)| !body.is_empty() && !body.iter().any(cannot_run));
-            return code
-                .map(|(start, body)| {
-                    Function::new(labels[start].0.source_name(), contiguous_ranges(body), Rc::default())
-                })
-                .collect();
+/// A function's instructions, in order of address.
+type Body = Vec<Instruction>;
+
+/// The functions among `labels`, each of which comes with the free bytes that follow it. `compiled` are the others.
+pub fn labelled_functions(
+    image: &Image,
+    labels: &[(&Symbol, Range<FileAddr>)],
+    compiled: &[Function],
+) -> Vec<Function> {
+    let labels = labels.iter().map(|(symbol, room)| (room.start, (*symbol, room.end))).collect();
+    let mut search = Search { image, labels, starts: BTreeSet::new(), mentioned: BTreeSet::new() };
+    let mut bodies = search.bodies(compiled);
+    bodies.retain(|_, body| !body.is_empty() && !body.iter().any(cannot_run));
+    search.add_distant_parts(&mut bodies);
+    let function = |(start, body): (&FileAddr, &Body)| {
+        let mut ranges = contiguous_ranges(body, *start);
+        ranges.sort_by_key(|range| range.start != *start);
+        let mut function = Function::new(search.labels[start].0.source_name(), ranges, Rc::default());
+        function.declared = image.line_at(*start).filter(|_| search.has_line(*start));
+        function
+    };
+    bodies.iter().map(function).collect()
+}
+
+struct Search<'a> {
+    image: &'a Image,
+    /// Each label, with the end of the free bytes that follow it.
+    labels: BTreeMap<FileAddr, (&'a Symbol, FileAddr)>,
+    starts: BTreeSet<FileAddr>,
+    /// The labels whose address some instruction takes. They mark data, unless the line table says otherwise.
+    mentioned: BTreeSet<FileAddr>,
+}
+
+impl Search<'_> {
+    /// Finds the starts. Each function's code may tell of more, or show that one was none.
+    fn bodies(&mut self, compiled: &[Function]) -> BTreeMap<FileAddr, Body> {
+        let image = self.image;
+        let has_prologue = |at: FileAddr| PROLOGUES.iter().any(|opening| image.bytes_at(at).starts_with(opening));
+        let is_evident =
+            |at, symbol: &Symbol| !symbol.local || !symbol.is_label || at == image.entry || has_prologue(at);
+        self.starts = self.labels.iter().filter(|(at, (it, _))| is_evident(**at, it)).map(|(at, _)| *at).collect();
+        let has_private_labels = self.starts.len() < self.labels.len();
+        let stored = has_private_labels.then(|| image.code_pointers()).into_iter().flatten();
+        let stored: BTreeSet<_> = stored.filter(|address| self.labels.contains_key(address)).collect();
+        let compiled_calls = LazyCell::new(|| call_targets(image, compiled));
+        let labels = self.labels.clone();
+        // A jump to one of these with something pushed is a mistake, and does not make it a part of the jumper.
+        let is_proven = |at: FileAddr| {
+            labels.get(&at).is_some_and(|(symbol, _)| {
+                let is_entry = !symbol.is_label || symbol.name == "main" || at == image.entry;
+                is_entry || has_prologue(at) || !symbol.local && compiled_calls.contains(&at)
+            })
+        };
+        let (mut called, mut inner) = (BTreeSet::new(), BTreeSet::new());
+        loop {
+            let bodies: BTreeMap<_, _> = self.starts.iter().map(|&start| (start, self.reachable(start))).collect();
+            let known = (called.len(), self.mentioned.len(), inner.len());
+            for instruction in bodies.values().flatten() {
+                let callee = direct_target(instruction).filter(|_| is_call(instruction));
+                called.extend(callee.filter(|target| self.labels.contains_key(target)));
+                self.mentioned.extend(addresses(instruction).filter(|address| self.labels.contains_key(address)));
+            }
+            let exits = bodies.values().flat_map(|body| exits_with_pushes(body));
+            inner.extend(exits.filter(|exit| !called.contains(exit) && !is_proven(*exit)));
+            if known == (called.len(), self.mentioned.len(), inner.len()) {
+                let covered = covered_by(&bodies);
+                let pointed_at = self.mentioned.union(&stored).copied().filter(|&label| self.has_line(label));
+                let jumped_to = bodies.values().flatten().filter_map(direct_target);
+                let is_left =
+                    |at: &FileAddr| self.labels.contains_key(at) && !covered.contains(at) && !inner.contains(at);
+                called.extend(pointed_at.chain(jumped_to).filter(is_left));
+                if called.len() == known.0 {
+                    return bodies;
+                }
+            }
+            self.starts = &(&self.starts - &inner) | &called;
         }
     }
+
+    /// Gives each function the code that it jumps to beyond its neighbours, such as a shared way out at the file's end.
+    fn add_distant_parts(&self, bodies: &mut BTreeMap<FileAddr, Body>) {
+        let mut covered = covered_by(bodies);
+        for body in bodies.values_mut() {
+            let mut index = 0;
+            while let Some(instruction) = body.get(index) {
+                let target = direct_target(instruction).filter(|_| !is_call(instruction));
+                if let Some(label) = target.filter(|at| self.labels.contains_key(at) && !covered.contains(at)) {
+                    body.extend(self.reachable(label).into_iter().filter(|it| covered.insert(it.ip())));
+                }
+                index += 1;
+            }
+            body.sort_by_key(Instruction::ip);
+        }
+    }
+
+    /// Whether a line of source starts at `label`. GAS gives data no line, and NASM gives its labels a type.
+    fn has_line(&self, label: FileAddr) -> bool {
+        self.image.lines_in(&(label..label + 1)).first().is_some_and(|(start, _)| *start == label)
+    }
+
+    /// The instructions that control reaches from `label`, short of the next function, in order.
+    fn reachable(&self, label: FileAddr) -> Body {
+        let image = self.image;
+        let next_start = self.starts.range(label + 1..).next().copied().unwrap_or(FileAddr::MAX);
+        let room = label..self.labels[&label].1.min(next_start);
+        let whole = Function::new(String::new(), vec![room.clone()], Rc::default());
+        let is_data =
+            |at: FileAddr| self.mentioned.contains(&at) && !self.has_line(at) || image.object_at(at).is_some();
+        let (mut found, mut pending) = (BTreeMap::new(), vec![room.start]);
+        while let Some(address) = pending.pop() {
+            let is_new = room.contains(&address) && !found.contains_key(&address);
+            let Some(instruction) = image.instructions(&(address..room.end)).next().filter(|_| is_new) else {
+                continue;
+            };
+            let next = instruction.next_ip();
+            found.insert(address, instruction);
+            match instruction.flow_control() {
+                FlowControl::Return | FlowControl::Exception => {}
+                FlowControl::UnconditionalBranch => pending.extend(direct_target(&instruction)),
+                FlowControl::ConditionalBranch => pending.extend(direct_target(&instruction).into_iter().chain([next])),
+                FlowControl::IndirectBranch => {
+                    let so_far: Vec<_> = found.values().copied().collect();
+                    let targets = indirect_targets(image, &whole, &so_far).into_iter();
+                    pending.extend(targets.filter(|&target| !is_data(target)));
+                }
+                FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => pending.push(next),
+                // What follows a call of `exit` may be anything.
+                _ if self.mentioned.contains(&next) || is_data(next) => {}
+                _ => pending.extend(image.instruction_at(next).filter(|it| !cannot_run(it)).map(|_| next)),
+            }
+        }
+        found.into_values().collect()
+    }
+}
+
+/// What `functions` call directly.
+fn call_targets(image: &Image, functions: &[Function]) -> BTreeSet<FileAddr> {
+    let code = functions.iter().flat_map(|function| &function.ranges).flat_map(|range| image.instructions(range));
+    code.filter(|it| is_call(it)).filter_map(|call| direct_target(&call)).collect()
+}
+
+/// The addresses of all instructions in `bodies`.
+fn covered_by(bodies: &BTreeMap<FileAddr, Body>) -> BTreeSet<FileAddr> {
+    bodies.values().flatten().map(Instruction::ip).collect()
 }
 
 /// The addresses outside `body` that it jumps or runs on to while it has something on the stack.
@@ -78,6 +189,11 @@ fn exits_with_pushes(body: &[Instruction]) -> Vec<FileAddr> {
         let is_last = index + 1 == body.len() && instruction.flow_control() != FlowControl::Next;
         let runs_on = falls_through(instruction) && (!is_last || instruction.is_jcc_short_or_near());
         let jump = direct_target(instruction).filter(|_| !is_call(instruction));
+        if instruction.flow_control() == FlowControl::IndirectBranch {
+            // It leads to whatever nothing else does, so those come last.
+            let cases = body.windows(2).filter(|pair| !falls_through(&pair[0]));
+            pending.splice(..0, cases.map(|pair| (pair[1].ip(), pushed)));
+        }
         pending.extend(jump.into_iter().chain(runs_on.then(|| instruction.next_ip())).map(|next| (next, pushed)));
     }
     exits
@@ -88,36 +204,10 @@ fn cannot_run(instruction: &Instruction) -> bool {
     instruction.is_invalid() || instruction.is_privileged() && instruction.mnemonic() != Mnemonic::Hlt
 }
 
-/// The instructions in `room` that control reaches from its start, in order.
-fn reachable(image: &Image, room: Range<FileAddr>, data: &BTreeSet<FileAddr>) -> Vec<Instruction> {
-    let whole = Function::new(String::new(), vec![room.clone()], Rc::default());
-    let (mut found, mut pending) = (BTreeMap::new(), vec![room.start]);
-    while let Some(address) = pending.pop() {
-        let is_new = room.contains(&address) && !found.contains_key(&address);
-        let Some(instruction) = image.instructions(&(address..room.end)).next().filter(|_| is_new) else { continue };
-        let next = instruction.next_ip();
-        // What follows a call of `exit` may be anything.
-        let is_code = || !data.contains(&next) && image.instruction_at(next).is_some_and(|i| !cannot_run(&i));
-        found.insert(address, instruction);
-        match instruction.flow_control() {
-            FlowControl::Return | FlowControl::Exception => {}
-            FlowControl::UnconditionalBranch => pending.extend(direct_target(&instruction)),
-            FlowControl::ConditionalBranch => pending.extend(direct_target(&instruction).into_iter().chain([next])),
-            FlowControl::IndirectBranch => {
-                let so_far: Vec<_> = found.values().copied().collect();
-                let targets = indirect_targets(image, &whole, &so_far).into_iter();
-                pending.extend(targets.filter(|target| !data.contains(target)));
-            }
-            FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => pending.push(next),
-            _ => pending.extend(is_code().then_some(next)),
-        }
-    }
-    found.into_values().collect()
-}
-
-/// The address ranges that `code`, which is sorted, covers.
-fn contiguous_ranges(code: &[Instruction]) -> Vec<Range<FileAddr>> {
-    code.chunk_by(|a, b| b.ip() <= a.next_ip()).map(|run| run[0].ip()..run[run.len() - 1].next_ip()).collect()
+/// The address ranges that `code`, which is sorted, covers. One of them starts at `entry`.
+fn contiguous_ranges(code: &[Instruction], entry: FileAddr) -> Vec<Range<FileAddr>> {
+    let runs = code.chunk_by(|a, b| b.ip() <= a.next_ip() && b.ip() != entry);
+    runs.map(|run| run[0].ip()..run[run.len() - 1].next_ip()).collect()
 }
 
 #[cfg(test)]

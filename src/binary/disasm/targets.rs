@@ -41,7 +41,10 @@ pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Inst
     for address in mentioned {
         if function.contains(address) {
             labels.push(address);
-        } else if has_indirect_jump && !image.bytes_at(address).is_empty() {
+        }
+        // In hand-written code a table may lie among the instructions.
+        let may_be_table = !function.contains(address) || !function.has_debug_info();
+        if has_indirect_jump && may_be_table && !image.bytes_at(address).is_empty() {
             tables.push(address);
         }
     }

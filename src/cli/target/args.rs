@@ -33,7 +33,7 @@ enum StreamsChoice {
 
 #[derive(Clone, clap::Args)]
 pub struct TargetArgs {
-    /// An executable, C or C++ source files, sample:NAME, or a recording
+    /// An executable, source files in C, C++ or assembly, sample:NAME, or a recording
     #[arg(value_name = "TARGET", required_unless_present = "arguments")]
     pub targets: Vec<PathBuf>,
     /// The program's own arguments; without a TARGET, the program and then its arguments
