@@ -48,7 +48,7 @@ pub enum Value {
         /// What it holds.
         address: u64,
         /// Where it leads, if its [`AddressSpace`] said.
-        target: Option<Rc<str>>,
+        target: Option<Rc<Destination>>,
     },
     /// The string in a `char` array, or behind a `char` pointer.
     Text {
@@ -73,6 +73,17 @@ pub enum Value {
         /// It has more members than were read.
         cut: bool,
     },
+}
+
+/// Where a pointer leads, in short.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Destination {
+    /// Such as `node#1` or `main.a[2]`.
+    pub name: String,
+    /// What has become of it, such as `freed`, if the pointer dangles.
+    pub ended: Option<&'static str>,
+    /// An address inside it, for an arrow. The pointer's own may be past its end, or another's by now.
+    pub anchor: Option<u64>,
 }
 
 /// The value of a member or of a base class.

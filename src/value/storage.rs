@@ -1,6 +1,6 @@
 //! Where a value's bytes come from.
 
-use super::{MAX_TEXT, Pointer};
+use super::{Destination, MAX_TEXT, Pointer};
 use crate::binary::Modules;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ pub trait AddressSpace {
     }
 
     /// A name for where `pointer` leads, which its value keeps.
-    fn target(&self, _pointer: &Pointer<'_>) -> Option<Rc<str>> {
+    fn target(&self, _pointer: &Pointer<'_>) -> Option<Rc<Destination>> {
         None
     }
 }

@@ -54,7 +54,11 @@ impl Value {
                 parts[1].write(out, style);
                 out.push('i');
             }
-            Self::Pointer { target: Some(target), .. } if style.targets => out.push_str(target),
+            Self::Pointer { target: Some(target), .. } if style.targets => {
+                out.extend(["→", &target.name]);
+                target.ended.into_iter().for_each(|ended| out.extend([" (", ended, ")"]));
+            }
+            Self::Pointer { address: 0, .. } if style.targets => out.push_str("NULL"),
             Self::Pointer { address, .. } => match style.address.and_then(|shorten| shorten(*address)) {
                 Some(short) => out.push_str(&short),
                 None => push_address(out, (*address).into()),
