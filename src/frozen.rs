@@ -30,6 +30,8 @@ pub struct Frozen {
 pub struct Thread {
     /// Counted from 1.
     pub number: u32,
+    /// What it has been named, if that is known.
+    pub name: Option<String>,
     /// The addresses that its own stack may use, or else those that it has grown to.
     pub bounds: Range<u64>,
     /// A core file does not record how far the main thread's stack may grow.
@@ -163,13 +165,17 @@ impl Copy {
             }
         }
         let modules = Modules::default().updated(&catalog, mappings);
-        let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, thread), (mapped, stack))| {
+        let about = about.ok_or(CoreError::Damaged)?;
+        let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, mut thread), (mapped, stack))| {
+            // The kernel names each thread after the program, in at most so many bytes.
+            const NAME_BYTES: usize = 15;
+            thread.name.take_if(|name| name.bytes().eq(about.name.bytes().take(NAME_BYTES)));
             let is_main = thread.id == self.halted.pid;
             let bounds = live.filter(|_| is_main).map_or(mapped.clone(), |pid| process::main_stack(pid, mapped.end));
             let limit_is_known = (live.is_some() || !is_main) && !stack.is_empty();
             Thread::new(number, bounds, limit_is_known, thread, stack, &modules)
         });
-        Ok(Frozen { about: about.ok_or(CoreError::Damaged)?, threads: threads.collect(), changed })
+        Ok(Frozen { threads: threads.collect(), about, changed })
     }
 }
 
@@ -182,7 +188,7 @@ impl Thread {
         stack: Vec<Region>,
         modules: &Modules,
     ) -> Self {
-        let HaltedThread { registers, flags, xmm, signal, .. } = halted;
+        let HaltedThread { name, registers, flags, xmm, signal, .. } = halted;
         let (pc, rsp) = (registers.pc(), registers.rsp());
         let signal = signal.map(|(number, info)| Signal {
             number,
@@ -194,7 +200,7 @@ impl Thread {
         });
         let mut machine = Machine::default();
         machine.advance(Snapshot { registers, flags, xmm, stack, texts: Vec::new() }, modules);
-        Self { number, bounds, limit_is_known, machine, signal: signal.filter(Signal::is_crash) }
+        Self { number, name, bounds, limit_is_known, machine, signal: signal.filter(Signal::is_crash) }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Bytes, Expression, FileAddr, image::section, register::Register};
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, UnwindSection};
 use rustc_hash::FxHashMap;
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, ops::Range, rc::Rc};
 
 type Fde = gimli::FrameDescriptionEntry<Bytes>;
 
@@ -81,12 +81,20 @@ impl Cfi {
 
     /// The rules at `address`, or those that `infer` gives if the file has none.
     pub(crate) fn row_or(&self, address: FileAddr, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
-        let find = || {
-            self.row_in(&self.eh_frame, &self.eh_entries, address)
-                .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))
-                .or_else(infer)
-        };
-        self.rows.borrow_mut().entry(address).or_insert_with(|| find().map(Rc::new)).clone()
+        let find = || self.row_in_file(address).or_else(infer).map(Rc::new);
+        self.rows.borrow_mut().entry(address).or_insert_with(find).clone()
+    }
+
+    pub(super) fn row_in_file(&self, address: FileAddr) -> Option<Row> {
+        self.row_in(&self.eh_frame, &self.eh_entries, address)
+            .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))
+    }
+
+    /// The code of each entry of `.eh_frame`, in the order in which the compiler wrote them.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<FileAddr>> {
+        let mut entries: Vec<&Fde> = self.eh_entries.iter().collect();
+        entries.sort_unstable_by_key(|entry| entry.offset());
+        entries.into_iter().map(|entry| FileAddr(entry.initial_address())..FileAddr(entry.end_address()))
     }
 
     /// The start of the function, or of the piece of one, that holds `address`.

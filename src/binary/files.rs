@@ -57,8 +57,13 @@ impl Files {
 
     /// The contents of `path`.
     pub fn read(&self, path: &Path) -> io::Result<Bytes> {
+        self.read_as(path, path)
+    }
+
+    /// The contents of `path`, which are kept under `name`.
+    pub fn read_as(&self, path: &Path, name: &Path) -> io::Result<Bytes> {
         let modified = self.modified(path);
-        let held = self.held.borrow().get(path).and_then(|held| {
+        let held = self.held.borrow().get(name).and_then(|held| {
             let current = held.modified.is_none() || modified.is_none() || held.modified == modified;
             current.then(|| held.bytes.clone())
         });
@@ -67,7 +72,7 @@ impl Files {
             None if !self.on_disk => Err(io::ErrorKind::NotFound.into()),
             // Opening a FIFO or a device could block for ever.
             None if !fs::metadata(path)?.is_file() => Err(io::Error::other("not a regular file")),
-            None => Ok(self.hold(path.to_owned(), bytes::mapped(&File::open(path)?)?, modified)),
+            None => Ok(self.hold(name.to_owned(), bytes::mapped(&File::open(path)?)?, modified)),
         }
     }
 

@@ -4,6 +4,7 @@ use super::{
     Body, FileAddr, Image, Line, Signature, Symbol, disasm,
     dwarf::{DieRef, Prototype},
     ownership::Ownership,
+    stripped,
     symbols::{self, Symbols},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -128,17 +129,14 @@ pub struct Functions {
     all: Vec<Rc<Function>>,
     /// Each address range of a function, in order, with the index of that function in `all`.
     parts: Vec<(Range<FileAddr>, usize)>,
-    /// The file names only the functions that it exports.
-    pub stripped: bool,
 }
 
 impl Functions {
     /// Lists the functions that DWARF describes, then those that only symbols or assembly labels tell of.
     pub(super) fn index(image: &Image) -> Self {
-        let has_separate_file = image.debug_file().as_ptr() != image.bytes.as_ptr();
-        let separate_elf = has_separate_file.then(|| object::File::parse(&**image.debug_file()).ok()).flatten();
-        let separate_symbols = separate_elf.map(|elf| Symbols::read(&elf));
-        let symbols = separate_symbols.as_ref().unwrap_or_else(|| image.symbols());
+        let has_local_symbols = image.symbols().all.iter().any(|symbol| symbol.local);
+        let recovered = (!has_local_symbols && image.debug().is_none()).then(|| stripped::recover_symbols(image));
+        let symbols = recovered.as_ref().unwrap_or_else(|| image.symbols());
 
         let mut all = from_dwarf(image, symbols);
         let described: FxHashSet<FileAddr> = all.iter().flat_map(|f| &f.ranges).map(|range| range.start).collect();
@@ -172,7 +170,7 @@ impl Functions {
             kept.push(Rc::new(function));
         }
         let parts = parts.into_iter().map(|(start, (end, function))| (start..end, function)).collect();
-        Self { all: kept, parts, stripped: symbols.stripped }
+        Self { all: kept, parts }
     }
 
     /// Each function.

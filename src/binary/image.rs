@@ -3,7 +3,8 @@
 use super::{
     Bytes, FileAddr, Files, Function, Functions, Statics, Symbol, bytes,
     cfi::Cfi,
-    dwarf::{self, DebugInfo},
+    dwarf::DebugInfo,
+    separate,
     symbols::{self, Symbols},
 };
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
@@ -202,8 +203,17 @@ impl Image {
         selected.collect::<Vec<_>>().into_iter()
     }
 
+    /// Its function symbols, from the separate debug file if that has them.
     pub(super) fn symbols(&self) -> &Symbols {
-        self.symbols.get_or_init(|| Symbols::read(&self.elf()))
+        self.symbols.get_or_init(|| {
+            let separate = object::File::parse(&**self.debug_file()).ok().filter(|elf| elf.symbol_table().is_some());
+            Symbols::read(&separate.unwrap_or_else(|| self.elf()))
+        })
+    }
+
+    /// Whether it names only the functions that it exports.
+    pub fn is_stripped(&self) -> bool {
+        self.symbols().stripped && self.debug().is_none()
     }
 
     /// The function symbol that covers `address`.
@@ -264,7 +274,7 @@ impl Image {
 
     /// This file, or the separate one that holds its debug info.
     pub(super) fn debug_file(&self) -> &Bytes {
-        self.debug_file.get_or_init(|| dwarf::separate_file(self).unwrap_or_else(|| self.bytes.clone()))
+        self.debug_file.get_or_init(|| separate::debug_file(self).unwrap_or_else(|| self.bytes.clone()))
     }
 
     pub(super) fn debug(&self) -> Option<&DebugInfo> {

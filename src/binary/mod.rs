@@ -15,9 +15,11 @@ mod image;
 mod module;
 mod ownership;
 pub mod register;
+mod separate;
 mod signature;
 mod source;
 mod statics;
+mod stripped;
 mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;

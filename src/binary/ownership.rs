@@ -114,7 +114,7 @@ impl Ownership {
         let name = function.name.as_str();
         // A sanitizer adds such as `asan.module_ctor` to each file.
         let sets_up_module = symbol.and_then(Symbol::suffix).is_some_and(|suffix| suffix.starts_with("module_"));
-        if START_UP.contains(&name) || GENERATED.iter().any(|prefix| name.starts_with(prefix)) || sets_up_module {
+        if is_start_up(name) || sets_up_module {
             return false;
         }
         if let Some(line) = &function.declared {
@@ -134,6 +134,18 @@ impl Ownership {
             }
         }
     }
+}
+
+impl Function {
+    /// Whether it may be asked for by name: it is the program's own, a system header's or the standard library's.
+    pub fn can_be_traced(&self) -> bool {
+        let is_library_template = self.compiler.language != Language::C || self.declared.is_some();
+        self.own || is_library_template && !is_start_up(&self.name)
+    }
+}
+
+fn is_start_up(name: &str) -> bool {
+    START_UP.contains(&name) || GENERATED.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// From the first to the last function after `start` that has one of the `prefixes`. A library's files are linked

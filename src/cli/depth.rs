@@ -57,8 +57,14 @@ impl Depth {
                 (frozen.about, depth::Depth::of_frozen(&frozen.threads), ending, None)
             }
             None => {
-                let needs =
-                    Needs { growth: true, output: Output::Unused, place, shares_stdout: true, ..Needs::default() };
+                let needs = Needs {
+                    growth: true,
+                    calls_are_optional: true,
+                    output: Output::Unused,
+                    place,
+                    shares_stdout: true,
+                    ..Needs::default()
+                };
                 let mut target = self.target.open(needs)?;
                 let mut gauge = DepthObserver::default();
                 let outcome = target.observe(&mut gauge)?;

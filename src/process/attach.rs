@@ -108,6 +108,7 @@ impl Attached {
             let raw = tracee.registers().ok()?;
             Some(HaltedThread {
                 id: tracee.0.as_raw(),
+                name: tracee.name(),
                 registers: registers_of(&raw),
                 flags: raw.eflags,
                 xmm: tracee.xmm(),

@@ -26,6 +26,8 @@ pub struct Halted {
 pub struct HaltedThread {
     /// The kernel's id.
     pub id: i32,
+    /// A core file does not record it.
+    pub name: Option<String>,
     pub registers: Registers,
     pub flags: u64,
     pub xmm: Vec<u128>,

@@ -344,6 +344,12 @@ impl Tracee {
         self.has_in_status("SigPnd:", signal) && !self.has_in_status("SigBlk:", signal)
     }
 
+    /// Its name, as `ps` shows it.
+    pub fn name(self) -> Option<String> {
+        let name = fs::read(format!("/proc/{}/comm", self.0)).ok()?;
+        Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+    }
+
     /// What follows `field` in the kernel's account of the thread.
     pub(super) fn status(self, field: &str) -> Option<String> {
         let status = fs::read(format!("/proc/{}/status", self.0)).ok()?;

@@ -33,7 +33,8 @@ pub fn headline(thread: &ThreadUse, budget: Option<u64>) -> String {
     };
     let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
     let root = thread.path.root().map(|root| format!(" (started at {})", short(root))).unwrap_or_default();
-    format!("{verdict} thread {}{process}{root}", thread.thread)
+    let name = thread.name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+    format!("{verdict} thread {}{name}{process}{root}", thread.thread)
 }
 
 /// The peak, the depth and any recursion, for a caption.

@@ -2,7 +2,7 @@
 
 use super::{
     Activation, Cause, ControlStack, Cutoff, Detail, Machine, OtherThreads, Program, Routine, RoutineId, Signal,
-    Status, Stores, Stream,
+    StackNote, Status, Stores, Stream,
 };
 use crate::{
     binary::{Modules, Parameter, Place, RuntimeAddr, Source},
@@ -197,6 +197,8 @@ pub enum Kind<'a> {
         /// Whether it was written before the thread began.
         stale: bool,
     },
+    /// Not numbered: news of the thread or its stacks.
+    Stack(&'a StackNote),
 }
 
 impl Kind<'_> {
@@ -219,6 +221,7 @@ impl Kind<'_> {
                 | ThreadStart
                 | ThreadEnd(_)
                 | Written { .. }
+                | Stack(_)
         )
     }
 }

@@ -16,6 +16,7 @@ mod replay;
 mod shadow;
 mod signal;
 mod stack;
+mod stack_note;
 mod stores;
 
 pub use arithmetic::Flags;
@@ -30,6 +31,7 @@ pub use replay::{OtherThreads, ThreadStack, Totals};
 pub use shadow::{Stamp, Writer};
 pub use signal::{Handler, Signal};
 pub use stack::{Activation, ControlStack, Frames, Origin};
+pub use stack_note::StackNote;
 pub use stores::{Stores, Write};
 
 pub(crate) use packed::{Packable, PackedSlice, PackedVec};

@@ -2,7 +2,7 @@
 //!
 //! Recordings store these types, so fields and variants are only ever appended.
 
-use super::{Content, Cutoff, Op, Signal};
+use super::{Content, Cutoff, Op, Signal, StackNote};
 use crate::{
     binary::{Mapping, RuntimeAddr, Source},
     unwind::Registers,
@@ -337,5 +337,9 @@ pub enum Record {
     Segments {
         thread: u32,
         bases: [u64; 2],
+    },
+    Stack {
+        thread: u32,
+        note: StackNote,
     },
 }

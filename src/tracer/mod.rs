@@ -52,7 +52,13 @@ pub struct Selection {
 impl Selection {
     fn takes(&self, function: &Function) -> bool {
         let is_in = |set: &GlobSet| function.names().any(|name| set.is_match(name));
-        function.own && (self.only.is_empty() || is_in(&self.only)) && !is_in(&self.skip)
+        let is_wanted = if self.only.is_empty() { function.own } else { function.can_be_traced() && is_in(&self.only) };
+        is_wanted && !is_in(&self.skip)
+    }
+
+    /// Whether a stripped program is of interest itself. With `--lib` alone, it is only the libraries' host.
+    fn may_take_stripped(&self) -> bool {
+        self.libraries.is_empty() || !self.only.is_empty()
     }
 
     /// Whether the shared library at `path` is traced.

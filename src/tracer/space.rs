@@ -32,6 +32,10 @@ pub(super) struct Space {
     pub memory: ProcessMemory,
     pub secrets: Rc<Secrets>,
     pub executable: PathBuf,
+    /// The name that the kernel gave its first thread.
+    pub first_name: Option<String>,
+    /// The executable is the one that the user asks about, and not one that starts it or that it starts.
+    pub is_subject: bool,
     pub modules: Modules,
     pub pool: Option<Rc<Pool>>,
     /// The part of the pool that the program has mapped.
@@ -195,11 +199,12 @@ impl Space {
         self.call_page.map(|call_page| call_page + IDLE_LOOP)
     }
 
-    /// The loaded files that are to have probes. A program without symbols is most often a shell or a launcher, and
-    /// its exported functions would tell nothing.
+    /// The loaded files that are to have probes. A stripped program that the user has not named is most often a shell
+    /// or a tool, whose calls would bury those that matter.
     pub fn traced_modules(&self) -> Vec<Rc<Module>> {
         let is_launcher = |module: &Module| {
-            module.image().is_none_or(|image| module.mapping.path == self.executable && image.functions().stripped)
+            let is_incidental = module.mapping.path == self.executable && !self.is_subject;
+            module.image().is_none_or(|image| is_incidental && image.is_stripped())
         };
         self.modules.iter().filter(|module| module.mapping.traced && !is_launcher(module)).cloned().collect()
     }

@@ -89,8 +89,8 @@ fn no_permission_to_execute() {
 }
 
 #[test]
-fn a_stripped_program() {
-    let target = Target::compile("cc", "samples/nested.c", &["-s"]);
+fn a_program_without_symbols_or_unwind_tables() {
+    let target = Target::compile("cc", "samples/nested.c", &["-s", "-fno-asynchronous-unwind-tables"]);
     assert_refused(&mut target.command("show", &[]), &["program", "-g"]);
 }
 

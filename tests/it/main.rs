@@ -45,6 +45,7 @@ mod samples;
 mod sharing;
 mod steps;
 mod stress;
+mod stripped;
 mod students;
 mod toolchains;
 mod tui;

@@ -60,6 +60,7 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
         usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
         usage
     };
+    usage.name = thread.name.clone();
     usage.max_depth = path.steps.len();
     count(&path, functions);
     usage

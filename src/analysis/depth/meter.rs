@@ -4,7 +4,7 @@ use super::{Below, Estimate, Fault, FrameClass, PAGE, ThreadUse, fault, path::Pa
 use crate::{
     binary::Modules,
     code::Footprint,
-    run::{Activation, Cause, ControlStack, CountedCall, Event, Kind, Machine, Program, RoutineId, Signal},
+    run::{Activation, Cause, ControlStack, CountedCall, Event, Kind, Machine, Program, RoutineId, Signal, StackNote},
 };
 use std::ops::Range;
 
@@ -58,6 +58,9 @@ pub(super) struct ThreadMeter {
     pub ended: bool,
     /// An exec has given the thread a new program.
     pub replaced: bool,
+    name: Option<String>,
+    executable: Option<String>,
+    environment_bytes: Option<u64>,
     bounds: Range<u64>,
     tallies: Vec<Tally>,
     max_depth: usize,
@@ -223,6 +226,10 @@ impl ThreadMeter {
                 let known = if stale { &mut self.stale } else { &mut self.written };
                 *known = Some(known.map_or(lowest, |known| known.min(lowest)));
             }
+            Kind::Stack(StackNote::Named(name)) => self.name = Some(name.clone()),
+            Kind::Stack(StackNote::Began { executable, environment_bytes }) => {
+                (self.executable, self.environment_bytes) = (Some(executable.clone()), Some(*environment_bytes));
+            }
             Kind::ThreadEnd(cause) => (self.ended, self.killed) = (true, cause == Cause::Signal),
             _ => {}
         }
@@ -289,7 +296,8 @@ impl ThreadMeter {
         usage.plot = points.map(|&lowest| self.bounds.end.saturating_sub(lowest)).collect();
         usage.max_depth = self.max_depth;
         usage.used_other_stacks |= self.used_other_stacks;
-        usage
+        usage.written_bytes = self.written.map(|lowest| self.bounds.end.saturating_sub(lowest));
+        ThreadUse { name: self.name, executable: self.executable, environment_bytes: self.environment_bytes, ..usage }
     }
 
     fn at_peak(&self, program: &Program) -> ThreadUse {

@@ -38,6 +38,14 @@ pub struct ThreadUse {
     pub thread: u32,
     /// Its process's number.
     pub process: u32,
+    /// What it was last named, unless it kept the program's name.
+    pub name: Option<String>,
+    /// The file that its process ran. Older recordings and stopped processes do not say.
+    pub executable: Option<String>,
+    /// What the kernel put at the top of its stack, if that is known: the environment and the arguments.
+    pub environment_bytes: Option<u64>,
+    /// From the top of the stack to the lowest byte that it was seen to change.
+    pub written_bytes: Option<u64>,
     /// The addresses that its stack may use.
     pub bounds: Range<u64>,
     /// How large that is, unless it is unlimited or not known.
@@ -147,6 +155,10 @@ impl ThreadUse {
         Self {
             thread,
             process,
+            name: None,
+            executable: None,
+            environment_bytes: None,
+            written_bytes: None,
             limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|&bytes| bytes < UNLIMITED),
             traced_bytes: bounds.end.saturating_sub(lowest),
             bounds,

@@ -342,8 +342,9 @@ impl<'a> Path<'a> {
 pub(super) fn name_at(modules: &Modules, pc: RuntimeAddr) -> Option<String> {
     modules.name_at(pc).or_else(|| {
         let module = modules.at(pc)?;
-        let start = module.locate(pc).and_then(|(image, at)| image.cfi().start_of(at));
-        Some(module.name() + &start.map(|start| format!("+{start:#x}")).unwrap_or_default())
+        let by_address =
+            module.locate(pc).and_then(|(image, at)| Some(image.name_by_address(image.cfi().start_of(at)?)));
+        Some(by_address.unwrap_or_else(|| module.name()))
     })
 }
 

@@ -2,44 +2,9 @@
 #![expect(clippy::arc_with_non_send_sync, reason = "gimli and addr2line ask for an Arc")]
 
 use super::{DebugInfo, Dwarf, Unit};
-use crate::binary::{Bytes, Compiler, Image, Language, bytes, image::section};
+use crate::binary::{Bytes, Compiler, Image, Language, bytes, image::section, separate};
 use gimli::{AttributeValue, SectionId};
-use object::Object;
-use std::{
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    rc::Rc,
-    sync::Arc,
-};
-
-const DEBUG_FOLDER: &str = "/usr/lib/debug";
-
-/// The file that holds the debug info of a stripped image, found by build id or by debuglink.
-pub fn separate_file(image: &Image) -> Option<Bytes> {
-    let elf = image.elf();
-    if elf.has_debug_symbols() {
-        return None;
-    }
-    let by_build_id = || {
-        let hex: String = elf.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect();
-        let (folder, name) = hex.split_at_checked(2)?;
-        image.files.read(format!("{DEBUG_FOLDER}/.build-id/{folder}/{name}.debug").as_ref()).ok()
-    };
-    let by_link = || {
-        let (name, checksum) = elf.gnu_debuglink().ok()??;
-        let folder = image.path.parent()?;
-        [
-            folder.to_owned(),
-            folder.join(".debug"),
-            Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder)),
-        ]
-        .iter()
-        .filter_map(|folder| image.files.read(&folder.join(OsStr::from_bytes(name))).ok())
-        .find(|file| crc32fast::hash(file) == checksum)
-    };
-    by_build_id().or_else(by_link)
-}
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf, rc::Rc, sync::Arc};
 
 /// A loader of the sections of `file`, which `name` spells.
 fn sections(
@@ -66,12 +31,7 @@ impl DebugInfo {
     pub(in crate::binary) fn load(image: &Image) -> Option<Rc<Self>> {
         let file = image.debug_file();
         let mut dwarf = gimli::Dwarf::load(sections(file, plain)?).ok()?;
-        let supplement = object::File::parse(&**file)
-            .ok()?
-            .gnu_debugaltlink()
-            .ok()
-            .flatten()
-            .and_then(|(path, _)| image.files.read(&image.path.with_file_name(OsStr::from_bytes(path))).ok());
+        let supplement = separate::supplement(image, file);
         if let Some(load) = supplement.as_ref().and_then(|file| sections(file, plain)) {
             dwarf.load_sup(load).ok()?;
         }

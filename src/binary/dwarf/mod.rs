@@ -8,7 +8,6 @@ mod types;
 
 pub(super) use die::DieRef;
 pub(crate) use functions::Prototype;
-pub(super) use load::separate_file;
 pub(crate) use types::LazyType;
 
 use super::{Bytes, Compiler, FileAddr, Line, Type};

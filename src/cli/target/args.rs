@@ -170,6 +170,7 @@ impl TargetArgs {
             timeout: self.timeout,
             args: self,
             lists_output,
+            needs_calls: !needs.calls_are_optional,
             is_reviewed: false,
             log_end: None,
             reports_to_terminal: needs.place.is_text && needs.place.path.is_none() && io::stdout().is_terminal(),

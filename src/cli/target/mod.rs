@@ -21,7 +21,7 @@ use crate::{
         text::{counted, grouped},
     },
 };
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use std::{
     io::{self, Write},
     mem::ManuallyDrop,
@@ -48,6 +48,8 @@ pub struct Needs<'a> {
     pub detail: Detail,
     /// See [`crate::tracer::Options::growth`].
     pub growth: bool,
+    /// There is a report even if no function is traced.
+    pub calls_are_optional: bool,
     /// `--streams` overrides what this implies.
     pub output: Output,
     /// Where the report goes.
@@ -67,6 +69,8 @@ pub struct Target<'a> {
     args: &'a TargetArgs,
     /// The report lists the program's output, so the user sees none that it leaves out.
     lists_output: bool,
+    /// See [`Needs::calls_are_optional`].
+    needs_calls: bool,
     /// A pass has been made, and all that there is to say of the run has been said.
     is_reviewed: bool,
     /// What the first pass found, if the write log ended before the run did. Every report must say so.
@@ -125,8 +129,9 @@ impl Target<'_> {
                 self.args.only.is_empty() && self.args.skip.is_empty(),
                 "no function of {name} is left to trace; check --only and --skip"
             );
-            bail!(
-                "{name} has no function that can be traced: it is stripped, or runs only stripped programs; build it with -g"
+            ensure!(
+                !self.needs_calls,
+                "{name} has no function to trace; if it is a script, give the program that it runs as TARGET, or else build it with -g"
             );
         }
         Ok(())

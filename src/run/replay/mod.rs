@@ -239,6 +239,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             }
             Record::AwaitsInput { thread } => self.cursor(thread)?.emit(Kind::AwaitsInput),
             Record::Written { thread, lowest, stale } => self.cursor(thread)?.emit(Kind::Written { lowest, stale }),
+            Record::Stack { thread, note } => self.cursor(thread)?.emit(Kind::Stack(&note)),
             Record::Bounds { thread, stack } => self.cursor(thread)?.thread.bounds = stack,
             Record::ThreadEnd { thread, cause } => self.cursor(thread)?.end_thread(cause),
             Record::Exit { thread, status } => {

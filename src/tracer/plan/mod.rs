@@ -129,11 +129,12 @@ fn draft(
     let mut results = Results::new(image);
     for function in all.iter() {
         let catches = || has_tables && !code::landing_pads(image, function).is_empty();
-        let is_concerned = function.own || function.has_debug_info() || catches();
+        let is_traced = options.selection.takes(function);
+        let is_concerned = is_traced || function.own || function.has_debug_info() || catches();
         if !is_concerned || !decoded::starts_well(image, function) {
             continue;
         }
-        let decoded = Decoded::new(image, function, options.selection.takes(function));
+        let decoded = Decoded::new(image, function, is_traced);
         if jumps && decoded.uses_gs() {
             return Err(Surprise::UsesGs);
         }

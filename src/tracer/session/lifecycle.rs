@@ -47,6 +47,7 @@ impl Session<'_> {
             buffer,
             bounds,
             initial_stack: Default::default(),
+            environment_bytes: 0,
             syscall,
             entered_at: Instant::now(),
             retry: None,
@@ -111,12 +112,14 @@ impl Session<'_> {
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
+            child.environment_bytes = parent.environment_bytes;
             (child.resume_points, child.skips) = (parent.resume_points.clone(), parent.skips.clone());
             if flags & libc::CLONE_VM != 0 && child.space.borrow().log.is_some() {
                 self.sink.record(Record::SharesMemory { thread: child.number, with: parent.number });
             }
             child
         };
+        self.report_beginning(&child);
         self.note_initial_stack(&mut child);
         child.trap_blocked = parent.trap_blocked;
         child.restore_clone_flags(parent.syscall).ok();
@@ -198,7 +201,11 @@ impl Session<'_> {
             Detail::Calls => Secrets::default(),
             _ => Secrets::new(&memory.environment, registers.rsp, stack),
         };
-        task.space = shared(Space::new(executable, memory, secrets));
+        let mut space = Space::new(executable, memory, secrets);
+        space.first_name = tracee.name();
+        space.is_subject = space.executable == self.program && self.options.selection.may_take_stripped();
+        (task.space, task.environment_bytes) = (shared(space), top - registers.rsp);
+        self.report_beginning(task);
 
         self.refresh_modules(task)?;
         self.resume(task, 0)
@@ -241,6 +248,7 @@ impl Session<'_> {
         task.settle(&mut registers, true);
         self.drain(task);
         self.report_written(task);
+        self.report_name(task);
         // With its registers, a logged thread's last writes can still be found to have done damage.
         let exits_logged = cause == Cause::Exit && task.is_logged();
         if (exits_logged || matches!(cause, Cause::Signal | Cause::Stopped)) && !task.crashed {

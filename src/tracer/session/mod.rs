@@ -26,13 +26,15 @@ use crate::{
 };
 use nix::{errno::Errno, unistd::Pid};
 use rustc_hash::FxHashMap;
-use std::{cell::RefCell, ops::Range, rc::Rc, time::Instant};
+use std::{cell::RefCell, ops::Range, path::PathBuf, rc::Rc, time::Instant};
 
 type Result<T = ()> = std::result::Result<T, TraceError>;
 
 struct Session<'a> {
     options: &'a Options,
     catalog: &'a Rc<Catalog>,
+    /// The file that was launched.
+    program: PathBuf,
     sink: &'a mut dyn Sink,
     waiter: Waiter,
     /// Standard output and standard error, if they are captured.
@@ -63,6 +65,8 @@ struct Task {
     /// What its own stack may use.
     bounds: Range<u64>,
     initial_stack: InitialStack,
+    /// What the kernel put at the top of that.
+    environment_bytes: u64,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
     entered_at: Instant,
@@ -116,6 +120,7 @@ pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sin
     let mut session = Session {
         options,
         catalog,
+        program: launch.path.canonicalize().unwrap_or_default(),
         sink,
         waiter,
         captures,

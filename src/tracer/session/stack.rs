@@ -3,10 +3,30 @@
 use super::{Session, Task};
 use crate::{
     process::{self, InitialStack, Written},
-    run::Record,
+    run::{Record, StackNote},
 };
 
 impl Session<'_> {
+    fn note_stack(&mut self, task: &Task, note: StackNote) {
+        if self.options.growth {
+            self.sink.record(Record::Stack { thread: task.number, note });
+        }
+    }
+
+    /// Reports the program of a thread that is new, or has just made an exec.
+    pub(super) fn report_beginning(&mut self, task: &Task) {
+        let executable = task.space.borrow().executable.to_string_lossy().into_owned();
+        self.note_stack(task, StackNote::Began { executable, environment_bytes: task.environment_bytes });
+    }
+
+    /// Reports a thread's name, if it has been given one.
+    pub(super) fn report_name(&mut self, task: &Task) {
+        let name = self.options.growth.then(|| task.tracee.name()).flatten();
+        if let Some(name) = name.filter(|name| Some(name) != task.space.borrow().first_name.as_ref()) {
+            self.note_stack(task, StackNote::Named(name));
+        }
+    }
+
     /// Notes what a new thread finds on its stack, so that it is not blamed for that.
     pub(super) fn note_initial_stack(&self, task: &mut Task) {
         if self.options.growth

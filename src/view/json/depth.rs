@@ -45,7 +45,9 @@ fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
     };
     json!({
         "thread": it.thread,
+        "name": it.name,
         "process": it.process,
+        "executable": it.executable,
         "started_at": it.path.root(),
         "stack_bytes": it.limit,
         "stack_top": Address(it.bounds.end),
@@ -54,6 +56,7 @@ fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
         "library_bytes": measured,
         "library_bytes_at_most": at_most,
         "base_bytes": it.path.base_bytes,
+        "environment_bytes": it.environment_bytes,
         "margin_bytes": it.margin(),
         "over_budget": it.verdict(budget),
         "used_other_stacks": it.used_other_stacks,
