@@ -14,6 +14,7 @@ pub(crate) mod layout;
 pub(crate) mod merged;
 pub mod moment;
 pub(crate) mod per_activation;
+pub(crate) mod provenance;
 pub(crate) mod scene;
 pub(crate) mod steps;
 pub(crate) mod summary;

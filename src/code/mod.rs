@@ -4,6 +4,7 @@
 //! instruction are worked out when they are first asked for, the last two by one symbolic interpreter.
 //! Offsets in a frame are from the CFA.
 
+mod anchor;
 mod arguments;
 mod blocks;
 mod cfi;
@@ -22,6 +23,7 @@ pub use crate::binary::disasm::{
     FlowControl, Instruction, JMP, MAX_INSTRUCTION_BYTES, Mnemonic, Syntax, decode, direct_target, falls_through,
     is_call, is_direct_branch, is_switch, landing_pads,
 };
+pub use anchor::Anchor;
 pub use blocks::Block;
 pub use effects::{Effects, RspChange, reads, writes};
 pub use facts::Facts;
