@@ -37,6 +37,11 @@ impl Compiler {
         self.producer.contains("clang")
     }
 
+    /// Whether the GNU assembler wrote the debug info, which then tells no more of a function than its symbol does.
+    fn is_gas(&self) -> bool {
+        self.producer.starts_with("GNU AS")
+    }
+
     /// Such as `gcc 12.2 -O2`. Only gcc records its optimisation level.
     pub fn describe(&self) -> Option<String> {
         let words = || self.producer.split([' ', '(']);
@@ -44,6 +49,7 @@ impl Compiler {
         let version = words().find(|word| word.starts_with(|c: char| c.is_ascii_digit()))?;
         let version = version.split('.').take(2).collect::<Vec<_>>().join(".");
         Some(match name {
+            "GNU" if self.is_gas() => format!("as {version}"),
             "GNU" => format!("gcc {version} {}", words().rfind(|word| word.starts_with("-O")).unwrap_or("-O0")),
             _ => format!("{name} {version}"),
         })
@@ -247,6 +253,12 @@ fn from_dwarf(image: &Image, symbols: &Symbols) -> Vec<Function> {
     // The linker leaves the DWARF of discarded functions behind, pointing at address 0.
     let file_start = image.extent().start;
     functions.retain(|it| it.entry > file_start && it.ranges.iter().all(|range| holds_code(image, range)));
+    // GAS takes a cold part for a function of its own.
+    if functions.iter().any(|it| it.compiler.is_gas()) {
+        let wholes: FxHashSet<_> = symbols.all.iter().filter_map(Symbol::part_of).collect();
+        let is_split = |symbol: &Symbol| symbol.part_of().is_some() || wholes.contains(&*symbol.name);
+        functions.retain(|it| !it.compiler.is_gas() || !symbols.starting_at(it.entry).is_some_and(is_split));
+    }
     for function in &mut functions {
         function.put_entry_first(symbols);
         if let Some(symbol) = symbols.starting_at(function.entry) {

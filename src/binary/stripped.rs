@@ -36,7 +36,7 @@ pub(super) fn recover_symbols(image: &Image) -> Symbols {
             None => continue,
         };
         previous = whole.is_none().then(|| (name.clone(), range.clone()));
-        all.push(Symbol { name, range, local: true, is_label: false, aliases: Vec::new() });
+        all.push(Symbol { name, range, local: true, is_label: false, seems_data: false, aliases: Vec::new() });
     }
     all.sort_by_key(|symbol| symbol.range.start);
     Symbols { all, inner: known.inner.clone(), stripped: known.stripped }

@@ -15,6 +15,8 @@ pub struct Symbol {
     pub local: bool,
     /// It is a bare label of assembly, which says nothing of what it marks.
     pub is_label: bool,
+    /// It is a label among code that is typed as data. NASM types the last label before a `db` so, however far back.
+    pub seems_data: bool,
     /// The other symbols that name the same bytes: aliases, and functions that were folded into it.
     pub aliases: Vec<String>,
 }
@@ -93,7 +95,7 @@ impl Symbols {
         // An assembler gives a label no kind, so its section must tell.
         let is_code_label = |symbol: &object::Symbol<'_, '_>| {
             let section = symbol.section_index().and_then(|index| elf.section_by_index(index).ok());
-            symbol.kind() == SymbolKind::Unknown
+            matches!(symbol.kind(), SymbolKind::Unknown | SymbolKind::Data)
                 && section.is_some_and(|section| {
                     section.kind() == SectionKind::Text
                         && symbol.address().wrapping_sub(section.address()) < section.size()
@@ -105,11 +107,14 @@ impl Symbols {
             .filter(|symbol| !symbol.is_undefined() && !symbol.name().is_ok_and(is_stub))
             .filter(|symbol| symbol.kind() == kind || kind == SymbolKind::Text && is_code_label(symbol))
             .filter_map(|symbol| {
+                let is_label = symbol.kind() != kind;
+                let size = if is_label && symbol.kind() == SymbolKind::Data { 0 } else { symbol.size() };
                 Some(Symbol {
                     name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned(),
-                    range: FileAddr(symbol.address())..FileAddr(symbol.address().checked_add(symbol.size())?),
+                    range: FileAddr(symbol.address())..FileAddr(symbol.address().checked_add(size)?),
                     local: symbol.is_local(),
-                    is_label: symbol.kind() == SymbolKind::Unknown,
+                    is_label,
+                    seems_data: is_label && symbol.kind() == SymbolKind::Data,
                     aliases: Vec::new(),
                 })
             })

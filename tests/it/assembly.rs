@@ -101,3 +101,27 @@ fn an_error_names_what_is_missing() {
     let no_tools = Target::source("a.asm", SEVEN_FOR_NASM).command("tree", &[]).env("PATH", "/nowhere").run().exits(2);
     assert!(no_tools.stderr.contains("that a.asm needs; install the package nasm"), "{}", no_tools.stderr);
 }
+
+#[test]
+#[ignore = "needs nasm"]
+fn a_function_may_have_data_without_a_label_inside_it() {
+    let skips = "skips: jmp .on\n db 0x0f, 0xff\n.on: ret\n";
+    let fetches = "fetches: call .on\n db 7, 0\n.on: pop rax\n movzx eax, byte [rax]\n ret\n";
+    let text = format!("global main\n{skips}{fetches}main: call skips\n call fetches\n ret\n db 1\n");
+    let trace = Target::source("a.asm", text).trace(&[]);
+    assert!(trace.forests()[0].starts_with("main(skips fetches"), "{:?}", trace.forests());
+    assert_eq!(trace.end(), "exit 7");
+}
+
+#[test]
+#[ignore = "needs clang and a C++ compiler"]
+fn a_compilers_listing_runs_as_its_source_does() {
+    let text = "__attribute__((noinline)) void fail(int n) { if (n) throw n; }
+        int main(int argc, char **) { try { fail(argc); } catch (int) { fail(0); } }";
+    let source = Target::source("a.cpp", text);
+    for compiler in ["g++", "clang++"] {
+        source.tool(compiler).args(["-O2", "-S", "a.cpp"]).run().succeeds();
+        let built = Target::compile(compiler, source.file("a.cpp"), &["-O2", "-g"]).trace(&[]);
+        assert_eq!(Target::named(source.file("a.s")).trace(&["--cc", "c++"]).forests(), built.forests(), "{compiler}");
+    }
+}

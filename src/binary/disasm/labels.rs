@@ -57,21 +57,17 @@ impl Search<'_> {
     fn bodies(&mut self, compiled: &[Function]) -> BTreeMap<FileAddr, Body> {
         let image = self.image;
         let has_prologue = |at: FileAddr| PROLOGUES.iter().any(|opening| image.bytes_at(at).starts_with(opening));
-        let is_evident =
-            |at, symbol: &Symbol| !symbol.local || !symbol.is_label || at == image.entry || has_prologue(at);
+        let compiled_calls = LazyCell::new(|| call_targets(image, compiled));
+        // A jump to one of these with something pushed is a mistake, and does not make it a part of the jumper.
+        let is_proven = |at: FileAddr, symbol: &Symbol| {
+            let is_entry = !symbol.is_label || symbol.name == "main" || at == image.entry;
+            is_entry || has_prologue(at) || !symbol.local && compiled_calls.contains(&at)
+        };
+        let is_evident = |at, symbol: &Symbol| !symbol.local && !symbol.seems_data || is_proven(at, symbol);
         self.starts = self.labels.iter().filter(|(at, (it, _))| is_evident(**at, it)).map(|(at, _)| *at).collect();
         let has_private_labels = self.starts.len() < self.labels.len();
         let stored = has_private_labels.then(|| image.code_pointers()).into_iter().flatten();
         let stored: BTreeSet<_> = stored.filter(|address| self.labels.contains_key(address)).collect();
-        let compiled_calls = LazyCell::new(|| call_targets(image, compiled));
-        let labels = self.labels.clone();
-        // A jump to one of these with something pushed is a mistake, and does not make it a part of the jumper.
-        let is_proven = |at: FileAddr| {
-            labels.get(&at).is_some_and(|(symbol, _)| {
-                let is_entry = !symbol.is_label || symbol.name == "main" || at == image.entry;
-                is_entry || has_prologue(at) || !symbol.local && compiled_calls.contains(&at)
-            })
-        };
         let (mut called, mut inner) = (BTreeSet::new(), BTreeSet::new());
         loop {
             let bodies: BTreeMap<_, _> = self.starts.iter().map(|&start| (start, self.reachable(start))).collect();
@@ -82,10 +78,11 @@ impl Search<'_> {
                 self.mentioned.extend(addresses(instruction).filter(|address| self.labels.contains_key(address)));
             }
             let exits = bodies.values().flat_map(|body| exits_with_pushes(body));
-            inner.extend(exits.filter(|exit| !called.contains(exit) && !is_proven(*exit)));
+            let is_start = |at: &FileAddr| self.labels.get(at).is_some_and(|(symbol, _)| is_proven(*at, symbol));
+            inner.extend(exits.filter(|exit| !called.contains(exit) && !is_start(exit)));
             if known == (called.len(), self.mentioned.len(), inner.len()) {
                 let covered = covered_by(&bodies);
-                let pointed_at = self.mentioned.union(&stored).copied().filter(|&label| self.has_line(label));
+                let pointed_at = self.mentioned.union(&stored).copied().filter(|&label| self.marks_code(label));
                 let jumped_to = bodies.values().flatten().filter_map(direct_target);
                 let is_left =
                     |at: &FileAddr| self.labels.contains_key(at) && !covered.contains(at) && !inner.contains(at);
@@ -114,7 +111,12 @@ impl Search<'_> {
         }
     }
 
-    /// Whether a line of source starts at `label`. GAS gives data no line, and NASM gives its labels a type.
+    /// Whether the assembler shows `label` to be code. GAS gives data no line, and NASM gives its labels a type.
+    fn marks_code(&self, label: FileAddr) -> bool {
+        self.has_line(label) && !self.labels[&label].0.seems_data
+    }
+
+    /// Whether a line of source starts at `label`.
     fn has_line(&self, label: FileAddr) -> bool {
         self.image.lines_in(&(label..label + 1)).first().is_some_and(|(start, _)| *start == label)
     }
@@ -125,8 +127,7 @@ impl Search<'_> {
         let next_start = self.starts.range(label + 1..).next().copied().unwrap_or(FileAddr::MAX);
         let room = label..self.labels[&label].1.min(next_start);
         let whole = Function::new(String::new(), vec![room.clone()], Rc::default());
-        let is_data =
-            |at: FileAddr| self.mentioned.contains(&at) && !self.has_line(at) || image.object_at(at).is_some();
+        let is_data = |at: FileAddr| self.mentioned.contains(&at) && !self.marks_code(at);
         let (mut found, mut pending) = (BTreeMap::new(), vec![room.start]);
         while let Some(address) = pending.pop() {
             let is_new = room.contains(&address) && !found.contains_key(&address);
@@ -146,12 +147,24 @@ impl Search<'_> {
                 }
                 FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => pending.push(next),
                 // What follows a call of `exit` may be anything.
-                _ if self.mentioned.contains(&next) || is_data(next) => {}
-                _ => pending.extend(image.instruction_at(next).filter(|it| !cannot_run(it)).map(|_| next)),
+                _ if self.mentioned.contains(&next) || takes_address_by_call(image, &instruction) => {}
+                _ => pending.extend(may_be_code(image, next..room.end).then_some(next)),
             }
         }
         found.into_values().collect()
     }
+}
+
+/// Whether it is a call of a `pop`, which is how code finds the address of the data after it.
+fn takes_address_by_call(image: &Image, call: &Instruction) -> bool {
+    direct_target(call).and_then(|target| image.instruction_at(target)).is_some_and(|it| it.mnemonic() == Mnemonic::Pop)
+}
+
+/// Whether the bytes at the start of `room` could run, as far as they would without a jump or a call.
+fn may_be_code(image: &Image, room: Range<FileAddr>) -> bool {
+    let goes_on = |it: &Instruction| matches!(it.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch);
+    let last = image.instructions(&room).find(|it| cannot_run(it) || !goes_on(it));
+    last.is_none_or(|last| !cannot_run(&last))
 }
 
 /// What `functions` call directly.

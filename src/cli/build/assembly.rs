@@ -38,14 +38,17 @@ impl Build<'_> {
         Ok(command)
     }
 
-    /// Assemblers take a byte order mark for code, and GAS ends no line at a lone CR. A file that has either is read
-    /// from a copy, which tells the assembler the original's name.
+    /// Assemblers take a byte order mark for code, and GAS knows neither a lone CR nor clang's `.addrsig`. Such a
+    /// file is read from a copy, which tells the assembler the original's name.
     fn readable_copy(&self, source: &Path, language: Language, number: usize) -> Result<Option<PathBuf>> {
         let saved =
             fs::read(source).with_context(|| format!("cannot read {}; check its permissions", source.display()))?;
         let mut text = saved.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&saved).to_vec();
         if !text.contains(&b'\n') {
             text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
+        for line in text.split_mut(|&byte| byte == b'\n').filter(|line| line.starts_with(b"\t.addrsig")) {
+            line[0] = b'#';
         }
         let name = source.to_string_lossy().replace('\\', "\\\\");
         let origin = match language {
