@@ -2,54 +2,112 @@
 
 use super::{
     Exit,
+    marking::MarkingArgs,
     report::ReportArgs,
-    target::{Needs, TargetArgs},
+    target::{Needs, Target, TargetArgs},
     verdict,
 };
 use crate::{
-    analysis::{findings::Inspector, laws::Checker},
-    report::{events, laws::Verdict},
-    run::Detail,
-    view::{json, text},
+    analysis::{
+        findings::{Finding, Inspector},
+        laws::Checker,
+    },
+    report::{events, laws::Verdict, marks::Standing},
+    run::{Detail, Observer},
+    subject::Outcome,
+    view::{
+        csv, json,
+        text::{self, Look},
+    },
 };
+use anyhow::Result;
+use std::io::{self, Write};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
+    /// A row for each submission
+    Csv,
 }
 
 /// Test the textbook's laws of the stack against the machine, and find damage
 #[derive(clap::Args)]
 #[command(
     after_help = "Exits with 1 if it finds damage or a departure that nothing explains, if the program crashes or is stopped, or if the write log ends early.\n\n\
-                        Example:\n  stacklens check sample:overrun"
+                        Examples:\n  stacklens check sample:overrun\n  \
+                        stacklens check submissions/ --driver driver.c -o marks.csv"
 )]
 pub struct Check {
     #[command(flatten)]
     report: ReportArgs<Format>,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    marking: MarkingArgs,
+}
+
+/// What the check of one run has found.
+pub struct Checked {
+    checker: Checker,
+    pub findings: Vec<Finding>,
+    pub verdict: Verdict,
+    pub outcome: Outcome,
+}
+
+impl Checked {
+    /// Checks the run, which the observer `beside` sees too.
+    pub fn of<O: Observer>(target: &mut Target<'_>, beside: O) -> Result<(Self, O)> {
+        let mut observers = ((Checker::default(), Inspector::default()), beside);
+        let outcome = target.observe(&mut observers)?;
+        let ((checker, inspector), beside) = observers;
+        let findings = inspector.finish();
+        let verdict = Verdict::new(&checker, &findings, verdict::unfinished(outcome.ending), target.log_end);
+        Ok((Self { checker, findings, verdict, outcome }, beside))
+    }
+
+    pub fn ending(&self) -> Option<String> {
+        self.outcome.status.map(events::status)
+    }
+
+    pub fn write_text(&self, out: &mut impl Write, look: Look, target: &Target<'_>) -> io::Result<()> {
+        let found = (&self.checker, &self.findings[..]);
+        text::laws::write(out, look, target.about(), self.ending(), found, target.log_end, &self.verdict)
+    }
 }
 
 impl Check {
     pub fn run(self) -> Exit {
+        if let Some(done) = self.marking.work(&self.target) {
+            return verdict::exit(done, false, None);
+        }
+        let format = self.report.format();
+        if format == Format::Csv || self.marking.is_wanted(&self.target.targets) {
+            return self.mark();
+        }
         let (mut report, place) = (self.report.open()?, self.report.place());
         let mut target = self.target.open(Needs { detail: Detail::Frames, place, ..Needs::default() })?;
-        let mut observers = (Checker::default(), Inspector::default());
-        let outcome = target.observe(&mut observers)?;
-        let (checker, findings) = (observers.0, observers.1.finish());
-        let (look, log_end) = (report.look, target.log_end);
-        let verdict = Verdict::new(&checker, &findings, verdict::unfinished(outcome.ending), log_end);
-        let ending = outcome.status.map(events::status);
-        let written = match self.report.format() {
-            Format::Text => {
-                text::laws::write(&mut report, look, target.about(), ending, (&checker, &findings), log_end, &verdict)
+        let (checked, look) = (Checked::of(&mut target, ())?.0, report.look);
+        let written = match format {
+            Format::Json => {
+                json::laws::write(&mut report, checked.ending(), &checked.checker, &checked.findings, target.log_end)
             }
-            Format::Json => json::laws::write(&mut report, ending, &checker, &findings, log_end),
+            _ => checked.write_text(&mut report, look, &target),
         };
         // Text ends with the reason.
-        let doubt = verdict.doubt.filter(|_| !place.is_text || place.path.is_some());
-        verdict::exit(report.finish(written), !verdict.passes, doubt.map(|why| format!("the check fails: {why}")))
+        let Verdict { passes, doubt, .. } = checked.verdict;
+        let doubt = doubt.filter(|_| !place.is_text || place.path.is_some());
+        verdict::exit(report.finish(written), !passes, doubt.map(|why| format!("the check fails: {why}")))
+    }
+
+    fn mark(&self) -> Exit {
+        let mut report = self.report.open()?;
+        let (marks, look) = (self.marking.mark(&self.target, self.report.place().path)?, report.look);
+        let written = match self.report.format() {
+            Format::Text => text::marks::write(&mut report, look, &marks),
+            Format::Json => json::marks::write(&mut report, &marks),
+            Format::Csv => csv::write_marks(&mut report, &marks),
+        };
+        verdict::exit(report.finish(written), marks.iter().any(|mark| mark.result != Standing::Pass), None)
     }
 }

@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, IsTerminal, Read, Seek, SeekFrom, Write},
     os::fd::AsFd,
+    process::Stdio,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
 };
@@ -40,12 +41,24 @@ impl Input {
             Self::File(file, start) => drop(file.seek(SeekFrom::Start(*start))?),
             Self::Stream(stream) => {
                 // This closes the last run's pipe, which ends its feeder.
-                let ((reader, writer), stream) = (io::pipe()?, stream.clone());
-                nix::unistd::dup2_stdin(reader)?;
-                thread::spawn(move || stream.feed(writer));
+                nix::unistd::dup2_stdin(stream.replay()?)?;
             }
         }
         Ok(())
+    }
+
+    /// All of it from the beginning, for a process that runs beside others, and so cannot ask the user.
+    pub fn fresh(&self) -> io::Result<Stdio> {
+        Ok(match self {
+            Self::Terminal => Stdio::null(),
+            Self::File(_, start) => {
+                // A duplicate would share its position.
+                let mut file = File::open("/proc/self/fd/0")?;
+                file.seek(SeekFrom::Start(*start))?;
+                file.into()
+            }
+            Self::Stream(stream) => stream.replay()?.into(),
+        })
     }
 }
 
@@ -54,6 +67,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Stream {
+    /// A pipe that gives it from the beginning.
+    fn replay(self: &Arc<Self>) -> io::Result<io::PipeReader> {
+        let ((reader, writer), stream) = (io::pipe()?, self.clone());
+        thread::spawn(move || stream.feed(writer));
+        Ok(reader)
+    }
+
     fn feed(&self, mut pipe: impl Write) -> io::Result<()> {
         let (mut sent, mut chunk) = (0, vec![0; 1 << 16]);
         loop {

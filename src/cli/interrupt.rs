@@ -4,6 +4,7 @@
 //! are removed first.
 
 use crate::process::{Stopper, Tracee};
+use anyhow::Context;
 use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
@@ -17,7 +18,7 @@ use std::{
     fs, io,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{self, Command, Output, Stdio},
+    process::{self, Child, Command, ExitStatus, Output, Stdio},
     sync::{
         Arc, LazyLock, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
@@ -26,6 +27,7 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+use tempfile::TempDir;
 
 /// `timeout` and a closing terminal each send their signal twice, so signals this close are one request.
 const SAME_REQUEST: Duration = Duration::from_secs(1);
@@ -37,8 +39,8 @@ pub const KILLED: i32 = 128;
 struct State {
     /// The latest run, from its start until its report is complete.
     run: Option<Stopper>,
-    /// The process group of a tool that is running.
-    tool: Option<Pid>,
+    /// The process group of each child that is running, and the signal that ends it.
+    children: Vec<(Pid, Signal)>,
     temporary: Vec<PathBuf>,
     before_quitting: Option<fn()>,
 }
@@ -78,8 +80,8 @@ pub fn install() -> io::Result<()> {
 /// The caller holds the lock to the end, so that nothing new is made.
 fn quit(state: &State, signal: i32) -> ! {
     state.before_quitting.inspect(|act| act());
-    if let Some(group) = state.tool {
-        killpg(group, Signal::SIGKILL).ok();
+    for &(group, signal) in &state.children {
+        killpg(group, signal).ok();
     }
     for path in &state.temporary {
         // It may be gone already.
@@ -99,16 +101,52 @@ pub fn temporary<T: AsRef<Path>>(make: impl FnOnce() -> io::Result<T>) -> io::Re
     make().inspect(|made| state.temporary.push(made.as_ref().to_owned()))
 }
 
-/// Runs a tool to its end. It has a process group of its own, so that its children can be ended with it.
-pub fn run_tool(command: &mut Command) -> io::Result<Output> {
-    command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let child = {
+/// Makes a folder that does not outlast stacklens.
+pub fn temporary_folder() -> anyhow::Result<TempDir> {
+    temporary(|| tempfile::Builder::new().prefix("stacklens").tempdir())
+        .context("cannot make a temporary folder; check TMPDIR")
+}
+
+/// Starts `command` and has `wait` see it to its end. It has a process group of its own, so that its children get
+/// `signal` too if stacklens quits.
+fn run_child<T>(
+    command: &mut Command,
+    signal: Signal,
+    wait: impl FnOnce(Child, Pid) -> io::Result<T>,
+) -> io::Result<T> {
+    let (child, group) = {
         let mut state = state();
-        command.spawn().inspect(|child| state.tool = Some(Pid::from_raw(child.id() as i32)))?
+        let child = command.process_group(0).spawn()?;
+        let group = Pid::from_raw(child.id() as i32);
+        state.children.push((group, signal));
+        (child, group)
     };
-    let output = child.wait_with_output();
-    state().tool = None;
-    output
+    let result = wait(child, group);
+    state().children.retain(|(other, _)| *other != group);
+    result
+}
+
+/// Runs a tool to its end.
+pub fn run_tool(command: &mut Command) -> io::Result<Output> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    run_child(command, Signal::SIGKILL, |child, _| child.wait_with_output())
+}
+
+/// Runs another stacklens. Gives no status if it had to be ended after `limit`.
+pub fn run_worker(command: &mut Command, limit: Duration) -> io::Result<Option<ExitStatus>> {
+    // SIGQUIT lets it end its own tools.
+    run_child(command, Signal::SIGQUIT, |mut child, group| {
+        let (ended, status) = mpsc::channel();
+        thread::spawn(move || ended.send(child.wait()));
+        if let Ok(status) = status.recv_timeout(limit) {
+            return status.map(Some);
+        }
+        killpg(group, Signal::SIGQUIT).ok();
+        if status.recv_timeout(SAME_REQUEST).is_err() {
+            killpg(group, Signal::SIGKILL).ok();
+        }
+        Ok(None)
+    })
 }
 
 /// For a report that lasts until the user leaves it: any signal from now on ends stacklens, after `before_quitting`.

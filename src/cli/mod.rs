@@ -13,6 +13,7 @@ mod html;
 mod input;
 mod interrupt;
 mod manual;
+mod marking;
 mod progress;
 mod record;
 mod report;

@@ -2,7 +2,7 @@
 
 use crate::view::text::grouped;
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -40,6 +40,13 @@ pub fn during<T>(hits: Option<&Arc<AtomicU64>>, work: impl FnOnce() -> T) -> T {
         });
         work()
     })
+}
+
+/// Shows `text` in place of the last, if standard error is a terminal.
+pub fn show(text: &str) {
+    if io::stderr().is_terminal() {
+        draw(text);
+    }
 }
 
 /// Writes at the right edge and puts the cursor back, because the program may be using the same line.

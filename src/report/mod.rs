@@ -10,6 +10,7 @@ pub(crate) mod events;
 pub(crate) mod findings;
 pub(crate) mod laws;
 pub(crate) mod log_end;
+pub(crate) mod marks;
 pub(crate) mod sheet;
 pub(crate) mod steps;
 pub mod timeline;

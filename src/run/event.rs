@@ -61,6 +61,15 @@ pub struct CountedCall {
     pub depth: usize,
 }
 
+/// No observer.
+impl Observer for () {
+    fn event(&mut self, _event: &Event<'_>) {}
+
+    fn needs(&self) -> Option<Detail> {
+        None
+    }
+}
+
 /// Two observers of one run, which gets whatever either wants.
 impl<A: Observer, B: Observer> Observer for (A, B) {
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Draws what [`analysis`](crate::analysis) computed. Text from the traced program stays text in every format.
 
+pub(crate) mod csv;
 pub(crate) mod figure;
 pub(crate) mod html;
 pub(crate) mod json;

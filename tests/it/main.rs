@@ -29,6 +29,7 @@ mod libraries;
 mod lifecycle;
 mod log_end;
 mod manual;
+mod marking;
 mod matrix;
 mod moments;
 mod option_values;

@@ -118,8 +118,8 @@ fn source_is_a_target() {
 #[test]
 fn every_sample_is_listed_printed_and_shown() {
     let list = stacklens().arg("samples").run().succeeds().stdout;
-    for entry in fs::read_dir(project_file("samples")).unwrap() {
-        let path = entry.unwrap().path();
+    let entries = fs::read_dir(project_file("samples")).unwrap().map(|entry| entry.unwrap().path());
+    for path in entries.filter(|path| path.is_file()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let source = fs::read_to_string(&path).unwrap();
         let description = source.lines().next().unwrap().strip_prefix("// ").unwrap();

@@ -7,7 +7,7 @@ pub use source::{Language, is_source_file};
 
 use super::{destination::OldFile, interrupt, samples::Sample};
 use crate::view::privacy::public_flags;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use std::{
     fmt::Display,
     fs,
@@ -31,7 +31,15 @@ pub struct Toolchain {
     /// The flags of one of `compare`'s builds. They head its column, so they are shown as they are.
     #[arg(skip)]
     pub column_flags: String,
+    /// More folders in which to look for included files.
+    #[arg(skip)]
+    pub includes: Vec<PathBuf>,
 }
+
+/// The source is at fault, and not the tools or the machine.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotBuilt(String);
 
 /// An executable that lasts as long as this does.
 pub struct Built {
@@ -46,7 +54,8 @@ pub fn is_source(target: &Path) -> bool {
     sample_name(target).is_some() || is_source_file(target)
 }
 
-fn sample_name(target: &Path) -> Option<&str> {
+/// The NAME of `sample:NAME`.
+pub fn sample_name(target: &Path) -> Option<&str> {
     target.to_str()?.strip_prefix("sample:")
 }
 
@@ -63,8 +72,7 @@ impl Toolchain {
 
     /// Builds `targets`, unless the build reads `old`.
     pub fn build(&self, targets: &[PathBuf], old: Option<&OldFile>) -> Result<Built> {
-        let folder = interrupt::temporary(|| tempfile::Builder::new().prefix("stacklens").tempdir())
-            .context("cannot make a temporary folder; check TMPDIR")?;
+        let folder = interrupt::temporary_folder()?;
         let (mut sources, mut flags) = (Vec::new(), Vec::new());
         for target in targets {
             if let Some(name) = sample_name(target) {
@@ -95,11 +103,12 @@ impl Toolchain {
         let path = folder.path().join(first.file_stem().unwrap_or_default());
         let sources: Vec<_> = sources.iter().map(|path| Source { path, language: Language::of(path) }).collect();
         let has_cxx = sources.iter().any(|source| source.language == Some(Language::Cxx));
+        let includes: Vec<_> = self.includes.iter().map(|folder| format!("-I{}", folder.display())).collect();
         let build = Build {
             name: &targets[0],
             sources: &sources,
             compiler: self.cc.as_deref().unwrap_or(if has_cxx { "c++" } else { "cc" }),
-            flags: &[&flags[..], &column_flags].concat(),
+            flags: &[&flags[..], &column_flags, &includes].concat(),
             folder: folder.path(),
         };
         build.make(&path)?;
@@ -177,7 +186,8 @@ impl Build<'_> {
             linker.args(["-Wl,--as-needed", "-lm"]);
         }
         let mut done = run(&mut linker, self.name)?;
-        if !done.status.success() && has_two_starts(&String::from_utf8_lossy(&done.stderr)) {
+        // The program's own `_start` replaces the C library's.
+        if !done.status.success() && is_defined_twice(&String::from_utf8_lossy(&done.stderr), "_start") {
             done = run(linker.arg("-nostartfiles"), self.name)?;
         }
         ensure!(done.status.success(), self.failure(self.name, "compile", &linker, &done));
@@ -185,36 +195,45 @@ impl Build<'_> {
     }
 
     /// Why `tool` could not `verb` the file `name`: a cause that its own words would hide, or else those words.
-    fn failure(&self, name: &Path, verb: &str, tool: &Command, done: &Output) -> anyhow::Error {
+    fn failure(&self, name: &Path, verb: &str, tool: &Command, done: &Output) -> NotBuilt {
         let errors = String::from_utf8_lossy(&done.stderr);
         let blamed = errors.lines().filter_map(|line| Some(Path::new(line.split_once(':')?.0)));
         let mut files = self.sources.iter().map(|source| source.path).chain(blamed);
         if let Some(file) = files.find(|file| source::is_utf16(file)) {
-            return anyhow!("{} is saved as UTF-16, which compilers do not read; save it as UTF-8", file.display());
+            return NotBuilt(format!(
+                "{} is saved as UTF-16, which compilers do not read; save it as UTF-8",
+                file.display()
+            ));
         }
         if let Some(error) = self.unexported_label(&errors) {
             return error;
         }
-        let cause =
-            if assembly::is_32_bit(&errors) { ": it seems to be 32-bit code, and only x86-64 is traced" } else { "" };
+        let cause = match () {
+            _ if assembly::is_32_bit(&errors) => ": it seems to be 32-bit code, and only x86-64 is traced",
+            _ if is_defined_twice(&errors, "main") => ": it has several mains (`check --each` takes each file alone)",
+            _ => "",
+        };
         // The linker's remarks on an executable stack are never the cause.
         let is_remark = |line: &&str| line.contains(".note.GNU-stack") || line.contains("NOTE: This behaviour");
         let mut said = errors.lines().filter(|line| !is_remark(line)).collect::<Vec<_>>().join("\n");
         for (number, source) in self.sources.iter().enumerate() {
             said = said.replace(&*self.object(number).to_string_lossy(), &source.path.to_string_lossy());
         }
-        anyhow!("{} does not {verb}{cause}; {} says:\n{said}", name.display(), tool.get_program().display())
+        NotBuilt(format!("{} does not {verb}{cause}; {} says:\n{said}", name.display(), tool.get_program().display()))
     }
 
     /// The error for a label that the linker misses although an assembly file has it.
-    fn unexported_label(&self, errors: &str) -> Option<anyhow::Error> {
+    fn unexported_label(&self, errors: &str) -> Option<NotBuilt> {
         let undefined = || errors.lines().filter(|line| line.contains("undefined"));
         let is_missed = |name: &str| undefined().any(|line| last_symbol(line) == name);
         self.sources.iter().enumerate().find_map(|(number, source)| {
             let directive = if source.assembly()? == Language::Nasm { "global" } else { ".globl" };
             let mut labels = assembly::private_labels(&self.object(number)).into_iter();
             let label = labels.find(|label| is_missed(if label == "_start" { "main" } else { label }))?;
-            Some(anyhow!("{} does not export {label}; add the line `{directive} {label}`", source.path.display()))
+            Some(NotBuilt(format!(
+                "{} does not export {label}; add the line `{directive} {label}`",
+                source.path.display()
+            )))
         })
     }
 
@@ -243,12 +262,10 @@ fn run(tool: &mut Command, source: &Path) -> Result<Output> {
     })
 }
 
-/// Whether the linker says that the program has a `_start` of its own, beside the C library's.
-fn has_two_starts(errors: &str) -> bool {
-    errors.lines().any(|line| {
-        line.contains("multiple definition of `_start'")
-            || line.contains("duplicate symbol") && last_symbol(line) == "_start"
-    })
+/// Whether the linker's `errors` say so of `symbol`.
+fn is_defined_twice(errors: &str, symbol: &str) -> bool {
+    errors.contains(&format!("multiple definition of `{symbol}'"))
+        || errors.lines().any(|line| line.contains("duplicate symbol") && last_symbol(line) == symbol)
 }
 
 /// The symbol at the end of a linker's message.

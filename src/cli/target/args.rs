@@ -79,7 +79,7 @@ pub struct TargetArgs {
     stack_size: Option<u64>,
     /// End the program after this many seconds, and report what there is
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Running")]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// Read a recording that you trust, however much time and memory it asks for
     #[arg(long, help_heading = "Running")]
     no_limits: bool,
@@ -109,11 +109,7 @@ impl TargetArgs {
     pub fn open(&self, needs: Needs<'_>) -> Result<Target<'_>> {
         let first = &self.targets[0];
         let old = OldFile::at(needs.place.path);
-        if let Some(old) = &old {
-            old.spare(&self.targets)?;
-            old.spare(&self.arguments)?;
-            old.spare(self.arguments.iter().filter_map(|argument| argument.to_str()).flat_map(build::paths_in))?;
-        }
+        old.iter().try_for_each(|old| self.spare_inputs(old))?;
         let built = build::is_source(first).then(|| self.toolchain.build(&self.targets, old.as_ref())).transpose()?;
         if let (None, Some(extra)) = (&built, self.targets.get(1)) {
             bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
@@ -179,6 +175,13 @@ impl TargetArgs {
         })
     }
 
+    /// Fails if `old` is a TARGET, or one of the program's arguments.
+    pub fn spare_inputs(&self, old: &OldFile) -> Result<()> {
+        old.spare(&self.targets)?;
+        old.spare(&self.arguments)?;
+        old.spare(self.arguments.iter().filter_map(|argument| argument.to_str()).flat_map(build::paths_in))
+    }
+
     /// Which functions the options choose.
     pub fn selection(&self) -> Result<Selection> {
         Ok(Selection {
@@ -219,7 +222,8 @@ fn describe_build(from_dwarf: &str, flags: &[String]) -> String {
     let compiler = from_dwarf.split(" -O").next().unwrap_or_default();
     let (levels, others): (Vec<&str>, Vec<&str>) =
         flags.iter().map(String::as_str).partition(|flag| flag.starts_with("-O"));
-    [vec![compiler, levels.last().unwrap_or(&"-O0")], others].concat().join(" ")
+    let level = levels.last().copied().or((!compiler.starts_with("as ")).then_some("-O0"));
+    [vec![compiler], level.into_iter().collect(), others].concat().join(" ")
 }
 
 /// A recording's description of its build. Earlier releases kept every flag there.

@@ -7,6 +7,7 @@ pub mod findings;
 pub mod frames;
 pub mod laws;
 mod line;
+pub mod marks;
 pub mod steps;
 pub mod tree;
 

@@ -8,6 +8,7 @@ pub mod findings;
 pub mod first_events;
 pub mod frames;
 pub mod laws;
+pub mod marks;
 pub mod show;
 mod steps;
 pub mod tree;

@@ -1,0 +1,16 @@
+// Tries a student's sum(), and exits with the number of wrong answers.
+#include <stdio.h>
+
+long sum(const long *numbers, long count);
+
+int main(void) {
+    const long numbers[] = {3, 1, 4, 1, 5};
+    const long sums[] = {0, 3, 4, 8, 9, 14};
+    int wrong = 0;
+    for (long count = 0; count <= 5; count++) {
+        long answer = sum(numbers, count);
+        printf("%ld numbers: %ld\n", count, answer);
+        wrong += answer != sums[count];
+    }
+    return wrong;
+}

@@ -1,0 +1,7 @@
+        .globl  sum
+sum:    xor     %eax
+next:   dec     %rsi
+        js      done
+        add     (%rdi,%rsi,8), %rax
+        jmp     next
+done:   ret
