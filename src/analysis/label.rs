@@ -20,19 +20,22 @@ pub struct Call {
     pub function: Rc<str>,
     /// None stands for the unnamed arguments of a variadic function.
     arguments: Rc<[Option<Value>]>,
+    /// Where each was passed, if the function has no debug info.
+    places: Option<Rc<[String]>>,
 }
 
 impl Call {
     /// A call of `routine`.
     pub fn new(routine: &Routine, arguments: Vec<Argument<'_>>) -> Self {
+        let places = places(routine, &arguments).map(|places| places.map(str::to_owned).collect());
         let shown = arguments.into_iter().filter(|_| shows_arguments(routine));
         let arguments = shown.map(|Argument { name, value }| (name != "...").then_some(value)).collect();
-        Self { function: routine.name.as_str().into(), arguments }
+        Self { function: routine.name.as_str().into(), arguments, places }
     }
 
     /// A function whose arguments are unknown, or beside the point.
     pub fn named(function: &str) -> Self {
-        Self { function: function.into(), arguments: Rc::default() }
+        Self { function: function.into(), ..Self::default() }
     }
 
     /// One of the event's live activations.
@@ -50,7 +53,8 @@ impl Call {
         if !self.has_arguments() {
             return self.function.to_string();
         }
-        bracketed(&self.function, self.arguments.iter().map(Option::as_ref), style)
+        let places = self.places.iter().flat_map(|places| places.iter().map(String::as_str));
+        bracketed(&self.function, self.arguments.iter().map(Option::as_ref), places, style)
     }
 }
 
@@ -59,13 +63,26 @@ fn shows_arguments(routine: &Routine) -> bool {
     routine.name != "main"
 }
 
-fn bracketed<'a>(function: &str, arguments: impl Iterator<Item = Option<&'a Value>>, style: Style<'_>) -> String {
+/// Without debug info nothing tells which argument a value is, so a label names its register: `fib(edi=3)`.
+fn places<'a>(routine: &Routine, arguments: &[Argument<'a>]) -> Option<impl Iterator<Item = &'a str>> {
+    routine.signature().is_none().then(|| arguments.iter().map(|argument| argument.name))
+}
+
+fn bracketed<'a>(
+    function: &str,
+    arguments: impl Iterator<Item = Option<&'a Value>>,
+    mut places: impl Iterator<Item = &'a str>,
+    style: Style<'_>,
+) -> String {
     let mut label = String::with_capacity(function.len() + MAX_CHARACTERS);
     label.extend([function, "("]);
     for (index, argument) in arguments.enumerate() {
         label.push_str(if index == 0 { "" } else { ", " });
         match argument {
-            Some(value) => push_brief(&mut label, value, style),
+            Some(value) => {
+                label.extend(places.next().into_iter().flat_map(|place| [place, "="]));
+                push_brief(&mut label, value, style)
+            }
             None => label.push_str("..."),
         }
     }
@@ -114,12 +131,12 @@ pub fn call(routine: &Routine, arguments: &[Argument<'_>]) -> String {
 /// Like [`call`], but with the brackets whatever the function.
 pub fn with_arguments(routine: &Routine, arguments: &[Argument<'_>]) -> String {
     let values = arguments.iter().map(|Argument { name, value }| (*name != "...").then_some(value));
-    bracketed(&routine.name, values, Style::default())
+    bracketed(&routine.name, values, places(routine, arguments).into_iter().flatten(), Style::default())
 }
 
 /// Whether `text`, such as `(1, "a")`, gives these `arguments`: each in full or as a label has it. The spaces after
-/// commas may be left out.
-pub fn spells(text: &str, arguments: &[Argument<'_>]) -> bool {
+/// commas may be left out, and so may a register's name.
+pub fn spells<'a>(text: &'a str, arguments: &[Argument<'_>]) -> bool {
     let mut rest = text.strip_prefix('(');
     for (index, Argument { name, value }) in arguments.iter().enumerate() {
         let end = if index + 1 == arguments.len() { ')' } else { ',' };
@@ -127,6 +144,8 @@ pub fn spells(text: &str, arguments: &[Argument<'_>]) -> bool {
             "..." => vec!["...".to_owned()],
             _ => vec![value.to_string(), brief(value), value.spelled(Style { tight: true, ..Style::default() })],
         };
+        let without_place = |rest: &'a str| rest.trim_start().strip_prefix(name)?.strip_prefix('=');
+        rest = rest.map(|rest| without_place(rest).unwrap_or(rest));
         rest =
             rest.and_then(|rest| spellings.iter().find_map(|it| rest.trim_start().strip_prefix(it)?.strip_prefix(end)));
     }

@@ -3,8 +3,8 @@
 use super::label::Call;
 use crate::{
     binary::{Line, RuntimeAddr},
-    run::{Cause, Event, Kind, Origin, Status, Stream},
-    value::Value,
+    run::{Cause, Event, Kind, Origin, Routine, Status, Stream},
+    value::{Value, Why},
 };
 
 /// An event, as far as a few words tell it.
@@ -25,6 +25,8 @@ pub enum Action {
     },
     /// With the result, unless the function is `void` or has no debug info.
     Return(Option<Value>),
+    /// A function without debug info returns, with this value in the register of this name.
+    ReturnIn(String, Value),
     Unwind(Cause),
     /// A `ret` goes to an address that no call pushed.
     Hijack,
@@ -49,12 +51,17 @@ pub enum Action {
 impl Action {
     /// What happened at `event`.
     pub fn of(event: &Event<'_>) -> Self {
-        let is_typed = || event.routine().is_some_and(|routine| routine.signature().is_some());
         match event.kind {
             Kind::Call | Kind::Built { .. } => {
                 event.stack.top().map_or(Self::Other, |top| Self::Call { origin: top.origin, inherited: top.inherited })
             }
-            Kind::Return(_) => Self::Return(event.result().filter(|_| is_typed())),
+            Kind::Return(_) => {
+                let result = event.result().filter(|result| result.why() != Some(Why::NoDebugInfo));
+                match (event.routine().and_then(Routine::result_register), result) {
+                    (Some(register), Some(result)) => Self::ReturnIn(register.to_owned(), result),
+                    (_, result) => Self::Return(result),
+                }
+            }
             Kind::Unwind(cause) => Self::Unwind(cause),
             Kind::Hijack { .. } => Self::Hijack,
             Kind::Line { pc, .. } => Self::Line(pc, event.modules.line_at(pc)),

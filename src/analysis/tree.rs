@@ -52,6 +52,8 @@ pub struct Node {
     pub arguments: Vec<(String, Value)>,
     /// DWARF describes the function.
     pub typed: bool,
+    /// See [`Routine::result_register`](crate::run::Routine::result_register).
+    pub result_register: Option<Box<str>>,
     /// How it ended.
     pub end: End,
     /// Its callees.
@@ -201,6 +203,7 @@ impl Tree {
             label: label::call(routine, &arguments),
             arguments: arguments.into_iter().map(|argument| (argument.name.to_owned(), argument.value)).collect(),
             typed: routine.signature().is_some(),
+            result_register: routine.result_register().map(Box::from),
             end: End::Unknown,
             family: Family::default(),
         });

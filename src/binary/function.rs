@@ -1,7 +1,7 @@
 //! The index of a file's functions.
 
 use super::{
-    Body, FileAddr, Image, Line, Signature, Symbol, disasm,
+    Body, FileAddr, Image, Line, RegisterUse, Signature, Symbol, disasm,
     dwarf::{DieRef, Prototype},
     ownership::Ownership,
     stripped,
@@ -81,6 +81,8 @@ pub struct Function {
     pub typed: bool,
     /// A cache for [`Function::signature`], which needs the code model and so is defined in `code/`.
     pub(crate) signature: OnceCell<Box<Signature>>,
+    /// Likewise, for the signatures of functions without DWARF.
+    pub(crate) register_use: OnceCell<Box<RegisterUse>>,
     body: OnceCell<Box<Body>>,
 }
 
@@ -99,6 +101,7 @@ impl Function {
             die: None,
             typed: false,
             signature: OnceCell::new(),
+            register_use: OnceCell::new(),
             body: OnceCell::new(),
         }
     }

@@ -37,7 +37,7 @@ pub(crate) use image::Image;
 pub use image::ImageError;
 pub(crate) use module::{MAX_TEXT, Mapping};
 pub use module::{Module, Modules};
-pub(crate) use signature::MAX_VALUE_BYTES;
+pub(crate) use signature::{MAX_VALUE_BYTES, RegisterUse};
 pub(crate) use signature::{Parameter, Place, Signature, Source};
 pub use source::Line;
 pub(crate) use source::{NoSource, SourceText};

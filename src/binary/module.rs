@@ -78,6 +78,13 @@ impl Module {
         Some((self.image()?, self.to_file(address)))
     }
 
+    /// Whether a word that has no type, and that this file's code has handled, is more likely an address than a number.
+    pub fn may_be_address(&self, word: u64) -> bool {
+        /// Where Linux puts position-independent programs, their heaps, libraries and stacks.
+        const HIGH: Range<u64> = 0x5500_0000_0000..0x8000_0000_0000;
+        HIGH.contains(&word) || self.mapping.range.contains(&word)
+    }
+
     /// The addresses that the file occupies, as its segments give them.
     pub fn extent(&self) -> Option<Range<u64>> {
         let Range { start, end } = self.image()?.extent();

@@ -1,6 +1,6 @@
 //! Where a function's arguments are at its first instruction, and its result at `ret`.
 
-use super::{Type, Why, register::Register};
+use super::{FileAddr, Type, Why, register::Register};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -104,7 +104,7 @@ impl Place {
 /// An argument or a result.
 #[derive(Clone, Debug)]
 pub struct Parameter {
-    /// Empty for a result.
+    /// Empty for a typed result.
     pub name: String,
     /// Its type.
     pub ty: Rc<Type>,
@@ -115,7 +115,7 @@ pub struct Parameter {
 /// A function's arguments and result, with the place of each.
 #[derive(Clone, Debug, Default)]
 pub struct Signature {
-    /// DWARF describes the function; without it, the other fields say nothing.
+    /// DWARF describes the function. Else its arguments and result are words, each named after its register.
     pub known: bool,
     /// The named arguments.
     pub parameters: Vec<Parameter>,
@@ -125,4 +125,17 @@ pub struct Signature {
     pub result: Option<Parameter>,
     /// The compiler may have stopped computing the result, if no caller reads it.
     pub may_drop_result: bool,
+}
+
+/// What a function's own code does with the values that its argument registers have at its entry.
+#[derive(Debug, Default)]
+pub(crate) struct RegisterUse {
+    /// Each read, with how many bytes it takes, or 0 if it does not tell.
+    pub reads: Vec<(Register, u8)>,
+    /// Those that it hands on to a library or the kernel.
+    pub given_away: Vec<Register>,
+    /// The entries of the program's own functions that it calls, each with the registers that get there unchanged.
+    pub passes: Vec<(FileAddr, Vec<Register>)>,
+    /// It saves them for `va_arg`.
+    pub is_variadic: bool,
 }

@@ -114,8 +114,7 @@ pub struct Member {
 }
 
 impl Type {
-    /// A type without a name, for tests.
-    #[cfg(test)]
+    /// A type without a name.
     pub(crate) fn unnamed(size: u64, kind: Kind) -> Self {
         Self { pattern: "@".to_owned(), size, align: 1, kind }
     }

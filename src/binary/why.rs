@@ -12,8 +12,10 @@ pub enum Why {
     MaybeAssigned,
     /// The current instruction is outside the block that declares it.
     OutOfScope,
-    /// Its frame is not built yet, or is already taken down.
-    NoFrame,
+    /// The prologue has yet to make room for it, or to store it.
+    InPrologue,
+    /// The epilogue has given up its place.
+    AfterEpilogue,
     /// Its bytes were not captured.
     NotRecorded,
     /// DWARF does not describe its function.
@@ -34,7 +36,8 @@ impl Why {
             Self::NotAssigned => "not assigned yet",
             Self::MaybeAssigned => "not known to be assigned",
             Self::OutOfScope => "out of scope",
-            Self::NoFrame => "its frame is not standing",
+            Self::InPrologue => "not yet set up by the prologue",
+            Self::AfterEpilogue => "already freed by the epilogue",
             Self::NotRecorded => "not recorded",
             Self::NoDebugInfo => "no debug info",
             Self::UnknownType => "type not known",

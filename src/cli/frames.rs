@@ -3,6 +3,7 @@
 use super::{
     Exit,
     frozen::{self, FrozenArgs},
+    handout::OrientationArgs,
     note,
     report::{Report, ReportArgs},
     target::{Needs, TargetArgs, private_folders},
@@ -15,7 +16,10 @@ use crate::{
         scene::Scene,
     },
     frozen::Frozen,
-    report::{log_end::LogEnd, sheet::Handout},
+    report::{
+        log_end::LogEnd,
+        sheet::{Handout, Orientation},
+    },
     run::{About, Detail, Program},
     view::{
         figure, json,
@@ -40,22 +44,6 @@ enum Format {
     Svg,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Growth {
-    /// High addresses and the oldest frame at the top of the page
-    Down,
-    /// Low addresses and the newest frame at the top of the page
-    Up,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Boundary {
-    /// A return address is in the callee's frame, as gcc's -fstack-usage counts it
-    Cfa,
-    /// A return address is in the caller's frame, as CS:APP draws it
-    Csapp,
-}
-
 /// Draw every byte of the stack at one moment
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -77,16 +65,16 @@ pub struct Frames {
     /// Add each slot's bytes, canaries and leftovers included
     #[arg(long)]
     raw: bool,
+    /// Give each element of an array and each member of a struct a row, up to N for each variable [default: 64]
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "64")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    elements: Option<u32>,
 
     /// Add the textbook's activation record to each frame
     #[arg(long, help_heading = "Handouts")]
     record: bool,
-    /// Which way the stack grows on the page
-    #[arg(long, value_name = "WAY", default_value = "down", help_heading = "Handouts")]
-    grow: Growth,
-    /// Where one frame ends and the next begins
-    #[arg(long, default_value = "cfa", help_heading = "Handouts")]
-    boundary: Boundary,
+    #[command(flatten)]
+    orientation: OrientationArgs,
     /// Leave the values blank, for a worksheet; its key is the same command without --blank
     #[arg(long, help_heading = "Handouts")]
     blank: bool,
@@ -105,9 +93,9 @@ pub(super) fn selection(frames: usize) -> Selection {
 
 impl Frames {
     pub fn run(self) -> Exit {
-        let Handout { record, upwards, csapp, blank, .. } = self.handout();
+        let Handout { record, orientation, blank, .. } = self.handout();
         ensure!(
-            self.report.format() != Format::Json || !(record || upwards || csapp || blank),
+            self.report.format() != Format::Json || !(record || orientation != Orientation::default() || blank),
             "--record, --grow, --boundary and --blank do not change JSON; leave them out, or use --format text or svg"
         );
         let report = self.report.open()?;
@@ -138,8 +126,7 @@ impl Frames {
 
     fn handout(&self) -> Handout {
         let Self { record, blank, all, .. } = *self;
-        let (upwards, csapp) = (self.grow == Growth::Up, self.boundary == Boundary::Csapp);
-        Handout { record, upwards, csapp, blank, all, changes: !blank }
+        Handout { record, orientation: self.orientation.orientation(), blank, all, changes: !blank }
     }
 
     /// A thread that crashed comes first. JSON and a figure hold one thread.
@@ -177,7 +164,12 @@ impl Frames {
         let limit = self.limit.map_or(usual, |limit| limit as usize);
         let layouter = Layouter::default();
         let written = scenes.iter().enumerate().try_for_each(|(index, scene)| {
-            let selection = Selection { all: self.all, raw: self.raw, ..selection(limit) };
+            let selection = Selection {
+                all: self.all,
+                raw: self.raw,
+                elements: self.elements.unwrap_or(0) as usize,
+                ..selection(limit)
+            };
             if format == Format::Json {
                 return json::frames::write(
                     &mut report,

@@ -9,6 +9,7 @@ mod excerpt;
 mod filter;
 mod frames;
 mod frozen;
+mod handout;
 mod html;
 mod input;
 mod interrupt;

@@ -2,6 +2,7 @@
 
 use super::{
     Exit, frames,
+    handout::OrientationArgs,
     report::ReportArgs,
     target::{Needs, Output, TargetArgs},
 };
@@ -14,6 +15,7 @@ use crate::{
         layout::Layouter,
         tree::{Limits, Tree},
     },
+    report::sheet::Handout,
     run::Detail,
     view::text::{self, show::Page},
 };
@@ -37,6 +39,8 @@ pub struct Show {
     /// List the first N events, and fold the rest
     #[arg(long, value_name = "N", default_value_t = 40, value_parser = clap::value_parser!(u16).range(..=2000))]
     limit: u16,
+    #[command(flatten)]
+    orientation: OrientationArgs,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -64,7 +68,8 @@ impl Show {
             drawn = Some((scene, reason));
         }
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
-        let page = Page { about, first_events, events, deepest_seq, tree, drawn, layout, damage, depth };
+        let handout = Handout { orientation: self.orientation.orientation(), ..Handout::default() };
+        let page = Page { about, handout, first_events, events, deepest_seq, tree, drawn, layout, damage, depth };
         let look = report.look;
         let written =
             page.write(&mut report, look).and_then(|()| text::write_log_end(&mut report, look, target.log_end));

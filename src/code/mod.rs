@@ -12,12 +12,15 @@ mod effects;
 mod epilogue;
 mod facts;
 mod footprint;
+mod frame_use;
+mod inputs;
 mod interpreter;
 mod liveness;
 mod phase;
 mod prologue;
 mod signature;
 mod spans;
+mod untyped;
 
 pub use crate::binary::disasm::{
     FlowControl, Instruction, JMP, MAX_INSTRUCTION_BYTES, Mnemonic, Syntax, decode, direct_target, falls_through,
@@ -28,6 +31,8 @@ pub use blocks::Block;
 pub use effects::{Effects, RspChange, reads, writes};
 pub use facts::Facts;
 pub use footprint::{Footprint, RED_ZONE};
+pub use frame_use::FrameUse;
+pub use inputs::R10;
 pub use interpreter::REALIGNED;
 pub use liveness::Use;
 pub use phase::CallPhase;

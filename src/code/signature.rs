@@ -17,13 +17,13 @@ use crate::binary::{
 impl Function {
     /// Its arguments and result, and where the machine has them.
     pub fn signature(&self, image: &Image) -> &Signature {
-        let infer = || self.typed.then(|| Code::of(self, image).infer_signature(self, image)).flatten();
-        self.signature.get_or_init(|| infer().unwrap_or_default().into())
+        self.signature.get().map_or_else(|| self.signature_from(&Code::of(self, image), image), Box::as_ref)
     }
 
     /// Like [`Function::signature`], for a caller that has the function's `code` already.
     pub fn signature_from(&self, code: &Code, image: &Image) -> &Signature {
-        self.signature.get_or_init(|| code.infer_signature(self, image).unwrap_or_default().into())
+        let infer = || code.infer_signature(self, image).unwrap_or_else(|| code.untyped_signature(self, image));
+        self.signature.get_or_init(|| infer().into())
     }
 
     /// Whether a compiler or a linker may have seen all its callers. Link-time optimisation rewrites even code that

@@ -6,6 +6,8 @@ use crate::value::{push_address, push_hex};
 #[derive(Clone, Copy, Debug)]
 pub struct ShortAddresses {
     prefix: u64,
+    /// The address that the legend spells both ways.
+    example: u64,
     digits: usize,
 }
 
@@ -13,7 +15,7 @@ impl ShortAddresses {
     /// The shortest spelling, of four digits or more, that tells apart all addresses from `low` to `high`.
     pub fn between(low: u64, high: u64) -> Self {
         let digits = (64 - (low ^ high).leading_zeros()).div_ceil(4).clamp(4, 15) as usize;
-        Self { prefix: high >> (4 * digits), digits }
+        Self { prefix: high >> (4 * digits), example: high, digits }
     }
 
     /// How many columns a short address takes.
@@ -36,8 +38,13 @@ impl ShortAddresses {
         (word > 0xffff).then(|| self.spell(word))
     }
 
-    /// Such as `stack addresses start 0x7fffffff`.
+    /// The same spelling, with `address` in its legend if that is one of the short ones.
+    pub fn explained_by(self, address: u64) -> Self {
+        if address >> (4 * self.digits) == self.prefix { Self { example: address, ..self } } else { self }
+    }
+
+    /// Such as `cd48 is short for 0x7fffffffcd48`.
     pub fn legend(self) -> String {
-        format!("stack addresses start {:#x}", self.prefix)
+        format!("{} is short for {:#x}", self.spell(self.example), self.example)
     }
 }

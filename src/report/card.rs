@@ -50,7 +50,7 @@ pub fn remarks(frame: &FrameLayout, wording: Wording<'_>) -> Vec<String> {
         remarks.push(format!("taken over by tail call from {callers}"));
     }
     if frame.evidence != Evidence::Walked {
-        remarks.push("found by the record of calls, not by memory alone".to_owned());
+        remarks.push("the stack no longer leads here; known from its call".to_owned());
     }
     remarks
 }
@@ -70,6 +70,7 @@ pub fn record_entry(entry: Entry<'_>, wording: Wording<'_>) -> String {
             None => wording.content(&slot.content),
         },
         Entry::Unlinked => NO_ENTRY.to_owned(),
+        Entry::Unknown => "not known: no debug info".to_owned(),
         Entry::Saved(slot) => {
             [slot.name.as_deref().unwrap_or_default(), " = ", &wording.content(&slot.content)].concat()
         }
@@ -88,6 +89,7 @@ pub fn record_place(entry: Entry<'_>, frame: &FrameLayout, wording: Wording<'_>)
         Entry::Result(result) => result.place.clone(),
         Entry::Link(slot) | Entry::Saved(slot) => in_frame(slot.address),
         Entry::Unlinked => "no frame pointer".to_owned(),
+        Entry::Unknown => String::new(),
     }
 }
 

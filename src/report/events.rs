@@ -34,6 +34,7 @@ pub fn describe(action: &Action, label: &str, wording: Wording<'_>) -> String {
             None => ["call ", label].concat(),
         },
         Action::Return(Some(result)) => ["return ", label, " = ", &wording.brief(result)].concat(),
+        Action::ReturnIn(register, result) => format!("return {label}, {register}={}", wording.brief(result)),
         Action::Return(None) => ["return ", label].concat(),
         Action::Unwind(cause) => format!("unwind {label} [{}]", cause.name()),
         Action::Hijack => format!("the ret of {label}"),
@@ -126,7 +127,7 @@ pub fn lost_output(lines: u64) -> String {
 
 /// The footnote on [`UNWALKED`].
 pub fn unwalked() -> String {
-    format!("{UNWALKED} known from the record of its call, not walked from memory")
+    format!("{UNWALKED} known from its call; the stack in memory no longer leads to it")
 }
 
 /// The error for a moment that has no scene.

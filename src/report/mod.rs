@@ -15,5 +15,6 @@ pub(crate) mod sheet;
 pub(crate) mod steps;
 pub mod timeline;
 pub(crate) mod tree;
+pub(crate) mod unnamed;
 pub(crate) mod wording;
 pub(crate) mod words;

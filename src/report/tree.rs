@@ -5,10 +5,13 @@ use super::{
     log_end::LogEnd,
     words::{counted, grouped},
 };
-use crate::analysis::{
-    label,
-    merged::Merged,
-    tree::{End, Family, Node, Tree},
+use crate::{
+    analysis::{
+        label,
+        merged::Merged,
+        tree::{End, Family, Node, Tree},
+    },
+    value::Why,
 };
 
 /// The activation tree or the merged tree, in words.
@@ -63,7 +66,7 @@ impl Entry {
         let kind = if let End::Unwound(_) = node.end { Kind::Unwound } else { Kind::Call };
         Self {
             name_length: node.function.len(),
-            value: result(&node.end, node.typed),
+            value: result(&node.end, node.result_register.as_deref()),
             ending: ending(&node.end),
             origin: events::origin(node.activation.origin, node.activation.inherited),
             ..Self::new(kind, node.label.clone())
@@ -71,10 +74,11 @@ impl Entry {
     }
 }
 
-/// Such as `= 2`. A function that is not `typed` has no result to show.
-pub fn result(end: &End, typed: bool) -> Option<String> {
+/// Such as `= 2`, or `rax=2` for a function whose result has no type but a `register`.
+pub fn result(end: &End, register: Option<&str>) -> Option<String> {
     let End::Returned(Some(result)) = end else { return None };
-    typed.then(|| format!("= {}", label::brief(result)))
+    let lead = register.map_or("= ".to_owned(), |register| format!("{register}="));
+    (result.why() != Some(Why::NoDebugInfo)).then(|| lead + &label::brief(result))
 }
 
 /// How an activation ended, if not by returning.

@@ -2,13 +2,14 @@
 //!
 //! Views differ only in how they shorten an address. Everything else about a slot or an event reads alike in all.
 
-use super::{columns::printable, events};
+use super::{columns::printable, events, unnamed};
 use crate::{
     analysis::{
         label::{self, Call},
         layout::{Content, Local, Pointee, Purpose, Remarks, Slot, Startup, State},
         summary::{Action, Summary},
     },
+    binary::register::{CALLEE_SAVED, RBP},
     value::{self, Style, Value, Why},
 };
 
@@ -75,7 +76,7 @@ impl<'a> Wording<'a> {
 
     /// Such as `return fib(1) = 1`. A worksheet asks for the result.
     pub fn event(self, Summary { action, call }: &Summary) -> String {
-        let hides_result = self.blank && matches!(action, Action::Return(_));
+        let hides_result = self.blank && matches!(action, Action::Return(_) | Action::ReturnIn(..));
         events::describe(if hides_result { &Action::Return(None) } else { action }, &self.label(call), self)
     }
 
@@ -99,32 +100,36 @@ impl<'a> Wording<'a> {
         }
     }
 
-    /// Such as `return address → fib+36, line 4`. Unused bytes have none.
+    /// Such as `return address → fib+36, line 4`.
     pub fn slot_meaning(self, slot: &Slot) -> String {
         let name = slot.name.as_deref();
         let mut text = match &slot.purpose {
-            Purpose::Unused => return String::new(),
+            Purpose::Gap(gap) => return unnamed::gap(gap),
             Purpose::Variable { is_part, .. } => {
                 let declaration = slot.declaration.as_deref().unwrap_or_default();
                 [if *is_part { "part of " } else { "" }, declaration].concat()
             }
             Purpose::ReturnAddress(_) => "return address".to_owned(),
-            Purpose::Saved(_) => ["saved ", name.unwrap_or("rip")].concat(),
+            Purpose::Saved(_) => saved(slot),
             Purpose::Canary => "canary".to_owned(),
-            Purpose::Argument => String::new(),
-            Purpose::Pushed(callee) => format!("pushed before calling {callee}"),
-            Purpose::Temporary => "the compiler's temporary".to_owned(),
-            Purpose::Nameless => "a local value, with no name".to_owned(),
+            Purpose::AccessLink(_) => "access link (static chain)".to_owned(),
             Purpose::Startup(part) => self.startup(part, name.unwrap_or_default()),
+            _ => unnamed::stored(slot, slot.target.as_ref().map(|target| self.pointee(&target.pointee))),
         };
+        if let Some(bytes) = slot.text.clone().filter(|_| !self.blank && !slot.overwritten) {
+            text.extend([", as text ", &as_text(bytes)]);
+        }
         if slot.overwritten {
             text.push_str(", overwritten");
+            text.extend(slot.text.clone().filter(|_| !self.blank).map(|bytes| format!(" with {}", as_text(bytes))));
         }
         if let Some(original) = slot.original.filter(|_| !self.blank) {
             text.extend(["; was ", &self.word(original)]);
         }
         let (pointee, remarks) = match &slot.purpose {
-            Purpose::ReturnAddress(meant) | Purpose::Saved(meant) => (meant.as_ref(), None),
+            Purpose::ReturnAddress(meant) | Purpose::Saved(meant) | Purpose::AccessLink(meant) => {
+                (meant.as_ref(), None)
+            }
             Purpose::Variable { remarks, .. } => (slot.target.as_ref().map(|target| &target.pointee), Some(remarks)),
             _ => (None, None),
         };
@@ -189,6 +194,19 @@ impl<'a> Wording<'a> {
             Startup::EnvironmentText => "the text of the environment, and the program's path".to_owned(),
         }
     }
+}
+
+fn as_text(bytes: Box<[u8]>) -> String {
+    Value::Text { address: None, bytes, cut: false }.to_string()
+}
+
+/// Such as `saved rbx (callee-saved)`. rbp goes without saying, and a signal's frame has every register.
+fn saved(slot: &Slot) -> String {
+    let name = slot.name.as_deref().unwrap_or("rip");
+    let is_callee_saved = CALLEE_SAVED.iter().any(|&register| register != RBP && register.part(8) == name);
+    let place = slot.write.as_ref().filter(|write| write.line.is_some()).and_then(unnamed::place);
+    let details: Vec<_> = is_callee_saved.then(|| "callee-saved".to_owned()).into_iter().chain(place).collect();
+    if details.is_empty() { format!("saved {name}") } else { format!("saved {name} ({})", details.join(", ")) }
 }
 
 #[cfg(test)]

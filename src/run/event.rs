@@ -286,10 +286,16 @@ impl<'a> Captured<'a> {
 /// One argument of a call. The unnamed ones of a variadic function stand as one, named `...`.
 #[derive(Clone, Debug)]
 pub struct Argument<'a> {
-    /// The parameter's name.
+    /// The parameter's name, or else where it is passed: `edi` or `[rsp+8]`.
     pub name: &'a str,
     /// What was passed.
     pub value: Value,
+}
+
+impl Argument<'_> {
+    pub(super) fn unnamed() -> Self {
+        Self { name: "...", value: Value::Unknown(Why::UnknownType) }
+    }
 }
 
 impl Program {
@@ -300,14 +306,13 @@ impl Program {
         activation: &Activation,
         space: &dyn AddressSpace,
     ) -> Vec<Argument<'a>> {
-        let Some(signature) = self[activation.routine].signature() else { return Vec::new() };
         // The first two sources are rbp and the return address, which the activation has itself.
         let sources = self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default();
         let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
+        let routine = &self[activation.routine];
+        let Some(signature) = routine.signature() else { return routine.untyped_arguments(captured, space) };
         let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, space) });
-        named
-            .chain(signature.variadic.then_some(Argument { name: "...", value: Value::Unknown(Why::UnknownType) }))
-            .collect()
+        named.chain(signature.variadic.then(Argument::unnamed)).collect()
     }
 }
 
@@ -337,7 +342,9 @@ impl<'a> Event<'a> {
     /// At a return, the result. A `void` function has none.
     pub fn result(&self) -> Option<Value> {
         let (Kind::Return(captured), Some(routine)) = (self.kind, self.routine()) else { return None };
-        let Some(signature) = routine.signature() else { return Some(Value::Unknown(Why::NoDebugInfo)) };
+        let Some(signature) = routine.signature() else {
+            return Some(routine.untyped_result_value(captured, self.space()));
+        };
         let result = signature.result.as_ref()?;
         Some(if routine.keeps_result {
             captured.value(result, self.space())

@@ -18,6 +18,7 @@ mod signal;
 mod stack;
 mod stack_note;
 mod stores;
+mod untyped;
 
 pub use arithmetic::Flags;
 pub use event::{Argument, Captured, CountedCall, Event, Kind, Observer};

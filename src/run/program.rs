@@ -17,7 +17,7 @@ pub struct Routine {
     /// The function and its file. A library call has neither.
     pub code: Option<(Rc<Image>, Rc<Function>)>,
     /// Where that file is loaded.
-    module: Option<Rc<Module>>,
+    pub(super) module: Option<Rc<Module>>,
     /// Its activations report [`super::Kind::Built`], once their prologue is over.
     pub has_prologue: bool,
     pub(super) keeps_result: bool,

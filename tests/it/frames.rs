@@ -204,7 +204,7 @@ fn show_numbers_only_what_it_lists() {
 #[test]
 fn show_of_an_overflow_shortens_the_addresses_of_its_events() {
     let page = Target::named("sample:endless").text("show", &["--stack-size", "256K"]);
-    assert!(page.lines().next().unwrap().contains("stack addresses start 0x7ff"), "{page}");
+    assert!(page.lines().next().unwrap().contains(" is short for 0x7ff"), "{page}");
 }
 
 #[test]

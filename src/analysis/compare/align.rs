@@ -43,7 +43,9 @@ impl<'a> Row<'a> {
 }
 
 fn is_same(a: &Node, b: &Node) -> bool {
-    a.function == b.function && a.arguments.iter().zip(&b.arguments).all(|((_, a), (_, b))| a.may_equal(b))
+    // Which registers a function reads depends on the build.
+    let mut pairs = a.arguments.iter().zip(&b.arguments).filter(|_| a.typed && b.typed);
+    a.function == b.function && pairs.all(|((_, a), (_, b))| a.may_equal(b))
 }
 
 /// Lines up `trees`, starting from the one at `fullest`.

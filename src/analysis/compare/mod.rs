@@ -156,7 +156,7 @@ impl<'a> Comparison<'a> {
 }
 
 fn results(row: &Row<'_>) -> Option<Vec<Option<String>>> {
-    let results = row.nodes.iter().map(|node| match &(*node)?.end {
+    let results = row.nodes.iter().map(|node| match &node.filter(|node| node.typed)?.end {
         End::Returned(Some(result)) if result.is_known() && !matches!(result, Value::Pointer { .. }) => Some(result),
         _ => None,
     });

@@ -190,6 +190,7 @@ impl<'a> Context<'a> {
             call: self.call(matched),
             activation: activation.map(|activation| (activation.id, matched.activations.end)),
             own: self.is_own(matched),
+            typed: modules.function_at(frame.lookup_address()).is_some_and(|function| function.typed),
             module: modules.at(frame.lookup_address()).map(|module| module.name()),
             pc: (*evidence != Evidence::Recorded).then(|| frame.registers.pc()),
             interrupted: frame.interrupted,

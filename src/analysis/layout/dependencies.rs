@@ -1,6 +1,6 @@
 //! What a frame's layout was worked out from, so that one which still holds need not be worked out again.
 
-use super::{Content, FrameLayout, Layouter, Role};
+use super::{FrameLayout, Layouter};
 use crate::{
     analysis::scene::Scene,
     binary::register::{RBP, RBX, RSP},
@@ -43,8 +43,9 @@ impl Dependencies {
         if consulted.newer_frames || is_running && homes.any(|(home, _)| !matches!(home, Home::Memory(_))) {
             return None;
         }
-        let shown = frame.all_slots().filter(|slot| slot.content != Content::Masked || slot.role == Role::Canary);
-        let ranges = shown.map(|slot| slot.range()).chain(frame.locals.iter().flat_map(|local| local.memory()));
+        // A callee may write to any gap.
+        let ranges =
+            frame.all_slots().map(|slot| slot.range()).chain(frame.locals.iter().flat_map(|local| local.memory()));
         let mut merged: Vec<Range<u64>> = Vec::new();
         for Range { start, end } in ranges {
             let end = end.min(start.saturating_add(MAX_VARIABLE_BYTES));

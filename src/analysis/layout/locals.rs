@@ -22,7 +22,7 @@ pub(super) struct Stores<'a> {
     pub facts: &'a Facts,
     frame: &'a Frame,
     /// The address that [`REALIGNED`] stands for.
-    realigned: Option<u64>,
+    pub realigned: Option<u64>,
 }
 
 impl<'a> Stores<'a> {
@@ -61,7 +61,11 @@ impl<'a> Stores<'a> {
 impl Context<'_> {
     /// The frame's variables: those in scope, and those out of it that have a place in memory.
     pub(super) fn locals(&self, matched: &Matched) -> Vec<Local> {
-        let mut locals = self.bare_locals(matched);
+        self.with_targets(matched, self.bare_locals(matched))
+    }
+
+    /// Says where the pointers among a frame's `locals` lead.
+    pub(super) fn with_targets(&self, matched: &Matched, mut locals: Vec<Local>) -> Vec<Local> {
         for local in &mut locals {
             let is_constant = |&address: &u64| !self.machine.modules.text_at(address).is_empty();
             let is_string = matches!(local.value, Value::Text { .. });
@@ -83,7 +87,7 @@ impl Context<'_> {
         })
     }
 
-    fn judged<T>(
+    pub(super) fn judged<T>(
         &self,
         matched: &Matched,
         judge_all: impl FnOnce(&FrameLocals<'_>, &[Located<'_>]) -> Vec<T>,
@@ -100,7 +104,7 @@ impl Context<'_> {
 
 /// Locates the variables of a frame, and forgets each place in it that does not exist at this instruction.
 pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<Located<'a>> {
-    let stands = code.has_frame_at(scope.address);
+    let (has_frame, is_filling) = (code.has_frame_at(scope.address), code.is_filling_frame_at(scope.address));
     let floor = if code.is_leaf() { context::reach(frame).start } else { frame.registers.rsp() };
     let is_wanted = |variable: &&Variable| {
         // Out of its scope, a VLA's place is computed from leftovers.
@@ -109,10 +113,15 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<L
     let located = scope.body.variables.iter().filter(is_wanted).map(|variable| {
         let mut located = scope.locate(variable);
         let is_vla = variable.ty.is_variable_length();
+        // Any longer expression may go through a slot that the prologue has yet to fill.
+        let is_plain = || matches!(&variable.location, Location::Fixed(at) if at.operations().len() == 1);
+        let is_there = has_frame || is_filling && is_plain();
         let exists = |(home, size): &(Home, u64)| match *home {
-            Home::Memory(at) if is_vla => stands && at >= floor && at.saturating_add(*size) <= fixed_floor(code, frame),
-            Home::Memory(at) => stands && !(floor.saturating_sub(1 << 20)..floor).contains(&at),
-            _ => stands || scope.function.optimised,
+            Home::Memory(at) if is_vla => {
+                is_there && at >= floor && at.saturating_add(*size) <= fixed_floor(code, frame)
+            }
+            Home::Memory(at) => is_there && !(floor.saturating_sub(1 << 20)..floor).contains(&at),
+            _ => has_frame || scope.function.optimised,
         };
         let was_not_passed = in_memory(&located).is_some_and(|at| at.start >= frame.cfa)
             && parameter(scope, variable).is_some_and(|p| p.place == Place::Unavailable(Why::OptimisedOut));
@@ -150,7 +159,7 @@ struct Verdict {
 }
 
 impl FrameLocals<'_> {
-    fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
+    pub(super) fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
         let (Located { variable, ty, pieces }, Verdict { value, state, is_telling }) =
             (located, self.verdict(located, all));
         let is_nowhere = state.is_some()
@@ -213,7 +222,8 @@ impl FrameLocals<'_> {
         };
         match () {
             () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
-            () if pieces.is_empty() && !self.code.has_frame_at(*address) => Some(Why::NoFrame),
+            () if pieces.is_empty() && self.code.is_in_prologue(*address) => Some(Why::InPrologue),
+            () if pieces.is_empty() && !self.code.has_frame_at(*address) => Some(Why::AfterEpilogue),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
             () if !variable.in_scope(*address) && (function.optimised || tenants(located, all).next().is_some()) => {
@@ -228,6 +238,16 @@ impl FrameLocals<'_> {
             return Verdict { value: Value::Unknown(why), state: None, is_telling: false };
         }
         let (Located { variable, pieces, .. }, mut bytes) = (located, self.scope.read(located));
+        if variable.parameter && self.forget_unstored(located, &mut bytes) {
+            let is_begun = bytes.iter().any(Option::is_some);
+            let value = is_begun.then(|| self.read(located, &bytes, Why::InPrologue));
+            let state = if is_begun { State::Partly } else { State::NotYet };
+            return Verdict {
+                value: value.unwrap_or(Value::Unknown(Why::InPrologue)),
+                state: Some(state),
+                is_telling: false,
+            };
+        }
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
             Some(range) => self.judge(located, &range, all, &mut bytes),
@@ -244,6 +264,19 @@ impl FrameLocals<'_> {
             State::Partly => self.read(located, &bytes, Why::MaybeAssigned),
         };
         Verdict { value, state: Some(state), is_telling }
+    }
+
+    /// Forgets those `bytes` of a parameter that the prologue has yet to store, and says whether there are any.
+    fn forget_unstored(&self, located: &Located<'_>, bytes: &mut [Option<u8>]) -> bool {
+        let (code, address) = (self.code, self.scope.address);
+        let is_pending = |range: &Range<u64>| code.is_in_prologue(address) && range.start < self.frame.cfa;
+        let Some(range) = in_memory(located).filter(is_pending) else { return false };
+        let stored_by = |at| Stores::new(code, self.frame, at).map(|it| it.certain(&range)).unwrap_or_default();
+        let (so_far, in_all) = (stored_by(address), stored_by(code.prologue().end));
+        for (byte, at) in bytes.iter_mut().zip(range.clone()) {
+            byte.take_if(|_| so_far != in_all && !so_far.iter().any(|part| part.contains(&at)));
+        }
+        so_far != in_all || so_far.is_empty()
     }
 
     /// The registers that a parameter came in, if it has left them.

@@ -6,23 +6,27 @@
 mod assignment;
 mod context;
 mod dependencies;
+mod elements;
+mod gaps;
 mod locals;
 mod model;
 mod purpose;
 mod record;
 mod slots;
 mod startup;
+mod stored;
 mod targets;
+mod tiling;
 
 pub use dependencies::Dependencies;
 pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State, Target};
-pub use purpose::{Pointee, Purpose, Remarks, Startup};
+pub use purpose::{Gap, Manner, Operand, Pointee, Purpose, Remarks, Startup, Write};
 pub use record::Entry;
 
 use super::{label::Call, scene::Scene, walk::Matched};
 use crate::{
     binary::{FileAddr, Function, Image, register::RBP},
-    code::Code,
+    code::{Code, FrameUse},
     run::{Program, Writer},
     unwind::WalkEnd,
 };
@@ -44,6 +48,8 @@ pub struct Selection {
     pub all: bool,
     /// Fill [`Slot::bytes`], and mask no canary.
     pub raw: bool,
+    /// Split each array and struct into at most about so many slots. With 0 they stay whole.
+    pub elements: usize,
     /// How many of a frame's newest [`FrameLayout::tail_callers`]. A loop of tail calls can leave millions.
     pub tail_callers: usize,
 }
@@ -51,7 +57,7 @@ pub struct Selection {
 impl Selection {
     /// The `count` newest frames.
     pub const fn newest(count: usize) -> Self {
-        Self { newest: count, oldest: 0, all: false, raw: false, tail_callers: usize::MAX }
+        Self { newest: count, oldest: 0, all: false, raw: false, elements: 0, tail_callers: usize::MAX }
     }
 }
 
@@ -60,6 +66,8 @@ impl Selection {
 pub struct Layouter {
     /// Each entry keeps its function alive, so that the address stays unique.
     codes: RefCell<FxHashMap<*const Function, Studied>>,
+    /// For some of the [`Layouter::codes`].
+    frame_uses: RefCell<FxHashMap<*const Code, Rc<FrameUse>>>,
     /// By rsp at a call: the last activation that was asked for there, and its arguments.
     calls: RefCell<FxHashMap<u64, (u64, Call)>>,
     /// Where each return address of a file leads.
@@ -193,6 +201,10 @@ impl Layouter {
     fn code(&self, function: &Rc<Function>, image: &Image) -> Rc<Code> {
         let study = || (function.clone(), Rc::new(Code::of(function, image)));
         self.codes.borrow_mut().entry(Rc::as_ptr(function)).or_insert_with(study).1.clone()
+    }
+
+    fn frame_use(&self, code: &Rc<Code>) -> Rc<FrameUse> {
+        self.frame_uses.borrow_mut().entry(Rc::as_ptr(code)).or_insert_with(|| code.frame_use().into()).clone()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A laid-out stack as plain data, which every view draws.
 
-use super::{Dependencies, Pointee, Purpose, Remarks};
+use super::{Dependencies, Gap, Pointee, Purpose, Remarks, Write};
 use crate::{
     analysis::{label::Call, walk::Evidence},
     binary::{Line, RuntimeAddr, Type, Variable},
@@ -18,7 +18,7 @@ pub struct Layout {
     pub fold: Option<Fold>,
     /// What the kernel put above the first frame, highest first. Only [`super::Selection::all`] fills it.
     pub startup: Vec<Slot>,
-    /// rsp as drawn: a returning frame is drawn standing.
+    /// rsp as drawn: a returning frame is drawn as it was before its epilogue.
     pub rsp: u64,
     /// rbp, if it is some frame's frame pointer, or a smashed frame's epilogue has just loaded it.
     pub rbp: Option<u64>,
@@ -48,6 +48,8 @@ pub struct FrameLayout {
     pub activation: Option<(u64, usize)>,
     /// It is the program's own, or traced; not a library's or start-up code.
     pub own: bool,
+    /// Debug info describes its parameters and locals.
+    pub typed: bool,
     /// The file that its code is in, such as `libc`.
     pub module: Option<String>,
     /// Its next instruction, if that is known.
@@ -157,6 +159,10 @@ pub struct Slot {
     pub is_array: bool,
     pub content: Content,
     pub purpose: Purpose,
+    /// How it got its value, if no variable's name says more.
+    pub write: Option<Write>,
+    /// The characters that its bytes spell, if they seem to be some though its value is a number.
+    pub text: Option<Box<[u8]>>,
     /// The function that it has been passed to.
     pub argument_of: Option<String>,
     pub target: Option<Target>,
@@ -271,6 +277,8 @@ impl Slot {
             is_array: false,
             content,
             purpose,
+            write: None,
+            text: None,
             argument_of: None,
             target: None,
             state: None,
@@ -279,6 +287,10 @@ impl Slot {
             original: None,
             bytes: Vec::new(),
         }
+    }
+
+    pub(super) fn gap(range: Range<u64>, gap: Gap) -> Self {
+        Self::new(range, Role::Unnamed, Content::Masked, Purpose::Gap(gap))
     }
 
     /// Whether it has been overwritten, or dangles.

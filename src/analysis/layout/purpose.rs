@@ -1,12 +1,16 @@
 //! What a slot is for, and what a pointer leads to.
 
-use crate::{analysis::label::Call, value::Value};
+use crate::{
+    analysis::label::Call,
+    binary::{Line, register::Register},
+    value::Value,
+};
 
 /// What a slot is for, more closely than its [`Role`](super::Role) says.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
-    /// Padding or leftovers.
-    Unused,
+    /// Bytes that this call has not written.
+    Gap(Gap),
     /// With where the call meant it to lead, even if it has been overwritten since.
     ReturnAddress(Option<Pointee>),
     /// Likewise. The register is the slot's name, or else rip, which the kernel saves in a signal frame.
@@ -17,15 +21,112 @@ pub enum Purpose {
         is_part: bool,
         remarks: Remarks,
     },
-    /// An unnamed argument of a variadic function.
+    /// An argument that has no name.
     Argument,
-    /// Pushed for this function, whose parameters are not known.
-    Pushed(String),
-    /// Stored by code that DWARF describes, in no variable.
+    /// A nested function's static chain, with the frame that it leads to.
+    AccessLink(Option<Pointee>),
+    /// Where the caller wants a large result.
+    ResultAddress,
+    /// An argument register that a variadic function keeps for `va_arg`.
+    VariadicRegister,
+    /// A register's value, which the compiler keeps here for a while.
+    Spill,
+    /// Any other value that code with debug info has stored in no variable.
     Temporary,
-    /// Stored by code without debug info.
+    /// Part of a block from `alloca`.
+    Allocated,
+    /// Written just past the end of this array.
+    Overrun(String),
+    /// Written in the frame of a function without debug info.
     Nameless,
     Startup(Startup),
+}
+
+/// Why a frame has bytes that its call has not written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Gap {
+    /// They keep rsp a multiple of 16 at a call.
+    Alignment,
+    /// The prologue has rounded rsp down to a greater multiple.
+    Realignment,
+    /// They let the slot below, which may have a name, start at a multiple of so many bytes.
+    Padding { below: Option<String>, multiple: u64 },
+    /// They round the size of what lies above up to a multiple of 16.
+    Rounding,
+    /// They lie between the members of this variable.
+    Inside(String),
+    /// The function may use them. This one wrote them last, if it is one of the program's own.
+    Leftover(Option<String>),
+    /// The function may use them, and nothing tells whether it has.
+    Doubtful,
+    /// No instruction of the function refers to them.
+    Unused,
+    /// The kernel has saved the CPU's state in them, for a signal.
+    Signal,
+    /// The function is not traced, and its code is not studied.
+    Untraced,
+}
+
+/// How a slot without a variable got its value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Write {
+    pub manner: Manner,
+    /// The instruction, or the call of the library, such as `fib+9`.
+    pub place: Option<String>,
+    /// Its line.
+    pub line: Option<Line>,
+}
+
+/// What kind of code made a [`Write`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Manner {
+    Pushed(Operand),
+    Stored(Operand),
+    /// An instruction has worked out the new value from the old.
+    Updated,
+    /// Another function, or a library's whose name may be unknown, has written through a pointer.
+    Callee(Option<String>),
+}
+
+/// What an instruction copies.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    /// So many low bytes of a register.
+    Register(Register, u64),
+    Constant,
+    Other,
+}
+
+impl Write {
+    /// The name of the register that the value came from.
+    pub fn register(&self) -> Option<String> {
+        match self.manner {
+            Manner::Pushed(Operand::Register(from, bytes)) | Manner::Stored(Operand::Register(from, bytes)) => {
+                Some(from.part(bytes))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Purpose {
+    /// One word for why a slot is there, if its role is `unnamed`. JSON and the sum of a frame use it.
+    pub fn reason(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Gap(Gap::Alignment | Gap::Realignment) => "alignment",
+            Self::Gap(Gap::Padding { .. } | Gap::Rounding | Gap::Inside(_)) => "padding",
+            Self::Gap(Gap::Leftover(_)) => "leftover",
+            Self::Gap(Gap::Unused) => "unused",
+            Self::Gap(Gap::Doubtful | Gap::Signal | Gap::Untraced) => "unknown",
+            Self::AccessLink(_) => "access_link",
+            Self::Spill | Self::VariadicRegister | Self::ResultAddress => "spill",
+            Self::Temporary | Self::Argument => "temporary",
+            Self::Allocated => "alloca",
+            Self::Overrun(_) => "overrun",
+            Self::Nameless => "stored",
+            _ => return None,
+        })
+    }
 }
 
 /// A part of what the kernel puts on a program's first stack.

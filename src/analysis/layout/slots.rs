@@ -1,9 +1,11 @@
-//! Tiles a frame. Claims are made in order of certainty, and what nothing claims is unnamed.
+//! Tiles a frame. Claims are made in order of certainty, and each gap that is left gets its reason.
 
 use super::{
-    Content, Local, Pointee, Purpose, Remarks, Role, Slot, Target,
+    Content, Gap, Local, Pointee, Purpose, Remarks, Role, Slot, Target,
     context::{self, Context},
     locals::Stores,
+    stored::FrameCode,
+    tiling::Tiling,
 };
 use crate::{
     analysis::walk::Matched,
@@ -19,66 +21,11 @@ use std::{cell::LazyCell, ops::Range, rc::Rc};
 /// A larger slot gives only its first bytes.
 const MAX_RAW_BYTES: u64 = 4096;
 
-/// Slots that do not overlap, within some bounds.
-struct Tiling {
-    bounds: Range<u64>,
-    /// Lowest first.
-    slots: Vec<Slot>,
-}
-
-impl Tiling {
-    /// Adds `slot`, unless some of its bytes are taken or out of bounds.
-    fn claim(&mut self, slot: Slot) {
-        let Range { start, end } = slot.range();
-        let place = self.slots.partition_point(|other| other.address < end);
-        let is_taken = self.slots[..place].last().is_some_and(|below| below.range().end > start);
-        if self.bounds.start <= start && start < end && end <= self.bounds.end && !is_taken {
-            self.slots.insert(place, slot);
-        }
-    }
-
-    /// The unclaimed ranges from `floor` up.
-    fn gaps(&self, floor: u64) -> Vec<Range<u64>> {
-        let starts = [floor].into_iter().chain(self.slots.iter().map(|slot| slot.range().end));
-        let ends = self.slots.iter().map(|slot| slot.address).chain([self.bounds.end]);
-        starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect()
-    }
-
-    /// The slots, highest first: those above `rsp`, and those below. One that spans it is in both.
-    fn finish(mut self, rsp: u64) -> (Vec<Slot>, Vec<Slot>) {
-        let floor = self.slots.first().map_or(rsp, |lowest| lowest.address.min(rsp));
-        for gap in self.gaps(floor) {
-            self.claim(Slot::new(gap, Role::Unnamed, Content::Masked, Purpose::Unused));
-        }
-        let (mut above, mut below) = (Vec::with_capacity(self.slots.len()), Vec::new());
-        for slot in self.slots.into_iter().rev() {
-            let Range { start, end } = slot.range();
-            if start < rsp && rsp < end {
-                above.push(Slot { address: rsp, size: end - rsp, ..slot.clone() });
-            }
-            if start < rsp {
-                below.push(Slot { size: end.min(rsp) - start, ..slot });
-            } else {
-                above.push(slot);
-            }
-        }
-        (above, below)
-    }
-}
-
 fn word_at(address: u64) -> Range<u64> {
     address..address.saturating_add(8)
 }
 
-/// A few words' worth of bytes, cut at each word. More stay whole.
-fn words(range: Range<u64>) -> Vec<Range<u64>> {
-    if range.end - range.start > 32 {
-        return vec![range];
-    }
-    (range.start & !7..range.end).step_by(8).map(|at| at.max(range.start)..range.end.min(at + 8)).collect()
-}
-
-fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
+pub(super) fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
     let purpose = Purpose::Variable { is_part: local.homes.len() > 1, remarks: local.remarks() };
     Slot {
         name: Some(local.name.clone()),
@@ -98,19 +45,27 @@ impl Context<'_> {
         let address =
             self.machine.modules.locate(frame.lookup_address()).map(|(_, address)| address).unwrap_or_default();
         let written = code.as_ref().and_then(|code| Stores::new(code, frame, address));
-        let uses_red_zone = code.as_ref().is_some_and(|code| code.is_leaf())
-            && self.scope(frame).and(code.as_ref()).is_some_and(|code| code.has_frame_at(address));
+        let scope = self.scope(frame);
+        let uses_red_zone = scope.as_ref().zip(code.as_ref()).is_some_and(|(scope, code)| {
+            // A person may store below rsp in any function.
+            (code.is_leaf() || !scope.function.typed)
+                && (code.has_frame_at(address) || code.is_filling_frame_at(address))
+        });
         let bounds = if uses_red_zone { context::reach(frame) } else { context::extent(frame) };
-        let mut tiling = Tiling { bounds, slots: Vec::with_capacity(2 * locals.len() + 4) };
+        let mut tiling = Tiling::new(bounds);
 
-        for &(register, address) in &frame.saved {
+        let just_pushed = code.iter().flat_map(|code| code.pushed_before(address));
+        let just_pushed = just_pushed.map(|(register, offset)| (register, frame.cfa.wrapping_add_signed(offset)));
+        for (register, address) in frame.saved.iter().copied().chain(just_pushed) {
             tiling.claim(self.saved(index, register, address));
         }
+        tiling.extend(self.argc(matched));
         let canary = written.as_ref().and_then(|written| {
             let range = word_at(written.address(code.as_ref()?.canary()?)?);
             (!written.certain(&range).is_empty()).then(|| self.canary(matched, range))
         });
-        canary.into_iter().for_each(|canary| tiling.claim(canary));
+        tiling.extend(canary);
+        self.claim_elements(&mut tiling, matched);
         let is_callee = |newer: &&Matched| newer.frame.cfa == rsp && !frame.interrupted;
         let callee = index.checked_sub(1).map(|newer| &self.frames[newer]).filter(is_callee);
         // An optimiser may hand the callee one of the caller's own variables where it lies.
@@ -123,20 +78,26 @@ impl Context<'_> {
                 self.claim_arguments(&mut tiling, callee, written.as_ref().map_or(0, |written| written.facts.pushed));
             }
         }
-        if let Some(written) = &written {
-            let described = self.machine.modules.function_at(frame.lookup_address()).is_some_and(|f| f.typed);
-            let purpose = if described { Purpose::Temporary } else { Purpose::Nameless };
-            for part in tiling.gaps(tiling.bounds.start).iter().flat_map(|gap| written.certain(gap)) {
-                for part in words(part) {
-                    let content = if part.end - part.start <= 8 { self.word(&part) } else { Content::Masked };
-                    tiling.claim(Slot::new(part, Role::Unnamed, content, purpose.clone()));
-                }
-            }
+        if let (Some(scope), Some(code), Some(stores)) = (&scope, &code, &written) {
+            let usage = self.layouter.frame_use(code);
+            FrameCode { context: self, matched, scope, code, usage: &usage, stores }
+                .account_for_rest(&mut tiling, callee);
         }
+        let rest = match code {
+            _ if frame.signal => Gap::Signal,
+            Some(_) => Gap::Doubtful,
+            None => Gap::Untraced,
+        };
+        for gap in tiling.gaps_above(rsp) {
+            tiling.claim(Slot::gap(gap, rest.clone()));
+        }
+        self.add_overrun_texts(tiling.slots_mut());
 
         let (mut slots, mut red_zone) = tiling.finish(rsp);
         let is_new = self.activation(matched).is_some_and(|activation| {
-            activation.built_at == self.machine.step && activation.built_at > self.scene.previous_step
+            self.scene.is_at_call_of(&activation)
+                && activation.built_at == self.machine.step
+                && activation.built_at > self.scene.previous_step
         });
         for slot in slots.iter_mut().chain(&mut red_zone) {
             let is_shown = matches!(slot.content, Content::Value(_) | Content::Word(_)) || slot.role == Role::Canary;
@@ -158,8 +119,34 @@ impl Context<'_> {
         }
     }
 
+    /// Gives their text to the overwritten `slots`, and to those that a write to the `char` array below has run on into.
+    fn add_overrun_texts(&self, slots: &mut [Slot]) {
+        let writer_of = |at: u64| self.machine.last_write(at..at + 1).map(|stamp| stamp.writer());
+        // Who wrote the last byte of the slot below, if that is text which may go on.
+        let mut running = None;
+        for slot in slots {
+            let goes_on = running.is_some() && running == writer_of(slot.address);
+            let is_text = matches!(slot.content, Content::Value(Value::Text { address: None, .. }));
+            if (slot.overwritten || goes_on) && !is_text {
+                slot.text = self.text_in(&slot.range(), 1);
+            }
+            let last = slot.range().end - 1;
+            let is_unended = (is_text || slot.text.is_some()) && self.machine.bytes(last, 1) != [0];
+            running = is_unended.then(|| writer_of(last)).flatten().filter(|_| self.machine.is_logged);
+        }
+    }
+
+    /// The printable characters that fill `range`, or end in it with a NUL, if there are at least `least`.
+    pub(super) fn text_in(&self, range: &Range<u64>, least: usize) -> Option<Box<[u8]>> {
+        let bytes = self.machine.bytes(range.start, ((range.end - range.start) as usize).min(value::MAX_TEXT));
+        let text = bytes.split(|&byte| byte == 0).next()?;
+        let is_printable = |c: char| !c.is_control() || c.is_ascii_whitespace();
+        let is_text = str::from_utf8(text).is_ok_and(|text| text.chars().all(is_printable));
+        (is_text && text.len() >= least).then(|| text.into())
+    }
+
     /// Up to eight bytes as a number.
-    fn word(&self, range: &Range<u64>) -> Content {
+    pub(super) fn word(&self, range: &Range<u64>) -> Content {
         if !self.machine.knows(range.clone()) {
             return Content::Unknown(Why::NotRecorded);
         }
@@ -272,14 +259,10 @@ impl Context<'_> {
             tiling.claim(argument(slot));
         }
         self.consulted.borrow_mut().newer_frames |= locals.is_some();
-        if signature.is_none_or(|signature| signature.variadic) {
-            for range in (cfa..cfa.saturating_add(pushed)).step_by(8).map(word_at) {
-                let content = self.word(&range);
-                tiling.claim(match signature {
-                    Some(_) => argument(Slot::new(range, Role::StackArgument, content, Purpose::Argument)),
-                    None => Slot::new(range, Role::Unnamed, content, Purpose::Pushed(function.clone())),
-                });
-            }
+        let unnamed = if signature.is_some_and(|signature| signature.variadic) { pushed } else { 0 };
+        for range in (cfa..cfa.saturating_add(unnamed)).step_by(8).map(word_at) {
+            let content = self.word(&range);
+            tiling.claim(argument(Slot::new(range, Role::StackArgument, content, Purpose::Argument)));
         }
     }
 }

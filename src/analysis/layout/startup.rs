@@ -4,6 +4,7 @@
 
 use super::{Content, Purpose, Role, Slot, Startup, context::Context};
 use crate::{
+    analysis::walk::Matched,
     unwind::Memory,
     value::{self, Value},
 };
@@ -26,6 +27,13 @@ impl Context<'_> {
         slots.retain(|slot| slot.size > 0);
         slots.reverse();
         slots
+    }
+
+    /// argc, in the frame of an entry point that has left it where a return address would be.
+    pub(super) fn argc(&self, matched: &Matched) -> Option<Slot> {
+        let is_entry_point = self.activation(matched)?.return_address.is_null() && !self.selection.all;
+        let slots = self.startup_at(Some(matched.frame.cfa.wrapping_sub(8)).filter(|_| is_entry_point)?)?;
+        slots.into_iter().next()
     }
 
     /// The kernel's slots, lowest first, if argc is at `start`.

@@ -223,7 +223,9 @@ impl Target<'_> {
             })
         {
             let lacking = if self.args.lib.is_empty() { name.to_string() } else { "what is traced".to_owned() };
-            note(&format!("{lacking} has no debug info, so only names are shown; -g adds values and lines"));
+            note(&format!(
+                "{lacking} has no debug info, so only registers and bare words are shown; -g adds names, types and lines"
+            ));
         }
         let threads = outcome.totals.threads;
         ensure!(

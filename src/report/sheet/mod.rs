@@ -4,13 +4,14 @@ use super::{
     addresses::ShortAddresses,
     card::{self, OffStack},
     columns::clipped,
+    unnamed,
     wording::Wording,
     words::{counted, grouped},
 };
 use crate::{
     analysis::{
         landmarks::Reason,
-        layout::{Fold, FrameLayout, Layout, Role, Slot},
+        layout::{Fold, FrameLayout, Layout, Purpose, Role, Slot},
         scene::{Phase, Scene},
     },
     run::Detail,
@@ -21,15 +22,21 @@ mod row;
 
 pub use row::Row;
 
+/// Which way round a course draws its frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Orientation {
+    /// Put the newest frame and the lowest address at the top of the page.
+    pub upwards: bool,
+    /// Give a return address to the caller's frame, as CS:APP does.
+    pub csapp: bool,
+}
+
 /// How the frames are drawn for a handout.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Handout {
     /// Add the textbook's activation record to each frame.
     pub record: bool,
-    /// Put the newest frame and the lowest address at the top of the page.
-    pub upwards: bool,
-    /// Give a return address to the caller's frame, as CS:APP does.
-    pub csapp: bool,
+    pub orientation: Orientation,
     /// Leave values and targets for the reader to fill in.
     pub blank: bool,
     /// Draw the slots of library frames too.
@@ -110,11 +117,11 @@ impl Sheet {
         let wording = Wording { shorten: &shorten, blank: handout.blank };
         let writer = Writer { layout, handout, addresses, wording, max_label };
         let mut blocks = writer.blocks();
-        if handout.upwards {
+        if handout.orientation.upwards {
             blocks.reverse();
             blocks.iter_mut().for_each(|block| block.rows.reverse());
         }
-        let warning = layout.broken.map(|ending| format!("The walk ends early: {ending}"));
+        let warning = layout.broken.map(|ending| format!("Older frames cannot be found: {ending}"));
         Self { addresses, blocks, warning, footnotes: writer.footnotes() }
     }
 
@@ -152,8 +159,8 @@ impl<'a> Writer<'a> {
                 if blocks.is_empty() {
                     blocks.push(Block { title: format!("the caller of {}", frame.function), ..Block::default() });
                 }
-                let caller = index.checked_sub(1).filter(|_| fold.is_none_or(|fold| fold.before != index));
-                let row = self.row(caller.map(|caller| &frames[caller]).filter(|caller| caller.own), slot);
+                // It is the callee's code that refers to it, as 8(%rbp) or (%rsp).
+                let row = self.row(Some(frame).filter(|frame| frame.own || self.handout.all), slot);
                 blocks.last_mut().into_iter().for_each(|caller| caller.rows.push(row.clone()));
             }
             let is_library = |frame: &FrameLayout| !frame.own && !self.handout.all;
@@ -179,14 +186,15 @@ impl<'a> Writer<'a> {
 
     /// The return address, if it is drawn in the caller's frame.
     fn given_up(&self, frame: &'a FrameLayout) -> Option<&'a Slot> {
-        frame.slots.first().filter(|slot| self.handout.csapp && slot.role == Role::ReturnAddress)
+        frame.slots.first().filter(|slot| self.handout.orientation.csapp && slot.role == Role::ReturnAddress)
     }
 
     /// The size of a frame, and how much of it is a return address.
     fn measure(&self, index: usize) -> (u64, u64) {
         let frame = &self.layout.frames[index];
         let moved = |frame: &'a FrameLayout| self.given_up(frame).map_or(0, |slot| slot.size);
-        let is_followed = self.layout.fold.is_some_and(|fold| fold.before == index + 1) && self.handout.csapp;
+        let is_followed =
+            self.layout.fold.is_some_and(|fold| fold.before == index + 1) && self.handout.orientation.csapp;
         let gained = if is_followed { 8 } else { self.layout.frames.get(index + 1).map_or(0, moved) };
         (frame.size - moved(frame) + gained, frame.bytes_of(Role::ReturnAddress) - moved(frame) + gained)
     }
@@ -243,20 +251,34 @@ impl<'a> Writer<'a> {
         let own = || self.layout.frames.iter().enumerate().filter(|(_, frame)| frame.own);
         for (index, frame) in own() {
             let (size, return_address) = self.measure(index);
-            let terms = Role::ALL.into_iter().filter_map(|role| {
-                let bytes = if role == Role::ReturnAddress { return_address } else { frame.bytes_of(role) };
-                let plural = matches!(role, Role::SavedRegister | Role::Variable | Role::StackArgument);
-                let name = role.name().replace('_', " ") + if plural { "s" } else { "" };
-                (bytes > 0).then(|| format!("{} {name}", grouped(bytes)))
-            });
+            let mut terms = vec![("return address".to_owned(), return_address)];
+            for role in Role::ALL.into_iter().filter(|&role| role != Role::ReturnAddress) {
+                for slot in frame.slots.iter().filter(|slot| slot.role == role) {
+                    let name = term(slot);
+                    match terms.iter_mut().find(|(other, _)| *other == name) {
+                        Some((_, bytes)) => *bytes += slot.size,
+                        None => terms.push((name, slot.size)),
+                    }
+                }
+            }
+            let terms = terms
+                .into_iter()
+                .filter(|(_, bytes)| *bytes > 0)
+                .map(|(name, bytes)| format!("{} {name}", grouped(bytes)));
             let lead = format!("{}: {} = ", clipped(&frame.function, 30), grouped(size));
             let sum = (lead, terms.collect::<Vec<_>>().join(" + "));
             if size > 0 && !notes.contains(&sum) {
                 notes.push(sum);
             }
         }
-        let mut slots = own().flat_map(|(_, frame)| frame.all_slots());
-        if slots.any(|slot| self.is_marked(slot)) {
+        let slots = || own().flat_map(|(_, frame)| frame.all_slots());
+        if self.handout.orientation.csapp {
+            notes.push((String::new(), "A return address's offset is from its callee's rbp or rsp.".to_owned()));
+        }
+        if slots().any(|slot| matches!(slot.purpose, Purpose::Gap(_))) && !self.handout.blank {
+            notes.push(unnamed::MASKED.map(String::from).into());
+        }
+        if slots().any(|slot| self.is_marked(slot)) {
             notes.push(("* ".to_owned(), "new or changed since the event before".to_owned()));
         }
         notes
@@ -265,6 +287,13 @@ impl<'a> Writer<'a> {
     fn is_marked(&self, slot: &Slot) -> bool {
         slot.changed && self.handout.changes
     }
+}
+
+/// What the bytes of `slot` count as in the sum of a frame.
+fn term(slot: &Slot) -> String {
+    let is_plural = matches!(slot.role, Role::SavedRegister | Role::Variable | Role::StackArgument);
+    let name = slot.purpose.reason().filter(|_| slot.role == Role::Unnamed).unwrap_or(slot.role.name());
+    name.replace('_', " ") + if is_plural { "s" } else { "" }
 }
 
 /// Says which moment a scene is of, and why it was chosen. Its number is one of those at `detail`.

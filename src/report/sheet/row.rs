@@ -2,7 +2,7 @@
 
 use super::Writer;
 use crate::{
-    analysis::layout::{FrameLayout, Role, Slot},
+    analysis::layout::{FrameLayout, Purpose, Role, Slot},
     report::{
         wording::BLANK,
         words::{counted, grouped},
@@ -17,6 +17,8 @@ const MAX_RAW_BYTES: usize = 256;
 pub struct Row {
     pub range: Range<u64>,
     pub role: Role,
+    /// Its call has not written it.
+    pub is_gap: bool,
     pub address: String,
     pub offset: String,
     pub size: String,
@@ -53,6 +55,7 @@ impl Writer<'_> {
         Row {
             range: slot.range(),
             role: slot.role,
+            is_gap: matches!(slot.purpose, Purpose::Gap(_)),
             address: self.addresses.spell(slot.address),
             offset: frame.map(|frame| frame.offset(slot.address)).unwrap_or_default(),
             size: grouped(slot.size),

@@ -54,8 +54,8 @@ impl Cards {
     pub fn frame(&mut self, interner: &mut Interner, scene: &Scene, mut frame: FrameLayout) -> Id {
         let shorten = shortener(scene);
         let wording = Wording::new(&shorten);
-        let fields = frame.record().map(|(name, entries)| (name, field(entries, wording)));
-        let record = fields.map(|field| intern(&mut interner.tables.fields, field)).into();
+        let fields = frame.record().into_iter().map(|(name, entries)| (name, field(entries, wording)));
+        let record = fields.map(|field| intern(&mut interner.tables.fields, field)).collect();
         let mut summary = counted(frame.size, "byte");
         let red_zone = frame.red_zone_bytes();
         summary.extend((red_zone > 0).then(|| format!(" + {red_zone} in the red zone")));
@@ -75,7 +75,7 @@ impl Cards {
 fn flags(rflags: u64) -> String {
     let set = [(0, "CF"), (6, "ZF"), (7, "SF"), (11, "OF")].into_iter().filter(|(bit, _)| rflags >> bit & 1 == 1);
     let names: Vec<_> = set.map(|(_, name)| name).collect();
-    if names.is_empty() { "none".to_owned() } else { names.join(" ") }
+    if names.is_empty() { "none set".to_owned() } else { names.join(" ") }
 }
 
 /// A line for each entry.
@@ -88,11 +88,7 @@ fn slot(interner: &mut Interner, scene: &Scene, frame: &FrameLayout, slot: &layo
     let (target, is_return_address) = (slot.target.as_ref().map(|it| it.address), slot.role == Role::ReturnAddress);
     let returns_to = target.filter(|_| is_return_address).map(RuntimeAddr);
     let leads = returns_to.and_then(|to| interner.place(&scene.machine.modules, to.call_site(), to));
-    let meaning = match slot.purpose {
-        // A timeline has no column for the size, which is all that there is to say of these.
-        Purpose::Unused => counted(slot.size, "unnamed byte"),
-        _ => wording.slot_meaning(slot),
-    };
+    let meaning = wording.slot_meaning(slot);
     let is_whole_variable = matches!(slot.purpose, Purpose::Variable { is_part: false, .. });
     let declaration = slot.declaration.clone().filter(|_| is_whole_variable).unwrap_or_default();
     let worded = Slot {

@@ -61,8 +61,8 @@ impl Nodes {
         let id = *self.index.get(&event.stack.top()?.id)?;
         let end =
             if let Kind::Unwind(cause) = event.kind { End::Unwound(cause) } else { End::Returned(event.result()) };
-        let is_typed = event.routine()?.signature().is_some();
-        let how = tree::result(&end, is_typed).or_else(|| tree::ending(&end)).unwrap_or_else(|| "returned".to_owned());
+        let register = event.routine()?.result_register();
+        let how = tree::result(&end, register).or_else(|| tree::ending(&end)).unwrap_or_else(|| "returned".to_owned());
         self.all[id as usize].end = Some((event.seq, how));
         Some(id)
     }

@@ -39,7 +39,7 @@ pub struct Probed {
     sites: Vec<Site>,
     /// A bit for each xmm register that it names.
     pub xmm: u16,
-    /// It has a variable-length array.
+    /// It has a variable-length array, or calls `alloca`.
     pub allocates: bool,
     /// It keeps its frame's address in rbp.
     pub frame_pointer: bool,
@@ -87,7 +87,8 @@ impl Probed {
                 .filter_map(|operand| Register::from_operand(instruction.op_register(operand)));
             named.filter(|register| register.is_xmm()).for_each(|xmm| self.xmm |= 1 << xmm.encoding());
         }
-        self.allocates = function.body(image).variables.iter().any(|variable| variable.ty.is_variable_length());
+        self.allocates = code.footprint().allocates
+            || function.body(image).variables.iter().any(|variable| variable.ty.is_variable_length());
         self.frame_pointer = code.prologue().rbp.is_some();
         self.canary_store_end = code.canary_store_end().map(|end| module.to_runtime(end).0);
         self.is_studied = true;

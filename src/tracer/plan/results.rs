@@ -29,7 +29,8 @@ impl<'a> Results<'a> {
     pub fn new(image: &'a Image) -> Self {
         let rewritable = image.functions().iter().filter(|function| function.may_be_rewritten(image));
         let doubtful = rewritable.filter_map(|function| {
-            let signature = Some(function.signature(image)).filter(|signature| signature.may_drop_result)?;
+            let signature =
+                function.typed.then(|| function.signature(image)).filter(|signature| signature.may_drop_result)?;
             let sources = signature.result.as_ref()?.place.sources();
             let registers =
                 sources.filter_map(|source| if let Source::Register(it) = source { Some(it) } else { None });
@@ -56,7 +57,9 @@ impl<'a> Results<'a> {
             });
             match fates.min() {
                 Some(CallStatus::Read) => drop(self.read.insert(entry)),
-                Some(CallStatus::Returned) if caller.function.signature(self.image).result.is_some() => {
+                Some(CallStatus::Returned)
+                    if caller.function.typed && caller.function.signature(self.image).result.is_some() =>
+                {
                     self.passed_on.push((caller.function.entry, entry))
                 }
                 _ => {}

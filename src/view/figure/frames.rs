@@ -56,8 +56,7 @@ fn value(row: &Row) -> Vec<String> {
 }
 
 fn meaning(row: &Row) -> Vec<String> {
-    let text = if row.meaning.is_empty() { "unnamed" } else { &row.meaning };
-    lines(text, MEANING_COLUMNS).into_iter().chain(row.raw(8)).collect()
+    lines(&row.meaning, MEANING_COLUMNS).into_iter().chain(row.raw(8)).collect()
 }
 
 impl Columns {
@@ -127,7 +126,7 @@ impl<'a> Figure<'a> {
         let (Self { canvas, x, .. }, top, middle) = (&mut *self, y - ROW_PADDING, y + LINE / 2);
         let (fill, pen) = match row.role {
             _ if row.damaged => (PALE_RED, Pen(RED, true)),
-            Role::Unnamed => (PALE_GREY, FAINT),
+            _ if row.is_gap => (PALE_GREY, FAINT),
             Role::ReturnAddress => (WHITE, Pen(BLUE, false)),
             Role::Variable => (WHITE, BOLD),
             _ => (WHITE, PLAIN),

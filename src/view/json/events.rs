@@ -45,6 +45,13 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
             .field("id", top.id)
             .field("function", function)
             .valued(Valued(event.result().as_ref()))
+            .optional(
+                "register",
+                event
+                    .routine()
+                    .and_then(|routine| routine.result_register())
+                    .filter(|_| event.result().is_some_and(|it| it.is_known())),
+            )
             .finish(out),
         (Kind::Unwind(cause), Some((top, function))) => {
             line("unwind").field("id", top.id).field("function", function).field("cause", cause.name()).finish(out)

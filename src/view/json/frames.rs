@@ -69,10 +69,14 @@ struct Slot<'a> {
     note: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     overwritten: Option<Overwritten>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
     role: &'static str,
     size: u64,
     #[serde(flatten)]
     held: Held,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
     written_by: Option<WrittenBy>,
 }
 
@@ -81,6 +85,10 @@ struct WrittenBy {
     file: Option<String>,
     line: Option<u32>,
     library: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    register: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instruction: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -177,6 +185,8 @@ fn slot<'a>(slot: &'a layout::Slot, list: &FrameList<'_>) -> Slot<'a> {
         name: slot.name.as_deref(),
         note: Wording::FULL.slot_meaning(slot),
         overwritten: slot.overwritten.then(|| Overwritten { original: slot.original.map(Address) }),
+        reason: slot.purpose.reason(),
+        text: slot.text.as_deref().map(|text| String::from_utf8_lossy(text).into_owned()),
         role: slot.role.name(),
         size: slot.size,
         held: held(slot.content.clone(), masked, slot.state, slot.target.as_ref()),
@@ -184,6 +194,8 @@ fn slot<'a>(slot: &'a layout::Slot, list: &FrameList<'_>) -> Slot<'a> {
             file: write.line.as_ref().map(|line| line.file_name().to_owned()),
             line: write.line.map(|line| line.number),
             library: write.by_library,
+            register: slot.write.as_ref().and_then(layout::Write::register),
+            instruction: slot.write.as_ref().and_then(|write| write.place.clone()),
         }),
     }
 }

@@ -29,6 +29,8 @@ struct Node<'a> {
     #[serde(flatten)]
     result: Option<Valued<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    register: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     unwound: Option<&'static str>,
     #[serde(skip_serializing_if = "is_zero")]
     folded_calls: u64,
@@ -85,6 +87,10 @@ pub fn write(out: &mut impl Write, tree: &Tree, log_end: Option<LogEnd>) -> io::
                 args: node.arguments.iter().map(|(name, value)| Named { name, value: Valued(Some(value)) }).collect(),
                 began: (&node.activation).into(),
                 result: if let End::Returned(result) = &node.end { Some(Valued(result.as_ref())) } else { None },
+                register: node
+                    .result_register
+                    .as_deref()
+                    .filter(|_| matches!(&node.end, End::Returned(Some(it)) if it.is_known())),
                 unwound: if let End::Unwound(cause) = node.end { Some(cause.name()) } else { None },
                 folded_calls: node.family.folded_calls,
             })

@@ -34,7 +34,7 @@ const RETURNS_TO: usize = 11;
 pub fn style_of(action: &Action) -> Style {
     match action {
         Action::Call { .. } => CALL,
-        Action::Return(_) => RETURN,
+        Action::Return(_) | Action::ReturnIn(..) => RETURN,
         Action::Output(_) => NOTE,
         Action::Unwind(_) | Action::Signal(_) => ALARM,
         _ => Style::new(),
@@ -99,7 +99,8 @@ impl Table {
 
     fn heading(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<ShortAddresses> {
         let top = event.bounds.end.saturating_sub(1);
-        let addresses = *self.addresses.insert(ShortAddresses::between(top & !0xf_ffff, top));
+        let first = event.stack.top().map_or(top, |first| first.rsp);
+        let addresses = *self.addresses.insert(ShortAddresses::between(top & !0xf_ffff, top).explained_by(first));
         writeln!(out, "{} · {}\n", self.look.paint(STRONG, &self.title), addresses.legend())?;
         let widths = [SEQ, self.event_width(), addresses.width(), RETURNS_TO];
         let heading = headings("rsp", widths, [2, 1, 2, 1]) + events::STACK_ORDER;

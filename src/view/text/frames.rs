@@ -96,7 +96,7 @@ impl Drawing {
         let marker = if row.registers.is_empty() { String::new() } else { format!(" ◄ {}", row.registers) };
         let style = match row.role {
             _ if row.damaged => ALARM,
-            Role::Unnamed => FAINT,
+            _ if row.is_gap => FAINT,
             Role::ReturnAddress => RETURN,
             _ => Style::new(),
         };

@@ -19,6 +19,7 @@ use std::io::{self, Write};
 /// All that the page draws.
 pub struct Page<'a> {
     pub about: &'a About,
+    pub handout: Handout,
     pub first_events: FirstEvents,
     pub events: u64,
     pub deepest_seq: u64,
@@ -39,7 +40,7 @@ impl Page<'_> {
 
     /// Writes it.
     pub fn write(&self, out: &mut impl Write, look: Look) -> io::Result<()> {
-        let handout = Handout::default();
+        let handout = self.handout;
         let drawing = Drawing::new(&self.layout, look, handout);
         let addresses = self.listed_addresses().filter(|_| self.drawn.is_none()).unwrap_or(drawing.sheet.addresses);
         writeln!(out, "{}\n", heading(self.about, addresses, look))?;
