@@ -21,6 +21,8 @@ pub struct Maker {
     pub pc: RuntimeAddr,
     /// The variable that it means, if debug info places one there.
     pub local: Option<Local>,
+    /// The function has variable-length arrays, which have no fixed place.
+    pub has_dynamic_arrays: bool,
 }
 
 /// A variable, placed relative to the [`Provenance::base`] of pointers.
@@ -77,7 +79,9 @@ impl Makers {
         let ((image, function), address) = program[routine].code.as_ref().zip(program[routine].to_file(pc))?;
         let code = self.code.entry(routine).or_insert_with(|| Code::of(function, image));
         let anchor = code.index_of(address).and_then(|index| code.anchor(index));
-        Some(Maker { routine, pc, local: anchor.and_then(|anchor| local_at(modules, pc, address, anchor)) })
+        let local = anchor.and_then(|anchor| local_at(modules, pc, address, anchor));
+        let has_dynamic_arrays = function.body(image).variables.iter().any(|it| it.ty.is_variable_length());
+        Some(Maker { routine, pc, local, has_dynamic_arrays })
     }
 }
 

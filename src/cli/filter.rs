@@ -2,7 +2,7 @@
 
 use crate::{
     binary::{Modules, RuntimeAddr},
-    run::{CountedCall, Detail, Event, Kind, Observer, RoutineId},
+    run::{Access, CountedCall, Detail, Event, Kind, Observer, RoutineId},
     view::text::printable,
 };
 use std::io::{self, IsTerminal, Write};
@@ -58,6 +58,17 @@ impl<O: Observer> Observer for Filter<'_, O> {
     #[inline(always)]
     fn count_return(&mut self, routine: RoutineId) {
         self.observer.count_return(routine);
+    }
+
+    fn checks_accesses(&self) -> bool {
+        self.observer.checks_accesses()
+    }
+
+    #[inline]
+    fn accessed(&mut self, event: &Event<'_>, access: &Access) {
+        if self.thread.is_none_or(|thread| thread == event.thread) {
+            self.observer.accessed(event, access);
+        }
     }
 
     fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {

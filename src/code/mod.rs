@@ -16,6 +16,7 @@ mod frame_use;
 mod inputs;
 mod interpreter;
 mod liveness;
+mod loads;
 mod phase;
 mod prologue;
 mod signature;

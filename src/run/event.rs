@@ -1,14 +1,14 @@
 //! What an analysis sees of a run. Values stay raw words until something asks for them.
 
 use super::{
-    Activation, Cause, ControlStack, Cutoff, Detail, Machine, OtherThreads, Program, Routine, RoutineId, Signal,
-    StackNote, Status, Stores, Stream,
+    Access, Activation, Cause, ControlStack, Cutoff, Detail, Machine, OtherThreads, Program, Routine, RoutineId,
+    Signal, StackNote, Status, Stores, Stream,
 };
 use crate::{
     binary::{Modules, Parameter, Place, RuntimeAddr, Source},
     value::{self, AddressSpace, Storage, Value, Why},
 };
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 /// Consumes a run as it comes, live or from a recording.
 pub trait Observer {
@@ -46,6 +46,14 @@ pub trait Observer {
 
     /// Sees a [`Kind::Instruction`] that it, or an observer beside it, watches. That takes no number of its own.
     fn watched(&mut self, _event: &Event<'_>) {}
+
+    /// Whether it wants to see each [`Access`], at any detail above calls.
+    fn checks_accesses(&self) -> bool {
+        false
+    }
+
+    /// Sees one, with the [`Kind::Instruction`] that is about to make it. That takes no number of its own.
+    fn accessed(&mut self, _event: &Event<'_>, _access: &Access) {}
 }
 
 /// A call without its arguments, for analyses that only count.
@@ -91,6 +99,16 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
         self.1.watched(event);
     }
 
+    fn checks_accesses(&self) -> bool {
+        self.0.checks_accesses() || self.1.checks_accesses()
+    }
+
+    #[inline]
+    fn accessed(&mut self, event: &Event<'_>, access: &Access) {
+        self.0.accessed(event, access);
+        self.1.accessed(event, access);
+    }
+
     fn wants_stores(&self) -> bool {
         self.0.wants_stores() || self.1.wants_stores()
     }
@@ -123,6 +141,8 @@ pub struct Event<'a> {
     pub stores: &'a Stores,
     /// The rest of the process.
     pub other_threads: OtherThreads<'a>,
+    /// The stacks that no thread is running on, by their roots' rsp.
+    pub(crate) parked: &'a BTreeMap<u64, ControlStack>,
 }
 
 /// What happened.
@@ -317,6 +337,19 @@ impl Program {
 }
 
 impl<'a> Event<'a> {
+    /// The live activation with this [`Activation::entered_at`], on any stack of the process. Its frame is `near`
+    /// this address.
+    #[inline]
+    pub fn activation_entered_at(&self, step: u32, near: u64) -> Option<Activation> {
+        let find = |stack: &ControlStack| Some(stack.frames().at(stack.entered_at(step)?));
+        let elsewhere = || {
+            let others = self.other_threads.iter().map(|thread| thread.stack);
+            let (above, below) = (self.parked.range(near..), self.parked.range(..near));
+            others.chain(above.chain(below).map(|(_, stack)| stack)).find_map(find)
+        };
+        self.stack.top().filter(|top| top.entered_at == step).copied().or_else(|| find(self.stack)).or_else(elsewhere)
+    }
+
     /// The top activation's routine.
     pub fn routine(&self) -> Option<&'a Routine> {
         self.stack.top().map(|top| &self.program[top.routine])

@@ -168,6 +168,12 @@ impl Machine {
         self.written_between(range).1
     }
 
+    /// The step of the last write of one byte, or else 0.
+    #[inline(always)]
+    pub(super) fn step_at(&self, address: u64) -> u32 {
+        self.memory.as_ref().map_or(0, |memory| memory.step_at(address))
+    }
+
     /// Of the last writes of the bytes of `range`: the earliest step and the latest.
     pub fn written_between(&self, range: Range<u64>) -> (u32, u32) {
         self.memory.as_ref().map_or((0, 0), |memory| memory.steps(range))

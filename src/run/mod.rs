@@ -26,7 +26,7 @@ pub use heap::{Heap, HeapBlock};
 pub use log::Cutoff;
 pub use machine::Machine;
 pub use program::{Program, Routine, RoutineId};
-pub use provenance::{Derivation, Provenance};
+pub use provenance::{Access, Derivation, Provenance};
 pub use record::{About, Cause, Detail, Status, Stream};
 pub use replay::{OtherThreads, ThreadStack, Totals};
 pub use shadow::{Stamp, Writer};

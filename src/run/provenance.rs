@@ -2,7 +2,7 @@
 //! dangling pointer from a pointer to whatever lives there now.
 
 use super::Writer;
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, ops::Range};
 
 /// What a pointer keeps through copies and arithmetic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +27,20 @@ pub enum Derivation {
     /// It is a constant, or came from a library or from an instruction that the replay does not follow. It leads to
     /// whatever held its base at this step.
     Seen(u32),
+}
+
+/// A use of memory by traced code: through a pointer into a frame, or a read of its own frame where nothing has been
+/// written.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// The bytes.
+    pub range: Range<u64>,
+    /// Of the address.
+    pub provenance: Provenance,
+    /// It may change them.
+    pub writes: bool,
+    /// It reads them, and none has been written since the frame's activation began.
+    pub is_unset: bool,
 }
 
 impl Provenance {

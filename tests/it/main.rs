@@ -27,6 +27,7 @@ mod laws;
 mod layers;
 mod libraries;
 mod lifecycle;
+mod locals;
 mod log_end;
 mod manual;
 mod marking;

@@ -183,7 +183,7 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
 }
 
 /// The name of the function that the instruction at `pc` calls.
-pub(super) fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
+pub fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
     let (image, inside) = event.modules.locate(pc)?;
     let name = image.callee_name(&image.instruction_at(inside)?)?;
     // glibc's headers redirect `scanf` and the like to a version for each standard.

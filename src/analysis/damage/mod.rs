@@ -7,14 +7,14 @@ mod account;
 mod last_event;
 mod slots;
 
-pub use account::{Callers, Content, EventRef, Incident, Slot};
+pub use account::{Callers, Content, EventRef, Incident, Slot, callee_at};
 
 use crate::{
     binary::RuntimeAddr,
     run::{ControlStack, Event, Kind, Machine, Observer, Origin, StoreKind, Writer},
     unwind::Memory,
 };
-use account::{callee_at, code_at, source_line};
+use account::{code_at, source_line};
 use last_event::LastEvent;
 use rustc_hash::FxHashSet;
 use slots::{Guard, Slots};

@@ -2,6 +2,7 @@
 
 use super::Content;
 use crate::{
+    analysis::layout::canary_address,
     binary::{
         FileAddr,
         cfi::Rule,
@@ -84,6 +85,7 @@ impl Slots {
                     other => saves.is_realigned |= matches!(other, Rule::AtExpression(_)),
                 }
             }
+            saves.is_realigned |= prologue.rsp.is_none();
             let canary = prologue.canary.filter(|_| !(function.entry..prologue.end).contains(&pc));
             saves.slots.extend(canary.map(|offset| (offset, Content::Canary)));
             saves
@@ -96,7 +98,9 @@ impl Slots {
                 walk.restart_at(callee.caller());
             }
             let frame = walk.find(|frame| frame.cfa == owner.cfa())?;
-            CALLEE_SAVED.into_iter().find(|&register| frame.slot_of(register) == Some(address)).map(Content::Saved)
+            let saved = CALLEE_SAVED.into_iter().find(|&register| frame.slot_of(register) == Some(address));
+            let is_canary = || canary_address(&Code::of(function, image), &frame, pc?).filter(|&at| at == address);
+            saved.map(Content::Saved).or_else(|| is_canary().map(|_| Content::Canary))
         };
         let content = listed.or_else(|| saves.is_realigned.then(walked)?).filter(|_| !owner.left)?;
         let value = if content == Content::Saved(RBP) { owner.rbp } else { machine.word(address)? };

@@ -1,5 +1,6 @@
 //! What there is to tell of a mistake.
 
+use super::LocalMistake;
 use crate::{
     analysis::{damage::Callers, steps::SourceLine},
     binary::{Line, Modules, RuntimeAddr},
@@ -10,6 +11,10 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     ReturnFromStart,
+    UnsetLocal,
+    DeadFrame,
+    DeadJump,
+    Overrun,
 }
 
 impl Rule {
@@ -17,6 +22,10 @@ impl Rule {
     pub fn name(self) -> &'static str {
         match self {
             Self::ReturnFromStart => "return_from_start",
+            Self::UnsetLocal => "unset_local",
+            Self::DeadFrame => "dangling_pointer",
+            Self::DeadJump => "longjmp_to_dead_frame",
+            Self::Overrun => "overrun",
         }
     }
 }
@@ -26,6 +35,8 @@ impl Rule {
 pub enum Mistake {
     /// The program's first function, which nothing called, ends with `ret`.
     ReturnFromStart,
+    /// A local variable is misused.
+    Local(Box<LocalMistake>),
 }
 
 /// An instruction, as the source has it if that is known.

@@ -4,6 +4,7 @@
 //! whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
 
 mod assignment;
+mod canary;
 mod context;
 mod dependencies;
 mod elements;
@@ -18,6 +19,7 @@ mod stored;
 mod targets;
 mod tiling;
 
+pub use canary::canary_address;
 pub use dependencies::Dependencies;
 pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State, Target};
 pub use purpose::{Gap, Manner, Operand, Pointee, Purpose, Remarks, Startup, Write};

@@ -1,5 +1,7 @@
 //! What is said of a finding: where it is, what happened, the rule, and the usual cure.
 
+mod locals;
+
 use super::{damage, words::counted};
 use crate::analysis::findings::{Finding, Mistake, Place};
 
@@ -19,6 +21,7 @@ impl Account {
     pub fn of(finding: &Finding) -> Self {
         let function = &finding.place.function;
         match &finding.mistake {
+            Mistake::Local(mistake) => locals::account(function, mistake),
             Mistake::ReturnFromStart => Self {
                 subject: Some("rsp".to_owned()),
                 message: format!("{function} ends with ret, which takes argc for a return address"),

@@ -4,7 +4,7 @@ use super::{Cursor, Thread, allocator::PendingCall};
 use crate::{
     binary::{
         RuntimeAddr,
-        register::{CALLEE_SAVED, RBP, RIP, RSP},
+        register::{RBP, RIP, RSP},
     },
     run::{
         Address, Computation, Content, Detail, Flags, Kind, LOGGED_FLAGS, Observer, Op, Operand, Provenance, Region,
@@ -91,16 +91,20 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 }
                 Op::Set(register) => {
                     let value = *words.split_off_first()?;
-                    // A library gives callee-saved registers back as they were.
-                    if machine.registers.get(register) != Some(value) || !CALLEE_SAVED.contains(&register) {
-                        machine.set_register(register, Some(value), Provenance::seen(value, machine.step));
-                    }
+                    let provenance = self.provenance_of_logged(register, value);
+                    self.thread.machine.set_register(register, Some(value), provenance);
                 }
                 Op::Load { to, ref operand } => {
                     let value = *words.split_off_first()?;
+                    if self.checks_accesses {
+                        self.check_access(operand, 8, true, false);
+                    }
                     let address = self.address_of(operand).unwrap_or(0);
                     let machine = &mut self.thread.machine;
                     machine.set_register(to, Some(value), machine.stored_provenance(address, value));
+                }
+                Op::Access { ref operand, bytes, reads, writes } if self.checks_accesses => {
+                    self.check_access(operand, bytes, reads, writes);
                 }
                 Op::Access { .. } => {}
                 Op::MoveRsp(change) => {
@@ -112,6 +116,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     machine.flags = Flags::Known(bits.fold(0, BitOr::bitor));
                 }
                 Op::Move(it) => {
+                    self.check_input(it.from, it.bytes);
+                    let machine = &self.thread.machine;
                     let value = machine.value_of(it.from, it.bytes).map(|input| it.result(input));
                     let provenance = match value {
                         Some(value) if it.bytes == 8 => self.provenance_of_input(it.from, value),
@@ -120,6 +126,9 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     self.thread.machine.set_register(it.to, value, provenance);
                 }
                 Op::Compute(ref computation @ Computation { operation, bytes, inputs: [left, right], to }) => {
+                    self.check_input(left, bytes);
+                    self.check_input(right, bytes);
+                    let machine = &mut self.thread.machine;
                     let inputs = machine.value_of(left, bytes).zip(machine.value_of(right, bytes)).map(Into::into);
                     machine.flags = inputs.map_or(Flags::Unknown, |inputs| Flags::Of(operation, bytes, inputs));
                     let provenance = match inputs {

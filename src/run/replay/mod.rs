@@ -118,6 +118,7 @@ struct Cursor<'a, O: ?Sized> {
     process: &'a mut Process,
     thread: &'a mut Thread,
     others: OtherThreads<'a>,
+    checks_accesses: bool,
     counts: &'a mut Counts,
     observer: &'a mut O,
 }
@@ -176,6 +177,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             process,
             others: OtherThreads { process: thread.process, threads: [earlier, later] },
             thread,
+            checks_accesses: self.observer.checks_accesses(),
             counts: &mut self.counts,
             observer: self.observer,
         })
@@ -389,6 +391,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 machine: thread.fresh.then_some(&thread.machine),
                 stores: &thread.stores,
                 other_threads: self.others,
+                parked: &self.process.parked,
             },
         );
     }

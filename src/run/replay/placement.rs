@@ -96,6 +96,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
 
     /// Control has landed at `rsp` without a return.
     pub(super) fn land(&mut self, landing: Landing, routine: Option<RoutineId>, rsp: u64) {
+        let is_longjmp = self.thread.escape == Some(Escape::Longjmp);
         self.thread.escape = (landing == Landing::Pad).then_some(Escape::Unwinder);
         let cause = match landing {
             Landing::Pad => None,
@@ -105,7 +106,14 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         match self.find(rsp, |frame| frame.rsp > rsp && routine.is_none_or(|routine| frame.routine == routine)) {
             Some(found) => self.go_to(found, cause),
             None if self.is_elsewhere(rsp) => self.change_stack(rsp),
-            None => self.unwind_below(rsp, cause),
+            // The frame that it lands in is dead, and the one that jumped may lie in its very place.
+            None => {
+                let depth = self.thread.stack.depth();
+                self.unwind_below(rsp, cause);
+                if is_longjmp && routine.is_some() {
+                    self.unwind_to(depth.saturating_sub(1), cause);
+                }
+            }
         }
         self.thread.escape = None;
         let (number, depth) = (self.thread.stack.number, self.thread.stack.depth());

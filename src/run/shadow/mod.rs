@@ -154,6 +154,11 @@ impl ShadowMemory {
         })
     }
 
+    #[inline(always)]
+    pub fn step_at(&self, address: u64) -> u32 {
+        self.pages.get(&(address / PAGE_BYTES)).map_or(0, |page| page.stamps.at((address % PAGE_BYTES) as usize).step)
+    }
+
     /// Of the last writes of the bytes of `range`: the earliest step and the latest.
     pub fn steps(&self, range: Range<u64>) -> (u32, u32) {
         let widened = |(first, last): (u32, u32), stamp: Stamp| (first.min(stamp.step), last.max(stamp.step));

@@ -17,7 +17,8 @@ pub fn derive(instruction: &Instruction, frame_pointer: bool) -> Option<Op> {
     let (op, to, inputs) = match instruction.mnemonic() {
         Mnemonic::Lea => {
             let (to, operand) = (operands.whole_register()?, operands.address()?);
-            return (!is_frame_register(to)).then_some(Op::Address { to, operand });
+            let is_certain = to == RBP && operand.base == Some(RSP) && operand.index.is_none();
+            return (!is_frame_register(to) || is_certain).then_some(Op::Address { to, operand });
         }
         // Their flags are logged, so they are no more than a `lea`.
         mnemonic @ (Mnemonic::Inc | Mnemonic::Dec) => {
