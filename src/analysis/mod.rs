@@ -7,6 +7,7 @@ pub(crate) mod depth;
 pub(crate) mod finder;
 pub(crate) mod findings;
 pub(crate) mod first_events;
+pub(crate) mod gate;
 pub(crate) mod label;
 pub(crate) mod landmarks;
 pub(crate) mod laws;

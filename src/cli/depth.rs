@@ -1,19 +1,25 @@
 //! `depth`.
 
+mod gate;
+
 use super::{
     Exit,
     frozen::FrozenArgs,
     note,
     report::ReportArgs,
     runner::Form,
-    target::{Needs, Output, TargetArgs, size},
+    target::{Needs, Output, TargetArgs},
     verdict,
 };
 use crate::{
-    analysis::depth::{self, DepthObserver},
+    analysis::{
+        depth::{self, DepthObserver},
+        gate::{Budget, Growth},
+    },
     subject::Ending,
     view::{figure, json, text},
 };
+use gate::{GateArgs, note_idle_budgets};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -21,6 +27,8 @@ enum Format {
     Json,
     /// A plot of the bytes in use, along the run
     Svg,
+    /// The frames at the peak with their bytes, for flame-graph tools
+    Folded,
 }
 
 /// Measure how much stack is used and by whom, or explain why it overflowed
@@ -29,15 +37,16 @@ enum Format {
   stacklens depth sample:endless
   stacklens depth sample:fib -o fib.svg -- 8
   stacklens depth ./parser --budget 48K -- input.txt
+  stacklens depth --budget 1M --budget 'worker-*=64K' -- ./tests --all
+  stacklens depth ./parser --baseline old.json --max-growth 5%
   stacklens depth ./parser --core core")]
 pub struct Depth {
     #[command(flatten)]
     report: ReportArgs<Format>,
-    /// Exit with 1 if any thread uses more stack than this, such as 48K, or if the program does not exit with 0
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    budget: Option<u64>,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    gate: GateArgs,
     #[command(flatten)]
     frozen: FrozenArgs,
 }
@@ -45,7 +54,8 @@ pub struct Depth {
 impl Depth {
     pub fn run(self, form: Form) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let (about, depth, ending, log_end) = match self.frozen.open(&self.target, place)? {
+        let baseline = self.gate.read_baseline(place)?;
+        let (about, mut depth, ending, log_end) = match self.frozen.open(&self.target, place)? {
             Some(_) if self.report.format() == Format::Svg => {
                 anyhow::bail!(
                     "--core and --pid read one moment, which makes no plot; `stacklens frames` draws that as SVG"
@@ -74,22 +84,38 @@ impl Depth {
                 (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending), target.log_end)
             }
         };
-        let is_over = depth.threads.iter().any(|thread| thread.breaks(self.budget));
         // A build tool takes its runner's status for that of the test.
-        let is_gate = self.budget.is_some() || form == Form::Runner;
+        let (budgets, is_gate) = (&self.gate.budgets, self.gate.is_set() || form == Form::Runner);
         let doubt = ending.filter(|_| is_gate).and_then(|ending| match ending {
             Ending::Exited(code) if code != 0 => Some(format!("the program exited with {code}")),
             _ => verdict::unfinished(ending),
         });
+        depth.set_budgets(budgets);
+        note_idle_budgets(budgets, "thread", |names| depth.threads.iter().any(|thread| thread.goes_by(names)));
         // A run that went wrong can break a budget, but the text must not say that it kept one.
-        let (look, judged) = (report.look, self.budget.filter(|_| is_over || doubt.is_none()));
+        if doubt.is_some() && place.is_text && !depth.threads.iter().any(|thread| thread.is_over_budget()) {
+            depth.set_budgets(&[]);
+        }
+        let growth = baseline.map(|baseline| Growth::of(&depth, &baseline, self.gate.max_growth));
+        let look = report.look;
         let written = match self.report.format() {
-            Format::Text => text::depth::write(&mut report, look, &about, &depth, judged)
+            Format::Text => text::depth::write(&mut report, look, &about, &depth)
+                .and_then(|()| match growth.as_ref().zip(self.gate.baseline.as_ref()) {
+                    Some((growth, path)) => {
+                        text::depth::write_growth(&mut report, look, &path.to_string_lossy(), growth)
+                    }
+                    None => Ok(()),
+                })
                 .and_then(|()| text::write_log_end(&mut report, look, log_end)),
-            Format::Svg => figure::depth::write(&mut report, &about, &depth, self.budget, log_end),
-            Format::Json => json::depth::write(&mut report, &depth, self.budget, doubt.as_deref(), log_end),
+            Format::Svg => figure::depth::write(&mut report, &about, &depth, log_end),
+            Format::Folded => text::depth::write_folded(&mut report, &depth),
+            Format::Json => {
+                let general = Budget::general(budgets);
+                json::depth::write(&mut report, &depth, general, growth.as_ref(), doubt.as_deref(), log_end)
+            }
         };
-        let why = doubt.map(|why| if self.budget.is_some() { format!("the budget check fails: {why}") } else { why });
-        verdict::exit(report.finish(written), depth.overflowed() || is_over, why)
+        let doubt = doubt.map(|why| if self.gate.is_set() { format!("the budget check fails: {why}") } else { why });
+        let failures = self.gate.failures(&depth, growth.as_ref()).into_iter().chain(doubt);
+        verdict::exit(report.finish(written), depth.overflowed(), failures)
     }
 }

@@ -19,8 +19,9 @@ pub fn unfinished(ending: Ending) -> Option<String> {
 }
 
 /// The status of a command whose report has been `finished`. A reader that left early hides no failure.
-pub fn exit(finished: anyhow::Result<()>, has_failed: bool, why: Option<String>) -> Exit {
+pub fn exit(finished: anyhow::Result<()>, has_failed: bool, reasons: impl IntoIterator<Item = String>) -> Exit {
     finished.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-    why.iter().for_each(|why| note(why));
-    Ok(ExitCode::from(u8::from(has_failed || why.is_some())))
+    let reasons = Vec::from_iter(reasons);
+    reasons.iter().for_each(|why| note(why));
+    Ok(ExitCode::from(u8::from(has_failed || !reasons.is_empty())))
 }

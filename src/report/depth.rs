@@ -1,5 +1,7 @@
 //! What the text and the figure of `depth` both say: which threads, in which order, under which names.
 
+pub mod gate;
+
 use super::{
     columns::Width,
     words::{counted, grouped},
@@ -13,28 +15,36 @@ pub const MAX_DRAWN: usize = 3;
 pub const MAX_NAME: usize = 40;
 
 /// The threads, those that failed first, and then by how little room they had left.
-pub fn tightest_first(depth: &Depth, budget: Option<u64>) -> Vec<&ThreadUse> {
+pub fn tightest_first(depth: &Depth) -> Vec<&ThreadUse> {
     let mut threads: Vec<_> = depth.threads.iter().collect();
     // Margins are compared in steps, so that threads with about as much room stay in their order.
     let room = |thread: &ThreadUse| thread.margin().unwrap_or(u64::MAX).checked_ilog2();
     threads.sort_by_key(|it| {
-        (it.overflow.is_none(), !it.breaks(budget), it.crash.is_none(), room(it), Reverse(it.peak_bytes()))
+        (it.overflow.is_none(), !it.is_over_budget(), it.crash.is_none(), room(it), Reverse(it.peak_bytes()))
     });
     threads
 }
 
 /// Such as `Stack use of thread 2 (started at run)`.
-pub fn headline(thread: &ThreadUse, budget: Option<u64>) -> String {
+pub fn headline(thread: &ThreadUse) -> String {
     let verdict = match (&thread.overflow, &thread.crash) {
         (Some(_), _) => "Stack overflow in",
-        _ if thread.breaks(budget) => "Over budget:",
+        _ if thread.is_over_budget() => "Over budget:",
         (_, Some(_)) => "No overflow, but a crash in",
         _ => "Stack use of",
     };
+    // The title names only the first program.
+    let is_named = thread.process > 1 || thread.is_over_budget();
+    let program = thread.program().filter(|_| is_named).map(|program| format!(" in {program}")).unwrap_or_default();
+    format!("{verdict} {}{program}", thread_name(thread))
+}
+
+/// Such as `thread 2 "worker" (started at run)`.
+fn thread_name(thread: &ThreadUse) -> String {
     let process = if thread.process > 1 { format!(" of process {}", thread.process) } else { String::new() };
     let root = thread.path.root().map(|root| format!(" (started at {})", short(root))).unwrap_or_default();
     let name = thread.name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
-    format!("{verdict} thread {}{name}{process}{root}", thread.thread)
+    format!("thread {}{name}{process}{root}", thread.thread)
 }
 
 /// The peak, the depth and any recursion, for a caption.

@@ -23,6 +23,7 @@ mod figures;
 mod forged_recordings;
 mod format_versions;
 mod frames;
+mod gate;
 mod laws;
 mod layers;
 mod libraries;

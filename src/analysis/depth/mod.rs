@@ -46,6 +46,8 @@ pub struct ThreadUse {
     pub environment_bytes: Option<u64>,
     /// From the top of the stack to the lowest byte that it was seen to change.
     pub written_bytes: Option<u64>,
+    /// What it was allowed to use.
+    pub budget: Option<u64>,
     /// The addresses that its stack may use.
     pub bounds: Range<u64>,
     /// How large that is, unless it is unlimited or not known.
@@ -159,6 +161,7 @@ impl ThreadUse {
             executable: None,
             environment_bytes: None,
             written_bytes: None,
+            budget: None,
             limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|&bytes| bytes < UNLIMITED),
             traced_bytes: bounds.end.saturating_sub(lowest),
             bounds,
@@ -202,21 +205,6 @@ impl ThreadUse {
     pub fn margin(&self) -> Option<u64> {
         let (limit, peak) = self.limit.zip(self.known_peak())?;
         Some(if self.overflow.is_some() { 0 } else { limit.saturating_sub(peak) })
-    }
-
-    /// Whether it used more than a `budget`.
-    pub fn breaks(&self, budget: Option<u64>) -> bool {
-        budget.is_some_and(|budget| self.peak_bytes() > budget)
-    }
-
-    /// Whether it used more than a `budget`, or None if what was not measured could decide that.
-    pub fn verdict(&self, budget: Option<u64>) -> Option<bool> {
-        let is_certain = match (self.below, budget) {
-            (Below::Measured(_) | Below::Walked, _) | (_, None) => true,
-            (Below::Between(_, at_most), Some(budget)) => self.traced_bytes.saturating_add(at_most) <= budget,
-            (Below::Unknown, _) => false,
-        };
-        Some(self.breaks(budget)).filter(|&broken| broken || is_certain)
     }
 
     /// How many bytes its frames reach past the end of its stack.

@@ -25,11 +25,13 @@ fn ticks(low: u64, high: u64) -> Vec<u64> {
     (low.saturating_sub(1) / step..=high.div_ceil(step).max(1)).map(|index| index.saturating_mul(step)).collect()
 }
 
-fn plot(canvas: &mut Canvas, thread: &ThreadUse, budget: Option<u64>) {
+fn plot(canvas: &mut Canvas, thread: &ThreadUse) {
     let points = &thread.plot;
     let Some((&low, &high)) = points.iter().min().zip(points.iter().max()) else { return };
     // A level that is far away would flatten the curve.
     let is_near = |bytes: &u64| *bytes <= high.saturating_add(2 * (high - low));
+    // The plot counts from the top of the stack, and a budget from below the environment.
+    let budget = thread.budget.map(|budget| budget.saturating_add(thread.environment()));
     let levels = [("traced peak", Some(high), GREY), ("limit", thread.limit, RED), ("budget", budget, RED)];
     let mut levels: Vec<_> =
         levels.into_iter().filter_map(|(name, bytes, colour)| Some((bytes.filter(is_near)?, name, colour))).collect();
@@ -49,7 +51,8 @@ fn plot(canvas: &mut Canvas, thread: &ThreadUse, budget: Option<u64>) {
     for (bytes, name, colour) in levels {
         canvas.line(&[(left, y(bytes)), (right, y(bytes))], Stroke::Dashed(colour));
         free = free.max(y(bytes) - LINE / 2) + LINE;
-        canvas.text((right + GAP, free - LINE), Pen(colour, false), &format!("{name} {}", grouped(bytes)));
+        let shown = thread.budget.filter(|_| name == "budget").unwrap_or(bytes);
+        canvas.text((right + GAP, free - LINE), Pen(colour, false), &format!("{name} {}", grouped(shown)));
     }
     let x = |index: usize| left + index as i64 * WIDTH / points.len() as i64;
     let steps = points.iter().enumerate().flat_map(|(index, &bytes)| [(x(index), y(bytes)), (x(index + 1), y(bytes))]);
@@ -59,19 +62,13 @@ fn plot(canvas: &mut Canvas, thread: &ThreadUse, budget: Option<u64>) {
     canvas.text((right - width("last call"), bottom + GAP), FAINT, "last call");
 }
 
-/// Writes the figure. A `budget` is drawn as a level.
-pub fn write(
-    out: &mut impl Write,
-    about: &About,
-    depth: &Depth,
-    budget: Option<u64>,
-    log_end: Option<LogEnd>,
-) -> io::Result<()> {
-    let (mut canvas, threads) = (Canvas::default(), tightest_first(depth, budget));
+/// Writes the figure. A budget is drawn as a level.
+pub fn write(out: &mut impl Write, about: &About, depth: &Depth, log_end: Option<LogEnd>) -> io::Result<()> {
+    let (mut canvas, threads) = (Canvas::default(), tightest_first(depth));
     for thread in threads.iter().take(MAX_DRAWN) {
-        canvas.paragraph(BOLD, &headline(thread, budget), ROOM);
+        canvas.paragraph(BOLD, &headline(thread), ROOM);
         canvas.paragraph(PLAIN, &summary(thread), ROOM);
-        plot(&mut canvas, thread, budget);
+        plot(&mut canvas, thread);
         canvas.bottom += LINE;
     }
     if let more @ 1.. = threads.len().saturating_sub(MAX_DRAWN) {

@@ -5,6 +5,7 @@ use crate::{
     analysis::depth::{
         Below, Cost, Culprit, Depth, Estimate, Fault, FrameClass, Overflow, Part, PathFrame, Recursion, ThreadUse,
     },
+    analysis::gate::Growth,
     report::log_end::LogEnd,
     run::signal_name,
 };
@@ -16,10 +17,11 @@ pub fn write(
     out: &mut impl Write,
     depth: &Depth,
     budget: Option<u64>,
+    growth: Option<&Growth<'_>>,
     failure: Option<&str>,
     log_end: Option<LogEnd>,
 ) -> io::Result<()> {
-    let threads: Vec<_> = depth.threads.iter().map(|it| thread(it, budget)).collect();
+    let threads: Vec<_> = depth.threads.iter().map(thread).collect();
     let functions = depth.functions.iter().map(|it| {
         json!({
             "name": it.name,
@@ -31,13 +33,14 @@ pub fn write(
     });
     let report = json!({
         "threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget, "run_failure": failure,
+        "growth": growth.map(self::growth),
         "log_ended": log_end.map(super::LogEnded::from),
     });
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
 }
 
-fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
+fn thread(it: &ThreadUse) -> Value {
     let (measured, at_most) = match it.below {
         Below::Measured(bytes) => (Some(bytes), Some(bytes)),
         Below::Between(seen, at_most) => ((seen > 0).then_some(seen), Some(at_most)),
@@ -58,7 +61,9 @@ fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
         "base_bytes": it.path.base_bytes,
         "environment_bytes": it.environment_bytes,
         "margin_bytes": it.margin(),
-        "over_budget": it.verdict(budget),
+        "exact_bytes": it.exact_bytes(),
+        "budget_bytes": it.budget,
+        "over_budget": it.verdict(),
         "used_other_stacks": it.used_other_stacks,
         "max_depth": it.max_depth,
         "path": it.path.parts.iter().map(part).collect::<Vec<_>>(),
@@ -68,6 +73,27 @@ fn thread(it: &ThreadUse, budget: Option<u64>) -> Value {
         "estimate": it.estimate.as_ref().map(estimate),
         "plot": it.plot,
     })
+}
+
+fn growth(growth: &Growth<'_>) -> Value {
+    let threads = growth.threads.iter().map(|it| {
+        json!({
+            "thread": it.thread.thread,
+            "before_bytes": it.before,
+            "after_bytes": it.thread.exact_bytes(),
+            "over_limit": it.is_excessive,
+        })
+    });
+    let functions = growth.frames.iter().map(|it| {
+        json!({
+            "name": it.function,
+            "before_bytes": it.before.map(|frames| frames.bytes),
+            "after_bytes": it.after.bytes,
+            "before_alive": it.before.map(|frames| frames.alive),
+            "after_alive": it.after.alive,
+        })
+    });
+    json!({"threads": Vec::from_iter(threads), "functions": Vec::from_iter(functions)})
 }
 
 fn overflow(thread: &ThreadUse, it: &Overflow) -> Value {

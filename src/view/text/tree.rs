@@ -59,10 +59,15 @@ pub fn write(out: &mut impl Write, look: Look, Outline { entries, roots, log_end
     write_log_end(out, look, *log_end)
 }
 
+/// A name that holds nothing which separates those of a folded stack.
+pub(super) fn folded_name(name: &str) -> String {
+    printable(name).replace(';', ",")
+}
+
 /// Writes a line for each path, as flame-graph tools read it: the names with `;` between, then the calls.
 pub fn write_folded(out: &mut impl Write, merged: &Merged) -> io::Result<()> {
     let families = merged.families();
-    let names: Vec<_> = merged.names.iter().map(|name| printable(name).replace(';', ",")).collect();
+    let names: Vec<_> = merged.names.iter().map(|name| folded_name(name)).collect();
     let mut path = String::new();
     let mut pending: Vec<_> = families[0].0.iter().rev().map(|&root| (root, 0)).collect();
     while let Some((index, parent_length)) = pending.pop() {

@@ -1,8 +1,13 @@
 //! `depth` as text: an overflow explained, or else each thread's peak and margin.
 
+mod folded;
+mod growth;
 mod overflow;
 mod path;
 mod peak;
+
+pub use folded::write_folded;
+pub use growth::write_growth;
 
 use super::{FAINT, Look, STRONG, Width, clipped, counted, flowed, grouped, padded, title};
 use crate::{
@@ -18,11 +23,11 @@ const MAX_ROWS: usize = 12;
 /// Where the text after a field's name starts.
 const FIELD: usize = 7;
 
-/// Writes the whole report. A thread that used more than `budget` is marked, and drawn first.
-pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
+/// Writes the whole report. A thread that used more than its budget is marked, and drawn first.
+pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth) -> io::Result<()> {
     match depth.overflowed() {
         true => write_overflows(out, look, Some(about), depth)?,
-        false => write_peaks(out, look, about, depth, budget)?,
+        false => write_peaks(out, look, about, depth)?,
     }
     if depth.frozen {
         writeln!(out, "\n{}", look.paint(FAINT, "Arguments are as they are now, not as they were passed."))?;
@@ -30,13 +35,13 @@ pub fn write(out: &mut impl Write, look: Look, about: &About, depth: &Depth, bud
     Ok(())
 }
 
-fn write_peaks(out: &mut impl Write, look: Look, about: &About, depth: &Depth, budget: Option<u64>) -> io::Result<()> {
+fn write_peaks(out: &mut impl Write, look: Look, about: &About, depth: &Depth) -> io::Result<()> {
     let mut page = Page { out, look, title: Some(title(about)) };
-    let threads = tightest_first(depth, budget);
+    let threads = tightest_first(depth);
     let mut drawn: Vec<_> = threads.iter().take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN }).collect();
-    drawn.sort_by_key(|thread| (!thread.breaks(budget), thread.crash.is_none(), thread.thread));
+    drawn.sort_by_key(|thread| (!thread.is_over_budget(), thread.crash.is_none(), thread.thread));
     for thread in drawn {
-        page.peak(thread, depth.frozen, budget)?;
+        page.peak(thread, depth.frozen)?;
     }
     if threads.len() > 1 {
         page.threads(&threads, depth.frozen)?;

@@ -10,7 +10,7 @@ use std::io;
 
 impl Page<'_> {
     pub(super) fn overflow(&mut self, thread: &ThreadUse, overflow: &Overflow) -> io::Result<()> {
-        self.heading(ALARM.bold(), &headline(thread, None))?;
+        self.heading(ALARM.bold(), &headline(thread))?;
         let (bounds, limit) = (&thread.bounds, thread.bounds.end.saturating_sub(thread.bounds.start));
         match &overflow.fault {
             Some(it) => {

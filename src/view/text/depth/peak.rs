@@ -9,14 +9,14 @@ use crate::{
 use std::io;
 
 impl Page<'_> {
-    pub(super) fn peak(&mut self, thread: &ThreadUse, frozen: bool, budget: Option<u64>) -> io::Result<()> {
-        let style = if thread.breaks(budget) || thread.crash.is_some() { ALARM.bold() } else { STRONG };
-        self.heading(style, &headline(thread, budget))?;
+    pub(super) fn peak(&mut self, thread: &ThreadUse, frozen: bool) -> io::Result<()> {
+        let style = if thread.is_over_budget() || thread.crash.is_some() { ALARM.bold() } else { STRONG };
+        self.heading(style, &headline(thread))?;
         if let Some(crash) = &thread.crash {
             self.fault("Crash", crash, "")?;
             self.field("", "`stacklens frames` draws the stack there")?;
         }
-        self.figures(thread, frozen, budget)?;
+        self.figures(thread, frozen)?;
         self.section(match (frozen, thread.below) {
             (true, _) => "Bytes in each frame",
             (_, Below::Measured(0)) => "Bytes in each frame at the peak",
@@ -30,7 +30,7 @@ impl Page<'_> {
         thread.estimate.as_ref().map_or(Ok(()), |estimate| self.estimate(estimate))
     }
 
-    fn figures(&mut self, thread: &ThreadUse, frozen: bool, budget: Option<u64>) -> io::Result<()> {
+    fn figures(&mut self, thread: &ThreadUse, frozen: bool) -> io::Result<()> {
         let name = if frozen { "In use" } else { "Peak" };
         let Some(peak) = thread.known_peak() else {
             return self.field(name, "not known: it was seen only on a coroutine's or a signal handler's stack");
@@ -53,14 +53,18 @@ impl Page<'_> {
         if thread.used_other_stacks {
             self.field("", "not counting a coroutine's or a signal handler's stack that it also ran on")?;
         }
-        if let Some(budget) = budget {
-            let verdict = match thread.verdict(Some(budget)) {
+        if let Some(budget) = thread.budget {
+            let verdict = match thread.verdict() {
                 Some(true) => "exceeded by",
                 Some(false) => "kept, with a margin of",
                 None => "kept as far as was measured, with a margin of at most",
             };
-            let margin = grouped(peak.abs_diff(budget));
+            let margin = grouped(thread.budgeted_bytes().abs_diff(budget));
             self.field("Budget", &format!("{}, {verdict} {margin}", counted(budget, "byte")))?;
+            if thread.environment() > 0 {
+                let counts = grouped(thread.budgeted_bytes());
+                self.field("", &format!("{counts} count: from below the environment to the lowest byte used"))?;
+            }
         }
         match thread.limit.zip(thread.margin()) {
             Some((limit, margin)) => {

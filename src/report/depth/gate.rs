@@ -1,0 +1,53 @@
+//! Why a run fails its budget or its baseline, in words that stand alone in a log of CI.
+
+use super::{short, thread_name};
+use crate::{
+    analysis::{
+        depth::ThreadUse,
+        gate::{FrameGrowth, MaxGrowth, ThreadGrowth},
+    },
+    report::words::{counted, grouped},
+};
+
+/// Such as `parser, thread 2 "worker" (started at run)`.
+pub fn full_name(thread: &ThreadUse) -> String {
+    thread.program().map(|program| format!("{program}, ")).unwrap_or_default() + &thread_name(thread)
+}
+
+/// That a thread broke its `budget`.
+pub fn over_budget(thread: &ThreadUse, budget: u64) -> String {
+    let used = counted(thread.budgeted_bytes(), "byte");
+    format!("{} used {used} of stack, over its budget of {}", full_name(thread), grouped(budget))
+}
+
+/// That a thread's peak grew by more than `limit`.
+pub fn over_growth(growth: &ThreadGrowth<'_>, limit: MaxGrowth) -> String {
+    let limit = match limit {
+        MaxGrowth::Percent(percent) => format!("{percent}%"),
+        MaxGrowth::Bytes(bytes) => counted(bytes, "byte"),
+    };
+    format!("the stack of {} grew by more than {limit}: {}", full_name(growth.thread), peak_change(growth))
+}
+
+fn change(before: Option<u64>, after: u64) -> String {
+    format!("{} → {}", before.map_or("new".to_owned(), grouped), grouped(after))
+}
+
+/// Such as `1,000 → 1,250 bytes, +25.0%`.
+pub fn peak_change(growth: &ThreadGrowth<'_>) -> String {
+    let after = growth.thread.exact_bytes();
+    let share = growth.before.filter(|&before| before > 0 && before != after);
+    let share = share.map(|before| format!(", {:+.1}%", 100.0 * (after as f64 / before as f64 - 1.0)));
+    format!("{} bytes{}", change(growth.before, after), share.unwrap_or_default())
+}
+
+/// Such as `logmsg 272 → 8,208`, or `walk 48 × 10 alive → 48 × 500 alive`.
+pub fn frame_change(growth: &FrameGrowth<'_>) -> String {
+    let is_recursive = growth.after.alive > 1 || growth.before.is_some_and(|before| before.alive > 1);
+    let [before, after] = [growth.before, Some(growth.after)].map(|frames| match frames {
+        None => "new".to_owned(),
+        Some(frames) if is_recursive => format!("{} × {} alive", grouped(frames.bytes), grouped(frames.alive)),
+        Some(frames) => grouped(frames.bytes),
+    });
+    format!("{} {before} → {after}", short(growth.function))
+}

@@ -1,0 +1,65 @@
+//! Stacks as flame-graph tools read them, weighted by bytes.
+
+use crate::{
+    analysis::depth::{Depth, FrameClass, Part, PathFrame, Recursion, ThreadUse},
+    report::depth::gate::full_name,
+    view::text::{counted, tree::folded_name},
+};
+use std::io::{self, Write};
+
+/// Writes a line for each frame at each thread's peak, so that a thread's lines add up to that peak. If there are
+/// several threads, their names come first.
+pub fn write_folded(out: &mut impl Write, depth: &Depth) -> io::Result<()> {
+    for thread in &depth.threads {
+        let lead = (depth.threads.len() > 1).then(|| full_name(thread));
+        let base = [("[above the first frame]".to_owned(), thread.path.base_bytes)];
+        write_stack(out, lead.as_deref(), base)?;
+        write_stack(out, lead.as_deref(), frames(thread))?;
+    }
+    Ok(())
+}
+
+/// Writes a line for each of `frames` that takes any bytes: the names down to it with `;` between, then its bytes.
+pub fn write_stack(
+    out: &mut impl Write,
+    lead: Option<&str>,
+    frames: impl IntoIterator<Item = (String, u64)>,
+) -> io::Result<()> {
+    let mut path = lead.map(folded_name).unwrap_or_default();
+    for (name, bytes) in frames {
+        path.extend([if path.is_empty() { "" } else { ";" }, &folded_name(&name)]);
+        if bytes > 0 {
+            writeln!(out, "{path} {bytes}")?;
+        }
+    }
+    Ok(())
+}
+
+fn frames(thread: &ThreadUse) -> Vec<(String, u64)> {
+    let mut frames = Vec::new();
+    for part in &thread.path.parts {
+        match part {
+            Part::Frame(frame) => frames.push((name(frame), frame.bytes)),
+            Part::Recursion(recursion) => frames.extend(one_turn(recursion)),
+            Part::Omitted { frames: count, bytes } => frames.push((format!("[{}]", counted(*count, "frame")), *bytes)),
+        }
+    }
+    frames.push(("[library code]".to_owned(), thread.peak_bytes() - thread.traced_bytes));
+    frames
+}
+
+fn name(frame: &PathFrame) -> String {
+    let is_function = matches!(frame.nature, FrameClass::Function | FrameClass::Untraced);
+    if is_function { frame.function.clone() } else { format!("[{}]", frame.function) }
+}
+
+/// A line repeats its whole path, so a recursion is one turn, whose frames share the bytes of all.
+fn one_turn(recursion: &Recursion) -> impl Iterator<Item = (String, u64)> {
+    let whole: u64 = recursion.turn.iter().map(|frame| frame.bytes).sum();
+    let share = move |bytes: u64| (u128::from(recursion.bytes) * u128::from(bytes) / u128::from(whole.max(1))) as u64;
+    recursion.turn.iter().scan(0, move |above, frame| {
+        let before = share(*above);
+        *above += frame.bytes;
+        Some((name(frame), share(*above) - before))
+    })
+}
