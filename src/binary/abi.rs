@@ -116,7 +116,7 @@ fn classify_at(ty: &Type, offset: u64, classes: &mut [Class]) -> Option<()> {
             Some(())
         })
     };
-    match &ty.kind {
+    match &ty.raw().kind {
         Kind::Float | Kind::Array { vector: true, .. } => merge(Class::Sse, Class::SseUp),
         Kind::X87 => merge(Class::X87, Class::X87Up),
         Kind::Complex(part) => (0..2).try_for_each(|i| classify_at(part, offset + i * part.size, classes)),
@@ -147,7 +147,7 @@ fn merged(a: Class, b: Class) -> Option<Class> {
 
 /// Whether C++ passes the value as a hidden pointer. A class without a definition here is one that it does.
 pub fn by_reference(ty: &Type) -> bool {
-    matches!(ty.kind, Kind::Record { by_reference: true, .. }) || matches!(ty.kind, Kind::Opaque) && ty.size == 0
+    matches!(ty.raw().kind, Kind::Record { by_reference: true, .. }) || matches!(ty.kind, Kind::Opaque) && ty.size == 0
 }
 
 /// Hands out registers from `integers` and from `xmm` on, one for each piece.
@@ -200,7 +200,7 @@ pub fn is_wide_integer(ty: &Type) -> bool {
 /// unnamed bit-fields, and one of those moves its piece to a general register.
 pub fn may_hide_bit_field(ty: &Type) -> bool {
     fn has_gap(ty: &Type) -> bool {
-        match &ty.kind {
+        match &ty.raw().kind {
             Kind::Array { element, .. } => has_gap(element),
             Kind::Record { members, .. } => {
                 let mut end = 0_u64;
@@ -322,6 +322,7 @@ mod tests {
             members.push(Member {
                 name: "".into(),
                 is_base: false,
+                is_hidden: false,
                 ty: ty.clone().into(),
                 bit_offset: 8 * size,
                 bits: None,

@@ -222,6 +222,15 @@ impl Function {
         }
     }
 
+    /// Tells a lambda from its neighbours by its line: `main::lambda@12`.
+    fn name_lambda(&mut self, image: &Image) {
+        // gcc does not say where a lambda is declared.
+        self.declared = self.declared.take().or_else(|| image.line_at(self.entry));
+        if let Some(line) = &self.declared {
+            self.name = format!("{}@{}", self.name, line.number);
+        }
+    }
+
     /// Adds what DWARF lacks: the qualified name, and whether the compiler may have changed the calling convention.
     fn apply_symbol(&mut self, symbol: &Symbol) {
         if symbol.name.starts_with("_Z") || symbols::is_rust(&symbol.name) || self.name.is_empty() {
@@ -265,7 +274,11 @@ fn from_dwarf(image: &Image, symbols: &Symbols) -> Vec<Function> {
     for function in &mut functions {
         function.put_entry_first(symbols);
         if let Some(symbol) = symbols.starting_at(function.entry) {
+            let is_call_operator = function.name.starts_with("operator()");
             function.apply_symbol(symbol);
+            if is_call_operator && function.name.ends_with("lambda") {
+                function.name_lambda(image);
+            }
         }
     }
     functions

@@ -1,6 +1,6 @@
 //! The ELF symbol table, and source names from mangled ones.
 
-use super::FileAddr;
+use super::{FileAddr, names};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use std::ops::Range;
 
@@ -63,13 +63,17 @@ pub(super) fn source_name(symbol: &str) -> String {
         return method.map_or_else(|| name.clone(), |(ty, method)| format!("{ty}::{method}"));
     }
     let stem = symbol.split(['.', '@']).next().unwrap_or(symbol);
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    // Without its parameters, the demangler ends a local name at the function that it is in.
+    let is_local = symbol.starts_with("_ZZ");
+    let options = if is_local { options } else { options.no_params() };
     // gcc names the parts of a coroutine after a type that has a dot in its own name.
     let cuts = symbol.match_indices(['.', '@']).map(|(at, _)| &symbol[..at]).chain([symbol]);
     let demangled = cuts
         .filter(|cut| cut.starts_with("_Z"))
         .find_map(|cut| cpp_demangle::Symbol::new(cut).ok()?.demangle_with_options(&options).ok());
     let Some(name) = demangled else { return stem.to_owned() };
+    let name = names::cxx_function(&name, is_local);
     let target =
         name.strip_prefix("{virtual override thunk(").and_then(|rest| rest.rsplit_once("}, ")?.1.strip_suffix(")}"));
     target.map(|target| format!("thunk to {target}")).unwrap_or(name)
@@ -167,6 +171,10 @@ mod tests {
         assert_eq!(source_name("_ZN2ns3Box4areaEi.isra.0"), "ns::Box::area");
         assert_eq!(source_name("_ZThn16_N1C1gEi"), "thunk to C::g");
         assert_eq!(source_name("_Z5countPZ5countiiE16_Z5countii.Frame.actor"), "count");
+        assert_eq!(source_name("_ZZ10make_adderlllENKUliE_clEi"), "make_adder::lambda");
+        assert_eq!(source_name("_ZZ4mainENK3$_1clIiiEEDaT_T0_"), "main::lambda");
+        assert_eq!(source_name("_ZZZ4mainENKUlvE_clEvENKUliE_clEi"), "main::lambda::lambda");
+        assert_eq!(source_name("_ZZN3Box3runEiEN5LocalclEi"), "Box::run::Local::operator()");
         assert_eq!(source_name("_ZN4demo4walk17h0123456789abcdefE"), "demo::walk");
     }
 }

@@ -1,12 +1,12 @@
 //! Types, lowered from DWARF to what layout and printing need.
 
-use super::{Location, dwarf::LazyType};
-use std::rc::Rc;
+use super::{Form, Language, LazyType, Library, Location};
+use std::{ops::Range, rc::Rc};
 
 /// A type of the traced program.
 #[derive(Clone, Debug)]
 pub struct Type {
-    /// As C spells it, with `@` where a variable's name would go: `char @[8]`.
+    /// Its declaration, with `@` where a variable's name would go: `char @[8]`, or `@: [u8; 8]` in Rust.
     pub(super) pattern: String,
     /// In bytes; 0 where it is not fixed.
     pub size: u64,
@@ -14,6 +14,10 @@ pub struct Type {
     pub align: u64,
     /// How its bytes are read.
     pub kind: Kind,
+    /// The language that it is declared in.
+    pub language: Language,
+    /// A class's own virtual bases, each after the offset in its vtable of the word that says where it lies.
+    pub virtual_bases: Vec<(i64, Member)>,
 }
 
 /// How the bytes of a [`Type`] are read.
@@ -36,6 +40,8 @@ pub enum Kind {
         /// It is `signed char` or plain `char`.
         signed: bool,
     },
+    /// Rust's `char`.
+    CodePoint,
     /// `bool`.
     Bool,
     /// An IEEE number of the type's size.
@@ -76,6 +82,10 @@ pub enum Kind {
         /// C++ passes it by a hidden pointer, because copying or destroying it runs code.
         by_reference: bool,
     },
+    /// One of several values, as a tag says: a Rust enum with fields.
+    Variants(Rc<Variants>),
+    /// A string, a container or another type of the standard library.
+    Library(Rc<Library>),
     /// A function, which only a pointer can have as its type.
     Function,
     /// DWARF does not give its layout, or gives one that is not read here.
@@ -105,6 +115,8 @@ pub struct Member {
     pub name: Rc<str>,
     /// It is a base class.
     pub is_base: bool,
+    /// The compiler has added it, as it does the pointer to a vtable.
+    pub is_hidden: bool,
     /// Its type.
     pub ty: Rc<Type>,
     /// From the start of the record.
@@ -113,10 +125,36 @@ pub struct Member {
     pub bits: Option<u64>,
 }
 
+/// The values that a [`Kind::Variants`] may hold.
+#[derive(Clone, Debug)]
+pub struct Variants {
+    /// The bytes that tell which it does, unless there is only one.
+    pub tag: Option<Range<u64>>,
+    /// In order of declaration.
+    pub variants: Vec<Variant>,
+}
+
+/// One of [`Variants`].
+#[derive(Clone, Debug)]
+pub struct Variant {
+    /// None stands for every tag that no other has.
+    pub tag: Option<u128>,
+    /// Such as `Some` or `nullopt`.
+    pub name: Rc<str>,
+    /// It starts where the whole value does.
+    pub content: Option<Rc<Type>>,
+}
+
 impl Type {
+    /// A scalar that the debug info does not describe.
+    pub(super) fn new(pattern: &str, size: u64, kind: Kind, language: Language) -> Rc<Self> {
+        let (pattern, align) = (pattern.to_owned(), size.max(1));
+        Rc::new(Self { pattern, size, align, kind, language, virtual_bases: Vec::new() })
+    }
+
     /// A type without a name.
     pub(crate) fn unnamed(size: u64, kind: Kind) -> Self {
-        Self { pattern: "@".to_owned(), size, align: 1, kind }
+        Self { align: 1, ..Rc::unwrap_or_clone(Self::new("@", size, kind, Language::C)) }
     }
 
     /// A declaration such as `char label[16]`.
@@ -129,13 +167,16 @@ impl Type {
 
     /// The type's name, such as `const char *`.
     pub fn name(&self) -> String {
-        self.declare("")
+        self.pattern.strip_prefix("@: ").map_or_else(|| self.declare(""), str::to_owned)
     }
 
     /// Its name for a label, without qualifiers, scopes or template arguments: `node` for `const struct node`.
     pub fn short_name(&self) -> String {
         const DROPPED: [&str; 6] = ["const", "volatile", "restrict", "struct", "union", "enum"];
         let name = self.name();
+        if self.language == Language::Rust && !name.starts_with(char::is_alphabetic) {
+            return name;
+        }
         let name = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
         let words: Vec<_> = name.split(' ').filter(|word| !DROPPED.contains(word)).collect();
         words.join(" ").replace(" *", "*").replace(" [", "[")
@@ -146,31 +187,111 @@ impl Type {
         if let Kind::Pointer { to, .. } = &self.kind { to.get() } else { None }
     }
 
-    /// Whether it is a record without members.
+    /// The record that a library's type really is, or else this type.
+    pub fn raw(&self) -> &Self {
+        if let Kind::Library(library) = &self.kind { &library.raw } else { self }
+    }
+
+    /// The members of [`Type::raw`].
+    pub fn members(&self) -> &[Member] {
+        if let Kind::Record { members, .. } = &self.raw().kind { members } else { &[] }
+    }
+
+    /// The offset and the type of the outermost member of this name, however deep it lies.
+    pub fn find_member(&self, name: &str) -> Option<(u64, Rc<Self>)> {
+        /// No library nests so many, but damaged DWARF may.
+        const MAX_RECORDS: usize = 512;
+        let mut records = vec![(0_u64, self)];
+        for index in 0..MAX_RECORDS {
+            let &(start, record) = records.get(index)?;
+            if let Kind::Variants(all) = &record.kind {
+                records.extend(all.variants.iter().filter_map(|variant| Some((start, variant.content.as_deref()?))));
+            }
+            for member in record.members() {
+                let offset = start.checked_add(member.bit_offset / 8).filter(|&offset| offset <= self.size)?;
+                if &*member.name == name {
+                    return Some((offset, member.ty.clone()));
+                }
+                records.push((offset, &member.ty));
+            }
+        }
+        None
+    }
+
+    /// Whether it is a record without members, unless those are such records too.
     pub fn is_empty(&self) -> bool {
-        matches!(&self.kind, Kind::Record { members, .. } if members.is_empty())
+        matches!(&self.kind, Kind::Record { members, .. } if members.iter().all(|it| it.ty.is_empty()))
+            && self.virtual_bases.is_empty()
     }
 
     /// Whether any part of it leads elsewhere.
     pub fn has_pointers(&self) -> bool {
-        match &self.kind {
-            Kind::Pointer { .. } => true,
-            Kind::Array { element, .. } => element.has_pointers(),
-            Kind::Record { members, .. } => members.iter().any(|member| member.ty.has_pointers()),
-            _ => false,
-        }
+        self.has_part(|ty| match &ty.kind {
+            Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_)),
+            kind => matches!(kind, Kind::Pointer { .. }),
+        })
+    }
+
+    /// Whether it has pointers of its own, as the node of a list or a tree does.
+    pub fn is_linked(&self) -> bool {
+        self.has_part(|ty| match &ty.kind {
+            Kind::Library(library) => match &library.form {
+                Form::Container(container) => {
+                    container.element.get().is_some_and(|it| matches!(&it.kind, Kind::Pointer { .. }) || it.is_owner())
+                }
+                form => matches!(form, Form::Owner(_)),
+            },
+            kind => matches!(kind, Kind::Pointer { text: false, .. }),
+        })
+    }
+
+    fn is_owner(&self) -> bool {
+        matches!(&self.kind, Kind::Library(library) if matches!(library.form, Form::Owner(_)))
+    }
+
+    /// Whether its value is more than its own bytes: a string, a reference or a container is read where it leads.
+    pub fn reads_memory(&self) -> bool {
+        self.has_part(|ty| match &ty.kind {
+            Kind::Pointer { text, reference, .. } => *text || *reference,
+            Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_)),
+            _ => !ty.virtual_bases.is_empty(),
+        })
+    }
+
+    /// Whether it `matches`, or any part of it that is shown does.
+    fn has_part(&self, matches: fn(&Self) -> bool) -> bool {
+        let is_in = |member: &Member| !member.is_hidden && member.ty.has_part(matches);
+        matches(self)
+            || match &self.kind {
+                Kind::Array { element, .. } => element.has_part(matches),
+                Kind::Record { members, .. } => {
+                    members.iter().chain(self.virtual_bases.iter().map(|it| &it.1)).any(is_in)
+                }
+                Kind::Variants(all) => all.variants.iter().flat_map(|it| &it.content).any(|ty| ty.has_part(matches)),
+                Kind::Library(library) => match &library.form {
+                    Form::Wrapper(_, ty) => ty.has_part(matches),
+                    Form::Tuple(members) => members.iter().any(is_in),
+                    _ => false,
+                },
+                _ => false,
+            }
     }
 
     /// An array of `count` of these, as a heap block may hold.
     pub fn array(self: &Rc<Self>, count: u64) -> Rc<Self> {
         let kind = Kind::Array { element: self.clone(), count: Count::Fixed(count), vector: false };
-        let pattern = self.pattern.replacen('@', &format!("@[{count}]"), 1);
-        Rc::new(Self { pattern, size: self.size.saturating_mul(count), align: self.align, kind })
+        let pattern = match self.language {
+            Language::Rust => format!("@: [{}; {count}]", self.name()),
+            _ => self.pattern.replacen('@', &format!("@[{count}]"), 1),
+        };
+        let size = self.size.saturating_mul(count);
+        Rc::new(Self { pattern, size, align: self.align, kind, language: self.language, virtual_bases: Vec::new() })
     }
 
     /// Whether one number or address makes the whole value.
     pub fn is_scalar(&self) -> bool {
         !matches!(self.kind, Kind::Complex(_) | Kind::Array { .. } | Kind::Record { .. } | Kind::Opaque)
+            && !matches!(self.kind, Kind::Variants(_) | Kind::Library(_))
     }
 
     /// Whether it is an array, under whatever name.
@@ -181,16 +302,6 @@ impl Type {
     /// Whether it is an array whose length is known only at run time.
     pub fn is_variable_length(&self) -> bool {
         self.size == 0 && self.is_array()
-    }
-
-    /// Whether printing it follows a `char` pointer.
-    pub fn has_text(&self) -> bool {
-        match &self.kind {
-            Kind::Pointer { text, .. } => *text,
-            Kind::Array { element, .. } => element.has_text(),
-            Kind::Record { members, .. } => members.iter().any(|member| member.ty.has_text()),
-            _ => false,
-        }
     }
 
     /// This VLA as one activation has it, with `length` supplying each dynamic count.
@@ -206,6 +317,6 @@ impl Type {
         };
         let size = count.checked_mul(element.size)?;
         let kind = Kind::Array { element, count: Count::Fixed(count), vector: *vector };
-        Some(Rc::new(Self { pattern: self.pattern.clone(), size, align: self.align, kind }))
+        Some(Rc::new(Self { size, kind, ..Self::clone(self) }))
     }
 }

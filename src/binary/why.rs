@@ -26,6 +26,10 @@ pub enum Why {
     RustAbi,
     /// DWARF and the code do not settle where it is passed.
     UnknownPlace,
+    /// Its bytes break the rules of its type, as those of a half-built or overwritten container do.
+    Inconsistent,
+    /// The memory that held its content has been freed.
+    Freed,
 }
 
 impl Why {
@@ -43,6 +47,8 @@ impl Why {
             Self::UnknownType => "type not known",
             Self::RustAbi => "Rust's ABI does not say where",
             Self::UnknownPlace => "the debug info does not say where",
+            Self::Inconsistent => "half built or overwritten",
+            Self::Freed => "its memory has been freed",
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A thread's registers and memory at one step.
 
 use super::{
-    Flags, Heap, Input, Provenance, Region, Snapshot, Stamp, Writer,
+    Derivation, Flags, Heap, Input, Provenance, Region, Snapshot, Stamp, Writer,
     provenance::may_be_address,
     shadow::{ShadowMemory, span},
 };
@@ -201,6 +201,21 @@ impl AddressSpace for Machine {
 
     fn text_at(&self, address: u64) -> Vec<u8> {
         self.text_at(address)
+    }
+
+    fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
+        let seen_at = match home.and_then(|home| self.provenance_at(home)).map(Provenance::derivation) {
+            Some(Derivation::Frame { .. }) => return None,
+            Some(Derivation::Seen(step)) => step,
+            None => self.step,
+        };
+        let heap = self.heap()?;
+        let block = heap.at_step(address, seen_at).or_else(|| heap.at(address))?;
+        Some(if block.freed.is_some() { address..address } else { block.range() })
+    }
+
+    fn modules(&self) -> Option<&Modules> {
+        Some(&self.modules)
     }
 }
 

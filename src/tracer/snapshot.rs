@@ -139,7 +139,7 @@ impl Memory for Regions<'_> {
     }
 }
 
-/// Notes the strings that are asked for and that a snapshot would lack.
+/// Notes the strings and other bytes that are asked for and that a snapshot would lack.
 struct TextFinder<'a> {
     memory: &'a ProcessMemory,
     stack: &'a Regions<'a>,
@@ -148,11 +148,22 @@ struct TextFinder<'a> {
 }
 
 impl AddressSpace for TextFinder<'_> {
-    fn fill(&self, _address: u64, _into: &mut [Option<u8>]) {}
+    fn fill(&self, start: u64, into: &mut [Option<u8>]) {
+        let mut bytes = self.stack.bytes(start, into.len());
+        if bytes.is_empty() {
+            bytes = self.memory.bytes(start, into.len());
+            self.found.borrow_mut().push(Region { start, bytes: bytes.clone() });
+        }
+        value::fill_from(&bytes, into);
+    }
+
+    fn modules(&self) -> Option<&Modules> {
+        Some(self.modules)
+    }
 
     fn text_at(&self, start: u64) -> Vec<u8> {
         let mut found = self.found.borrow_mut();
-        if found.iter().any(|text| text.start == start) {
+        if found.iter().any(|text| text.start == start && text.bytes.last() == Some(&0)) {
             return Vec::new();
         }
         if let Some(bytes) = self.memory.environment.text_at(start) {
@@ -172,8 +183,11 @@ fn texts(memory: &ProcessMemory, snapshot: &Snapshot, modules: &Modules) -> Vec<
     let finder = TextFinder { memory, stack: &stack, modules, found: RefCell::default() };
     for frame in CfiWalk::new(modules, &stack, snapshot.registers).take(TEXT_FRAMES) {
         let Some(scope) = Scope::of(modules, &stack, &frame, &[]) else { continue };
-        for variable in
-            scope.body.variables.iter().filter(|variable| variable.ty.has_text() && variable.in_scope(scope.address))
+        for variable in scope
+            .body
+            .variables
+            .iter()
+            .filter(|variable| variable.ty.reads_memory() && variable.in_scope(scope.address))
         {
             let located = scope.locate(variable);
             value::read(&located.ty, Storage::of(&scope.read(&located), located.address()), Why::OptimisedOut, &finder);

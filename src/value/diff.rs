@@ -1,6 +1,6 @@
 //! Compares trees: whether two are alike, and in which members or elements they differ.
 
-use super::{Accessor, Field, Path, Value};
+use super::{Accessor, Field, Item, Path, Value};
 
 /// A part in which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Value {
         }
         let whole = || vec![Difference { path: Path::default(), before: self, after }];
         let (old, new) = (self.parts(), after.parts());
-        if !old.iter().map(|(path, _)| path).eq(new.iter().map(|(path, _)| path)) {
+        if !self.has_shape_of(after) || !old.iter().map(|(path, _)| path).eq(new.iter().map(|(path, _)| path)) {
             return whole();
         }
         let changed: Vec<_> = old.iter().zip(&new).filter(|((_, old), (_, new))| !old.reads_as(new)).collect();
@@ -37,10 +37,28 @@ impl Value {
         differences
     }
 
+    /// Whether they can differ only in their parts.
+    fn has_shape_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Group(a), Self::Group(b)) => (&a.name, a.cut, a.length) == (&b.name, b.cut, b.length),
+            (Self::Indirect(a), Self::Indirect(b)) => self.address() == other.address() && a.owners == b.owners,
+            _ => true,
+        }
+    }
+
     /// Its elements, or its members with those of its anonymous members and base classes, each with its path.
     fn parts(&self) -> Vec<(Vec<Accessor>, &Self)> {
         match self {
             Self::Array { elements, .. } => (0..).map(|index| vec![Accessor::Element(index)]).zip(elements).collect(),
+            Self::Group(group) => {
+                let parts = group.items.iter().map(|item| Some((vec![item.key.clone()?], &item.value)));
+                parts.collect::<Option<_>>().unwrap_or_default()
+            }
+            Self::Indirect(indirect) => {
+                // Only C++'s smart pointers need a `*` or an `->`.
+                let step = indirect.name.ends_with("_ptr").then_some(Accessor::Dereference);
+                indirect.content.iter().map(|content| (Vec::from_iter(step.clone()), content)).collect()
+            }
             Self::Record { fields, .. } => {
                 let all: Vec<_> = fields.iter().map(|field| (field, field.parts())).collect();
                 let uses =
@@ -82,6 +100,21 @@ impl Value {
             (Self::Array { elements: a, cut }, Self::Array { elements: b, cut: other }) => cut == other && each(a, b),
             (Self::Record { fields: a, cut }, Self::Record { fields: b, cut: other }) => {
                 cut == other && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.value.matches(&b.value, ignored))
+            }
+            (Self::Group(a), Self::Group(b)) => {
+                let is_alike = |(a, b): (&Item, &Item)| {
+                    let have_one_key = match (&a.key, &b.key) {
+                        (Some(Accessor::Key(a)), Some(Accessor::Key(b))) => a.matches(b, ignored),
+                        (a, b) => a == b,
+                    };
+                    have_one_key && a.value.matches(&b.value, ignored)
+                };
+                self.has_shape_of(other) && a.items.len() == b.items.len() && a.items.iter().zip(&b.items).all(is_alike)
+            }
+            (Self::Indirect(a), Self::Indirect(b)) => {
+                a.owners == b.owners
+                    && a.pointer.matches(&b.pointer, ignored)
+                    && each(a.content.as_slice(), b.content.as_slice())
             }
             _ => self == other,
         }

@@ -2,8 +2,10 @@
 //!
 //! Text is never parsed back. Whatever needs a value's parts, its addresses or what changed in it asks the tree.
 
+mod containers;
 mod diff;
 mod links;
+mod parts;
 mod path;
 mod read;
 mod real;
@@ -13,9 +15,9 @@ mod text;
 pub(crate) use crate::binary::MAX_TEXT;
 pub use crate::binary::Why;
 pub use diff::Difference;
-pub use links::{Link, Pointer, links};
+pub use links::{Link, Pointer, element_at, links};
 pub use path::{Accessor, Part, Path, parts_holding};
-pub(crate) use read::read;
+pub(crate) use read::{read, read_whole};
 pub use real::Real;
 pub(crate) use storage::fill_from;
 pub use storage::{AddressSpace, Storage};
@@ -37,6 +39,8 @@ pub enum Value {
     Unsigned(u128),
     /// A `char`, signed or not.
     Char(i16),
+    /// Rust's `char`.
+    CodePoint(char),
     /// The name of an enumeration's value.
     Enumerator(Rc<str>),
     /// A floating-point number.
@@ -73,6 +77,70 @@ pub enum Value {
         /// It has more members than were read.
         cut: bool,
     },
+    /// A library's container, or a Rust array, struct, tuple or variant.
+    Group(Box<Group>),
+    /// A reference or a smart pointer, with what it leads to.
+    Indirect(Box<Indirect>),
+}
+
+/// Values that belong together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Group {
+    /// What stands before its brackets, such as `Some`.
+    pub name: Rc<str>,
+    /// How it is written.
+    pub notation: Notation,
+    /// From the first on.
+    pub items: Vec<Item>,
+    /// It has more items than were read.
+    pub cut: bool,
+    /// How many a container has in all.
+    pub length: Option<u64>,
+}
+
+/// How a [`Group`] is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Notation {
+    /// `{1, 2}` or `{["a"] = 1}`
+    Braces,
+    /// `[1, 2]`
+    Brackets,
+    /// `{"a": 1}`
+    Map,
+    /// `Some(1)` or `(1, 2)`
+    Tuple,
+    /// `Point { x: 1 }`
+    Struct,
+}
+
+/// One value of a [`Group`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Item {
+    /// How the source picks it out. It cannot pick an element of a set.
+    pub key: Option<Accessor>,
+    /// What it holds.
+    pub value: Value,
+}
+
+/// A reference or a smart pointer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Indirect {
+    /// Such as `unique_ptr` or `Box`. It is `&` for Rust's references, and empty for those of C++.
+    pub name: &'static str,
+    /// The plain [`Value::Pointer`] in it.
+    pub pointer: Value,
+    /// What that leads to, unless the pointer is weak.
+    pub content: Option<Value>,
+    /// The library's word for how many own the content, with that number, unless it is one.
+    pub owners: Option<(&'static str, u64)>,
+    /// The content is a node of a list or a tree.
+    pub is_linked: bool,
+}
+
+impl From<Group> for Value {
+    fn from(group: Group) -> Self {
+        Self::Group(group.into())
+    }
 }
 
 /// Where a pointer leads, in short.
@@ -113,7 +181,21 @@ impl Value {
         match self {
             Self::Pointer { address, .. } => Some(*address),
             Self::Text { address, .. } => *address,
+            Self::Indirect(indirect) => indirect.pointer.address(),
             _ => None,
+        }
+    }
+
+    /// Whether it has parts, and none of them is known.
+    fn is_blank(&self) -> bool {
+        fn are_blank<'a>(mut parts: impl ExactSizeIterator<Item = &'a Value>) -> bool {
+            parts.len() > 0 && parts.all(|part| !part.is_known() || part.is_blank())
+        }
+        match self {
+            Self::Array { elements, .. } => are_blank(elements.iter()),
+            Self::Record { fields, .. } => are_blank(fields.iter().map(|field| &field.value)),
+            Self::Group(group) => are_blank(group.items.iter().map(|item| &item.value)),
+            _ => false,
         }
     }
 }
@@ -164,7 +246,7 @@ mod build {
     }
 
     pub fn member(name: &str, ty: Rc<Type>, bit_offset: u64, bits: Option<u64>) -> Member {
-        Member { name: name.into(), is_base: false, ty, bit_offset, bits }
+        Member { name: name.into(), is_base: false, is_hidden: false, ty, bit_offset, bits }
     }
 
     pub fn pointer(address: u64) -> Value {

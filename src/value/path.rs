@@ -1,6 +1,7 @@
 //! The way to a part of a value, in the source's terms.
 
-use crate::binary::{Kind, Member, Type};
+use super::Value;
+use crate::binary::{Form, Kind, Member, Type};
 use std::{fmt, ops::Range, rc::Rc};
 
 /// One step into a value.
@@ -10,6 +11,8 @@ pub enum Accessor {
     Member(Rc<str>),
     /// `[index]`
     Element(u64),
+    /// `[key]`, in a map.
+    Key(Rc<Value>),
     /// What a pointer leads to: `*`, or the `->` of the next member.
     Dereference,
 }
@@ -38,6 +41,7 @@ impl Path {
                 Accessor::Member(name) if stars > 0 => format!("{}->{name}", bracketed(text, stars - 1)),
                 Accessor::Member(name) => format!("{text}.{name}"),
                 Accessor::Element(index) => format!("{}[{index}]", bracketed(text, stars)),
+                Accessor::Key(key) => format!("{}[{key}]", bracketed(text, stars)),
             };
             stars = 0;
         }
@@ -79,6 +83,12 @@ pub fn parts_holding(ty: &Rc<Type>, offsets: Range<u64>) -> impl Iterator<Item =
                 let member = member_holding(members, &inside)?;
                 (member.accessor(), &member.ty, member.bit_offset / 8)
             }
+            Kind::Library(library) => match &library.form {
+                Form::Wrapper(offset, ty) if *offset <= inside.start && inside.end - offset <= ty.size => {
+                    (None, ty, *offset)
+                }
+                _ => return None,
+            },
             _ => return None,
         };
         Some(Part { path: outer.path.join(step.as_slice()), ty: ty.clone(), start: outer.start + offset })
@@ -90,7 +100,11 @@ fn member_holding<'a>(members: &'a [Member], offsets: &Range<u64>) -> Option<&'a
         let start = member.bit_offset / 8;
         // A flexible array member has whatever follows.
         let size = if member.ty.is_variable_length() { u64::MAX } else { member.ty.size };
-        member.bits.is_none() && !member.ty.is_empty() && start <= offsets.start && offsets.end - start <= size
+        member.bits.is_none()
+            && !member.is_hidden
+            && !member.ty.is_empty()
+            && start <= offsets.start
+            && offsets.end - start <= size
     };
     members.iter().filter(holds).min_by_key(|member| member.ty.size)
 }

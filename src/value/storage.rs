@@ -2,7 +2,7 @@
 
 use super::{Destination, MAX_TEXT, Pointer};
 use crate::binary::Modules;
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
 /// The traced program's memory, as far as it is known. Values read through it what their pointers lead to.
 pub trait AddressSpace {
@@ -14,6 +14,16 @@ pub trait AddressSpace {
         let mut bytes = [None; MAX_TEXT];
         self.fill(address, &mut bytes);
         bytes.into_iter().map_while(|byte| byte).collect()
+    }
+
+    /// The heap block that a pointer to `address`, kept at `home`, leads into. It is empty if it has been freed.
+    fn block_at(&self, _address: u64, _home: Option<u64>) -> Option<Range<u64>> {
+        None
+    }
+
+    /// The loaded files, which tell whose a vtable is.
+    fn modules(&self) -> Option<&Modules> {
+        None
     }
 
     /// A name for where `pointer` leads, which its value keeps.

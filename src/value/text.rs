@@ -1,6 +1,6 @@
-//! A tree to text, as C would print it. Every value that stacklens shows is spelled here.
+//! A tree to text, as its language would print it. Every value that stacklens shows is spelled here.
 
-use super::{Value, Why, read};
+use super::{Accessor, Group, Indirect, Item, Notation, Value, Why, read};
 use std::fmt;
 
 /// A run of so many equal elements is counted, if [`Style::counts_repeats`].
@@ -46,6 +46,7 @@ impl Value {
                 escape(out, *number as u8, '\'');
                 out.push('\'');
             }
+            Self::CodePoint(character) => out.extend(['\''].into_iter().chain(character.escape_debug()).chain(['\''])),
             Self::Enumerator(name) => out.push_str(name),
             Self::Real(real) => real.write(out),
             Self::Complex(parts) => {
@@ -65,14 +66,9 @@ impl Value {
             },
             Self::Text { bytes, cut, .. } => quote(out, bytes, *cut),
             Self::Array { elements, cut } if style.counts_repeats && elements.iter().all(Self::is_scalar) => {
-                let runs = elements.chunk_by(Self::reads_as);
-                let runs = runs.flat_map(|run| run.chunks(if run.len() < MIN_REPEATS { 1 } else { run.len() }));
-                list(out, runs, *cut, style, |out, run| {
-                    run[0].write_part(out, style);
-                    if run.len() > 1 {
-                        out.extend([" × ", itoa::Buffer::new().format(run.len())]);
-                    }
-                });
+                out.push('{');
+                repeats(out, &Vec::from_iter(elements), *cut, style);
+                out.push('}');
             }
             Self::Array { elements, cut } => {
                 list(out, elements, *cut, style, |out, element| element.write_part(out, style))
@@ -83,6 +79,8 @@ impl Value {
                 }
                 field.value.write_part(out, style);
             }),
+            Self::Group(group) => group.write(out, style),
+            Self::Indirect(indirect) => indirect.write(out, style),
         }
     }
 
@@ -95,7 +93,84 @@ impl Value {
 
     fn is_scalar(&self) -> bool {
         !matches!(self, Self::Text { .. } | Self::Array { .. } | Self::Record { .. } | Self::Unknown(Why::UnknownType))
+            && !matches!(self, Self::Group(_) | Self::Indirect(_))
     }
+}
+
+impl Group {
+    fn write(&self, out: &mut String, style: Style<'_>) {
+        let (open, close) = match self.notation {
+            Notation::Braces | Notation::Map => ("{", "}"),
+            Notation::Brackets => ("[", "]"),
+            Notation::Tuple => ("(", ")"),
+            Notation::Struct => (" { ", " }"),
+        };
+        out.extend([&self.name, open]);
+        let is_element = |item: &Item| matches!(item.key, Some(Accessor::Element(_))) && item.value.is_scalar();
+        if style.counts_repeats && self.items.iter().all(is_element) {
+            repeats(out, &Vec::from_iter(self.items.iter().map(|item| &item.value)), self.cut, style);
+        } else {
+            separated(out, &self.items, self.cut, style, |out, item| self.write_item(out, item, style));
+        }
+        if let Some(length) = self.length.filter(|_| self.cut) {
+            out.extend([" ", itoa::Buffer::new().format(length), " in all"]);
+        }
+        out.push_str(close);
+    }
+
+    fn write_item(&self, out: &mut String, item: &Item, style: Style<'_>) {
+        match (&item.key, self.notation) {
+            (Some(Accessor::Member(name)), Notation::Struct) => out.extend([name, ": "]),
+            (Some(Accessor::Member(name)), Notation::Braces) if !name.is_empty() => out.extend([name, " = "]),
+            (Some(Accessor::Key(key)), notation) => {
+                let (before, after) = if notation == Notation::Map { ("", ": ") } else { ("[", "] = ") };
+                out.push_str(before);
+                key.write_part(out, style);
+                out.push_str(after);
+            }
+            _ => {}
+        }
+        item.value.write_part(out, style);
+    }
+}
+
+impl Indirect {
+    fn write(&self, out: &mut String, style: Style<'_>) {
+        if let ("" | "&", Some(content)) = (self.name, &self.content) {
+            out.push_str(self.name);
+            return content.write(out, style);
+        }
+        // A node is shown once, under its own name, and not inside each that leads to it.
+        let is_named =
+            style.targets && self.is_linked && matches!(self.pointer, Value::Pointer { target: Some(_), .. });
+        if is_named && self.owners.is_none() {
+            return self.pointer.write(out, style);
+        }
+        out.extend([self.name, "("]);
+        self.content.as_ref().filter(|_| !is_named).unwrap_or(&self.pointer).write(out, style);
+        if let Some((word, count)) = self.owners {
+            out.extend([style.separator(), word, " = ", itoa::Buffer::new().format(count)]);
+        }
+        out.push(')');
+    }
+}
+
+impl Style<'_> {
+    fn separator(self) -> &'static str {
+        if self.tight { "," } else { ", " }
+    }
+}
+
+/// Writes scalars, and counts those that come many times in a row.
+fn repeats(out: &mut String, scalars: &[&Value], cut: bool, style: Style<'_>) {
+    let runs = scalars.chunk_by(|a, b| a.reads_as(b));
+    let runs = runs.flat_map(|run| run.chunks(if run.len() < MIN_REPEATS { 1 } else { run.len() }));
+    separated(out, runs, cut, style, |out, run| {
+        run[0].write_part(out, style);
+        if run.len() > 1 {
+            out.extend([" × ", itoa::Buffer::new().format(run.len())]);
+        }
+    });
 }
 
 fn list<T>(
@@ -105,17 +180,27 @@ fn list<T>(
     style: Style<'_>,
     write: impl Fn(&mut String, T),
 ) {
-    let mut separator = "";
     out.push('{');
+    separated(out, items, cut, style, write);
+    out.push('}');
+}
+
+fn separated<T>(
+    out: &mut String,
+    items: impl IntoIterator<Item = T>,
+    cut: bool,
+    style: Style<'_>,
+    write: impl Fn(&mut String, T),
+) {
+    let mut separator = "";
     for item in items {
         out.push_str(separator);
         write(out, item);
-        separator = if style.tight { "," } else { ", " };
+        separator = style.separator();
     }
     if cut {
         out.extend([separator, "..."]);
     }
-    out.push('}');
 }
 
 /// Writes what `{:#x}` would, several times faster.

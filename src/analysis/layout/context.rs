@@ -8,7 +8,7 @@ use crate::{
         walk::{Evidence, Matched, Walk},
     },
     binary::{
-        Source,
+        Modules, Source,
         register::{RBP, RIP, RSP},
     },
     code::{Code, RED_ZONE},
@@ -66,6 +66,16 @@ impl AddressSpace for Context<'_> {
         let text = self.machine.text_at(address);
         self.consulted.borrow_mut().texts.push((address, text.clone()));
         text
+    }
+
+    fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
+        let block = self.machine.block_at(address, home);
+        self.consulted.borrow_mut().blocks.push((address, home, block.clone()));
+        block
+    }
+
+    fn modules(&self) -> Option<&Modules> {
+        Some(&self.machine.modules)
     }
 }
 

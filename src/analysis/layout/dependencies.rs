@@ -14,6 +14,9 @@ use std::{ops::Range, ptr};
 /// Ranges this close are cheaper to watch as one.
 const NEAR: u64 = 64;
 
+/// A pointer, where it is kept, and the heap block that it led into.
+type BlockRead = (u64, Option<u64>, Option<Range<u64>>);
+
 /// What laying out a frame has consulted beyond the frame itself.
 #[derive(Default)]
 pub(super) struct Consulted {
@@ -21,6 +24,7 @@ pub(super) struct Consulted {
     pub texts: Vec<(u64, Vec<u8>)>,
     /// What containers and references led to.
     pub bytes: Vec<(u64, Vec<Option<u8>>)>,
+    pub blocks: Vec<BlockRead>,
     /// Newer frames, which change as they are built and taken down.
     pub newer_frames: bool,
 }
@@ -34,6 +38,7 @@ pub struct Dependencies {
     memory: Vec<(Range<u64>, bool)>,
     texts: Vec<(u64, Vec<u8>)>,
     bytes: Vec<(u64, Vec<Option<u8>>)>,
+    blocks: Vec<BlockRead>,
 }
 
 impl Dependencies {
@@ -63,6 +68,7 @@ impl Dependencies {
             memory,
             texts: consulted.texts,
             bytes: consulted.bytes,
+            blocks: consulted.blocks,
         })
     }
 
@@ -81,6 +87,7 @@ impl Dependencies {
             && self.memory.iter().all(is_same)
             && self.texts.iter().all(|(address, text)| machine.text_at(*address) == *text)
             && self.bytes.iter().all(reads_the_same)
+            && self.blocks.iter().all(|(address, home, block)| machine.block_at(*address, *home) == *block)
     }
 }
 

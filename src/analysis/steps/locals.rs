@@ -61,7 +61,7 @@ impl Seen {
     fn refresh(&mut self, machine: &Machine) -> Option<()> {
         for index in 0..self.readings.len() {
             let reading = Some(&self.readings[index]).filter(|reading| reading.is_fixed)?;
-            let has_string = reading.value.is_known() && reading.ty.has_text();
+            let has_string = reading.value.is_known() && reading.ty.reads_memory();
             if has_string || self.is_written(reading, machine) {
                 let part = reading.is_settled.then(|| shown_part(reading))?;
                 let known = machine.bytes(part.start, (part.end - part.start) as usize);

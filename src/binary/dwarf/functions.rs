@@ -2,7 +2,7 @@
 
 use super::{DebugInfo, DieRef, Unit, die::Die};
 use crate::binary::{
-    Body, FileAddr, Function, Inlined, Language, Location, Type, Variable, ownership::is_system, symbols,
+    Body, FileAddr, Function, Inlined, Kind, Language, Location, Type, Variable, ownership::is_system, symbols,
 };
 use std::{ops::Range, rc::Rc};
 
@@ -245,9 +245,13 @@ fn variable(die: &Die<'_>, scope: &Rc<[Range<FileAddr>]>, inlined: Option<usize>
 }
 
 fn unplaced(die: &Die<'_>, scope: &Rc<[Range<FileAddr>]>, inlined: Option<usize>) -> Variable {
+    let ty = die.debug.type_of(die);
+    let is_this = || die.name().is_some_and(|name| name == "this" || name == "__closure");
+    let is_closure = matches!(ty.kind, Kind::Pointer { reference: true, .. }) && is_this();
+    let name = if is_closure { Some("captures".to_owned()) } else { die.name() };
     Variable {
-        name: die.name().unwrap_or_else(|| "_".to_owned()),
-        ty: die.debug.type_of(die),
+        name: name.unwrap_or_else(|| "_".to_owned()),
+        ty,
         location: Location::None,
         parameter: die.tag() == gimli::DW_TAG_formal_parameter,
         declared: None,

@@ -71,6 +71,8 @@ impl DebugInfo {
             lines: Default::default(),
             file_names: Default::default(),
             types: Default::default(),
+            lowering: Default::default(),
+            records: Default::default(),
         }))
     }
 }
@@ -131,6 +133,12 @@ impl Unit {
             _ => Language::C,
         };
         let producer = producer.map(|text| String::from_utf8_lossy(&text).into_owned()).unwrap_or_default();
-        Self { dwarf: dwarf.clone(), unit, compiler: Rc::new(Compiler { producer, language }), files }
+        Self {
+            dwarf: dwarf.clone(),
+            unit,
+            compiler: Rc::new(Compiler { producer, language }),
+            files,
+            scopes: Default::default(),
+        }
     }
 }

@@ -1,19 +1,24 @@
 //! DWARF, lowered on demand to the plain types of the parent module.
 
+mod declarations;
 mod die;
 mod functions;
+mod lazy;
+mod library;
 mod load;
+mod records;
+mod scopes;
 mod statics;
 mod types;
 
 pub(super) use die::DieRef;
 pub(crate) use functions::Prototype;
-pub(crate) use types::LazyType;
+pub(crate) use lazy::LazyType;
 
 use super::{Bytes, Compiler, FileAddr, Line, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     ops::Range,
     rc::{Rc, Weak},
     sync::Arc,
@@ -31,6 +36,10 @@ pub(super) struct DebugInfo {
     lines: OnceCell<Option<addr2line::Context<Bytes>>>,
     file_names: RefCell<FxHashSet<Rc<str>>>,
     types: RefCell<FxHashMap<DieRef, Rc<Type>>>,
+    /// How many types are being lowered, each inside the last.
+    lowering: Cell<usize>,
+    /// The definitions of records, by their names without scopes or template arguments.
+    records: OnceCell<FxHashMap<String, Vec<DieRef>>>,
 }
 
 struct Unit {
@@ -39,6 +48,7 @@ struct Unit {
     compiler: Rc<Compiler>,
     /// The paths that `decl_file` and `call_file` number.
     files: Vec<Option<Rc<str>>>,
+    scopes: OnceCell<Vec<scopes::Scope>>,
 }
 
 impl DebugInfo {

@@ -1,18 +1,39 @@
 //! Bytes and a type in, a tree out.
 
-use super::{AddressSpace, Field, MAX_TEXT, Pointer, Real, Storage, Value, Why};
-use crate::binary::{Count, Kind, Member, Type};
+mod library;
+mod records;
 
-/// The most members and elements that are read of one value.
-const MAX_PARTS: usize = 64;
+use super::{Accessor, AddressSpace, Group, Item, MAX_TEXT, Notation, Pointer, Real, Storage, Value, Why};
+use crate::binary::{Count, Kind, Language, Type};
 
-/// Reads a value of type `ty`. A byte that is not known is so for the reason `missing`.
+/// How much is read of one value.
+#[derive(Clone, Copy)]
+struct Limits {
+    /// Members and elements.
+    parts: usize,
+    /// Of each string.
+    characters: usize,
+    /// References, smart pointers and containers, each inside the last.
+    depth: usize,
+}
+
+const USUAL: Limits = Limits { parts: 64, characters: MAX_TEXT, depth: 8 };
+const WHOLE: Limits = Limits { parts: 1 << 20, characters: 1 << 20, depth: 8 };
+
+/// Reads as much of a value as fits in a report. A byte that is not known is so for the reason `missing`.
 pub fn read(ty: &Type, storage: Storage<'_>, missing: Why, space: &dyn AddressSpace) -> Value {
-    Reader { parts_left: MAX_PARTS, missing, space }.value(ty, storage)
+    Reader { limits: USUAL, parts_left: USUAL.parts, depth: 0, missing, space }.value(ty, storage)
+}
+
+/// Like [`read`], for up to a million elements or characters.
+pub fn read_whole(ty: &Type, storage: Storage<'_>, missing: Why, space: &dyn AddressSpace) -> Value {
+    Reader { limits: WHOLE, parts_left: WHOLE.parts, depth: 0, missing, space }.value(ty, storage)
 }
 
 struct Reader<'a> {
+    limits: Limits,
     parts_left: usize,
+    depth: usize,
     missing: Why,
     space: &'a dyn AddressSpace,
 }
@@ -24,9 +45,25 @@ impl Reader<'_> {
             Kind::Complex(part) => {
                 Value::Complex([self.value(part, storage), self.value(part, storage.skip(part.size))].into())
             }
-            Kind::Array { element, count: Count::Fixed(count), .. } => self.array(element, *count, storage),
+            Kind::Array { element, count: Count::Fixed(count), .. } => match self.array(element, *count, storage) {
+                Value::Array { elements, cut } if ty.language == Language::Rust => {
+                    let items =
+                        (0..).zip(elements).map(|(index, value)| Item { key: Some(Accessor::Element(index)), value });
+                    let (notation, length) = (Notation::Brackets, Some(*count));
+                    Group { name: "".into(), notation, items: items.collect(), cut, length }.into()
+                }
+                array => array,
+            },
             Kind::Array { .. } => Value::Array { elements: Vec::new(), cut: true },
-            Kind::Record { members, .. } => self.record(members, storage),
+            Kind::Record { .. } => self.record(ty, storage),
+            Kind::Variants(all) => self.variant(all, storage),
+            Kind::Library(library) => self.library(ty, &library.form, storage),
+            Kind::Pointer { text, reference, .. } => {
+                let Some(address) = storage.word(self.space, 0) else { return Value::Unknown(self.missing) };
+                let pointer = Pointer { address, home: storage.address, ty };
+                let string = (*text && address != 0).then(|| self.c_string(address)).flatten();
+                string.unwrap_or_else(|| if *reference { self.reference(&pointer) } else { self.pointer(&pointer) })
+            }
             Kind::BitInt { signed, width } => self.bit_int(ty, *signed, *width, storage),
             Kind::X87 => self.scalar(ty, storage, 0, 80),
             _ => self.scalar(ty, storage, 0, ty.size.saturating_mul(8)),
@@ -42,7 +79,7 @@ impl Reader<'_> {
 
     fn array(&mut self, element: &Type, count: u64, storage: Storage<'_>) -> Value {
         if matches!(element.kind, Kind::Char { signed: true }) {
-            let known = storage.prefix(self.space, MAX_TEXT.min(count as usize));
+            let known = storage.prefix(self.space, self.limits.characters.min(count as usize));
             if !known.is_empty() {
                 let fills_array = known.len() as u64 == count;
                 return text(None, known, fills_array);
@@ -59,21 +96,20 @@ impl Reader<'_> {
         Value::Array { elements, cut: false }
     }
 
-    fn record(&mut self, members: &[Member], storage: Storage<'_>) -> Value {
-        let mut fields = Vec::with_capacity(self.parts_left.min(members.len()));
-        for member in members.iter().filter(|member| !member.ty.is_empty()) {
-            let own = storage.skip(member.bit_offset / 8);
-            if member.ty.size > 0 && own.is_exhausted() || !self.take_part() {
-                return Value::Record { fields, cut: true };
-            }
-            let value = match member.bits {
-                Some(width) => self.scalar(&member.ty, storage, member.bit_offset, width),
-                None => self.value(&member.ty, own),
-            };
-            let transparent = member.is_base || member.name.is_empty();
-            fields.push(Field { name: member.name.clone(), transparent, value });
+    fn pointer(&self, pointer: &Pointer<'_>) -> Value {
+        Value::Pointer { address: pointer.address, target: self.space.target(pointer) }
+    }
+
+    /// The string at `address`, if any of it is known.
+    fn c_string(&self, address: u64) -> Option<Value> {
+        let (mut bytes, mut piece) = (Vec::new(), Vec::new());
+        while bytes.is_empty() || piece.len() == MAX_TEXT && !piece.contains(&0) && bytes.len() < self.limits.characters
+        {
+            piece = self.space.text_at(address.wrapping_add(bytes.len() as u64));
+            bytes.extend(&piece);
+            bytes.first()?;
         }
-        Value::Record { fields, cut: false }
+        Some(text(Some(address), bytes, false))
     }
 
     /// If the `width` of a `_BitInt` is not stated, only a value that is the same at every width of its size is known.
@@ -102,14 +138,7 @@ impl Reader<'_> {
                 Some((_, name)) => Value::Enumerator(name.clone()),
                 None => Value::Signed(extended(*signed)),
             },
-            Kind::Pointer { text: is_text, .. } => {
-                let address = raw as u64;
-                let behind = if *is_text && address != 0 { self.space.text_at(address) } else { Vec::new() };
-                if !behind.is_empty() {
-                    return text(Some(address), behind, false);
-                }
-                Value::Pointer { address, target: self.space.target(&Pointer { address, home: storage.address, ty }) }
-            }
+            Kind::CodePoint => char::from_u32(raw as u32).map_or(Value::Unsigned(raw), Value::CodePoint),
             Kind::Float | Kind::X87 => Real::new(raw, width).map_or(Value::Unknown(Why::UnknownType), Value::Real),
             _ => Value::Unsigned(raw),
         }
@@ -125,7 +154,7 @@ pub(super) fn text(address: Option<u64>, mut bytes: Vec<u8>, complete: bool) -> 
 
 #[cfg(test)]
 mod tests {
-    use super::{Kind, MAX_PARTS, Storage, Type, Value, Why, read};
+    use super::{Kind, Storage, Type, USUAL, Value, Why, read};
     use crate::value::build::{Bytes, array, array_of, member, pointer_type, record, record_of, short, text, ty};
 
     const UNKNOWN: Value = Value::Unknown(Why::NotAssigned);
@@ -184,7 +213,7 @@ mod tests {
     fn an_aggregate_is_cut_where_its_bytes_or_the_limit_end() {
         let long = array_of(short(), u64::MAX / 2);
         assert_eq!(value(&long, &known(&[7, 0])), Value::Array { elements: vec![Value::Signed(7)], cut: true });
-        let zeros = vec![Value::Signed(0); MAX_PARTS];
+        let zeros = vec![Value::Signed(0); USUAL.parts];
         assert_eq!(value(&long, &known(&[0; 1024])), Value::Array { elements: zeros, cut: true });
     }
 }

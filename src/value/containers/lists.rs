@@ -1,0 +1,63 @@
+//! Linked lists. C++'s hash tables keep all their elements in one.
+
+use super::{Header, Node, Opened, check_room, load, require};
+use crate::{binary::Layout, value::Why};
+use rustc_hash::FxHashSet;
+
+pub(super) fn open<'a>(header: &Header<'a, '_>, layout: &Layout) -> Result<Opened<'a>, Why> {
+    match *layout {
+        Layout::List { first, length, next, previous, header: before_element, buckets } => {
+            let table = buckets.map(|buckets| header.word(buckets)).transpose()?;
+            // A table of one bucket lies in the container itself.
+            let table = table
+                .filter(|&table| table != 0 && header.space.block_at(table, None).is_some_and(|it| it.start == table));
+            let links = Links { next, previous, is_circular: previous.is_some() };
+            let (length, _, runs) = walk(header, first, length, links, header.node(before_element))?;
+            Ok((length, table, runs))
+        }
+        Layout::RustList { first, length, ref node } => {
+            let ty = node.get().ok_or(Why::UnknownType)?;
+            let offset = |name| ty.find_member(name).map(|(offset, _)| offset).ok_or(Why::UnknownType);
+            let links = Links { next: offset("next")?, previous: Some(offset("prev")?), is_circular: false };
+            walk(header, first, Some(length), links, Node { key: None, element: offset("element")?, size: ty.size })
+        }
+        _ => Err(Why::UnknownType),
+    }
+}
+
+/// The words of a node that lead to its neighbours.
+#[derive(Clone, Copy)]
+struct Links {
+    next: u64,
+    previous: Option<u64>,
+    /// The last node leads back to the container, and not to nothing.
+    is_circular: bool,
+}
+
+fn walk<'a>(
+    header: &Header<'a, '_>,
+    first: u64,
+    length: Option<u64>,
+    links: Links,
+    node: Node,
+) -> Result<Opened<'a>, Why> {
+    let (space, length) = (header.space, length.map(|length| header.word(length)).transpose()?);
+    let (mut address, mut home) = (header.word(first)?, header.storage.skip(first).address);
+    let end = if links.is_circular { home.map(|home| home.wrapping_sub(links.next)) } else { Some(0) };
+    let (mut previous, mut seen) = (end, FxHashSet::default());
+    let mut step = move || {
+        if end.map_or(Some(seen.len() as u64) == length, |end| address == end) {
+            return Ok(None);
+        }
+        require(seen.insert(address))?;
+        check_room(space, address, home, node.size)?;
+        if let Some((offset, expected)) = links.previous.zip(previous) {
+            require(load(space, address, offset)? == expected)?;
+        }
+        let run = node.run(address);
+        (previous, home) = (Some(address), Some(address + links.next));
+        address = load(space, address, links.next)?;
+        Ok(Some(run))
+    };
+    Ok((length, None, Box::new(std::iter::from_fn(move || step().transpose()))))
+}
