@@ -1,7 +1,7 @@
 //! The source of a run's events: a program to launch, or a recording. Whatever comes after cannot tell which.
 
 use crate::{
-    binary::{Catalog, Files, ImageError},
+    binary::{Catalog, Files, Function, ImageError},
     process::{Launch, Stopper},
     recording::{self, LimitedReplay, Recorder, Recording, RecordingError},
     run::{About, Cutoff, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals, header},
@@ -161,6 +161,30 @@ impl Subject {
     pub fn use_finest_detail(&mut self) {
         self.about.detail = self.recorded_detail().unwrap_or(Detail::Instructions);
         self.options.detail = self.about.detail;
+    }
+
+    /// Has a live run at `--detail calls` begin with a write log of `max_steps`, if the program is small and its
+    /// functions pass pointers: only the log tells where those lead. Says whether it will.
+    pub fn log_for_pointers(&mut self, max_steps: u64) -> bool {
+        /// A larger program takes long to translate, and nobody reads its calls one by one.
+        const MAX_FUNCTIONS: usize = 500;
+        let Origin::Live(launch) = &self.origin else { return false };
+        let Some(image) = launch.path.canonicalize().ok().and_then(|path| self.catalog.image(&path).ok()) else {
+            return false;
+        };
+        let mut own = image.functions().iter().filter(|function| function.own);
+        let passes_pointers = |function: &Rc<Function>| {
+            let signature = function.signature(&image);
+            let mut passed = signature.parameters.iter().chain(&signature.result);
+            function.name != "main" && signature.known && passed.any(|it| it.ty.has_pointers())
+        };
+        let is_small = image.functions().iter().filter(|function| function.own).nth(MAX_FUNCTIONS).is_none();
+        let is_worthwhile = self.options.detail == Detail::Calls && is_small && own.any(passes_pointers);
+        if is_worthwhile {
+            (self.about.detail, self.options.detail, self.options.max_steps) =
+                (Detail::Frames, Detail::Frames, max_steps);
+        }
+        is_worthwhile
     }
 
     /// Ends the run early, from any thread.

@@ -2,16 +2,20 @@
 //!
 //! That is the one text below [`report`](crate::report), because it is input too: `--at 'call:fib(3)'`.
 
+use super::objects::{Locator, Pointee, Target};
 use crate::{
     binary::Modules,
     run::{Activation, Argument, Event, Routine},
     unwind::Frame,
-    value::{Style, Value},
+    value::{Destination, Style, Value},
 };
 use std::rc::Rc;
 
 /// A longer value is cut in a label; JSON and `frames` have it whole.
 const MAX_CHARACTERS: usize = 32;
+
+/// How labels spell values: a pointer says where it leads.
+const STYLE: Style<'static> = Style { address: None, targets: true, counts_repeats: false, tight: false };
 
 /// A function with the arguments that it was called with. Cloning it is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,7 +44,7 @@ impl Call {
 
     /// One of the event's live activations.
     pub fn of(event: &Event<'_>, activation: &Activation) -> Self {
-        Self::new(&event.program[activation.routine], event.arguments_of(activation))
+        Locator::of(event).call(activation)
     }
 
     /// Whether its label has brackets.
@@ -92,7 +96,7 @@ fn bracketed<'a>(
 /// A value for a label: short, and `?` if there is none.
 pub fn brief(value: &Value) -> String {
     let mut text = String::with_capacity(MAX_CHARACTERS);
-    push_brief(&mut text, value, Style::default());
+    push_brief(&mut text, value, STYLE);
     text
 }
 
@@ -131,18 +135,21 @@ pub fn call(routine: &Routine, arguments: &[Argument<'_>]) -> String {
 /// Like [`call`], but with the brackets whatever the function.
 pub fn with_arguments(routine: &Routine, arguments: &[Argument<'_>]) -> String {
     let values = arguments.iter().map(|Argument { name, value }| (*name != "...").then_some(value));
-    bracketed(&routine.name, values, places(routine, arguments).into_iter().flatten(), Style::default())
+    bracketed(&routine.name, values, places(routine, arguments).into_iter().flatten(), STYLE)
 }
 
 /// Whether `text`, such as `(1, "a")`, gives these `arguments`: each in full or as a label has it. The spaces after
-/// commas may be left out, and so may a register's name.
+/// commas may be left out, and so may a register's name and a pointer's arrow.
 pub fn spells<'a>(text: &'a str, arguments: &[Argument<'_>]) -> bool {
     let mut rest = text.strip_prefix('(');
     for (index, Argument { name, value }) in arguments.iter().enumerate() {
         let end = if index + 1 == arguments.len() { ')' } else { ',' };
         let spellings = match *name {
             "..." => vec!["...".to_owned()],
-            _ => vec![value.to_string(), brief(value), value.spelled(Style { tight: true, ..Style::default() })],
+            _ => {
+                let (whole, tight) = (value.spelled(STYLE), value.spelled(Style { tight: true, ..Style::default() }));
+                vec![value.to_string(), brief(value), tight, whole.replace('→', "->"), whole.replace('→', ""), whole]
+            }
         };
         let without_place = |rest: &'a str| rest.trim_start().strip_prefix(name)?.strip_prefix('=');
         rest = rest.map(|rest| without_place(rest).unwrap_or(rest));
@@ -154,7 +161,33 @@ pub fn spells<'a>(text: &'a str, arguments: &[Argument<'_>]) -> bool {
 
 /// The label of one of the event's live activations.
 pub fn activation(event: &Event<'_>, activation: &Activation) -> String {
-    call(&event.program[activation.routine], &event.arguments_of(activation))
+    call(&event.program[activation.routine], &Locator::of(event).arguments(activation))
+}
+
+/// Where a pointer leads, in the few words that a label has room for.
+pub fn destination(target: &Target) -> Option<Destination> {
+    let ended = match target.pointee {
+        Pointee::DeadFrame { .. } => Some("dead"),
+        Pointee::Freed { .. } => Some("freed"),
+        _ => None,
+    };
+    Some(Destination { name: short_name(&target.pointee)?, ended, anchor: target.anchor() })
+}
+
+fn short_name(pointee: &Pointee) -> Option<String> {
+    // The address of a pointer among a frame's own arguments would tell the reader nothing.
+    let frame = |call: &Call| cut(call.spelled(Style { address: Some(&|_| Some("…".to_owned())), ..STYLE }));
+    Some(match pointee {
+        Pointee::Symbol(name) | Pointee::Block { path: name, .. } => name.clone(),
+        Pointee::Variable { owner, path } => format!("{}.{path}", frame(owner)),
+        Pointee::Frame(call) | Pointee::InFrame(call) => format!("frame of {}", frame(call)),
+        Pointee::InThread(_, inner) | Pointee::Outside { of: inner, .. } | Pointee::Freed { block: inner, .. } => {
+            short_name(inner)?
+        }
+        Pointee::DeadFrame { function: Some(function), .. } => format!("frame of {function}"),
+        Pointee::DeadFrame { function: None, .. } => "a frame".to_owned(),
+        Pointee::Code { .. } | Pointee::Module(_) | Pointee::Environment(_) => return None,
+    })
 }
 
 /// What runs in a walked frame: its function, or else its file, or else its address.

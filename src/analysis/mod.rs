@@ -14,6 +14,7 @@ pub(crate) mod laws;
 pub(crate) mod layout;
 pub(crate) mod merged;
 pub mod moment;
+pub(crate) mod objects;
 pub(crate) mod per_activation;
 pub(crate) mod provenance;
 pub(crate) mod scene;

@@ -1,6 +1,6 @@
 //! Moments, as `--at` and `--from` name them.
 
-use super::label;
+use super::{label, objects::Locator};
 use crate::{
     binary::RuntimeAddr,
     run::{Event, Kind},
@@ -191,7 +191,7 @@ impl Matcher {
                 match rests.find(|rest| rest.is_empty() || rest.starts_with('(')) {
                     Some("") => (true, None),
                     Some(wanted) => {
-                        let arguments = event.arguments();
+                        let arguments = Locator::of(event).top_arguments();
                         if !std::mem::replace(&mut self.near_misses, true) {
                             self.others.clear();
                         }

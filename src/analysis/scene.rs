@@ -3,12 +3,13 @@
 use super::{
     dead_frames::DeadFrame,
     label::Call,
+    objects::{KeptThread, Locator},
     summary::{Action, Summary},
 };
 use crate::{
     frozen,
     run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, Signal},
-    value::{AddressSpace, Value},
+    value::Value,
 };
 use std::ops::Range;
 
@@ -51,6 +52,8 @@ pub struct Scene {
     pub result: Option<Value>,
     /// The frames that last ended near the top. They name where dangling pointers lead.
     pub dead_frames: Vec<DeadFrame>,
+    /// The rest of its process.
+    pub other_threads: Vec<KeptThread>,
 }
 
 impl Scene {
@@ -70,7 +73,8 @@ impl Scene {
         (self.seq, self.process, self.thread) = (event.seq, event.process, event.thread);
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
-        (self.result, self.unwound) = (event.result(), matches!(event.kind, Kind::Unwind(_)));
+        KeptThread::follow(&mut self.other_threads, event.other_threads);
+        (self.result, self.unwound) = (Locator::result(event), matches!(event.kind, Kind::Unwind(_)));
         self.phase = match event.kind {
             Kind::Call | Kind::Built { .. } => Phase::Called,
             Kind::Return(_) => Phase::Returning,
@@ -91,11 +95,9 @@ impl Scene {
         self.phase == Phase::Called && self.stack.top().is_some_and(|top| top.id == activation.id)
     }
 
-    /// The call of one of its activations. A string that can change is the argument's only at the call itself.
+    /// The call of one of its activations. Its arguments read as they did then.
     pub fn call(&self, program: &Program, activation: &Activation) -> Call {
-        let at_its_call = self.is_at_call_of(activation);
-        let space: &dyn AddressSpace = if at_its_call { &self.machine } else { &self.machine.modules };
-        Call::new(&program[activation.routine], program.arguments(&self.stack, activation, space))
+        Locator::in_scene(self, program, &[]).call(activation)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What an event was, kept after the event itself is gone.
 
-use super::label::Call;
+use super::{label::Call, objects::Locator};
 use crate::{
     binary::{Line, RuntimeAddr},
     run::{Cause, Event, Kind, Origin, Routine, Status, Stream},
@@ -56,7 +56,7 @@ impl Action {
                 event.stack.top().map_or(Self::Other, |top| Self::Call { origin: top.origin, inherited: top.inherited })
             }
             Kind::Return(_) => {
-                let result = event.result().filter(|result| result.why() != Some(Why::NoDebugInfo));
+                let result = Locator::result(event).filter(|result| result.why() != Some(Why::NoDebugInfo));
                 match (event.routine().and_then(Routine::result_register), result) {
                     (Some(register), Some(result)) => Self::ReturnIn(register.to_owned(), result),
                     (_, result) => Self::Return(result),

@@ -1,6 +1,6 @@
 //! The activation tree, or as much of it as is worth showing.
 
-use super::label;
+use super::{label, objects::Locator};
 use crate::{
     run::{Activation, Cause, Event, Kind, Observer},
     value::Value,
@@ -194,7 +194,7 @@ impl Tree {
         family.late_children += u32::from(index >= self.limits.nodes);
         family.children.push(index);
         path.push(index);
-        let (routine, arguments) = (&event.program[activation.routine], event.arguments());
+        let (routine, arguments) = (&event.program[activation.routine], Locator::of(event).arguments(activation));
         self.nodes.push(Node {
             activation: *activation,
             seq: event.seq,
@@ -225,7 +225,7 @@ impl Observer for Tree {
     fn event(&mut self, event: &Event<'_>) {
         match (event.kind, event.stack.top()) {
             (Kind::Call, Some(top)) => self.call(event, top),
-            (Kind::Return(_), _) => self.end(event, || End::Returned(event.result())),
+            (Kind::Return(_), _) => self.end(event, || End::Returned(Locator::result(event))),
             (Kind::Unwind(cause), _) => self.end(event, || End::Unwound(cause)),
             _ => {}
         }

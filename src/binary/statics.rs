@@ -2,7 +2,7 @@
 
 use super::{FileAddr, Image, Line, Type};
 use object::{
-    elf::PT_TLS,
+    elf::{PT_INTERP, PT_TLS},
     read::elf::{ElfFile64, ProgramHeader},
 };
 use std::rc::Rc;
@@ -32,7 +32,7 @@ pub struct Statics {
     /// The thread-locals.
     pub thread_local: Vec<Static>,
     /// How far below the thread pointer those start, if the file is the executable.
-    pub thread_block_bytes: u64,
+    pub thread_block_bytes: Option<u64>,
 }
 
 impl Statics {
@@ -44,7 +44,7 @@ impl Statics {
         all.sort_by_key(|it| (it.is_thread_local, it.address));
         all.dedup_by_key(|it| (it.is_thread_local, it.address));
         let (thread_local, shared) = all.into_iter().partition(|it| it.is_thread_local);
-        Self { shared, thread_local, thread_block_bytes: thread_block_bytes(image).unwrap_or(0) }
+        Self { shared, thread_local, thread_block_bytes: thread_block_bytes(image) }
     }
 }
 
@@ -52,6 +52,10 @@ impl Statics {
 fn thread_block_bytes(image: &Image) -> Option<u64> {
     let elf = ElfFile64::<object::Endianness>::parse(&*image.bytes).ok()?;
     let endian = elf.endian();
+    let has_loader = elf.elf_program_headers().iter().any(|header| header.p_type(endian) == PT_INTERP);
+    if !has_loader && !image.is_static() {
+        return None;
+    }
     let block = elf.elf_program_headers().iter().find(|header| header.p_type(endian) == PT_TLS)?;
     let (start, align) = (block.p_vaddr(endian), block.p_align(endian).max(1));
     Some(start.checked_add(block.p_memsz(endian))?.checked_next_multiple_of(align)? - start)

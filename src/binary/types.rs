@@ -277,6 +277,27 @@ impl Type {
             }
     }
 
+    /// Whether it is the C library's own, such as `FILE` or `pthread_mutex_t`, with members that the source never names.
+    pub fn is_private(&self) -> bool {
+        let is_reserved = |member: &Member| member.name.starts_with("__") || member.name.starts_with("_IO_");
+        matches!(&self.kind, Kind::Record { members, .. } if members.iter().any(is_reserved) && members.iter().all(|it| it.name.starts_with('_')))
+    }
+
+    /// This type in a block of `size` bytes: a flexible array member has as many elements as fit.
+    pub fn filling(self: &Rc<Self>, size: u64) -> Rc<Self> {
+        let mut filled = Self::clone(self);
+        if let Kind::Record { members, .. } = &mut filled.kind
+            && let Some(last) = members.last_mut().filter(|last| last.ty.is_variable_length())
+            && let Kind::Array { element, .. } = &last.ty.kind
+            && let Some(count) = size.saturating_sub(last.bit_offset / 8).checked_div(element.size)
+        {
+            last.ty = element.array(count);
+            filled.size = filled.size.max(last.bit_offset / 8 + last.ty.size);
+            return Rc::new(filled);
+        }
+        self.clone()
+    }
+
     /// An array of `count` of these, as a heap block may hold.
     pub fn array(self: &Rc<Self>, count: u64) -> Rc<Self> {
         let kind = Kind::Array { element: self.clone(), count: Count::Fixed(count), vector: false };

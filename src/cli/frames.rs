@@ -69,6 +69,9 @@ pub struct Frames {
     #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "64")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     elements: Option<u32>,
+    /// Show every static and heap block, and all of each long value
+    #[arg(long)]
+    unfold: bool,
 
     /// Add the textbook's activation record to each frame
     #[arg(long, help_heading = "Handouts")]
@@ -88,7 +91,7 @@ pub struct Frames {
 /// A selection of `frames` frames, most of them the newest.
 pub(super) fn selection(frames: usize) -> Selection {
     let oldest = frames.div_ceil(4);
-    Selection { oldest, ..Selection::newest((frames - oldest).max(1)) }
+    Selection { oldest, objects: true, ..Selection::newest((frames - oldest).max(1)) }
 }
 
 impl Frames {
@@ -126,7 +129,14 @@ impl Frames {
 
     fn handout(&self) -> Handout {
         let Self { record, blank, all, .. } = *self;
-        Handout { record, orientation: self.orientation.orientation(), blank, all, changes: !blank }
+        Handout {
+            record,
+            orientation: self.orientation.orientation(),
+            blank,
+            all,
+            changes: !blank,
+            unfolded: self.unfold,
+        }
     }
 
     /// A thread that crashed comes first. JSON and a figure hold one thread.
@@ -167,6 +177,7 @@ impl Frames {
             let selection = Selection {
                 all: self.all,
                 raw: self.raw,
+                unfolded: self.unfold,
                 elements: self.elements.unwrap_or(0) as usize,
                 ..selection(limit)
             };

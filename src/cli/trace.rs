@@ -8,7 +8,7 @@ use super::{
     target::{Needs, Output, TargetArgs},
 };
 use crate::{
-    analysis::steps::{Excerpt, Listings, SourceLines, Watch},
+    analysis::steps::{Changes, Excerpt, Listings, SourceLines, Watch},
     code::Syntax,
     process::Stopper,
     report::log_end::LogEnd,
@@ -18,6 +18,7 @@ use crate::{
         text::{self, events::Table},
     },
 };
+use rustc_hash::FxHashMap;
 use std::{
     io::{self, Write},
     process::ExitCode,
@@ -59,6 +60,7 @@ impl Trace {
         let mut target = self.target.open(Needs {
             detail: self.excerpt.detail(),
             streaming: true,
+            names_targets: true,
             output: Output::Listed,
             place: self.report.place(),
             ..Needs::default()
@@ -77,10 +79,11 @@ impl Trace {
             listings: Listings::new(self.syntax),
             lines: SourceLines::default(),
             watch: Watch::default(),
+            untold: FxHashMap::default(),
             room: limit.unwrap_or(u64::MAX),
             left_out: 0,
             next: 0,
-            has_told_log_end: false,
+            has_told_log_end: target.logs_for_pointers,
             written: Ok(()),
         };
 
@@ -96,6 +99,7 @@ impl Trace {
             excerpt.begun()?;
         }
         report.finish(written)?;
+        target.note_unnamed_targets(next.saturating_sub(1));
         // A `line:` moment has chosen the detail, and with it the numbers, which a plain number does not.
         let is_implied = self.excerpt.detail() > self.target.detail.unwrap_or_default();
         let go_on = if is_implied { "go on with --detail lines --from" } else { "go on with --from" };
@@ -126,6 +130,8 @@ struct Lister {
     listings: Listings,
     lines: SourceLines,
     watch: Watch,
+    /// By thread: the changes that wait for its next line, which is where JSON has them.
+    untold: FxHashMap<u32, Changes>,
     /// How many more events may be listed, and how many came after those.
     room: u64,
     left_out: u64,
@@ -140,10 +146,19 @@ impl Lister {
         self.room -= 1;
         self.next = event.seq + 1;
         let (out, fills_window) = (&mut self.report, self.excerpt.is_full());
+        if matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Output { .. }) && !event.stores.is_empty() {
+            let changes = self.watch.stores(event);
+            match &mut self.table {
+                Some(table) => table.changes(out, event, &changes)?,
+                None => self.untold.entry(event.thread).or_default().append(changes),
+            }
+        }
         match (event.kind, &mut self.table) {
             (Kind::Line { pc, .. }, table) => {
                 let Some(source) = self.lines.at(event, pc) else { return Ok(()) };
-                let (locals, changes) = self.watch.update(event);
+                let (locals, latest) = self.watch.update(event);
+                let mut changes = self.untold.remove(&event.thread).unwrap_or_default();
+                changes.append(latest);
                 match table {
                     Some(table) => table.changes(out, event, &changes).and_then(|()| table.line(out, event, source))?,
                     None => json::steps::Writer { event, pc, fills_window }.line(out, source, locals, &changes)?,
@@ -210,6 +225,10 @@ impl Observer for Lister {
         if self.written.is_err() {
             self.stopper.stop();
         }
+    }
+
+    fn wants_stores(&self) -> bool {
+        self.excerpt.has_begun() && !self.excerpt.is_full() && self.room > 0
     }
 
     fn needs(&self) -> Option<Detail> {

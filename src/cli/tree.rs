@@ -77,7 +77,13 @@ impl Tree {
             "this format lists every path, so --limit cannot apply; use --max-depth"
         );
         let (mut report, place) = (self.report.open()?, self.report.place());
-        let mut target = self.target.open(Needs { output: Output::Unused, place, ..Needs::default() })?;
+        let counts_only = self.merge || format == Format::Folded;
+        let mut target = self.target.open(Needs {
+            output: Output::Unused,
+            names_targets: !counts_only,
+            place,
+            ..Needs::default()
+        })?;
         let usual = match format {
             Format::Json => Limits::NONE,
             Format::Folded => FOLDED,
@@ -88,7 +94,7 @@ impl Tree {
             nodes: self.limit.unwrap_or(usual.nodes),
             depth: self.max_depth.map_or(usual.depth, |depth| depth as usize),
         };
-        let written = if self.merge || format == Format::Folded {
+        let written = if counts_only {
             self.merged(&mut target, &mut report, limits)?
         } else {
             self.whole(&mut target, &mut report, limits)?
@@ -109,6 +115,7 @@ impl Tree {
             if self.fits_itself() { (DRAWABLE_CHILDREN, DRAWABLE_STACKS) } else { (usize::MAX, usize::MAX) };
         let mut tree = tree::Tree::narrow(limits, children);
         let calls = target.observe(&mut tree).map(|_| tree.nodes.len() as u64 + tree.folded())?;
+        target.note_unnamed_targets(tree.nodes.last().map_or(0, |node| node.seq));
         if self.report.format() == Format::Json {
             // Freeing millions of nodes one by one took a fifth of the time.
             return Ok(json::tree::write(report, &ManuallyDrop::new(tree), target.log_end));

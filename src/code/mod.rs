@@ -19,6 +19,7 @@ mod liveness;
 mod loads;
 mod phase;
 mod prologue;
+mod scopes;
 mod signature;
 mod spans;
 mod untyped;

@@ -11,6 +11,7 @@ pub(crate) mod findings;
 pub(crate) mod laws;
 pub(crate) mod log_end;
 pub(crate) mod marks;
+pub(crate) mod objects;
 pub(crate) mod sheet;
 pub(crate) mod steps;
 pub mod timeline;

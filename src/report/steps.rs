@@ -2,24 +2,36 @@
 
 use super::addresses::ShortAddresses;
 use crate::{
-    analysis::steps::{Change, Listed, SourceLine},
+    analysis::steps::{Change, Changes, Listed, SourceLine},
     binary::{RuntimeAddr, register::RBP},
     run::Event,
-    value::Why,
+    value::{Style, Value, Why},
 };
 
 /// The headings of [`instruction`].
 pub const INSTRUCTION_HEADINGS: [&str; 5] =
     ["or instruction, before it:", "rsp", "rbp", "push/pop", "phase of the call"];
 
-/// Such as `rc: 0 → 1`. A long value goes without the one before it.
-pub fn change(change: &Change) -> String {
+/// Each of `changes` in words.
+pub fn changes(changes: &Changes) -> impl Iterator<Item = String> {
+    changes.stored.iter().map(change).chain(changes.freed.iter().map(|block| format!("freed {block}")))
+}
+
+/// Such as `rc: 0 → 1` or `list = →node#2 (was NULL)`. A long value goes without the one before it.
+fn change(change: &Change) -> String {
     const SHORT: usize = 24;
-    let (name, before, after) = (&change.name, change.before.to_string(), change.after.to_string());
-    match change.before.why() {
-        None if before.len() <= SHORT => format!("{name}: {before} → {after}"),
-        Some(Why::NotAssigned) if after.len() <= SHORT => format!("{name}: unassigned → {after}"),
+    let spell = |value: &Value| value.spelled(Style { targets: true, counts_repeats: true, ..Style::default() });
+    let (name, before, after) = (&change.name, spell(&change.before), spell(&change.after));
+    let has_arrow = before.starts_with('→') || after.starts_with('→');
+    let text = match change.before.why() {
+        None if has_arrow => format!("{name} = {after} (was {before})"),
+        None if before.len() <= SHORT && !before.contains('?') => format!("{name}: {before} → {after}"),
+        Some(Why::NotAssigned) if after.len() <= SHORT && !has_arrow => format!("{name}: unassigned → {after}"),
         _ => format!("{name} = {after}"),
+    };
+    match change.alias.as_ref().filter(|_| !change.is_on_heap) {
+        Some(through) => format!("{text}, as {through}"),
+        None => text,
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Views differ only in how they shorten an address. Everything else about a slot or an event reads alike in all.
 
-use super::{columns::printable, events, unnamed};
+use super::{columns::printable, events, objects::deed_at, unnamed};
 use crate::{
     analysis::{
         label::{self, Call},
@@ -37,7 +37,7 @@ impl<'a> Wording<'a> {
     }
 
     fn style(self) -> Style<'a> {
-        Style { address: Some(self.shorten), ..Style::default() }
+        Style { address: Some(self.shorten), targets: true, ..Style::default() }
     }
 
     /// An address, or a word of memory that has no type.
@@ -56,6 +56,7 @@ impl<'a> Wording<'a> {
             Content::Unknown(_) => "?".to_owned(),
             Content::Masked => "·".to_owned(),
             _ if self.blank => BLANK.to_owned(),
+            Content::Value(Value::Pointer { address: address @ 1.., .. }) => self.word(*address),
             Content::Value(value) => {
                 printable(&value.spelled(Style { counts_repeats: true, ..self.style() })).into_owned()
             }
@@ -93,6 +94,14 @@ impl<'a> Wording<'a> {
             Pointee::Frame(call) => label(call),
             Pointee::InFrame(call) => format!("frame of {}", label(call)),
             Pointee::Variable { owner, path } => format!("{}.{path}", label(owner)),
+            Pointee::Block { path, .. } => path.clone(),
+            Pointee::InThread(thread, inner) => format!("{} in thread {thread}", self.pointee(inner)),
+            Pointee::Outside { of, is_just_past: true, .. } => format!("{}, one past the end", self.pointee(of)),
+            Pointee::Outside { of, .. } => format!("{}, out of bounds", self.pointee(of)),
+            Pointee::Freed { block, at, now } => {
+                let now = now.filter(|&number| number > 0).map(|number| format!(", now block #{number}"));
+                format!("{}, {}{}", self.pointee(block), deed_at("freed", at.as_ref()), now.unwrap_or_default())
+            }
             Pointee::DeadFrame { function, now } => {
                 let dead = function.as_ref().map_or("a dead frame".to_owned(), |it| format!("dead frame of {it}"));
                 now.iter().fold(dead, |dead, now| format!("{dead}, now {}", self.pointee(now)))
@@ -149,7 +158,7 @@ impl<'a> Wording<'a> {
     }
 
     /// Adds where it points, and then the rest in brackets, with `why` its value is unknown.
-    fn push_details(
+    pub(super) fn push_details(
         self,
         text: &mut String,
         pointee: Option<&Pointee>,
@@ -166,12 +175,14 @@ impl<'a> Wording<'a> {
         let partly = state.filter(|state| *state == State::Partly).map(State::name);
         let is_hidden = remarks.is_out_of_scope && why != Some(Why::OutOfScope);
         let reads = remarks.reads.as_ref().map(|value| value.spelled(self.style()));
+        let new_parts = self.new_parts(&remarks.new_parts);
         let details = [
             ("inlined from ", remarks.inlined_from.as_deref()),
             ("arrived in ", remarks.arrived_in.as_deref()),
             ("", is_hidden.then_some(Why::OutOfScope.words())),
             ("", why.map(Why::words).or(partly)),
             ("reads ", reads.as_deref()),
+            ("", new_parts.as_deref()),
         ];
         let length = text.len();
         for (lead, detail) in details.into_iter().filter_map(|(lead, detail)| Some((lead, detail?))) {

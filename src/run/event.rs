@@ -326,12 +326,23 @@ impl Program {
         activation: &Activation,
         space: &dyn AddressSpace,
     ) -> Vec<Argument<'a>> {
+        self.arguments_by(stack, activation, space, |parameter, captured| captured.value(parameter, space))
+    }
+
+    /// The same, where `read` gives the value of each parameter that has a type.
+    pub fn arguments_by<'a>(
+        &'a self,
+        stack: &ControlStack,
+        activation: &Activation,
+        space: &dyn AddressSpace,
+        read: impl Fn(&Parameter, Captured<'_>) -> Value,
+    ) -> Vec<Argument<'a>> {
         // The first two sources are rbp and the return address, which the activation has itself.
         let sources = self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default();
         let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
         let routine = &self[activation.routine];
         let Some(signature) = routine.signature() else { return routine.untyped_arguments(captured, space) };
-        let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: captured.value(p, space) });
+        let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: read(p, captured) });
         named.chain(signature.variadic.then(Argument::unnamed)).collect()
     }
 }
@@ -374,15 +385,16 @@ impl<'a> Event<'a> {
 
     /// At a return, the result. A `void` function has none.
     pub fn result(&self) -> Option<Value> {
+        self.result_in(self.space())
+    }
+
+    /// The same, with what it leads to read from `space`.
+    pub fn result_in(&self, space: &dyn AddressSpace) -> Option<Value> {
         let (Kind::Return(captured), Some(routine)) = (self.kind, self.routine()) else { return None };
         let Some(signature) = routine.signature() else {
-            return Some(routine.untyped_result_value(captured, self.space()));
+            return Some(routine.untyped_result_value(captured, space));
         };
         let result = signature.result.as_ref()?;
-        Some(if routine.keeps_result {
-            captured.value(result, self.space())
-        } else {
-            Value::Unknown(Why::OptimisedOut)
-        })
+        Some(if routine.keeps_result { captured.value(result, space) } else { Value::Unknown(Why::OptimisedOut) })
     }
 }

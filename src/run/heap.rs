@@ -25,6 +25,8 @@ pub enum Allocator {
 pub struct HeapBlock {
     /// Numbered from 1 in order of allocation. A block that `realloc` leaves in place keeps its number.
     pub serial: u32,
+    /// The same among the blocks that the program can come to see. One that libc keeps for itself has 0.
+    pub number: u32,
     /// Its first byte.
     pub address: u64,
     /// As many bytes as were asked for.
@@ -33,8 +35,10 @@ pub struct HeapBlock {
     pub allocated: Stamp,
     /// The allocator's return address, which tells `malloc` from `strdup` or `operator new`.
     pub caller: RuntimeAddr,
-    /// It came filled with zeros.
-    pub is_zeroed: bool,
+    /// The step at which the allocator returned it, or last resized it.
+    pub given_at: u32,
+    /// So many of its first bytes had values then: `calloc`'s zeros, or what `realloc` kept.
+    pub filled: u64,
     /// The same as `allocated`, for the `free` or the `realloc` that ended it.
     pub freed: Option<Stamp>,
 }
@@ -43,6 +47,11 @@ impl HeapBlock {
     /// Its bytes.
     pub fn range(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.size)
+    }
+
+    /// Whether its byte at `address`, whose last write is `stamp`, has been given a value.
+    pub fn has_assigned(&self, address: u64, stamp: Stamp) -> bool {
+        stamp.step > self.given_at || address.wrapping_sub(self.address) < self.filled
     }
 
     /// Whether `address` is in it or just past its end.
@@ -59,6 +68,7 @@ pub struct Heap {
     /// Those that had to make way, each after the step at which it did.
     replaced: Vec<(u32, HeapBlock)>,
     allocations: u32,
+    numbered: u32,
     changes: u64,
 }
 
@@ -87,16 +97,17 @@ impl Heap {
         self.changes
     }
 
-    /// Adds `block`, and numbers it.
+    /// Adds `block`, and numbers it. It has a [`HeapBlock::number`] unless that comes as 0.
     pub(super) fn allocate(&mut self, mut block: HeapBlock) {
         // One function of the allocator may have called another, and both report the block.
         let inner = self.blocks.get(&block.address).filter(|old| old.allocated.step >= block.allocated.step);
-        block.serial = match inner.filter(|old| old.freed.is_none()) {
-            Some(inner) => inner.serial,
+        (block.serial, block.number) = match inner.filter(|old| old.freed.is_none()) {
+            Some(inner) => (inner.serial, inner.number),
             None => {
                 self.clear(block.address..block.range().end.max(block.address.saturating_add(1)), block.allocated);
                 self.allocations = self.allocations.wrapping_add(1);
-                self.allocations
+                self.numbered = self.numbered.wrapping_add(block.number.min(1));
+                (self.allocations, if block.number == 0 { 0 } else { self.numbered })
             }
         };
         self.blocks.insert(block.address, block);
@@ -107,15 +118,16 @@ impl Heap {
     pub(super) fn reallocate(&mut self, old: u64, new: HeapBlock) {
         match self.blocks.get_mut(&old).filter(|block| old == new.address && block.freed.is_none()) {
             Some(block) => {
-                (block.size, block.is_zeroed) = (new.size, false);
+                (block.filled, block.size, block.given_at) = (block.size.min(new.size), new.size, new.given_at);
                 let block = self.blocks.remove(&old).expect("it was just found");
                 self.clear(new.range(), new.allocated);
                 self.blocks.insert(old, block);
                 self.changes += 1;
             }
             None => {
+                let filled = self.blocks.get(&old).map_or(0, |old| old.size.min(new.size));
                 self.free(old, new.allocated);
-                self.allocate(new);
+                self.allocate(HeapBlock { filled, ..new });
             }
         }
     }
@@ -153,7 +165,7 @@ mod tests {
 
     fn block(address: u64, size: u64, step: u32) -> HeapBlock {
         let (allocated, caller) = (at(step), RuntimeAddr(0));
-        HeapBlock { serial: 0, address, size, allocated, caller, is_zeroed: false, freed: None }
+        HeapBlock { serial: 0, number: 1, address, size, allocated, caller, given_at: step, filled: 0, freed: None }
     }
 
     fn found(heap: &Heap, address: u64, step: u32) -> Option<(u32, u64, Option<u32>)> {

@@ -1,6 +1,6 @@
 //! What a thread has written since its last line, with what was there before.
 
-use super::{Machine, Stamp, Writer};
+use super::{HeapBlock, Machine, Stamp, Writer};
 use crate::unwind::Memory;
 use std::ops::Range;
 
@@ -26,14 +26,25 @@ pub struct Stores {
     writes: Vec<Write>,
     /// Each overwritten byte, if it was known, with its last write.
     old: Vec<(Option<u8>, Stamp)>,
+    freed: Vec<HeapBlock>,
     /// Writes are being kept.
     pub(super) is_wanted: bool,
 }
 
 impl Stores {
+    /// Whether there has been no write and no `free`.
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.freed.is_empty()
+    }
+
     /// The writes after `step`.
     pub fn since(&self, step: u32) -> &[Write] {
         &self.writes[self.writes.partition_point(|write| write.stamp.step <= step)..]
+    }
+
+    /// The blocks that `free` has ended after `step`.
+    pub fn freed_since(&self, step: u32) -> &[HeapBlock] {
+        &self.freed[self.freed.partition_point(|block| block.freed.is_some_and(|freed| freed.step <= step))..]
     }
 
     /// What the first bytes of `write` were before it, each with its last write then.
@@ -56,10 +67,17 @@ impl Stores {
         self.writes.push(Write { range, stamp, old: first..self.old.len() });
     }
 
+    /// Notes a `block`, if the `free` at `stamp` is what has ended it.
+    pub(super) fn note_freed(&mut self, block: Option<&HeapBlock>, stamp: Stamp) {
+        let has_room = self.is_wanted && self.freed.len() < MAX_WRITES;
+        self.freed.extend(block.filter(|block| has_room && block.freed == Some(stamp)));
+    }
+
     /// Forgets the writes so far.
     pub(super) fn restart(&mut self, is_wanted: bool) {
         self.writes.clear();
         self.old.clear();
+        self.freed.clear();
         self.is_wanted = is_wanted;
     }
 }

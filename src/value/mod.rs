@@ -176,6 +176,33 @@ impl Value {
         self.why().is_none()
     }
 
+    /// Visits each pointer in it that is not null, with the way to it, its address, and where it leads if it knows.
+    pub fn for_each_pointer(&self, visit: &mut dyn FnMut(&Path, u64, Option<&Destination>)) {
+        self.visit_pointers(&mut Path::default(), visit);
+    }
+
+    fn visit_pointers(&self, path: &mut Path, visit: &mut dyn FnMut(&Path, u64, Option<&Destination>)) {
+        let mut visit_part = |step: Option<Accessor>, part: &Self| {
+            let length = path.0.len();
+            path.0.extend(step);
+            part.visit_pointers(path, visit);
+            path.0.truncate(length);
+        };
+        match self {
+            Self::Array { elements, .. } => {
+                (0..).zip(elements).for_each(|(at, it)| visit_part(Some(Accessor::Element(at)), it))
+            }
+            Self::Record { fields, .. } => fields.iter().for_each(|Field { name, transparent, value }| {
+                visit_part((!transparent).then(|| Accessor::Member(name.clone())), value)
+            }),
+            Self::Group(group) => group.items.iter().for_each(|item| visit_part(item.key.clone(), &item.value)),
+            Self::Indirect(indirect) => visit_part(None, &indirect.pointer),
+            Self::Pointer { address: address @ 1.., target } => visit(path, *address, target.as_deref()),
+            Self::Text { address: Some(address), .. } => visit(path, *address, None),
+            _ => {}
+        }
+    }
+
     /// The address that it holds, if it is a pointer.
     pub fn address(&self) -> Option<u64> {
         match self {
@@ -186,8 +213,19 @@ impl Value {
         }
     }
 
+    /// Whether it has parts that were not read.
+    pub fn is_cut(&self) -> bool {
+        match self {
+            Self::Text { address: None, cut, .. } => *cut,
+            Self::Array { elements, cut } => *cut || elements.iter().any(Self::is_cut),
+            Self::Record { fields, cut } => *cut || fields.iter().any(|field| field.value.is_cut()),
+            Self::Group(group) => group.cut || group.items.iter().any(|item| item.value.is_cut()),
+            _ => false,
+        }
+    }
+
     /// Whether it has parts, and none of them is known.
-    fn is_blank(&self) -> bool {
+    pub fn is_blank(&self) -> bool {
         fn are_blank<'a>(mut parts: impl ExactSizeIterator<Item = &'a Value>) -> bool {
             parts.len() > 0 && parts.all(|part| !part.is_known() || part.is_blank())
         }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     binary::{
-        Count, Kind, Location, Type, Variable,
+        Count, FileAddr, Kind, Location, Type, Variable,
         register::{RBP, RSP},
     },
     code::{Code, Effects, Mnemonic},
@@ -137,6 +137,7 @@ impl FrameLocals<'_> {
         let is_shared = !others.is_empty();
         match own_instruction {
             _ if is_push => Byte::Doubtful,
+            Some(at) if self.has_left_block(variable, at) => Byte::Unwritten,
             Some(at) if is_shared && !variable.in_scope(at) && !function.optimised => Byte::Unwritten,
             Some(at) if is_shared && !variable.in_scope(at) => Byte::Doubtful,
             Some(at) if others.iter().any(|other| is_rival(other, at)) => Byte::Doubtful,
@@ -145,6 +146,21 @@ impl FrameLocals<'_> {
             writer if is_lent && precedes_declaration(writer.unwrap_or(*address)) => Byte::Doubtful,
             _ => Byte::Written,
         }
+    }
+
+    /// Whether `variable` is a new one since its store at `stored_at`, because its block has been entered again.
+    fn has_left_block(&self, variable: &Variable, stored_at: FileAddr) -> bool {
+        let Scope { function, address, .. } = self.scope;
+        !function.optimised
+            && variable.in_scope(stored_at)
+            && self.context.layouter.leaves_block(self.code, variable, [stored_at, *address])
+            && !self.returns_twice()
+    }
+
+    /// Whether control can come back to a call that has returned, as no branch shows.
+    fn returns_twice(&self) -> bool {
+        let mut callees = self.code.branches().filter_map(|(_, branch)| self.scope.image.callee_name(branch));
+        callees.any(|name| name.contains("setjmp") || name.contains("context"))
     }
 
     fn by_snapshot(&self, located: &Located<'_>, range: Range<u64>, is_shared: bool) -> Vec<Byte> {
@@ -175,11 +191,8 @@ impl FrameLocals<'_> {
 
     /// Whether the function may have stored to these `offsets` of its frame by now, or have taken their address.
     fn may_have_reached(&self, offsets: Range<i64>, is_aggregate: bool) -> bool {
-        let (Scope { image, function, address, .. }, code) = (self.scope, self.code);
-        let returns_twice = |name: &str| name.contains("setjmp") || name.contains("context");
-        let mut callees = code.branches().filter_map(|(_, branch)| image.callee_name(branch));
-        let Some(here) = code.index_around(*address).filter(|_| !function.optimised && !callees.any(returns_twice))
-        else {
+        let (Scope { function, address, .. }, code) = (self.scope, self.code);
+        let Some(here) = code.index_around(*address).filter(|_| !function.optimised && !self.returns_twice()) else {
             return true;
         };
         let may_name = |&index: &usize| {

@@ -14,7 +14,7 @@ use crate::{
     code::{Code, RED_ZONE},
     run::{Activation, Frames, Machine, Program},
     unwind::{Frame, Registers, Scope},
-    value::AddressSpace,
+    value::{AddressSpace, Destination, Pointer},
 };
 use std::{cell::RefCell, ops::Range, rc::Rc};
 
@@ -58,14 +58,20 @@ pub(super) fn reach(frame: &Frame) -> Range<u64> {
 /// The machine's memory, with a note of what has been read.
 impl AddressSpace for Context<'_> {
     fn fill(&self, address: u64, into: &mut [Option<u8>]) {
-        self.machine.fill(address, into);
-        self.consulted.borrow_mut().bytes.push((address, into.into()));
+        let mut known = into.to_vec();
+        self.machine.fill(address, &mut known);
+        self.consulted.borrow_mut().bytes.push((address, known));
+        self.locator().fill(address, into);
     }
 
     fn text_at(&self, address: u64) -> Vec<u8> {
-        let text = self.machine.text_at(address);
-        self.consulted.borrow_mut().texts.push((address, text.clone()));
-        text
+        self.consulted.borrow_mut().texts.push((address, self.machine.text_at(address)));
+        self.locator().text_at(address)
+    }
+
+    fn target(&self, pointer: &Pointer<'_>) -> Option<Rc<Destination>> {
+        let target = Context::target(self, pointer.address, pointer.home, pointer.ty.pointee())?;
+        label::destination(&target).map(Rc::new)
     }
 
     fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {

@@ -79,7 +79,7 @@ impl Context<'_> {
         });
         for (name, range, pieces) in variables {
             let mut own = Tiling::new(range.clone());
-            for piece in self.with_targets(matched, pieces) {
+            for piece in pieces {
                 own.extend(piece.memory().map(|range| variable(range, Role::Variable, &piece)));
             }
             for gap in own.gaps() {

@@ -4,9 +4,10 @@ use super::{
     Local, Reading, State,
     assignment::{FrameLocals, tenants},
     context::{self, Context},
+    targets,
 };
 use crate::{
-    analysis::walk::Matched,
+    analysis::{objects::Contents, walk::Matched},
     binary::{
         FileAddr, Location, Parameter, Place, Source, Variable,
         register::{RBP, RBX, RSP},
@@ -61,21 +62,6 @@ impl<'a> Stores<'a> {
 impl Context<'_> {
     /// The frame's variables: those in scope, and those out of it that have a place in memory.
     pub(super) fn locals(&self, matched: &Matched) -> Vec<Local> {
-        self.with_targets(matched, self.bare_locals(matched))
-    }
-
-    /// Says where the pointers among a frame's `locals` lead.
-    pub(super) fn with_targets(&self, matched: &Matched, mut locals: Vec<Local>) -> Vec<Local> {
-        for local in &mut locals {
-            let is_constant = |&address: &u64| !self.machine.modules.text_at(address).is_empty();
-            let is_string = matches!(local.value, Value::Text { .. });
-            let address = local.value.address().filter(|address| !(is_string && is_constant(address)));
-            local.target = address.and_then(|address| self.target(address, local.memory().next(), matched));
-        }
-        locals
-    }
-
-    fn bare_locals(&self, matched: &Matched) -> Vec<Local> {
         self.judged(matched, |judge, all| all.iter().map(|located| judge.local(located, all)).collect())
     }
 
@@ -167,6 +153,18 @@ impl FrameLocals<'_> {
             && !pieces.iter().any(|(home, _)| matches!(home, Home::Memory(_)));
         let state = state.filter(|_| !is_nowhere);
         let raw = || self.read(located, &self.scope.read(located), Why::OptimisedOut);
+        let (context, whole) = (self.context, in_memory(located).filter(|_| value.is_known() && !ty.is_scalar()));
+        let born = self.built_at.filter(|_| !variable.parameter).unwrap_or(0);
+        let object = || Some(targets::local(variable.name.clone(), whole.clone()?, ty.clone(), born));
+        let unfolded = context.selection.unfolded.then(object).flatten().filter(|_| context.machine.is_logged);
+        let value =
+            unfolded.map_or(value, |it| Contents::of(&context.locator(), &it).value(ty, it.start, value::read_whole));
+        let changed_object = whole.clone().filter(|range| context.is_news(range.clone())).and_then(|_| object());
+        let new_parts = changed_object.map(|it| context.locator().new_parts(&it, &value, context.scene.previous_step));
+        let is_constant = |address: &u64| {
+            matches!(value, Value::Text { .. }) && !context.machine.modules.text_at(*address).is_empty()
+        };
+        let address = value.address().filter(|address| !is_constant(address));
         let local = Local {
             name: variable.name.clone(),
             declaration: ty.declare(&variable.name),
@@ -178,7 +176,8 @@ impl FrameLocals<'_> {
             state,
             value,
             reads: is_telling.then(raw).filter(Value::is_known),
-            target: None,
+            target: address.and_then(|address| context.target(address, located.address(), ty.pointee())),
+            new_parts: new_parts.unwrap_or_default(),
             arrived_in: state.and_then(|_| self.arrival(located)),
             changed: false,
         };

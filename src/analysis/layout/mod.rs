@@ -19,15 +19,16 @@ mod stored;
 mod targets;
 mod tiling;
 
+pub use super::objects::{Pointee, Target};
 pub use canary::canary_address;
 pub use dependencies::Dependencies;
-pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State, Target};
-pub use purpose::{Gap, Manner, Operand, Pointee, Purpose, Remarks, Startup, Write};
+pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State};
+pub use purpose::{Gap, Manner, Operand, Purpose, Remarks, Startup, Write};
 pub use record::Entry;
 
 use super::{label::Call, scene::Scene, walk::Matched};
 use crate::{
-    binary::{FileAddr, Function, Image, register::RBP},
+    binary::{FileAddr, Function, Image, Variable, register::RBP},
     code::{Code, FrameUse},
     run::{Program, Writer},
     unwind::WalkEnd,
@@ -52,6 +53,10 @@ pub struct Selection {
     pub raw: bool,
     /// Split each array and struct into at most about so many slots. With 0 they stay whole.
     pub elements: usize,
+    /// Fill [`Layout::objects`].
+    pub objects: bool,
+    /// Read each value whole, however long.
+    pub unfolded: bool,
     /// How many of a frame's newest [`FrameLayout::tail_callers`]. A loop of tail calls can leave millions.
     pub tail_callers: usize,
 }
@@ -59,7 +64,16 @@ pub struct Selection {
 impl Selection {
     /// The `count` newest frames.
     pub const fn newest(count: usize) -> Self {
-        Self { newest: count, oldest: 0, all: false, raw: false, elements: 0, tail_callers: usize::MAX }
+        Self {
+            newest: count,
+            oldest: 0,
+            all: false,
+            raw: false,
+            elements: 0,
+            objects: false,
+            unfolded: false,
+            tail_callers: usize::MAX,
+        }
     }
 }
 
@@ -72,6 +86,8 @@ pub struct Layouter {
     frame_uses: RefCell<FxHashMap<*const Code, Rc<FrameUse>>>,
     /// By rsp at a call: the last activation that was asked for there, and its arguments.
     calls: RefCell<FxHashMap<u64, (u64, Call)>>,
+    /// The answers of [`Layouter::leaves_block`].
+    block_exits: RefCell<FxHashMap<(*const Variable, [FileAddr; 2]), bool>>,
     /// Where each return address of a file leads.
     returns: RefCell<FxHashMap<(*const Image, FileAddr), Option<Pointee>>>,
 }
@@ -157,8 +173,9 @@ impl Layouter {
     pub fn layout(&self, scene: &Scene, program: &Program, selection: Selection) -> Layout {
         let list = self.frame_list(scene, program, selection);
         let frames = (0..list.count()).map(|index| list.frame(index)).collect();
+        let objects = if selection.objects { list.objects() } else { Default::default() };
         let (rsp, rbp, FrameList { fold, startup, broken, .. }) = (list.rsp(), list.rbp(), list);
-        Layout { frames, fold, startup, rsp, rbp, broken }
+        Layout { frames, fold, startup, rsp, rbp, broken, objects }
     }
 
     /// Finds the frames in `selection`.
@@ -200,7 +217,17 @@ impl Layouter {
         Some(context.frame(index))
     }
 
-    fn code(&self, function: &Rc<Function>, image: &Image) -> Rc<Code> {
+    /// [`Code::leaves_block`], for a `variable` of the function that `code` is.
+    pub fn leaves_block(&self, code: &Code, variable: &Variable, [from, to]: [FileAddr; 2]) -> bool {
+        *self
+            .block_exits
+            .borrow_mut()
+            .entry((variable, [from, to]))
+            .or_insert_with(|| code.leaves_block(variable, from, to))
+    }
+
+    /// The model of a function's code.
+    pub fn code(&self, function: &Rc<Function>, image: &Image) -> Rc<Code> {
         let study = || (function.clone(), Rc::new(Code::of(function, image)));
         self.codes.borrow_mut().entry(Rc::as_ptr(function)).or_insert_with(study).1.clone()
     }

@@ -1,8 +1,12 @@
 //! A laid-out stack as plain data, which every view draws.
 
-use super::{Dependencies, Gap, Pointee, Purpose, Remarks, Write};
+use super::{Dependencies, Gap, Purpose, Remarks, Target, Write};
 use crate::{
-    analysis::{label::Call, walk::Evidence},
+    analysis::{
+        label::Call,
+        objects::{Listing, NewPart},
+        walk::Evidence,
+    },
     binary::{Line, RuntimeAddr, Type, Variable},
     unwind::{Home, WalkEnd},
     value::{Value, Why},
@@ -24,6 +28,8 @@ pub struct Layout {
     pub rbp: Option<u64>,
     /// Why the walk stopped short of the outermost frame, if it did.
     pub broken: Option<WalkEnd>,
+    /// The statics and the heap. Only [`super::Selection::objects`] fills it.
+    pub objects: Listing,
 }
 
 /// A run of frames that is left out.
@@ -136,15 +142,6 @@ pub enum State {
     NotYet,
 }
 
-/// Where a pointer leads.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
-    pub address: u64,
-    pub pointee: Pointee,
-    /// The frame that it pointed into has ended.
-    pub dangling: bool,
-}
-
 /// Bytes of a frame that have one purpose.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
@@ -206,6 +203,8 @@ pub struct Local {
     /// What its bytes read as, where they are not proved assigned but are no arbitrary leftover either.
     pub reads: Option<Value>,
     pub target: Option<Target>,
+    /// What has just changed in the part of it that its value is cut short of.
+    pub new_parts: Vec<NewPart>,
     /// The registers that a parameter came in, such as `edi`.
     pub arrived_in: Option<String>,
     /// Its bytes in memory differ since the last step.
@@ -345,7 +344,7 @@ impl Local {
     /// Its value, as a slot holds it.
     pub fn content(&self) -> Content {
         match &self.value {
-            Value::Pointer { address, .. } => Content::Word(*address),
+            Value::Pointer { address: address @ 1.., .. } => Content::Word(*address),
             value => value.clone().into(),
         }
     }
@@ -357,6 +356,7 @@ impl Local {
             arrived_in: self.arrived_in.clone(),
             is_out_of_scope: !self.in_scope,
             reads: self.reads.clone(),
+            new_parts: self.new_parts.clone(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a slot is for, and what a pointer leads to.
 
 use crate::{
-    analysis::label::Call,
+    analysis::objects::{NewPart, Pointee},
     binary::{Line, register::Register},
     value::Value,
 };
@@ -151,25 +151,5 @@ pub struct Remarks {
     pub arrived_in: Option<String>,
     pub is_out_of_scope: bool,
     pub reads: Option<Value>,
-}
-
-/// What lies at an address.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Pointee {
-    /// A return point, such as `fib+36`, with the line of its call.
-    Code { place: String, line: Option<u32> },
-    /// A function or an object, such as `table+8`.
-    Symbol(String),
-    /// Something without a symbol in this file.
-    Module(String),
-    /// The environment variable of this name.
-    Environment(String),
-    /// The frame whose frame pointer it is.
-    Frame(Call),
-    /// Some other byte of a frame.
-    InFrame(Call),
-    /// A variable or a part of one, such as `points[2].x`.
-    Variable { owner: Call, path: String },
-    /// A frame that has ended, and what has taken its place.
-    DeadFrame { function: Option<String>, now: Option<Box<Pointee>> },
+    pub new_parts: Vec<NewPart>,
 }

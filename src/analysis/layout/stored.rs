@@ -225,7 +225,7 @@ impl FrameCode<'_> {
         let (content, is_word) = (self.content(&range, unit, write.as_ref()), range.end - range.start == 8);
         let is_number = matches!(content, Content::Value(Value::Signed(_)));
         let target = match content {
-            Content::Word(address) => self.context.target(address, Some(range.clone()), self.matched),
+            Content::Word(address) => self.context.target(address, Some(range.start), None),
             _ => None,
         };
         let mut slot = Slot {

@@ -1,79 +1,36 @@
-//! Names what a pointer points at.
+//! What lies beyond a frame's own bytes: where its pointers lead, and the objects outside the stack.
 
 use super::{
-    Pointee, Target,
+    FrameList, Reading, Target,
     context::{self, Context},
-    locals,
 };
 use crate::{
-    analysis::{label::Call, walk::Matched},
-    binary::{Kind, RuntimeAddr, Type},
-    code::RED_ZONE,
-    run::Activation,
+    analysis::{
+        objects::{Listing, Locator, Object, Pointee, Region, Root},
+        walk::Matched,
+    },
+    binary::{Kind, Type},
     unwind::Memory,
 };
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
-/// A pointer into a frame that is not laid out is followed this many frames down.
+/// A frame that is not laid out is looked for this many frames down.
 const MAX_FRAMES: usize = 64;
 
 impl Context<'_> {
-    /// Where `address` leads. The pointer belongs to `owner`, and is kept at `home` unless it is in a register.
-    pub(super) fn target(&self, address: u64, home: Option<Range<u64>>, owner: &Matched) -> Option<Target> {
-        let target = |pointee, dangling| Some(Target { address, pointee, dangling });
-        if let Some(module) = self.machine.modules.at(RuntimeAddr(address)) {
-            let name = self
-                .machine
-                .modules
-                .name_at(RuntimeAddr(address))
-                .or_else(|| self.machine.modules.object_at(RuntimeAddr(address)));
-            return target(name.map_or_else(|| Pointee::Module(module.name()), Pointee::Symbol), false);
-        }
-        if let Some(name) = self.machine.environment.name_at(address) {
-            return target(Pointee::Environment(name.to_string()), false);
-        }
-        let (bounds, rsp) = (&self.scene.bounds, self.registers.rsp());
-        if !bounds.contains(&address) && !self.is_near_frames(address) {
-            return None;
-        }
-        self.consulted.borrow_mut().newer_frames |= address < owner.frame.registers.rsp();
-        let stored_at = home.map(|home| self.machine.written_at(home)).filter(|&step| step > 0);
-        let Some(holder) = self.holder(address) else {
-            if address < rsp && bounds.contains(&rsp) {
-                return target(self.dead_frame(address, stored_at, None), true);
-            }
-            let activations = self.scene.stack.frames();
-            let above =
-                activations.slice(..activations.partition_point(|activation| activation.cfa() > address)).last();
-            return target(Pointee::InFrame(self.call_of(&above?)), false);
-        };
-        let variable = self.variable_at(&holder, address);
-        if variable.is_none() && address < holder.frame.registers.rsp() {
-            return target(self.dead_frame(address, stored_at, None), true);
-        }
-        let pointee = variable.unwrap_or_else(|| Pointee::InFrame(self.call(&holder)));
-        // A pointer that was stored before a newer frame existed was meant for that frame's predecessor.
-        let is_older = |(tenant, stored_at): (Activation, u32)| stored_at < tenant.built_at;
-        let is_reused =
-            holder.frame.cfa < owner.frame.cfa && self.activation(&holder).zip(stored_at).is_some_and(is_older);
-        if is_reused {
-            target(self.dead_frame(address, stored_at, Some(pointee)), true)
-        } else {
-            target(pointee, false)
-        }
+    pub(super) fn locator(&self) -> Locator<'_> {
+        Locator::in_scene(self.scene, self.program, &self.frames)
     }
 
-    /// Whether `address` is on a stack other than the thread's own, among the frames there.
-    fn is_near_frames(&self, address: u64) -> bool {
-        let (rsp, oldest) = (self.registers.rsp(), self.scene.stack.frames().first().map_or(0, |root| root.cfa()));
-        let highest = self
-            .frames
-            .iter()
-            .map(|matched| matched.frame.cfa)
-            .chain([oldest])
-            .filter(|cfa| !self.scene.bounds.contains(cfa))
-            .max();
-        highest.is_some_and(|highest| (rsp.saturating_sub(RED_ZONE)..highest).contains(&address))
+    /// Where a pointer to a `pointee` at `address` leads. It is kept at `home`, unless that is a register.
+    pub(super) fn target(&self, address: u64, home: Option<u64>, pointee: Option<Rc<Type>>) -> Option<Target> {
+        let target = self.locator().locate(address, home, pointee)?;
+        let is_lasting = match &target.pointee {
+            Pointee::Variable { .. } | Pointee::InFrame(_) => home.is_some_and(|home| home < address),
+            pointee => matches!(pointee, Pointee::Symbol(_) | Pointee::Module(_) | Pointee::Environment(_)),
+        };
+        self.consulted.borrow_mut().newer_frames |= !is_lasting;
+        Some(target)
     }
 
     /// The live frame that holds `address`.
@@ -85,52 +42,43 @@ impl Context<'_> {
         known.or_else(|| self.machine.word(address).and_then(|_| self.walk().take(MAX_FRAMES).find(holds)))
     }
 
-    /// Such as `main.points[2].x`.
-    fn variable_at(&self, holder: &Matched, address: u64) -> Option<Pointee> {
-        let (scope, code) = self.scope(&holder.frame).zip(self.code_of(&holder.frame))?;
-        let all = locals::placed(&scope, &code, &holder.frame);
-        let holding = all.iter().filter_map(|located| Some((located, locals::in_memory(located)?)));
-        let holding = holding.filter(|(_, range)| range.contains(&address));
-        let (located, range) = holding.min_by_key(|(located, _)| !located.variable.in_scope(scope.address))?;
-        // Only arguments tell apart the activations of a recursive function.
-        let routine = self.activation(holder).map(|activation| activation.routine);
-        let near = self.scene.stack.frames().iter().skip(holder.activations.end.saturating_sub(4)).take(8);
-        let is_recursive = near.filter(|activation| Some(activation.routine) == routine).count() > 1;
-        let owner = if is_recursive { self.call(holder) } else { Call::named(&self.function(holder)) };
-        Some(Pointee::Variable {
-            owner,
-            path: located.variable.name.clone() + &path(&located.ty, address - range.start),
-        })
-    }
-
-    /// A frame that was built after the pointer was `stored_at` is not the one that it was meant for.
-    fn dead_frame(&self, address: u64, stored_at: Option<u32>, now: Option<Pointee>) -> Pointee {
-        let older = self.scene.dead_frames.iter().filter(|dead| stored_at.is_none_or(|step| dead.built_at <= step));
-        let covering = older.filter(|dead| {
-            self.program[dead.routine].code.as_ref().is_some_and(|(image, function)| {
-                let code = self.layouter.code(function, image);
-                let size = code.prologue().rsp.unwrap_or(0).unsigned_abs() + if code.is_leaf() { RED_ZONE } else { 0 };
-                (dead.cfa.saturating_sub(size)..dead.cfa).contains(&address)
-            })
-        });
-        let function = covering.max_by_key(|dead| dead.seq).map(|dead| self.program[dead.routine].name.clone());
-        Pointee::DeadFrame { function, now: now.map(Box::new) }
+    /// The variables of a frame that may lead to the heap, each named after its function.
+    fn roots(&self, matched: &Matched) -> Vec<Root> {
+        let variables = self.scope(&matched.frame).map_or(&[][..], |scope| &scope.body.variables);
+        if !self.is_own(matched) || !variables.iter().any(|variable| variable.ty.has_pointers()) {
+            return Vec::new();
+        }
+        let (function, built_at) = (self.function(matched), self.activation(matched).map_or(0, |it| it.built_at));
+        let root = |Reading { variable, name, ty, value, memory, .. }| {
+            let name = format!("{function}.{name}");
+            let is_parameter = variables.iter().any(|it| std::ptr::eq(it, variable) && it.parameter);
+            match memory {
+                Some(range) => Some(Root::InMemory(local(name, range, ty, if is_parameter { 0 } else { built_at }))),
+                None => Some(Root::Pointer {
+                    name,
+                    address: value.address().filter(|_| matches!(ty.kind, Kind::Pointer { .. }))?,
+                    ty,
+                }),
+            }
+        };
+        let readings = self.readings(matched).into_iter();
+        readings.filter(|it| it.value.is_known() && it.ty.has_pointers()).filter_map(root).collect()
     }
 }
 
-/// The way to the outermost part of a value that starts at `offset`, such as `[2].x`.
-fn path(ty: &Type, offset: u64) -> String {
-    let inner = match &ty.kind {
-        _ if offset == 0 => return String::new(),
-        Kind::Array { element, .. } if element.size > 0 => {
-            Some(format!("[{}]{}", offset / element.size, path(element, offset % element.size)))
-        }
-        Kind::Record { members, .. } => members.iter().find_map(|member| {
-            let inside = offset.checked_sub(member.bit_offset / 8).filter(|&inside| inside < member.ty.size)?;
-            let dot = if member.name.is_empty() { "" } else { "." };
-            Some(format!("{dot}{}{}", member.name, path(&member.ty, inside)))
-        }),
-        _ => None,
-    };
-    inner.unwrap_or_else(|| format!("+{offset}"))
+/// A variable whose bytes are its own after the step `born`.
+pub(super) fn local(name: String, range: Range<u64>, ty: Rc<Type>, born: u32) -> Object {
+    Object { region: Region::Stack(born), name, start: range.start, range, ty: Some(ty), variable: None }
+}
+
+impl FrameList<'_> {
+    /// The statics, and the heap blocks that they or the variables of any of the thread's frames lead to.
+    pub fn objects(&self) -> Listing {
+        let context = &self.context;
+        let has_blocks = context.machine.heap().is_some_and(|heap| heap.changes() > 0);
+        let mut frames: Vec<_> =
+            context.walk().take_while(|_| has_blocks).map(|matched| context.roots(&matched)).collect();
+        frames.reverse();
+        context.locator().list(frames.concat(), context.scene.previous_step, context.selection.unfolded)
+    }
 }

@@ -3,10 +3,12 @@
 mod excerpt;
 mod instruction;
 mod locals;
+mod parts;
+mod stores;
 
 pub use excerpt::Excerpt;
 pub use instruction::{Listed, Listings, Transfer};
-pub use locals::{Change, Watch};
+pub use locals::{Change, Changes, Watch};
 
 use crate::{
     binary::{Line, Modules, NoSource, RuntimeAddr, SourceText},

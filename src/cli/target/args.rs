@@ -23,6 +23,9 @@ use std::{
     time::Duration,
 };
 
+/// How long a write log lasts that is kept only to tell where pointers lead. It costs some tens of milliseconds.
+const STEPS_FOR_POINTERS: u64 = 5_000_000;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum StreamsChoice {
     /// The program writes to raw ptys, and each line appears in the report at its step
@@ -145,6 +148,9 @@ impl TargetArgs {
         let mut subject = Subject::open_with(launch, options, self.no_limits)
             .map_err(|error| anyhow!("{} {error}", first.display()))?;
         old.iter().try_for_each(|old| old.spare(subject.files()))?;
+        let is_left_open = self.detail.is_none() && self.probes == Firing::Auto && !self.verbose;
+        let max_steps = self.max_steps.unwrap_or(STEPS_FOR_POINTERS);
+        let logs_for_pointers = needs.names_targets && is_left_open && subject.log_for_pointers(max_steps);
         if let Some(built) = &built {
             subject.about.name = first.file_name().unwrap_or_default().to_string_lossy().into_owned();
             subject.about.build = subject.about.build.take().map(|build| describe_build(&build, &built.flags));
@@ -168,6 +174,8 @@ impl TargetArgs {
             lists_output,
             needs_calls: !needs.calls_are_optional,
             is_reviewed: false,
+            logs_for_pointers,
+            targets_end: None,
             log_end: None,
             reports_to_terminal: needs.place.is_text && needs.place.path.is_none() && io::stdout().is_terminal(),
             old,

@@ -52,6 +52,8 @@ pub struct Needs<'a> {
     pub calls_are_optional: bool,
     /// `--streams` overrides what this implies.
     pub output: Output,
+    /// Its calls say where their pointers lead, if that comes cheap.
+    pub names_targets: bool,
     /// Where the report goes.
     pub place: Place<'a>,
     /// A text report on standard output may follow the program's own output there.
@@ -75,6 +77,10 @@ pub struct Target<'a> {
     is_reviewed: bool,
     /// What the first pass found, if the write log ended before the run did. Every report must say so.
     pub log_end: Option<LogEnd>,
+    /// The write log is there only for [`Needs::names_targets`], so its end is no [`Target::log_end`].
+    pub logs_for_pointers: bool,
+    /// The last event in that log, if it ended before the run did.
+    targets_end: Option<u64>,
     /// The report is text on a terminal, where a note that repeats it would be in the way.
     reports_to_terminal: bool,
     old: Option<OldFile>,
@@ -96,6 +102,16 @@ impl Target<'_> {
     /// Whether the program runs now, and its output reaches the user only through the report.
     pub fn lists_output(&self) -> bool {
         self.lists_output
+    }
+
+    /// After the run: says so if a report whose last event is `last_seq` has pointers that could not be followed.
+    pub fn note_unnamed_targets(&self, last_seq: u64) {
+        if let Some(end) = self.targets_end.filter(|&end| end < last_seq) {
+            note(&format!(
+                "after event {} pointers are shown as addresses; --detail frames follows them further",
+                grouped(end)
+            ));
+        }
     }
 
     /// After the run: the folders that a page or a figure must not name.
@@ -194,7 +210,10 @@ impl Target<'_> {
             let detail = self.about().detail;
             let numbers_all = detail <= Detail::Frames || observer.needs() >= Some(detail);
             let cutoff = outcome.totals.cutoff.filter(|_| detail > Detail::Calls);
-            self.log_end = cutoff.map(|(cutoff, seq)| LogEnd { cutoff, seq: numbers_all.then_some(seq) });
+            self.targets_end = cutoff.filter(|_| self.logs_for_pointers).map(|(_, seq)| seq);
+            self.log_end = cutoff
+                .filter(|_| !self.logs_for_pointers)
+                .map(|(cutoff, seq)| LogEnd { cutoff, seq: numbers_all.then_some(seq) });
             self.review_outcome(&outcome)?;
         }
         Ok(outcome)

@@ -18,6 +18,7 @@ use crate::{
 };
 use std::ops::Range;
 
+mod objects;
 mod row;
 
 pub use row::Row;
@@ -43,6 +44,8 @@ pub struct Handout {
     pub all: bool,
     /// Mark what has changed since the last step.
     pub changes: bool,
+    /// Draw every static and every heap block.
+    pub unfolded: bool,
 }
 
 /// A layout in words, in the order of the page.
@@ -51,6 +54,8 @@ pub struct Sheet {
     pub addresses: ShortAddresses,
     /// From the top of the page.
     pub blocks: Vec<Block>,
+    /// The statics and the heap. Their rows have a name in place of an offset.
+    pub objects: Vec<Block>,
     /// Why the oldest frames are missing, if they are.
     pub warning: Option<String>,
     /// The sum of each different frame, and what the marks mean: each a lead, and the text that follows it.
@@ -63,6 +68,8 @@ pub enum Kind {
     Frame,
     RedZone,
     Fold,
+    /// Statics or heap blocks.
+    Objects,
     /// A library's frames, or the kernel's data.
     #[default]
     Other,
@@ -122,19 +129,20 @@ impl Sheet {
             blocks.iter_mut().for_each(|block| block.rows.reverse());
         }
         let warning = layout.broken.map(|ending| format!("Older frames cannot be found: {ending}"));
-        Self { addresses, blocks, warning, footnotes: writer.footnotes() }
+        let objects = writer.objects();
+        Self { addresses, blocks, warning, footnotes: writer.footnotes(&objects), objects }
     }
 
     /// Each text of the blocks that may quote the program.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.blocks.iter_mut().flat_map(|Block { title, rows, notes, .. }| {
+        self.blocks.iter_mut().chain(&mut self.objects).flat_map(|Block { title, rows, notes, .. }| {
             let cells = rows.iter_mut().flat_map(|row| [&mut row.value, &mut row.meaning]);
             let variables = notes.variables.iter_mut().flat_map(|it| [&mut it.value, &mut it.meaning]);
             cells.chain(variables).chain(notes.record.iter_mut().flatten()).chain(&mut notes.remarks).chain([title])
         })
     }
 
-    /// The rows of all blocks.
+    /// The rows of the stack.
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
         self.blocks.iter().flat_map(|block| &block.rows)
     }
@@ -246,7 +254,7 @@ impl<'a> Writer<'a> {
         lines
     }
 
-    fn footnotes(&self) -> Vec<(String, String)> {
+    fn footnotes(&self, objects: &[Block]) -> Vec<(String, String)> {
         let mut notes = Vec::new();
         let own = || self.layout.frames.iter().enumerate().filter(|(_, frame)| frame.own);
         for (index, frame) in own() {
@@ -278,7 +286,9 @@ impl<'a> Writer<'a> {
         if slots().any(|slot| matches!(slot.purpose, Purpose::Gap(_))) && !self.handout.blank {
             notes.push(unnamed::MASKED.map(String::from).into());
         }
-        if slots().any(|slot| self.is_marked(slot)) {
+        if slots().any(|slot| self.is_marked(slot))
+            || objects.iter().flat_map(|block| &block.rows).any(|row| row.marked)
+        {
             notes.push(("* ".to_owned(), "new or changed since the event before".to_owned()));
         }
         notes

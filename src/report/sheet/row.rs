@@ -2,8 +2,9 @@
 
 use super::Writer;
 use crate::{
-    analysis::layout::{FrameLayout, Purpose, Role, Slot},
+    analysis::layout::{Content, FrameLayout, Purpose, Role, Slot},
     report::{
+        objects::anchors,
         wording::BLANK,
         words::{counted, grouped},
     },
@@ -26,13 +27,13 @@ pub struct Row {
     pub meaning: String,
     /// Those that point at it, such as `rbp, rsp`.
     pub registers: String,
-    /// The address that it points at, unless that is for the reader to find.
-    pub target: Option<u64>,
+    /// The addresses that it points at, unless those are for the reader to find.
+    pub targets: Vec<u64>,
     /// It is new or changed.
     pub marked: bool,
     /// It has been overwritten, or it dangles.
     pub damaged: bool,
-    bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
 }
 
 impl Row {
@@ -52,6 +53,7 @@ impl Writer<'_> {
         let here: Vec<_> =
             registers.iter().filter(|(_, at)| *at == Some(slot.address)).map(|(name, _)| *name).collect();
         let blank = self.handout.blank;
+        let value = if let Content::Value(value) = &slot.content { Some(value) } else { None };
         Row {
             range: slot.range(),
             role: slot.role,
@@ -62,7 +64,7 @@ impl Writer<'_> {
             value: if blank && slot.state.is_some() { BLANK.to_owned() } else { self.wording.content(&slot.content) },
             meaning: self.wording.slot_meaning(slot),
             registers: here.join(", "),
-            target: slot.target.as_ref().filter(|_| !blank && !slot.overwritten).map(|target| target.address),
+            targets: if blank || slot.overwritten { Vec::new() } else { anchors(slot.target.as_ref(), value) },
             marked: self.is_marked(slot),
             damaged: slot.is_damaged(),
             bytes: slot.bytes.iter().copied().take(if blank { 0 } else { MAX_RAW_BYTES }).collect(),

@@ -138,7 +138,12 @@ impl Builder {
             let sentence = match event.kind {
                 Kind::Line { number, .. } => {
                     let (_, changes) = this.watch.update(event);
-                    Some(this.sentences.line(scene, this.nodes.label(scene, 0).unwrap_or_default(), number, &changes))
+                    Some(this.sentences.line(
+                        scene,
+                        this.nodes.label(scene, 0).unwrap_or_default(),
+                        number,
+                        &changes.stored,
+                    ))
                 }
                 Kind::Instruction { pc } => this.interner.listings.at(event.modules, pc).map(|(listing, index)| {
                     this.sentences.instruction(scene, &listing[index], &this.interner.tables, &step.state)
@@ -341,6 +346,10 @@ impl Builder {
 }
 
 impl Observer for Builder {
+    fn wants_stores(&self) -> bool {
+        self.excerpt.has_begun() && !self.excerpt.is_full()
+    }
+
     /// Most events of a long run are lines and instructions outside the excerpt, which cost only this.
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {

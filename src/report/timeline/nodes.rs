@@ -59,8 +59,11 @@ impl Nodes {
     /// Notes how the top activation ends, if it has a node, and gives that.
     pub fn end(&mut self, event: &Event<'_>) -> Option<Id> {
         let id = *self.index.get(&event.stack.top()?.id)?;
-        let end =
-            if let Kind::Unwind(cause) = event.kind { End::Unwound(cause) } else { End::Returned(event.result()) };
+        let end = if let Kind::Unwind(cause) = event.kind {
+            End::Unwound(cause)
+        } else {
+            End::Returned(crate::analysis::objects::Locator::result(event))
+        };
         let register = event.routine()?.result_register();
         let how = tree::result(&end, register).or_else(|| tree::ending(&end)).unwrap_or_else(|| "returned".to_owned());
         self.all[id as usize].end = Some((event.seq, how));

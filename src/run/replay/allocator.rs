@@ -2,7 +2,7 @@
 
 use super::Cursor;
 use crate::{
-    binary::RuntimeAddr,
+    binary::{Modules, RuntimeAddr},
     run::{Allocator, HeapBlock, Observer, Stamp},
     unwind::Memory,
 };
@@ -16,11 +16,21 @@ pub(super) struct PendingCall {
     stamp: Stamp,
 }
 
+/// Whether the allocator's `caller` makes a buffer for stdio, or is the loader, which makes each thread's tables.
+fn keeps_for_itself(modules: &Modules, caller: RuntimeAddr) -> bool {
+    let Some(module) = modules.at(caller).filter(|module| !module.mapping.traced) else { return false };
+    let symbol = module.locate(caller).and_then(|(image, address)| image.symbol_at(address));
+    let is_loader = module.mapping.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"));
+    is_loader || symbol.is_some_and(|symbol| symbol.name.ends_with("file_doallocate"))
+}
+
 impl<O: Observer + ?Sized> Cursor<'_, O> {
     #[inline(never)]
     pub(super) fn enter_allocator(&mut self, function: Allocator, [rsp, arguments @ ..]: [u64; 4], stamp: Stamp) {
         if function == Allocator::Free {
-            return self.thread.machine.memory_mut().heap_mut().free(arguments[0], stamp);
+            let heap = self.thread.machine.memory_mut().heap_mut();
+            heap.free(arguments[0], stamp);
+            return self.thread.stores.note_freed(heap.at(arguments[0]), stamp);
         }
         let pending = &mut self.thread.logged.allocator_calls;
         // A call with the same rsp is a tail call, and does the work of the one before.
@@ -40,8 +50,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             Allocator::Realloc | Allocator::AlignedAlloc => (result, second),
             Allocator::PosixMemalign => (machine.word(first).filter(|_| result as u32 == 0)?, third),
         };
-        let (caller, is_zeroed) = (RuntimeAddr(machine.word(rsp).unwrap_or(0)), function == Allocator::Calloc);
-        let block = HeapBlock { serial: 0, address, size, allocated: stamp, caller, is_zeroed, freed: None };
+        let (caller, given_at) = (RuntimeAddr(machine.word(rsp).unwrap_or(0)), machine.step);
+        let number = u32::from(!keeps_for_itself(&machine.modules, caller));
+        let filled = if function == Allocator::Calloc { size } else { 0 };
+        let block =
+            HeapBlock { serial: 0, number, address, size, allocated: stamp, caller, given_at, filled, freed: None };
         let heap = machine.memory_mut().heap_mut();
         match (function, address) {
             (Allocator::Realloc, 0) if size == 0 => heap.free(first, stamp),

@@ -61,15 +61,16 @@ fn meaning(row: &Row) -> Vec<String> {
 
 impl Columns {
     fn new(sheet: &Sheet) -> Self {
-        let column = |heading, cell: fn(&Row) -> &str| widest(sheet.rows().map(cell)).max(width(heading));
+        let rows = || sheet.rows().chain(sheet.objects.iter().flat_map(|block| &block.rows));
+        let column = |heading, cell: fn(&Row) -> &str| widest(rows().map(cell)).max(width(heading));
         let left = widest(sheet.rows().map(|row| &row.registers)) + POINTER;
         let address = left + PADDING;
         let offset = address + column("addr", |row| &row.address) + columns(1) + GAP;
         let meaning_at = offset + column("offset", |row| &row.offset) + GAP;
         let has_record = sheet.blocks.iter().any(|block| !block.notes.record.is_empty());
-        let meanings = widest(sheet.rows().flat_map(meaning)).max(columns(if has_record { 40 } else { 28 }));
+        let meanings = widest(rows().flat_map(meaning)).max(columns(if has_record { 40 } else { 28 }));
         let value_at = meaning_at + meanings + GAP + column("size", |row| &row.size) + PADDING;
-        let right = value_at + widest(sheet.rows().flat_map(value)).max(MIN_VALUE) + 2 * PADDING;
+        let right = value_at + widest(rows().flat_map(value)).max(MIN_VALUE) + 2 * PADDING;
         Self { left, address, offset, meaning: meaning_at, value: value_at, right }
     }
 }
@@ -104,7 +105,7 @@ impl<'a> Figure<'a> {
         let (fill, pen, stroke) = match block.kind {
             Kind::Frame => (PALE_BLUE, BOLD, Stroke::Thick(INK)),
             Kind::RedZone | Kind::Fold => (PALE_GREY, PLAIN, Stroke::Dashed(INK)),
-            Kind::Other => (PALE_GREY, PLAIN, Stroke::Thin(INK)),
+            Kind::Other | Kind::Objects => (PALE_GREY, PLAIN, Stroke::Thin(INK)),
         };
         let y = self.band(title.len(), fill);
         self.canvas.lines((self.x.address, y), pen, &title);
@@ -171,13 +172,15 @@ impl<'a> Figure<'a> {
     /// An arrow from each cell that points at another, the shortest nearest to the boxes. Gives what they mean.
     fn arrows(&mut self) -> Vec<&'static str> {
         // An arrow leaves below a row's middle and arrives above it, or the reverse, so a chain reads as separate links.
-        let span = |&(row, from): &(&'a Row, i64)| {
-            let (_, to) = self.rows.iter().find(|(other, _)| row.target.is_some_and(|at| other.range.contains(&at)))?;
+        let span = |(row, from, at): (&'a Row, i64, u64)| {
+            let (_, to) = self.rows.iter().find(|(other, _)| other.range.contains(&at))?;
             let lean = 5 * (to - from).signum();
             (lean != 0).then_some((row.role == Role::SavedRegister, from + lean, to - lean))
         };
-        let mut spans: Vec<_> = self.rows.iter().filter_map(span).collect();
+        let pointers = self.rows.iter().flat_map(|&(row, from)| row.targets.iter().map(move |&at| (row, from, at)));
+        let mut spans: Vec<_> = pointers.filter_map(span).collect();
         spans.sort_by_key(|(_, from, to)| from.abs_diff(*to));
+        spans.dedup();
         let (mut lanes, mut legend) = (Vec::<Vec<_>>::new(), Vec::new());
         for (is_link, from, to) in spans {
             let (low, high, edge) = (from.min(to), from.max(to), self.x.right);
@@ -220,6 +223,8 @@ pub fn write(
     figure.canvas.paragraph(FAINT, &format!("{} · {}", title(about), sheet.addresses.legend()), room);
     figure.headings();
     sheet.blocks.iter().for_each(|block| figure.block(block));
+    figure.canvas.bottom += if sheet.objects.is_empty() { 0 } else { GAP };
+    sheet.objects.iter().for_each(|block| figure.block(block));
     let (legend, mut canvas) = (figure.arrows(), figure.canvas);
     canvas.bottom += PADDING;
     sheet.warning.iter().for_each(|warning| canvas.paragraph(Pen(RED, true), warning, room));

@@ -2,6 +2,7 @@
 
 use super::{Began, LogEnded, Valued, line::Line};
 use crate::{
+    analysis::objects::Locator,
     report::{events, log_end::LogEnd},
     run::{Event, Kind, Status, signal_name},
 };
@@ -32,7 +33,10 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
                 .field("parent", depth.checked_sub(2).map(|parent| event.stack.frames().at(parent).id))
                 .field("depth", depth)
                 .field("function", function)
-                .named("args", event.arguments().iter().map(|argument| (argument.name, &argument.value)))
+                .named(
+                    "args",
+                    Locator::of(event).top_arguments().iter().map(|argument| (argument.name, &argument.value)),
+                )
                 .address("return_address", (!top.return_address.is_null()).then_some(top.return_address.0))
                 .address("rsp", top.rsp)
                 .address("rbp", top.rbp)
@@ -44,7 +48,7 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
         (Kind::Return(_), Some((top, function))) => line("return")
             .field("id", top.id)
             .field("function", function)
-            .valued(Valued(event.result().as_ref()))
+            .valued(Valued(Locator::result(event).as_ref()))
             .optional(
                 "register",
                 event

@@ -1,6 +1,9 @@
 //! `frames --format json`.
 
-use super::{Address, LogEnded};
+use super::{
+    Address, LogEnded,
+    objects::{ChangedPart, InnerPointer, Object, Target},
+};
 use crate::{
     analysis::{
         layout::{self, Content, FrameLayout, FrameList, Role, State},
@@ -24,6 +27,7 @@ struct Report<'a> {
     frames: &'a FrameList<'a>,
     folded: Option<Fold>,
     startup: Vec<Slot<'a>>,
+    objects: Vec<Object<'a>>,
     walk_ended: Option<String>,
     log_ended: Option<LogEnded>,
 }
@@ -63,6 +67,8 @@ struct Slot<'a> {
     #[serde(skip_serializing_if = "String::is_empty")]
     bytes: String,
     changed: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    changed_parts: Vec<ChangedPart>,
     #[serde(skip_serializing_if = "Option::is_none")]
     declaration: Option<&'a str>,
     name: Option<&'a str>,
@@ -113,20 +119,16 @@ struct Held {
     state: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<Target>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pointers: Vec<InnerPointer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unavailable: Option<&'static str>,
     value: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Target {
-    address: Address,
-    dangling: bool,
-    name: String,
-}
-
 /// Writes the frames of `scene`, oldest first.
 pub fn write(out: &mut impl Write, scene: &Scene, list: &FrameList<'_>, log_end: Option<LogEnd>) -> io::Result<()> {
+    let objects = list.objects();
     let report = Report {
         seq: scene.seq,
         event: Wording::FULL.event(&scene.event),
@@ -137,6 +139,7 @@ pub fn write(out: &mut impl Write, scene: &Scene, list: &FrameList<'_>, log_end:
         frames: list,
         folded: list.fold.map(|fold| Fold { before: fold.before, bytes: fold.bytes, frames: fold.frames }),
         startup: list.startup.iter().map(|it| slot(it, list)).collect(),
+        objects: objects.statics.iter().chain(&objects.blocks).map(Object::from).collect(),
         walk_ended: list.broken.map(|ending| ending.to_string()),
         log_ended: log_end.map(LogEnded::from),
     };
@@ -181,6 +184,10 @@ fn slot<'a>(slot: &'a layout::Slot, list: &FrameList<'_>) -> Slot<'a> {
         address: Address(slot.address),
         bytes: slot.bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
         changed: slot.changed,
+        changed_parts: match &slot.purpose {
+            layout::Purpose::Variable { remarks, .. } => ChangedPart::all(&remarks.new_parts),
+            _ => Vec::new(),
+        },
         declaration: slot.declaration.as_deref(),
         name: slot.name.as_deref(),
         note: Wording::FULL.slot_meaning(slot),
@@ -212,6 +219,7 @@ fn local(local: &layout::Local) -> Local<'_> {
 }
 
 fn held(content: Content, masked: &'static str, state: Option<State>, target: Option<&layout::Target>) -> Held {
+    let pointers = if let Content::Value(value) = &content { InnerPointer::all(value) } else { Vec::new() };
     let value = match content {
         Content::Value(value) => Ok(value.to_string()),
         Content::Word(word) => Ok(format!("{word:#x}")),
@@ -220,11 +228,8 @@ fn held(content: Content, masked: &'static str, state: Option<State>, target: Op
     };
     Held {
         state: state.map(State::name),
-        target: target.map(|to| Target {
-            address: Address(to.address),
-            dangling: to.dangling,
-            name: Wording::FULL.pointee(&to.pointee),
-        }),
+        target: target.map(Target::from),
+        pointers,
         unavailable: value.as_ref().err().copied(),
         value: value.ok(),
     }

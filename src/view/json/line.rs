@@ -2,7 +2,7 @@
 //!
 //! A run has millions of lines, and serde would spend most of its time escaping their keys. Here it gets only the values.
 
-use super::Valued;
+use super::{Target, Valued};
 use crate::{
     run::Event,
     value::{Style, Value, push_address},
@@ -71,6 +71,8 @@ impl Line {
         self.field("value", is_known.then_some(&text));
         self.text = text;
         self.optional("unavailable", valued.unavailable())
+            .optional("target", valued.known().and_then(Target::of))
+            .optional("pointers", valued.pointers())
     }
 
     /// A list of [`super::Named`] values.

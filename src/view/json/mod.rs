@@ -8,6 +8,7 @@ pub mod frames;
 pub mod laws;
 mod line;
 pub mod marks;
+mod objects;
 pub mod steps;
 pub mod tree;
 
@@ -15,6 +16,7 @@ use crate::{
     report::log_end::LogEnd,
     value::{Style, Value, Why, push_address},
 };
+use objects::{InnerPointer, Target};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 /// Serialises as `"0x…"`, because JSON numbers lose the low bits of an address.
@@ -29,12 +31,17 @@ impl Serialize for Address {
     }
 }
 
-/// The keys `value` and, if that is null, `unavailable`. Flatten it into an object. None is `void`.
+/// The keys `value` and, if that is null, `unavailable`; also `target` or `pointers`, where pointers know where they
+/// lead. Flatten it into an object. None is `void`.
 pub struct Valued<'a>(pub Option<&'a Value>);
 
 impl<'a> Valued<'a> {
     fn known(&self) -> Option<&'a Value> {
         self.0.filter(|value| value.is_known())
+    }
+
+    fn pointers(&self) -> Option<Vec<InnerPointer>> {
+        self.known().map(InnerPointer::all).filter(|all| !all.is_empty())
     }
 
     fn unavailable(&self) -> Option<&'static str> {
@@ -47,6 +54,8 @@ impl Serialize for Valued<'_> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("value", &self.known().map(|value| value.spelled(Style::default())))?;
         self.unavailable().iter().try_for_each(|why| map.serialize_entry("unavailable", why))?;
+        self.known().and_then(Target::of).iter().try_for_each(|target| map.serialize_entry("target", target))?;
+        self.pointers().iter().try_for_each(|pointers| map.serialize_entry("pointers", pointers))?;
         map.end()
     }
 }

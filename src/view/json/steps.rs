@@ -1,15 +1,31 @@
 //! The lines and instructions of `trace --format jsonl`. Each has the state from just before it runs.
 
-use super::line::Line;
+use super::{Valued, line::Line};
 use crate::{
     analysis::{
         layout::Reading,
-        steps::{Change, Listed, SourceLine},
+        steps::{Change, Changes, Listed, SourceLine},
     },
     binary::{RuntimeAddr, register::RBP},
     run::Event,
 };
+use serde::Serialize;
 use std::io::{self, Write};
+
+#[derive(Serialize)]
+struct Changed<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    value: Valued<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alias: Option<&'a str>,
+}
+
+impl<'a> From<&'a Change> for Changed<'a> {
+    fn from(change: &'a Change) -> Self {
+        Self { name: &change.name, value: Valued(Some(&change.after)), alias: change.alias.as_deref() }
+    }
+}
 
 /// A step that is to be written.
 pub struct Writer<'a> {
@@ -42,13 +58,14 @@ impl Writer<'_> {
         out: &mut impl Write,
         source: &SourceLine,
         locals: &[Reading],
-        changes: &[Change],
+        changes: &Changes,
     ) -> io::Result<()> {
         let (mut line, text) = (self.start("line", Some(source)), source.text());
         line.field("source", text.ok())
             .optional("unavailable", text.err().map(|why| why.to_string()))
             .named("locals", locals.iter().map(|local| (&*local.name, &local.value)))
-            .named("changed", changes.iter().map(|change| (&*change.name, &change.after)));
+            .field("changed", changes.stored.iter().map(Changed::from).collect::<Vec<_>>())
+            .optional("freed", (!changes.freed.is_empty()).then_some(&changes.freed));
         self.finish(&mut line, out)
     }
 

@@ -9,7 +9,7 @@ use crate::{
     analysis::{
         label,
         per_activation::PerActivation,
-        steps::{Change, Listed, SourceLine},
+        steps::{Changes, Listed, SourceLine},
         summary::Action,
     },
     report::{
@@ -140,7 +140,7 @@ impl Table {
     }
 
     /// Writes what the steps before `event` have changed: beside the last of them, if that is the last row.
-    pub fn changes(&mut self, out: &mut impl Write, event: &Event<'_>, changes: &[Change]) -> io::Result<()> {
+    pub fn changes(&mut self, out: &mut impl Write, event: &Event<'_>, changes: &Changes) -> io::Result<()> {
         if changes.is_empty() {
             return Ok(());
         }

@@ -28,6 +28,14 @@ pub struct Drawing {
     /// What it says.
     pub sheet: Sheet,
     look: Look,
+}
+
+/// Boxes that share their columns.
+struct Table<'a> {
+    blocks: &'a [Block],
+    look: Look,
+    /// The heading of the second column.
+    place: &'a str,
     /// The widths of the first three columns.
     address: usize,
     offset: usize,
@@ -41,34 +49,50 @@ pub fn caption(scene: &Scene, about: &About, reason: Option<Reason>, handout: Ha
 }
 
 impl Drawing {
-    /// Measures the columns.
+    /// Puts a layout into words.
     pub fn new(layout: &Layout, look: Look, handout: Handout) -> Self {
-        let sheet = Sheet::new(layout, handout, look.width / 2);
-        Self {
-            look,
-            address: sheet.rows().map(|row| row.address.len()).fold(sheet.addresses.width(), usize::max),
-            offset: sheet.rows().map(|row| row.offset.len()).fold("offset".len(), usize::max),
-            size: sheet.rows().map(|row| row.size.len()).fold("size".len(), usize::max),
-            sheet,
-        }
+        Self { sheet: Sheet::new(layout, handout, look.width / 2), look }
     }
 
-    /// Writes the table, and the sums under it.
+    /// Writes the stack, the sums under it, and the objects outside it.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let Self { sheet, look, .. } = self;
-        let heading = format!("{}{:VALUE$}  meaning", self.lead("addr", ' ', "offset", "size"), "value");
-        writeln!(out, "{}", look.paint(FAINT, heading))?;
-        for (index, block) in sheet.blocks.iter().enumerate() {
+        let Self { sheet, look } = self;
+        Table::new(&sheet.blocks, *look, "offset", sheet.addresses.width()).write(out)?;
+        if let Some(warning) = &sheet.warning {
+            writeln!(out, "{}", look.paint(ALARM, wrapped("", warning, look.width)))?;
+        }
+        for (lead, text) in &sheet.footnotes {
+            writeln!(out, "{}", look.paint(FAINT, wrapped(lead, text, look.width)))?;
+        }
+        if sheet.objects.is_empty() {
+            return Ok(());
+        }
+        writeln!(out)?;
+        Table::new(&sheet.objects, *look, "name", "addr".len()).write(out)
+    }
+}
+
+impl<'a> Table<'a> {
+    /// Measures the columns.
+    fn new(blocks: &'a [Block], look: Look, place: &'a str, min_address: usize) -> Self {
+        /// A longer name pushes its own row along.
+        const MAX_PLACE: usize = 14;
+        let widest = |cell: fn(&Row) -> &str, least| {
+            blocks.iter().flat_map(|block| &block.rows).map(|row| cell(row).width()).fold(least, usize::max)
+        };
+        let (address, size) = (widest(|row| &row.address, min_address), widest(|row| &row.size, "size".len()));
+        Self { blocks, look, place, address, offset: widest(|row| &row.offset, place.len()).min(MAX_PLACE), size }
+    }
+
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let heading = format!("{}{:VALUE$}  meaning", self.lead("addr", ' ', self.place, "size"), "value");
+        writeln!(out, "{}", self.look.paint(FAINT, heading))?;
+        for (index, block) in self.blocks.iter().enumerate() {
             writeln!(out, "{}", self.rule(if index == 0 { ['┌', '┐'] } else { ['├', '┤'] }, block))?;
             let mut lines = block.rows.iter().flat_map(|row| self.row(row)).chain(self.notes(&block.notes));
             lines.try_for_each(|line| writeln!(out, "{line}"))?;
         }
-        writeln!(out, "{}", self.rule(['└', '┘'], &Block::default()))?;
-        if let Some(warning) = &sheet.warning {
-            writeln!(out, "{}", look.paint(ALARM, wrapped("", warning, look.width)))?;
-        }
-        let mut footnotes = sheet.footnotes.iter().map(|(lead, text)| wrapped(lead, text, look.width));
-        footnotes.try_for_each(|note| writeln!(out, "{}", look.paint(FAINT, note)))
+        writeln!(out, "{}", self.rule(['└', '┘'], &Block::default()))
     }
 
     fn margin(&self) -> usize {
@@ -87,7 +111,10 @@ impl Drawing {
     }
 
     fn lead(&self, address: &str, mark: char, offset: &str, size: &str) -> String {
-        let (address, offset) = (padded(address, self.address), padded(offset, self.offset));
+        let (address, offset) = (
+            padded(address, self.address),
+            padded(&clipped(offset, self.offset.max(self.look.width / 4)), self.offset),
+        );
         format!("{address}{mark} {offset}  {size:>0$}  ", self.size)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{FAINT, Look, NOTE, STRONG, clipped, push_spaces};
 use crate::{
-    analysis::steps::{Change, Listed, SourceLine},
+    analysis::steps::{Changes, Listed, SourceLine},
     report::{addresses::ShortAddresses, columns::Measured, steps},
     run::Event,
 };
@@ -70,11 +70,10 @@ impl Row {
     }
 
     /// What has become of variables.
-    pub fn changes(&mut self, out: &mut impl Write, changes: &[Change]) -> io::Result<()> {
+    pub fn changes(&mut self, out: &mut impl Write, changes: &Changes) -> io::Result<()> {
         let column = self.look.width * 5 / 8;
-        changes.iter().try_for_each(|change| {
-            self.cell(out, column.max(self.column + 2).min(self.look.width), NOTE, &steps::change(change))
-        })
+        steps::changes(changes)
+            .try_for_each(|change| self.cell(out, column.max(self.column + 2).min(self.look.width), NOTE, &change))
     }
 
     fn machine(&mut self, out: &mut impl Write, digits: usize, cells: [(Style, &str); 5]) -> io::Result<()> {

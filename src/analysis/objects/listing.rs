@@ -1,0 +1,171 @@
+//! The statics of a moment, and the heap blocks that its variables lead to.
+
+use super::{Contents, Locator, Object, Reach, Root, Target};
+use crate::{
+    binary::{Kind, Line},
+    value::{self, Accessor, Path, Value, Why},
+};
+use std::{
+    ops::{ControlFlow, Range},
+    rc::Rc,
+};
+
+/// So many of an object's newest parts are given beside its value, if that is cut.
+const MAX_NEW_PARTS: usize = 3;
+
+/// The objects outside the stack.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// In the order of the source, the thread's own last.
+    pub statics: Vec<Entry>,
+    /// Those nearest to a variable first.
+    pub blocks: Vec<Entry>,
+}
+
+/// One object, with its value.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub object: Object,
+    pub value: Value,
+    /// Where it leads, if it is a pointer.
+    pub target: Option<Target>,
+    /// It has been written, allocated or freed since the event before.
+    pub changed: bool,
+    pub new_parts: Vec<NewPart>,
+    /// For a block: the lines that allocated it and freed it.
+    pub allocated_at: Option<Line>,
+    pub freed_at: Option<Line>,
+    /// The library container that keeps its content in this block, such as `main.v`.
+    pub container: Option<Rc<str>>,
+    /// It has been freed, and a newer block has some of its bytes.
+    pub is_replaced: bool,
+}
+
+/// A member or an element that has just been written, and that its object's value is cut short of.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NewPart {
+    pub range: Range<u64>,
+    /// Such as `big[90]`.
+    pub name: String,
+    pub value: Value,
+}
+
+impl Locator<'_> {
+    /// The statics, and the blocks that they or the `locals` lead to. What was written after `previous_step` is news.
+    pub fn list(&self, locals: Vec<Root>, previous_step: u32, is_unfolded: bool) -> Listing {
+        if self.logged().is_none() {
+            return Listing::default();
+        }
+        let statics = self.statics(|_| true);
+        let roots = locals.into_iter().chain(statics.iter().cloned().map(Root::from));
+        let reach = Reach::search(self, roots, usize::MAX, &mut |_, _| ControlFlow::Continue(true));
+        let mut containers = rustc_hash::FxHashMap::default();
+        let blocks =
+            reach.nodes.iter().filter(|node| node.object.block().is_some_and(|block| block.number > 0)).map(|node| {
+                let container = node.hop.as_ref().filter(|hop| hop.is_internal).map(|hop| {
+                    let name = || hop.path.after(&reach.nodes[hop.from].object.full_name()).into();
+                    Rc::clone(containers.entry((hop.from, &hop.path)).or_insert_with(name))
+                });
+                Entry { container, ..self.entry(&node.object, previous_step, is_unfolded) }
+            });
+        let blocks = blocks.collect();
+        Listing { statics: statics.iter().map(|it| self.entry(it, previous_step, is_unfolded)).collect(), blocks }
+    }
+
+    fn entry(&self, object: &Object, previous_step: u32, is_unfolded: bool) -> Entry {
+        let block = object.block();
+        let is_freed = block.is_some_and(|block| block.freed.is_some());
+        let value = match &object.ty {
+            Some(ty) => Contents::of(self, object).value(
+                ty,
+                object.start,
+                if is_unfolded { value::read_whole } else { value::read },
+            ),
+            None => Value::Unknown(if is_freed { Why::Freed } else { Why::UnknownType }),
+        };
+        let pointee = object.ty.as_ref().filter(|ty| matches!(ty.kind, Kind::Pointer { .. })).map(|ty| ty.pointee());
+        let is_constant =
+            |address: &u64| matches!(value, Value::Text { .. }) && !self.modules.text_at(*address).is_empty();
+        let address = value.address().filter(|address| !is_constant(address));
+        let last_change = match block.and_then(|block| block.freed) {
+            Some(freed) => freed.step,
+            None => self
+                .machine
+                .map_or(0, |machine| machine.written_at(object.range.clone()))
+                .max(block.map_or(0, |it| it.given_at)),
+        };
+        let changed = last_change > previous_step;
+        Entry {
+            target: address
+                .zip(pointee)
+                .and_then(|(address, pointee)| self.locate(address, Some(object.start), pointee)),
+            changed,
+            new_parts: if changed { self.new_parts(object, &value, previous_step) } else { Vec::new() },
+            allocated_at: block.and_then(|block| self.line_of(block.allocated.writer())),
+            freed_at: block.and_then(|block| self.line_of(block.freed?.writer())),
+            container: None,
+            is_replaced: block.is_some_and(|block| self.heap().and_then(|heap| heap.at(block.address)) != Some(block)),
+            object: object.clone(),
+            value,
+        }
+    }
+
+    /// The newest of the parts of `object` that were written after `previous_step`, and that `shown` leaves out.
+    pub fn new_parts(&self, object: &Object, shown: &Value, previous_step: u32) -> Vec<NewPart> {
+        let Some(machine) = self.logged().filter(|_| shown.is_cut() || has_text(shown)) else { return Vec::new() };
+        let born = object.block().map_or(0, |block| block.given_at);
+        // The first byte of each of the newest writes, newest first.
+        let mut newest: Vec<(u32, u64)> = Vec::new();
+        for (address, stamp) in object.range.clone().zip(machine.writes(object.range.clone())) {
+            let place = newest.partition_point(|(step, _)| *step > stamp.step);
+            let is_known = newest.get(place).is_some_and(|(step, _)| *step == stamp.step);
+            if stamp.step > previous_step.max(born) && !is_known && place < MAX_NEW_PARTS {
+                newest.insert(place, (stamp.step, address));
+                newest.truncate(MAX_NEW_PARTS);
+            }
+        }
+        let parts = newest.into_iter().filter_map(|(_, address)| object.parts_holding(address..address + 1).last());
+        let mut parts: Vec<_> = parts
+            .filter(|part| !shows(shown, &part.path))
+            .map(|part| NewPart {
+                range: part.start..part.start + part.ty.size,
+                name: part.path.after(&object.name),
+                value: Contents::of(self, object).brief(&part.ty, part.start),
+            })
+            .collect();
+        parts.retain(|part| part.value.is_known() && part.value != Value::Char(0));
+        parts.sort_by_key(|part| part.range.start);
+        parts.dedup();
+        parts
+    }
+}
+
+/// Whether it has a string in an array, which hides what follows its NUL.
+fn has_text(value: &Value) -> bool {
+    match value {
+        Value::Text { address, .. } => address.is_none(),
+        Value::Array { elements, .. } => elements.iter().any(has_text),
+        Value::Record { fields, .. } => fields.iter().any(|field| has_text(&field.value)),
+        _ => false,
+    }
+}
+
+/// Whether `value` was read as far as its part at `path`.
+fn shows(value: &Value, path: &Path) -> bool {
+    let Some((first, rest)) = path.0.split_first() else { return true };
+    let rest = Path(rest.to_vec());
+    match (value, first) {
+        (Value::Array { elements, .. }, Accessor::Element(index)) => {
+            elements.get(*index as usize).is_some_and(|it| shows(it, &rest))
+        }
+        (Value::Group(group), _) => {
+            !group.cut || group.items.iter().any(|it| it.key.as_ref() == Some(first) && shows(&it.value, &rest))
+        }
+        (Value::Text { bytes, .. }, Accessor::Element(index)) => *index < bytes.len() as u64,
+        (Value::Record { fields, .. }, Accessor::Member(name)) => fields.iter().any(|field| match field.transparent {
+            true => matches!(field.value, Value::Record { .. }) && shows(&field.value, path),
+            false => field.name == *name && shows(&field.value, &rest),
+        }),
+        _ => true,
+    }
+}

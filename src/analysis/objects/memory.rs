@@ -1,0 +1,165 @@
+//! Memory as the program may rely on it: without leftovers, and without what has been freed.
+
+use super::{Locator, Object, Region};
+use crate::{
+    binary::{Modules, Type},
+    run::{HeapBlock, Stamp},
+    value::{self, AddressSpace, Destination, MAX_TEXT, Pointer, Storage, Value, Why},
+};
+use std::{ops::Range, rc::Rc};
+
+impl Locator<'_> {
+    /// Whether `block` had been freed by the step that this answers for.
+    pub(super) fn has_freed(&self, block: &HeapBlock) -> bool {
+        block.freed.is_some_and(|freed| self.until.is_none_or(|until| freed.step <= until))
+    }
+
+    /// The block whose bytes `address` is among.
+    fn block_holding(&self, address: u64) -> Option<&HeapBlock> {
+        self.heap()?.at(address).filter(|block| block.range().contains(&address))
+    }
+
+    /// Forgets those of the `bytes` from `address` on that mean nothing, given the last write of each.
+    fn mask(&self, address: u64, bytes: &mut [Option<u8>], stamps: impl Iterator<Item = Stamp>) {
+        let block = self.block_holding(address);
+        for ((byte, at), stamp) in bytes.iter_mut().zip(address..).zip(stamps) {
+            let is_late = self.until.is_some_and(|until| stamp.step > until);
+            if is_late || block.is_some_and(|block| self.has_freed(block) || !block.has_assigned(at, stamp)) {
+                *byte = None;
+            }
+        }
+    }
+}
+
+fn span(address: u64, length: usize) -> Range<u64> {
+    address..address.saturating_add(length as u64)
+}
+
+impl AddressSpace for Locator<'_> {
+    fn fill(&self, address: u64, into: &mut [Option<u8>]) {
+        let Some(machine) = self.machine else { return self.modules.fill(address, into) };
+        machine.fill(address, into);
+        if machine.is_logged && (self.until.is_some() || self.block_holding(address).is_some()) {
+            self.mask(address, into, machine.writes(span(address, into.len())));
+        }
+    }
+
+    fn text_at(&self, address: u64) -> Vec<u8> {
+        let Some(machine) = self.machine else { return self.modules.text_at(address) };
+        if !machine.is_logged || machine.environment.text_at(address).is_some() {
+            return machine.text_at(address);
+        }
+        let mut bytes = [None; MAX_TEXT];
+        self.fill(address, &mut bytes);
+        let text: Vec<_> = bytes.into_iter().map_while(|byte| byte).collect();
+        // The start of a string that has changed since is not worth more than its place.
+        if self.until.is_some() && text.len() < MAX_TEXT && !text.contains(&0) { Vec::new() } else { text }
+    }
+
+    fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
+        self.machine?.block_at(address, home)
+    }
+
+    fn modules(&self) -> Option<&Modules> {
+        Some(self.modules)
+    }
+
+    fn target(&self, pointer: &Pointer<'_>) -> Option<Rc<Destination>> {
+        self.destination(pointer, self.origin(pointer.address, pointer.home))
+    }
+}
+
+/// The bytes of one object, and the memory around them.
+pub struct Contents<'a> {
+    locator: &'a Locator<'a>,
+    object: &'a Object,
+    /// What to take instead of memory, for the time before some writes: each byte with its last write then.
+    earlier: &'a dyn Fn(u64) -> Option<(Option<u8>, Stamp)>,
+}
+
+impl<'a> Contents<'a> {
+    /// As they are now.
+    pub fn of(locator: &'a Locator<'a>, object: &'a Object) -> Self {
+        Self { locator, object, earlier: &|_| None }
+    }
+
+    /// As they were, where `earlier` tells.
+    pub fn before(self, earlier: &'a dyn Fn(u64) -> Option<(Option<u8>, Stamp)>) -> Self {
+        Self { earlier, ..self }
+    }
+
+    /// The value of the `ty` at `address`. If nothing of it is assigned, it is unknown as a whole.
+    pub fn value(
+        &self,
+        ty: &Type,
+        address: u64,
+        read: fn(&Type, Storage<'_>, Why, &dyn AddressSpace) -> Value,
+    ) -> Value {
+        if self.object.block().is_some_and(|block| block.freed.is_some()) {
+            return Value::Unknown(Why::Freed);
+        }
+        let is_known = self.locator.machine.is_some_and(|machine| machine.knows(span(address, 1)));
+        let missing = if is_known { Why::NotAssigned } else { Why::NotRecorded };
+        let value = read(ty, Storage::at(address), missing, self);
+        let is_untouched = || {
+            self.locator.machine.is_some_and(|machine| machine.written_at(address..address + ty.size) <= self.born())
+        };
+        if (value.is_blank() || value.why() == Some(missing)) && (!value.is_cut() || is_untouched()) {
+            Value::Unknown(missing)
+        } else {
+            value
+        }
+    }
+
+    /// The same with the usual limits.
+    pub fn brief(&self, ty: &Type, address: u64) -> Value {
+        self.value(ty, address, value::read)
+    }
+
+    /// The last step whose writes to the object are leftovers.
+    fn born(&self) -> u32 {
+        match self.object.region {
+            Region::Stack(step) => step,
+            Region::Heap(block) => block.given_at,
+            Region::Static(_) | Region::ThreadLocal(_) => 0,
+        }
+    }
+}
+
+impl AddressSpace for Contents<'_> {
+    fn fill(&self, address: u64, into: &mut [Option<u8>]) {
+        let machine = self.locator.logged().filter(|_| self.object.range.contains(&address));
+        let Some(machine) = machine else { return self.locator.fill(address, into) };
+        machine.fill(address, into);
+        let stamps = machine.writes(span(address, into.len()));
+        for ((byte, at), stamp) in into.iter_mut().zip(address..).zip(stamps) {
+            let (known, stamp) = (self.earlier)(at).unwrap_or((*byte, stamp));
+            let is_assigned = match &self.object.region {
+                Region::Heap(block) => block.has_assigned(at, stamp),
+                _ => self.born() == 0 || stamp.step > self.born(),
+            };
+            *byte = known.filter(|_| is_assigned);
+        }
+    }
+
+    fn text_at(&self, address: u64) -> Vec<u8> {
+        self.locator.text_at(address)
+    }
+
+    fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
+        self.locator.block_at(address, home)
+    }
+
+    fn modules(&self) -> Option<&Modules> {
+        self.locator.modules()
+    }
+
+    fn target(&self, pointer: &Pointer<'_>) -> Option<Rc<Destination>> {
+        match pointer.home.and_then(self.earlier) {
+            Some((_, stamp)) => {
+                self.locator.destination(pointer, super::target::Origin::seen(pointer.address, stamp.step))
+            }
+            None => self.locator.target(pointer),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! What the program's memory holds, as its author thinks of it: variables of every storage class, and heap blocks.
+//!
+//! A [`Locator`] answers for one moment. It keeps nothing, and costs nothing until it is asked.
+
+mod arguments;
+mod frames;
+mod heap;
+mod listing;
+mod locator;
+mod memory;
+mod object;
+mod reach;
+mod statics;
+mod target;
+
+pub use frames::Holder;
+pub use listing::{Entry, Listing, NewPart};
+pub use locator::{KeptThread, Locator};
+pub use memory::Contents;
+pub use object::{Object, Region};
+pub use reach::{Hop, Reach, Root};
+pub use target::{Pointee, Target};

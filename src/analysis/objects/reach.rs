@@ -1,0 +1,192 @@
+//! Follows pointers from variables, nearest first.
+
+use super::{Contents, Locator, Object, Region};
+use crate::{
+    binary::{Kind, Type},
+    run::HeapBlock,
+    value::{self, Accessor, Link, Path, Storage},
+};
+use rustc_hash::FxHashMap;
+use std::{ops::ControlFlow, rc::Rc};
+
+/// A variable that a search starts from.
+#[derive(Clone, Debug)]
+pub enum Root {
+    InMemory(Object),
+    /// A pointer in a register.
+    Pointer {
+        name: String,
+        ty: Rc<Type>,
+        address: u64,
+    },
+}
+
+impl From<Object> for Root {
+    fn from(object: Object) -> Self {
+        Self::InMemory(object)
+    }
+}
+
+/// One pointer on the way.
+#[derive(Clone, Debug)]
+pub struct Hop {
+    /// The index in [`Reach::nodes`] of what holds it, and the way to it in that.
+    pub from: usize,
+    pub path: Path,
+    /// What it holds.
+    pub address: u64,
+    pub pointee: Option<Rc<Type>>,
+    /// The block that it was made for, even if that has been freed since.
+    pub block: Option<HeapBlock>,
+    /// It is a library container's own, and the source never sees it.
+    pub is_internal: bool,
+    is_reference: bool,
+}
+
+/// A root, or something that a pointer leads to.
+pub struct Node {
+    pub object: Object,
+    /// The best pointer to it. A root has none.
+    pub hop: Option<Hop>,
+}
+
+/// All that a search has come to, in the order in which it did.
+#[derive(Default)]
+pub struct Reach {
+    pub nodes: Vec<Node>,
+    /// By a block's serial number, or else by address.
+    indices: FxHashMap<Result<u32, u64>, usize>,
+    /// The nodes that are still to be looked into.
+    pending: std::collections::VecDeque<usize>,
+}
+
+/// Sees each pointer, and says whether to follow it.
+type Visitor<'a> = dyn FnMut(&Reach, &Hop) -> ControlFlow<(), bool> + 'a;
+
+impl Reach {
+    /// Looks at no more than `budget` pointers.
+    pub fn search(
+        locator: &Locator<'_>,
+        roots: impl Iterator<Item = Root>,
+        mut budget: usize,
+        visit: &mut Visitor<'_>,
+    ) -> Self {
+        let mut reach = Self::default();
+        let mut take = |reach: &mut Self, hop: Hop| {
+            budget = budget.checked_sub(1).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
+            if hop.address != 0 && visit(reach, &hop)? {
+                reach.add(hop);
+            }
+            ControlFlow::Continue(())
+        };
+        let _ = (|| {
+            for root in roots {
+                let from = reach.nodes.len();
+                match root {
+                    Root::InMemory(object) => {
+                        reach.indices.entry(Err(object.start)).or_insert(from);
+                        reach.nodes.push(Node { object, hop: None });
+                        reach.pending.push_back(from);
+                    }
+                    Root::Pointer { name, ty, address } => {
+                        let object =
+                            Object { region: Region::Stack(0), name, range: 0..0, ty: None, start: 0, variable: None };
+                        reach.nodes.push(Node { object, hop: None });
+                        let pointer = value::Pointer { address, home: None, ty: &ty };
+                        take(&mut reach, Hop::new(locator, from, Link::Pointer(pointer, &Path::default())))?;
+                    }
+                }
+            }
+            while let Some(from) = reach.pending.pop_front() {
+                let object = reach.nodes[from].object.clone();
+                let Some(ty) = object.ty.as_ref().filter(|ty| ty.has_pointers() && !ty.is_private()) else { continue };
+                let contents = Contents::of(locator, &object);
+                value::links(ty, Storage::at(object.start), &contents, &mut |link| {
+                    take(&mut reach, Hop::new(locator, from, link))
+                })?;
+            }
+            ControlFlow::Continue(())
+        })();
+        reach
+    }
+
+    /// Adds what `hop` leads to, unless that is known as well or better.
+    fn add(&mut self, hop: Hop) {
+        let object = match (&hop.block, &hop.pointee) {
+            (Some(block), pointee) => Object::typed(block, hop.address, pointee.clone()),
+            (None, Some(ty)) if ty.has_pointers() => {
+                let range = hop.address..hop.address.saturating_add(ty.size);
+                Object {
+                    region: Region::Stack(0),
+                    name: String::new(),
+                    range,
+                    ty: Some(ty.clone()),
+                    start: hop.address,
+                    variable: None,
+                }
+            }
+            (None, _) => return,
+        };
+        let is_live = hop.block.is_none_or(|block| block.freed.is_none());
+        let index =
+            *self.indices.entry(hop.block.map(|block| block.serial).ok_or(hop.address)).or_insert(self.nodes.len());
+        match self.nodes.get_mut(index) {
+            None => self.nodes.push(Node { object, hop: Some(hop) }),
+            // The way to it stays the first one, so that no way goes round in a circle.
+            Some(Node { object: known, hop: Some(first) }) if !first.is_internal && object.rank() > known.rank() => {
+                *known = object
+            }
+            Some(_) => return,
+        }
+        self.pending.extend(is_live.then_some(index));
+    }
+
+    /// The root that `hop` was reached from, and the way from that to the pointer. None if the source has no such way.
+    pub fn way_to(&self, hop: &Hop) -> Option<(&Object, Path)> {
+        let (mut steps, mut hop) = (Vec::new(), hop);
+        loop {
+            let Node { object, hop: earlier } = &self.nodes[hop.from];
+            let Some(earlier) = earlier else {
+                steps.push(hop.path.clone());
+                return Some((object, Path(steps.into_iter().rev().flat_map(|path| path.0).collect())));
+            };
+            steps.push(earlier.through(object, &hop.path)?);
+            hop = earlier;
+        }
+    }
+}
+
+impl Hop {
+    fn new(locator: &Locator<'_>, from: usize, link: Link<'_>) -> Self {
+        let (address, pointer, path) = match link {
+            Link::Pointer(pointer, path) => (pointer.address, Some(pointer), path),
+            Link::Internal(address, path) => (address, None, path),
+        };
+        Self {
+            from,
+            path: path.clone(),
+            address,
+            pointee: pointer.and_then(|pointer| pointer.ty.pointee()),
+            block: locator.block_of(locator.origin(address, pointer.and_then(|pointer| pointer.home))).copied(),
+            is_internal: pointer.is_none(),
+            is_reference: pointer
+                .is_some_and(|pointer| matches!(pointer.ty.kind, Kind::Pointer { reference: true, .. })),
+        }
+    }
+
+    /// The steps from this pointer to the part of `object` that is at `path` there, such as `->next` or `[2].x`.
+    pub fn through(&self, object: &Object, path: &Path) -> Option<Path> {
+        let pointee = self.pointee.as_ref()?;
+        let meant = object
+            .part_at(self.address, Some(pointee))
+            .filter(|part| part.start == self.address && part.ty.size == pointee.size)?;
+        if let Some((Accessor::Element(first), array)) = meant.path.0.split_last()
+            && let Some([Accessor::Element(index), rest @ ..]) = path.0.strip_prefix(array)
+            && !self.is_reference
+        {
+            return Some(Path(vec![Accessor::Element(index.checked_sub(*first)?)]).join(rest));
+        }
+        let dereference = Path(Vec::from_iter((!self.is_reference).then_some(Accessor::Dereference)));
+        Some(dereference.join(path.0.strip_prefix(&meant.path.0[..])?))
+    }
+}
