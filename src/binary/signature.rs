@@ -73,10 +73,20 @@ impl Place {
         }
     }
 
-    /// The words that hold it.
+    /// The words that hold it, and then any that holds its address.
     pub fn sources(&self) -> impl Iterator<Item = Source> {
         let pieces = if let Self::Pieces(pieces) = self { &pieces[..] } else { &[] };
-        pieces.iter().filter_map(|(source, _)| *source)
+        pieces.iter().filter_map(|(source, _)| *source).chain(self.hidden_pointer())
+    }
+
+    /// The word that holds its address, if it travels by that.
+    pub fn hidden_pointer(&self) -> Option<Source> {
+        let Self::Pieces(pieces) = self else { return None };
+        match pieces.first()?.0? {
+            Source::BehindRegister(register, 0) => Some(Source::Register(register)),
+            Source::BehindStack(slot, 0) => Some(Source::Stack(slot)),
+            _ => None,
+        }
     }
 
     /// Each byte's word and its index there, with stack words rebased to offset 0 so that equal bytes compare equal.

@@ -8,6 +8,7 @@ use crate::binary::{
     register::{RBP, RSP, Register},
 };
 use gimli::Operation;
+use std::mem::discriminant;
 
 /// The evidence for and against each calling convention: DWARF's locations at the entry, and what the code reads.
 pub(super) struct ArgumentEvidence<'a> {
@@ -25,18 +26,16 @@ impl<'a> ArgumentEvidence<'a> {
         evidence
     }
 
-    /// The `candidates` that neither DWARF nor the code refutes. `ms_abi` is rare, so it needs System V refuted.
+    /// The `candidates` that neither DWARF nor the code refutes. The others are rare, so they need those of the first
+    /// one's kind refuted.
     pub fn plausible<'c>(&self, candidates: &'c [Assignment]) -> Vec<&'c Assignment> {
-        let is_system_v = |candidate: &&Assignment| matches!(candidate.convention, Convention::SystemV(_));
+        let is_usual =
+            |candidate: &&Assignment| discriminant(&candidate.convention) == discriminant(&candidates[0].convention);
         let is_unrefuted = |candidate: &&Assignment| {
             !self.contradicts(candidate) && !self.reads_unfilled_register(candidate, candidates)
         };
-        let usual: Vec<_> = candidates.iter().filter(is_system_v).filter(is_unrefuted).collect();
-        if usual.is_empty() {
-            candidates.iter().filter(|c| !is_system_v(c)).filter(is_unrefuted).collect()
-        } else {
-            usual
-        }
+        let usual: Vec<_> = candidates.iter().filter(is_usual).filter(is_unrefuted).collect();
+        if usual.is_empty() { candidates.iter().filter(|c| !is_usual(c)).filter(is_unrefuted).collect() } else { usual }
     }
 
     /// Whether the code leaves its result where one of the `rivals` would have it, and not in `place`. No argument
@@ -116,11 +115,8 @@ impl<'a> ArgumentEvidence<'a> {
     /// gcc's callers skip the stores to single members of an object that travels by its address.
     fn filled_by_gcc(&self, index: usize, place: Place) -> Place {
         let ty = &self.prototype.parameters[index].ty;
-        let first = place.sources().next();
-        let pointer = match first.filter(|_| abi::by_reference(ty) && ty.size > 0) {
-            Some(Source::BehindRegister(register, 0)) => Source::Register(register),
-            Some(Source::BehindStack(slot, 0)) => Source::Stack(slot),
-            _ => return place,
+        let Some(pointer) = place.hidden_pointer().filter(|_| abi::by_reference(ty) && ty.size > 0) else {
+            return place;
         };
         let (size, mut pieces, mut end) = (ty.size.min(MAX_VALUE_BYTES) as i64, Vec::new(), 0);
         for loaded in self.code.loads_behind(pointer).within(0..size) {

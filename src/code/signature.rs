@@ -43,12 +43,14 @@ impl Code {
         let (conventions, foreign_order) = conventions(function, prototype);
         let assign = |convention: &Convention| convention.assign(&types, prototype.result.as_deref());
         let candidates: Vec<_> = conventions.iter().map(assign).collect();
-        let plausible = evidence.plausible(&candidates);
+        let mut plausible = evidence.plausible(&candidates);
+        // The debug info seldom refutes a larger number of captures.
+        plausible.truncate(if rust { 1 } else { usize::MAX });
         let likeliest = plausible.first().copied().unwrap_or(&candidates[0]);
 
         let is_rewritten = function.private_abi || prototype.convention == Some(gimli::DW_CC_nocall);
         let promoted = prototype.unprototyped && types.iter().any(|ty| matches!(ty.kind, Kind::Float) && ty.size == 4);
-        let is_foreign = rust || foreign_order.is_some();
+        let is_foreign = rust && function.optimised || foreign_order.is_some();
         let is_private = is_foreign || is_rewritten || promoted;
         let is_refuted = !is_private && plausible.is_empty();
         let follows_abi = !is_private && !is_refuted;
@@ -66,11 +68,11 @@ impl Code {
         }
         let result = prototype.result.clone().zip(likeliest.result.clone()).map(|(ty, by_abi)| {
             // Every convention returns a word in rax or xmm0.
-            let is_word = ty.is_scalar() && ty.size <= 8;
+            let is_word = ty.raw().is_scalar() && ty.size <= 8;
             let is_doubted = || {
                 is_foreign
                     || is_refuted && !(by_abi.is_indirect() && ty.size > 16)
-                    || abi::may_hide_bit_field(&ty)
+                    || !rust && abi::may_hide_bit_field(&ty)
                     || evidence.returns_elsewhere(&by_abi, &candidates)
                     || plausible.iter().any(|other: &&Assignment| other.result != likeliest.result)
             };
@@ -81,7 +83,9 @@ impl Code {
                     Place::Unavailable(Why::OptimisedOut)
                 }
                 _ if is_word => by_abi,
-                _ if rust => Place::Unavailable(Why::RustAbi),
+                _ if rust && (!follows_abi || is_doubted()) => Place::Unavailable(Why::RustAbi),
+                // A variant without fields leaves its second register as it was.
+                _ if rust && matches!(ty.kind, Kind::Variants(_)) => by_abi,
                 _ if is_doubted() || !registers(&by_abi).all(can_set) => Place::Unavailable(Why::UnknownPlace),
                 _ => by_abi,
             };
@@ -112,6 +116,9 @@ fn conventions(function: &Function, prototype: &Prototype) -> (Vec<Convention>, 
     const REGCALL: u8 = 0xcb;
     const REGCALL_ARGUMENTS: [Register; 5] = [RAX, RCX, RDX, RDI, RSI];
 
+    if function.compiler.language == Language::Rust && !function.optimised {
+        return (rust_conventions(function, prototype), None);
+    }
     let llvm = function.compiler.is_llvm();
     let variants: &[_] = match prototype.parameters.iter().any(|parameter| abi::is_wide_integer(&parameter.ty)) {
         true if llvm => &[Aligned, Packed, Split, SkipsRegister],
@@ -127,5 +134,18 @@ fn conventions(function: &Function, prototype: &Prototype) -> (Vec<Convention>, 
         Some(VECTORCALL) => (vec![microsoft], Some(&abi::MICROSOFT_ARGUMENTS)),
         Some(REGCALL) => (system_v.collect(), Some(&REGCALL_ARGUMENTS)),
         Some(_) => (system_v.collect(), Some(&ARGUMENTS)),
+    }
+}
+
+/// The debug info does not say `extern "C"`, but such a function seldom has a mangled name.
+fn rust_conventions(function: &Function, prototype: &Prototype) -> Vec<Convention> {
+    let (of_c, own) = (Convention::SystemV(WideIntegers::Aligned), |captures| Convention::Rust { captures });
+    let is_closure = function.name.rsplit("::").next().is_some_and(|last| last.contains("{closure"));
+    let lists_captures =
+        prototype.parameters.first().is_some_and(|it| it.name == "_" && it.ty.name().contains("{closure"));
+    match () {
+        () if is_closure && !lists_captures => [1, 2, 0].map(own).into(),
+        () if function.name.contains("::") => vec![own(0), of_c],
+        () => vec![of_c, own(0)],
     }
 }

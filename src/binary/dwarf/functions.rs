@@ -172,7 +172,7 @@ fn function(die: &Die<'_>, unit_has_lists: bool, unit_has_types: bool) -> Option
     function.typed = unit_has_types && !compiler.producer.starts_with("Go ");
     // Each compiler has its own sign of optimisation; none of them states it for a function.
     function.optimised = match compiler.language {
-        Language::Rust => unit_has_lists && !keeps_parameters_in_its_frame(die),
+        Language::Rust => unit_has_lists && !die.unit().is_debug_build() && !keeps_parameters_in_its_frame(die),
         _ if compiler.is_llvm() => {
             die.flag(gimli::DW_AT_call_all_calls)
                 || die.flag(gimli::DW_AT_GNU_all_call_sites)
@@ -199,6 +199,35 @@ fn seems_optimised(die: &Die<'_>, unit_has_lists: bool) -> bool {
         _ => false,
     };
     if scalars.is_empty() { version < 4 && unit_has_lists } else { !scalars.iter().all(has_one_home) }
+}
+
+impl Unit {
+    /// rustc does not state its options, and a function may have no parameters to judge by.
+    fn is_debug_build(&self) -> bool {
+        *self.is_debug_build.get_or_init(|| self.keeps_most_parameters_in_frames())
+    }
+
+    fn keeps_most_parameters_in_frames(&self) -> bool {
+        const SAMPLE: usize = 64;
+        let (mut in_frames, mut seen) = (0, 0);
+        let mut scan = || -> gimli::Result<()> {
+            let mut entries = self.unit.entries_raw(None)?;
+            while !entries.is_empty() && seen < SAMPLE {
+                let Some(shape) = entries.read_abbreviation()? else { continue };
+                if shape.tag() != gimli::DW_TAG_formal_parameter {
+                    entries.skip_attributes(shape.attributes())?;
+                    continue;
+                }
+                for &attribute in shape.attributes() {
+                    let code = entries.read_attribute(attribute)?.exprloc_value();
+                    seen += usize::from(attribute.name() == gimli::DW_AT_location);
+                    in_frames += usize::from(code.is_some_and(|code| code.0.first() == Some(&gimli::DW_OP_fbreg.0)));
+                }
+            }
+            Ok(())
+        };
+        scan().is_ok() && 2 * in_frames > seen
+    }
 }
 
 fn keeps_parameters_in_its_frame(die: &Die<'_>) -> bool {

@@ -139,6 +139,7 @@ impl Unit {
             compiler: Rc::new(Compiler { producer, language }),
             files,
             scopes: Default::default(),
+            is_debug_build: Default::default(),
         }
     }
 }

@@ -48,6 +48,7 @@ struct Unit {
     compiler: Rc<Compiler>,
     /// The paths that `decl_file` and `call_file` number.
     files: Vec<Option<Rc<str>>>,
+    is_debug_build: OnceCell<bool>,
     scopes: OnceCell<Vec<scopes::Scope>>,
 }
 

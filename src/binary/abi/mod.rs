@@ -1,5 +1,7 @@
 //! Calling conventions: where each argument and the result travel.
 
+mod rust;
+
 use super::{
     Count, Kind, Place, Source, Type, Why,
     register::{self, RAX, RCX, RDX, Register, XMM0},
@@ -15,6 +17,8 @@ pub enum Convention {
     SystemV(WideIntegers),
     /// `ms_abi`. gcc returns a `long double` through a hidden pointer, and LLVM on the x87 stack.
     Microsoft { llvm: bool },
+    /// Rust's own. A closure's captures come first, in so many words that the debug info does not list.
+    Rust { captures: usize },
 }
 
 /// What becomes of a 16-byte integer that finds no two free registers. Compilers and their versions differ.
@@ -46,10 +50,12 @@ impl Convention {
         let result = returns.map(|ty| match self {
             Self::SystemV(_) => system_v_result(ty),
             Self::Microsoft { llvm } => microsoft_result(ty, llvm),
+            Self::Rust { .. } => rust::result(ty),
         });
         let hidden_pointer = result.as_ref().is_some_and(Place::is_indirect);
         let arguments = match self {
             Self::SystemV(wide) => system_v_arguments(types, hidden_pointer, wide),
+            Self::Rust { captures } => rust::arguments(types, usize::from(hidden_pointer) + captures),
             Self::Microsoft { .. } => {
                 types.iter().zip(usize::from(hidden_pointer)..).map(|(ty, at)| microsoft_argument(ty, at)).collect()
             }
@@ -60,7 +66,7 @@ impl Convention {
     /// The general registers that carry arguments, in order.
     pub fn registers(self) -> &'static [Register] {
         match self {
-            Self::SystemV(_) => &register::ARGUMENTS,
+            Self::SystemV(_) | Self::Rust { .. } => &register::ARGUMENTS,
             Self::Microsoft { .. } => &MICROSOFT_ARGUMENTS,
         }
     }
@@ -70,7 +76,8 @@ impl Assignment {
     /// Whether the caller puts an argument, or the address for the result, in `register`.
     pub fn fills(&self, register: Register) -> bool {
         let hidden_pointer = self.result.as_ref().is_some_and(Place::is_indirect);
-        hidden_pointer && register == self.convention.registers()[0]
+        let captures = if let Convention::Rust { captures } = self.convention { captures } else { 0 };
+        self.convention.registers()[..usize::from(hidden_pointer) + captures].contains(&register)
             || self.arguments.iter().flat_map(Place::sources).any(|source| source.register() == Some(register))
     }
 
