@@ -73,6 +73,12 @@ pub struct Variable {
 }
 
 impl Variable {
+    /// Whether one slot of its frame always holds it, or leads to it.
+    pub fn lives_in_frame(&self) -> bool {
+        let Location::Fixed(expression) = &self.location else { return false };
+        matches!(expression.operations()[..], [gimli::Operation::FrameOffset { .. }, ..])
+    }
+
     /// Whether the source can name it at `address`.
     pub fn in_scope(&self, address: FileAddr) -> bool {
         self.scope.is_empty() || self.scope.iter().any(|range| range.contains(&address))

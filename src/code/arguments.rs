@@ -64,7 +64,7 @@ impl<'a> ArgumentEvidence<'a> {
             None => false,
             // The prologue fills the variable with a constant, so the linker has dropped the argument.
             Some(Place::Constant(_) | Place::Unavailable(_)) => {
-                !optimised && parameters[index].ty.is_scalar() && lives_in_frame(&parameters[index])
+                !optimised && parameters[index].ty.is_scalar() && parameters[index].lives_in_frame()
             }
             Some(stated) => {
                 let is_at_home = candidate.home_slot(index).is_some_and(|home| stated.sources().next() == Some(home));
@@ -174,7 +174,7 @@ impl<'a> ArgumentEvidence<'a> {
                 place == by_abi
             }
             // An optimised prologue may already have stored a new value, and optimised DWARF has faults too.
-            _ => place == by_abi || !(disputed || lives_in_frame(variable)),
+            _ => place == by_abi || !(disputed || variable.lives_in_frame()),
         };
         self.stated[index].clone().filter(is_sure).unwrap_or(Place::Unavailable(why))
     }
@@ -184,7 +184,7 @@ impl<'a> ArgumentEvidence<'a> {
         match &variable.location {
             _ if size == 0 && !matches!(variable.ty.kind, Kind::Opaque) => Some(Place::Constant(Vec::new())),
             Location::Constant(bytes) => Some(Place::Constant(bytes.clone())),
-            Location::Fixed(at) if lives_in_frame(variable) => self.spilled(at, variable),
+            Location::Fixed(at) if variable.lives_in_frame() => self.spilled(at, variable),
             // A place in a realigned frame exists only after the prologue.
             Location::Fixed(at) if counts_from(at, &[RSP, RBP]) => None,
             Location::Fixed(_) if !self.function.optimised && self.function.compiler.language != Language::Rust => None,
@@ -286,10 +286,6 @@ pub(super) fn forget_reassigned(parameters: &mut [Parameter], order: &[Register]
             parameter.place = Place::Unavailable(Why::OptimisedOut);
         }
     }
-}
-
-fn lives_in_frame(variable: &Variable) -> bool {
-    matches!(&variable.location, Location::Fixed(at) if matches!(at.operations()[..], [Operation::FrameOffset { .. }, ..]))
 }
 
 fn counts_from(at: &Expression, bases: &[Register]) -> bool {

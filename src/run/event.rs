@@ -273,10 +273,16 @@ impl<'a> Captured<'a> {
         self.words.get(self.sources.iter().position(|captured| *captured == source)?).copied()
     }
 
+    /// Where an argument or a result is, if it travels by its address.
+    fn address_of(&self, parameter: &Parameter) -> Option<u64> {
+        self.word(parameter.place.hidden_pointer()?)
+    }
+
     /// The value of an argument or a result.
     pub fn value(&self, parameter: &Parameter, space: &dyn AddressSpace) -> Value {
+        let address = self.address_of(parameter);
         let read =
-            |bytes: &[Option<u8>]| value::read(&parameter.ty, Storage::of(bytes, None), Why::OptimisedOut, space);
+            |bytes: &[Option<u8>]| value::read(&parameter.ty, Storage::of(bytes, address), Why::OptimisedOut, space);
         let pieces = match &parameter.place {
             Place::Unavailable(why) => return Value::Unknown(*why),
             Place::Constant(bytes) => return read(&bytes.iter().copied().map(Some).collect::<Vec<_>>()),
@@ -337,13 +343,28 @@ impl Program {
         space: &dyn AddressSpace,
         read: impl Fn(&Parameter, Captured<'_>) -> Value,
     ) -> Vec<Argument<'a>> {
-        // The first two sources are rbp and the return address, which the activation has itself.
-        let sources = self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default();
+        let sources = self.argument_sources(activation);
         let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
         let routine = &self[activation.routine];
         let Some(signature) = routine.signature() else { return routine.untyped_arguments(captured, space) };
         let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: read(p, captured) });
         named.chain(signature.variadic.then(Argument::unnamed)).collect()
+    }
+
+    /// Where the caller has put an activation's `parameter`, if that travels by its address.
+    pub fn argument_address(
+        &self,
+        stack: &ControlStack,
+        activation: &Activation,
+        parameter: &Parameter,
+    ) -> Option<u64> {
+        let sources = self.argument_sources(activation);
+        Captured { sources, words: &stack.words_of(activation, sources.len()) }.address_of(parameter)
+    }
+
+    fn argument_sources(&self, activation: &Activation) -> &[Source] {
+        // The first two are rbp and the return address, which the activation has itself.
+        self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default()
     }
 }
 

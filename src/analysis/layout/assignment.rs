@@ -71,8 +71,11 @@ impl FrameLocals<'_> {
         let (mut least, mut most) = (Byte::Written, Byte::Unwritten);
         for part in parts {
             let state = known[part.clone()].iter().copied().max().unwrap_or(Byte::Written);
-            if state != Byte::Written {
-                bytes[part].fill(None);
+            // A part that is wider than any scalar is a library's value, which may be half built.
+            let is_composite = part.len() > 16 || matches!(located.ty.kind, Kind::Library(_) | Kind::Variants(_));
+            for at in part {
+                let has_own_state = is_composite && splits_strings;
+                bytes[at].take_if(|_| if has_own_state { known[at] } else { state } != Byte::Written);
             }
             (least, most) = (least.min(state), most.max(state));
         }

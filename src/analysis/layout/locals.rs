@@ -9,7 +9,7 @@ use super::{
 use crate::{
     analysis::{objects::Contents, walk::Matched},
     binary::{
-        FileAddr, Location, Parameter, Place, Source, Variable,
+        FileAddr, Language, Location, Parameter, Place, Source, Variable,
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
@@ -80,11 +80,14 @@ impl Context<'_> {
     ) -> Vec<T> {
         let frame = &matched.frame;
         let (Some(scope), Some(code)) = (self.scope(frame), self.code_of(frame)) else { return Vec::new() };
-        let built_at = self.activation(matched).map(|activation| activation.built_at);
-        judge_all(
-            &FrameLocals { context: self, frame, scope: &scope, code: &code, built_at },
-            &placed(&scope, &code, frame),
-        )
+        let (activation, mut all) = (self.activation(matched), placed(&scope, &code, frame));
+        for located in &mut all {
+            let Some(parameter) = passed_by_rust_address(&scope, located.variable) else { continue };
+            let address = activation.and_then(|it| self.program.argument_address(&self.scene.stack, &it, parameter));
+            located.pieces = Vec::from_iter(address.map(|address| (Home::Memory(address), located.ty.size)));
+        }
+        let built_at = activation.map(|activation| activation.built_at);
+        judge_all(&FrameLocals { context: self, frame, scope: &scope, code: &code, built_at }, &all)
     }
 }
 
@@ -123,6 +126,14 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<L
 fn parameter<'a>(scope: &Scope<'a>, variable: &Variable) -> Option<&'a Parameter> {
     let name = Some(&variable.name).filter(|name| variable.parameter && variable.inlined.is_none() && *name != "_")?;
     scope.function.signature(scope.image).parameters.iter().find(|parameter| parameter.name == *name)
+}
+
+/// How `variable` was passed, if unoptimised Rust has left it in its caller's memory. The debug info then has no place
+/// for it, or a register that is soon used for something else.
+fn passed_by_rust_address<'a>(scope: &Scope<'a>, variable: &Variable) -> Option<&'a Parameter> {
+    let is_debug_rust = scope.function.compiler.language == Language::Rust && !scope.function.optimised;
+    let parameter = is_debug_rust.then(|| parameter(scope, variable))??;
+    (parameter.place.is_indirect() && !variable.lives_in_frame()).then_some(parameter)
 }
 
 /// Where the prologue leaves rsp. VLAs lie below.
@@ -221,6 +232,7 @@ impl FrameLocals<'_> {
         };
         match () {
             () if pieces.is_empty() && function.optimised => Some(Why::OptimisedOut),
+            () if pieces.is_empty() && passed_by_rust_address(self.scope, variable).is_some() => Some(Why::RustAbi),
             () if pieces.is_empty() && self.code.is_in_prologue(*address) => Some(Why::InPrologue),
             () if pieces.is_empty() && !self.code.has_frame_at(*address) => Some(Why::AfterEpilogue),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
