@@ -2,12 +2,13 @@
 
 use crate::{
     binary::{Catalog, Files, ImageError, Mapping, Modules},
-    process::{self, AttachError, Attached, CoreError, Halted, HaltedThread},
+    process::{self, AttachError, Attached, CoreError, Halted, HaltedThread, InitialStack, ProcessMemory, SignalInfo},
     run::{About, Detail, Machine, Region, Signal, Snapshot},
     unwind::Memory,
 };
 use nix::unistd::Pid;
 use std::{
+    cell::Cell,
     ops::Range,
     path::{Path, PathBuf},
     rc::Rc,
@@ -34,6 +35,10 @@ pub struct Thread {
     pub name: Option<String>,
     /// The addresses that its own stack may use, or else those that it has grown to.
     pub bounds: Range<u64>,
+    /// It is the process's first.
+    pub is_main: bool,
+    /// The lowest byte of its stack that has ever been written, if that can be told.
+    pub lowest_written: Option<u64>,
     /// A core file does not record how far the main thread's stack may grow.
     pub limit_is_known: bool,
     /// Its registers and stack.
@@ -65,8 +70,8 @@ impl Frozen {
     pub fn from_core(core: &Path, executable: Option<&Path>, traced: Traced<'_>) -> Result<Self, FrozenError> {
         let data = Files::on_disk().read(core)?;
         let (halted, memory) = process::read_core(&data)?;
-        // Each stack is copied once, and each thread may be on a second one. A file that asks for more is forged.
-        let copy = Copy::take(halted, &memory, |stack| stack, data.len() as u64 * 2).ok_or(CoreError::Damaged)?;
+        // Each stack is read twice, and each thread may be on a second one. A file that asks for more is forged.
+        let copy = Copy::take(halted, &memory, None, data.len() as u64 * 3).ok_or(CoreError::Damaged)?;
         copy.thaw(executable, traced, None)
     }
 
@@ -74,9 +79,8 @@ impl Frozen {
     pub fn from_process(pid: Pid, executable: Option<&Path>, traced: Traced<'_>) -> Result<Self, FrozenError> {
         let attached = Attached::to(pid)?;
         let (live, memory) = (attached.live(), attached.memory()?);
-        let copy =
-            Copy::take(attached.halted(&memory), &memory, |stack| process::above_guard(&memory, stack), u64::MAX)
-                .filter(|copy| !copy.halted.threads.is_empty());
+        let copy = Copy::take(attached.halted(&memory), &memory, Some((live, &memory)), u64::MAX)
+            .filter(|copy| !copy.halted.threads.is_empty());
         drop(attached);
         // This link holds even if the file has been replaced or deleted.
         let running = PathBuf::from(format!("/proc/{live}/exe"));
@@ -87,31 +91,44 @@ impl Frozen {
 /// What is needed of the process's memory.
 struct Copy {
     halted: Halted,
-    /// For each thread: what is mapped of its stack, and the parts in use, unless a core file lacks them.
-    stacks: Vec<(Range<u64>, Vec<Region>)>,
+    /// One for each thread.
+    stacks: Vec<Stack>,
     /// Each loaded file, its addresses and its first bytes.
     files: Vec<(PathBuf, Range<u64>, Vec<u8>)>,
 }
 
+struct Stack {
+    mapped: Range<u64>,
+    /// The parts in use, unless a core file lacks them.
+    regions: Vec<Region>,
+    lowest_written: Option<u64>,
+}
+
+/// The lowest byte of `stack` that is not zero.
+fn lowest_nonzero(memory: &dyn Memory, stack: &Range<u64>) -> Option<u64> {
+    const ZEROS: [u8; process::PAGE as usize] = [0; _];
+    stack.clone().step_by(ZEROS.len()).find_map(|page| {
+        let bytes = Some(memory.bytes(page, ZEROS.len())).filter(|bytes| *bytes != ZEROS)?;
+        Some(page + bytes.iter().position(|&byte| byte != 0)? as u64)
+    })
+}
+
 impl Copy {
-    /// None if that would take more than `room` bytes. `above_guard` cuts a stack off at a guard page inside it.
-    fn take(
-        mut halted: Halted,
-        memory: &dyn Memory,
-        above_guard: impl Fn(Range<u64>) -> Range<u64>,
-        mut room: u64,
-    ) -> Option<Self> {
-        let mut read = |range: Range<u64>| {
+    /// None if that would read more than `room` bytes. A `live` process also tells which of its pages are present.
+    fn take(mut halted: Halted, memory: &dyn Memory, live: Option<(Pid, &ProcessMemory)>, room: u64) -> Option<Self> {
+        let room = Cell::new(room);
+        let spend = |range: &Range<u64>| {
             let length = range.end.saturating_sub(range.start);
-            room = room.checked_sub(length)?;
-            Some(memory.bytes(range.start, length as usize))
+            room.get().checked_sub(length).map(|left| room.set(left)).and(Some(length as usize))
         };
+        let read = |range: Range<u64>| spend(&range).map(|length| memory.bytes(range.start, length));
+        let above_guard = |stack: Range<u64>| live.map_or(stack.clone(), |(_, live)| process::above_guard(live, stack));
         let pid = halted.pid;
         halted.threads.sort_by_key(|thread| (thread.id != pid, thread.id));
         let mut stacks = Vec::new();
         for thread in &halted.threads {
             let (own, rsp) =
-                (halted.stack_of(thread, memory).map(&above_guard).unwrap_or_default(), thread.registers.rsp());
+                (halted.stack_of(thread, memory).map(above_guard).unwrap_or_default(), thread.registers.rsp());
             let from_rsp = |area: &Range<u64>| rsp.saturating_sub(Snapshot::BELOW_RSP).max(area.start)..area.end;
             let mut wanted = vec![if own.contains(&rsp) { from_rsp(&own) } else { own.clone() }];
             // After an overflow, rsp lies below the stack that it was on.
@@ -128,7 +145,15 @@ impl Copy {
                 let start = range.start / Snapshot::ALIGNMENT * Snapshot::ALIGNMENT;
                 Some(Region { start, bytes: read(start..range.end.checked_next_multiple_of(Snapshot::ALIGNMENT)?)? })
             });
-            stacks.push((own, regions.collect::<Option<_>>()?));
+            let regions: Vec<_> = regions.collect::<Option<_>>()?;
+            spend(&own)?;
+            let lowest_written = match live {
+                Some((pid, live)) => {
+                    InitialStack::default().written_since(pid, live, &own, own.start).map(|it| it.lowest)
+                }
+                None => lowest_nonzero(memory, &own),
+            };
+            stacks.push(Stack { mapped: own, regions, lowest_written });
         }
         let files = process::loaded_files(&halted.files).into_iter().map(|(path, range)| {
             // The vDSO is no file, so all of it is kept.
@@ -166,42 +191,34 @@ impl Copy {
         }
         let modules = Modules::default().updated(&catalog, mappings);
         let about = about.ok_or(CoreError::Damaged)?;
-        let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, mut thread), (mapped, stack))| {
-            // The kernel names each thread after the program, in at most so many bytes.
-            const NAME_BYTES: usize = 15;
-            thread.name.take_if(|name| name.bytes().eq(about.name.bytes().take(NAME_BYTES)));
-            let is_main = thread.id == self.halted.pid;
+        let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, halted), stack)| {
+            let HaltedThread { id, name, registers, flags, xmm, signal, .. } = halted;
+            let Stack { mapped, regions, lowest_written } = stack;
+            let is_main = id == self.halted.pid;
             let bounds = live.filter(|_| is_main).map_or(mapped.clone(), |pid| process::main_stack(pid, mapped.end));
-            let limit_is_known = (live.is_some() || !is_main) && !stack.is_empty();
-            Thread::new(number, bounds, limit_is_known, thread, stack, &modules)
+            let limit_is_known = (live.is_some() || !is_main) && !regions.is_empty();
+            let signal = signal.map(|(number, SignalInfo { code, address })| Signal {
+                number,
+                code,
+                address,
+                pc: registers.pc(),
+                rsp: registers.rsp(),
+                handler: None,
+            });
+            let mut machine = Machine::default();
+            machine.advance(Snapshot { registers, flags, xmm, stack: regions, texts: Vec::new() }, &modules);
+            let (name, signal) =
+                (name.filter(|name| !is_default_name(name, &about.name)), signal.filter(Signal::is_crash));
+            Thread { number, name, bounds, is_main, lowest_written, limit_is_known, machine, signal }
         });
         Ok(Frozen { threads: threads.collect(), about, changed })
     }
 }
 
-impl Thread {
-    fn new(
-        number: u32,
-        bounds: Range<u64>,
-        limit_is_known: bool,
-        halted: HaltedThread,
-        stack: Vec<Region>,
-        modules: &Modules,
-    ) -> Self {
-        let HaltedThread { name, registers, flags, xmm, signal, .. } = halted;
-        let (pc, rsp) = (registers.pc(), registers.rsp());
-        let signal = signal.map(|(number, info)| Signal {
-            number,
-            code: info.code,
-            address: info.address,
-            pc,
-            rsp,
-            handler: None,
-        });
-        let mut machine = Machine::default();
-        machine.advance(Snapshot { registers, flags, xmm, stack, texts: Vec::new() }, modules);
-        Self { number, name, bounds, limit_is_known, machine, signal: signal.filter(Signal::is_crash) }
-    }
+/// The kernel names each thread after its `program`.
+fn is_default_name(name: &str, program: &str) -> bool {
+    const MAX_BYTES: usize = 15;
+    name.bytes().eq(program.bytes().take(MAX_BYTES))
 }
 
 /// Whether the file at `path` is the one whose first bytes were `start`. They hold its segments' sizes and its

@@ -154,6 +154,11 @@ impl Image {
         self.segment(address).is_some_and(|segment| segment.executable)
     }
 
+    /// The size of its executable segments.
+    pub fn code_bytes(&self) -> u64 {
+        self.segments.iter().filter(|segment| segment.executable).map(|it| it.range.end - it.range.start).sum()
+    }
+
     /// Whether the file needs no loader, and so carries its own libc.
     pub fn is_static(&self) -> bool {
         self.elf().dynamic_symbols().all(|symbol| !symbol.is_undefined() || symbol.name() == Ok(""))
@@ -261,6 +266,12 @@ impl Image {
         self.relocations().imports.get(&slot).map(String::as_str)
     }
 
+    /// Whether it imports or defines a function of this name.
+    pub fn refers_to(&self, name: &str) -> bool {
+        self.relocations().imports.values().any(|import| import == name)
+            || self.symbols().all.iter().any(|symbol| symbol.name == name)
+    }
+
     /// The address in this file that the word at `slot` holds once it is loaded.
     pub fn pointer_at(&self, slot: FileAddr) -> Option<FileAddr> {
         let stored = || self.bytes_at(slot).first_chunk().map(|&word| FileAddr(u64::from_le_bytes(word)));
@@ -293,6 +304,7 @@ impl Image {
 
     /// What built the program's own code, such as `gcc 12.2 -O0`.
     pub fn build(&self) -> Option<String> {
+        self.debug()?;
         self.functions().iter().filter(|function| function.own).find_map(|function| function.compiler.describe())
     }
 

@@ -44,19 +44,23 @@ impl Statics {
         all.sort_by_key(|it| (it.is_thread_local, it.address));
         all.dedup_by_key(|it| (it.is_thread_local, it.address));
         let (thread_local, shared) = all.into_iter().partition(|it| it.is_thread_local);
-        Self { shared, thread_local, thread_block_bytes: thread_block_bytes(image) }
+        Self { shared, thread_local, thread_block_bytes: image.thread_block_bytes().filter(|_| is_executable(image)) }
     }
 }
 
-/// The executable's block ends at the thread pointer, padded so that its start keeps its alignment.
-fn thread_block_bytes(image: &Image) -> Option<u64> {
-    let elf = ElfFile64::<object::Endianness>::parse(&*image.bytes).ok()?;
-    let endian = elf.endian();
-    let has_loader = elf.elf_program_headers().iter().any(|header| header.p_type(endian) == PT_INTERP);
-    if !has_loader && !image.is_static() {
-        return None;
+impl Image {
+    /// What its thread-local variables take in each thread, padded so that their start keeps its alignment.
+    pub fn thread_block_bytes(&self) -> Option<u64> {
+        let elf = ElfFile64::<object::Endianness>::parse(&*self.bytes).ok()?;
+        let endian = elf.endian();
+        let block = elf.elf_program_headers().iter().find(|header| header.p_type(endian) == PT_TLS)?;
+        let (start, align) = (block.p_vaddr(endian), block.p_align(endian).max(1));
+        Some(start.checked_add(block.p_memsz(endian))?.checked_next_multiple_of(align)? - start)
     }
-    let block = elf.elf_program_headers().iter().find(|header| header.p_type(endian) == PT_TLS)?;
-    let (start, align) = (block.p_vaddr(endian), block.p_align(endian).max(1));
-    Some(start.checked_add(block.p_memsz(endian))?.checked_next_multiple_of(align)? - start)
+}
+
+/// Only the executable's block ends at the thread pointer.
+fn is_executable(image: &Image) -> bool {
+    let Ok(elf) = ElfFile64::<object::Endianness>::parse(&*image.bytes) else { return false };
+    elf.elf_program_headers().iter().any(|header| header.p_type(elf.endian()) == PT_INTERP) || image.is_static()
 }

@@ -16,6 +16,7 @@ use crate::{
         depth::{self, DepthObserver},
         gate::{Budget, Growth},
     },
+    report::depth::{blocks, gate::growth_blocks},
     subject::Ending,
     view::{figure, json, text},
 };
@@ -69,7 +70,7 @@ impl Depth {
             None => {
                 let needs = Needs {
                     growth: true,
-                    calls_are_optional: true,
+                    sampling: true,
                     output: Output::Unused,
                     place,
                     shares_stdout: true,
@@ -93,20 +94,21 @@ impl Depth {
         depth.set_budgets(budgets);
         note_idle_budgets(budgets, "thread", |names| depth.threads.iter().any(|thread| thread.goes_by(names)));
         // A run that went wrong can break a budget, but the text must not say that it kept one.
-        if doubt.is_some() && place.is_text && !depth.threads.iter().any(|thread| thread.is_over_budget()) {
+        if doubt.is_some() && place.is_text && !depth.stacks().any(|thread| thread.is_over_budget()) {
             depth.set_budgets(&[]);
         }
         let growth = baseline.map(|baseline| Growth::of(&depth, &baseline, self.gate.max_growth));
         let look = report.look;
         let written = match self.report.format() {
-            Format::Text => text::depth::write(&mut report, look, &about, &depth)
-                .and_then(|()| match growth.as_ref().zip(self.gate.baseline.as_ref()) {
-                    Some((growth, path)) => {
-                        text::depth::write_growth(&mut report, look, &path.to_string_lossy(), growth)
-                    }
-                    None => Ok(()),
-                })
-                .and_then(|()| text::write_log_end(&mut report, look, log_end)),
+            Format::Text => {
+                let compared = growth.as_ref().zip(self.gate.baseline.as_ref());
+                let mut blocks = blocks(&depth);
+                blocks.extend(
+                    compared.into_iter().flat_map(|(growth, path)| growth_blocks(growth, &path.to_string_lossy())),
+                );
+                text::depth::write(&mut report, look, Some(&about), &blocks)
+                    .and_then(|()| text::write_log_end(&mut report, look, log_end))
+            }
             Format::Svg => figure::depth::write(&mut report, &about, &depth, log_end),
             Format::Folded => text::depth::write_folded(&mut report, &depth),
             Format::Json => {

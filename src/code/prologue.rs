@@ -166,8 +166,8 @@ impl Builder {
         match (compare.mnemonic(), left, right) {
             // A variadic function skips saving the vector registers if al is 0.
             (Mnemonic::Test, Some(RAX), Some(RAX)) => self.state.get(RAX) == Symbolic::Entry(Source::Register(RAX), 8),
-            // A large frame is touched page by page, until rsp reaches a bound.
-            (Mnemonic::Cmp, Some(RSP), Some(bound)) => {
+            // A large frame is touched page by page, until rsp reaches a bound. A computed one is `alloca`'s.
+            (Mnemonic::Cmp, Some(RSP), Some(bound)) if self.state.offset_in(bound).is_some() => {
                 self.state.set(RSP, self.state.get(bound));
                 true
             }

@@ -20,3 +20,9 @@ pub fn has_lost_privileges(pid: Pid) -> bool {
         && value(libc::AT_GID) == value(libc::AT_EGID)
         && Tracee(pid).set_in_status("CapPrm:") == 0
 }
+
+/// Whether it has a seccomp filter that it has not inherited from stacklens.
+pub fn has_own_seccomp_filter(pid: Pid) -> bool {
+    let filters = |pid| Tracee(pid).status("Seccomp_filters:");
+    filters(pid) != filters(Pid::this())
+}

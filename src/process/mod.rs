@@ -18,6 +18,7 @@ mod shared;
 mod signals;
 mod stack;
 mod stopper;
+mod userfault;
 
 pub(crate) use attach::{AttachError, Attached};
 pub(crate) use capture::Capture;
@@ -25,7 +26,7 @@ pub(crate) use core::{CoreError, read_core};
 pub(crate) use halted::{Halted, HaltedThread};
 pub(crate) use inject::{Injector, SYSCALL};
 pub use launch::{Launch, LaunchError, Streams};
-pub(crate) use limits::{address_space_limit, has_lost_privileges};
+pub(crate) use limits::{address_space_limit, has_lost_privileges, has_own_seccomp_filter};
 pub(crate) use maps::{Area, loaded_files};
 pub(crate) use memory::ProcessMemory;
 pub(crate) use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};
@@ -33,8 +34,9 @@ pub(crate) use pages::{InitialStack, Written, above_guard, touched};
 pub(crate) use ptrace::{SignalInfo, Stop, Tracee, Waiter, register_mut, registers_of};
 pub(crate) use registrations::Registrations;
 pub(crate) use shared::SharedMemory;
-pub(crate) use stack::{UNLIMITED, main_stack, thread_stack};
+pub(crate) use stack::{UNLIMITED, area_around, grow_stack, main_stack, thread_mapping, thread_stack};
 pub use stopper::Stopper;
+pub(crate) use userfault::Userfault;
 
 /// The kernel maps and guards memory in pages of this size.
 pub const PAGE: u64 = 4096;

@@ -60,9 +60,9 @@ pub struct Written {
 }
 
 impl InitialStack {
-    /// Copies `stack`, from the page of `rsp` down.
+    /// Copies `stack`, which is all mapped, from the page of `rsp` down.
     pub fn read(memory: &ProcessMemory, stack: &Range<u64>, rsp: u64) -> Self {
-        let used = mapped_start(memory, stack).unwrap_or(stack.end)..rsp.min(stack.end);
+        let used = stack.start..rsp.min(stack.end);
         let pages = pages_with(PRESENT | SWAPPED, memory, &used).unwrap_or_default().into_iter().map(|(page, _)| {
             let bytes = bytes_in(memory, page, stack);
             (page, if is_zero(&bytes) { Vec::new() } else { bytes })
@@ -70,9 +70,16 @@ impl InitialStack {
         Self { pages: pages.collect() }
     }
 
-    /// Compares `stack`, of the process `pid`, with what it was. None if its pages cannot be examined.
-    pub fn written_since(&self, pid: Pid, memory: &ProcessMemory, stack: &Range<u64>) -> Option<Written> {
-        let pages = pages_with(PRESENT | SWAPPED, memory, &(mapped_start(memory, stack)?..stack.end))?;
+    /// Compares `stack`, of the process `pid`, with what it was. It is mapped from `mapped_start` up. None if its
+    /// pages cannot be examined.
+    pub fn written_since(
+        &self,
+        pid: Pid,
+        memory: &ProcessMemory,
+        stack: &Range<u64>,
+        mapped_start: u64,
+    ) -> Option<Written> {
+        let pages = pages_with(PRESENT | SWAPPED, memory, &(mapped_start..stack.end)).filter(|it| !it.is_empty())?;
         let (mut lowest, mut stale, mut cleared) = (stack.end, None, Vec::new());
         for (page, entry) in pages {
             let (start, now, before) = (page.max(stack.start), bytes_in(memory, page, stack), self.pages.get(&page));
@@ -89,11 +96,6 @@ impl InitialStack {
         let lowest = lowest_cleared(pid, &cleared, stack).unwrap_or(lowest);
         Some(Written { lowest, stale: stale.filter(|&stale| stale < lowest) })
     }
-}
-
-/// The main thread's stack is mapped only as far as it has grown.
-fn mapped_start(memory: &ProcessMemory, stack: &Range<u64>) -> Option<u64> {
-    Some(memory.areas().iter().find(|area| area.range.end >= stack.end)?.range.start.max(stack.start))
 }
 
 /// The bytes of `page`, from the start of `stack` if that lies inside it.

@@ -1,8 +1,11 @@
 //! The addresses that a thread's stack may use.
 
-use super::PAGE;
+use super::{PAGE, ProcessMemory};
 use crate::unwind::Memory;
-use nix::unistd::Pid;
+use nix::{
+    sys::resource::{Resource, getrlimit, setrlimit},
+    unistd::Pid,
+};
 use std::{fs, ops::Range};
 
 /// The size that an unlimited stack is given. The heap, and so a coroutine's stack, starts further down.
@@ -16,6 +19,22 @@ pub fn main_stack(pid: Pid, top: u64) -> Range<u64> {
     (top - limit.min(UNLIMITED).min(top)).next_multiple_of(PAGE)..top
 }
 
+/// The mapping that holds a stack which is in use from `rsp` up.
+pub fn area_around(memory: &ProcessMemory, rsp: u64) -> Range<u64> {
+    let mut areas = memory.areas().into_iter().map(|area| area.range);
+    areas.find(|range| range.contains(&rsp.wrapping_sub(1))).unwrap_or(rsp..rsp)
+}
+
+/// Makes the mapping of a main thread's stack reach down to `address`, which its limit must allow.
+///
+/// A read below a stack does that, but the kernel then applies the reader's limit.
+pub fn grow_stack(memory: &ProcessMemory, address: u64) {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_STACK) else { return };
+    setrlimit(Resource::RLIMIT_STACK, hard, hard).ok();
+    memory.word(address);
+    setrlimit(Resource::RLIMIT_STACK, soft, hard).ok();
+}
+
 /// The stack of any other thread, which lies in `room` and is in use from `rsp` up.
 ///
 /// libc takes the thread's descriptor and its thread-local data from the top of the size that was asked for.
@@ -23,17 +42,25 @@ pub fn thread_stack(memory: &dyn Memory, room: Range<u64>, rsp: u64, thread_poin
     if !(rsp..room.end).contains(&thread_pointer) {
         return room.start..rsp.saturating_add(16).min(room.end);
     }
-    let start = glibc_stack_start(memory, thread_pointer).map_or(room.start, |start| start.max(room.start));
+    let start = glibc_guard(memory, thread_pointer).map_or(room.start, |guard| guard.end.max(room.start));
     let top = if start.is_multiple_of(PAGE) { (thread_pointer | (PAGE - 1)).saturating_add(1) } else { thread_pointer };
     start..top.min(room.end)
 }
 
-/// Where glibc's descriptor at `thread_pointer` says that the stack starts, above its guard. Nothing else in a core
-/// file tells, if the guard was made by `madvise`.
+/// The mapping of a new thread's stack. Reading the process's map for each thread would take quadratic time, so that
+/// is left for the stacks that glibc has not made.
+pub fn thread_mapping(memory: &ProcessMemory, rsp: u64, thread_pointer: u64) -> Range<u64> {
+    let guard =
+        glibc_guard(memory, thread_pointer).filter(|it| !it.is_empty() && (it.end..thread_pointer).contains(&rsp));
+    guard.map_or_else(|| area_around(memory, rsp), |guard| guard.end..(thread_pointer | (PAGE - 1)) + 1)
+}
+
+/// The guard below the stack, as glibc's descriptor at `thread_pointer` has it. Nothing else in a core file tells, if
+/// the guard was made by `madvise`.
 ///
 /// The descriptor has the block's start, its size and the guard's size in a row. Where depends on the version, so
 /// they are known by describing a block that ends just above the descriptor.
-fn glibc_stack_start(memory: &dyn Memory, thread_pointer: u64) -> Option<u64> {
+fn glibc_guard(memory: &dyn Memory, thread_pointer: u64) -> Option<Range<u64>> {
     const DESCRIPTOR_BYTES: Range<u64> = 2048..PAGE;
     const MIN_STACK_BYTES: u64 = 16 << 10;
     let descriptor = memory.bytes(thread_pointer, DESCRIPTOR_BYTES.start as usize);
@@ -41,6 +68,6 @@ fn glibc_stack_start(memory: &dyn Memory, thread_pointer: u64) -> Option<u64> {
     words.array_windows().find_map(|&[block, size, guard]| {
         let above = block.checked_add(size)?.checked_sub(thread_pointer)?;
         let is_stack = guard.is_multiple_of(PAGE) && size.checked_sub(guard)? >= MIN_STACK_BYTES;
-        (is_stack && DESCRIPTOR_BYTES.contains(&above)).then(|| block + guard)
+        (is_stack && DESCRIPTOR_BYTES.contains(&above)).then(|| block..block + guard)
     })
 }

@@ -95,6 +95,13 @@ pub fn record_place(entry: Entry<'_>, frame: &FrameLayout, wording: Wording<'_>)
 
 /// The title of a run of library frames, whose `functions` come oldest first.
 pub fn library_title(mut functions: Vec<String>) -> String {
+    // Only a frame outside all code goes by its address.
+    if let [address] = &functions[..]
+        && address.starts_with("0x")
+    {
+        let pointer = if address == "0x0" { "a null pointer".to_owned() } else { format!("the bad pointer {address}") };
+        return format!("a call through {pointer}");
+    }
     let count = counted(functions.len() as u64, "library frame");
     functions.dedup();
     format!("{count}: {}", functions.join(" > "))

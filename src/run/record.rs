@@ -106,6 +106,8 @@ pub enum Role {
     Instruction,
     /// A run of code in the write log. The word in rsp's place is the first that its operations take.
     Run(Vec<Op>),
+    /// A call of `makecontext`. Its sources are the start and the size of the context's stack.
+    MakesContext,
 }
 
 impl Role {

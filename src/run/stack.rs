@@ -205,6 +205,24 @@ impl ControlStack {
         self.words.follow(&other.words, words);
     }
 
+    /// Like [`ControlStack::follow`], but leaves out the oldest `first` activations of `other`.
+    pub fn follow_from(&mut self, other: &Self, first: usize) {
+        let theirs = other.frames().slice(first.min(other.depth())..);
+        let Some(left_out) = theirs.first().filter(|_| first > 0).map(|root| root.words_at) else {
+            return if first == 0 { self.follow(other) } else { *self = Self::default() };
+        };
+        let is_shared = |&index: &usize| self.frames.at(index).id == theirs.at(index).id;
+        let kept = (0..self.depth().min(theirs.len())).rfind(is_shared).unwrap_or(0);
+        let kept_words = theirs.at(kept).words_at as usize;
+        self.frames.truncate(kept);
+        self.words.truncate(kept_words - left_out as usize);
+        theirs
+            .slice(kept..)
+            .iter()
+            .for_each(|it| self.frames.push(Activation { words_at: it.words_at - left_out, ..it }));
+        other.words.as_slice().slice(kept_words..).iter().for_each(|word| self.words.push(word));
+    }
+
     /// The first `count` words that `activation` captured at its entry, unless they could not be read.
     pub(super) fn words_of(&self, activation: &Activation, count: usize) -> Vec<u64> {
         let count = if activation.unreadable { 0 } else { count };

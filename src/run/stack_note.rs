@@ -1,6 +1,8 @@
 //! What the tracer learns of a thread and its stacks, in a run that reports growth.
 
+use super::Snapshot;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// Recordings store this, so variants are only ever appended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,4 +16,16 @@ pub enum StackNote {
     },
     /// The thread is about to end, and has been given this name.
     Named(String),
+    /// The thread has given its signal handlers this stack.
+    SignalStack(Range<u64>),
+    /// The thread has given a coroutine this stack.
+    CoroutineStack(Range<u64>),
+    /// The thread has mapped this memory, which may be for a stack.
+    Mapped(Range<u64>),
+    /// The thread has made these pages of a mapping unusable.
+    Guard(Range<u64>),
+    /// The thread's stack is deeper than it has ever been, and a sample has been taken.
+    Sampled,
+    /// The last of those samples.
+    LastSample(Box<Snapshot>),
 }

@@ -11,10 +11,11 @@ mod secrets;
 mod session;
 mod snapshot;
 mod space;
+mod stack_copy;
 mod x86;
 
 use crate::{
-    binary::{Catalog, Function},
+    binary::{Catalog, Function, Image},
     process::{Launch, LaunchError, Stopper},
     run::{Cutoff, Detail, Sink, Status, header},
 };
@@ -56,11 +57,6 @@ impl Selection {
         is_wanted && !is_in(&self.skip)
     }
 
-    /// Whether a stripped program is of interest itself. With `--lib` alone, it is only the libraries' host.
-    fn may_take_stripped(&self) -> bool {
-        self.libraries.is_empty() || !self.only.is_empty()
-    }
-
     /// Whether the shared library at `path` is traced.
     pub fn takes_library(&self, path: &Path) -> bool {
         self.libraries.is_match(path) || path.file_name().is_some_and(|name| self.libraries.is_match(name))
@@ -81,6 +77,8 @@ pub struct Options {
     pub selection: Selection,
     /// Report each time that a function moves rsp below where its prologue left it.
     pub growth: bool,
+    /// Sample each stack as it grows in code without probes.
+    pub sampling: bool,
     /// The write log ends after about so many steps: traced instructions, and writes by other code.
     pub max_steps: u64,
     /// The observer shows events as they come, so none may be held back while the program waits.
@@ -92,11 +90,28 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let (detail, firing, selection, stopper) = Default::default();
-        Self { detail, firing, selection, growth: false, max_steps: MAX_STEPS, streaming: false, stopper }
+        Self {
+            detail,
+            firing,
+            selection,
+            growth: false,
+            sampling: false,
+            max_steps: MAX_STEPS,
+            streaming: false,
+            stopper,
+        }
     }
 }
 
 impl Options {
+    /// Whether a TARGET that is stripped gets probes. With `--lib` it is only the libraries' host. Where samples will
+    /// do, a large one is not worth the time that its probes take.
+    fn takes_stripped(&self, program: &Image) -> bool {
+        const MAX_SAMPLED_CODE_BYTES: u64 = 512 << 10;
+        let is_left_to_samples = self.sampling && program.code_bytes() > MAX_SAMPLED_CODE_BYTES;
+        !self.selection.only.is_empty() || self.selection.libraries.is_empty() && !is_left_to_samples
+    }
+
     fn jumps(&self) -> bool {
         self.firing != Firing::Trap && buffer::pool_bytes().is_some()
     }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     binary::{Module, Modules, RuntimeAddr},
     code,
-    process::{self, Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Waiter},
+    process::{self, Injector, PAGE, ProcessMemory, SYSCALL, SharedMemory, Tracee, Userfault, Waiter},
     run::{Detail, Probe, Role},
     unwind::Memory,
 };
@@ -34,9 +34,10 @@ pub(super) struct Space {
     pub executable: PathBuf,
     /// The name that the kernel gave its first thread.
     pub first_name: Option<String>,
-    /// The executable is the one that the user asks about, and not one that starts it or that it starts.
+    /// The executable is the one that the user has named, and not one that it starts.
     pub is_subject: bool,
     pub modules: Modules,
+    pub userfault: Option<Rc<Userfault>>,
     pub pool: Option<Rc<Pool>>,
     /// The part of the pool that the program has mapped.
     pub mapped: Range<usize>,
@@ -160,6 +161,17 @@ impl Space {
         Ok(())
     }
 
+    /// None where the kernel is older than 5.11, or a container forbids the call.
+    pub fn open_userfault(&self, context: &mut PatchContext<'_>) -> Option<Rc<Userfault>> {
+        let pid = context.tracee.0;
+        let opened = self.inject(context, |injector| {
+            let fd = injector.syscall(libc::SYS_userfaultfd, &[Userfault::FLAGS])?;
+            let ours = Userfault::adopt(pid, fd as i32);
+            injector.syscall(libc::SYS_close, &[fd]).map(|_| ours)
+        });
+        opened.ok()?.ok().map(Rc::new)
+    }
+
     /// Maps the pool up to `end`, if it has been cut short.
     pub fn grow_pool(&mut self, context: &mut PatchContext<'_>, end: usize) -> Result<()> {
         let Some(pool) = self.pool.as_ref().filter(|_| end > self.mapped.end) else { return Ok(()) };
@@ -190,6 +202,12 @@ impl Space {
         Ok(())
     }
 
+    /// Whether the file that holds `address` has been patched.
+    pub fn is_patched(&self, address: RuntimeAddr) -> bool {
+        let module = self.modules.at(address);
+        module.is_some_and(|module| self.patches.iter().any(|(start, _)| *start == module.mapping.range.start))
+    }
+
     pub fn has_probes(&self) -> bool {
         !self.patches.is_empty() || self.log.is_some()
     }
@@ -201,10 +219,11 @@ impl Space {
 
     /// The loaded files that are to have probes. A stripped program that the user has not named is most often a shell
     /// or a tool, whose calls would bury those that matter.
-    pub fn traced_modules(&self) -> Vec<Rc<Module>> {
+    pub fn traced_modules(&self, options: &Options) -> Vec<Rc<Module>> {
         let is_launcher = |module: &Module| {
-            let is_incidental = module.mapping.path == self.executable && !self.is_subject;
-            module.image().is_none_or(|image| is_incidental && image.is_stripped())
+            let is_wanted = |image| self.is_subject && options.takes_stripped(image);
+            let is_executable = module.mapping.path == self.executable;
+            module.image().is_none_or(|image| is_executable && image.is_stripped() && !is_wanted(image))
         };
         self.modules.iter().filter(|module| module.mapping.traced && !is_launcher(module)).cloned().collect()
     }
@@ -352,14 +371,4 @@ impl Space {
             injector.syscall(libc::SYS_rt_sigaction, &[libc::SIGTRAP as u64, call_page + SCRATCH, 0, 8]).map(drop)
         })
     }
-}
-
-/// The mapping that holds `rsp`, which is a new thread's stack.
-pub fn stack_around(memory: &ProcessMemory, rsp: u64) -> Range<u64> {
-    memory
-        .areas()
-        .into_iter()
-        .map(|area| area.range)
-        .find(|range| range.contains(&rsp.wrapping_sub(1)))
-        .unwrap_or(rsp..rsp)
 }

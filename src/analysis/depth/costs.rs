@@ -1,6 +1,6 @@
 //! What makes a frame as large as it is. DWARF's locations tell, so no memory of the frame is needed.
 
-use super::path::{Kind, Path};
+use super::path::Path;
 use crate::{
     binary::{
         Body, Line, Location, Variable,
@@ -23,7 +23,7 @@ pub struct Cost {
 }
 
 /// A variable on the stack.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Local {
     /// Such as `char msg[512]`, or `alloca`.
     pub declaration: String,
@@ -33,6 +33,8 @@ pub struct Local {
     pub line: Option<Line>,
     /// The function that it belongs to, if that was inlined.
     pub inlined_from: Option<String>,
+    /// It is a future that the function awaits, and its frame may hold several copies.
+    pub is_awaited: bool,
 }
 
 /// Bytes that each turn carries for inlined functions which are not in the cycle.
@@ -44,11 +46,34 @@ pub struct Hoisting {
     pub bytes: u64,
 }
 
-impl Cost {
-    /// For frames of `kind` that take `bytes` in all and `each` on average.
-    pub(super) fn of(kind: &Kind, bytes: u64, each: u64) -> Self {
-        let mut locals = Vec::new();
-        if let Some((image, function)) = &kind.code {
+/// The frames of one kind in a part of a path.
+pub(super) struct Share {
+    /// The index of one of them.
+    index: usize,
+    frames: u64,
+    pub bytes: u64,
+}
+
+pub(super) fn mean(sum: u64, count: u64) -> u64 {
+    sum.saturating_add(count / 2) / count
+}
+
+impl Path<'_> {
+    /// The share of each kind of frame that `range` has.
+    pub(super) fn shares(&self, range: Range<usize>) -> Vec<Share> {
+        let mut shares: Vec<_> = self.kinds.iter().map(|_| Share { index: 0, frames: 0, bytes: 0 }).collect();
+        for index in range {
+            let share = &mut shares[self.kind_of[index] as usize];
+            *share = Share { index, frames: share.frames + 1, bytes: share.bytes.saturating_add(self.bytes(index)) };
+        }
+        shares.retain(|share| share.frames > 0);
+        shares
+    }
+
+    /// What `share` costs in each of so many `turns`.
+    pub(super) fn cost_of(&self, share: &Share, turns: u64) -> Cost {
+        let (mut locals, frame_bytes) = (Vec::new(), mean(share.bytes, share.frames));
+        if let Some((image, function)) = self.code(share.index) {
             let body = function.body(image);
             for (variable, _) in on_stack(body) {
                 let local = local(body, variable, variable.ty.size);
@@ -57,13 +82,30 @@ impl Cost {
                 }
             }
             let footprint = Code::of(function, image).footprint();
-            if footprint.allocates && each > footprint.frame {
-                locals.push(dynamic(body, each - footprint.frame));
+            if footprint.allocates && frame_bytes > footprint.frame {
+                locals.push(dynamic(body, frame_bytes - footprint.frame));
             }
+            let ranges: Vec<_> = on_stack(body).map(|(_, range)| range).collect();
+            locals.extend(awaited_futures(body, frame_bytes.saturating_sub(covered(ranges.iter()))));
         }
         locals.sort_by_key(|local| Reverse(local.bytes));
-        Self { function: kind.name.clone(), bytes, locals }
+        Cost { function: self.kind(share.index).name.clone(), bytes: mean(share.bytes, turns), locals }
     }
+}
+
+/// The futures that a Rust `async fn` awaits, and that fit the `unnamed` bytes of its frame. It builds each there, in
+/// temporaries that the debug info does not list, before it moves it into its own state.
+fn awaited_futures(body: &Body, unnamed: u64) -> Vec<Local> {
+    let awaited = body.variables.iter().filter(|it| it.name == "__awaitee" && (1..=unnamed).contains(&it.ty.size));
+    let mut futures: Vec<Local> = Vec::new();
+    for variable in awaited {
+        let future =
+            Local { declaration: variable.ty.name(), is_awaited: true, ..local(body, variable, variable.ty.size) };
+        if futures.iter().all(|known| known.declaration != future.declaration) {
+            futures.push(future);
+        }
+    }
+    futures
 }
 
 fn local(body: &Body, variable: &Variable, bytes: u64) -> Local {
@@ -72,13 +114,14 @@ fn local(body: &Body, variable: &Variable, bytes: u64) -> Local {
         bytes,
         line: variable.declared.clone(),
         inlined_from: variable.inlined.and_then(|index| Some(body.inlined.get(index)?.name.clone())),
+        is_awaited: false,
     }
 }
 
 /// The part of a frame whose size is computed at run time.
 fn dynamic(body: &Body, bytes: u64) -> Local {
     let is_variable_length = |variable: &&Variable| variable.ty.is_variable_length() && !variable.parameter;
-    let unnamed = |what: &str| Local { declaration: what.to_owned(), bytes, line: None, inlined_from: None };
+    let unnamed = |what: &str| Local { declaration: what.to_owned(), bytes, ..Local::default() };
     match body.variables.iter().filter(is_variable_length).collect::<Vec<_>>()[..] {
         [] => unnamed("alloca"),
         [array] => local(body, array, bytes),
@@ -124,7 +167,7 @@ impl Hoisting {
         let (mut functions, mut bytes) = (Vec::new(), 0);
         for index in turn {
             let (Some((image, function)), Some((_, pc))) =
-                (&path.kind(index).code, path.modules.locate_traced(path.steps.at(index).pc))
+                (path.code(index), path.modules.locate(path.steps.at(index).pc))
             else {
                 continue;
             };

@@ -1,14 +1,21 @@
 //! Tells a stack that ran out from any other crash.
 
-use super::PAGE;
+use super::{
+    OwnLine, PAGE,
+    path::{self, Path},
+};
 use crate::{
-    binary::{Line, Modules},
+    binary::{Line, register::Register},
     code::RED_ZONE,
     run::{Machine, Signal},
     unwind::Frame,
 };
+use iced_x86::InstructionInfoFactory;
 use nix::libc::{SI_KERNEL, SIGBUS, SIGSEGV};
 use std::ops::Range;
+
+const SEGV_MAPERR: i32 = 1;
+const SEGV_ACCERR: i32 = 2;
 
 /// A signal of a kind that crashes a program, and where it came.
 #[derive(Clone)]
@@ -21,17 +28,29 @@ pub struct Fault {
     pub function: Option<String>,
     /// The line there.
     pub line: Option<Line>,
+    /// The signal came of a call through a bad pointer, so the function and the line are the caller's.
+    pub is_bad_call: bool,
+    /// The last line of the user's own code on the stack.
+    pub own_line: Option<OwnLine>,
     /// The program has a handler that ran.
     pub handled: bool,
 }
 
 impl Fault {
-    pub(super) fn of(signal: &Signal, modules: &Modules) -> Self {
+    /// `path` holds the frames at the signal.
+    pub(super) fn of(signal: &Signal, path: &Path<'_>) -> Self {
+        let modules = path.modules;
+        let is_code = |pc| modules.locate(pc).is_some_and(|(image, at)| image.is_code(at));
+        let is_in_bad_call = |&caller: &usize| path.steps.at(caller + 1).pc == signal.pc && !is_code(signal.pc);
+        let caller = path.steps.len().checked_sub(2).filter(is_in_bad_call).map(|caller| path.steps.at(caller).pc);
+        let pc = caller.unwrap_or(signal.pc);
         Self {
             signal: signal.number,
             address: signal.fault_address(),
-            function: super::path::name_at(modules, signal.pc),
-            line: modules.line_at(signal.pc),
+            function: path::name_at(modules, pc),
+            line: modules.locate(pc).and_then(|(image, at)| image.line_at(at)),
+            is_bad_call: caller.is_some(),
+            own_line: path.own_line_before(path.steps.len()),
             handled: signal.handler.is_some(),
         }
     }
@@ -51,7 +70,6 @@ pub(super) fn end_above(signal: &Signal) -> u64 {
 ///
 /// A guard made by `madvise` lies in a writable mapping, and a core file shows it as zeros.
 pub(super) fn without_guard(signal: &Signal, bounds: &Range<u64>) -> Range<u64> {
-    const SEGV_MAPERR: i32 = 1;
     let is_unmapped = signal.number == SIGSEGV && signal.code == SEGV_MAPERR;
     match data_address(signal) {
         Some(address) if is_unmapped && bounds.contains(&address) => end_above(signal).min(bounds.end)..bounds.end,
@@ -101,4 +119,25 @@ pub(super) fn left_no_room(signal: &Signal, bounds: &Range<u64>) -> bool {
     /// With every vector and tile register saved.
     const LARGEST_SIGNAL_FRAME: u64 = 12 << 10;
     signal.number == SIGSEGV && signal.code == SI_KERNEL && signal.rsp.abs_diff(bounds.start) < LARGEST_SIGNAL_FRAME
+}
+
+/// The fault behind `signal`, if the kernel raised that because a handler of the fault had no stack to run on. A core
+/// file keeps only this second signal, which names no address, but the instruction still does.
+pub(super) fn undelivered_fault(signal: &Signal, bounds: &Range<u64>, machine: &Machine) -> Option<Signal> {
+    if (signal.number, signal.code) != (SIGSEGV, SI_KERNEL) {
+        return None;
+    }
+    let (image, pc) = machine.modules.locate(signal.pc)?;
+    let (instruction, mut factory) = (image.instruction_at(pc)?, InstructionInfoFactory::new());
+    let value = |register: iced_x86::Register, _, _| match register.is_segment_register() {
+        true => Some(0),
+        false => machine.registers.get(Register::from_operand(register)?),
+    };
+    let accesses = factory.info(&instruction).used_memory().iter().filter(|it| it.base() != iced_x86::Register::None);
+    let mut faults = accesses.filter_map(|access| access.virtual_address(0, value)).map(|address| Signal {
+        code: SEGV_ACCERR,
+        address: Some(address),
+        ..*signal
+    });
+    faults.find(|fault| ran_off(fault, bounds, machine))
 }

@@ -1,12 +1,13 @@
 //! A path of any length in a few dozen entries, with its recursions folded.
 
 use super::{
-    Cost, Culprit, FrameClass, Hoisting,
+    Cost, FrameClass, Hoisting, OwnLine, ThreadLocals,
+    costs::mean,
     fold::{self, Fold},
     path::Path,
 };
 use crate::{binary::Line, unwind::WalkEnd};
-use std::{cmp::Reverse, ops::Range};
+use std::ops::Range;
 
 /// Of a longer run of frames that do not repeat, only both ends are kept.
 const MAX_FRAMES: usize = 200;
@@ -16,10 +17,16 @@ const MAX_FRAMES: usize = 200;
 pub struct FoldedPath {
     /// What lies above the first frame: the environment or thread-local data, and start-up code.
     pub base_bytes: u64,
+    /// The thread-local data, where it is a large part of that.
+    pub thread_locals: Option<ThreadLocals>,
     /// The frames.
     pub parts: Vec<Part>,
     /// Why the oldest frames are missing, if they are.
     pub broken: Option<WalkEnd>,
+    /// The last line of the user's own code.
+    pub own_line: Option<OwnLine>,
+    /// How many frames it has.
+    pub frames: u64,
 }
 
 /// Some frames in a row.
@@ -66,6 +73,8 @@ pub struct Recursion {
     pub bytes_before: u64,
     /// The frame that began it.
     pub caller: Option<PathFrame>,
+    /// The last line of the user's own code before it.
+    pub own_line: Option<OwnLine>,
     /// The first frame of the first turn.
     pub first: PathFrame,
     /// The first frame of the last turn.
@@ -97,6 +106,11 @@ impl Part {
 }
 
 impl FoldedPath {
+    /// From the top of the stack to the end of its last frame.
+    pub fn bytes(&self) -> u64 {
+        self.parts.iter().fold(self.base_bytes, |sum, part| sum.saturating_add(part.bytes()))
+    }
+
     /// The recursion that takes the most bytes.
     pub fn recursion(&self) -> Option<&Recursion> {
         let all = self.parts.iter().filter_map(|part| if let Part::Recursion(it) = part { Some(&**it) } else { None });
@@ -124,27 +138,14 @@ impl Path<'_> {
             parts.push(Part::Recursion(Box::new(self.recursion(&fold, top))));
         }
         self.list(done..self.steps.len(), &mut parts);
-        FoldedPath { base_bytes: top.saturating_sub(self.top(0)), parts, broken: self.broken }
-    }
-
-    /// What is to blame if this path, whose folded form is given, overflowed a stack of `limit` bytes.
-    pub(super) fn culprit(&self, folded: &FoldedPath, limit: u64) -> Culprit {
-        const LISTED: usize = 5;
-        let cost = |&index: &usize| Cost::of(self.kind(index), self.bytes(index), self.bytes(index));
-        let size = |&index: &usize| self.bytes(index);
-        let recursive = folded.recursion().map_or(0, |recursion| recursion.bytes);
-        match (0..self.steps.len()).max_by_key(size) {
-            Some(largest) if size(&largest) >= (limit / 2).max(1) || size(&largest) >= (limit / 4).max(recursive) => {
-                Culprit::Frame(cost(&largest))
-            }
-            _ if recursive > 0 && recursive >= limit.saturating_sub(folded.base_bytes) / 4 => Culprit::Recursion,
-            _ if folded.broken.is_some() && folded.base_bytes > limit / 2 => Culprit::Unknown,
-            _ => {
-                let mut order: Vec<_> = (0..self.steps.len()).collect();
-                order.sort_by_key(|index| Reverse(size(index)));
-                order.dedup_by_key(|index| self.kind_of[*index]);
-                Culprit::Chain(order.iter().take(LISTED).map(cost).collect())
-            }
+        let base_bytes = top.saturating_sub(self.top(0));
+        FoldedPath {
+            base_bytes,
+            thread_locals: self.has_thread_locals.then(|| ThreadLocals::within(base_bytes, self.modules)).flatten(),
+            parts,
+            broken: self.broken,
+            own_line: self.own_line_before(self.steps.len()),
+            frames: self.steps.len() as u64,
         }
     }
 
@@ -165,33 +166,31 @@ impl Path<'_> {
 
     fn link(&self, index: usize) -> PathFrame {
         let (kind, pc) = (self.kind(index), self.steps.at(index).pc);
-        let inlined = kind.code.as_ref().zip(self.modules.locate_traced(pc)).map(|((image, function), (_, at))| {
+        let located = self.modules.locate(pc);
+        let inlined = self.code(index).zip(located).map(|((image, function), (_, at))| {
             function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
         });
+        // gcc lists a function twice where it has inlined it in two parts.
+        let mut inlined: Vec<String> = inlined.unwrap_or_default();
+        inlined.dedup();
         PathFrame {
             function: kind.name.clone(),
             label: self.label(index),
             nature: kind.nature,
             bytes: self.bytes(index),
-            line: self.modules.line_at(pc),
-            inlined: inlined.unwrap_or_default(),
+            line: located.and_then(|(image, at)| image.line_at(at)),
+            inlined,
         }
     }
 
     fn recursion(&self, fold: &Fold, top: u64) -> Recursion {
         let (whole, turns) = (fold.range.start..fold.last, fold.turns as u64 - 1);
-        let mean = |sum: u64, count: u64| sum.saturating_add(count / 2) / count;
-        let mut sums = vec![(0_u64, 0); self.kinds.len()];
-        for index in whole.clone() {
-            let (bytes, frames) = &mut sums[self.kind_of[index] as usize];
-            (*bytes, *frames) = (bytes.saturating_add(self.bytes(index)), *frames + 1);
-        }
-        let shares = self.kinds.iter().zip(sums).filter(|(_, (_, frames))| *frames > 0);
-        let mut costs: Vec<_> =
-            shares.map(|(kind, (bytes, frames))| Cost::of(kind, mean(bytes, turns), mean(bytes, frames))).collect();
+        let mut costs: Vec<_> = self.shares(whole.clone()).iter().map(|share| self.cost_of(share, turns)).collect();
         costs.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.function.cmp(&b.function)));
-        let functions =
-            |range: Range<usize>| range.filter(|&index| self.kind(index).nature == FrameClass::Function).count();
+        // A depth counts activations, unless the recursion has none.
+        let is_traced = |&index: &usize| self.kind(index).nature == FrameClass::Function;
+        let counts_all = !fold.sample.clone().any(|index| is_traced(&index));
+        let functions = |range: Range<usize>| range.filter(|index| counts_all || is_traced(index)).count();
         Recursion {
             turn: fold.sample.clone().take(MAX_FRAMES).map(|index| self.link(index)).collect(),
             shapes: fold.shapes,
@@ -201,6 +200,7 @@ impl Path<'_> {
             bytes: self.span(&fold.range),
             bytes_before: top.saturating_sub(self.top(whole.start)),
             caller: whole.start.checked_sub(1).map(|caller| self.link(caller)),
+            own_line: self.own_line_before(whole.start),
             first: self.link(whole.start),
             last: self.link(fold.last),
             costs,

@@ -1,6 +1,8 @@
 //! The stack use of a process at one moment, from a walk of each thread.
 
-use super::{Below, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, ThreadUse, fault, path::Path};
+use super::{
+    Below, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, StackKind, ThreadUse, bytes_below, fault, path::Path,
+};
 use crate::{
     binary::{FileAddr, RuntimeAddr},
     code::Code,
@@ -21,12 +23,13 @@ impl Depth {
 }
 
 fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), FunctionUse>) -> ThreadUse {
-    let Thread { number, bounds, machine, .. } = thread;
+    let Thread { bounds, machine, .. } = thread;
     let handled = machine.walk().filter(|frame| frame.signal).filter_map(|frame| fault_behind(&frame, machine));
-    let ran_off = |signal: &Signal| fault::ran_off(signal, &fault::without_guard(signal, bounds), machine);
-    let overflow = handled.chain(thread.signal).find(|it| ran_off(it) || fault::hit_walked_frame(it, machine));
+    let last = thread.signal.map(|signal| fault::undelivered_fault(&signal, bounds, machine).unwrap_or(signal));
+    let overflow = handled.chain(last).find(|it| ran_off(it, thread) || fault::hit_walked_frame(it, machine));
 
     let mut path = Path::walked(machine);
+    let crash = thread.signal.filter(|_| overflow.is_none()).map(|signal| Fault::of(&signal, &path));
     // A handler on a stack of its own takes nothing from the thread's.
     let leaves = |&index: &usize| {
         path.kind(index).nature == FrameClass::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
@@ -35,34 +38,59 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
         path.bottom = path.top(handler);
         path.truncate(handler);
     }
-    let mut usage = if let Some(signal) = overflow {
-        path.complete_newest_frame();
-        let (fault, end) = (Fault::of(&signal, &machine.modules), fault::end_above(&signal));
-        let own = ran_off(&signal);
-        if own || bounds.contains(&signal.rsp) {
-            let bounds = if own { fault::without_guard(&signal, bounds) } else { end..bounds.end };
-            // A stack that could not grow by one more page had reached its limit.
-            let was_full = signal.address.is_some_and(|address| address.abs_diff(bounds.start) <= PAGE);
-            let usage = ThreadUse::overflowed(*number, 1, bounds, &path, Some(fault));
-            ThreadUse { limit: usage.limit.filter(|_| thread.limit_is_known || was_full), ..usage }
-        } else {
-            ThreadUse::overflowed_elsewhere(*number, 1, end, &path, fault)
+    path.has_thread_locals = !thread.is_main && bounds.contains(&path.top(0).saturating_sub(1));
+    let usage = match overflow {
+        Some(signal) => {
+            path.complete_newest_frame();
+            overflowed(thread, &path, &signal)
         }
-    } else {
-        let is_own = bounds.contains(&path.bottom);
-        let lowest = if is_own { path.bottom } else { bounds.end };
-        let mut usage = ThreadUse::new(*number, 1, bounds.clone(), lowest, path.folded(bounds.end));
-        usage.limit = usage.limit.filter(|_| thread.limit_is_known);
-        usage.below = if is_own { Below::Walked } else { Below::Unknown };
-        usage.used_other_stacks = !bounds.contains(&machine.registers.rsp());
-        usage.crash = thread.signal.filter(Signal::is_crash).map(|signal| Fault::of(&signal, &machine.modules));
-        let recursion = usage.path.recursion().zip(usage.limit).filter(|_| is_own);
-        usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
-        usage
+        None => ThreadUse { crash, ..in_use(thread, &path) },
     };
-    usage.name = thread.name.clone();
-    usage.max_depth = path.steps.len();
     count(&path, functions);
+    ThreadUse { name: thread.name.clone(), max_depth: path.steps.len(), ..usage }
+}
+
+fn ran_off(signal: &Signal, thread: &Thread) -> bool {
+    fault::ran_off(signal, &fault::without_guard(signal, &thread.bounds), &thread.machine)
+}
+
+fn overflowed(thread: &Thread, path: &Path<'_>, signal: &Signal) -> ThreadUse {
+    let end = fault::end_above(signal);
+    let (stack, bounds) = match ran_off(signal, thread) {
+        true => (StackKind::Own, fault::without_guard(signal, &thread.bounds)),
+        false if thread.bounds.contains(&signal.rsp) => (StackKind::Own, end..thread.bounds.end),
+        false => (StackKind::Unknown, end..path.top(0)),
+    };
+    // A stack that could not grow by one more page had reached its limit.
+    let was_full = signal.address.is_some_and(|address| address.abs_diff(bounds.start) <= PAGE);
+    let usage = ThreadUse::overflowed(thread.number, 1, bounds, path, Some(Fault::of(signal, path)));
+    let limit = usage.limit.filter(|_| thread.limit_is_known || was_full);
+    ThreadUse { limit, stack, used_other_stacks: stack != StackKind::Own, ..usage }
+}
+
+/// A thread that has not overflowed. The frames of `path` may be a coroutine's.
+fn in_use(thread: &Thread, path: &Path<'_>) -> ThreadUse {
+    let Thread { number, bounds, .. } = thread;
+    let is_own = bounds.contains(&path.bottom);
+    let (lowest, folded) =
+        if is_own { (path.bottom, path.folded(bounds.end)) } else { (bounds.end, Default::default()) };
+    let mut usage = ThreadUse::new(*number, 1, bounds.clone(), lowest, folded);
+    usage.limit = usage.limit.filter(|_| thread.limit_is_known);
+    usage.below =
+        thread.lowest_written.map_or(Below::Unknown, |it| Below::Resident(bytes_below(lowest, it, bounds.start)));
+    usage.written_bytes = thread.lowest_written.map(|written| bounds.end.saturating_sub(written));
+    usage.used_other_stacks = !bounds.contains(&thread.machine.registers.rsp());
+    let recursion = usage.path.recursion().zip(usage.limit);
+    usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
+    if !is_own {
+        let other = ThreadUse::new(*number, 1, path.bottom..path.top(0), path.bottom, path.folded(path.top(0)));
+        usage.other_stacks.push(ThreadUse {
+            stack: StackKind::Unknown,
+            limit: None,
+            max_depth: path.steps.len(),
+            ..other
+        });
+    }
     usage
 }
 

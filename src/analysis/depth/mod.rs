@@ -1,23 +1,36 @@
 //! How much stack each thread used, who used it, and why it overflowed.
 //!
-//! `observer` measures a run and `frozen` a stopped process. Both make a `path` of frames, which `folded_path` shortens
-//! with the cycles that `fold` finds. `costs` looks inside the frames, and `fault` tells overflows from other crashes.
+//! `observer` measures a run, with a `meter` for each thread and `other_stacks` for the rest, and `frozen` a stopped
+//! process. All make a `path` of frames, which `folded_path` shortens with the cycles that `fold` finds. `fault` tells
+//! overflows from other crashes, `culprit` finds their cause, and `costs` looks inside the frames.
 
+mod areas;
+mod candidate;
 mod costs;
+mod culprit;
 mod fault;
 mod fold;
 mod folded_path;
 mod frozen;
+mod groups;
+mod labels;
 mod meter;
 mod observer;
+mod other_stacks;
+mod own_line;
 mod path;
+mod thread_locals;
 
 pub use crate::process::PAGE;
 pub use costs::{Cost, Hoisting, Local};
+pub use culprit::Culprit;
 pub use fault::{Fault, ran_off};
 pub use folded_path::{FoldedPath, Part, PathFrame, Recursion};
+pub use groups::ThreadGroup;
 pub use observer::DepthObserver;
+pub use own_line::OwnLine;
 pub use path::FrameClass;
+pub use thread_locals::ThreadLocals;
 
 use crate::process::UNLIMITED;
 use std::ops::Range;
@@ -28,11 +41,11 @@ pub struct Depth {
     pub threads: Vec<ThreadUse>,
     /// Those that were called, the one that can hold the most stack first.
     pub functions: Vec<FunctionUse>,
-    /// It is of one moment, so a peak is only what was in use then.
+    /// It is of one moment, so a path is of the frames that were in use then.
     pub frozen: bool,
 }
 
-/// The stack use of one thread.
+/// One thread's use of one stack.
 pub struct ThreadUse {
     /// The thread's number.
     pub thread: u32,
@@ -46,7 +59,11 @@ pub struct ThreadUse {
     pub environment_bytes: Option<u64>,
     /// From the top of the stack to the lowest byte that it was seen to change.
     pub written_bytes: Option<u64>,
-    /// What it was allowed to use.
+    /// Which stack it is.
+    pub stack: StackKind,
+    /// The other stacks that it was the first to run on.
+    pub other_stacks: Vec<ThreadUse>,
+    /// The most that it should use.
     pub budget: Option<u64>,
     /// The addresses that its stack may use.
     pub bounds: Range<u64>,
@@ -56,12 +73,14 @@ pub struct ThreadUse {
     pub traced_bytes: u64,
     /// What untraced code used below that.
     pub below: Below,
-    /// It has also run on a coroutine's or a signal handler's stack, whose use is not counted.
+    /// It has run on more stacks than one.
     pub used_other_stacks: bool,
     /// The most activations that were alive at once.
     pub max_depth: usize,
     /// The frames at the peak, or at the overflow.
     pub path: FoldedPath,
+    /// The path is that of a sample near the peak, and goes on into untraced code.
+    pub is_sampled: bool,
     /// Set if it ran out of stack.
     pub overflow: Option<Overflow>,
     /// A fault that is no overflow, and that the process died of.
@@ -70,6 +89,23 @@ pub struct ThreadUse {
     pub estimate: Option<Estimate>,
     /// The most bytes in use in each of some equal runs of calls.
     pub plot: Vec<u64>,
+    /// Its first frame was called from one on another stack.
+    is_entered_by_call: bool,
+}
+
+/// Where a stack comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StackKind {
+    /// The thread began on it.
+    Own,
+    /// `sigaltstack` was given it.
+    Signal,
+    /// `makecontext` was given it.
+    Coroutine,
+    /// The program mapped it, and switched to it by itself.
+    Mapped,
+    /// Nothing tells, nor how large it is.
+    Unknown,
 }
 
 /// The bytes that untraced code used below the traced peak, to the page.
@@ -80,8 +116,8 @@ pub enum Below {
     /// It was seen to write as far as the first figure. The pages down to the second had been written before the
     /// thread began, so the same bytes written again would not show.
     Between(u64, u64),
-    /// A walk of a stopped thread has found its untraced frames too.
-    Walked,
+    /// A walk of a stopped thread has found all its frames. Earlier ones wrote in the page that ends this far down.
+    Resident(u64),
     /// Nothing was measured.
     Unknown,
 }
@@ -92,20 +128,6 @@ pub struct Overflow {
     pub fault: Option<Fault>,
     /// What took most of the stack.
     pub culprit: Culprit,
-    /// The stack was a coroutine's or a signal's, so the thread's figures are those of that stack's frames.
-    pub foreign: bool,
-}
-
-/// What took most of a stack.
-pub enum Culprit {
-    /// The path's [`FoldedPath::recursion`].
-    Recursion,
-    /// One frame.
-    Frame(Cost),
-    /// Neither: these are the largest of many frames.
-    Chain(Vec<Cost>),
-    /// Most of the stack could not be walked.
-    Unknown,
 }
 
 /// Where a recursion would overflow if each further turn cost what those seen did.
@@ -145,6 +167,11 @@ impl Depth {
         Self { threads, functions, frozen }
     }
 
+    /// Each thread's use of each of its stacks.
+    pub fn stacks(&self) -> impl Iterator<Item = &ThreadUse> {
+        self.threads.iter().flat_map(ThreadUse::stacks)
+    }
+
     /// Whether any thread ran out of stack.
     pub fn overflowed(&self) -> bool {
         self.threads.iter().any(|thread| thread.overflow.is_some())
@@ -161,7 +188,11 @@ impl ThreadUse {
             executable: None,
             environment_bytes: None,
             written_bytes: None,
+            stack: StackKind::Own,
+            other_stacks: Vec::new(),
             budget: None,
+            is_sampled: false,
+            is_entered_by_call: false,
             limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|&bytes| bytes < UNLIMITED),
             traced_bytes: bounds.end.saturating_sub(lowest),
             bounds,
@@ -176,24 +207,20 @@ impl ThreadUse {
         }
     }
 
-    /// A thread that ran out of a stack which is not its own, and whose size only the frames of `path` tell.
-    fn overflowed_elsewhere(thread: u32, process: u32, end: u64, path: &path::Path<'_>, fault: Fault) -> Self {
-        let mut usage = Self::overflowed(thread, process, end..path.top(0), path, Some(fault));
-        usage.overflow.iter_mut().for_each(|overflow| overflow.foreign = true);
-        Self { used_other_stacks: true, ..usage }
-    }
-
     /// A thread whose stack ran out under `path`.
     fn overflowed(thread: u32, process: u32, bounds: Range<u64>, path: &path::Path<'_>, fault: Option<Fault>) -> Self {
         let folded = path.folded(bounds.end);
         let culprit = path.culprit(&folded, bounds.end.saturating_sub(bounds.start));
-        let overflow = Some(Overflow { fault, culprit, foreign: false });
+        let overflow = Some(Overflow { fault, culprit });
         Self { overflow, ..Self::new(thread, process, bounds, path.bottom, folded) }
     }
 
     /// The most stack that it is known to have used.
     pub fn peak_bytes(&self) -> u64 {
-        self.traced_bytes + if let Below::Measured(bytes) | Below::Between(bytes, _) = self.below { bytes } else { 0 }
+        match self.below {
+            Below::Measured(bytes) | Below::Between(bytes, _) | Below::Resident(bytes) => self.traced_bytes + bytes,
+            Below::Unknown => self.traced_bytes,
+        }
     }
 
     /// The peak, unless the thread was seen only on another stack than its own.
@@ -207,10 +234,36 @@ impl ThreadUse {
         Some(if self.overflow.is_some() { 0 } else { limit.saturating_sub(peak) })
     }
 
+    /// Its use of this stack, and of each other.
+    pub fn stacks(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.other_stacks)
+    }
+
+    /// Adds its use of `others`. One that has overflowed takes the place of a stack that has not.
+    fn add_other_stacks(&mut self, mut others: Vec<Self>) {
+        others.iter_mut().for_each(|it| (it.name, it.executable) = (self.name.clone(), self.executable.clone()));
+        // A recursion that goes on elsewhere does not fill this stack.
+        let recursive = |it: &Self| it.path.recursion().map(|recursion| recursion.first.function.clone());
+        let hops: Vec<_> = others.iter().filter(|it| it.is_entered_by_call).filter_map(recursive).collect();
+        for stack in others.iter_mut().chain([&mut *self]) {
+            stack.estimate.take_if(|estimate| hops.contains(&estimate.recursion.first.function));
+        }
+        if let Some(overflowed) = others.iter_mut().find(|it| it.overflow.is_some() && self.overflow.is_none()) {
+            std::mem::swap(self, overflowed);
+        }
+        self.used_other_stacks |= !others.is_empty();
+        self.other_stacks = others;
+    }
+
     /// How many bytes its frames reach past the end of its stack.
     pub fn excess(&self) -> u64 {
         self.limit.map_or(0, |limit| self.traced_bytes.saturating_sub(limit))
     }
+}
+
+/// How far below `lowest` the page of `written` starts, on a stack that ends at `start`.
+fn bytes_below(lowest: u64, written: u64, start: u64) -> u64 {
+    if written < lowest { lowest.saturating_sub((written / PAGE * PAGE).max(start)) } else { 0 }
 }
 
 impl Estimate {

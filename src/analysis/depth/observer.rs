@@ -1,11 +1,14 @@
 //! Measures the stack use of a run, with one [`ThreadMeter`] for each live thread.
 
-use super::{Depth, FunctionUse, ThreadUse, meter::ThreadMeter};
+use super::{Depth, FunctionUse, ThreadUse, meter::ThreadMeter, other_stacks::OtherStacks};
 use crate::{
     code::{Code, Footprint},
     run::{CountedCall, Detail, Event, Kind, Observer, Program, RoutineId},
 };
 use rustc_hash::FxHashMap;
+
+/// Ordinary tools use less stack than this.
+const MIN_HELPER_BYTES: u64 = 512 << 10;
 
 /// The observer that finds a run's [`Depth`]. Unless the run reports growth, it misses `alloca` and libraries.
 #[derive(Default)]
@@ -13,6 +16,7 @@ pub struct DepthObserver {
     /// That of the last event's thread.
     current: ThreadMeter,
     others: FxHashMap<u32, ThreadMeter>,
+    other_stacks: OtherStacks,
     /// By routine, once it has been called.
     footprints: Vec<Option<Footprint>>,
     functions: Vec<Option<FunctionUse>>,
@@ -28,10 +32,20 @@ impl DepthObserver {
         for meter in std::mem::take(&mut self.others).into_values().chain([current]) {
             self.close(meter, program);
         }
-        // A shell or a helper that the program runs is not what is being measured.
+        let function = |routine: RoutineId| self.functions.get(routine.0 as usize)?.as_ref();
+        let mut by_thread = FxHashMap::<u32, Vec<_>>::default();
+        for stack in self.other_stacks.finish(program, |routine| function(routine).map_or(0, |it| it.frame_bytes)) {
+            by_thread.entry(stack.thread).or_default().push(stack);
+        }
+        for thread in &mut self.threads {
+            thread.add_other_stacks(by_thread.remove(&thread.thread).unwrap_or_default());
+        }
+        // A shell or a helper that the program runs is not what is being measured, unless it goes deeper.
         self.traced.sort_unstable();
         let matters = |process| self.traced.is_empty() || self.traced.binary_search(&process).is_ok();
-        self.threads.retain(|thread| thread.overflow.is_some() || matters(thread.process));
+        let measured = self.threads.iter().filter(|thread| matters(thread.process));
+        let highest = measured.map(ThreadUse::peak_bytes).max().unwrap_or(0).max(MIN_HELPER_BYTES);
+        self.threads.retain(|it| it.overflow.is_some() || matters(it.process) || it.peak_bytes() > highest);
         Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false)
     }
 
@@ -98,12 +112,17 @@ impl Observer for DepthObserver {
                 if !self.current.knows(top.routine) {
                     self.first_call(event, top.routine.0 as usize);
                 }
-                self.current.call(event, top);
+                self.current.call(event, top, &mut self.other_stacks);
             }
-            (Kind::Return(_) | Kind::Unwind(_), Some(top)) => self.current.leave(event, top),
-            (Kind::Grown { rsp }, Some(top)) => self.current.grow(event, top, rsp),
+            (Kind::Return(_) | Kind::Unwind(_), Some(top)) => {
+                self.current.leave(event, top);
+                if self.other_stacks.are_in_use() {
+                    self.other_stacks.leave(event);
+                }
+            }
+            (Kind::Grown { rsp }, Some(top)) => self.current.grow(event, top, rsp, &mut self.other_stacks),
             (Kind::ThreadStart, _) => self.start_thread(event),
-            _ => self.current.other(event),
+            _ => self.current.other(event, &mut self.other_stacks),
         }
     }
 

@@ -3,15 +3,13 @@
 //! Activations give the frames where there are any. Only untraced code is walked.
 
 use crate::{
-    analysis::label,
     binary::{Function, Image, Modules, RuntimeAddr},
     code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
-    unwind::{CfiWalk, Registers, Scope, WalkEnd},
-    value::{self, Storage, Value, Why},
+    unwind::{CfiWalk, Registers, WalkEnd},
 };
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
 /// One walked frame in so many is kept, to walk on from when another is wanted.
 const CHECKPOINT: usize = 256;
@@ -33,7 +31,17 @@ pub enum FrameClass {
 pub(super) struct Kind {
     pub name: String,
     pub nature: FrameClass,
+    /// The function, if its file is traced.
     pub code: Option<(Rc<Image>, Rc<Function>)>,
+    /// It stands for any number of untraced frames, which could not be walked.
+    pub is_run: bool,
+}
+
+/// Some activations in a row, of one control stack.
+pub(super) struct Activations<'a> {
+    pub program: &'a Program,
+    pub stack: &'a ControlStack,
+    pub range: Range<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,11 +50,11 @@ pub(super) struct Entry {
     pub cfa: u64,
     /// An address inside its current instruction, or 0.
     pub pc: RuntimeAddr,
-    source: Source,
+    pub source: Source,
 }
 
 #[derive(Clone, Copy)]
-enum Source {
+pub(super) enum Source {
     /// This index of the control stack.
     Activation(u32),
     /// So many frames on from a checkpoint.
@@ -86,18 +94,36 @@ pub(super) struct Path<'a> {
     pub bottom: u64,
     /// Why the oldest frames are missing, if they are.
     pub broken: Option<WalkEnd>,
+    /// A walk has found the frames below the newest activation.
+    pub reaches_bottom: bool,
+    /// The stack is one that libc has taken thread-local data from.
+    pub has_thread_locals: bool,
     named: FxHashMap<String, u32>,
     by_pc: FxHashMap<RuntimeAddr, u32>,
-    traced: Option<(&'a Program, &'a ControlStack)>,
-    machine: Option<&'a Machine>,
+    pub traced: Option<(&'a Program, &'a ControlStack)>,
+    pub machine: Option<&'a Machine>,
     /// A frame's registers, and whether it was interrupted.
-    checkpoints: Vec<(Registers, bool)>,
+    pub checkpoints: Vec<(Registers, bool)>,
 }
 
 impl<'a> Path<'a> {
     fn new(modules: &'a Modules, machine: Option<&'a Machine>, bottom: u64) -> Self {
         let (steps, kind_of, kinds, named, by_pc, checkpoints) = Default::default();
-        Self { modules, steps, kind_of, kinds, bottom, broken: None, named, by_pc, traced: None, machine, checkpoints }
+        Self {
+            modules,
+            steps,
+            kind_of,
+            kinds,
+            bottom,
+            broken: None,
+            reaches_bottom: false,
+            has_thread_locals: false,
+            named,
+            by_pc,
+            traced: None,
+            machine,
+            checkpoints,
+        }
     }
 
     /// The frames that a walk of `machine` finds.
@@ -108,19 +134,19 @@ impl<'a> Path<'a> {
         path
     }
 
-    /// The oldest `depth` activations of `stack`, down to `bottom`. With a `machine`, the untraced frames around
-    /// them are walked. Else each run of those is one step, and `frame_bytes` tells where a routine's frame ends.
+    /// The frames of some activations, down to `bottom`. With a `machine`, the untraced frames around them are
+    /// walked. Else each run of those is one step, and `frame_bytes` tells where a routine's frame ends.
     pub fn traced(
-        (program, modules): (&'a Program, &'a Modules),
-        (stack, depth): (&'a ControlStack, usize),
+        Activations { program, stack, range }: Activations<'a>,
+        modules: &'a Modules,
         machine: Option<&'a Machine>,
         bottom: u64,
         frame_bytes: impl Fn(RoutineId) -> u64,
     ) -> Self {
         let mut path = Self { traced: Some((program, stack)), ..Self::new(modules, machine, bottom) };
-        let frames = stack.frames().slice(..depth.min(stack.depth()));
+        let frames = stack.frames().slice(range.start..range.end.min(stack.depth()));
         path.kind_of.reserve(frames.len() + CHECKPOINT);
-        if let Some(root) = frames.first() {
+        if let Some(root) = frames.first().filter(|_| range.start == 0) {
             path.walk((root.caller(), false), None);
             path.broken = None;
             path.drop_oldest(if path.is_startup(path.steps.len(), root.cfa()) { path.steps.len() } else { 0 });
@@ -133,12 +159,13 @@ impl<'a> Path<'a> {
                     name: routine.name.clone(),
                     nature: FrameClass::Function,
                     code: routine.code.clone(),
+                    is_run: false,
                 })
             });
             let callee = frames.get(index + 1).filter(|callee| callee.origin != Origin::TailCall);
             let call = callee.as_ref().map_or(RuntimeAddr::NULL, Activation::call_site);
             let is_direct = routine.contains(call);
-            let source = Source::Activation(index as u32);
+            let source = Source::Activation((range.start + index) as u32);
             path.push(kind, Entry { cfa, pc: if is_direct { call } else { RuntimeAddr::NULL }, source });
             if let Some(callee) = callee.filter(|callee| !is_direct && !path.walk((callee.caller(), false), Some(cfa)))
             {
@@ -156,7 +183,10 @@ impl<'a> Path<'a> {
             }
         }
         if let Some(machine) = machine {
-            path.walk((machine.registers, true), frames.last().as_ref().map(Activation::cfa));
+            path.reaches_bottom = path.walk((machine.registers, true), frames.last().as_ref().map(Activation::cfa));
+            if frames.is_empty() {
+                path.trim_startup();
+            }
         }
         path
     }
@@ -226,7 +256,7 @@ impl<'a> Path<'a> {
     /// with its red zone.
     pub fn complete_newest_frame(&mut self) {
         let Some(newest) = self.steps.len().checked_sub(1) else { return };
-        if let Some((image, function)) = &self.kind(newest).code {
+        if let Some((image, function)) = self.code(newest) {
             let Footprint { frame, red_zone, .. } = Code::of(function, image).footprint();
             self.bottom = self.bottom.min(self.top(newest).saturating_sub(frame.saturating_add(red_zone)));
         }
@@ -260,14 +290,14 @@ impl<'a> Path<'a> {
 
     fn marker(&mut self, nature: FrameClass) -> u32 {
         let name = if nature == FrameClass::Signal { "signal frame" } else { "red zone" };
-        self.intern(name.to_owned(), Kind { name: name.to_owned(), nature, code: None })
+        self.intern(name.to_owned(), Kind { name: name.to_owned(), nature, code: None, is_run: false })
     }
 
     /// The kind of a run of untraced frames, the newest of which is at `pc`. A library's goes by the file's name.
     fn run_at(&mut self, pc: RuntimeAddr) -> u32 {
         let own = self.modules.function_at(pc).map(|function| function.name.clone());
         let name = own.or_else(|| Some(self.modules.at(pc)?.name())).unwrap_or_else(|| format!("{pc:#x}"));
-        self.intern(name.clone(), Kind { name, nature: FrameClass::Untraced, code: None })
+        self.intern(name.clone(), Kind { name, nature: FrameClass::Untraced, code: None, is_run: true })
     }
 
     /// The kind of a walked frame.
@@ -281,14 +311,37 @@ impl<'a> Path<'a> {
             .and_then(|(image, at)| Some((image.clone(), image.function_at(at)?.clone())));
         let name = name_at(self.modules, pc).unwrap_or_else(|| format!("{pc:#x}"));
         let key = format!("{name} {:?}", code.as_ref().map(|(_, function)| function.entry));
-        let is_own = self.traced.is_none() && code.as_ref().is_some_and(|(_, function)| function.own);
-        let kind = self
-            .intern(key, Kind { name, nature: if is_own { FrameClass::Function } else { FrameClass::Untraced }, code });
+        let has_probes = self.traced.is_some_and(|(program, _)| !program.routines().is_empty());
+        let is_own = !has_probes && code.as_ref().is_some_and(|(_, function)| function.own);
+        let kind = self.intern(
+            key,
+            Kind {
+                name,
+                nature: if is_own { FrameClass::Function } else { FrameClass::Untraced },
+                code,
+                is_run: false,
+            },
+        );
         *self.by_pc.entry(pc).or_insert(kind)
     }
 
     pub fn kind(&self, index: usize) -> &Kind {
         &self.kinds[self.kind_of[index] as usize]
+    }
+
+    /// The function of a step. A library's is looked up only now, since that reads its debug info.
+    pub fn code(&self, index: usize) -> Option<(&Rc<Image>, &Rc<Function>)> {
+        let in_library = || {
+            let (image, at) = self.modules.locate(self.steps.at(index).pc)?;
+            Some((image, image.function_at(at)?))
+        };
+        self.kind(index).code.as_ref().map(|(image, function)| (image, function)).or_else(in_library)
+    }
+
+    /// What the steps take that stand for frames which could not be walked.
+    pub fn bytes_in_runs(&self) -> u64 {
+        let runs = (0..self.steps.len()).filter(|&index| self.kind(index).is_run);
+        runs.fold(0, |sum, index| sum.saturating_add(self.bytes(index)))
     }
 
     /// Where a step begins, or the path ends.
@@ -298,43 +351,6 @@ impl<'a> Path<'a> {
 
     pub fn bytes(&self, index: usize) -> u64 {
         self.top(index).saturating_sub(self.top(index + 1))
-    }
-
-    /// Such as `fib(3)`. An activation has the arguments that it was called with, a walked frame their present values.
-    pub fn label(&self, index: usize) -> String {
-        let name = &self.kind(index).name;
-        match (self.steps.at(index).source, self.traced) {
-            (Source::Activation(index), Some((program, stack))) => {
-                let activation = &stack.frames().at(index as usize);
-                let arguments = program.arguments(stack, activation, self.modules);
-                label::call(&program[activation.routine], &arguments)
-            }
-            (Source::Walk(checkpoint, after), _) if name != "main" => match self.parameters(checkpoint, after) {
-                Some(values) if !values.is_empty() => format!("{name}({})", values.join(", ")),
-                _ => name.clone(),
-            },
-            _ => name.clone(),
-        }
-    }
-
-    fn parameters(&self, checkpoint: u32, after: u8) -> Option<Vec<String>> {
-        let machine = self.machine?;
-        let frame = walk_from(machine, self.checkpoints[checkpoint as usize]).nth(after.into())?;
-        let scope = Scope::of(self.modules, machine, &frame, &[])?;
-        let is_built = !frame.interrupted || scope.address >= Code::of(scope.function, scope.image).prologue().end;
-        let parameters =
-            scope.body.variables.iter().filter(|variable| variable.parameter && variable.inlined.is_none());
-        let values = parameters.map(|parameter| {
-            let located = scope.locate(parameter);
-            let value = value::read(
-                &located.ty,
-                Storage::of(&scope.read(&located), located.address()),
-                Why::OptimisedOut,
-                machine,
-            );
-            label::brief(&if is_built { value } else { Value::Unknown(Why::NotAssigned) })
-        });
-        Some(values.collect())
     }
 }
 
@@ -348,7 +364,7 @@ pub(super) fn name_at(modules: &Modules, pc: RuntimeAddr) -> Option<String> {
     })
 }
 
-fn walk_from(machine: &Machine, (registers, interrupted): (Registers, bool)) -> CfiWalk<'_> {
+pub(super) fn walk_from(machine: &Machine, (registers, interrupted): (Registers, bool)) -> CfiWalk<'_> {
     let mut walk = CfiWalk::new(&machine.modules, machine, registers);
     if !interrupted {
         walk.restart_at(registers);

@@ -30,10 +30,11 @@ impl Budget {
 }
 
 impl Depth {
-    /// Gives each thread its budget.
+    /// Gives each thread its budget, which holds on each of its stacks.
     pub fn set_budgets(&mut self, budgets: &[Budget]) {
         for thread in &mut self.threads {
             thread.budget = Budget::choose(budgets, |names| thread.goes_by(names));
+            thread.other_stacks.iter_mut().for_each(|other| other.budget = thread.budget);
         }
     }
 }
@@ -74,15 +75,15 @@ impl ThreadUse {
         self.budget.is_some_and(|budget| self.budgeted_bytes() > budget)
     }
 
-    /// The same, or None if what was not measured could decide that.
+    /// Whether it did on any of its stacks, or None if what was not measured of this one could decide that.
     pub fn verdict(&self) -> Option<bool> {
         let is_certain = match (self.below, self.budget) {
-            (Below::Measured(_) | Below::Walked, _) | (_, None) => true,
+            (Below::Measured(_) | Below::Resident(_), _) | (_, None) => true,
             (Below::Between(_, at_most), Some(budget)) => {
                 self.traced_bytes.saturating_add(at_most).saturating_sub(self.environment()) <= budget
             }
             (Below::Unknown, _) => false,
         };
-        Some(self.is_over_budget()).filter(|&is_over| is_over || is_certain)
+        Some(self.stacks().any(Self::is_over_budget)).filter(|&is_over| is_over || is_certain)
     }
 }

@@ -76,7 +76,7 @@ impl GateArgs {
     /// Each reason why the stack use fails the gate.
     pub fn failures(&self, depth: &Depth, growth: Option<&Growth<'_>>) -> Vec<String> {
         const MAX_LISTED: usize = 10;
-        let broken = depth.threads.iter().filter(|thread| thread.is_over_budget());
+        let broken = depth.stacks().filter(|thread| thread.is_over_budget());
         let mut failures: Vec<_> = broken.filter_map(|thread| Some(over_budget(thread, thread.budget?))).collect();
         if let Some(((growth, limit), baseline)) = growth.zip(self.max_growth).zip(self.baseline.as_ref()) {
             failures.extend(growth.threads.iter().filter(|it| it.is_excessive).map(|it| over_growth(it, limit)));

@@ -128,6 +128,7 @@ impl TargetArgs {
             firing: self.probes,
             selection,
             growth: needs.growth,
+            sampling: needs.sampling,
             max_steps: self.max_steps.unwrap_or(MAX_STEPS),
             streaming: needs.streaming,
             ..Options::default()
@@ -172,7 +173,7 @@ impl TargetArgs {
             timeout: self.timeout,
             args: self,
             lists_output,
-            needs_calls: !needs.calls_are_optional,
+            needs_calls: !needs.sampling,
             is_reviewed: false,
             logs_for_pointers,
             targets_end: None,

@@ -48,8 +48,8 @@ pub struct Needs<'a> {
     pub detail: Detail,
     /// See [`crate::tracer::Options::growth`].
     pub growth: bool,
-    /// There is a report even if no function is traced.
-    pub calls_are_optional: bool,
+    /// See [`crate::tracer::Options::sampling`]. There is then a report even if no function is traced.
+    pub sampling: bool,
     /// `--streams` overrides what this implies.
     pub output: Output,
     /// Its calls say where their pointers lead, if that comes cheap.
@@ -71,7 +71,7 @@ pub struct Target<'a> {
     args: &'a TargetArgs,
     /// The report lists the program's output, so the user sees none that it leaves out.
     lists_output: bool,
-    /// See [`Needs::calls_are_optional`].
+    /// See [`Needs::sampling`].
     needs_calls: bool,
     /// A pass has been made, and all that there is to say of the run has been said.
     is_reviewed: bool,

@@ -1,10 +1,14 @@
 //! Why a run fails its budget or its baseline, in words that stand alone in a log of CI.
 
-use super::{short, thread_name};
+use super::{
+    MAX_ROWS,
+    page::{Block, Page},
+    short, thread_name,
+};
 use crate::{
     analysis::{
         depth::ThreadUse,
-        gate::{FrameGrowth, MaxGrowth, ThreadGrowth},
+        gate::{FrameGrowth, Growth, MaxGrowth, ThreadGrowth},
     },
     report::words::{counted, grouped},
 };
@@ -29,12 +33,33 @@ pub fn over_growth(growth: &ThreadGrowth<'_>, limit: MaxGrowth) -> String {
     format!("the stack of {} grew by more than {limit}: {}", full_name(growth.thread), peak_change(growth))
 }
 
+/// What has grown since the earlier run that `baseline` names. It goes on from the report of this one.
+pub fn growth_blocks(growth: &Growth<'_>, baseline: &str) -> Vec<Block> {
+    let mut page = Page::default();
+    page.section(format!("Peaks against {baseline}, without the environment"));
+    for it in growth.threads.iter().take(MAX_ROWS) {
+        page.add(Block::Item {
+            text: format!("{}: {}", full_name(it.thread), peak_change(it)),
+            is_alarm: it.is_excessive,
+        });
+    }
+    page.more(growth.threads.len().saturating_sub(MAX_ROWS), "thread");
+    if growth.frames.is_empty() {
+        page.section("No frame grew");
+    } else {
+        page.section("What grew, the largest first");
+        let rows = growth.frames.iter().map(|it| vec![format!("+{}", grouped(it.added())), frame_change(it)]);
+        page.table(&["bytes", "function and its frame"], rows, "function");
+    }
+    page.0
+}
+
 fn change(before: Option<u64>, after: u64) -> String {
     format!("{} → {}", before.map_or("new".to_owned(), grouped), grouped(after))
 }
 
 /// Such as `1,000 → 1,250 bytes, +25.0%`.
-pub fn peak_change(growth: &ThreadGrowth<'_>) -> String {
+fn peak_change(growth: &ThreadGrowth<'_>) -> String {
     let after = growth.thread.exact_bytes();
     let share = growth.before.filter(|&before| before > 0 && before != after);
     let share = share.map(|before| format!(", {:+.1}%", 100.0 * (after as f64 / before as f64 - 1.0)));
@@ -42,7 +67,7 @@ pub fn peak_change(growth: &ThreadGrowth<'_>) -> String {
 }
 
 /// Such as `logmsg 272 → 8,208`, or `walk 48 × 10 alive → 48 × 500 alive`.
-pub fn frame_change(growth: &FrameGrowth<'_>) -> String {
+fn frame_change(growth: &FrameGrowth<'_>) -> String {
     let is_recursive = growth.after.alive > 1 || growth.before.is_some_and(|before| before.alive > 1);
     let [before, after] = [growth.before, Some(growth.after)].map(|frames| match frames {
         None => "new".to_owned(),

@@ -4,7 +4,7 @@ use super::Cursor;
 use crate::{
     binary::{RuntimeAddr, Source},
     run::{
-        Activation, Captured, Detail, Escape, Kind, Observer, Origin, Role, RoutineId,
+        Activation, Captured, Detail, Escape, Kind, Observer, Origin, Role, RoutineId, StackNote,
         header::{self, UNREADABLE},
         program::{Site, Usual},
     },
@@ -150,6 +150,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 self.thread.machine.standing = self.thread.fresh.then_some(self.thread.machine.registers)
             }
             (Role::Grown, Some(top)) if Some(top.routine) == site.routine => self.emit(Kind::Grown { rsp }),
+            (Role::MakesContext, _) => {
+                if let (&[start, bytes], 0) = (captured, header & UNREADABLE) {
+                    self.emit(Kind::Stack(&StackNote::CoroutineStack(start..start.saturating_add(bytes))));
+                }
+            }
             (Role::Landing(landing), _) => self.land(*landing, site.routine, rsp),
             // musl leaves no frame: it runs cleanup handlers and destructors on top of the call.
             (Role::Escape(Escape::ThreadExit), _) if self.process.modules.use_musl() => self.thread.exiting = true,

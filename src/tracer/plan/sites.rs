@@ -8,7 +8,7 @@ use crate::{
     binary::{
         FileAddr, Image, Source,
         cfi::CfaRule,
-        register::{RBP, RSP},
+        register::{RBP, RDI, RSP},
     },
     code::{self, FlowControl, Footprint, Instruction, Mnemonic, is_call},
     run::{Escape, Landing, Role, header},
@@ -22,19 +22,25 @@ const RETURN_ADDRESS: Source = Source::Stack(0);
 pub(super) struct Sites<'a> {
     image: &'a Image,
     options: &'a Options,
+    /// The file may call `makecontext`, and the stacks that it gives are wanted.
+    makes_contexts: bool,
     /// What calling each address does to the stack.
     callees: FxHashMap<FileAddr, (Option<Escape>, Option<Landing>)>,
 }
 
 impl<'a> Sites<'a> {
     pub fn new(image: &'a Image, options: &'a Options) -> Self {
-        Self { image, options, callees: FxHashMap::default() }
+        let makes_contexts = options.growth && image.refers_to("makecontext");
+        Self { image, options, makes_contexts, callees: FxHashMap::default() }
     }
 
     /// A function's probes, and the traced functions that it jumps to.
     pub fn of(&mut self, decoded: &Decoded<'_>) -> (Vec<PlannedProbe>, Vec<FileAddr>) {
         let mut placer = Placer { image: self.image, decoded, options: self.options, probes: Vec::new() };
         placer.landings(&mut self.callees);
+        if self.makes_contexts {
+            placer.contexts();
+        }
         if !decoded.traced {
             return (placer.probes, Vec::new());
         }
@@ -56,7 +62,7 @@ pub fn rank(role: &Role) -> u8 {
         Role::Built | Role::Grown => 3,
         Role::Line => 4,
         Role::Instruction | Role::Run(_) => 5,
-        Role::Leaving | Role::Tail => 6,
+        Role::Leaving | Role::Tail | Role::MakesContext => 6,
         Role::LibraryCall { .. } => 7,
         Role::Escape(_) | Role::Return => 8,
     }
@@ -227,6 +233,16 @@ impl Placer<'_> {
         let sources = [Source::Register(RBP)].into_iter().chain(of_jump).collect();
         self.probes.push(PlannedProbe { returns_to, ..PlannedProbe::before(call.ip(), role, sources) });
         self.add(returns_to.and(self.decoded.code.next_index(index)), Role::Resume, RESULT_REGISTERS);
+    }
+
+    /// Probes each call of `makecontext`, for the stack in its first argument.
+    fn contexts(&mut self) {
+        /// In a `ucontext_t`.
+        const STACK_START_AND_SIZE: [i32; 2] = [16, 32];
+        let (code, image) = (&self.decoded.code, self.image);
+        for (index, _) in code.branches().filter(|(_, call)| image.callee_name(call) == Some("makecontext")) {
+            self.add(Some(index), Role::MakesContext, STACK_START_AND_SIZE.map(|at| Source::BehindRegister(RDI, at)));
+        }
     }
 
     /// Probes wherever rsp falls below the prologue's.

@@ -7,11 +7,7 @@ use super::{
 use crate::{
     process::{self, Injector, ProcessMemory, Stop, Tracee},
     run::{Cause, Detail, Record, Status},
-    tracer::{
-        TraceError,
-        secrets::Secrets,
-        space::{self, Space},
-    },
+    tracer::{TraceError, secrets::Secrets, space::Space},
     unwind::{Environment, Memory},
 };
 use nix::{libc, unistd::Pid};
@@ -48,6 +44,8 @@ impl Session<'_> {
             bounds,
             initial_stack: Default::default(),
             environment_bytes: 0,
+            watch: None,
+            last_mapping: 0..0,
             syscall,
             entered_at: Instant::now(),
             retry: None,
@@ -94,6 +92,7 @@ impl Session<'_> {
         if flags & libc::CLONE_VM == 0 {
             let mut copy = parent.space.borrow().clone();
             let environment = std::mem::take(&mut copy.memory).environment;
+            copy.userfault = None;
             if stop == Stop::Paused {
                 opened = self.open_fork(tracee, environment).map(|memory| copy.memory = memory);
             }
@@ -104,9 +103,9 @@ impl Session<'_> {
             let (rsp, thread_pointer) =
                 tracee.registers().map_or((0, 0), |registers| (registers.rsp, registers.fs_base));
             // A stack may be only part of its mapping, as one from the heap is.
-            let mapping = space::stack_around(&parent.memory(), rsp);
-            let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
             let memory = parent.memory();
+            let mapping = process::thread_mapping(&memory, rsp, thread_pointer);
+            let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
             let bounds = process::above_guard(&memory, process::thread_stack(&memory, room, rsp, thread_pointer));
             self.new_task(tracee, parent.process.clone(), space, bounds, None)
         } else {
@@ -121,6 +120,15 @@ impl Session<'_> {
         };
         self.report_beginning(&child);
         self.note_initial_stack(&mut child);
+        if flags & libc::CLONE_VM == 0 && stop == Stop::Paused {
+            self.open_userfault(&child);
+        }
+        if flags & (libc::CLONE_VM | libc::CLONE_THREAD) != libc::CLONE_VM {
+            self.watch_stack(&mut child);
+        } else if child.tracee.registers().is_ok_and(|registers| parent.bounds.contains(&registers.rsp)) {
+            // After a vfork, the kernel may use the parent's stack for the child.
+            self.release_stack(parent);
+        }
         child.trap_blocked = parent.trap_blocked;
         child.restore_clone_flags(parent.syscall).ok();
         let started = self.ensure_buffer(&mut child).and(opened.map_err(Into::into));
@@ -165,7 +173,7 @@ impl Session<'_> {
 
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
-        (task.buffer, task.syscall, task.initial_stack) = Default::default();
+        (task.buffer, task.syscall, task.initial_stack, task.watch) = Default::default();
         task.resume_points.clear();
         task.skips.clear();
         (task.segment_bases, task.registrations) = Default::default();
@@ -184,7 +192,7 @@ impl Session<'_> {
             return Err(TraceError::Privileged(executable));
         }
         let mut memory = ProcessMemory::open(pid, Rc::default())?;
-        let top = space::stack_around(&memory, registers.rsp).end;
+        let top = process::area_around(&memory, registers.rsp).end;
         let stack = memory.bytes(registers.rsp, (top - registers.rsp) as usize);
         memory.environment = Environment::in_stack(registers.rsp, &stack).unwrap_or_default().into();
         task.bounds = process::main_stack(pid, top);
@@ -203,11 +211,13 @@ impl Session<'_> {
         };
         let mut space = Space::new(executable, memory, secrets);
         space.first_name = tracee.name();
-        space.is_subject = space.executable == self.program && self.options.selection.may_take_stripped();
+        space.is_subject = space.executable == self.program;
         (task.space, task.environment_bytes) = (shared(space), top - registers.rsp);
         self.report_beginning(task);
 
         self.refresh_modules(task)?;
+        self.open_userfault(task);
+        self.watch_stack(task);
         self.resume(task, 0)
     }
 
@@ -247,6 +257,7 @@ impl Session<'_> {
         self.leave_cache(task, &mut registers, false);
         task.settle(&mut registers, true);
         self.drain(task);
+        self.release_stack(task);
         self.report_written(task);
         self.report_name(task);
         // With its registers, a logged thread's last writes can still be found to have done damage.

@@ -185,7 +185,7 @@ impl Session<'_> {
         let watched = space.end_log();
         // Each function has been counted once already.
         let summary = self.summary;
-        for module in space.traced_modules() {
+        for module in space.traced_modules(self.options) {
             self.install(task, &mut space, &module)?;
         }
         for address in watched {

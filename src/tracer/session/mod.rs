@@ -7,6 +7,7 @@ mod logging;
 mod nested;
 mod pool;
 mod retry;
+mod sampling;
 mod signals;
 mod stack;
 mod syscalls;
@@ -67,6 +68,9 @@ struct Task {
     initial_stack: InitialStack,
     /// What the kernel put at the top of that.
     environment_bytes: u64,
+    watch: Option<sampling::Watch>,
+    /// The anonymous memory that it mapped last, which may become a stack.
+    last_mapping: Range<u64>,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
     entered_at: Instant,

@@ -45,7 +45,13 @@ impl Session<'_> {
     }
 
     fn hand_over(&mut self, target: Tracee, other_tracer: Tracee) -> Result {
-        match self.halt(target).and_then(|()| self.detach(target, other_tracer)) {
+        let halted = self.halt(target);
+        // The other tracer would take the stop for a sample as its own.
+        if let Some(mut task) = self.tasks.remove(&target) {
+            self.release_stack(&mut task);
+            self.tasks.insert(target, task);
+        }
+        match halted.and_then(|()| self.detach(target, other_tracer)) {
             // It has ended, as the other tracer will find.
             Err(TraceError::System(Errno::ESRCH)) => Ok(()),
             result => result,

@@ -82,6 +82,9 @@ impl Session<'_> {
             self.sink.record(Record::Signal { thread: task.number, signal });
             task.leave_handler()?;
         }
+        if number == libc::SIGSTOP && self.sample(task)? {
+            return Ok(());
+        }
         let (registers, info) = (task.tracee.registers()?, task.tracee.signal_info()?);
         if number == SIGTRAP && std::mem::take(&mut task.has_stale_trap) {
             self.repair_trap(task, info)?;
@@ -158,6 +161,11 @@ impl Session<'_> {
             handler: None,
         };
 
+        if signal.is_crash() {
+            self.release_crashed_stack(task, registers.rsp);
+        } else if caught {
+            self.clear_stack_for_handler(task, registers.rsp);
+        }
         if signal.is_crash() || caught && task.is_logged() {
             self.report_snapshot(task, &registers);
         }

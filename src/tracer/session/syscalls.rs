@@ -59,6 +59,7 @@ impl Session<'_> {
             }
             None => {
                 let (number, arguments) = task.entered_call(&registers);
+                self.clear_stack_for_call(task, (number, arguments), registers.rsp);
                 // `mlockall` counts every mapping against a limit of a few megabytes, and would fill ours in.
                 let locks = (number == libc::SYS_mlockall).then_some(0);
                 let limit = locks.or_else(|| task.retry.is_none().then(|| task.new_limit())?);
@@ -112,6 +113,9 @@ impl Session<'_> {
         }
         if task.is_logged() {
             self.report_kernel_writes(task, number, arguments, result)?;
+        }
+        if result >= 0 {
+            self.report_other_stacks(task, number, arguments, result as u64);
         }
         match number {
             libc::SYS_rt_sigreturn => {
@@ -174,7 +178,9 @@ impl Session<'_> {
         let known: Vec<u64> = space.modules.iter().map(|old| old.mapping.range.start).collect();
         space.set_modules(modules);
         self.sink.record(Record::Modules { process, mappings });
-        for module in space.traced_modules().iter().filter(|module| !known.contains(&module.mapping.range.start)) {
+        for module in
+            space.traced_modules(self.options).iter().filter(|module| !known.contains(&module.mapping.range.start))
+        {
             self.install(task, &mut space, module)?;
         }
         let executable = space.modules.iter().find(|module| module.mapping.path == space.executable).cloned();

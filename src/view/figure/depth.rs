@@ -64,7 +64,7 @@ fn plot(canvas: &mut Canvas, thread: &ThreadUse) {
 
 /// Writes the figure. A budget is drawn as a level.
 pub fn write(out: &mut impl Write, about: &About, depth: &Depth, log_end: Option<LogEnd>) -> io::Result<()> {
-    let (mut canvas, threads) = (Canvas::default(), tightest_first(depth));
+    let (mut canvas, threads) = (Canvas::default(), tightest_first(depth.threads.iter()));
     for thread in threads.iter().take(MAX_DRAWN) {
         canvas.paragraph(BOLD, &headline(thread), ROOM);
         canvas.paragraph(PLAIN, &summary(thread), ROOM);

@@ -3,7 +3,8 @@
 use super::Address;
 use crate::{
     analysis::depth::{
-        Below, Cost, Culprit, Depth, Estimate, Fault, FrameClass, Overflow, Part, PathFrame, Recursion, ThreadUse,
+        Below, Cost, Culprit, Depth, Estimate, Fault, FrameClass, Local, Overflow, OwnLine, Part, PathFrame, Recursion,
+        StackKind, ThreadGroup, ThreadLocals, ThreadUse,
     },
     analysis::gate::Growth,
     report::log_end::LogEnd,
@@ -32,7 +33,8 @@ pub fn write(
         })
     });
     let report = json!({
-        "threads": threads, "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget, "run_failure": failure,
+        "threads": threads, "groups": depth.groups().iter().map(group).collect::<Vec<_>>(),
+        "functions": functions.collect::<Vec<_>>(), "budget_bytes": budget, "run_failure": failure,
         "growth": growth.map(self::growth),
         "log_ended": log_end.map(super::LogEnded::from),
     });
@@ -44,7 +46,7 @@ fn thread(it: &ThreadUse) -> Value {
     let (measured, at_most) = match it.below {
         Below::Measured(bytes) => (Some(bytes), Some(bytes)),
         Below::Between(seen, at_most) => ((seen > 0).then_some(seen), Some(at_most)),
-        Below::Walked | Below::Unknown => (None, None),
+        Below::Resident(_) | Below::Unknown => (None, None),
     };
     json!({
         "thread": it.thread,
@@ -52,6 +54,7 @@ fn thread(it: &ThreadUse) -> Value {
         "process": it.process,
         "executable": it.executable,
         "started_at": it.path.root(),
+        "stack": stack_kind(it.stack),
         "stack_bytes": it.limit,
         "stack_top": Address(it.bounds.end),
         "peak_bytes": it.known_peak(),
@@ -65,8 +68,13 @@ fn thread(it: &ThreadUse) -> Value {
         "budget_bytes": it.budget,
         "over_budget": it.verdict(),
         "used_other_stacks": it.used_other_stacks,
+        "other_stacks": it.other_stacks.iter().map(thread).collect::<Vec<_>>(),
         "max_depth": it.max_depth,
         "path": it.path.parts.iter().map(part).collect::<Vec<_>>(),
+        "path_bytes": it.path.bytes(),
+        "path_is_sampled": it.is_sampled,
+        "own_line": it.path.own_line.as_ref().map(own_line),
+        "thread_local": it.path.thread_locals.as_ref().map(thread_locals),
         "path_broken": it.path.broken.map(|why| why.to_string()),
         "overflow": it.overflow.as_ref().map(|found| overflow(it, found)),
         "crash": it.crash.as_ref().map(fault),
@@ -102,12 +110,13 @@ fn overflow(thread: &ThreadUse, it: &Overflow) -> Value {
     let (cause, mut value) = match &it.culprit {
         Culprit::Recursion => ("recursion", thread.path.recursion().map_or_else(|| no_cycle(&[]), recursion)),
         Culprit::Frame(cost) => ("frame", no_cycle(std::slice::from_ref(cost))),
+        Culprit::ThreadLocal(_) => ("thread_local", no_cycle(&[])),
         Culprit::Chain(costs) => ("chain", no_cycle(costs)),
         Culprit::Unknown => ("unknown", no_cycle(&[])),
     };
     value["cause"] = cause.into();
     value["fault"] = it.fault.as_ref().map(fault).into();
-    value["own_stack"] = (!it.foreign).into();
+    value["own_stack"] = (thread.stack == StackKind::Own).into();
     value
 }
 
@@ -127,6 +136,8 @@ fn fault(it: &Fault) -> Value {
         "address": it.address.map(Address),
         "function": it.function,
         "line": it.line.as_ref().map(ToString::to_string),
+        "bad_call": it.is_bad_call,
+        "own_line": it.own_line.as_ref().map(own_line),
         "handled": it.handled,
     })
 }
@@ -165,6 +176,7 @@ fn recursion(it: &Recursion) -> Value {
         "bytes": it.bytes,
         "bytes_before": it.bytes_before,
         "began_in": it.caller.as_ref().map(link),
+        "own_line": it.own_line.as_ref().map(own_line),
         "first": it.first.label,
         "last": it.last.label,
         "turn": it.turn.iter().map(link).collect::<Vec<_>>(),
@@ -174,12 +186,48 @@ fn recursion(it: &Recursion) -> Value {
 }
 
 fn costs(costs: &[Cost]) -> Vec<Value> {
-    let cost = |cost: &Cost| {
-        let variables = cost.locals.iter().map(|it| {
-            let line = it.line.as_ref().map(ToString::to_string);
-            json!({"declaration": it.declaration, "bytes": it.bytes, "line": line, "inlined_from": it.inlined_from})
-        });
-        json!({"function": cost.function, "bytes": cost.bytes, "variables": variables.collect::<Vec<_>>()})
-    };
+    let cost = |it: &Cost| json!({"function": it.function, "bytes": it.bytes, "variables": variables(&it.locals)});
     costs.iter().map(cost).collect()
+}
+
+fn variables(locals: &[Local]) -> Vec<Value> {
+    let variable = |it: &Local| {
+        json!({
+            "declaration": it.declaration,
+            "bytes": it.bytes,
+            "line": it.line.as_ref().map(ToString::to_string),
+            "inlined_from": it.inlined_from,
+            "awaited": it.is_awaited,
+        })
+    };
+    locals.iter().map(variable).collect()
+}
+
+fn thread_locals(it: &ThreadLocals) -> Value {
+    json!({"bytes": it.bytes, "variables": variables(&it.variables)})
+}
+
+fn own_line(it: &OwnLine) -> Value {
+    json!({"function": it.function, "line": it.line.to_string()})
+}
+
+fn stack_kind(kind: StackKind) -> &'static str {
+    match kind {
+        StackKind::Own => "own",
+        StackKind::Signal => "signal",
+        StackKind::Coroutine => "coroutine",
+        StackKind::Mapped => "mapped",
+        StackKind::Unknown => "unknown",
+    }
+}
+
+fn group(it: &ThreadGroup) -> Value {
+    json!({
+        "name": it.name,
+        "started_at": it.started_at,
+        "count": it.count,
+        "max_peak_bytes": it.max_peak,
+        "stack_bytes": it.limit,
+        "suggested_bytes": it.suggested_bytes,
+    })
 }

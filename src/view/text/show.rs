@@ -11,7 +11,7 @@ use crate::{
         tree::Tree,
     },
     report::addresses::ShortAddresses,
-    report::{sheet::Handout, tree::Outline},
+    report::{depth::overflows, sheet::Handout, tree::Outline},
     run::About,
 };
 use std::io::{self, Write};
@@ -56,7 +56,7 @@ impl Page<'_> {
         }
 
         if self.depth.overflowed() {
-            depth::write_overflows(out, look, None, &self.depth)?;
+            depth::write(out, look, None, &overflows(&self.depth))?;
         } else if let Some((scene, reason)) = &self.drawn {
             writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;
             drawing.write(out)?;

@@ -46,7 +46,7 @@ fn a_core_tells_what_a_run_does() {
     assert_eq!((&overflow["own_stack"], &overflow["cycle"]), (&json!(false), &json!(["endless"])));
     dump(&target, "coroutine-aborts");
     let thread = target.json("depth", CORE, 0).0["threads"][0].take();
-    assert_eq!((&thread["peak_bytes"], &thread["used_other_stacks"]), (&Value::Null, &json!(true)));
+    assert_eq!((&thread["other_stacks"][0]["stack"], &thread["used_other_stacks"]), (&json!("unknown"), &json!(true)));
 
     dump(&target, "null");
     assert_eq!(target.json("depth", CORE, 0).0["threads"][0]["crash"]["function"], "poke");

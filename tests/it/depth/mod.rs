@@ -22,9 +22,10 @@ fn overflowed(report: &Value) -> &Value {
     threads[0]
 }
 
-/// Every byte down to the traced peak belongs to one entry of the path.
+/// Every byte down to the traced peak, or to a sample, belongs to one entry of the path.
 #[track_caller]
 fn assert_adds_up(thread: &Value) {
     let frames: u64 = thread["path"].as_array().unwrap().iter().map(|part| number(&part["bytes"])).sum();
-    assert_eq!(number(&thread["base_bytes"]) + frames, number(&thread["traced_bytes"]), "{thread:#}");
+    let end = if thread["path_is_sampled"] == true { "path_bytes" } else { "traced_bytes" };
+    assert_eq!(number(&thread["base_bytes"]) + frames, number(&thread[end]), "{thread:#}");
 }

@@ -10,8 +10,9 @@ use std::io::{self, Write};
 /// Writes a line for each frame at each thread's peak, so that a thread's lines add up to that peak. If there are
 /// several threads, their names come first.
 pub fn write_folded(out: &mut impl Write, depth: &Depth) -> io::Result<()> {
-    for thread in &depth.threads {
-        let lead = (depth.threads.len() > 1).then(|| full_name(thread));
+    let has_several = depth.stacks().nth(1).is_some();
+    for thread in depth.stacks() {
+        let lead = has_several.then(|| full_name(thread));
         let base = [("[above the first frame]".to_owned(), thread.path.base_bytes)];
         write_stack(out, lead.as_deref(), base)?;
         write_stack(out, lead.as_deref(), frames(thread))?;
@@ -44,7 +45,7 @@ fn frames(thread: &ThreadUse) -> Vec<(String, u64)> {
             Part::Omitted { frames: count, bytes } => frames.push((format!("[{}]", counted(*count, "frame")), *bytes)),
         }
     }
-    frames.push(("[library code]".to_owned(), thread.peak_bytes() - thread.traced_bytes));
+    frames.push(("[library code]".to_owned(), thread.peak_bytes().saturating_sub(thread.path.bytes())));
     frames
 }
 
