@@ -32,8 +32,12 @@ impl Wording<'_> {
         let object = &entry.object;
         let mut text = match (&object.region, &object.ty) {
             (Region::Heap(block), ty) => {
-                let what =
-                    ty.as_ref().map(|ty| ty.name()).or(entry.container.as_ref().map(|it| format!("part of {it}")));
+                // The block's name tells as much as a single struct's type would.
+                let what = ty
+                    .as_ref()
+                    .filter(|ty| ty.is_array())
+                    .map(|ty| ty.name().replace(" [", "["))
+                    .or(entry.container.as_ref().map(|it| format!("part of {it}")));
                 let allocated = entry.allocated_at.as_ref().map(|line| deed_at("allocated", Some(line)));
                 let freed = block.freed.filter(|_| !self.blank).map(|_| deed_at("freed", entry.freed_at.as_ref()));
                 [what, allocated, freed].into_iter().flatten().collect::<Vec<_>>().join(", ")

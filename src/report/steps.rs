@@ -26,7 +26,9 @@ fn change(change: &Change) -> String {
     let text = match change.before.why() {
         None if has_arrow => format!("{name} = {after} (was {before})"),
         None if before.len() <= SHORT && !before.contains('?') => format!("{name}: {before} → {after}"),
-        Some(Why::NotAssigned) if after.len() <= SHORT && !has_arrow => format!("{name}: unassigned → {after}"),
+        Some(Why::NotAssigned) if after.len() <= SHORT && !after.contains('→') => {
+            format!("{name}: unassigned → {after}")
+        }
         _ => format!("{name} = {after}"),
     };
     match change.alias.as_ref().filter(|_| !change.is_on_heap) {

@@ -74,7 +74,7 @@ impl Locator<'_> {
             holders.flat_map(|holder| self.variables(&holder, |it, pc| it.ty.has_pointers() && it.in_scope(pc)));
         let roots = locals.chain(self.statics(|it| it.ty.has_pointers()));
         Reach::search(self, roots.map(Into::into), MAX_POINTERS, &mut |_, hop| {
-            if hop.block.is_some_and(|it| it.serial == block.serial) {
+            if hop.leads_to(block) {
                 let seen = Object::typed(block, hop.address, hop.pointee.clone());
                 best = if seen.rank() > best.rank() { seen } else { best.clone() };
             }

@@ -9,6 +9,9 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::{ops::ControlFlow, rc::Rc};
 
+/// What a container's own pointer takes of a budget. A long run of nodes seldom leads to what is looked for.
+const INTERNAL_COST: usize = 32;
+
 /// A variable that a search starts from.
 #[derive(Clone, Debug)]
 pub enum Root {
@@ -40,6 +43,8 @@ pub struct Hop {
     pub block: Option<HeapBlock>,
     /// It is a library container's own, and the source never sees it.
     pub is_internal: bool,
+    /// How many pointers lie between the root and it.
+    pub depth: usize,
     is_reference: bool,
 }
 
@@ -72,8 +77,10 @@ impl Reach {
         visit: &mut Visitor<'_>,
     ) -> Self {
         let mut reach = Self::default();
-        let mut take = |reach: &mut Self, hop: Hop| {
-            budget = budget.checked_sub(1).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
+        let mut take = |reach: &mut Self, mut hop: Hop| {
+            hop.depth = reach.nodes[hop.from].hop.as_ref().map_or(0, |earlier| earlier.depth + 1);
+            let cost = if hop.is_internal { INTERNAL_COST } else { 1 };
+            budget = budget.checked_sub(cost).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
             if hop.address != 0 && visit(reach, &hop)? {
                 reach.add(hop);
             }
@@ -141,18 +148,14 @@ impl Reach {
         self.pending.extend(is_live.then_some(index));
     }
 
-    /// The root that `hop` was reached from, and the way from that to the pointer. None if the source has no such way.
-    pub fn way_to(&self, hop: &Hop) -> Option<(&Object, Path)> {
-        let (mut steps, mut hop) = (Vec::new(), hop);
-        loop {
-            let Node { object, hop: earlier } = &self.nodes[hop.from];
-            let Some(earlier) = earlier else {
-                steps.push(hop.path.clone());
-                return Some((object, Path(steps.into_iter().rev().flat_map(|path| path.0).collect())));
-            };
-            steps.push(earlier.through(object, &hop.path)?);
-            hop = earlier;
+    /// The root that a node was reached from, and the way from that to the node's part at `path`, if the source has one.
+    pub fn way_to<'a>(&'a self, mut node: usize, mut path: &'a Path) -> Option<(&'a Object, Path)> {
+        let mut way = Path::default();
+        while let Node { object, hop: Some(hop) } = &self.nodes[node] {
+            way = hop.through(object, path)?.join(&way.0);
+            (node, path) = (hop.from, &hop.path);
         }
+        Some((&self.nodes[node].object, path.join(&way.0)))
     }
 }
 
@@ -169,9 +172,15 @@ impl Hop {
             pointee: pointer.and_then(|pointer| pointer.ty.pointee()),
             block: locator.block_of(locator.origin(address, pointer.and_then(|pointer| pointer.home))).copied(),
             is_internal: pointer.is_none(),
+            depth: 0,
             is_reference: pointer
                 .is_some_and(|pointer| matches!(pointer.ty.kind, Kind::Pointer { reference: true, .. })),
         }
+    }
+
+    /// Whether it was made for `block`.
+    pub fn leads_to(&self, block: &HeapBlock) -> bool {
+        self.block.is_some_and(|own| own.serial == block.serial)
     }
 
     /// The steps from this pointer to the part of `object` that is at `path` there, such as `->next` or `[2].x`.

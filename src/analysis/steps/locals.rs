@@ -184,12 +184,10 @@ impl Watch {
     /// What the thread has stored since it was last asked. Ask at calls, returns and output too, while the frame that
     /// made the stores is at hand.
     pub fn stores(&mut self, event: &Event<'_>) -> Changes {
-        let mut changes = Changes::default();
-        let Some(machine) = event.machine.filter(|machine| machine.is_logged) else { return changes };
+        let Some(machine) = event.machine.filter(|machine| machine.is_logged) else { return Changes::default() };
         let since = self.reported.insert(event.thread, machine.step).unwrap_or(0);
         let own = event.stack.depth().checked_sub(if matches!(event.kind, Kind::Call) { 2 } else { 1 });
-        Reporter::new(event, &self.layouter, own).report(since, &mut changes);
-        changes
+        Reporter::new(event, &self.layouter, own).changes(since)
     }
 
     /// At a line: the locals in scope, and what has changed since it was last asked.

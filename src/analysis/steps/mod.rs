@@ -4,6 +4,7 @@ mod excerpt;
 mod instruction;
 mod locals;
 mod parts;
+mod statement;
 mod stores;
 
 pub use excerpt::Excerpt;

@@ -1,43 +1,28 @@
 //! What a line has stored, in the terms of its source.
 
-use super::{Change, Changes, SourceLine, parts::written_parts};
+use super::{
+    Change, Changes,
+    parts::{MAX_PARTS, written_parts},
+    statement::{Element, Statement, spelled},
+};
 use crate::{
     analysis::{
         layout::Layouter,
-        objects::{Contents, Holder, Hop, Locator, Object, Reach},
+        objects::{Contents, Holder, Locator, Object},
     },
-    binary::{FileAddr, RuntimeAddr, Type, Variable},
-    run::{Event, HeapBlock, Stamp, StoreKind, Write, Writer},
-    value::{Accessor, Part, Path, Value, Why},
+    binary::{FileAddr, Kind, Type},
+    run::{Event, Stamp, StoreKind, Write, Writer},
+    value::{Part, Value, Why},
 };
-use std::{cell::OnceCell, ops::ControlFlow};
 
 /// Of a line that writes more objects, the first are reported.
 const MAX_OBJECTS: usize = 64;
-/// The way to an object is looked for among so many pointers of each variable that the line names.
-const MAX_POINTERS: usize = 2048;
 
 /// The writes that one line has made to one object.
 struct Group<'a> {
     holder: Option<Holder<'a>>,
     object: Object,
     writes: Vec<&'a Write>,
-}
-
-/// The source line that made a write, and the frame that ran it.
-struct Statement {
-    source: Option<SourceLine>,
-    /// The activation's index, if it is still live.
-    index: Option<usize>,
-}
-
-impl Statement {
-    /// Where the line first has `name` as a word of its own. Without its text, any name may be there.
-    fn position_of(&self, name: &str) -> Option<usize> {
-        let Some(Ok(text)) = self.source.as_ref().map(SourceLine::text) else { return Some(0) };
-        let position = text.split(|c: char| !c.is_alphanumeric() && c != '_').position(|word| word == name);
-        position.or((name == "this").then_some(usize::MAX))
-    }
 }
 
 /// Whether the stores to a variable tell its changes. An optimiser keeps all but arrays elsewhere too.
@@ -59,14 +44,37 @@ impl<'a> Reporter<'a> {
         Self { event, layouter, locator: Locator::of(event), own }
     }
 
-    /// Adds what has been stored and freed after `step`.
-    pub fn report(&self, step: u32, changes: &mut Changes) {
-        for group in self.groups(self.event.stores.since(step)) {
-            self.describe(group, &mut changes.stored);
+    /// What has been stored and freed after `step`.
+    pub fn changes(&self, step: u32) -> Changes {
+        let (mut stored, mut in_containers) = (Vec::new(), Vec::new());
+        for mut group in self.groups(self.event.stores.since(step)) {
+            let statement = self.statement(group.writes[0].stamp.writer());
+            if let Some(&block) = group.object.block() {
+                match statement.view_of(&block) {
+                    Some(view) => group.object = view,
+                    None if self.describe_elements(&group, &statement, &mut in_containers) => continue,
+                    None => group.object = self.locator.block(&block, block.address, None),
+                }
+            }
+            self.describe(&group, &statement, &mut stored);
         }
-        changes
-            .freed
-            .extend(self.event.stores.freed_since(step).iter().take(MAX_OBJECTS).filter_map(|block| self.freed(block)));
+        // A container that has grown is told as a whole, and its elements only if that is cut short.
+        for change in in_containers {
+            let has_it = |whole: &Change| {
+                is_part(&change.name, &whole.name) && !whole.after.is_cut() || whole.name == change.name
+            };
+            if !stored.iter().any(has_it) {
+                stored.push(change);
+            }
+        }
+        // What a library frees for itself is left out, since the line has no pointer to it.
+        let freed = self.event.stores.freed_since(step).iter().take(MAX_OBJECTS);
+        let freed = freed.filter_map(|block| Some(self.statement(block.freed?.writer()).view_of(block)?.name));
+        Changes { stored, freed: freed.collect() }
+    }
+
+    fn statement(&self, writer: Writer) -> Statement<'a> {
+        Statement::of(self.event, writer, self.own)
     }
 
     fn groups(&self, writes: &'a [Write]) -> Vec<Group<'a>> {
@@ -74,17 +82,9 @@ impl<'a> Reporter<'a> {
         for write in writes.iter().filter(|write| write.stamp.kind() != Some(StoreKind::Push)) {
             // One write can run over several objects.
             let mut address = write.range.start;
-            while address < write.range.end {
-                let known = groups.iter().rposition(|group| group.object.range.contains(&address));
-                let Some(index) = known.or_else(|| {
-                    let (holder, object) =
-                        self.object_at(address, write.stamp).filter(|_| groups.len() < MAX_OBJECTS)?;
-                    groups.push(Group { holder, object, writes: Vec::new() });
-                    Some(groups.len() - 1)
-                }) else {
-                    break;
-                };
-                let group = &mut groups[index];
+            while address < write.range.end
+                && let Some(group) = self.group_at(&mut groups, address, write.stamp.writer())
+            {
                 address = group.object.range.end;
                 if group.is_meant_by(write, self.event) {
                     group.writes.push(write);
@@ -92,92 +92,92 @@ impl<'a> Reporter<'a> {
             }
         }
         groups.retain(|group| !group.writes.is_empty());
+        groups.sort_by_key(|group| group.writes[0].stamp.step);
         groups
     }
 
-    /// Of variables that share their bytes, a function's own store means the one that is in scope there.
-    fn object_at(&self, address: u64, stamp: Stamp) -> Option<(Option<Holder<'a>>, Object)> {
-        self.locator.object_at(address, self.event.program.address_of(stamp.writer()))
-    }
-
-    fn statement(&self, writer: Writer) -> Statement {
-        /// A callee's stores are reported by the time that it returns, and a caller's by the callee's first line.
-        const MAX_CALLERS: usize = 2;
-        let Event { program, stack, modules, .. } = self.event;
-        let pc = program.address_of(writer);
-        let runs = |&index: &usize| pc.is_some_and(|pc| program[stack.frames().at(index).routine].contains(pc));
-        let index = self.own.into_iter().chain((0..stack.depth()).rev().take(MAX_CALLERS)).find(runs);
-        Statement { source: pc.and_then(|pc| SourceLine::at(modules, pc)), index }
-    }
-
-    /// Follows the pointers that `statement` names, from left to right, until `accept` takes one.
-    fn find_way<T>(&self, statement: &Statement, accept: impl Fn(&Reach, &Hop) -> Option<T>) -> Option<T> {
-        let is_named = |name: &str, ty: &Type| ty.has_pointers() && statement.position_of(name).is_some();
-        let holder = self.locator.holder(statement.index?)?;
-        let locals = self.locator.variables(&holder, |it, _| is_named(&it.name, &it.ty)).into_iter();
-        let mut roots: Vec<_> = locals.chain(self.locator.statics(|it| is_named(&it.name, &it.ty))).collect();
-        roots.sort_by_key(|root| statement.position_of(&root.name));
-        roots.into_iter().find_map(|root| {
-            let mut found = None;
-            Reach::search(&self.locator, [root.into()].into_iter(), MAX_POINTERS, &mut |reach, hop| {
-                let is_absent =
-                    |step: &Accessor| matches!(step, Accessor::Member(name) if statement.position_of(name).is_none());
-                if hop.is_internal || hop.path.0.iter().any(is_absent) {
-                    return ControlFlow::Continue(false);
-                }
-                found = accept(reach, hop);
-                if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
-            });
-            found
-        })
-    }
-
-    /// The name of a block that the line has freed through a pointer of its own, unlike those inside libraries.
-    fn freed(&self, block: &HeapBlock) -> Option<String> {
-        let statement = self.statement(block.freed?.writer());
-        self.find_way(&statement, |_, hop| {
-            let is_it = hop.block.is_some_and(|it| it.serial == block.serial);
-            is_it.then(|| self.locator.block(block, hop.address, hop.pointee.clone()).name)
-        })
-    }
-
-    fn describe(&self, mut group: Group<'a>, changes: &mut Vec<Change>) {
-        let first = group.writes[0].stamp;
-        let statement = OnceCell::new();
-        let statement = || statement.get_or_init(|| self.statement(first.writer()));
-        if let Some(&block) = group.object.block() {
-            let seen = self
-                .find_way(statement(), |_, hop| hop.block.filter(|it| it.serial == block.serial).map(|_| hop.clone()));
-            let (address, pointee) = seen.map_or((block.address, None), |hop| (hop.address, hop.pointee));
-            group.object = self.locator.block(&block, address, pointee);
+    /// The one of `groups` whose object holds `address`, which is added if need be.
+    fn group_at<'g>(&self, groups: &'g mut Vec<Group<'a>>, address: u64, writer: Writer) -> Option<&'g mut Group<'a>> {
+        if let Some(index) = groups.iter().rposition(|group| group.object.range.contains(&address)) {
+            return groups.get_mut(index);
         }
-        let (object, prefix) = (&group.object, self.prefix(&group));
-        let earlier = |address| self.overwritten(&group, address);
-        let (now, before) = (Contents::of(&self.locator, object), Contents::of(&self.locator, object).before(&earlier));
+        // A library may fill any number of blocks, and the line's own store comes last.
+        let has_room = groups.len() < MAX_OBJECTS || matches!(writer, Writer::Instruction(_));
+        let (holder, object) =
+            has_room.then(|| self.locator.object_at(address, self.event.program.address_of(writer)))??;
+        groups.push(Group { holder, object, writes: Vec::new() });
+        groups.last_mut()
+    }
+
+    fn describe(&self, group: &Group<'a>, statement: &Statement<'a>, changes: &mut Vec<Change>) {
+        let (object, prefix) = (&group.object, self.prefix(group));
         let ranges: Vec<_> = group.writes.iter().map(|write| write.range.clone()).collect();
-        for (part, slice) in written_parts(object, &ranges, &|member| statement().position_of(member).is_some()) {
-            let is_direct =
-                prefix.is_empty() && object.block().is_none() && statement().position_of(&object.name).is_some();
-            let through = if is_direct { None } else { self.way_to(statement(), object, &part, slice) };
+        let is_on_heap = object.block().is_some();
+        let is_direct = || prefix.is_empty() && !is_on_heap && statement.names(&object.name);
+        for (part, slice) in written_parts(object, &ranges, &|member| statement.names(member)) {
+            let through = if is_direct() { None } else { statement.way_to(object, &part.path, slice) };
             let own_name = spelled(&(prefix.clone() + &object.full_name()), &part.path, slice);
-            let (name, alias) = match (through, object.block()) {
-                (Some(through), Some(_)) => (through, Some(own_name)),
-                (through, _) => (own_name, through),
+            let (name, alias) = match through {
+                Some(through) if is_on_heap => (through, Some(own_name)),
+                through => (own_name, through),
             };
-            let before = if self.is_leftover(&group, &part) {
-                Value::Unknown(Why::NotAssigned)
-            } else {
-                before.brief(&part.ty, part.start)
-            };
-            let change = Change {
-                name,
-                alias,
-                is_on_heap: object.block().is_some(),
-                before,
-                after: now.brief(&part.ty, part.start),
-            };
-            changes.extend(change.narrowed(&part.ty));
+            changes.extend(Change { alias, ..self.change(group, name, &part) }.narrowed(&part.ty));
         }
+    }
+
+    /// Describes writes to a block that a library container keeps its elements in. Says whether it is such a block.
+    fn describe_elements(&self, group: &Group<'a>, statement: &Statement<'a>, changes: &mut Vec<Change>) -> bool {
+        // A node has its links first, and a vector grows at its end.
+        let mut writes: Vec<_> = group.writes.iter().map(|write| write.range.clone()).collect();
+        writes.sort_by_key(|write| std::cmp::Reverse(write.start));
+        let mut elements: Vec<Element> = Vec::new();
+        for write in writes {
+            let holds_it = |it: &Element| it.part.start <= write.start && write.end <= it.part.start + it.part.ty.size;
+            if elements.iter().any(holds_it) {
+                continue;
+            }
+            // A library copies several elements at once.
+            let last_byte = write.end - 1..write.end;
+            let whole = statement.element_at(&write);
+            let is_several = whole.is_none();
+            let Some(element) = whole.or_else(|| statement.element_at(&last_byte)) else { break };
+            if elements.len() == MAX_PARTS || is_several {
+                let (name, owner) = element.owner.clone();
+                let after = owner.ty.as_ref().map(|ty| Contents::of(&self.locator, &owner).brief(ty, owner.start));
+                let before = Value::Unknown(Why::NotRecorded);
+                changes.extend(after.map(|after| Change { name, alias: None, is_on_heap: true, before, after }));
+                elements.push(element);
+                elements.truncate(1);
+                break;
+            }
+            elements.push(element);
+        }
+        changes.extend(
+            elements
+                .iter()
+                .rev()
+                .map(|it| self.change(group, it.name.clone(), &it.part))
+                .filter(|it| it.after.is_known()),
+        );
+        !elements.is_empty()
+    }
+
+    /// What the group's writes have made of `part`.
+    fn change(&self, group: &Group<'a>, name: String, part: &Part) -> Change {
+        let earlier = |address| self.overwritten(group, address);
+        let contents = || Contents::of(&self.locator, &group.object);
+        let mut before = contents().before(&earlier).brief(&part.ty, part.start);
+        if self.is_leftover(group, part) {
+            before = Value::Unknown(Why::NotAssigned);
+        } else if before.is_known()
+            && matches!(part.ty.kind, Kind::Library(_) | Kind::Record { .. } | Kind::Variants(_))
+            && part.ty.reads_memory()
+        {
+            // What it led to then is not kept.
+            before = Value::Unknown(Why::NotRecorded);
+        }
+        let after = contents().brief(&part.ty, part.start);
+        Change { name, alias: None, is_on_heap: group.object.block().is_some(), before, after }
     }
 
     /// What the names of a caller's variables start with, such as `main.`.
@@ -188,19 +188,6 @@ impl<'a> Reporter<'a> {
         };
         let is_own = holder.thread.thread == self.event.thread && Some(index) == self.own;
         if is_own { String::new() } else { format!("{}.", self.event.program[activation.routine].name) }
-    }
-
-    /// Such as `n->next` or `a[2..5]`, if the line names a pointer that leads to `part`.
-    fn way_to(&self, statement: &Statement, object: &Object, part: &Part, slice: Option<u64>) -> Option<String> {
-        self.find_way(statement, |reach, hop| {
-            let leads_there = match object.block() {
-                Some(block) => hop.block.is_some_and(|it| it.serial == block.serial),
-                None => object.range.contains(&hop.address),
-            };
-            let steps = leads_there.then(|| hop.through(object, &part.path))??;
-            let (root, way) = reach.way_to(hop)?;
-            Some(spelled(&root.name, &way.join(&steps.0), slice))
-        })
     }
 
     /// What the byte at `address` was before the group's writes, if one of them has changed it.
@@ -216,12 +203,11 @@ impl<'a> Reporter<'a> {
             let (variable, (_, activation)) = group.object.variable.as_ref().zip(group.holder.as_ref()?.activation)?;
             let routine = &self.event.program[activation.routine];
             let own = |stamp: Stamp| -> Option<FileAddr> {
-                let pc: RuntimeAddr = self.event.program.address_of(stamp.writer())?;
+                let pc = self.event.program.address_of(stamp.writer())?;
                 routine.to_file(pc).filter(|_| routine.contains(pc))
             };
             let (image, function) = routine.code.as_ref()?;
-            let variable: &Variable =
-                function.body(image).variables.get(*variable).filter(|it| !it.scope.is_empty())?;
+            let variable = function.body(image).variables.get(*variable).filter(|it| !it.scope.is_empty())?;
             let (old, new) = (own(self.overwritten(group, part.start)?.1)?, own(group.writes[0].stamp)?);
             Some(
                 !variable.in_scope(old)
@@ -246,12 +232,7 @@ impl Group<'_> {
     }
 }
 
-/// The expression for `path` from `root`. For a `slice` of so many elements, the path leads to the first.
-fn spelled(root: &str, path: &Path, slice: Option<u64>) -> String {
-    match (path.0.split_last(), slice) {
-        (Some((Accessor::Element(first), array)), Some(count)) => {
-            format!("{}[{first}..{}]", Path(array.into()).after(root), first + count - 1)
-        }
-        _ => path.after(root),
-    }
+/// Whether the expression `part` is `whole` followed by an index or a member.
+fn is_part(part: &str, whole: &str) -> bool {
+    part.strip_prefix(whole.trim_start_matches('*')).is_some_and(|rest| rest.starts_with(['[', '.', '-']))
 }

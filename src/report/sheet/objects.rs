@@ -53,6 +53,11 @@ impl Writer<'_> {
     fn object_row(&self, entry: &Entry) -> Row {
         let (object, blank) = (&entry.object, self.handout.blank);
         let is_freed = object.block().is_some_and(|block| block.freed.is_some());
+        let value = match () {
+            () if blank => BLANK.to_owned(),
+            () if is_freed => "(freed)".to_owned(),
+            () => self.wording.content(&Content::from(entry.value.clone())),
+        };
         Row {
             // Arrows go to whatever has a freed block's bytes now.
             range: if entry.is_replaced { 0..0 } else { object.range.clone() },
@@ -61,7 +66,7 @@ impl Writer<'_> {
             address: format!("{:#x}", object.range.start),
             offset: object.full_name(),
             size: grouped(object.range.end - object.range.start),
-            value: if blank { BLANK.to_owned() } else { self.wording.content(&Content::from(entry.value.clone())) },
+            value,
             meaning: self.wording.object_meaning(entry),
             registers: String::new(),
             targets: if blank { Vec::new() } else { anchors(entry.target.as_ref(), Some(&entry.value)) },

@@ -1,0 +1,143 @@
+//! The source line that made a store, and the expression by which it reached the place.
+//!
+//! The line is not parsed. The pointers whose names it has are followed, and a way is taken only if it leads there.
+
+use super::SourceLine;
+use crate::{
+    analysis::objects::{Hop, Locator, Object, Reach},
+    binary::Type,
+    run::{Event, HeapBlock, Writer},
+    value::{self, Accessor, Part, Path, Storage},
+};
+use std::ops::{ControlFlow, Range};
+
+/// A way is looked for among so many pointers of each variable that the line names, and is at most so many long.
+const MAX_POINTERS: usize = 2048;
+const MAX_DEPTH: usize = 6;
+
+/// A line, as one activation has run it.
+pub(super) struct Statement<'a> {
+    locator: Locator<'a>,
+    source: Option<SourceLine>,
+    /// The activation's index, if it is still live.
+    index: Option<usize>,
+}
+
+/// An element of a library container.
+pub(super) struct Element {
+    /// Such as `v[2]`.
+    pub name: String,
+    pub part: Part,
+    /// The variable or the pointee that has the container, after its name.
+    pub owner: (String, Object),
+}
+
+impl<'a> Statement<'a> {
+    /// The one that a `writer` belongs to, which is the activation at the index `own` or one of the newest.
+    pub fn of(event: &Event<'a>, writer: Writer, own: Option<usize>) -> Self {
+        /// A callee's stores are reported by the time that it returns, and a caller's by the callee's first line.
+        const MAX_ACTIVATIONS: usize = 2;
+        let Event { program, stack, modules, .. } = event;
+        let pc = program.address_of(writer);
+        let runs = |&index: &usize| pc.is_some_and(|pc| program[stack.frames().at(index).routine].contains(pc));
+        let index = own.into_iter().chain((0..stack.depth()).rev().take(MAX_ACTIVATIONS)).find(runs);
+        Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::at(modules, pc)), index }
+    }
+
+    fn text(&self) -> Option<&str> {
+        self.source.as_ref()?.text().ok()
+    }
+
+    /// How many words come before `name` in the line. Without its text, any name may be there.
+    fn position_of(&self, name: &str) -> Option<usize> {
+        let Some(text) = self.text() else { return Some(0) };
+        let position = text.split(|c: char| !c.is_alphanumeric() && c != '_').position(|word| word == name);
+        position.or((name == "this").then_some(usize::MAX))
+    }
+
+    /// Whether the line has `name` as a word of its own.
+    pub fn names(&self, name: &str) -> bool {
+        self.position_of(name).is_some()
+    }
+
+    /// Searches from each variable that the line names, from left to right, until a pointer is taken `on_the_way`, or
+    /// all that the variable leads to is taken `in_the_end`.
+    fn search<T>(
+        &self,
+        on_the_way: impl Fn(&Reach, &Hop) -> Option<T>,
+        in_the_end: impl Fn(&Reach) -> Option<T>,
+    ) -> Option<T> {
+        let is_named = |name: &str, ty: &Type| ty.has_pointers() && self.names(name);
+        let holder = self.locator.holder(self.index?)?;
+        let mut roots = self.locator.variables(&holder, |it, _| is_named(&it.name, &it.ty));
+        roots.extend(self.locator.statics(|it| is_named(&it.name, &it.ty)));
+        roots.sort_by_key(|root| self.position_of(&root.name));
+        roots.into_iter().find_map(|root| {
+            let mut found = None;
+            let reach = Reach::search(&self.locator, [root.into()].into_iter(), MAX_POINTERS, &mut |reach, hop| {
+                let is_absent = |step: &Accessor| matches!(step, Accessor::Member(name) if !self.names(name));
+                if hop.is_internal || hop.path.0.iter().any(is_absent) {
+                    return ControlFlow::Continue(false);
+                }
+                found = on_the_way(reach, hop);
+                if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(hop.depth < MAX_DEPTH) }
+            });
+            found.or_else(|| in_the_end(&reach))
+        })
+    }
+
+    /// `block` as the line's own pointer to it sees it, if it has one.
+    pub fn view_of(&self, block: &HeapBlock) -> Option<Object> {
+        let view = |_: &Reach, hop: &Hop| {
+            hop.leads_to(block).then(|| self.locator.block(block, hop.address, hop.pointee.clone()))
+        };
+        self.search(view, |_| None)
+    }
+
+    /// Such as `n->next` or `a[2..5]`, if the line names a pointer that leads to the part of `object` at `path`.
+    pub fn way_to(&self, object: &Object, path: &Path, slice: Option<u64>) -> Option<String> {
+        let way = |reach: &Reach, hop: &Hop| {
+            let leads_there = object.block().map_or(object.range.contains(&hop.address), |block| hop.leads_to(block));
+            let mut steps = leads_there.then(|| hop.through(object, path))??;
+            let has_index = slice.is_some() || self.text().is_none_or(|text| text.contains('['));
+            steps
+                .0
+                .first_mut()
+                .filter(|first| **first == Accessor::Element(0) && !has_index)
+                .into_iter()
+                .for_each(|first| *first = Accessor::Dereference);
+            let (root, way) = reach.way_to(hop.from, &hop.path)?;
+            Some(spelled(&root.name, &way.join(&steps.0), slice))
+        };
+        self.search(way, |_| None)
+    }
+
+    /// The element that holds `addresses`, of a container that the line names.
+    pub fn element_at(&self, addresses: &Range<u64>) -> Option<Element> {
+        self.search(
+            |_, _| None,
+            |reach| {
+                reach.nodes.iter().enumerate().find_map(|(index, node)| {
+                    let ty = node.object.ty.as_ref().filter(|ty| ty.reads_memory())?;
+                    let part = value::element_at(ty, Storage::at(node.object.start), &self.locator, addresses.clone())?;
+                    let name = |path: &Path| reach.way_to(index, path).map(|(root, way)| way.after(&root.name));
+                    Some(Element {
+                        name: name(&part.path)?,
+                        part,
+                        owner: (name(&Path::default())?, node.object.clone()),
+                    })
+                })
+            },
+        )
+    }
+}
+
+/// The expression for `path` from `root`. For a `slice` of so many elements, the path leads to the first.
+pub(super) fn spelled(root: &str, path: &Path, slice: Option<u64>) -> String {
+    match (path.0.split_last(), slice) {
+        (Some((Accessor::Element(first), array)), Some(count)) => {
+            format!("{}[{first}..{}]", Path(array.into()).after(root), first + count - 1)
+        }
+        _ => path.after(root),
+    }
+}
