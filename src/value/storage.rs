@@ -104,7 +104,7 @@ impl<'a> Storage<'a> {
     }
 
     /// The eight bytes at `offset`.
-    pub(super) fn word(self, space: &dyn AddressSpace, offset: u64) -> Option<u64> {
+    pub fn word(self, space: &dyn AddressSpace, offset: u64) -> Option<u64> {
         self.skip(offset).bits(space, 0, 64).map(|word| word as u64)
     }
 }

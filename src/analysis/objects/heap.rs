@@ -2,8 +2,9 @@
 
 use super::{Locator, Object, Reach, Region};
 use crate::{
-    binary::{Kind, Type},
+    binary::{FileAddr, Image, Kind, Language, RuntimeAddr, Type},
     run::HeapBlock,
+    value::Storage,
 };
 use std::{ops::ControlFlow, rc::Rc};
 
@@ -27,21 +28,35 @@ impl Object {
 
     /// A block as a pointer to a `pointee` at `address` sees it: one of those, or an array of them.
     pub fn typed(block: &HeapBlock, address: u64, pointee: Option<Rc<Type>>) -> Self {
-        let (untyped, offset) = (Self::untyped(block), address.wrapping_sub(block.address));
-        let is_inside = |ty: &Rc<Type>| ty.size > 0 && offset <= block.size && block.number > 0;
-        let Some(element) = pointee.filter(is_inside) else { return untyped };
+        let offset = address.wrapping_sub(block.address);
+        let Some(element) = pointee.filter(|ty| ty.size > 0 && offset <= block.size) else {
+            return Self::untyped(block);
+        };
         // `new T[n]` keeps the count before the elements.
         let header = offset % element.size;
         let (count, spare) = ((block.size - header) / element.size, (block.size - header) % element.size);
-        let is_array = count > 1 && spare == 0 && !is_extended(&element);
-        let (start, ty) = match () {
-            () if is_array || count > 1 && element.is_scalar() => (header, element.array(count)),
-            () if offset == block.size && count == 1 && spare == 0 => (header, element.clone()),
-            () if element.size <= block.size - offset => (offset, element.filling(block.size - offset)),
-            () => return untyped,
-        };
+        let is_array = count > 1 && (element.is_scalar() || spare == 0 && !is_extended(&element));
+        match () {
+            () if is_array => Self::holding(block, header, element.array(count), &element),
+            () if offset == block.size && count == 1 && spare == 0 => Self::single(block, header, &element),
+            () => Self::single(block, offset, &element),
+        }
+    }
+
+    /// A block with one `ty` at `offset`, if that fits.
+    fn single(block: &HeapBlock, offset: u64, ty: &Rc<Type>) -> Self {
+        match block.size.checked_sub(offset).filter(|&room| (1..=room).contains(&ty.size)) {
+            Some(room) => Self::holding(block, offset, ty.filling(room), ty),
+            None => Self::untyped(block),
+        }
+    }
+
+    fn holding(block: &HeapBlock, offset: u64, ty: Rc<Type>, element: &Type) -> Self {
+        if block.number == 0 {
+            return Self::untyped(block);
+        }
         let name = format!("{}#{}", element.short_name(), block.number);
-        Self { name, ty: Some(ty), start: block.address + start, ..untyped }
+        Self { name, ty: Some(ty), start: block.address + offset, ..Self::untyped(block) }
     }
 
     /// How well its type explains a block. A pointer to a member, or to a base class, has a smaller pointee.
@@ -60,12 +75,43 @@ fn is_extended(ty: &Type) -> bool {
 }
 
 impl Locator<'_> {
+    /// Like [`Object::typed`], with what the block's own bytes tell: the class of a C++ object, or that the counts of a
+    /// shared pointer come first.
+    pub fn view(&self, block: &HeapBlock, address: u64, pointee: Option<Rc<Type>>) -> Object {
+        let (Some(stated), offset) = (&pointee, address.wrapping_sub(block.address)) else {
+            return Object::untyped(block);
+        };
+        let language = self.thread.stack.top().map(|top| self.program[top.routine].language());
+        let vtable = match language {
+            Some(Language::Rust) if offset > 0 => return Object::single(block, offset, stated),
+            Some(Language::Rust | Language::C) => None,
+            _ => self.vtable_at(block.address),
+        };
+        match vtable.map(|(image, at)| image.class_with_vtable_at(at).filter(|class| class.size == block.size)) {
+            // While a constructor or a destructor runs, the vtable is that of a base class.
+            Some(Some(class)) if !class.name().starts_with("std::") => Object::single(block, 0, &class),
+            Some(_) if offset > 0 && !is_extended(stated) => Object::single(block, offset, stated),
+            _ => Object::typed(block, address, pointee),
+        }
+    }
+
+    /// Where in its file the word at `address` leads, if that is a vtable.
+    fn vtable_at(&self, address: u64) -> Option<(&Rc<Image>, FileAddr)> {
+        let (image, at) = self.modules.locate(RuntimeAddr(Storage::at(address).word(self, 0)?))?;
+        image.object_at(at).filter(|symbol| symbol.name.starts_with("_ZTV")).map(|_| (image, at))
+    }
+
     /// A block that a pointer to a `pointee` at `address` leads to. Unless that fills it, the pointers that are near at
     /// hand may know it better, as a `struct node *` does beside an `int *` to its key.
     pub fn block(&self, block: &HeapBlock, address: u64, pointee: Option<Rc<Type>>) -> Object {
-        let mut best = Object::typed(block, address, pointee);
-        let is_filled =
-            |object: &Object| object.rank().0 == block.size || object.rank().1 && object.start == block.address;
+        let mut best = self.view(block, address, pointee);
+        let is_filled = |object: &Object| {
+            let (element_size, is_record) = object.rank();
+            let is_tiled = is_record && address == block.address && object.element().is_some();
+            is_tiled
+                || element_size == block.size
+                || object.element().is_none() && object.ty.as_ref().is_some_and(|ty| ty.size == block.size)
+        };
         if is_filled(&best) || block.number == 0 {
             return best;
         }
@@ -75,7 +121,7 @@ impl Locator<'_> {
         let roots = locals.chain(self.statics(|it| it.ty.has_pointers()));
         Reach::search(self, roots.map(Into::into), MAX_POINTERS, &mut |_, hop| {
             if hop.leads_to(block) {
-                let seen = Object::typed(block, hop.address, hop.pointee.clone());
+                let seen = self.view(block, hop.address, hop.pointee.clone());
                 best = if seen.rank() > best.rank() { seen } else { best.clone() };
             }
             if is_filled(&best) { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }

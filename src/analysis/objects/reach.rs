@@ -82,7 +82,7 @@ impl Reach {
             let cost = if hop.is_internal { INTERNAL_COST } else { 1 };
             budget = budget.checked_sub(cost).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
             if hop.address != 0 && visit(reach, &hop)? {
-                reach.add(hop);
+                reach.add(locator, hop);
             }
             ControlFlow::Continue(())
         };
@@ -118,9 +118,9 @@ impl Reach {
     }
 
     /// Adds what `hop` leads to, unless that is known as well or better.
-    fn add(&mut self, hop: Hop) {
+    fn add(&mut self, locator: &Locator<'_>, hop: Hop) {
         let object = match (&hop.block, &hop.pointee) {
-            (Some(block), pointee) => Object::typed(block, hop.address, pointee.clone()),
+            (Some(block), pointee) => locator.view(block, hop.address, pointee.clone()),
             (None, Some(ty)) if ty.has_pointers() => {
                 let range = hop.address..hop.address.saturating_add(ty.size);
                 Object {

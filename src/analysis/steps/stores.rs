@@ -61,7 +61,8 @@ impl<'a> Reporter<'a> {
         // A container that has grown is told as a whole, and its elements only if that is cut short.
         for change in in_containers {
             let has_it = |whole: &Change| {
-                is_part(&change.name, &whole.name) && !whole.after.is_cut() || whole.name == change.name
+                let mut names = [&whole.name].into_iter().chain(&whole.alias);
+                names.any(|name| *name == change.name || is_part(&change.name, name) && !whole.after.is_cut())
             };
             if !stored.iter().any(has_it) {
                 stored.push(change);
