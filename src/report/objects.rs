@@ -38,6 +38,7 @@ impl Wording<'_> {
                     .filter(|ty| ty.is_array())
                     .map(|ty| ty.name().replace(" [", "["))
                     .or(entry.container.as_ref().map(|it| format!("part of {it}")));
+                let what = what.or(ty.is_none().then(|| "bytes of no known type".to_owned()));
                 let allocated = entry.allocated_at.as_ref().map(|line| deed_at("allocated", Some(line)));
                 let freed = block.freed.filter(|_| !self.blank).map(|_| deed_at("freed", entry.freed_at.as_ref()));
                 [what, allocated, freed].into_iter().flatten().collect::<Vec<_>>().join(", ")

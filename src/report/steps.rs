@@ -24,6 +24,7 @@ fn change(change: &Change) -> String {
     let (name, before, after) = (&change.name, spell(&change.before), spell(&change.after));
     let has_arrow = before.starts_with('→') || after.starts_with('→');
     let text = match change.before.why() {
+        None if has_arrow && before == after => format!("{name} = {after} (as before)"),
         None if has_arrow => format!("{name} = {after} (was {before})"),
         None if before.len() <= SHORT && !before.contains('?') => format!("{name}: {before} → {after}"),
         Some(Why::NotAssigned) if after.len() <= SHORT && !after.contains('→') => {

@@ -37,7 +37,9 @@ pub struct HeapBlock {
     pub caller: RuntimeAddr,
     /// The step at which the allocator returned it, or last resized it.
     pub given_at: u32,
-    /// So many of its first bytes had values then: `calloc`'s zeros, or what `realloc` kept.
+    /// Writes up to this step are leftovers. It is `given_at`, or that of the block that `realloc` has made this of.
+    pub clean_at: u32,
+    /// So many of its first bytes came as zeros.
     pub filled: u64,
     /// The same as `allocated`, for the `free` or the `realloc` that ended it.
     pub freed: Option<Stamp>,
@@ -51,7 +53,7 @@ impl HeapBlock {
 
     /// Whether its byte at `address`, whose last write is `stamp`, has been given a value.
     pub fn has_assigned(&self, address: u64, stamp: Stamp) -> bool {
-        stamp.step > self.given_at || address.wrapping_sub(self.address) < self.filled
+        stamp.step > self.clean_at || address.wrapping_sub(self.address) < self.filled
     }
 
     /// Whether `address` is in it or just past its end.
@@ -118,16 +120,17 @@ impl Heap {
     pub(super) fn reallocate(&mut self, old: u64, new: HeapBlock) {
         match self.blocks.get_mut(&old).filter(|block| old == new.address && block.freed.is_none()) {
             Some(block) => {
-                (block.filled, block.size, block.given_at) = (block.size.min(new.size), new.size, new.given_at);
+                (block.filled, block.size, block.given_at) = (block.filled.min(new.size), new.size, new.given_at);
                 let block = self.blocks.remove(&old).expect("it was just found");
                 self.clear(new.range(), new.allocated);
                 self.blocks.insert(old, block);
                 self.changes += 1;
             }
             None => {
-                let filled = self.blocks.get(&old).map_or(0, |old| old.size.min(new.size));
+                let (filled, clean_at) =
+                    self.blocks.get(&old).map_or((0, new.clean_at), |old| (old.filled.min(new.size), old.clean_at));
                 self.free(old, new.allocated);
-                self.allocate(HeapBlock { filled, ..new });
+                self.allocate(HeapBlock { filled, clean_at, ..new });
             }
         }
     }
@@ -165,7 +168,18 @@ mod tests {
 
     fn block(address: u64, size: u64, step: u32) -> HeapBlock {
         let (allocated, caller) = (at(step), RuntimeAddr(0));
-        HeapBlock { serial: 0, number: 1, address, size, allocated, caller, given_at: step, filled: 0, freed: None }
+        HeapBlock {
+            serial: 0,
+            number: 1,
+            address,
+            size,
+            allocated,
+            caller,
+            given_at: step,
+            clean_at: step,
+            filled: 0,
+            freed: None,
+        }
     }
 
     fn found(heap: &Heap, address: u64, step: u32) -> Option<(u32, u64, Option<u32>)> {

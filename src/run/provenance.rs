@@ -4,13 +4,16 @@
 use super::Writer;
 use std::{num::NonZeroU32, ops::Range};
 
+/// A constant leads to the same object at every step.
+const ANY_STEP: u32 = u32::MAX;
+
 /// What a pointer keeps through copies and arithmetic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
     /// The address that it had when it was made, or first seen.
     pub base: u64,
     step: u32,
-    /// Of a pointer into a frame: the number of the instruction that made it, plus one.
+    /// Of a pointer into a frame, or a constant: the number of the instruction that made it, plus one.
     instruction: Option<NonZeroU32>,
 }
 
@@ -52,13 +55,26 @@ impl Provenance {
         Self { base, step: entered_at, instruction: NonZeroU32::new(instruction.wrapping_add(1)) }
     }
 
+    pub(super) fn constant(base: u64, writer: Writer) -> Self {
+        let instruction =
+            if let Writer::Instruction(number) = writer { NonZeroU32::new(number.wrapping_add(1)) } else { None };
+        Self { base, step: ANY_STEP, instruction }
+    }
+
     /// How it came to be.
     #[inline(always)]
     pub fn derivation(self) -> Derivation {
         match self.instruction {
-            Some(number) => Derivation::Frame { entered_at: self.step, made_by: Writer::Instruction(number.get() - 1) },
-            None => Derivation::Seen(self.step),
+            Some(number) if self.step != ANY_STEP => {
+                Derivation::Frame { entered_at: self.step, made_by: Writer::Instruction(number.get() - 1) }
+            }
+            _ => Derivation::Seen(self.step),
         }
+    }
+
+    /// The instruction that made it from a frame or from a constant.
+    pub fn made_by(self) -> Option<Writer> {
+        self.instruction.map(|number| Writer::Instruction(number.get() - 1))
     }
 
     /// Whether `value` can still be this pointer, rather than a hash or a distance that was worked out from it.

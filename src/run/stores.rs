@@ -27,11 +27,17 @@ pub struct Stores {
     /// Each overwritten byte, if it was known, with its last write.
     old: Vec<(Option<u8>, Stamp)>,
     freed: Vec<HeapBlock>,
+    began_at: u32,
     /// Writes are being kept.
     pub(super) is_wanted: bool,
 }
 
 impl Stores {
+    /// The step after which they were made.
+    pub fn began_at(&self) -> u32 {
+        self.began_at
+    }
+
     /// Whether there has been no write and no `free`.
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty() && self.freed.is_empty()
@@ -74,10 +80,10 @@ impl Stores {
     }
 
     /// Forgets the writes so far.
-    pub(super) fn restart(&mut self, is_wanted: bool) {
+    pub(super) fn restart(&mut self, step: u32, is_wanted: bool) {
         self.writes.clear();
         self.old.clear();
         self.freed.clear();
-        self.is_wanted = is_wanted;
+        (self.began_at, self.is_wanted) = (step, is_wanted);
     }
 }

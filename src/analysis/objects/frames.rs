@@ -1,15 +1,16 @@
 //! The frame that holds an address, and the variables in it. The activations give both without a walk.
 
-use super::{Locator, Object, Region};
+use super::{Locator, Object, Region, Root};
 use crate::{
     analysis::walk::Walk,
     binary::{
-        FileAddr, RuntimeAddr, Variable,
+        FileAddr, Kind, RuntimeAddr, Variable,
         register::{RBP, RIP, RSP},
     },
     code::RED_ZONE,
     run::{Activation, ThreadStack},
     unwind::{Frame, Memory, Registers, Scope},
+    value::Storage,
 };
 
 /// A frame whose registers only a walk can tell is looked for among so many of the newest.
@@ -67,7 +68,8 @@ impl<'a> Locator<'a> {
         match activations.get(index + 1) {
             Some(callee) if routine.contains(callee.call_site()) => Some(frame(callee.caller(), false)),
             None if running.get(RIP).is_some_and(|pc| routine.contains(RuntimeAddr(pc))) => {
-                Some(frame(standing(running, &activation, machine), true))
+                let is_optimised = routine.code.as_ref().is_some_and(|(_, function)| function.optimised);
+                Some(frame(if is_optimised { running } else { standing(running, &activation, machine) }, true))
             }
             _ => {
                 running.get(RIP).zip(running.get(RSP))?;
@@ -79,12 +81,7 @@ impl<'a> Locator<'a> {
 
     /// The frame's variables that lie in memory in one piece and are `wanted`, given the frame's instruction.
     pub fn variables(&self, holder: &Holder<'_>, wanted: impl Fn(&Variable, FileAddr) -> bool) -> Vec<Object> {
-        let scope = holder
-            .frame
-            .as_ref()
-            .zip(self.machine)
-            .and_then(|(frame, machine)| Scope::of(self.modules, machine, frame, &[]));
-        let Some(scope) = scope else { return Vec::new() };
+        let Some(scope) = self.scope(holder) else { return Vec::new() };
         let built_at = holder.activation.map_or(0, |(_, activation)| activation.built_at);
         // Out of its scope, a VLA's place is computed from leftovers.
         let has_place = |variable: &Variable| variable.ty.size > 0 || variable.in_scope(scope.address);
@@ -104,6 +101,23 @@ impl<'a> Locator<'a> {
         };
         let all = scope.body.variables.iter().enumerate();
         all.filter(|(_, it)| wanted(it, scope.address) && has_place(it)).filter_map(object).collect()
+    }
+
+    /// The same as roots of a search, with the pointers that an optimiser keeps in registers.
+    pub fn roots(&self, holder: &Holder<'_>, wanted: impl Fn(&Variable, FileAddr) -> bool) -> Vec<Root> {
+        let mut roots: Vec<_> = self.variables(holder, &wanted).into_iter().map(Root::InMemory).collect();
+        let Some(scope) = self.scope(holder).filter(|scope| scope.function.optimised) else { return roots };
+        let is_pointer = |it: &&Variable| matches!(it.ty.kind, Kind::Pointer { .. }) && wanted(it, scope.address);
+        roots.extend(scope.body.variables.iter().filter(is_pointer).filter_map(|variable| {
+            let located = Some(scope.locate(variable)).filter(|located| located.address().is_none())?;
+            let address = Storage::of(&scope.read(&located), None).word(self, 0)?;
+            Some(Root::Pointer { name: variable.name.clone(), ty: located.ty, address })
+        }));
+        roots
+    }
+
+    fn scope<'h>(&'h self, holder: &'h Holder<'_>) -> Option<Scope<'h>> {
+        Scope::of(self.modules, self.machine?, holder.frame.as_ref()?, &[])
     }
 
     /// The variable that holds `address`. Of several that share it, the one in scope at `pc`, or else at the frame's own.
@@ -149,7 +163,7 @@ fn index_holding(thread: ThreadStack<'_>, address: u64) -> Option<usize> {
     in_order.into_iter().chain((0..activations.len()).rev().take(MAX_SEARCHED)).find(holds)
 }
 
-/// The `registers` of a running activation, as they are between its prologue and its epilogue and between its calls.
+/// The `registers` of an unoptimised function, as they are between its prologue and its epilogue and between its calls.
 fn standing(mut registers: Registers, activation: &Activation, memory: &dyn Memory) -> Registers {
     const MAX_INSTRUCTION_BYTES: u64 = 15;
     if registers.get(RBP).is_none_or(|rbp| rbp == activation.rbp) {

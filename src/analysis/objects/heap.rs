@@ -1,6 +1,6 @@
 //! Heap blocks as objects. A block has no type of its own, and takes that of the pointers to it.
 
-use super::{Locator, Object, Reach, Region};
+use super::{Locator, Object, Reach, Region, Root, object::has_flexible_member};
 use crate::{
     binary::{FileAddr, Image, Kind, Language, RuntimeAddr, Type},
     run::HeapBlock,
@@ -71,7 +71,7 @@ fn is_extended(ty: &Type) -> bool {
     let Kind::Record { members, .. } = &ty.kind else { return false };
     let is_polymorphic =
         members.first().is_some_and(|first| first.name.starts_with("_vptr") || first.is_base && is_extended(&first.ty));
-    is_polymorphic || members.last().is_some_and(|last| last.ty.is_variable_length())
+    is_polymorphic || has_flexible_member(ty)
 }
 
 impl Locator<'_> {
@@ -116,10 +116,9 @@ impl Locator<'_> {
             return best;
         }
         let holders = (0..self.thread.stack.depth()).rev().take(MAX_FRAMES).filter_map(|index| self.holder(index));
-        let locals =
-            holders.flat_map(|holder| self.variables(&holder, |it, pc| it.ty.has_pointers() && it.in_scope(pc)));
-        let roots = locals.chain(self.statics(|it| it.ty.has_pointers()));
-        Reach::search(self, roots.map(Into::into), MAX_POINTERS, &mut |_, hop| {
+        let locals = holders.flat_map(|holder| self.roots(&holder, |it, pc| it.ty.has_pointers() && it.in_scope(pc)));
+        let roots = locals.chain(self.statics(|it| it.ty.has_pointers()).into_iter().map(Root::InMemory));
+        Reach::search(self, roots, MAX_POINTERS, &mut |_, hop| {
             if hop.leads_to(block) {
                 let seen = self.view(block, hop.address, hop.pointee.clone());
                 best = if seen.rank() > best.rank() { seen } else { best.clone() };

@@ -3,7 +3,7 @@
 use super::{Contents, Locator, Object, Reach, Root, Target};
 use crate::{
     binary::{Kind, Line},
-    value::{self, Accessor, Path, Value, Why},
+    value::{self, Accessor, MAX_TEXT, Path, Value, Why},
 };
 use std::{
     ops::{ControlFlow, Range},
@@ -57,7 +57,7 @@ impl Locator<'_> {
             return Listing::default();
         }
         let statics = self.statics(|_| true);
-        let roots = locals.into_iter().chain(statics.iter().cloned().map(Root::from));
+        let roots = locals.into_iter().chain(statics.iter().cloned().map(Root::InMemory));
         let reach = Reach::search(self, roots, usize::MAX, &mut |_, _| ControlFlow::Continue(true));
         let mut containers = rustc_hash::FxHashMap::default();
         let blocks =
@@ -66,22 +66,21 @@ impl Locator<'_> {
                     let name = || hop.path.after(&reach.nodes[hop.from].object.full_name()).into();
                     Rc::clone(containers.entry((hop.from, &hop.path)).or_insert_with(name))
                 });
-                Entry { container, ..self.entry(&node.object, previous_step, is_unfolded) }
+                self.entry(&node.object, previous_step, is_unfolded, container)
             });
         let blocks = blocks.collect();
-        Listing { statics: statics.iter().map(|it| self.entry(it, previous_step, is_unfolded)).collect(), blocks }
+        Listing { statics: statics.iter().map(|it| self.entry(it, previous_step, is_unfolded, None)).collect(), blocks }
     }
 
-    fn entry(&self, object: &Object, previous_step: u32, is_unfolded: bool) -> Entry {
+    fn entry(&self, object: &Object, previous_step: u32, is_unfolded: bool, container: Option<Rc<str>>) -> Entry {
         let block = object.block();
         let is_freed = block.is_some_and(|block| block.freed.is_some());
+        let contents = Contents::of(self, object);
         let value = match &object.ty {
-            Some(ty) => Contents::of(self, object).value(
-                ty,
-                object.start,
-                if is_unfolded { value::read_whole } else { value::read },
-            ),
-            None => Value::Unknown(if is_freed { Why::Freed } else { Why::UnknownType }),
+            Some(ty) => contents.value(ty, object.start, if is_unfolded { value::read_whole } else { value::read }),
+            None if is_freed => Value::Unknown(Why::Freed),
+            None if container.is_some() => Value::Unknown(Why::UnknownType),
+            None => contents.untyped(object.range.clone(), if is_unfolded { 1 << 20 } else { MAX_TEXT }),
         };
         let pointee = object.ty.as_ref().filter(|ty| matches!(ty.kind, Kind::Pointer { .. })).map(|ty| ty.pointee());
         let is_constant =
@@ -103,7 +102,7 @@ impl Locator<'_> {
             new_parts: if changed { self.new_parts(object, &value, previous_step) } else { Vec::new() },
             allocated_at: block.and_then(|block| self.line_of(block.allocated.writer())),
             freed_at: block.and_then(|block| self.line_of(block.freed?.writer())),
-            container: None,
+            container,
             is_replaced: block.is_some_and(|block| self.heap().and_then(|heap| heap.at(block.address)) != Some(block)),
             object: object.clone(),
             value,

@@ -71,7 +71,7 @@ impl AddressSpace for Locator<'_> {
 
 /// The bytes of one object, and the memory around them.
 pub struct Contents<'a> {
-    locator: &'a Locator<'a>,
+    locator: Locator<'a>,
     object: &'a Object,
     /// What to take instead of memory, for the time before some writes: each byte with its last write then.
     earlier: &'a dyn Fn(u64) -> Option<(Option<u8>, Stamp)>,
@@ -79,13 +79,31 @@ pub struct Contents<'a> {
 
 impl<'a> Contents<'a> {
     /// As they are now.
-    pub fn of(locator: &'a Locator<'a>, object: &'a Object) -> Self {
-        Self { locator, object, earlier: &|_| None }
+    pub fn of(locator: &Locator<'a>, object: &'a Object) -> Self {
+        Self { locator: *locator, object, earlier: &|_| None }
     }
 
-    /// As they were, where `earlier` tells.
-    pub fn before(self, earlier: &'a dyn Fn(u64) -> Option<(Option<u8>, Stamp)>) -> Self {
-        Self { earlier, ..self }
+    /// As they were at `step`. Of the bytes that have been written since, only those that `earlier` gives are known.
+    pub fn before(self, step: u32, earlier: &'a dyn Fn(u64) -> Option<(Option<u8>, Stamp)>) -> Self {
+        Self { earlier, locator: Locator { until: Some(step), ..self.locator }, ..self }
+    }
+
+    /// The bytes at `addresses` that have no type: as a number if there are few, and else one by one.
+    pub fn untyped(&self, addresses: Range<u64>, max_bytes: usize) -> Value {
+        let length = addresses.end - addresses.start;
+        let mut bytes = vec![None; length.min(max_bytes as u64) as usize];
+        self.fill(addresses.start, &mut bytes);
+        let number = bytes.iter().rev().try_fold(0, |sum: u128, byte| Some(sum << 8 | u128::from((*byte)?)));
+        let element =
+            |byte: &Option<u8>| byte.map_or(Value::Unknown(Why::NotAssigned), |byte| Value::Unsigned(byte.into()));
+        match number {
+            Some(number) if length == 8 && self.locator.locate(number as u64, None, None).is_some() => {
+                Value::Pointer { address: number as u64, target: None }
+            }
+            Some(number) if matches!(length, 1 | 2 | 4 | 8) => Value::Unsigned(number),
+            _ if bytes.iter().all(Option::is_none) => Value::Unknown(Why::NotAssigned),
+            _ => Value::Array { elements: bytes.iter().map(element).collect(), cut: (bytes.len() as u64) < length },
+        }
     }
 
     /// The value of the `ty` at `address`. If nothing of it is assigned, it is unknown as a whole.
@@ -120,7 +138,7 @@ impl<'a> Contents<'a> {
     fn born(&self) -> u32 {
         match self.object.region {
             Region::Stack(step) => step,
-            Region::Heap(block) => block.given_at,
+            Region::Heap(block) => block.clean_at,
             Region::Static(_) | Region::ThreadLocal(_) => 0,
         }
     }

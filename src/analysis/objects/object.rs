@@ -35,6 +35,11 @@ pub enum Region {
     Heap(HeapBlock),
 }
 
+/// Whether it is a struct that ends with an array of no fixed length.
+pub(super) fn has_flexible_member(ty: &Type) -> bool {
+    ty.members().last().is_some_and(|last| last.ty.is_variable_length())
+}
+
 impl Object {
     /// Its name, which for a static local follows its function's, as in `sum.calls`.
     pub fn full_name(&self) -> String {
@@ -68,7 +73,7 @@ impl Object {
 
     /// The part that a pointer to a `pointee` at `address` means: the largest one there that is no larger.
     pub(super) fn part_at(&self, address: u64, pointee: Option<&Type>) -> Option<Part> {
-        let size = pointee.map(|ty| ty.size).filter(|&size| size > 0).unwrap_or(u64::MAX);
+        let size = pointee.filter(|ty| ty.size > 0 && !has_flexible_member(ty)).map_or(u64::MAX, |ty| ty.size);
         let mut parts: Vec<_> = self.parts_holding(address..address.saturating_add(1)).collect();
         let fitting = parts.iter().position(|part| part.start == address && part.ty.size <= size);
         parts.truncate(fitting.map_or(parts.len(), |index| index + 1));

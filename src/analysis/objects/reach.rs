@@ -24,9 +24,11 @@ pub enum Root {
     },
 }
 
-impl From<Object> for Root {
-    fn from(object: Object) -> Self {
-        Self::InMemory(object)
+impl Root {
+    /// The variable's name.
+    pub fn name(&self) -> &str {
+        let (Self::InMemory(Object { name, .. }) | Self::Pointer { name, .. }) = self;
+        name
     }
 }
 
@@ -188,7 +190,7 @@ impl Hop {
         let pointee = self.pointee.as_ref()?;
         let meant = object
             .part_at(self.address, Some(pointee))
-            .filter(|part| part.start == self.address && part.ty.size == pointee.size)?;
+            .filter(|part| part.start == self.address && part.ty.size >= pointee.size)?;
         if let Some((Accessor::Element(first), array)) = meant.path.0.split_last()
             && let Some([Accessor::Element(index), rest @ ..]) = path.0.strip_prefix(array)
             && !self.is_reference

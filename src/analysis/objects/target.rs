@@ -2,7 +2,11 @@
 
 use super::{Holder, Locator, Object};
 use crate::{
-    analysis::label::{self, Call},
+    analysis::{
+        label::{self, Call},
+        provenance::Makers,
+        steps::SourceLine,
+    },
     binary::{Line, RuntimeAddr, Type},
     code::{Code, RED_ZONE},
     run::{Derivation, HeapBlock, Provenance, ThreadStack, Writer},
@@ -65,17 +69,19 @@ pub(super) struct Origin {
     /// The address that it had then.
     base: u64,
     derivation: Derivation,
+    /// Which knows the instruction that made it, if one did.
+    provenance: Option<Provenance>,
 }
 
 impl Origin {
     pub fn seen(base: u64, step: u32) -> Self {
-        Self { base, derivation: Derivation::Seen(step) }
+        Self { base, derivation: Derivation::Seen(step), provenance: None }
     }
 }
 
 impl From<Provenance> for Origin {
     fn from(provenance: Provenance) -> Self {
-        Self { base: provenance.base, derivation: provenance.derivation() }
+        Self { base: provenance.base, derivation: provenance.derivation(), provenance: Some(provenance) }
     }
 }
 
@@ -85,7 +91,9 @@ impl<'a> Locator<'a> {
         let stored = self.machine.zip(home).and_then(|(machine, home)| {
             let stored_at = Some(machine.written_at(home..home.saturating_add(8))).filter(|&step| step > 0)?;
             Some(match machine.provenance_at(home).map(Origin::from) {
-                Some(Origin { base, derivation: Derivation::Seen(step) }) => Origin::seen(base, step.min(stored_at)),
+                Some(origin @ Origin { derivation: Derivation::Seen(step), .. }) => {
+                    Origin { derivation: Derivation::Seen(step.min(stored_at)), ..origin }
+                }
                 known => known.unwrap_or(Origin::seen(address, stored_at)),
             })
         });
@@ -106,7 +114,17 @@ impl<'a> Locator<'a> {
     /// The same in short, for a value to keep. Without the write log, an address alone would mislead.
     pub(super) fn destination(&self, pointer: &Pointer<'_>, origin: Origin) -> Option<Rc<Destination>> {
         self.logged()?;
-        label::destination(&self.follow(pointer.address, origin, pointer.ty.pointee())?).map(Rc::new)
+        let target = self.follow(pointer.address, origin, pointer.ty.pointee())?;
+        let destination = label::destination(&target)?;
+        let dead_local = target.dangling.then(|| self.maker_name(origin.provenance?)).flatten();
+        Some(Rc::new(Destination { name: dead_local.unwrap_or(destination.name), ..destination }))
+    }
+
+    /// Such as `stash.local`: the variable that a pointer into a frame was made from, though that frame be gone.
+    fn maker_name(&self, provenance: Provenance) -> Option<String> {
+        let mut makers = Makers::default();
+        let maker = makers.of(self.program, self.modules, provenance)?;
+        Some(format!("{}.{}", self.program[maker.routine].name, maker.local.as_ref()?.variable.name))
     }
 
     fn follow(&self, address: u64, origin: Origin, pointee: Option<Rc<Type>>) -> Option<Target> {
@@ -121,7 +139,7 @@ impl<'a> Locator<'a> {
             Derivation::Seen(step) => self
                 .on_stack(address, step, ty)
                 .or_else(|| Some(self.in_block(self.block_of(origin)?, address, pointee.clone())))
-                .or_else(|| self.in_static(address, origin.base, ty))
+                .or_else(|| self.in_static(address, origin, ty))
                 .or_else(|| self.in_module(address)),
         }?;
         let dangling = matches!(found, Pointee::DeadFrame { .. } | Pointee::Freed { .. });
@@ -240,13 +258,24 @@ impl<'a> Locator<'a> {
         self.modules.line_at(self.program.address_of(writer)?)
     }
 
-    fn in_static(&self, address: u64, base: u64, ty: Option<&Type>) -> Option<Pointee> {
-        let made_from =
-            self.static_at(base).filter(|it| base != address && (it.range.start..=it.range.end).contains(&address));
-        let below = || self.static_at(address.checked_sub(1)?);
-        let object =
-            made_from.or_else(|| or_ending_array(self.static_at(address), below, |object| object, address, ty))?;
+    fn in_static(&self, address: u64, origin: Origin, ty: Option<&Type>) -> Option<Pointee> {
+        let object = self.static_from(origin, ty).filter(|it| (it.range.start..=it.range.end).contains(&address));
+        let object = object.or_else(|| self.static_from(Origin::seen(address, 0), ty))?;
         Some(within(&object, address, Pointee::Symbol(object.full_name() + &object.suffix(address, ty))))
+    }
+
+    /// The static that a pointer was made from. A compiler folds `table + 4` into one constant, which may be the next
+    /// variable's address as well, and then only the source can tell.
+    fn static_from(&self, Origin { base, provenance, .. }: Origin, ty: Option<&Type>) -> Option<Object> {
+        let (holding, below) = (self.static_at(base), || self.static_at(base.checked_sub(1)?));
+        let is_meant = |ending: &Object| {
+            let pc = self.program.address_of(provenance?.made_by()?)?;
+            let line = SourceLine::at(self.modules, pc)?;
+            let is_named = |object: &Object| line.position_of(&object.name).is_some();
+            Some(is_named(ending) && !holding.as_ref().is_some_and(is_named))
+        };
+        let ending = below().filter(|it| it.range.end == base && is_meant(it) == Some(true));
+        ending.or_else(|| or_ending_array(holding.clone(), below, |object| object, base, ty))
     }
 
     fn in_module(&self, address: u64) -> Option<Pointee> {

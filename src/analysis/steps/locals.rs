@@ -185,9 +185,10 @@ impl Watch {
     /// made the stores is at hand.
     pub fn stores(&mut self, event: &Event<'_>) -> Changes {
         let Some(machine) = event.machine.filter(|machine| machine.is_logged) else { return Changes::default() };
-        let since = self.reported.insert(event.thread, machine.step).unwrap_or(0);
+        let reported = self.reported.insert(event.thread, machine.step).unwrap_or(0);
+        let since = reported.max(event.stores.began_at());
         let own = event.stack.depth().checked_sub(if matches!(event.kind, Kind::Call) { 2 } else { 1 });
-        Reporter::new(event, &self.layouter, own).changes(since)
+        Reporter::new(event, &self.layouter, own, since).changes()
     }
 
     /// At a line: the locals in scope, and what has changed since it was last asked.

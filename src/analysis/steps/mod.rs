@@ -37,6 +37,11 @@ impl SourceLine {
         let lines = self.file.as_ref().map_err(|why| *why)?;
         lines.get((self.line.number as usize).wrapping_sub(1)).map(|text| text.trim()).ok_or(NoSource::Edited)
     }
+
+    /// How many words come before the first that is `name`.
+    pub fn position_of(&self, name: &str) -> Option<usize> {
+        self.text().ok()?.split(|c: char| !c.is_alphanumeric() && c != '_').position(|word| word == name)
+    }
 }
 
 /// Looks up each address's line once.

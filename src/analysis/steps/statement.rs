@@ -4,7 +4,7 @@
 
 use super::SourceLine;
 use crate::{
-    analysis::objects::{Hop, Locator, Object, Reach},
+    analysis::objects::{Hop, Locator, Object, Reach, Root},
     binary::Type,
     run::{Event, HeapBlock, Writer},
     value::{self, Accessor, Part, Path, Storage},
@@ -50,9 +50,8 @@ impl<'a> Statement<'a> {
 
     /// How many words come before `name` in the line. Without its text, any name may be there.
     fn position_of(&self, name: &str) -> Option<usize> {
-        let Some(text) = self.text() else { return Some(0) };
-        let position = text.split(|c: char| !c.is_alphanumeric() && c != '_').position(|word| word == name);
-        position.or((name == "this").then_some(usize::MAX))
+        let Some(line) = self.source.as_ref().filter(|line| line.text().is_ok()) else { return Some(0) };
+        line.position_of(name).or((name == "this").then_some(usize::MAX))
     }
 
     /// Whether the line has `name` as a word of its own.
@@ -69,12 +68,12 @@ impl<'a> Statement<'a> {
     ) -> Option<T> {
         let is_named = |name: &str, ty: &Type| ty.has_pointers() && self.names(name);
         let holder = self.locator.holder(self.index?)?;
-        let mut roots = self.locator.variables(&holder, |it, _| is_named(&it.name, &it.ty));
-        roots.extend(self.locator.statics(|it| is_named(&it.name, &it.ty)));
-        roots.sort_by_key(|root| self.position_of(&root.name));
+        let mut roots = self.locator.roots(&holder, |it, _| is_named(&it.name, &it.ty));
+        roots.extend(self.locator.statics(|it| is_named(&it.name, &it.ty)).into_iter().map(Root::InMemory));
+        roots.sort_by_key(|root| self.position_of(root.name()));
         roots.into_iter().find_map(|root| {
             let mut found = None;
-            let reach = Reach::search(&self.locator, [root.into()].into_iter(), MAX_POINTERS, &mut |reach, hop| {
+            let reach = Reach::search(&self.locator, [root].into_iter(), MAX_POINTERS, &mut |reach, hop| {
                 let is_absent = |step: &Accessor| matches!(step, Accessor::Member(name) if !self.names(name));
                 if hop.is_internal || hop.path.0.iter().any(is_absent) {
                     return ControlFlow::Continue(false);

@@ -12,7 +12,7 @@ use crate::{
     },
     binary::{FileAddr, Kind, Type},
     run::{Event, Stamp, StoreKind, Write, Writer},
-    value::{Part, Value, Why},
+    value::{MAX_TEXT, Part, Value, Why},
 };
 
 /// Of a line that writes more objects, the first are reported.
@@ -37,17 +37,19 @@ pub(super) struct Reporter<'a> {
     locator: Locator<'a>,
     /// The index of the activation whose variables go by their bare names.
     own: Option<usize>,
+    /// The step after which they were made.
+    since: u32,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(event: &'a Event<'a>, layouter: &'a Layouter, own: Option<usize>) -> Self {
-        Self { event, layouter, locator: Locator::of(event), own }
+    pub fn new(event: &'a Event<'a>, layouter: &'a Layouter, own: Option<usize>, since: u32) -> Self {
+        Self { event, layouter, locator: Locator::of(event), own, since }
     }
 
-    /// What has been stored and freed after `step`.
-    pub fn changes(&self, step: u32) -> Changes {
-        let (mut stored, mut in_containers) = (Vec::new(), Vec::new());
-        for mut group in self.groups(self.event.stores.since(step)) {
+    /// What has been stored and freed.
+    pub fn changes(&self) -> Changes {
+        let (mut stored, mut in_containers, mut initialised) = (Vec::new(), Vec::new(), Vec::new());
+        for mut group in self.groups(self.event.stores.since(self.since)) {
             let statement = self.statement(group.writes[0].stamp.writer());
             if let Some(&block) = group.object.block() {
                 match statement.view_of(&block) {
@@ -56,7 +58,22 @@ impl<'a> Reporter<'a> {
                     None => group.object = self.locator.block(&block, block.address, None),
                 }
             }
-            self.describe(&group, &statement, &mut stored);
+            let is_made_by_library =
+                group.object.block().is_some_and(|block| block.allocated.writer() == group.writes[0].stamp.writer());
+            if is_made_by_library {
+                initialised.push((group, statement));
+            } else {
+                self.describe(&group, &statement, &mut stored);
+            }
+        }
+        // What `strdup` or the like puts in a new block is told once, with the pointer if that shows it.
+        for (group, statement) in initialised {
+            let shows_it = |it: &Change| {
+                !matches!(it.after, Value::Pointer { .. }) && it.after.address() == Some(group.object.start)
+            };
+            if !stored.iter().any(shows_it) {
+                self.describe(&group, &statement, &mut stored);
+            }
         }
         // A container that has grown is told as a whole, and its elements only if that is cut short.
         for change in in_containers {
@@ -69,7 +86,7 @@ impl<'a> Reporter<'a> {
             }
         }
         // What a library frees for itself is left out, since the line has no pointer to it.
-        let freed = self.event.stores.freed_since(step).iter().take(MAX_OBJECTS);
+        let freed = self.event.stores.freed_since(self.since).iter().take(MAX_OBJECTS);
         let freed = freed.filter_map(|block| Some(self.statement(block.freed?.writer()).view_of(block)?.name));
         Changes { stored, freed: freed.collect() }
     }
@@ -114,6 +131,9 @@ impl<'a> Reporter<'a> {
         let (object, prefix) = (&group.object, self.prefix(group));
         let ranges: Vec<_> = group.writes.iter().map(|write| write.range.clone()).collect();
         let is_on_heap = object.block().is_some();
+        if object.ty.is_none() {
+            return changes.extend(self.untyped(group, statement));
+        }
         let is_direct = || prefix.is_empty() && !is_on_heap && statement.names(&object.name);
         for (part, slice) in written_parts(object, &ranges, &|member| statement.names(member)) {
             let through = if is_direct() { None } else { statement.way_to(object, &part.path, slice) };
@@ -124,6 +144,22 @@ impl<'a> Reporter<'a> {
             };
             changes.extend(Change { alias, ..self.change(group, name, &part) }.narrowed(&part.ty));
         }
+    }
+
+    /// The bytes that the line has written to a block of no known type, unless that is a library's own.
+    fn untyped(&self, group: &Group<'a>, statement: &Statement<'a>) -> Option<Change> {
+        let Group { object, writes, .. } = group;
+        let is_own =
+            matches!(writes[0].stamp.writer(), Writer::Instruction(_)) || statement.view_of(object.block()?).is_some();
+        let start = writes.iter().map(|write| write.range.start).min()?.max(object.range.start);
+        let end = writes.iter().map(|write| write.range.end).max()?.min(object.range.end);
+        is_own.then(|| Change {
+            name: format!("{}+{}", object.name, start - object.range.start),
+            alias: None,
+            is_on_heap: true,
+            before: Value::Unknown(Why::UnknownType),
+            after: Contents::of(&self.locator, object).untyped(start..end, MAX_TEXT),
+        })
     }
 
     /// Describes writes to a block that a library container keeps its elements in. Says whether it is such a block.
@@ -167,7 +203,7 @@ impl<'a> Reporter<'a> {
     fn change(&self, group: &Group<'a>, name: String, part: &Part) -> Change {
         let earlier = |address| self.overwritten(group, address);
         let contents = || Contents::of(&self.locator, &group.object);
-        let mut before = contents().before(&earlier).brief(&part.ty, part.start);
+        let mut before = contents().before(self.since, &earlier).brief(&part.ty, part.start);
         if self.is_leftover(group, part) {
             before = Value::Unknown(Why::NotAssigned);
         } else if before.is_known()

@@ -53,9 +53,11 @@ impl Writer<'_> {
     fn object_row(&self, entry: &Entry) -> Row {
         let (object, blank) = (&entry.object, self.handout.blank);
         let is_freed = object.block().is_some_and(|block| block.freed.is_some());
+        let is_private = object.ty.as_ref().is_some_and(|ty| ty.is_private());
         let value = match () {
             () if blank => BLANK.to_owned(),
             () if is_freed => "(freed)".to_owned(),
+            () if is_private && !self.handout.unfolded => "{...}".to_owned(),
             () => self.wording.content(&Content::from(entry.value.clone())),
         };
         Row {

@@ -189,7 +189,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let (id, number, earlier_pc) = std::mem::replace(&mut self.thread.lines[depth - 1], (top.id, line, pc));
         if id != top.id || number != line || pc <= earlier_pc {
             self.emit(Kind::Line { pc, number: line });
-            self.thread.stores.restart(self.observer.wants_stores());
+            self.thread.stores.restart(self.thread.machine.step, self.observer.wants_stores());
         }
     }
 

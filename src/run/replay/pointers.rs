@@ -104,7 +104,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             Some((value, register)) if value > operand.displacement => {
                 self.derived_from(register, value.wrapping_add(operand.displacement) as u64)
             }
-            _ => Provenance::seen(operand.displacement as u64, machine.step),
+            _ => Provenance::constant(operand.displacement as u64, self.thread.logged.stamp.writer()),
         }
     }
 }
