@@ -41,6 +41,18 @@ impl Location {
         list.iter().find(|(range, _)| range.start == address).map(|(_, first)| first).or_else(|| self.at(address))
     }
 
+    /// The slot of the frame that has the variable's address by `address`. Unoptimised code stores that only once,
+    /// though LLVM's list names a register in its place for a while, and ends at the last use.
+    pub fn pointer_slot_at(&self, address: FileAddr) -> Option<&Expression> {
+        use gimli::{Operation, X86_64};
+        let Self::List(list) = self else { return None };
+        let is_slot = |expression: &&Expression| {
+            matches!(expression.operations()[..], [Operation::RegisterOffset { register, .. }, Operation::Deref { .. }]
+                if [X86_64::RBP, X86_64::RSP].contains(&register))
+        };
+        list.iter().filter(|(range, _)| range.start <= address).map(|(_, expression)| expression).rfind(is_slot)
+    }
+
     /// The expression that holds at `address`.
     pub fn at(&self, address: FileAddr) -> Option<&Expression> {
         match self {

@@ -107,7 +107,8 @@ impl<'a> Scope<'a> {
         if let Location::Constant(bytes) = location {
             return Some(vec![(Home::Computed(bytes.clone()), size)]);
         }
-        let expression = location.at(self.address)?;
+        let slot = location.pointer_slot_at(self.address).filter(|_| !self.function.optimised);
+        let expression = slot.or_else(|| location.at(self.address))?;
         if let Some(whole) = self.context.simple(expression) {
             return Some(vec![(whole.into(), size)]);
         }

@@ -102,6 +102,12 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<L
     let located = scope.body.variables.iter().filter(is_wanted).map(|variable| {
         let mut located = scope.locate(variable);
         let is_vla = variable.ty.is_variable_length();
+        // clang keeps no address for a VLA that is not used again. It is known if nothing else has moved rsp.
+        let is_all_below =
+            || fixed_floor(code, frame).wrapping_sub(frame.registers.rsp()).wrapping_sub(located.ty.size) < 16;
+        if is_vla && located.pieces.is_empty() && located.ty.size > 0 && !scope.function.optimised && is_all_below() {
+            located.pieces.push((Home::Memory(frame.registers.rsp()), located.ty.size));
+        }
         // Any longer expression may go through a slot that the prologue has yet to fill.
         let is_plain = || matches!(&variable.location, Location::Fixed(at) if at.operations().len() == 1);
         let is_there = has_frame || is_filling && is_plain();

@@ -6,9 +6,11 @@ mod generated;
 mod layout;
 mod log_limits;
 mod memory;
+mod printers;
 mod process;
 mod prologues;
 mod provenance;
+mod rust_calls;
 
 use serde::Deserialize;
 
