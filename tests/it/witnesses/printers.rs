@@ -248,3 +248,71 @@ fn ask_debugger(debugger: &str, target: &Target, file: &str, program: &Program) 
         );
     }
     std::fs::write(target.file("script"), script).unwrap();
+    let outcome = target.tool(debugger).args(["-batch", "-nx", "-x", "script"]).arg(&target.path).run().succeeds();
+    let answers = super::testimony(&outcome).into_iter().map(|answer| {
+        let [line, name, value] = answer.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{answer}") };
+        ((line.parse().unwrap(), name.to_owned()), value.to_owned())
+    });
+    answers.collect()
+}
+
+fn ask_stacklens(target: &Target) -> Values {
+    let steps =
+        target.text("trace", &["--detail", "lines", "--format", "jsonl", "--steps", "100000", "--only", "*main"]);
+    let mut values = Values::new();
+    for step in steps.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|it| it["kind"] == "line")
+    {
+        for local in list(&step["locals"]) {
+            let key = (step["line"].as_u64().unwrap() as usize, local["name"].as_str().unwrap().to_owned());
+            values.entry(key).or_insert(local["value"].as_str().unwrap_or("?").to_owned());
+        }
+    }
+    values
+}
+
+fn assert_agree(program: &Program, ours: &Values, theirs: &Values) {
+    assert_eq!(theirs.len(), program.stops.len() * VARIABLES);
+    let mut whole = 0;
+    for (key, expected) in theirs {
+        let (value, is_ordered) = (&ours[key], program.variables.iter().any(|it| it.0 == key.1 && it.2));
+        let (seen, all) = (leaves(value, is_ordered), leaves(expected, is_ordered));
+        if value.contains("...") {
+            assert!(seen.iter().all(|leaf| all.contains(leaf)), "{key:?}: {value}, not part of {expected}");
+        } else {
+            assert_eq!(seen, all, "{key:?}: {value}, not {expected}\n{}", program.source);
+            whole += 1;
+        }
+    }
+    assert!(whole > theirs.len() / 2, "only {whole} values are whole");
+}
+
+fn build(compiler: &str, file: &str, program: &Program, flags: &[&str]) -> Target {
+    Target::compile(compiler, Target::source(file, &program.source).file(file), flags)
+}
+
+/// gdb has no printers for libc++, so that build is held against what they say of libstdc++'s.
+#[test]
+#[ignore = "needs gdb, g++, clang and libc++"]
+fn cxx_values_agree_with_the_pretty_printers() {
+    for seed in seeds(1) {
+        let program = generate(Language::Cxx, seed);
+        let builds = [("g++", "-O0"), ("clang++", "-stdlib=libstdc++"), ("clang++", "-stdlib=libc++")];
+        let targets = builds.map(|(compiler, flag)| build(compiler, "main.cpp", &program, &["-g", "-std=c++17", flag]));
+        let theirs = ask_debugger("gdb", &targets[0], "main.cpp", &program);
+        for (target, build) in targets.iter().zip(builds) {
+            println!("seed {seed}: {build:?}");
+            assert_agree(&program, &ask_stacklens(target), &theirs);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs rust-gdb"]
+fn rust_values_agree_with_rust_gdb() {
+    for seed in seeds(1) {
+        println!("seed {seed}");
+        let program = generate(Language::Rust, seed);
+        let target = build("rustc", "main.rs", &program, &["-g", "--edition=2021"]);
+        assert_agree(&program, &ask_stacklens(&target), &ask_debugger("rust-gdb", &target, "main.rs", &program));
+    }
+}
