@@ -57,11 +57,16 @@ impl Files {
 
     /// The contents of `path`.
     pub fn read(&self, path: &Path) -> io::Result<Bytes> {
-        self.read_as(path, path)
+        self.load(path, path, self.on_disk)
     }
 
-    /// The contents of `path`, which are kept under `name`.
-    pub fn read_as(&self, path: &Path, name: &Path) -> io::Result<Bytes> {
+    /// The contents of `path`, which are kept under `name`. The path holds a build id, so a file on any disk is the
+    /// right one, and an archive that lacks it looks there too.
+    pub fn read_by_build_id(&self, path: &Path, name: &Path) -> io::Result<Bytes> {
+        self.load(path, name, true)
+    }
+
+    fn load(&self, path: &Path, name: &Path, may_use_disk: bool) -> io::Result<Bytes> {
         let modified = self.modified(path);
         let held = self.held.borrow().get(name).and_then(|held| {
             let current = held.modified.is_none() || modified.is_none() || held.modified == modified;
@@ -69,7 +74,7 @@ impl Files {
         });
         match held {
             Some(bytes) => Ok(bytes),
-            None if !self.on_disk => Err(io::ErrorKind::NotFound.into()),
+            None if !may_use_disk => Err(io::ErrorKind::NotFound.into()),
             // Opening a FIFO or a device could block for ever.
             None if !fs::metadata(path)?.is_file() => Err(io::Error::other("not a regular file")),
             None => Ok(self.hold(name.to_owned(), bytes::mapped(&File::open(path)?)?, modified)),

@@ -17,19 +17,20 @@ pub(super) fn debug_file(image: &Image) -> Option<Bytes> {
     if elf.has_debug_symbols() {
         return None;
     }
-    let by_link = || {
+    elf.build_id().ok().flatten().and_then(|id| by_build_id(image, id)).or_else(|| image.linked_debug_file())
+}
+
+impl Image {
+    /// The file that its debuglink names.
+    pub fn linked_debug_file(&self) -> Option<Bytes> {
+        let (elf, folder) = (self.elf(), self.path.parent()?);
         let (name, checksum) = elf.gnu_debuglink().ok()??;
-        let folder = image.path.parent()?;
-        [
-            folder.to_owned(),
-            folder.join(".debug"),
-            Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder)),
-        ]
-        .iter()
-        .filter_map(|folder| image.files.read(&folder.join(OsStr::from_bytes(name))).ok())
-        .find(|file| crc32fast::hash(file) == checksum)
-    };
-    elf.build_id().ok().flatten().and_then(|id| by_build_id(image, id)).or_else(by_link)
+        let installed = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
+        [folder.to_owned(), folder.join(".debug"), installed]
+            .iter()
+            .filter_map(|folder| self.files.read(&folder.join(OsStr::from_bytes(name))).ok())
+            .find(|file| crc32fast::hash(file) == checksum)
+    }
 }
 
 /// The file that `dwz` has moved the shared parts of `debug_file` to.
@@ -42,11 +43,11 @@ fn by_build_id(image: &Image, id: &[u8]) -> Option<Bytes> {
     let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
     let (folder, name) = hex.split_at_checked(2)?;
     let installed = PathBuf::from(format!("{DEBUG_FOLDER}/.build-id/{folder}/{name}.debug"));
+    let cached = debuginfod_caches().map(|cache| cache.join(&hex).join("debuginfo"));
     // A cached file goes by the installed one's path, so that a recording finds it under any user's cache.
-    let cached = |cache: PathBuf| image.files.read_as(&cache.join(&hex).join("debuginfo"), &installed).ok();
+    let read = |path: PathBuf| image.files.read_by_build_id(&path, &installed).ok();
     // debuginfod marks a failed download with an empty file.
-    let is_elf = |file: &Bytes| object::File::parse(&**file).is_ok();
-    image.files.read(&installed).ok().filter(is_elf).or_else(|| debuginfod_caches().filter_map(cached).find(is_elf))
+    [installed.clone()].into_iter().chain(cached).filter_map(read).find(|file| object::File::parse(&**file).is_ok())
 }
 
 /// The folders that debuginfod's clients keep their downloads in.

@@ -141,7 +141,9 @@ impl<'scope> Recorder<'scope> {
                     .for_each(|image| image.read_sources());
             }
             Record::Snapshot { .. } | Record::Memory { .. } => {
-                self.libraries.drain(..).for_each(|library| drop(catalog.files.read(&library.path)))
+                // Debug files that go by a build id are large, and can be found again.
+                let images = self.libraries.drain(..).filter_map(|library| catalog.image(&library.path).ok());
+                images.for_each(|image| drop(image.linked_debug_file()));
             }
             _ => {}
         }

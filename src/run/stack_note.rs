@@ -28,4 +28,13 @@ pub enum StackNote {
     Sampled,
     /// The last of those samples.
     LastSample(Box<Snapshot>),
+    /// The thread makes a system call with this rsp, which is not on its own stack.
+    Reached(u64),
+    /// A handler is ending, and has written no lower than this on the signal stack whose top is given.
+    HandlerWrote {
+        /// The top of the stack.
+        top: u64,
+        /// An address on it, or past its end.
+        lowest: u64,
+    },
 }

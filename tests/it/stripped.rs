@@ -43,3 +43,21 @@ fn a_function_goes_by_its_exported_name_or_else_by_its_address() {
     assert_eq!(thread["overflow"]["cycle"], json!(["outer", format!("program+0x{address}")]));
     assert_eq!(thread["overflow"]["bytes_per_repeat"], 64);
 }
+
+#[test]
+fn a_librarys_tail_calls_through_its_own_table_need_no_traps() {
+    let library = "int last(int n) { return n; }
+        int middle(int n) { return last(n); }
+        int first(int n) { int sum = 0; while (n--) sum += middle(n); return sum; }";
+    let mut target = Target::source("library.c", library);
+    fs::write(target.file("main.c"), "int first(int); int main(void) { return !first(1000); }").unwrap();
+    let script =
+        "cc -O2 -s -shared -fPIC library.c -o libit.so && cc -s main.c -L. -lit -Wl,-rpath,\"$PWD\" -o program";
+    target.tool("sh").args(["-c", script]).run().succeeds();
+    target.path = target.file("program");
+    let (report, outcome) = target.json("depth", &["--lib", "libit*", "--verbose"], 0);
+    let calls = report["functions"].as_array().unwrap().iter().find(|it| it["name"] == "last").unwrap();
+    assert_eq!(calls["calls"], 1000);
+    let stops = outcome.stderr.split("; ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
+    assert!(stops.parse::<u32>().is_ok_and(|stops| stops < 10), "{}", outcome.stderr);
+}

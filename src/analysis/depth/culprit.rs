@@ -13,6 +13,8 @@ pub enum Culprit {
     ThreadLocal(ThreadLocals),
     /// None of those alone: these are the functions that take the most.
     Chain(Vec<Cost>),
+    /// So many bytes of code without probes, whose frames are gone.
+    Untraced(u64),
     /// Most of the stack could not be walked.
     Unknown,
 }
@@ -36,6 +38,7 @@ impl Path<'_> {
                 Culprit::Frame(self.cost_of(&self.shares(index..index + 1)[0], 1))
             }
             _ if recursive > 0 && recursive >= (room / 4).max(largest_bytes) => Culprit::Recursion,
+            _ if self.bytes_in_runs() > limit / 2 => Culprit::Untraced(self.bytes_in_runs()),
             _ if unwalked.saturating_add(self.bytes_in_runs()) > limit / 2 => Culprit::Unknown,
             _ => {
                 let mut costs = self.shares(0..self.steps.len());

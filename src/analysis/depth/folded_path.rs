@@ -170,16 +170,13 @@ impl Path<'_> {
         let inlined = self.code(index).zip(located).map(|((image, function), (_, at))| {
             function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
         });
-        // gcc lists a function twice where it has inlined it in two parts.
-        let mut inlined: Vec<String> = inlined.unwrap_or_default();
-        inlined.dedup();
         PathFrame {
             function: kind.name.clone(),
             label: self.label(index),
             nature: kind.nature,
             bytes: self.bytes(index),
             line: located.and_then(|(image, at)| image.line_at(at)),
-            inlined,
+            inlined: inlined.unwrap_or_default(),
         }
     }
 

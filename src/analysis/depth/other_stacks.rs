@@ -2,9 +2,9 @@
 //!
 //! A control stack can run over several of them, so it is cut into segments, each of which lies on one.
 
-use super::{Estimate, StackKind, ThreadUse, areas::Areas, candidate::Candidate};
+use super::{Below, Estimate, FrameClass, StackKind, ThreadUse, areas::Areas, candidate::Candidate};
 use crate::{
-    code::Footprint,
+    code::{Footprint, RED_ZONE},
     run::{Activation, Event, Origin, Program, RoutineId, StackNote},
 };
 use rustc_hash::FxHashMap;
@@ -41,6 +41,8 @@ struct StackMeter {
     max_depth: usize,
     /// A fault at its end has been explained already.
     has_faulted: bool,
+    /// All that libraries have written on it has been seen.
+    counts_libraries: bool,
 }
 
 /// The activations from one on.
@@ -148,7 +150,15 @@ impl OtherStacks {
     fn meter_of(&mut self, event: &Event<'_>, extent: Extent) -> usize {
         *self.by_extent.entry((event.process, extent.clone())).or_insert_with(|| {
             let (thread, process, peak) = (event.thread, event.process, Candidate::empty(extent.top));
-            self.meters.push(StackMeter { thread, process, extent, peak, max_depth: 0, has_faulted: false });
+            self.meters.push(StackMeter {
+                thread,
+                process,
+                extent,
+                peak,
+                max_depth: 0,
+                has_faulted: false,
+                counts_libraries: false,
+            });
             self.meters.len() - 1
         })
     }
@@ -172,6 +182,24 @@ impl OtherStacks {
             if rsp < peak.lowest {
                 *peak = Candidate::empty(rsp);
             }
+        }
+    }
+
+    /// The newest frame ends at `frame_end`, and a library that it has called is at `rsp`.
+    pub fn reach_in_library(&mut self, event: &Event<'_>, frame_end: u64, rsp: u64) {
+        /// Further down, the library may have switched to a stack of its own.
+        const MAX_LIBRARY_BYTES: u64 = 64 << 10;
+        if frame_end.checked_sub(rsp).is_some_and(|bytes| bytes <= MAX_LIBRARY_BYTES) {
+            self.reach(event, frame_end, rsp);
+        }
+    }
+
+    /// A handler on the signal stack with this `top` has written down to `lowest`, libraries included.
+    pub fn end_handler(&mut self, event: &Event<'_>, top: u64, lowest: u64) {
+        if let Some(extent) = self.declared_at(event, top.wrapping_sub(1)) {
+            let meter = self.meter_of(event, extent);
+            let meter = &mut self.meters[meter];
+            (meter.peak.lowest, meter.counts_libraries) = (meter.peak.lowest.min(lowest), true);
         }
     }
 
@@ -205,13 +233,18 @@ impl OtherStacks {
         self.split_shared_mappings();
         let measure = |meter: &StackMeter| {
             let (Extent { kind, top, start }, peak) = (&meter.extent, &meter.peak);
-            let path = peak.path(program, None, &frame_bytes);
+            let mut path = peak.path(program, None, &frame_bytes);
+            if peak.lowest < peak.rsp {
+                let is_red_zone = peak.rsp - peak.lowest <= RED_ZONE;
+                path.end_with(if is_red_zone { FrameClass::RedZone } else { FrameClass::Untraced }, peak.rsp);
+            }
             let bounds = start.unwrap_or(peak.lowest)..*top;
             let mut usage = match peak.lowest < bounds.start {
                 true => ThreadUse::overflowed(meter.thread, meter.process, bounds, &path, None),
                 false => ThreadUse::new(meter.thread, meter.process, bounds, peak.lowest, path.folded(*top)),
             };
             (usage.stack, usage.max_depth, usage.limit) = (*kind, meter.max_depth, start.and(usage.limit));
+            usage.below = if meter.counts_libraries { Below::Measured(0) } else { Below::Unknown };
             usage.is_entered_by_call = peak.has_caller_elsewhere() && *kind != StackKind::Signal;
             let recursion = usage.path.recursion().zip(usage.limit).filter(|_| usage.overflow.is_none());
             usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));

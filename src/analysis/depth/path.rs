@@ -289,8 +289,15 @@ impl<'a> Path<'a> {
     }
 
     fn marker(&mut self, nature: FrameClass) -> u32 {
-        let name = if nature == FrameClass::Signal { "signal frame" } else { "red zone" };
-        self.intern(name.to_owned(), Kind { name: name.to_owned(), nature, code: None, is_run: false })
+        let name = match nature {
+            FrameClass::Signal => "signal frame",
+            FrameClass::RedZone => "red zone",
+            FrameClass::Function | FrameClass::Untraced => "library code",
+        };
+        self.intern(
+            name.to_owned(),
+            Kind { name: name.to_owned(), nature, code: None, is_run: nature == FrameClass::Untraced },
+        )
     }
 
     /// The kind of a run of untraced frames, the newest of which is at `pc`. A library's goes by the file's name.

@@ -68,6 +68,10 @@ impl Die<'_> {
     pub fn type_name(&self) -> Option<String> {
         let name = self.name()?;
         Some(match self.unit().compiler.language {
+            Language::Rust if name.starts_with("{async_") => {
+                let function = self.scope_names().into_iter().rfind(|scope| !scope.starts_with('{'));
+                function.map_or(name, |function| format!("future of {function}"))
+            }
             Language::Rust => names::rust(&name),
             _ => names::cxx(&self.scope_names().into_iter().chain([name]).collect::<Vec<_>>().join("::")),
         })

@@ -147,7 +147,7 @@ pub fn summary(thread: &ThreadUse) -> String {
 
 /// A name with its template or generic arguments left out, the innermost first, until it is short.
 pub fn short(name: &str) -> String {
-    let without = |levels: usize| {
+    let without = |name: &str, levels: usize| {
         let mut depth = 0_usize;
         let keep = |c: char| {
             let before = depth;
@@ -164,7 +164,22 @@ pub fn short(name: &str) -> String {
     if name.width() <= MAX_NAME || name.contains("operator<") || name.contains("operator>") {
         return name.to_owned();
     }
-    [2, 1].into_iter().map(without).find(|name| name.width() <= MAX_NAME).unwrap_or_else(|| without(0))
+    let unqualified = with_bare_arguments(name);
+    let tries = [(name, 2), (name, 1), (&unqualified, 2), (&unqualified, 1)];
+    let mut shortened = tries.into_iter().map(|(name, levels)| without(name, levels));
+    shortened.find(|name| name.width() <= MAX_NAME).unwrap_or_else(|| without(name, 0))
+}
+
+/// A name without the modules and namespaces of what is in its brackets.
+fn with_bare_arguments(name: &str) -> String {
+    let mut bare = String::new();
+    for piece in name.split_inclusive("::") {
+        bare += piece;
+        if piece.ends_with("::") && bare.matches('<').count() > bare.matches('>').count() {
+            bare.truncate(bare[..bare.len() - 2].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len());
+        }
+    }
+    bare
 }
 
 #[cfg(test)]
@@ -176,5 +191,6 @@ mod tests {
         assert_eq!(short("max<std::pair<int, int> >"), "max<std::pair<int, int> >");
         assert_eq!(short("walk<std::map<std::string, std::vector<Node> > >"), "walk<std::map<…> >");
         assert_eq!(short("std::unique_ptr<Node, std::default_delete<Node> >::reset"), "std::unique_ptr<…>::reset");
+        assert_eq!(short("<app::list::Node as core::ops::drop::Drop>::drop"), "<Node as Drop>::drop");
     }
 }

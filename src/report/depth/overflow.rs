@@ -63,6 +63,9 @@ impl Page {
                 self.section("No one frame takes half of the stack; these functions take the most");
                 self.costs(costs, limit);
             }
+            Culprit::Untraced(bytes) => {
+                self.section(format!("Code that is not traced takes most of it: at least {}", counted(*bytes, "byte")));
+            }
             Culprit::Unknown => self.section("The cause is not known: most of the stack's frames could not be found"),
         }
     }
@@ -103,7 +106,9 @@ impl Page {
         self.add(Block::Gap);
         if let Some(caller) = &recursion.caller {
             match recursion.own_line.as_ref().filter(|own| caller.line.as_ref() != Some(&own.line)) {
-                Some(own) => self.field("Began", format!("under your {}", path::own_line(own))),
+                Some(own) => {
+                    self.field("Began", format!("in {}, under your {}", short(&caller.function), path::own_line(own)));
+                }
                 None => self.field("Began", format!("in {}", path::located(caller))),
             }
         }

@@ -60,7 +60,10 @@ fn brief(name: &str) -> String {
 
 /// The frame's name, then those of the calls inlined in it.
 fn names(frame: &PathFrame) -> impl Iterator<Item = String> {
-    [brief(&frame.function)].into_iter().chain(frame.inlined.iter().map(|name| format!("({})", brief(name))))
+    let mut inlined: Vec<_> = frame.inlined.iter().map(|name| format!("({})", brief(name))).collect();
+    // Overloads forward to one another, and gcc lists a function twice where it has inlined it in two parts.
+    inlined.dedup();
+    [brief(&frame.function)].into_iter().chain(inlined)
 }
 
 /// Joins names with `>`, into pieces that a line may break between.
@@ -119,17 +122,6 @@ pub(super) fn frame_rows(path: &FoldedPath) -> Vec<FrameRow> {
     rows
 }
 
-/// A variable as the user would name it. rustc calls the type of a future `app::fetch::{async_fn_env#0}`.
-pub(super) fn declaration(local: &Local) -> String {
-    match local.declaration.split_once("::{async_") {
-        Some((path, _)) if !path.contains('<') => {
-            let function = path.rsplit([' ', ':']).next().unwrap_or(path);
-            format!("future of {function}")
-        }
-        _ => local.declaration.clone(),
-    }
-}
-
 impl Page {
     /// Such as `main > run > [ expr > (term) > factor ] × 77`.
     pub(super) fn chain(&mut self, path: &FoldedPath) {
@@ -164,7 +156,7 @@ impl Page {
             let mut head = Some([short(&cost.function), grouped(cost.bytes)]);
             for local in cost.locals.iter().filter(|local| local.bytes > 8 && share(local) >= 5.0).take(MAX_LOCALS) {
                 let [function, bytes] = head.take().unwrap_or_default();
-                rows.push([function, bytes, declaration(local), format!("{:.0}%", share(local)), origin(local)]);
+                rows.push([function, bytes, local.declaration.clone(), format!("{:.0}%", share(local)), origin(local)]);
                 notes.extend(local.is_awaited.then(|| awaited(cost, local)));
             }
             rows.extend(head.map(|[function, bytes]| [function, bytes, String::new(), String::new(), String::new()]));
@@ -183,7 +175,7 @@ fn awaited(cost: &Cost, future: &Local) -> String {
         "{} awaits the {}, which takes {}. Each `.await` builds it in the frame, perhaps in several copies, \
          so keep its large locals on the heap.",
         short(&cost.function),
-        declaration(future),
+        future.declaration,
         counted(future.bytes, "byte"),
     )
 }

@@ -57,6 +57,9 @@ impl Page {
                 self.field("", format!("{seen}; libraries may have written up to {hidden} more, {pages}"));
             }
             Below::Unknown if frozen => {}
+            Below::Unknown if thread.stack != StackKind::Own => {
+                self.field("", "as far as was seen; libraries may have used more")
+            }
             Below::Unknown => self.field("", "in traced code; what libraries used was not measured"),
         }
     }
@@ -115,6 +118,7 @@ impl Page {
         self.section(match thread.below {
             _ if frozen => "Bytes in each frame now",
             _ if thread.is_sampled => "Bytes in each frame, in the last sample before the peak",
+            _ if thread.stack != StackKind::Own => "Bytes in each frame at the peak",
             Below::Measured(0) => "Bytes in each frame at the peak",
             _ => "Bytes in each frame at the peak of traced code",
         });

@@ -15,9 +15,10 @@ use rustc_hash::FxHashSet;
 pub const RESULT_REGISTERS: [Source; 4] =
     [Source::Register(RAX), Source::Register(RDX), Source::Register(XMM0), Source::Register(Register(XMM0.0 + 1))];
 
-/// A call that may lead to a function of its own file.
+/// A call instruction.
 pub struct Call {
     pub returns_to: FileAddr,
+    length: u8,
     /// None if it is known only at run time.
     pub callee: Option<FileAddr>,
     /// Its last four bytes are the distance to the callee.
@@ -27,11 +28,10 @@ pub struct Call {
 }
 
 pub(super) fn calls(image: &Image, decoded: &Decoded<'_>) -> Vec<Call> {
-    let calls = decoded.code.branches().filter(|(_, branch)| is_call(branch)).filter_map(|(index, call)| {
+    let calls = decoded.code.branches().filter(|(_, branch)| is_call(branch)).map(|(index, call)| {
         let callee = code::direct_target(call).or_else(|| Some(image.callee(call)?.entry));
         let (is_direct, returns) = (call.is_call_near(), decoded.code.next_index(index).is_some());
-        let is_import = callee.is_none() && image.callee_name(call).is_some();
-        (!is_import).then(|| Call { returns_to: call.next_ip(), callee, is_direct, returns })
+        Call { returns_to: call.next_ip(), length: call.len() as u8, callee, is_direct, returns }
     });
     calls.collect()
 }
@@ -49,16 +49,29 @@ pub(super) fn add(image: &Image, functions: &mut [Planned]) {
             }
         }
     }
-    let leaving = functions.iter().filter(|planned| leavers.contains(&planned.function.entry));
-    let results = leaving.flat_map(|planned| &planned.function.signature(image).result);
+    let leaving = || functions.iter().filter(|planned| leavers.contains(&planned.function.entry));
+    let results = leaving().flat_map(|planned| &planned.function.signature(image).result);
     let used: FxHashSet<Source> = results.flat_map(|result| result.place.sources()).collect();
     let sources: Vec<Source> = RESULT_REGISTERS.into_iter().filter(|source| used.contains(source)).collect();
+    let names: FxHashSet<String> = leaving().map(|planned| planned.function.name.clone()).collect();
+    let may_leave = |call: &&Call| {
+        if let Some(callee) = call.callee.filter(|&callee| image.function_at(callee).is_some()) {
+            return leavers.contains(&callee);
+        }
+        // A shared library calls its own exported functions as it does imports, through its tables.
+        let instruction = image.instruction_at(call.returns_to - u64::from(call.length));
+        instruction.and_then(|it| image.callee_name(&it)).map_or(call.callee.is_none(), |name| names.contains(name))
+    };
 
     for Planned { probes, calls, .. } in functions {
         let probed: FxHashSet<FileAddr> =
             probes.iter().filter(|probe| probe.role == Role::Resume).map(|probe| probe.instruction).collect();
-        let may_leave = |call: &&Call| call.returns && call.callee.is_none_or(|callee| leavers.contains(&callee));
-        let addresses = calls.iter().filter(may_leave).map(|call| call.returns_to).filter(|at| !probed.contains(at));
+        let addresses = calls
+            .iter()
+            .filter(|call| call.returns)
+            .filter(may_leave)
+            .map(|call| call.returns_to)
+            .filter(|at| !probed.contains(at));
         let resume = |address| PlannedProbe::before(address, Role::Resume, sources.clone());
         probes.extend(addresses.map(resume));
     }

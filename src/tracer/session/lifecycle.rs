@@ -45,7 +45,7 @@ impl Session<'_> {
             initial_stack: Default::default(),
             environment_bytes: 0,
             watch: None,
-            last_mapping: 0..0,
+            other_stacks: Default::default(),
             syscall,
             entered_at: Instant::now(),
             retry: None,
@@ -176,7 +176,7 @@ impl Session<'_> {
         (task.buffer, task.syscall, task.initial_stack, task.watch) = Default::default();
         task.resume_points.clear();
         task.skips.clear();
-        (task.segment_bases, task.registrations) = Default::default();
+        (task.segment_bases, task.registrations, task.other_stacks) = Default::default();
         // Calls can be injected only once the exec has returned.
         tracee.resume(0)?;
         match self.waiter.only(tracee)? {

@@ -5,6 +5,7 @@ mod kernel;
 mod lifecycle;
 mod logging;
 mod nested;
+mod other_stacks;
 mod pool;
 mod retry;
 mod sampling;
@@ -69,8 +70,7 @@ struct Task {
     /// What the kernel put at the top of that.
     environment_bytes: u64,
     watch: Option<sampling::Watch>,
-    /// The anonymous memory that it mapped last, which may become a stack.
-    last_mapping: Range<u64>,
+    other_stacks: other_stacks::OtherStacks,
     /// The system call that it is in, with its arguments.
     syscall: Option<(i64, [u64; 6])>,
     entered_at: Instant,

@@ -208,6 +208,7 @@ impl Session<'_> {
             process.trap_action = DEFAULT_ACTION;
         }
         drop(process);
+        self.copy_below_handler(task, registers.rsp);
         let handler = Some(Handler { pc: RuntimeAddr(registers.rip), rsp: registers.rsp });
         self.sink.record(Record::Signal { thread: task.number, signal: Signal { handler, ..signal } });
         if task.is_logged() {

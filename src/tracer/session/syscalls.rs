@@ -60,6 +60,7 @@ impl Session<'_> {
             None => {
                 let (number, arguments) = task.entered_call(&registers);
                 self.clear_stack_for_call(task, (number, arguments), registers.rsp);
+                self.report_use_elsewhere(task, number, registers.rsp);
                 // `mlockall` counts every mapping against a limit of a few megabytes, and would fill ours in.
                 let locks = (number == libc::SYS_mlockall).then_some(0);
                 let limit = locks.or_else(|| task.retry.is_none().then(|| task.new_limit())?);
@@ -115,7 +116,7 @@ impl Session<'_> {
             self.report_kernel_writes(task, number, arguments, result)?;
         }
         if result >= 0 {
-            self.report_other_stacks(task, number, arguments, result as u64);
+            self.report_stack_areas(task, number, arguments, result as u64);
         }
         match number {
             libc::SYS_rt_sigreturn => {

@@ -112,6 +112,7 @@ fn overflow(thread: &ThreadUse, it: &Overflow) -> Value {
         Culprit::Frame(cost) => ("frame", no_cycle(std::slice::from_ref(cost))),
         Culprit::ThreadLocal(_) => ("thread_local", no_cycle(&[])),
         Culprit::Chain(costs) => ("chain", no_cycle(costs)),
+        Culprit::Untraced(_) => ("untraced", no_cycle(&[])),
         Culprit::Unknown => ("unknown", no_cycle(&[])),
     };
     value["cause"] = cause.into();

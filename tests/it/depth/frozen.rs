@@ -192,3 +192,60 @@ fn a_process_goes_on_unharmed_whether_it_was_waiting_or_stopped() {
     kill(pid, Signal::SIGCONT).unwrap();
     sleeper.wait_for("the sleep going on", || is_in('S'));
 }
+
+/// `pool.c` without lazy binding, which would go below its arrays.
+fn pool() -> Target {
+    Target::compile("cc", "tests/programs/pool.c", &["-g", "-pthread", "-Wl,-z,now"])
+}
+
+#[track_caller]
+fn assert_has_high_water_mark(target: &Target, report: &Value) {
+    let (thread, lowest) = (&report["threads"][4], fs::read_to_string(target.file("lowest")).unwrap());
+    // The call of `memset` has pushed its return address below the array.
+    let page = (number(&lowest.into()) - 8) / 4096 * 4096;
+    assert_eq!(number(&thread["peak_bytes"]), number(&thread["stack_top"]) - page, "{thread:#}");
+    assert_eq!(number(&thread["peak_bytes"]) + number(&thread["margin_bytes"]), 256 << 10);
+    let group = &report["groups"][0];
+    assert_eq!((&group["count"], &group["max_peak_bytes"]), (&json!(4), &thread["peak_bytes"]));
+    assert_eq!(number(&group["suggested_bytes"]), (2 * number(&thread["peak_bytes"])).next_multiple_of(16 << 10));
+}
+
+#[test]
+fn a_process_and_a_run_have_high_water_marks_names_and_groups() {
+    let target = pool();
+    let mut process = target.tool(&target.path).start(None);
+    process.wait_for("the threads", || target.file("lowest").exists());
+    let (attached, _) = target.json("depth", &["--pid", &process.pid().to_string()], 0);
+    assert_has_high_water_mark(&target, &attached);
+    let target = target.with_args(["abort"]);
+    let (run, _) = target.json("depth", &[], 0);
+    assert_has_high_water_mark(&target, &run);
+    for report in [attached, run] {
+        let names = [&report["threads"][0]["name"], &report["threads"][4]["name"], &report["groups"][0]["name"]];
+        assert_eq!(json!(names), json!([null, "worker-4", "worker-*"]));
+    }
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_core_has_high_water_marks() {
+    let target = pool();
+    dump(&target, "abort");
+    assert_has_high_water_mark(&target, &target.json("depth", CORE, 0).0);
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_core_whose_handler_had_no_stack_is_of_an_overflow() {
+    let source = "#include <signal.h>
+        static void handler(int number) {}
+        int down(int n) { return down(n + 1) + 1; }
+        int main(void) { signal(SIGSEGV, handler); return down(0); }";
+    let target = Target::from_text("cc", source, &["-g"]);
+    let mut gdb = target.tool("gdb");
+    gdb.args(["-batch", "-nx", "-ex", "set exec-wrapper prlimit --stack=262144", "-ex", "run", "-ex", "continue"]);
+    gdb.args(["-ex", "gcore core"]).arg(&target.path).run().succeeds();
+    let (report, _) = target.json("depth", CORE, 1);
+    let thread = overflowed(&report);
+    assert_eq!((&thread["overflow"]["cycle"], &thread["stack_bytes"]), (&json!(["down"]), &json!(256 << 10)));
+}

@@ -1,7 +1,9 @@
 //! `depth`, against what programs, compilers and valgrind say of the same stacks.
 
 mod frozen;
+mod other_stacks;
 mod overflows;
+mod owners;
 mod pages;
 mod peaks;
 

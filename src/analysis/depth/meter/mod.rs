@@ -252,6 +252,11 @@ impl ThreadMeter {
                 machine.advance(Snapshot::clone(snapshot), self.sample.modules());
                 (self.sample.lowest, self.sampled) = (snapshot.registers.rsp(), Some(machine));
             }
+            Kind::Stack(&StackNote::Reached(rsp)) => {
+                let frame_end = event.stack.top().map(|top| top.cfa().saturating_sub(self.frame_bytes(top.routine)));
+                frame_end.into_iter().for_each(|frame_end| others.reach_in_library(event, frame_end, rsp));
+            }
+            Kind::Stack(&StackNote::HandlerWrote { top, lowest }) => others.end_handler(event, top, lowest),
             Kind::Stack(note) => {
                 if let StackNote::SignalStack(stack) | StackNote::CoroutineStack(stack) = note
                     && self.bounds.contains(&stack.start)
