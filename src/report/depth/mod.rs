@@ -15,7 +15,7 @@ use super::{
 };
 use crate::analysis::depth::{Below, Depth, StackKind, ThreadUse};
 use page::Page;
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashMap};
 
 /// How many stacks are drawn in full. JSON has them all.
 pub const MAX_DRAWN: usize = 3;
@@ -44,7 +44,14 @@ pub fn overflows(depth: &Depth) -> Vec<Block> {
 fn peaks(depth: &Depth) -> Vec<Block> {
     let (mut page, threads) = (Page::default(), tightest_first(depth.threads.iter()));
     let others = tightest_first(depth.threads.iter().flat_map(|thread| &thread.other_stacks));
-    let drawn_threads = threads.iter().take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN });
+    // A pool of like threads must not crowd out the rest.
+    let mut alike = HashMap::<_, usize>::new();
+    let is_among_first = |thread: &&&ThreadUse| {
+        let count = alike.entry(thread.path.root().map(str::to_owned)).or_default();
+        *count += 1;
+        *count <= MAX_DRAWN
+    };
+    let drawn_threads = threads.iter().filter(is_among_first).take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN });
     let mut drawn: Vec<_> = drawn_threads.chain(others.first()).collect();
     drawn.sort_by_key(|it| (!it.is_over_budget(), it.crash.is_none(), it.thread));
     drawn.into_iter().for_each(|stack| page.peak(stack, depth.frozen));

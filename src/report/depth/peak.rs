@@ -42,6 +42,9 @@ impl Page {
         let found = thread.traced_bytes.max(thread.path.bytes());
         let seen = |bytes: u64| match (thread.traced_bytes + bytes).saturating_sub(found) {
             0 => "exactly; no library wrote lower".to_owned(),
+            rest if found > thread.traced_bytes => {
+                format!("{} in the last sample, and {} more in pages written below it", grouped(found), grouped(rest))
+            }
             rest => format!("{} exactly, and {} more in pages that library code wrote", grouped(found), grouped(rest)),
         };
         match thread.below {

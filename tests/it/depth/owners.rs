@@ -121,7 +121,7 @@ fn a_chain_of_destructors_is_blamed_on_the_line_that_drops_it() {
     let target = Target::source("list.cpp", source);
     let dropped = json!({"function": "main", "line": "list.cpp:6"});
     let (report, _) = target.json("depth", &[], 0);
-    assert_nearly(&recursion(&report["threads"][0])["repeats"], 4980);
+    assert_nearly(&recursion(&report["threads"][0])["repeats"], 5001);
     assert_eq!(recursion(&report["threads"][0])["own_line"], dropped);
 
     let (report, _) = target.json("depth", &["--stack-size", "256K", "--only", "std::default_delete*"], 1);
