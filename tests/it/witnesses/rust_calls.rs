@@ -121,6 +121,7 @@ fn unboxed(text: &str) -> String {
 fn each_argument_and_result_of_a_debug_build_is_right() {
     for seed in seeds(1) {
         let source = generate(seed);
+        println!("{source}");
         let target =
             Target::compile("rustc", Target::source("calls.rs", &source).file("calls.rs"), &["-g", "--edition=2021"]);
         let trace = target.trace_once(&["--only", "calls::f*", "--detail", "frames", "--streams", "inherit"]);
