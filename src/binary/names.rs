@@ -98,8 +98,9 @@ fn without_parameters(name: &str) -> String {
 
 /// The C++ type that a vtable's or a `type_info`'s name stands for: `3Box` or `St13runtime_error`.
 pub(super) fn mangled_type(mangled: &str) -> Option<String> {
-    let name = cpp_demangle::Symbol::new(format!("_ZTS{mangled}")).ok()?.demangle().ok()?;
-    Some(cxx(name.strip_prefix("typeinfo name for ")?))
+    let symbol = format!("_ZTS{}", mangled.split('@').next()?);
+    let name = cxx(cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok()?.strip_prefix("typeinfo name for ")?);
+    Some(if name == "char const*" { "const char *".to_owned() } else { name })
 }
 
 /// `template<arguments>`, without the arguments that nobody writes.

@@ -1,6 +1,6 @@
 //! Types, lowered from DWARF to what layout and printing need.
 
-use super::{Form, Language, LazyType, Library, Location};
+use super::{Form, Language, LazyType, Library, Location, Owner};
 use std::{ops::Range, rc::Rc};
 
 /// A type of the traced program.
@@ -182,9 +182,18 @@ impl Type {
         words.join(" ").replace(" *", "*").replace(" [", "[")
     }
 
-    /// What a pointer or a reference points to, unless that is `void`.
+    /// What a pointer, a smart pointer or a reference points to, unless that is `void`.
     pub fn pointee(&self) -> Option<Rc<Self>> {
-        if let Kind::Pointer { to, .. } = &self.kind { to.get() } else { None }
+        match &self.kind {
+            Kind::Pointer { to, .. } => to.get(),
+            Kind::Library(library) => match &library.form {
+                Form::Owner(Owner { pointer, .. }) | Form::Wrapper(_, pointer) | Form::Iterator(_, pointer) => {
+                    pointer.pointee()
+                }
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The record that a library's type really is, or else this type.
@@ -253,9 +262,14 @@ impl Type {
     pub fn reads_memory(&self) -> bool {
         self.has_part(|ty| match &ty.kind {
             Kind::Pointer { text, reference, .. } => *text || *reference,
-            Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_)),
+            Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_) | Form::Iterator(..)),
             _ => !ty.virtual_bases.is_empty(),
         })
+    }
+
+    /// Whether any part of it is one of several variants.
+    pub fn has_variants(&self) -> bool {
+        self.has_part(|ty| matches!(ty.kind, Kind::Variants(_)))
     }
 
     /// Whether it `matches`, or any part of it that is shown does.

@@ -83,9 +83,9 @@ impl Code {
                     Place::Unavailable(Why::OptimisedOut)
                 }
                 _ if is_word => by_abi,
-                _ if rust && (!follows_abi || is_doubted()) => Place::Unavailable(Why::RustAbi),
                 // A variant without fields leaves its second register as it was.
-                _ if rust && matches!(ty.kind, Kind::Variants(_)) => by_abi,
+                _ if rust && follows_abi && ty.has_variants() => by_abi,
+                _ if rust && (!follows_abi || is_doubted()) => Place::Unavailable(Why::RustAbi),
                 _ if is_doubted() || !registers(&by_abi).all(can_set) => Place::Unavailable(Why::UnknownPlace),
                 _ => by_abi,
             };

@@ -1,6 +1,6 @@
 //! Compares trees: whether two are alike, and in which members or elements they differ.
 
-use super::{Accessor, Field, Item, Path, Value};
+use super::{Accessor, Field, Item, Path, Value, Why};
 
 /// A part in which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,9 @@ impl Value {
             return Vec::new();
         }
         let whole = || vec![Difference { path: Path::default(), before: self, after }];
+        if let Some(added) = self.additions(after).filter(|added| added.len() <= max_parts) {
+            return added;
+        }
         let (old, new) = (self.parts(), after.parts());
         if !self.has_shape_of(after) || !old.iter().map(|(path, _)| path).eq(new.iter().map(|(path, _)| path)) {
             return whole();
@@ -35,6 +38,21 @@ impl Value {
                 .extend(inside.map(|inner| Difference { path: Path([&path[..], &inner.path.0].concat()), ..inner }));
         }
         differences
+    }
+
+    /// The new elements of a container that has only grown, unless it is short enough to be read whole.
+    fn additions<'a>(&'a self, after: &'a Self) -> Option<Vec<Difference<'a>>> {
+        const MAX_WHOLE: usize = 24;
+        const ABSENT: &Value = &Value::Unknown(Why::NotAssigned);
+        let (Self::Group(old), Self::Group(new)) = (self, after) else { return None };
+        let has_grown = !new.cut && new.length > old.length && self.to_string().len() > MAX_WHOLE;
+        let (mut kept, mut added) = (old.items.iter().peekable(), Vec::new());
+        for item in new.items.iter().take_while(|_| has_grown) {
+            if kept.next_if(|old| old.key == item.key && old.value.reads_as(&item.value)).is_none() {
+                added.push(Difference { path: Path(vec![item.key.clone()?]), before: ABSENT, after: &item.value });
+            }
+        }
+        (has_grown && kept.next().is_none()).then_some(added)
     }
 
     /// Whether they can differ only in their parts.
@@ -55,8 +73,9 @@ impl Value {
                 parts.collect::<Option<_>>().unwrap_or_default()
             }
             Self::Indirect(indirect) => {
-                // Only C++'s smart pointers need a `*` or an `->`.
-                let step = indirect.name.ends_with("_ptr").then_some(Accessor::Dereference);
+                // Only C++'s smart pointers and iterators need a `*` or an `->`.
+                let step =
+                    (indirect.name.ends_with("_ptr") || indirect.name == "iterator").then_some(Accessor::Dereference);
                 indirect.content.iter().map(|content| (Vec::from_iter(step.clone()), content)).collect()
             }
             Self::Record { fields, .. } => {

@@ -69,8 +69,10 @@ impl Pointer<'_> {
         classes.find(|class| class.members().iter().any(|member| member.is_hidden))?;
         let vtable = Storage::at(self.address).word(space, 0)?;
         let (image, at) = space.modules()?.locate(RuntimeAddr(vtable))?;
-        let class = image.class_with_vtable_at(at).filter(|class| class.name() != stated.name())?;
-        let to_top = Storage::at(vtable.wrapping_sub(16)).word(space, 0)?;
+        let class = image.class_with_vtable_at(at).filter(|class| class.short_name() != stated.short_name())?;
+        // The distance to the object's start and its `type_info` come before the functions of each vtable.
+        let is_first = at - image.object_at(at)?.range.start == 16;
+        let to_top = if is_first { 0 } else { Storage::at(vtable.wrapping_sub(16)).word(space, 0)? };
         Some((class, self.address.wrapping_add(to_top)))
     }
 }

@@ -94,7 +94,9 @@ impl DebugInfo {
             index
         });
         // The last part of the name may or may not lie after a template's arguments.
-        let stems = [template_name(name), template_name(name.rsplit('>').next()?)];
+        let is_string = name == "std::string";
+        let stems =
+            [if is_string { "basic_string" } else { template_name(name) }, template_name(name.rsplit('>').next()?)];
         let candidates = stems.into_iter().filter_map(|stem| index.get(stem.rsplit("::").next()?)).flatten();
         let mut matches =
             candidates.filter_map(|at| self.die(*at)).filter(|die| die.type_name().as_deref() == Some(name));
@@ -111,14 +113,23 @@ pub(super) fn template_name(name: &str) -> &str {
 impl Image {
     /// The C++ class whose vtable holds `address`.
     pub fn class_with_vtable_at(&self, address: FileAddr) -> Option<Rc<Type>> {
-        let symbol = self.object_at(address)?.name.strip_prefix("_ZTV")?;
-        self.class_named(&names::mangled_type(symbol)?)
+        let name = names::mangled_type(self.object_at(address)?.name.strip_prefix("_ZTV")?)?;
+        Type::standard(&name).or_else(|| self.class_named(&name))
     }
 
     /// The struct or class of this qualified name.
     pub fn class_named(&self, name: &str) -> Option<Rc<Type>> {
         let debug = self.debug()?;
         // The debug info does not count a function as the scope of a class in it.
-        Some(debug.ty(debug.record_named(name).or_else(|| debug.record_named(name.rsplit_once(")::")?.1))?))
+        let local =
+            || debug.record_named(name.rsplit_once(")::").map_or(name.strip_prefix("main::"), |it| Some(it.1))?);
+        Some(debug.ty(debug.record_named(name).or_else(local)?))
+    }
+}
+
+impl Type {
+    /// The name of the C++ type that a `type_info` calls `mangled`.
+    pub fn demangled_name(mangled: &str) -> Option<String> {
+        names::mangled_type(mangled)
     }
 }

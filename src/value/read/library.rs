@@ -9,6 +9,7 @@ use crate::{
         parts,
     },
 };
+use std::ops::Range;
 
 impl Reader<'_> {
     pub(super) fn library(&mut self, ty: &Type, form: &Form, storage: Storage<'_>) -> Value {
@@ -17,6 +18,7 @@ impl Reader<'_> {
             Form::Wrapper(offset, inner) => Ok(self.value(inner, storage.skip(*offset))),
             Form::Tuple(members) => Ok(self.group("", Notation::Braces, members, storage, |_| None)),
             Form::Owner(owner) => self.owner(owner, storage),
+            Form::Iterator(header, pointer) => self.iterator(*header, pointer, storage),
             Form::Container(container) => self.nested(|reader| reader.container(container, ty.language, storage)),
         };
         value.unwrap_or_else(Value::Unknown)
@@ -48,6 +50,32 @@ impl Reader<'_> {
             None if owners.is_none() => self.pointer(&pointer),
             _ => self.indirect(owner.name, &pointer, content, owners),
         })
+    }
+
+    /// A node is a heap block of its own, and the end lies in the container. Only the heap tells them apart.
+    fn iterator(&mut self, header: u64, ty: &Type, storage: Storage<'_>) -> Result<Value, Why> {
+        let node = storage.word(self.space, 0).ok_or(self.missing)?;
+        let (element, block) = (ty.pointee().ok_or(Why::UnknownType)?, self.space.block_at(node, storage.address));
+        let address = node.saturating_add(header.next_multiple_of(element.align));
+        let is_node =
+            |block: &Range<u64>| block.start == node && block.end.wrapping_sub(address).wrapping_sub(element.size) < 16;
+        let pointer = Pointer { address, home: storage.address, ty };
+        Ok(match block {
+            Some(block) if block.is_empty() => return Err(Why::Freed),
+            Some(block) if is_node(&block) && !self.may_be_list(node, header) => {
+                let content = self.referent(&pointer);
+                self.indirect("iterator", &pointer, content, None)
+            }
+            _ => Value::Pointer { address: node, target: None },
+        })
+    }
+
+    /// Whether a small block may be a `std::list` itself, which has the links of a node and then its length.
+    fn may_be_list(&self, node: u64, header: u64) -> bool {
+        const MAX_NODES: u64 = 256;
+        let next = |node: &u64| Storage::at(*node).word(self.space, 0);
+        let length = Storage::at(node).word(self.space, 16).filter(|&length| header == 16 && length < MAX_NODES);
+        length.is_some_and(|length| std::iter::successors(next(&node), next).nth(length as usize) == Some(node))
     }
 
     pub(super) fn reference(&mut self, pointer: &Pointer<'_>) -> Value {

@@ -30,6 +30,10 @@ pub(super) fn form(it: &Candidate<'_>) -> Option<Form> {
         "unordered_map" | "unordered_multimap" => container(it, Meaning::Map, hash_table(it)),
         "stack" | "queue" | "priority_queue" => it.wrapper(&["c"]),
         "unique_ptr" | "shared_ptr" | "weak_ptr" => owner(it),
+        "_Rb_tree_iterator" | "_Rb_tree_const_iterator" => iterator(it, GNU_NODE.header),
+        "__tree_iterator" | "__tree_const_iterator" => iterator(it, LLVM_NODE.header),
+        "_Node_iterator" | "_Node_const_iterator" => iterator(it, 8),
+        "_List_iterator" | "_List_const_iterator" | "__list_iterator" | "__list_const_iterator" => iterator(it, 16),
         "optional" => optional(it),
         "variant" => variant(it),
         "tuple" => Some(tuple(it)),
@@ -149,6 +153,11 @@ fn owner(it: &Candidate<'_>) -> Option<Form> {
         true => Form::Wrapper(0, pointer),
         false => Form::Owner(Owner { name, pointer, counter, is_weak: name == "weak_ptr" }),
     })
+}
+
+fn iterator(it: &Candidate<'_>, header: u64) -> Option<Form> {
+    let kind = Kind::Pointer { text: false, reference: false, to: it.argument(0)? };
+    (it.raw.size == 8).then(|| Form::Iterator(header, Type::new("void *@", 8, kind, Language::Cxx)))
 }
 
 /// One of the `variants` at offset 0, chosen by the member that has one of these `tags` as its name.

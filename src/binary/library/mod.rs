@@ -2,6 +2,8 @@
 //!
 //! Every `u64` here is an offset in bytes, from the start of the value unless it says otherwise.
 
+mod standard;
+
 use super::{LazyType, Member, Type};
 use std::rc::Rc;
 
@@ -25,6 +27,8 @@ pub enum Form {
     Tuple(Vec<Member>),
     /// A smart pointer.
     Owner(Owner),
+    /// A pointer to a node of a C++ container, with the size of its links and the type of a pointer to its element.
+    Iterator(u64, Rc<Type>),
     /// A string, a slice or a collection.
     Container(Container),
 }
