@@ -4,6 +4,7 @@
 
 pub(crate) mod abi;
 mod address;
+mod author;
 mod bytes;
 mod catalog;
 pub(crate) mod cfi;
@@ -30,6 +31,7 @@ mod variable;
 mod why;
 
 pub use address::{FileAddr, RuntimeAddr};
+pub(crate) use author::Author;
 pub(crate) use bytes::{Bytes, Contents};
 pub use catalog::Catalog;
 pub(crate) use dwarf::{LazyType, Prototype};

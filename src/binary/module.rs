@@ -122,6 +122,11 @@ impl Modules {
         Self(mappings.into_iter().map(module).collect())
     }
 
+    /// Whether `other` is a clone of these.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Each module.
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Module>> {
         self.0.iter()

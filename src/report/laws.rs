@@ -26,6 +26,15 @@ pub fn reason(reason: Reason) -> String {
     reason.name().replace('_', " ")
 }
 
+/// What a departure is listed under. Once a mistake has been made, it needs no other explanation.
+pub fn heading(departure: &Departure, findings: &[Finding]) -> String {
+    let follows_mistake = findings.first().is_some_and(|first| first.seq <= departure.seq);
+    match departure.reason {
+        Reason::Unexplained if follows_mistake => "after the mistake".to_owned(),
+        other => reason(other),
+    }
+}
+
 /// The function of a departure, and what it did.
 pub fn evidence(departure: &Departure) -> String {
     format!("{}: {}", departure.function, departure.evidence)

@@ -121,7 +121,21 @@ impl Operation {
     }
 }
 
+/// Whether the x86 condition with this code holds. Odd codes negate the even one before them.
+pub(crate) fn holds(code: u8, flags: u64) -> bool {
+    let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
+    let less = sign != overflow;
+    [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][usize::from(code >> 1 & 7)]
+        != (code & 1 == 1)
+}
+
 impl Flags {
+    /// Whether the x86 condition with this code holds, if that is known. Parity never is.
+    pub fn satisfy(self, code: u8) -> Option<bool> {
+        const PARITY: u8 = 0xa;
+        self.bits().filter(|_| code & !1 != PARITY).map(|bits| holds(code, bits))
+    }
+
     /// The result of the computation that has set them.
     #[inline(always)]
     pub(super) fn result(self) -> Option<u64> {

@@ -35,6 +35,7 @@ pub use stack::{Activation, ControlStack, Frames, Origin};
 pub use stack_note::StackNote;
 pub use stores::{Stores, Write};
 
+pub(crate) use arithmetic::holds;
 pub(crate) use packed::{Packable, PackedSlice, PackedVec};
 pub(crate) use record::{Escape, Landing, Region};
 pub(crate) use signal::signal_name;

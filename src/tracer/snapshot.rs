@@ -4,7 +4,7 @@ use super::log::Word;
 use crate::{
     binary::{Modules, Source},
     process::{self, FloatRegisters, ProcessMemory, RawRegisters, Tracee},
-    run::{LOGGED_FLAGS, Operand, Region, Snapshot},
+    run::{LOGGED_FLAGS, Operand, Region, Snapshot, holds},
     unwind::{CfiWalk, Memory, Scope},
     value::{self, AddressSpace, MAX_TEXT, Storage, Why},
 };
@@ -81,14 +81,6 @@ impl<'a> Words<'a> {
 pub(super) fn address_of(operand: &Operand, registers: &RawRegisters) -> Option<u64> {
     let base = operand.segment.map_or(0, |segment| [registers.fs_base, registers.gs_base][segment as usize]);
     Some(operand.offset(|register| process::registers_of(registers).get(register))?.wrapping_add(base))
-}
-
-/// Whether the x86 condition with this code holds. Odd codes negate the even one before them.
-pub(super) fn holds(code: u8, flags: u64) -> bool {
-    let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
-    let less = sign != overflow;
-    [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][usize::from(code >> 1 & 7)]
-        != (code & 1 == 1)
 }
 
 /// A thread's registers.

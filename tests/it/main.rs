@@ -15,6 +15,7 @@ mod building;
 mod cases;
 mod compare;
 mod control_flow;
+mod convention;
 mod damaged_files;
 mod depth;
 mod environment;

@@ -185,10 +185,12 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
 /// The name of the function that the instruction at `pc` calls.
 pub fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
     let (image, inside) = event.modules.locate(pc)?;
-    let name = image.callee_name(&image.instruction_at(inside)?)?;
-    // glibc's headers redirect `scanf` and the like to a version for each standard.
-    let in_source = ["__isoc99_", "__isoc23_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    Some(in_source.unwrap_or(name).to_owned())
+    Some(name_in_source(image.callee_name(&image.instruction_at(inside)?)?).to_owned())
+}
+
+/// glibc's headers redirect `scanf` and the like to a version for each standard.
+pub fn name_in_source(symbol: &str) -> &str {
+    ["__isoc99_", "__isoc23_"].iter().find_map(|prefix| symbol.strip_prefix(prefix)).unwrap_or(symbol)
 }
 
 /// The line at `pc`, and its text if the source is at hand.

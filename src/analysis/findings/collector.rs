@@ -2,7 +2,7 @@
 
 use super::{Finding, Mistake, Place, Rule};
 use crate::{analysis::damage::Callers, binary::RuntimeAddr, run::Event};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// An instruction as it ran. A mistake often shows only later, so rules keep these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,11 +27,18 @@ pub struct Findings {
     list: Vec<Finding>,
     /// Indices in `list`.
     by_instruction: FxHashMap<(Rule, RuntimeAddr), usize>,
+    /// Rules, each with a function whose breaches of it are only consequences.
+    withdrawn: FxHashSet<(Rule, String)>,
+    /// The processes in which nothing more is reported.
+    astray: FxHashSet<u32>,
 }
 
 impl Findings {
     /// Counts a breach of `rule`. Only the first at each instruction needs its `mistake`, so repeats are cheap.
     pub fn report(&mut self, event: &Event<'_>, at: At, rule: Rule, mistake: impl FnOnce() -> Mistake) {
+        if self.is_astray(event) {
+            return;
+        }
         let index = *self.by_instruction.entry((rule, at.pc)).or_insert_with(|| {
             let place = Place::of(event.modules, at.pc);
             // A line of C has many instructions, and may have been inlined or unrolled.
@@ -47,7 +54,28 @@ impl Findings {
         self.list[index].count += 1;
     }
 
+    /// Counts a breach of `rule` at `pc`, if it is not the first, and says whether it has.
+    pub fn count_again(&mut self, rule: Rule, pc: RuntimeAddr) -> bool {
+        self.by_instruction.get(&(rule, pc)).map(|&index| self.list[index].count += 1).is_some()
+    }
+
+    /// Leaves out the breaches of `rule` by `function`, since they have turned out to follow from another mistake.
+    pub fn withdraw(&mut self, rule: Rule, function: &str) {
+        self.withdrawn.insert((rule, function.to_owned()));
+    }
+
+    /// Notes that a mistake has sent the event's process astray, so that whatever it does next is a consequence.
+    pub fn go_astray(&mut self, event: &Event<'_>) {
+        self.astray.insert(event.process);
+    }
+
+    #[inline]
+    pub fn is_astray(&self, event: &Event<'_>) -> bool {
+        !self.astray.is_empty() && self.astray.contains(&event.process)
+    }
+
     pub(super) fn finish(mut self) -> Vec<Finding> {
+        self.list.retain(|finding| !self.withdrawn.contains(&(finding.rule, finding.place.function.clone())));
         self.list.sort_by_key(|finding| finding.seq);
         self.list
     }

@@ -1,24 +1,27 @@
 //! Finds the mistakes that a program makes with its stack and the calling convention, each once, at its first cause.
 
+mod assembly;
 mod collector;
 mod locals;
 mod model;
 
+pub use assembly::{AssemblyMistake, Imbalance, Restoration, Slot};
 pub use collector::{At, Findings};
 pub use locals::{LocalMistake, Misuse, Victim};
 pub use model::{Finding, Mistake, Place, Rule};
 
 use crate::{
     binary::{Modules, RuntimeAddr},
-    code::Mnemonic,
     run::{Access, Event, Observer},
 };
+use assembly::AssemblyRules;
 use locals::LocalRules;
 
 /// Applies every rule. It works at any detail above calls.
 #[derive(Default)]
 pub struct Inspector {
     findings: Findings,
+    assembly: AssemblyRules,
     locals: LocalRules,
 }
 
@@ -32,6 +35,7 @@ impl Inspector {
 impl Observer for Inspector {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
+        self.assembly.event(event, &mut self.findings);
         self.locals.event(event, &mut self.findings);
     }
 
@@ -45,19 +49,11 @@ impl Observer for Inspector {
     }
 
     fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {
-        self.locals.watches(modules, pc)
-            | modules.locate_traced(pc).is_some_and(|(image, at)| {
-                image.function_at(at).is_some_and(|function| function.entry == image.entry)
-                    && image.instruction_at(at).is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Ret)
-            })
+        self.locals.watches(modules, pc) | self.assembly.watches(modules, pc)
     }
 
     fn watched(&mut self, event: &Event<'_>) {
         self.locals.watched(event, &mut self.findings);
-        let Some((machine, top)) = event.machine.zip(event.stack.top()) else { return };
-        if top.return_address.is_null() && top.rsp == machine.registers.rsp() {
-            let at = At::new(event, machine.registers.pc());
-            self.findings.report(event, at, Rule::ReturnFromStart, || Mistake::ReturnFromStart);
-        }
+        self.assembly.watched(event, &mut self.findings);
     }
 }

@@ -1,6 +1,6 @@
 //! What there is to tell of a mistake.
 
-use super::LocalMistake;
+use super::{AssemblyMistake, LocalMistake};
 use crate::{
     analysis::{damage::Callers, steps::SourceLine},
     binary::{Line, Modules, RuntimeAddr},
@@ -10,6 +10,18 @@ use crate::{
 /// A rule that a program can break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
+    CalleeSaved,
+    PopOrder,
+    Unbalanced,
+    MissingRet,
+    Misaligned,
+    CallerSaved,
+    BelowRsp,
+    RedZone,
+    StackArgument,
+    Overwrite,
+    VectorCount,
+    DirectionFlag,
     ReturnFromStart,
     UnsetLocal,
     DeadFrame,
@@ -21,6 +33,18 @@ impl Rule {
     /// The word that JSON uses.
     pub fn name(self) -> &'static str {
         match self {
+            Self::CalleeSaved => "callee_saved",
+            Self::PopOrder => "pop_order",
+            Self::Unbalanced => "unbalanced_stack",
+            Self::MissingRet => "missing_ret",
+            Self::Misaligned => "misaligned_call",
+            Self::CallerSaved => "caller_saved",
+            Self::BelowRsp => "below_rsp",
+            Self::RedZone => "red_zone",
+            Self::StackArgument => "stack_argument",
+            Self::Overwrite => "overwrite",
+            Self::VectorCount => "variadic_al",
+            Self::DirectionFlag => "direction_flag",
             Self::ReturnFromStart => "return_from_start",
             Self::UnsetLocal => "unset_local",
             Self::DeadFrame => "dangling_pointer",
@@ -33,8 +57,7 @@ impl Rule {
 /// How a rule was broken.
 #[derive(Clone, Debug)]
 pub enum Mistake {
-    /// The program's first function, which nothing called, ends with `ret`.
-    ReturnFromStart,
+    Assembly(AssemblyMistake),
     /// A local variable is misused.
     Local(Box<LocalMistake>),
 }

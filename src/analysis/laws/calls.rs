@@ -7,7 +7,7 @@ use super::{
     segment,
 };
 use crate::{
-    binary::RuntimeAddr,
+    binary::{Author, RuntimeAddr},
     run::{Activation, Event, Machine, Origin, RoutineId, signal_name},
     unwind::Memory,
 };
@@ -21,6 +21,8 @@ const STACK_ALIGNMENT: u64 = 16;
 pub(super) struct CodeFacts {
     /// See [`evidence::is_self_contained`].
     self_contained: FxHashMap<RoutineId, bool>,
+    /// Whether no compiler is known to have made it.
+    assembly: FxHashMap<RoutineId, bool>,
     /// Functions, each with an address that it has returned to and that follows a `call`.
     return_sites: FxHashSet<(RoutineId, RuntimeAddr)>,
 }
@@ -147,6 +149,17 @@ impl<'a> Test<'a> {
         if top.cfa().is_multiple_of(STACK_ALIGNMENT) { Verdict::HOLDS } else { self.misalignment() }
     }
 
+    /// Whether the caller and the callee are both assembly, whose calls the findings look at one by one.
+    fn is_between_assembly(&mut self) -> bool {
+        let (event, frames) = (self.event, self.event.stack.frames());
+        let mut is_assembly = |routine: RoutineId| {
+            let code = event.program[routine].code.as_ref();
+            let ask = || code.is_some_and(|(image, function)| image.author(function) != Author::Compiler);
+            *self.facts.assembly.entry(routine).or_insert_with(ask)
+        };
+        frames.len() > 1 && frames.iter().rev().take(2).all(|activation| is_assembly(activation.routine))
+    }
+
     #[inline(never)]
     fn misalignment(&mut self) -> Verdict {
         let (top, routine) = (self.top, &self.event.program[self.top.routine]);
@@ -156,6 +169,9 @@ impl<'a> Test<'a> {
         let seen = || format!("it was called with rsp at {:#x}, not a multiple of {STACK_ALIGNMENT}", top.cfa());
         if is_self_contained {
             let evidence = || format!("{}; it calls nothing that needs one", seen());
+            self.results.breach(Reason::UnalignedLeaf, &routine.name, evidence)
+        } else if self.is_between_assembly() {
+            let evidence = || format!("{}; assembly needs one only for its calls of compiled code", seen());
             self.results.breach(Reason::UnalignedLeaf, &routine.name, evidence)
         } else {
             self.unexplained(Law::Growth, seen)

@@ -1,9 +1,9 @@
 //! What the machine code says for or against an explanation.
 
 use crate::{
-    binary::{FileAddr, Function, Image, Modules, RuntimeAddr},
-    code::{self, Code, Instruction},
-    run::Routine,
+    binary::{Author, FileAddr, Function, Image, Modules, RuntimeAddr},
+    code::{self, Code, FlowControl, Instruction, Mnemonic},
+    run::{Event, Routine},
 };
 use rustc_hash::FxHashSet;
 
@@ -25,6 +25,14 @@ pub(super) fn jumps_into(routine: &Routine, pc: RuntimeAddr) -> bool {
     targets.any(|target| target != other.entry && other.contains(target))
 }
 
+/// Whether `function` jumps through a register or the stack.
+pub(super) fn jumps_indirectly(image: &Image, function: &Function) -> bool {
+    Code::of(function, image).instructions.windows(2).any(|pair| match [pair[0].mnemonic(), pair[1].mnemonic()] {
+        [Mnemonic::Push, Mnemonic::Ret] => true,
+        _ => pair[1].flow_control() == FlowControl::IndirectBranch && !pair[1].is_ip_rel_memory_operand(),
+    })
+}
+
 /// Whether `function` calls only functions of its own file that do likewise. A compiler sees all such code, and
 /// knows whether it needs an aligned stack.
 pub(super) fn is_self_contained(image: &Image, function: &Function) -> bool {
@@ -38,6 +46,18 @@ pub(super) fn is_self_contained(image: &Image, function: &Function) -> bool {
         }
     }
     true
+}
+
+/// Whether a walk goes through assembly without CFI, where a wrong step is stacklens's own and says nothing of the code.
+#[cold]
+pub(super) fn rests_on_inference(event: &Event<'_>) -> bool {
+    /// Anything older has been walked at earlier events.
+    const MAX_FRAMES: usize = 16;
+    let mut newest = event.stack.frames().iter().rev().take(MAX_FRAMES);
+    newest.any(|activation| {
+        let code = event.program[activation.routine].code.as_ref();
+        code.is_some_and(|(image, it)| image.cfi().start_of(it.entry).is_none() && image.author(it) == Author::Person)
+    })
 }
 
 /// The name of what the call that ends at `address` leads to.

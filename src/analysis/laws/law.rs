@@ -47,6 +47,8 @@ pub enum Reason {
     Signal,
     StackSwitch,
     UnalignedLeaf,
+    /// Assembly has left its function by a jump, where the textbook has a `ret`.
+    Jump,
     /// The thread or the program ended, or was replaced, under live activations.
     Exit,
     /// A signal killed the process under live activations.
@@ -68,6 +70,7 @@ impl Reason {
             Self::Signal => "signal",
             Self::StackSwitch => "stack_switch",
             Self::UnalignedLeaf => "unaligned_leaf",
+            Self::Jump => "jump",
             Self::Exit => "exit",
             Self::Killed => "killed",
             Self::Overwritten => "overwritten",

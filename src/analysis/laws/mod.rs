@@ -163,7 +163,9 @@ impl Checker {
         let mut context = Context { event, machine, results: &mut self.results, is_native, is_damaged };
         let links = self.stacks.of(event);
         self.shortcut.use_modules(event.modules);
-        let [path, chain] = links.test(&mut context, &mut self.shortcut);
+        let verdicts = links.test(&mut context, &mut self.shortcut);
+        let is_guess = |verdict: Verdict| verdict.is_failure() && !is_damaged && evidence::rests_on_inference(event);
+        let [path, chain] = verdicts.map(|verdict| if is_guess(verdict) { Verdict::UNTESTED } else { verdict });
         self.count(Law::Path, path, event);
         self.count(Law::Chain, chain, event);
     }

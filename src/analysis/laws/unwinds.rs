@@ -2,7 +2,7 @@
 
 use super::{Reason, evidence};
 use crate::{
-    binary::Function,
+    binary::{Author, Function},
     code,
     run::{Activation, Cause, Event},
 };
@@ -17,9 +17,9 @@ pub(super) fn explain(event: &Event<'_>, top: &Activation, cause: Cause) -> (Rea
         Cause::Overwritten => (Reason::Overwritten, "its ret did not go back to its caller"),
         Cause::Abandoned => (Reason::StackSwitch, "its stack was never resumed, and was used again"),
         Cause::Longjmp | Cause::Exception | Cause::Panic => {
-            return landing(event).or_else(|| unseen(event, top, cause)).unwrap_or_else(|| {
-                (Reason::Unexplained, "its frame was dropped with no return, longjmp or exception".to_owned())
-            });
+            return landing(event).or_else(|| jump(event, top)).or_else(|| unseen(event, top, cause)).unwrap_or_else(
+                || (Reason::Unexplained, "its frame was dropped with no return, longjmp or exception".to_owned()),
+            );
         }
     };
     (reason, evidence.to_owned())
@@ -41,6 +41,13 @@ fn landing(event: &Event<'_>) -> Option<(Reason, String)> {
     ["setjmp", "sigsetjmp", "getcontext", "swapcontext"]
         .contains(&callee)
         .then(|| (Reason::Longjmp, format!("never returned; {callee} returned again in {}", place(inside - 1))))
+}
+
+/// Assembly can go anywhere by an indirect jump, or by a `ret` to an address that it has pushed.
+fn jump(event: &Event<'_>, top: &Activation) -> Option<(Reason, String)> {
+    let (image, function) = event.program[top.routine].code.as_ref()?;
+    let evidence = || (Reason::Jump, "it left by a jump to an address of its own choosing".to_owned());
+    (image.author(function) == Author::Person && evidence::jumps_indirectly(image, function)).then(evidence)
 }
 
 /// Both ends of the jump can lie in untraced code, but only if the newest activation calls any.

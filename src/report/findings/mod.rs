@@ -1,5 +1,6 @@
 //! What is said of a finding: where it is, what happened, the rule, and the usual cure.
 
+mod assembly;
 mod locals;
 
 use super::{damage, words::counted};
@@ -22,12 +23,7 @@ impl Account {
         let function = &finding.place.function;
         match &finding.mistake {
             Mistake::Local(mistake) => locals::account(function, mistake),
-            Mistake::ReturnFromStart => Self {
-                subject: Some("rsp".to_owned()),
-                message: format!("{function} ends with ret, which takes argc for a return address"),
-                rule: "Nothing calls a program's first function, so it has nowhere to return to.",
-                cure: "End it with the exit system call: 60 in eax, the status in edi, then syscall.".to_owned(),
-            },
+            Mistake::Assembly(mistake) => assembly::account(function, mistake),
         }
     }
 }
@@ -46,6 +42,7 @@ pub fn headline(finding: &Finding) -> String {
 pub fn details(finding: &Finding) -> Vec<(&'static str, String)> {
     let Account { rule, cure, .. } = Account::of(finding);
     let mut rows = vec![("Rule", rule.to_owned())];
+    rows.extend(assembly::moves(&finding.mistake).map(|moves| ("rsp", moves)));
     rows.extend(damage::callers("Calls", &finding.callers));
     rows.extend((finding.count > 1).then(|| ("Count", counted(finding.count, "time"))));
     rows.push(("Cure", cure));

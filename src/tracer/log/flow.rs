@@ -4,8 +4,7 @@ use super::operands::{general, operand_of};
 use crate::{
     binary::register::{RCX, RSP, Register},
     process::RawRegisters,
-    run::Operand,
-    tracer::snapshot::holds,
+    run::{Operand, holds},
 };
 use iced_x86::{Code, FlowControl, Instruction, InstructionInfo};
 

@@ -14,6 +14,7 @@ use crate::{
     },
     run::About,
 };
+use indexmap::IndexMap;
 use std::io::{self, Write};
 
 /// How many functions are named for one reason.
@@ -36,7 +37,7 @@ fn table(out: &mut impl Write, look: Look, results: &Results, is_whole: bool) ->
     Ok(())
 }
 
-fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Departure]) -> io::Result<()> {
+fn group(out: &mut impl Write, look: Look, heading: &str, departures: &[&Departure]) -> io::Result<()> {
     let mut laws: Vec<_> = departures.iter().flat_map(|each| &each.laws).map(|law| law.number().to_string()).collect();
     laws.sort();
     laws.dedup();
@@ -45,8 +46,8 @@ fn group(out: &mut impl Write, look: Look, reason: Reason, departures: &[&Depart
         [one] => format!(" (law {one})"),
         several => format!(" (laws {})", several.join(", ")),
     };
-    let (style, most) = if reason.is_failure() { (ALARM, MAX_UNEXPLAINED) } else { (STRONG, MAX_NAMED) };
-    writeln!(out, "\n{}{laws}", look.paint(style, laws::reason(reason)))?;
+    let (style, most) = if departures[0].reason.is_failure() { (ALARM, MAX_UNEXPLAINED) } else { (STRONG, MAX_NAMED) };
+    writeln!(out, "\n{}{laws}", look.paint(style, heading))?;
     for departure in departures.iter().take(most) {
         let lead = padded(&format!("  event {}", departure.seq), 10) + "  ";
         writeln!(out, "{}", wrapped(&lead, &laws::evidence(departure), look.width))?;
@@ -73,14 +74,10 @@ pub fn write(
     writeln!(out, "{}{ending}\n", look.paint(STRONG, title(about)))?;
     findings::write(out, look, found)?;
     table(out, look, results, log_end.is_none())?;
-    let mut reasons = Vec::new();
-    for departure in results.departures.iter().filter(|departure| departure.reason != Reason::Overwritten) {
-        if !reasons.contains(&departure.reason) {
-            reasons.push(departure.reason);
-            let same: Vec<_> = results.departures.iter().filter(|other| other.reason == departure.reason).collect();
-            group(out, look, departure.reason, &same)?;
-        }
-    }
+    let listed = results.departures.iter().filter(|departure| departure.reason != Reason::Overwritten);
+    let mut groups = IndexMap::<String, Vec<&Departure>>::new();
+    listed.for_each(|departure| groups.entry(laws::heading(departure, found)).or_default().push(departure));
+    groups.iter().try_for_each(|(heading, departures)| group(out, look, heading, departures))?;
     damage::write(out, look, incidents)?;
     write_log_end(out, look, log_end)?;
     writeln!(out, "\n{}", look.paint(if verdict.passes { CALL } else { ALARM }, &verdict.sentence))

@@ -1,0 +1,105 @@
+//! What the calling convention lets a caller know of the code that a call or a jump leads to.
+
+use super::library::{Gives, Prototype, Rest};
+use crate::{
+    analysis::damage::name_in_source,
+    binary::{
+        Author, Function, Image, Modules, RuntimeAddr, Source,
+        register::{ARGUMENTS, RAX, RDX, Register, XMM0},
+    },
+    code::{Code, Mnemonic},
+};
+
+const XMM1: Register = Register(XMM0.0 + 1);
+/// The registers that can carry a result.
+const RESULTS: [Register; 4] = [RAX, RDX, XMM0, XMM1];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CalleeKind {
+    /// The entry of a function whose instructions are watched.
+    Assembly,
+    /// Any other place in such a function.
+    Label,
+    /// C, or a library.
+    Compiled,
+}
+
+pub struct Callee {
+    pub name: String,
+    pub kind: CalleeKind,
+    /// The registers that it is known to need, if its instructions are not watched.
+    pub arguments: Vec<Register>,
+    pub rest: Rest,
+    /// The registers that may hold its result.
+    pub results: Vec<Register>,
+    /// Whether it returns, if that is the same every time.
+    pub returns: Option<bool>,
+    /// It is a profiler's hook or the loader's, which keeps every register and needs no alignment.
+    pub is_transparent: bool,
+}
+
+impl Callee {
+    /// The code at `target`, where that is known. An import has a `name` even if it is not.
+    pub fn at(modules: &Modules, target: Option<RuntimeAddr>, name: Option<&str>) -> Self {
+        let own = target.and_then(|target| modules.locate_traced(target)).and_then(|(image, address)| {
+            Some((image, image.function_at(address).filter(|function| function.own)?, address))
+        });
+        let name = name.map(str::to_owned).or_else(|| modules.name_at(target?));
+        let name = name.map_or("a function".to_owned(), |name| name_in_source(&name).to_owned());
+        let is_transparent = matches!(name.trim_start_matches('_'), "mcount" | "fentry__" | "morestack");
+        let (kind, arguments, results) = (CalleeKind::Compiled, Vec::new(), RESULTS.into());
+        let unknown = Self { name, kind, arguments, rest: Rest::None, results, returns: None, is_transparent };
+        match own {
+            Some((image, function, address)) if image.author(function) == Author::Compiler => {
+                if address == function.entry { unknown.compiled(image, function) } else { unknown }
+            }
+            Some((_, function, address)) if address != function.entry => Self { kind: CalleeKind::Label, ..unknown },
+            Some((image, function, _)) => {
+                Self { kind: CalleeKind::Assembly, results: possible_results(&Code::of(function, image)), ..unknown }
+            }
+            None => unknown.in_library(),
+        }
+    }
+
+    fn in_library(self) -> Self {
+        let Some(Prototype(integers, floats, rest, gives)) = Prototype::of(&self.name) else { return self };
+        let arguments = ARGUMENTS[..integers.into()].iter().copied().chain((0..floats).map(Register::xmm)).collect();
+        let results = match gives {
+            Gives::Integer => vec![RAX],
+            Gives::Float => vec![XMM0],
+            Gives::Nothing | Gives::Never => Vec::new(),
+        };
+        Self { arguments, rest, results, returns: Some(gives != Gives::Never), ..self }
+    }
+
+    fn compiled(self, image: &Image, function: &Function) -> Self {
+        let (code, signature) = (Code::of(function, image), function.signature(image));
+        let may_return = code.branches().any(|(_, branch)| {
+            branch.mnemonic() == Mnemonic::Ret
+                || branch.mnemonic() == Mnemonic::Jmp && !crate::code::is_direct_branch(branch)
+                || branch.mnemonic() != Mnemonic::Call && code.leaves(branch)
+        });
+        let returns = (!may_return).then_some(false);
+        if !signature.known {
+            // A variadic function stores every register, whether or not it was given anything there.
+            let is_variadic = code.reads_at_entry(RAX);
+            let candidates = ARGUMENTS.into_iter().chain((0..8).map(Register::xmm));
+            let arguments = candidates.filter(|&it| !is_variadic && code.reads_at_entry(it)).collect();
+            return Self { arguments, results: possible_results(&code), returns, ..self };
+        }
+        // A struct's register may hold nothing but a member that has no value yet.
+        let scalars = signature.parameters.iter().filter(|parameter| parameter.ty.is_scalar());
+        let arguments = scalars.flat_map(|parameter| parameter.place.sources()).filter_map(Source::register).collect();
+        let results = signature.result.as_ref().map_or_else(Vec::new, |result| {
+            let registers: Vec<_> = result.place.sources().filter_map(Source::register).collect();
+            if registers.is_empty() || result.place.is_indirect() { RESULTS.into() } else { registers }
+        });
+        Self { arguments, rest: if signature.variadic { Rest::Unknown } else { Rest::None }, results, returns, ..self }
+    }
+}
+
+/// A function has no result in a register that it never changes, unless it hands back a floating-point argument.
+fn possible_results(code: &Code) -> Vec<Register> {
+    let may_hand_back = |register: Register| register.is_xmm() && (code.reads_at_entry(register) || !code.writes(RAX));
+    RESULTS.into_iter().filter(|&register| code.may_change(register) || may_hand_back(register)).collect()
+}
