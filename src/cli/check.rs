@@ -27,7 +27,6 @@ use std::io::{self, Write};
 enum Format {
     Text,
     Json,
-    /// A row for each submission
     Csv,
 }
 

@@ -109,7 +109,7 @@ impl Depth {
                 text::depth::write(&mut report, look, Some(&about), &blocks)
                     .and_then(|()| text::write_log_end(&mut report, look, log_end))
             }
-            Format::Svg => figure::depth::write(&mut report, &about, &depth, log_end),
+            Format::Svg => report.draw(figure::depth::figure(&about, &depth, log_end)),
             Format::Folded => text::depth::write_folded(&mut report, &depth),
             Format::Json => {
                 let general = Budget::general(budgets);

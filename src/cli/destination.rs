@@ -10,12 +10,12 @@ use std::{
 };
 
 /// The extensions of the formats that some command writes.
-const OWN_FORMATS: &str = "json jsonl csv folded svg dot gv mmd mermaid html htm stacklens";
+const OWN_FORMATS: &str = "json jsonl csv md markdown pdf png folded svg dot gv mmd mermaid html htm stacklens";
 /// The extensions of well-known formats that none does. Any extension in neither list is taken for text.
-const OTHER_FORMATS: &str = "tex latex tikz pgf typ md markdown rst adoc org rtf doc docx odt pages epub \
-    pdf ps eps dvi xps ppt pptx odp key xls xlsx ods numbers tsv parquet db sqlite sql \
+const OTHER_FORMATS: &str = "tex latex tikz pgf typ rst adoc org rtf doc docx odt pages epub \
+    ps eps dvi xps ppt pptx odp key xls xlsx ods numbers tsv parquet db sqlite sql \
     xml xhtml mhtml yaml yml toml ini ipynb graphml drawio puml vsdx pprof \
-    png apng jpg jpeg gif bmp tif tiff webp avif heic ico ppm emf wmf svgz psd mp4 webm mov avi mkv \
+    apng jpg jpeg gif bmp tif tiff webp avif heic ico ppm emf wmf svgz psd mp4 webm mov avi mkv \
     zip gz tgz bz2 xz zst tar 7z rar exe dll o a so ld dwo dwp \
     rs go zig f90 py sh js ts css java lua mk cmake";
 

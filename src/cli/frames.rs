@@ -22,7 +22,8 @@ use crate::{
     },
     run::{About, Detail, Program},
     view::{
-        figure, json,
+        captioned::Captioned,
+        figure, json, markdown,
         privacy::PrivateFolders,
         text::{
             self,
@@ -42,13 +43,15 @@ enum Format {
     Text,
     Json,
     Svg,
+    #[value(alias = "markdown")]
+    Md,
 }
 
 /// Draw every byte of the stack at one moment
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens frames sample:abacus --at return:computer --record
-  stacklens frames sample:swap --blank -o worksheet.svg")]
+  stacklens frames sample:swap --blank -o worksheet.pdf")]
 pub struct Frames {
     #[command(flatten)]
     report: ReportArgs<Format>,
@@ -59,7 +62,7 @@ pub struct Frames {
     /// Go on through libc, to what the kernel put on the stack
     #[arg(long)]
     all: bool,
-    /// Fold the middle of a stack of more than N frames [default: 16 in text, 8 in SVG, else none]
+    /// Fold the middle of a stack of more than N frames [default: 16 in text, 8 in a figure, else none]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     /// Add each slot's bytes, canaries and leftovers included
@@ -167,7 +170,7 @@ impl Frames {
     ) -> Exit {
         let format = self.report.format();
         let usual = match format {
-            Format::Text => READABLE,
+            Format::Text | Format::Md => READABLE,
             Format::Svg => DRAWABLE,
             Format::Json => usize::MAX,
         };
@@ -190,16 +193,12 @@ impl Frames {
                 );
             }
             let (layout, look, handout) = (layouter.layout(scene, program, selection), report.look, self.handout());
-            if format == Format::Svg {
-                return figure::frames::write(
-                    &mut report,
-                    about,
-                    (scene, reason),
-                    &layout,
-                    handout,
-                    &folders(),
-                    log_end,
-                );
+            if format != Format::Text {
+                let frames = Captioned::new((about, log_end), (scene, reason), &layout, handout, &folders());
+                return match format {
+                    Format::Svg => report.draw(figure::frames::figure(&frames)),
+                    _ => markdown::write_frames(&mut report, &frames),
+                };
             }
             let drawing = Drawing::new(&layout, look, handout);
             let (title, caption) = (

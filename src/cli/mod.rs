@@ -15,6 +15,7 @@ mod input;
 mod interrupt;
 mod manual;
 mod marking;
+mod medium;
 mod progress;
 mod record;
 mod report;

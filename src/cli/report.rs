@@ -1,16 +1,32 @@
 //! Where a report goes. A file appears only once it is complete, so a failure never damages an older one.
 
-use super::{destination, interrupt};
-use crate::{report::words::listed, view::text::Look};
+use super::{
+    destination, interrupt,
+    medium::{Converter, Medium},
+};
+use crate::{
+    report::words::listed,
+    view::{
+        figure::{self, Canvas},
+        text::Look,
+    },
+};
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
+use clap::{
+    ValueEnum,
+    builder::{PossibleValue, PossibleValuesParser},
+};
 use std::{
     fs::{self, File, Permissions},
     io::{self, BufWriter, IsTerminal, Write},
+    marker::PhantomData,
     os::{fd::AsFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 use tempfile::TempPath;
+
+/// What a page holds in small type.
+const HANDOUT_COLUMNS: usize = 100;
 
 /// Where a report is going.
 #[derive(Clone, Copy, Default)]
@@ -21,47 +37,88 @@ pub struct Place<'a> {
     pub is_text: bool,
 }
 
-/// The options that choose a report's format and place. `F` lists the formats, the default first.
+/// The options that choose a report's format and place. `F` lists the command's own formats, text first.
+/// A [`Medium`] that it lacks is made from its SVG, if that is a picture and it has one, and else from its text.
 #[derive(clap::Args)]
 pub struct ReportArgs<F: ValueEnum + Clone + Send + Sync + 'static> {
     /// The format [default: from the extension of FILE, else text]
-    #[arg(long)]
-    format: Option<F>,
+    #[arg(long, value_parser = PossibleValuesParser::new(formats::<F>()))]
+    format: Option<String>,
     /// Write the report to FILE
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write text or Markdown in plain ASCII
+    #[arg(long)]
+    ascii: bool,
+    #[arg(skip)]
+    own: PhantomData<F>,
+}
+
+fn formats<F: ValueEnum>() -> Vec<PossibleValue> {
+    let mut all: Vec<_> = F::value_variants().iter().filter_map(F::to_possible_value).collect();
+    let media = Medium::value_variants().iter().filter_map(Medium::to_possible_value);
+    all.extend(media.filter(|medium| F::from_str(medium.get_name(), false).is_err()));
+    all
 }
 
 impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
-    fn extension(&self) -> Option<String> {
-        destination::extension(self.output.as_ref()?)
+    /// The name of the format that is asked for, which may be none that exists.
+    fn asked(&self) -> String {
+        self.format.clone().or_else(|| destination::extension(self.output.as_ref()?)).unwrap_or_default()
     }
 
-    fn chosen(&self) -> Option<F> {
-        self.format.clone().or_else(|| F::from_str(&self.extension()?, false).ok())
+    fn own(&self) -> Option<F> {
+        F::from_str(&self.asked(), false).ok()
     }
 
+    fn medium(&self) -> Option<Medium> {
+        Medium::from_str(&self.asked(), false).ok().filter(|_| self.own().is_none())
+    }
+
+    fn is_picture(&self) -> bool {
+        matches!(self.medium(), Some(Medium::Pdf | Medium::Png))
+    }
+
+    /// What the command is to write.
     pub fn format(&self) -> F {
-        self.chosen().unwrap_or_else(|| F::value_variants()[0].clone())
+        let figure = || F::from_str("svg", false).ok().filter(|_| self.is_picture());
+        self.own().or_else(figure).unwrap_or_else(|| F::value_variants()[0].clone())
+    }
+
+    fn writes(&self, name: &str) -> bool {
+        self.format().to_possible_value().is_some_and(|format| format.get_name() == name)
     }
 
     pub fn place(&self) -> Place<'_> {
-        let is_text = self.format().to_possible_value().is_some_and(|format| format.get_name() == "text");
-        Place { path: self.output.as_deref(), is_text }
+        Place { path: self.output.as_deref(), is_text: self.writes("text") && self.medium().is_none() }
     }
 
     pub fn open(&self) -> Result<Report> {
-        if let (Some(path), Some(extension), None) = (&self.output, self.extension(), self.chosen()) {
-            let formats =
-                F::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
+        if let (Some(path), None, None) = (&self.output, self.own(), self.medium()) {
             ensure!(
-                !destination::is_own_format(&extension),
-                "{} asks for {extension}, and this command writes {}; change the name, or give --format",
+                !destination::is_own_format(&self.asked()),
+                "{} asks for {}, and this command writes {}; change the name, or give --format",
                 path.display(),
-                listed(formats.collect())
+                self.asked(),
+                listed(formats::<F>().iter().map(|format| format.get_name().to_owned()).collect())
             );
         }
-        Report::open(self.output.as_deref())
+        ensure!(
+            !self.ascii || self.writes("text") || self.writes("md"),
+            "--ascii is for text and Markdown, and this is {}; leave it out",
+            self.asked()
+        );
+        let mut report = Report::open(self.output.as_deref())?;
+        ensure!(
+            !report.is_terminal || !self.is_picture(),
+            "a picture is not for a terminal; name a file with -o, such as -o figure.{}",
+            self.asked()
+        );
+        if self.medium().is_some() {
+            report.look = Look { colour: false, width: HANDOUT_COLUMNS };
+        }
+        report.converter = Converter::new(self.medium(), self.ascii);
+        Ok(report)
     }
 }
 
@@ -70,6 +127,7 @@ pub struct Report {
     pub look: Look,
     /// A person is reading it as it comes.
     pub is_terminal: bool,
+    converter: Option<Converter>,
     out: BufWriter<File>,
     name: String,
     /// The file that is being written, and the one that it will become.
@@ -102,6 +160,7 @@ impl Report {
         Ok(Self {
             look: Look { colour, width },
             is_terminal: file.is_terminal(),
+            converter: None,
             out: BufWriter::with_capacity(1 << 16, file),
             name,
             draft,
@@ -125,8 +184,18 @@ impl Report {
         Ok((file, Some((draft, path))))
     }
 
+    /// Makes a figure the report.
+    pub fn draw(&mut self, canvas: Canvas) -> io::Result<()> {
+        let Some(converter) = &mut self.converter else { return figure::svg::write(self, &canvas) };
+        converter.figure = Some(canvas);
+        Ok(())
+    }
+
     /// Completes the report, given how writing it went.
-    pub fn finish(mut self, written: io::Result<()>) -> Result<()> {
+    pub fn finish(mut self, mut written: io::Result<()>) -> Result<()> {
+        if let Some(converter) = self.converter.take().filter(|_| written.is_ok()) {
+            written = converter.finish(&mut self.out, &self.name)?;
+        }
         let completed = written
             .and_then(|()| self.out.flush())
             .and_then(|()| self.draft.map_or(Ok(()), |(draft, path)| Ok(draft.persist(path)?)));
@@ -137,12 +206,15 @@ impl Report {
 impl Write for Report {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes)
+        self.write_all(bytes).map(|()| bytes.len())
     }
 
     #[inline]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.out.write_all(bytes)
+        match &mut self.converter {
+            None => self.out.write_all(bytes),
+            Some(converter) => converter.write(&mut self.out, bytes),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -12,7 +12,7 @@ use crate::{
     },
     report::tree::{Kind, Outline},
     view::{
-        figure, json,
+        figure, json, markdown,
         text::{self, FAINT},
     },
 };
@@ -45,6 +45,8 @@ enum Format {
     Dot,
     #[value(alias = "mmd")]
     Mermaid,
+    #[value(alias = "markdown")]
+    Md,
 }
 
 /// Draw the activation tree
@@ -167,7 +169,8 @@ impl Tree {
             target.private_folders().hide_in(texts);
         }
         match format {
-            Format::Svg => figure::tree::write(report, target.about(), &outline),
+            Format::Svg => report.draw(figure::tree::figure(target.about(), &outline)),
+            Format::Md => markdown::write_tree(report, &outline),
             Format::Dot => figure::graph::write_dot(report, &outline),
             Format::Mermaid => figure::graph::write_mermaid(report, &outline),
             _ => text::tree::write(report, look, &outline),

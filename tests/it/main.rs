@@ -25,6 +25,7 @@ mod forged_recordings;
 mod format_versions;
 mod frames;
 mod gate;
+mod handouts;
 mod laws;
 mod layers;
 mod libraries;

@@ -78,7 +78,7 @@ fn a_name_that_promises_another_format_is_refused() {
     let target = Target::sample("fib");
     for (command, name) in [
         ("frames", "f.tex"),
-        ("tree", "f.PDF"),
+        ("tree", "f.JPG"),
         ("depth", "f.csv"),
         ("show", "f.stacklens"),
         ("html", "f.svg"),

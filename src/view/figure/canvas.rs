@@ -1,17 +1,17 @@
-//! An SVG drawing in one monospace font, which grows to hold whatever is put on it.
-//!
-//! It uses attributes and no style sheet, which is what slide programs understand best.
+//! A drawing in one monospace font, which grows to hold whatever is put on it.
 
 use crate::{
     report::log_end::LogEnd,
     view::text::{Width, lines, printable},
 };
-use std::io::{self, Write};
 
 /// The height of a line of text.
 pub const LINE: i64 = 20;
-const MARGIN: i64 = 16;
-const FONT: &str = r#"font-family="'DejaVu Sans Mono', Menlo, Consolas, 'Liberation Mono', monospace" font-size="15""#;
+/// How far under the top of its line text stands.
+pub const BASELINE: i64 = 15;
+pub const MARGIN: i64 = 16;
+/// The lengths of a dash and of a gap.
+pub const DASHES: [f32; 2] = [5.0, 3.0];
 
 pub const INK: &str = "#1b1f27";
 pub const GREY: &str = "#565d69";
@@ -40,12 +40,58 @@ pub enum Stroke {
 }
 
 impl Stroke {
-    fn attributes(self) -> String {
+    pub fn colour(self) -> &'static str {
+        let (Self::Thin(colour) | Self::Thick(colour) | Self::Dashed(colour)) = self;
+        colour
+    }
+
+    pub fn width(self) -> f32 {
         match self {
-            Self::Thin(colour) => format!(r#"stroke="{colour}""#),
-            Self::Thick(colour) => format!(r#"stroke="{colour}" stroke-width="2""#),
-            Self::Dashed(colour) => format!(r#"stroke="{colour}" stroke-width="1.5" stroke-dasharray="5 3""#),
+            Self::Thin(_) => 1.0,
+            Self::Thick(_) => 2.0,
+            Self::Dashed(_) => 1.5,
         }
+    }
+}
+
+/// The red, green and blue of a colour, unless it is `none`.
+pub fn rgb(colour: &str) -> Option<[u8; 3]> {
+    let [_, parts @ ..] = u32::from_str_radix(colour.strip_prefix('#')?, 16).ok()?.to_be_bytes();
+    Some(parts)
+}
+
+pub type Point = (i64, i64);
+
+/// One thing on a canvas. Text and rectangles are placed by their top left corners.
+pub enum Shape {
+    Text(Point, Pen, String),
+    /// With its size and its fill.
+    Rectangle(Point, (i64, i64), &'static str, Stroke),
+    Line(Vec<Point>, Stroke),
+    Polygon(Vec<Point>, &'static str),
+}
+
+/// A shape as a path of straight lines.
+#[derive(Default)]
+pub struct Outline {
+    pub points: Vec<Point>,
+    pub is_closed: bool,
+    pub fill: Option<&'static str>,
+    pub stroke: Option<Stroke>,
+}
+
+impl Shape {
+    /// Text has none.
+    pub fn outline(&self) -> Outline {
+        let (points, fill, stroke) = match *self {
+            Self::Text(..) => return Outline::default(),
+            Self::Rectangle((x, y), (width, height), fill, stroke) => {
+                (vec![(x, y), (x + width, y), (x + width, y + height), (x, y + height)], Some(fill), Some(stroke))
+            }
+            Self::Line(ref points, stroke) => (points.clone(), None, Some(stroke)),
+            Self::Polygon(ref points, fill) => (points.clone(), Some(fill), None),
+        };
+        Outline { points, is_closed: fill.is_some(), fill, stroke }
     }
 }
 
@@ -64,31 +110,43 @@ pub fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> i64 {
     texts.into_iter().map(|text| width(text.as_ref())).max().unwrap_or(0)
 }
 
-fn escaped(text: &str) -> String {
-    let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
 /// Its coordinates start at 0, at the top left.
 #[derive(Default)]
 pub struct Canvas {
-    elements: Vec<String>,
+    /// What a screen reader says.
+    pub title: String,
+    pub(super) shapes: Vec<Shape>,
     pub right: i64,
     pub bottom: i64,
 }
 
 impl Canvas {
-    fn add(&mut self, right: i64, bottom: i64, element: String) {
-        (self.right, self.bottom) = (self.right.max(right), self.bottom.max(bottom));
-        self.elements.push(element);
+    /// A report in text, as a terminal would show it.
+    pub fn of_lines(lines: &[String]) -> Self {
+        /// At this distance the font's rules join up.
+        const SPACING: i64 = 17;
+        let mut canvas = Self { title: lines.first().cloned().unwrap_or_default(), ..Self::default() };
+        (0..).zip(lines).for_each(|(index, line)| canvas.text((0, index * SPACING), PLAIN, line));
+        canvas
+    }
+
+    /// Its width and its height, with the margins.
+    pub fn size(&self) -> (i64, i64) {
+        (self.right + 2 * MARGIN, self.bottom + 2 * MARGIN)
+    }
+
+    /// Adds a shape that reaches as far as `corners`.
+    fn add(&mut self, corners: &[Point], shape: Shape) {
+        for &(x, y) in corners {
+            (self.right, self.bottom) = (self.right.max(x), self.bottom.max(y));
+        }
+        self.shapes.push(shape);
     }
 
     /// One line, whose top left corner is given.
-    pub fn text(&mut self, (x, y): (i64, i64), Pen(colour, bold): Pen, text: &str) {
+    pub fn text(&mut self, (x, y): (i64, i64), pen: Pen, text: &str) {
         if !text.is_empty() {
-            let (baseline, weight) = (y + 15, if bold { r#" font-weight="bold""# } else { "" });
-            let start = format!(r#"<text x="{x}" y="{baseline}" fill="{colour}"{weight} xml:space="preserve">"#);
-            self.add(x + width(text), y + LINE, format!("{start}{}</text>", escaped(text)));
+            self.add(&[(x + width(text), y + LINE)], Shape::Text((x, y), pen, printable(text).into_owned()));
         }
     }
 
@@ -107,25 +165,19 @@ impl Canvas {
         self.lines((0, self.bottom), pen, &lines(text, (room * 100 / columns(100)) as usize));
     }
 
-    pub fn rectangle(&mut self, (x, y): (i64, i64), (width, height): (i64, i64), fill: &str, stroke: Stroke) {
-        let (place, stroke) = (format!(r#"x="{x}" y="{y}" width="{width}" height="{height}""#), stroke.attributes());
-        self.add(x + width, y + height, format!(r#"<rect {place} fill="{fill}" {stroke}/>"#));
+    pub fn rectangle(&mut self, (x, y): (i64, i64), (width, height): (i64, i64), fill: &'static str, stroke: Stroke) {
+        self.add(&[(x + width, y + height)], Shape::Rectangle((x, y), (width, height), fill, stroke));
     }
 
     pub fn line(&mut self, points: &[(i64, i64)], stroke: Stroke) {
-        self.shape("polyline", points, &format!(r#"fill="none" stroke-linejoin="round" {}"#, stroke.attributes()));
+        self.add(points, Shape::Line(points.into(), stroke));
     }
 
     /// The head of a level arrow, which points right if `direction` is 1 and left if it is -1.
-    pub fn arrowhead(&mut self, (x, y): (i64, i64), direction: i64, colour: &str) {
+    pub fn arrowhead(&mut self, (x, y): (i64, i64), direction: i64, colour: &'static str) {
         let back = x - 9 * direction;
-        self.shape("polygon", &[(x, y), (back, y - 4), (back, y + 4)], &format!(r#"fill="{colour}""#));
-    }
-
-    fn shape(&mut self, name: &str, points: &[(i64, i64)], attributes: &str) {
-        let (right, bottom) = points.iter().fold((0, 0), |(right, bottom), &(x, y)| (x.max(right), y.max(bottom)));
-        let points: Vec<_> = points.iter().map(|(x, y)| format!("{x},{y}")).collect();
-        self.add(right, bottom, format!(r#"<{name} points="{}" {attributes}/>"#, points.join(" ")));
+        let points = [(x, y), (back, y - 4), (back, y + 4)];
+        self.add(&points, Shape::Polygon(points.into(), colour));
     }
 
     /// Says so in a paragraph, if the write log has ended early.
@@ -133,15 +185,8 @@ impl Canvas {
         log_end.into_iter().for_each(|log_end| self.paragraph(Pen(RED, false), &log_end.sentence(), room));
     }
 
-    /// Writes the file. A screen reader says its `title`.
-    pub fn write(&self, out: &mut impl Write, title: &str) -> io::Result<()> {
-        let (width, height) = (self.right + 2 * MARGIN, self.bottom + 2 * MARGIN);
-        let (size, view) =
-            (format!(r#"width="{width}" height="{height}""#), format!("-{MARGIN} -{MARGIN} {width} {height}"));
-        writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="{view}" role="img" {FONT}>"#)?;
-        writeln!(out, "<title>{}</title>", escaped(title))?;
-        writeln!(out, r#"<rect x="-{MARGIN}" y="-{MARGIN}" {size} fill="{WHITE}"/>"#)?;
-        self.elements.iter().try_for_each(|element| writeln!(out, "{element}"))?;
-        writeln!(out, "</svg>")
+    /// The finished figure.
+    pub fn titled(self, title: String) -> Self {
+        Self { title, ..self }
     }
 }

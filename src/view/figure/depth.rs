@@ -1,4 +1,4 @@
-//! `depth` as SVG: for each of the tightest threads, a plot of the bytes in use along the run.
+//! `depth` as a figure: for each of the tightest threads, a plot of the bytes in use along the run.
 
 use super::canvas::{BLUE, BOLD, Canvas, FAINT, GREY, INK, LINE, PLAIN, Pen, RED, RULE, Stroke, widest, width};
 use crate::{
@@ -10,7 +10,6 @@ use crate::{
     run::About,
     view::text::{counted, grouped, title},
 };
-use std::io::{self, Write};
 
 const WIDTH: i64 = 640;
 const HEIGHT: i64 = 260;
@@ -62,8 +61,8 @@ fn plot(canvas: &mut Canvas, thread: &ThreadUse) {
     canvas.text((right - width("last call"), bottom + GAP), FAINT, "last call");
 }
 
-/// Writes the figure. A budget is drawn as a level.
-pub fn write(out: &mut impl Write, about: &About, depth: &Depth, log_end: Option<LogEnd>) -> io::Result<()> {
+/// The figure. A budget is drawn as a level.
+pub fn figure(about: &About, depth: &Depth, log_end: Option<LogEnd>) -> Canvas {
     let (mut canvas, threads) = (Canvas::default(), tightest_first(depth.threads.iter()));
     for thread in threads.iter().take(MAX_DRAWN) {
         canvas.paragraph(BOLD, &headline(thread), ROOM);
@@ -76,5 +75,5 @@ pub fn write(out: &mut impl Write, about: &About, depth: &Depth, log_end: Option
     }
     canvas.paragraph(FAINT, &title(about), ROOM);
     canvas.log_end(log_end, ROOM);
-    canvas.write(out, &format!("The stack use of {}", about.name))
+    canvas.titled(format!("The stack use of {}", about.name))
 }

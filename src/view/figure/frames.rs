@@ -1,31 +1,22 @@
-//! A laid-out stack as SVG: a box for each frame, a cell of memory for each slot, and arrows between the cells.
+//! A laid-out stack as a figure: a box for each frame, a cell of memory for each slot, and arrows between the cells.
 
 use super::canvas::{
     BLUE, BOLD, Canvas, FAINT, GREY, INK, LINE, PALE_BLUE, PALE_GREY, PALE_RED, PLAIN, Pen, RED, RULE, Stroke, WHITE,
     columns, widest, width,
 };
 use crate::{
-    analysis::{
-        landmarks::Reason,
-        layout::{Layout, Role},
-        scene::Scene,
-    },
+    analysis::layout::Role,
     report::{
         card::OffStack,
-        log_end::LogEnd,
-        sheet::{Block, Handout, Kind, Notes, Row, Sheet, caption},
-        wording::{BLANK, Wording},
+        sheet::{Block, Kind, Notes, Row, Sheet},
+        wording::BLANK,
     },
-    run::About,
-    view::privacy::PrivateFolders,
-    view::text::{lines, title},
+    view::{captioned::Captioned, text::lines},
 };
-use std::io::{self, Write};
 
 /// Longer texts are broken into lines.
 const MEANING_COLUMNS: usize = 44;
 const VALUE_COLUMNS: usize = 24;
-const LABEL_COLUMNS: usize = 48;
 /// Room for handwriting on a worksheet, and for any code address.
 const MIN_VALUE: i64 = columns(14);
 const PADDING: i64 = 10;
@@ -93,7 +84,7 @@ impl<'a> Figure<'a> {
     }
 
     /// A band across the box, for so many lines. Gives where the first of them goes.
-    fn band(&mut self, lines: usize, fill: &str) -> i64 {
+    fn band(&mut self, lines: usize, fill: &'static str) -> i64 {
         let (top, height) = (self.canvas.bottom, lines as i64 * LINE + 2 * ROW_PADDING);
         self.canvas.rectangle((self.x.left, top), (self.x.right - self.x.left, height), fill, Stroke::Thin(RULE));
         top + ROW_PADDING
@@ -147,7 +138,7 @@ impl<'a> Figure<'a> {
     }
 
     /// A band of texts side by side, each from its place to the next one's.
-    fn cells(&mut self, fill: &str, cells: &[(i64, Pen, &str)]) {
+    fn cells(&mut self, fill: &'static str, cells: &[(i64, Pen, &str)]) {
         let ends = cells.iter().skip(1).map(|(x, ..)| x - PADDING).chain([self.x.right - PADDING]);
         let texts: Vec<_> = cells.iter().zip(ends).map(|((x, _, text), end)| between(*x, end, text)).collect();
         let y = self.band(texts.iter().map(Vec::len).max().unwrap_or(1), fill);
@@ -204,23 +195,12 @@ impl<'a> Figure<'a> {
     }
 }
 
-/// Writes the figure of a scene, which was chosen for a reason or by the user.
-pub fn write(
-    out: &mut impl Write,
-    about: &About,
-    (scene, reason): (&Scene, Option<Reason>),
-    layout: &Layout,
-    handout: Handout,
-    folders: &PrivateFolders,
-    log_end: Option<LogEnd>,
-) -> io::Result<()> {
-    let mut sheet = Sheet::new(layout, handout, LABEL_COLUMNS);
-    folders.hide_in(sheet.texts_mut());
-    let mut figure = Figure { canvas: Canvas::default(), x: Columns::new(&sheet), rows: Vec::new() };
-    let wording = Wording { shorten: &|word| sheet.addresses.shorten(word), blank: handout.blank };
-    let (moment, room) = (caption(scene, about.detail, reason, wording), figure.x.right);
-    figure.canvas.paragraph(BOLD, &folders.hide(&moment), room);
-    figure.canvas.paragraph(FAINT, &format!("{} · {}", title(about), sheet.addresses.legend()), room);
+/// The figure.
+pub fn figure(Captioned { name, moment, origin, sheet, log_end }: &Captioned) -> Canvas {
+    let mut figure = Figure { canvas: Canvas::default(), x: Columns::new(sheet), rows: Vec::new() };
+    let room = figure.x.right;
+    figure.canvas.paragraph(BOLD, moment, room);
+    figure.canvas.paragraph(FAINT, origin, room);
     figure.headings();
     sheet.blocks.iter().for_each(|block| figure.block(block));
     figure.canvas.bottom += if sheet.objects.is_empty() { 0 } else { GAP };
@@ -230,6 +210,6 @@ pub fn write(
     sheet.warning.iter().for_each(|warning| canvas.paragraph(Pen(RED, true), warning, room));
     sheet.footnotes.iter().for_each(|(lead, text)| canvas.paragraph(FAINT, &format!("{lead}{text}"), canvas.right));
     canvas.paragraph(FAINT, &legend.join("; "), room);
-    canvas.log_end(log_end, room);
-    canvas.write(out, &format!("The stack of {}", about.name))
+    canvas.log_end(*log_end, room);
+    canvas.titled(format!("The stack of {name}"))
 }

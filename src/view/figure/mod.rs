@@ -2,7 +2,14 @@
 
 mod canvas;
 pub mod depth;
+mod font;
 pub mod frames;
 pub mod graph;
+pub mod pdf;
+pub mod png;
+pub mod svg;
 mod tidy;
 pub mod tree;
+
+pub use canvas::Canvas;
+pub use font::missing_character;

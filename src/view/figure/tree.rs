@@ -1,4 +1,4 @@
-//! A tree as SVG.
+//! A tree as a figure.
 
 use super::{
     canvas::{
@@ -15,7 +15,6 @@ use crate::{
     run::About,
     view::text::{lines, title},
 };
-use std::io::{self, Write};
 
 /// A wider figure has letters too small to read when it fills a slide.
 const SLIDE: i64 = 1700;
@@ -82,11 +81,11 @@ pub fn fits(outline: &Outline) -> bool {
     draw(outline).right <= SLIDE
 }
 
-/// Writes the figure.
-pub fn write(out: &mut impl Write, about: &About, outline: &Outline) -> io::Result<()> {
+/// The figure.
+pub fn figure(about: &About, outline: &Outline) -> Canvas {
     let mut canvas = draw(outline);
     canvas.bottom += LINE;
     canvas.paragraph(FAINT, &title(about), canvas.right.max(SLIDE / 4));
     canvas.log_end(outline.log_end, canvas.right.max(SLIDE / 4));
-    canvas.write(out, &format!("The calls of {}", about.name))
+    canvas.titled(format!("The calls of {}", about.name))
 }
