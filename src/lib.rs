@@ -40,6 +40,9 @@
 //! ```
 #![deny(missing_docs)]
 
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("stacklens runs on x86-64 Linux only; docs/installing.md says what works on other machines");
+
 pub mod analysis;
 pub mod binary;
 pub mod cli;

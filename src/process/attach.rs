@@ -1,7 +1,8 @@
 //! Holds every thread of a running process still for a moment, and lets it go on as if nothing had happened.
 
 use super::{
-    Halted, HaltedThread, ProcessMemory, RawRegisters, Stop, Tracee, halted::auxiliary, registers_of, restart,
+    Halted, HaltedThread, ProcessMemory, RawRegisters, Refusal, Stop, Tracee, halted::auxiliary, refusal, registers_of,
+    restart,
 };
 use nix::{errno::Errno, libc, sys::ptrace, unistd::Pid};
 use std::{
@@ -20,13 +21,15 @@ pub enum AttachError {
     Gone,
     #[error("cannot be attached to: {}", why_refused())]
     Refused,
+    #[error(transparent)]
+    Forbidden(#[from] Refusal),
     #[error("has a thread that waits in the kernel and cannot be stopped; try again")]
     Stuck,
 }
 
 fn why_refused() -> String {
     let is_root = Tracee(Pid::this()).status("Uid:").is_some_and(|ids| ids.split_whitespace().nth(1) == Some("0"));
-    match fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
+    match &*refusal::setting("yama/ptrace_scope") {
         scope @ ("1" | "2") if !is_root => {
             format!("Yama's ptrace_scope is {scope}; use sudo, or set the sysctl kernel.yama.ptrace_scope to 0")
         }
@@ -45,6 +48,7 @@ pub struct Attached {
 impl Attached {
     /// Stops the process that has the thread `pid`.
     pub fn to(pid: Pid) -> Result<Self, AttachError> {
+        Refusal::check_machine()?;
         let (mut attached, mut seen) = (Self::default(), BTreeSet::new());
         // A thread that is still running can start another.
         loop {

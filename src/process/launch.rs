@@ -1,7 +1,7 @@
 //! Starts a program under ptrace, stopped at its first instruction.
 #![allow(unsafe_code)]
 
-use super::{Capture, Stop, Tracee, Waiter, signals};
+use super::{Capture, Refusal, Stop, Tracee, Waiter, signals};
 use nix::{
     errno::Errno,
     fcntl::OFlag,
@@ -14,7 +14,7 @@ use nix::{
 };
 use std::{
     ffi::{CString, OsString},
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     os::{
         fd::{AsFd, OwnedFd},
@@ -57,8 +57,8 @@ pub struct Launch {
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each has its message")]
 pub enum LaunchError {
-    #[error("cannot be traced, because ptrace is forbidden: {0}")]
-    Forbidden(String),
+    #[error(transparent)]
+    Forbidden(#[from] Refusal),
     #[error("cannot be run: {}", advice(*.0))]
     Exec(Errno),
     #[error("cannot be given that much stack: the hard limit is {0} bytes; ask for less, or raise `ulimit -Hs`")]
@@ -79,17 +79,6 @@ fn advice(errno: Errno) -> String {
         Errno::ENOENT => "its interpreter or loader is missing; install that, or build the program here".to_owned(),
         Errno::E2BIG => "its arguments and environment do not fit its stack; raise --stack-size".to_owned(),
         other => format!("{}; check that it runs without stacklens", other.desc()),
-    }
-}
-
-fn why_forbidden() -> String {
-    match fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
-        "2" => "Yama's ptrace_scope is 2; use sudo, or set the sysctl kernel.yama.ptrace_scope to 1".to_owned(),
-        // The kernel refuses to lower it from 3.
-        "3" => "Yama's ptrace_scope is 3; boot with the sysctl kernel.yama.ptrace_scope at 1".to_owned(),
-        _ => "in a container, start it with --cap-add=SYS_PTRACE or --security-opt seccomp=unconfined; \
-              under a debugger or another tracer, run stacklens by itself"
-            .to_owned(),
     }
 }
 
@@ -121,6 +110,7 @@ impl Launch {
 
     /// Starts the program. Its exec is the next stop that `waiter` reports; any captures are stdout and stderr.
     pub fn start(&self, waiter: &mut Waiter) -> Result<(Tracee, Vec<Capture>), LaunchError> {
+        Refusal::check_machine()?;
         let c_string = |text: OsString| CString::new(text.into_vec()).map_err(io::Error::from);
         let c_strings = |texts: Vec<OsString>| texts.into_iter().map(c_string).collect::<io::Result<Vec<_>>>();
         let pointers =
@@ -185,7 +175,7 @@ fn attach(tracee: Tracee, tell_traced: OwnedFd, failure: OwnedFd, waiter: &mut W
     if tracee.seize().is_err() {
         drop(tell_traced);
         waiter.only(tracee)?;
-        return Err(LaunchError::Forbidden(why_forbidden()));
+        return Err(Refusal::of_child().into());
     }
     unistd::write(&tell_traced, &[1])?;
     loop {

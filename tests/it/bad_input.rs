@@ -131,8 +131,23 @@ fn a_report_that_cannot_be_written() {
 #[test]
 fn ptrace_forbidden() {
     let forbid = Target::program("forbid.c");
-    let words = ["ptrace", "yama|ptrace_scope|container"];
+    let words = ["ptrace", "sandbox", "--cap-add", "virtual machine", "dev container", "a page"];
     assert_refused(&mut without_system_call(&forbid, libc::SYS_ptrace), &words);
+    assert_refused(without_system_call(&forbid, libc::SYS_ptrace).env("FATAL", "1"), &words);
+}
+
+#[test]
+#[ignore = "needs qemu-user"]
+fn user_mode_emulation_reads_recordings_and_says_why_it_runs_nothing() {
+    let target = fib();
+    let emulated = |arguments: [&str; 2]| {
+        let mut command = target.tool("qemu-x86_64");
+        command.arg(stacklens().get_program()).args(arguments);
+        command
+    };
+    assert_refused(&mut emulated(["tree", "sample:fib"]), &["emulation", "virtual machine", "dev container", "a page"]);
+    target.command("record", &["-o", "fib.stacklens"]).run().succeeds();
+    assert!(emulated(["tree", "fib.stacklens"]).run().succeeds().stdout.contains("fib(3) = 2"));
 }
 
 #[test]
