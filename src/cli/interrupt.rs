@@ -134,14 +134,14 @@ pub fn run_tool(command: &mut Command) -> io::Result<Output> {
 
 /// Runs another stacklens. Gives no status if it had to be ended after `limit`.
 pub fn run_worker(command: &mut Command, limit: Duration) -> io::Result<Option<ExitStatus>> {
-    // SIGQUIT lets it end its own tools.
-    run_child(command, Signal::SIGQUIT, |mut child, group| {
+    // SIGTERM lets it end its own tools.
+    run_child(command, Signal::SIGTERM, |mut child, group| {
         let (ended, status) = mpsc::channel();
         thread::spawn(move || ended.send(child.wait()));
         if let Ok(status) = status.recv_timeout(limit) {
             return status.map(Some);
         }
-        killpg(group, Signal::SIGQUIT).ok();
+        killpg(group, Signal::SIGTERM).ok();
         if status.recv_timeout(SAME_REQUEST).is_err() {
             killpg(group, Signal::SIGKILL).ok();
         }

@@ -65,11 +65,12 @@ impl Mark {
     }
 }
 
-/// The line of an error that says most: the first complaint of a tool that it quotes, or else its first line.
+/// The line of an error that says most: its first, unless that only introduces a tool's complaints.
 fn gist(error: &str) -> &str {
     const SIGNS: [&str; 4] = ["error", "Error", "undefined reference", "multiple definition"];
+    let first = error.lines().next().unwrap_or_default();
     let complaint = error.lines().skip(1).find(|line| SIGNS.iter().any(|sign| line.contains(sign)));
-    complaint.or(error.lines().next()).unwrap_or_default()
+    complaint.filter(|_| first.ends_with(':')).unwrap_or(first)
 }
 
 /// Such as `3 submissions: 2 pass, 1 not built`.

@@ -98,6 +98,8 @@ fn an_error_names_what_is_missing() {
     let hidden = error(Target::source("a.s", "_start: ret\n"));
     assert_eq!(hidden, "stacklens: a.s does not export _start; add the line `.globl _start`\n");
     assert!(error(Target::source("a.s", ".globl main\nmain: pushl %ebp\n")).contains("32-bit code"));
+    assert!(error(Target::source("a.s", ".globl main\nmain:\u{a0}ret\n")).contains("a.s:2 has a no-break space"));
+    assert!(error(Target::source("a.s", ".globl f\nf: ret\n")).starts_with("stacklens: a.s has no main;"));
     let no_tools = Target::source("a.asm", SEVEN_FOR_NASM).command("tree", &[]).env("PATH", "/nowhere").run().exits(2);
     assert!(no_tools.stderr.contains("that a.asm needs; install the package nasm"), "{}", no_tools.stderr);
 }

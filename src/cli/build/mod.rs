@@ -205,13 +205,23 @@ impl Build<'_> {
                 file.display()
             ));
         }
+        if let Some(place) = source::no_break_space(&errors) {
+            return NotBuilt(format!(
+                "{place} has a no-break space, as text pasted from a slide does; type a plain one"
+            ));
+        }
         if let Some(error) = self.unexported_label(&errors) {
             return error;
         }
+        let lacks_main = errors.lines().any(|line| line.contains("undefined") && last_symbol(line) == "main");
         let cause = match () {
-            _ if assembly::is_32_bit(&errors) => ": it seems to be 32-bit code, and only x86-64 is traced",
-            _ if is_defined_twice(&errors, "main") => ": it has several mains (`check --each` takes each file alone)",
-            _ => "",
+            _ if assembly::is_32_bit(&errors) => "seems to be 32-bit code, and only x86-64 is traced\n".to_owned(),
+            _ if is_defined_twice(&errors, "main") => {
+                "and the files with it have several mains; leave some out, or mark each alone with `check --each`\n"
+                    .to_owned()
+            }
+            _ if lacks_main => "has no main; give the file that has it too\n".to_owned(),
+            _ => format!("does not {verb}; "),
         };
         // The linker's remarks on an executable stack are never the cause.
         let is_remark = |line: &&str| line.contains(".note.GNU-stack") || line.contains("NOTE: This behaviour");
@@ -219,7 +229,7 @@ impl Build<'_> {
         for (number, source) in self.sources.iter().enumerate() {
             said = said.replace(&*self.object(number).to_string_lossy(), &source.path.to_string_lossy());
         }
-        NotBuilt(format!("{} does not {verb}{cause}; {} says:\n{said}", name.display(), tool.get_program().display()))
+        NotBuilt(format!("{} {cause}{} says:\n{said}", name.display(), tool.get_program().display()))
     }
 
     /// The error for a label that the linker misses although an assembly file has it.

@@ -87,6 +87,17 @@ pub fn is_utf16(path: &Path) -> bool {
         && matches!(start, [0xff, 0xfe] | [0xfe, 0xff] | [0, 1..=127] | [1..=127, 0])
 }
 
+/// The first line that a tool's `errors` blame, as `FILE:LINE`, if it has a no-break space.
+pub fn no_break_space(errors: &str) -> Option<String> {
+    let (file, number) = errors.lines().filter(|line| line.to_lowercase().contains("error")).find_map(|line| {
+        let mut parts = line.split(':');
+        Some((parts.next()?, parts.next()?.parse::<usize>().ok()?))
+    })?;
+    let text = fs::read_to_string(Some(file).filter(|file| Path::new(file).is_file())?).ok()?;
+    let code = text.lines().nth(number.checked_sub(1)?)?.split(['"', ';', '#', '/']).next()?;
+    code.contains('\u{a0}').then(|| format!("{file}:{number}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Language, assembler_of};

@@ -3,14 +3,7 @@
 mod submissions;
 mod worker;
 
-use super::{
-    build::{self, Language},
-    destination::OldFile,
-    input::Input,
-    interrupt, progress,
-    report::Report,
-    target::TargetArgs,
-};
+use super::{build, destination::OldFile, input::Input, interrupt, progress, report::Report, target::TargetArgs};
 use crate::report::marks::{Mark, Standing};
 use anyhow::{Context, Result, ensure};
 use globset::{Glob, GlobSet};
@@ -27,7 +20,7 @@ use std::{
     thread,
     time::Duration,
 };
-use submissions::Submission;
+use submissions::{Submission, is_built};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// What a submission gets for its build and its report, beyond the time limit of its run.
@@ -75,7 +68,8 @@ impl MarkingArgs {
     /// Whether the command line asks for a row for each submission.
     pub fn is_wanted(&self, targets: &[PathBuf]) -> bool {
         let has_option = self.each || !self.driver.is_empty() || !self.files.is_empty() || self.feedback.is_some();
-        has_option || targets.iter().any(|target| target.is_dir())
+        let are_programs = targets.len() > 1 && targets.iter().all(|target| is_built(target));
+        has_option || are_programs || targets.iter().any(|target| target.is_dir())
     }
 
     /// The submissions that `targets` name. `report` is where the marks go, which may be among them.
@@ -133,9 +127,7 @@ impl MarkingArgs {
         if submission.path.is_dir() {
             files.retain(|file| self.driver.iter().all(|driver| driver.file_name() != file.file_name()));
         }
-        if !self.driver.is_empty() {
-            files.retain(|file| Language::named_by(file).is_some());
-        }
+        files.retain(|file| build::is_source(file) || self.driver.is_empty() && is_built(file));
         if files.is_empty() {
             return Ok(Mark::unchecked(Standing::NotBuilt, &format!("{name} has no source file to build")));
         }

@@ -4,7 +4,8 @@ use crate::cli::build::Language;
 use anyhow::{Context, Result};
 use globset::GlobSet;
 use std::{
-    fs, io,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -24,6 +25,13 @@ fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     });
     paths.sort();
     Ok(paths)
+}
+
+/// Whether `path` is an executable or a recording.
+pub fn is_built(path: &Path) -> bool {
+    let mut start = [0; 4];
+    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    is_read && (&start == b"\x7fELF" || path.extension().is_some_and(|extension| extension == "stacklens"))
 }
 
 impl Submission {
