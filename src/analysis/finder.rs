@@ -36,6 +36,8 @@ pub enum Miss {
 pub struct History {
     /// The machine's step at each thread's last numbered event.
     steps: Vec<u32>,
+    /// The last numbered event was a line or an instruction.
+    has_stepped: bool,
     dead_frames: DeadFrames,
 }
 
@@ -54,7 +56,9 @@ impl Observer for History {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
         self.dead_frames.event(event);
-        if event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. }) {
+        // A call is drawn with its frame built, unless its prologue is stepped through.
+        if event.kind.is_numbered() || matches!(event.kind, Kind::Built { .. }) && !self.has_stepped {
+            self.has_stepped = event.kind.is_step();
             if self.steps.len() <= event.thread as usize {
                 self.steps.resize(event.thread as usize + 1, 0);
             }

@@ -17,6 +17,7 @@ pub mod moment;
 pub(crate) mod objects;
 pub(crate) mod per_activation;
 pub(crate) mod provenance;
+pub(crate) mod register_table;
 pub(crate) mod scene;
 pub(crate) mod steps;
 pub(crate) mod summary;

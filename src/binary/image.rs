@@ -231,6 +231,13 @@ impl Image {
         self.objects.get_or_init(|| Symbols::of_kind(&self.elf(), object::SymbolKind::Data)).at(address)
     }
 
+    /// Such as `table` or `table+8`, for the data at `address`.
+    pub fn object_name(&self, address: FileAddr) -> Option<String> {
+        let object = self.object_at(address)?;
+        let offset = address - object.range.start;
+        Some(if offset == 0 { object.source_name() } else { format!("{}+{offset}", object.source_name()) })
+    }
+
     fn relocations(&self) -> &Relocations {
         self.relocations.get_or_init(|| {
             let elf = self.elf();

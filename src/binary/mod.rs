@@ -10,6 +10,7 @@ mod catalog;
 pub(crate) mod cfi;
 pub(crate) mod disasm;
 mod dwarf;
+mod file_names;
 mod files;
 mod function;
 mod image;

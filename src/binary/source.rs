@@ -11,12 +11,19 @@ pub struct Line {
     pub file: Rc<str>,
     /// Counted from 1.
     pub number: u32,
+    /// Where in the path its [`Line::file_name`] starts.
+    pub(super) name_start: u32,
 }
 
 impl Line {
-    /// The file's name without its folders.
+    /// Whether its file is in assembly language.
+    pub fn is_assembly(&self) -> bool {
+        self.file.rsplit_once('.').is_some_and(|(_, extension)| ["s", "S", "sx", "asm", "nasm"].contains(&extension))
+    }
+
+    /// The file's name, with as many folders as tell it from the program's other files: `main.c`, or `net/util.c`.
     pub fn file_name(&self) -> &str {
-        self.file.rsplit('/').next().unwrap_or_default()
+        &self.file[self.name_start as usize..]
     }
 }
 

@@ -79,6 +79,25 @@ pub(super) fn source_name(symbol: &str) -> String {
     target.map(|target| format!("thunk to {target}")).unwrap_or(name)
 }
 
+/// The end of the section of data that holds `address`.
+fn data_end(elf: &object::File<'_>, address: u64) -> Option<FileAddr> {
+    use SectionKind::{Data, ReadOnlyData, UninitializedData};
+    let sections = elf.sections().filter(|section| matches!(section.kind(), Data | ReadOnlyData | UninitializedData));
+    let mut ranges = sections.map(|section| section.address()..section.address().saturating_add(section.size()));
+    ranges.find(|range| range.contains(&address)).map(|range| FileAddr(range.end))
+}
+
+/// Gives each label among the sorted `symbols` the data up to the next.
+fn extend_labels(symbols: &mut [Symbol], elf: &object::File<'_>) {
+    let mut next = FileAddr(u64::MAX);
+    for symbol in symbols.iter_mut().rev() {
+        if let Some(end) = symbol.is_label.then(|| data_end(elf, symbol.range.start.0)).flatten() {
+            symbol.range.end = end.min(next);
+        }
+        next = symbol.range.start;
+    }
+}
+
 /// The functions of a file by address, one name for each.
 pub(super) struct Symbols {
     pub all: Vec<Symbol>,
@@ -105,11 +124,18 @@ impl Symbols {
                         && symbol.address().wrapping_sub(section.address()) < section.size()
                 })
         };
+        // The linker's own labels, such as `_edata`, mark where sections meet.
+        let is_data_label = |symbol: &object::Symbol<'_, '_>| {
+            let is_linkers = symbol.name().is_ok_and(|name| name.starts_with('_') || name == "data_start");
+            symbol.kind() == SymbolKind::Unknown && !is_linkers && data_end(elf, symbol.address()).is_some()
+        };
+        let is_label =
+            |symbol: &_| if kind == SymbolKind::Text { is_code_label(symbol) } else { is_data_label(symbol) };
         // mold gives each PLT entry a symbol, such as `puts$plt`.
         let is_stub = |name: &str| name.ends_with("$plt") || name.ends_with("$pltgot");
         let mut all: Vec<Symbol> = table
             .filter(|symbol| !symbol.is_undefined() && !symbol.name().is_ok_and(is_stub))
-            .filter(|symbol| symbol.kind() == kind || kind == SymbolKind::Text && is_code_label(symbol))
+            .filter(|symbol| symbol.kind() == kind || is_label(symbol))
             .filter_map(|symbol| {
                 let is_label = symbol.kind() != kind;
                 let size = if is_label && symbol.kind() == SymbolKind::Data { 0 } else { symbol.size() };
@@ -148,6 +174,9 @@ impl Symbols {
             inner.extend(is_inner.then(|| label.clone()));
             is_inner
         });
+        if kind == SymbolKind::Data {
+            extend_labels(&mut all, elf);
+        }
         Self { all, inner, stripped }
     }
 

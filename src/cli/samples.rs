@@ -8,44 +8,49 @@ use std::{
 };
 
 macro_rules! embed {
-    ($($name:literal),* $(,)?) => {
-        &[$(Sample { name: $name, source: include_str!(concat!("../../samples/", $name, ".c")) }),*]
+    ($($file:literal),* $(,)?) => {
+        &[$(Sample { file: $file, source: include_str!(concat!("../../samples/", $file)) }),*]
     };
 }
 
 /// In the order of a course.
 const SAMPLES: &[Sample] = embed![
-    "nested",
-    "fib",
-    "abacus",
-    "swap",
-    "mutual",
-    "eight_args",
-    "struct_return",
-    "red_zone",
-    "tail_call",
-    "dangling",
-    "overrun",
-    "longjmp",
-    "signal",
-    "endless",
-    "parser",
+    "nested.c",
+    "fib.c",
+    "abacus.c",
+    "swap.c",
+    "mutual.c",
+    "eight_args.c",
+    "struct_return.c",
+    "red_zone.c",
+    "assembly.s",
+    "tail_call.c",
+    "dangling.c",
+    "overrun.c",
+    "longjmp.c",
+    "signal.c",
+    "endless.c",
+    "parser.c",
 ];
 
-/// A C file whose first line describes it, and whose second may give compiler flags.
+/// A file of C or assembly whose first line describes it, and whose second may give compiler flags.
 pub struct Sample {
-    pub name: &'static str,
+    pub file: &'static str,
     pub source: &'static str,
 }
 
 impl Sample {
     pub fn named(name: &str) -> Result<&'static Self> {
-        let found = SAMPLES.iter().find(|sample| sample.name == name.trim_end_matches(".c"));
+        let found = SAMPLES.iter().find(|sample| [sample.name(), sample.file].contains(&name));
         found.with_context(|| format!("there is no sample named {name}; `stacklens samples` lists them"))
     }
 
+    fn name(&self) -> &'static str {
+        self.file.split_once('.').map_or(self.file, |(name, _)| name)
+    }
+
     fn description(&self) -> &'static str {
-        self.source.lines().next().unwrap_or_default().trim_start_matches("// ")
+        self.source.lines().next().unwrap_or_default().trim_start_matches(['/', '#', ' '])
     }
 
     pub fn cflags(&self) -> &'static str {
@@ -67,7 +72,7 @@ impl Samples {
         match self.name {
             Some(name) => write!(out, "{}", Sample::named(name.trim_start_matches("sample:"))?.source)?,
             None => {
-                SAMPLES.iter().try_for_each(|sample| writeln!(out, "{:15}{}", sample.name, sample.description()))?
+                SAMPLES.iter().try_for_each(|sample| writeln!(out, "{:15}{}", sample.name(), sample.description()))?
             }
         }
         Ok(ExitCode::SUCCESS)

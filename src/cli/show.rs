@@ -41,6 +41,9 @@ pub struct Show {
     limit: u16,
     #[command(flatten)]
     orientation: OrientationArgs,
+    /// Leave the values blank, for a worksheet; its key is the same command without --blank
+    #[arg(long, help_heading = "Handouts")]
+    blank: bool,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -68,7 +71,7 @@ impl Show {
             drawn = Some((scene, reason));
         }
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
-        let handout = Handout { orientation: self.orientation.orientation(), ..Handout::default() };
+        let handout = Handout { orientation: self.orientation.orientation(), blank: self.blank, ..Handout::default() };
         let page = Page { about, handout, first_events, events, deepest_seq, tree, drawn, layout, damage, depth };
         let look = report.look;
         let written =

@@ -8,16 +8,21 @@ use super::{
     target::{Needs, Output, TargetArgs},
 };
 use crate::{
-    analysis::steps::{Changes, Excerpt, Listings, SourceLines, Watch},
+    analysis::{
+        register_table::RegisterTable,
+        steps::{Changes, Excerpt, Listings, SourceLines, Watch},
+    },
+    binary::register::{RIP, Register},
     code::Syntax,
     process::Stopper,
-    report::log_end::LogEnd,
+    report::{log_end::LogEnd, register_table::Cells},
     run::{Detail, Event, Kind, Observer},
     view::{
         json,
         text::{self, events::Table},
     },
 };
+use anyhow::ensure;
 use rustc_hash::FxHashMap;
 use std::{
     io::{self, Write},
@@ -26,6 +31,8 @@ use std::{
 
 /// More rows than this scroll out of any terminal.
 const TERMINAL_ROWS: u64 = 2000;
+/// A table of registers fills about a page.
+const REGISTER_ROWS: u64 = 60;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -38,7 +45,8 @@ enum Format {
 #[command(after_help = "Examples:
   stacklens trace sample:fib --from 'call:fib(2)' --limit 10 -- 5
   stacklens trace sample:abacus --detail lines
-  stacklens trace sample:fib --detail instructions --from 'call:fib(1)' --steps 20")]
+  stacklens trace sample:fib --detail instructions --from 'call:fib(1)' --steps 20
+  stacklens trace sample:assembly --registers --blank")]
 pub struct Trace {
     #[command(flatten)]
     report: ReportArgs<Format>,
@@ -50,13 +58,27 @@ pub struct Trace {
     /// How instructions are spelled
     #[arg(long, default_value = "att")]
     syntax: Syntax,
+    /// Make a table of the registers before each instruction [default: those that are used, for 60 instructions]
+    #[arg(long, value_name = "LIST", num_args = 0.., require_equals = true, value_delimiter = ',', help_heading = "Handouts")]
+    #[arg(value_parser = register)]
+    registers: Option<Vec<(Register, u64)>>,
+    /// Leave the values blank, for a worksheet; its key is the same command without --blank
+    #[arg(long, help_heading = "Handouts")]
+    blank: bool,
     #[command(flatten)]
     target: TargetArgs,
 }
 
 impl Trace {
     pub fn run(self) -> Exit {
+        ensure!(
+            self.report.format() == Format::Text || !self.blank && self.registers.is_none(),
+            "--blank and --registers make text; leave them out, or use --format text"
+        );
         let report = self.report.open()?;
+        if let Some(chosen) = &self.registers {
+            return self.tabulate(report, chosen);
+        }
         let mut target = self.target.open(Needs {
             detail: self.excerpt.detail(),
             streaming: true,
@@ -66,7 +88,7 @@ impl Trace {
             ..Needs::default()
         })?;
         let excerpt = self.excerpt.excerpt(&mut target, u64::MAX)?;
-        let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about()));
+        let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about(), self.blank));
         let limit = self.limit.or((report.is_terminal && table.is_some()).then_some(TERMINAL_ROWS));
         let has_steps = target.about().detail >= Detail::Lines;
         let mut lister = Lister {
@@ -113,6 +135,41 @@ impl Trace {
         }
         Ok(ExitCode::SUCCESS)
     }
+
+    /// Writes the table of the `chosen` registers by instruction.
+    fn tabulate(&self, mut report: Report, chosen: &[(Register, u64)]) -> Exit {
+        let needs = Needs {
+            detail: Detail::Instructions,
+            output: Output::Unused,
+            place: self.report.place(),
+            ..Needs::default()
+        };
+        let mut target = self.target.open(needs)?;
+        let rows = self.limit.or(self.excerpt.steps).unwrap_or(REGISTER_ROWS);
+        let mut table = RegisterTable::new(self.excerpt.excerpt(&mut target, u64::MAX)?, rows as usize, self.syntax);
+        target.observe(&mut table)?;
+        table.excerpt.begun()?;
+        ensure!(
+            rows == 0 || !table.rows.is_empty(),
+            "no instruction of the program is known from that moment on; choose an earlier --from"
+        );
+        let (cells, look) = (Cells::new(&table, chosen, self.blank), report.look);
+        let written = text::register_table::write(&mut report, look, target.about(), &cells);
+        let cut_short = target.log_end.filter(|_| table.next.is_none());
+        let written = written.and_then(|()| text::write_log_end(&mut report, look, cut_short));
+        report.finish(written)?;
+        if let Some(next) = table.next {
+            note(&format!("more instructions follow; go on with --from {next}, or raise --limit"));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A general register and its size, from a name such as `edi` or `%rax`.
+fn register(name: &str) -> Result<(Register, u64), &'static str> {
+    let name = name.trim().trim_start_matches('%').to_ascii_lowercase();
+    let mut all = (0..RIP.0).flat_map(|number| [8, 4, 2, 1].map(|bytes| (Register(number), bytes)));
+    all.find(|(register, bytes)| register.part(*bytes) == name).ok_or("give general registers, such as rdi,eax,rsp")
 }
 
 /// Writes the events as they come.

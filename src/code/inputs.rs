@@ -30,7 +30,7 @@ fn among(registers: u64) -> impl Iterator<Item = Register> {
 }
 
 /// How many bytes of `register` an instruction names. For an xmm register that it takes whole, 0.
-pub(super) fn width(instruction: &Instruction, register: Register) -> u8 {
+pub fn register_width(instruction: &Instruction, register: Register) -> u8 {
     let is_it = |operand| Register::from_operand(operand) == Some(register);
     if register.is_xmm() {
         // The decoder gives the size of the scalar whether that is in memory or not.
@@ -109,7 +109,7 @@ impl Code {
         let is_pushed = instruction.mnemonic() == Mnemonic::Push && instruction.op0_kind() == OpKind::Register;
         // A push may only be aligning the stack, or keeping the register for the caller.
         let is_idle = is_pushed && (register == RAX || !self.uses_pushed_word(index));
-        (!is_idle && !ignores_destination(instruction)).then(|| width(instruction, register))
+        (!is_idle && !ignores_destination(instruction)).then(|| register_width(instruction, register))
     }
 
     /// Whether the word that the instruction at `push` pushes is loaded, or is popped and then used.

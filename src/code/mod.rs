@@ -34,10 +34,10 @@ pub use effects::{Effects, RspChange, reads, writes};
 pub use facts::Facts;
 pub use footprint::{Footprint, RED_ZONE};
 pub use frame_use::FrameUse;
-pub use inputs::R10;
+pub use inputs::{R10, register_width};
 pub use interpreter::REALIGNED;
 pub use liveness::Use;
-pub use phase::CallPhase;
+pub use phase::{CallPhase, FunctionPart};
 pub use prologue::Prologue;
 pub use spans::Spans;
 

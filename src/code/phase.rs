@@ -35,7 +35,52 @@ impl CallPhase {
     }
 }
 
+/// Where in its function an instruction is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionPart {
+    /// It builds the frame, or stores an argument there.
+    Prologue,
+    /// It does the function's work.
+    Body,
+    /// It takes the frame down, or returns.
+    Epilogue,
+}
+
+impl FunctionPart {
+    /// The textbook's word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Prologue => "prologue",
+            Self::Body => "body",
+            Self::Epilogue => "epilogue",
+        }
+    }
+}
+
 impl Code {
+    /// The part of each instruction, by index, given their [`Code::phases`].
+    pub fn function_parts(&self, phases: &[CallPhase]) -> Vec<FunctionPart> {
+        let mut parts = vec![FunctionPart::Body; phases.len()];
+        // Whether no call or branch lies between here and an exit. A caller's removal of its arguments restores too.
+        let mut is_leaving = false;
+        for (index, instruction) in self.instructions.iter().enumerate().rev() {
+            is_leaving = match instruction.flow_control() {
+                FlowControl::Next => is_leaving,
+                FlowControl::UnconditionalBranch => self.leaves(instruction),
+                flow => flow == FlowControl::Return,
+            };
+            parts[index] = match phases[index] {
+                CallPhase::Save if !is_call(instruction) => FunctionPart::Prologue,
+                CallPhase::Pass if index < self.body_start() && instruction.op0_kind() == OpKind::Memory => {
+                    FunctionPart::Prologue
+                }
+                CallPhase::Restore if is_leaving => FunctionPart::Epilogue,
+                _ => FunctionPart::Body,
+            };
+        }
+        parts
+    }
+
     /// The phase of each instruction, by index. `function` is the one that this is the code of.
     pub fn phases(&self, function: &Function, image: &Image) -> Vec<CallPhase> {
         let evident = |(index, instruction): (usize, &Instruction)| (*instruction, self.evident_phase(index, image));

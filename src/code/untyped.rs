@@ -2,7 +2,7 @@
 
 use super::{
     Code, Effects, FlowControl, Instruction, Mnemonic,
-    inputs::{candidates, width},
+    inputs::{candidates, register_width},
 };
 use crate::binary::{
     FileAddr, Function, Image, Kind, Parameter, Place, RegisterUse, Signature, Source, Type,
@@ -67,7 +67,7 @@ impl Code {
             let precision = |setter: &Instruction| match setter.mnemonic() {
                 Mnemonic::Cvtsi2sd | Mnemonic::Cvtss2sd => 8,
                 Mnemonic::Cvtsi2ss | Mnemonic::Cvtsd2ss => 4,
-                _ => width(setter, XMM0),
+                _ => register_width(setter, XMM0),
             };
             if let Some(bytes) = setters.map(precision).max() {
                 return Some(self.in_register(XMM0, bytes));

@@ -2,7 +2,7 @@
 
 use super::{
     columns::{Measured, printable},
-    wording::Wording,
+    wording::{BLANK, SHORT_BLANK, Wording},
     words::{counted, grouped},
 };
 use crate::{
@@ -28,13 +28,14 @@ pub fn title(about: &About) -> String {
 
 /// What happened, in a few words, given the `label` of the activation that it happened to.
 pub fn describe(action: &Action, label: &str, wording: Wording<'_>) -> String {
+    let brief = |result| if wording.blank { SHORT_BLANK.to_owned() } else { wording.brief(result) };
     match action {
         Action::Call { origin: how, inherited } => match origin(*how, *inherited) {
             Some(origin) => format!("call {label} [{origin}]"),
             None => ["call ", label].concat(),
         },
-        Action::Return(Some(result)) => ["return ", label, " = ", &wording.brief(result)].concat(),
-        Action::ReturnIn(register, result) => format!("return {label}, {register}={}", wording.brief(result)),
+        Action::Return(Some(result)) => ["return ", label, " = ", &brief(result)].concat(),
+        Action::ReturnIn(register, result) => format!("return {label}, {register}={}", brief(result)),
         Action::Return(None) => ["return ", label].concat(),
         Action::Unwind(cause) => format!("unwind {label} [{}]", cause.name()),
         Action::Hijack => format!("the ret of {label}"),
@@ -46,11 +47,22 @@ pub fn describe(action: &Action, label: &str, wording: Wording<'_>) -> String {
         Action::Signal(number) => format!("signal {}", signal_name(*number)),
         Action::Fork { parent } => format!("fork from process {parent}"),
         Action::Exec(path) => format!("exec {path}"),
+        Action::Exit(Status::Code(_)) if wording.blank => format!("exit {SHORT_BLANK}"),
         Action::Exit(end) => status(*end),
         Action::ThreadEnd(thread, cause) => format!("end of thread {thread} [{}]", cause.name()),
         Action::Stopped => "stopped".to_owned(),
         Action::Other => String::new(),
     }
+}
+
+/// What a worksheet has for a call of `function`, such as `fib(_____)`.
+pub fn blank_label(function: &str, has_arguments: bool) -> String {
+    if has_arguments { format!("{function}({SHORT_BLANK})") } else { function.to_owned() }
+}
+
+/// What a worksheet has for a control stack, in about `width` columns.
+pub fn blank_stack(width: usize) -> String {
+    "_".repeat(width.clamp(BLANK.len(), 40))
 }
 
 /// How an activation began, if not by a plain call.

@@ -4,6 +4,7 @@
 pub(crate) mod addresses;
 pub(crate) mod card;
 pub(crate) mod columns;
+pub(crate) mod compare;
 pub(crate) mod damage;
 pub(crate) mod depth;
 pub(crate) mod events;
@@ -12,6 +13,7 @@ pub(crate) mod laws;
 pub(crate) mod log_end;
 pub(crate) mod marks;
 pub(crate) mod objects;
+pub(crate) mod register_table;
 pub(crate) mod sheet;
 pub(crate) mod steps;
 pub mod timeline;

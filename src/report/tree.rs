@@ -3,6 +3,7 @@
 use super::{
     events,
     log_end::LogEnd,
+    wording::SHORT_BLANK,
     words::{counted, grouped},
 };
 use crate::{
@@ -49,6 +50,8 @@ pub struct Entry {
     pub name_length: usize,
     /// Such as `= 2` or `× 40`.
     pub value: Option<String>,
+    /// What stands before the number in that.
+    value_lead: String,
     /// How it ended, if not by returning.
     pub ending: Option<String>,
     /// How it began, if not by a plain call.
@@ -67,6 +70,7 @@ impl Entry {
         Self {
             name_length: node.function.len(),
             value: result(&node.end, node.result_register.as_deref()),
+            value_lead: result_lead(node.result_register.as_deref()),
             ending: ending(&node.end),
             origin: events::origin(node.activation.origin, node.activation.inherited),
             ..Self::new(kind, node.label.clone())
@@ -77,8 +81,11 @@ impl Entry {
 /// Such as `= 2`, or `rax=2` for a function whose result has no type but a `register`.
 pub fn result(end: &End, register: Option<&str>) -> Option<String> {
     let End::Returned(Some(result)) = end else { return None };
-    let lead = register.map_or("= ".to_owned(), |register| format!("{register}="));
-    (result.why() != Some(Why::NoDebugInfo)).then(|| lead + &label::brief(result))
+    (result.why() != Some(Why::NoDebugInfo)).then(|| result_lead(register) + &label::brief(result))
+}
+
+fn result_lead(register: Option<&str>) -> String {
+    register.map_or("= ".to_owned(), |register| format!("{register}="))
 }
 
 /// How an activation ended, if not by returning.
@@ -152,7 +159,11 @@ impl Outline {
             for child in shown {
                 let branch = &merged.branches[child];
                 let value = (branch.calls != 1).then(|| format!("× {}", grouped(branch.calls)));
-                let entry = Entry { value, ..Entry::new(Kind::Call, merged.names[branch.name as usize].clone()) };
+                let entry = Entry {
+                    value,
+                    value_lead: "× ".to_owned(),
+                    ..Entry::new(Kind::Call, merged.names[branch.name as usize].clone())
+                };
                 pending.push((Some(outline.add(parent, entry)), child));
             }
             if calls > 0 {
@@ -160,6 +171,14 @@ impl Outline {
             }
         }
         outline
+    }
+
+    /// Makes it a worksheet, which asks for the arguments, the results and the counts.
+    pub fn blank(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| matches!(entry.kind, Kind::Call | Kind::Unwound)) {
+            entry.label = events::blank_label(&entry.label[..entry.name_length], entry.name_length < entry.label.len());
+            entry.value = entry.value.as_ref().map(|_| format!("{}{SHORT_BLANK}", entry.value_lead));
+        }
     }
 
     /// Whether anything is left out.

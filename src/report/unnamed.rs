@@ -1,11 +1,12 @@
 //! Why a frame has the bytes that no variable has, in words.
 
 use crate::{
-    analysis::layout::{Gap, Manner, Operand, Purpose, Slot, Write},
+    analysis::layout::{Content, Gap, Manner, Operand, Purpose, Slot, Write},
     binary::{
         Line,
         register::{CALLEE_SAVED, RSP},
     },
+    value::Value,
 };
 
 /// The footnote on the sign that stands for a gap's value.
@@ -17,13 +18,15 @@ pub fn gap(gap: &Gap) -> String {
         Gap::Alignment => "alignment: keeps rsp a multiple of 16".to_owned(),
         Gap::Realignment => "alignment: the prologue rounded rsp down".to_owned(),
         Gap::Padding { below, multiple } => {
-            format!("padding: puts {} at a multiple of {multiple}", below.as_deref().unwrap_or("the next"))
+            format!("padding: aligns {} to {multiple} bytes", below.as_deref().unwrap_or("the next slot"))
         }
-        Gap::Rounding => "padding: rounds up to a multiple of 16".to_owned(),
+        Gap::Rounding => "padding: locals get 16 bytes at a time".to_owned(),
+        Gap::Between => "padding between variables".to_owned(),
         Gap::Inside(variable) => format!("padding inside {variable}"),
         Gap::Leftover(Some(function)) => format!("leftover of {function}, not written yet"),
         Gap::Leftover(None) => "leftover: not written yet by this call".to_owned(),
-        Gap::Doubtful => "in use, or a leftover: no record of writes".to_owned(),
+        Gap::Allocated => "from alloca, not written yet".to_owned(),
+        Gap::Doubtful => "not known: in use, or a leftover".to_owned(),
         Gap::Unused => "unused: no instruction refers to it".to_owned(),
         Gap::Signal => "the CPU's state, saved by the kernel".to_owned(),
         Gap::Untraced => "locals of code that is not traced".to_owned(),
@@ -54,7 +57,11 @@ fn how(write: &Write, is_argument: bool) -> String {
         Manner::Pushed(operand) => format!("pushed{}", from(operand)),
         Manner::Stored(operand) => format!("stored{}", from(operand)),
         Manner::Updated => "updated".to_owned(),
-        Manner::Callee(name) => format!("written by {}", name.as_deref().unwrap_or("a library")),
+        // The place names the function.
+        Manner::Callee(_) if write.line.is_none() => return format!("written by {}", place(write).unwrap_or_default()),
+        Manner::Callee(name) | Manner::Library(Some(name)) => format!("written by {name}"),
+        Manner::Library(None) => "written by a library".to_owned(),
+        Manner::Kernel => "written by a system call".to_owned(),
     };
     place(write).into_iter().fold(deed, |deed, place| format!("{deed}, {place}"))
 }
@@ -82,4 +89,10 @@ pub fn stored(slot: &Slot, target: Option<String>) -> String {
     };
     let text = what.into_iter().chain(how).collect::<Vec<_>>().join(": ");
     target.into_iter().fold(text, |text, target| format!("{text} → {target}"))
+}
+
+/// The small negative number that a word may be meant as. Setting a 32-bit register clears the upper half.
+pub fn as_int(slot: &Slot) -> Option<i32> {
+    let Content::Value(Value::Signed(word)) = slot.content else { return None };
+    u32::try_from(word).ok().map(u32::cast_signed).filter(|int| (-1 << 24..0).contains(int))
 }

@@ -7,7 +7,7 @@ use crate::{
     analysis::{
         label::{self, Call},
         layout::{Content, Local, Pointee, Purpose, Remarks, Slot, Startup, State},
-        summary::{Action, Summary},
+        summary::Summary,
     },
     binary::register::{CALLEE_SAVED, RBP},
     value::{self, Style, Value, Why},
@@ -15,6 +15,8 @@ use crate::{
 
 /// What a worksheet has in place of an answer.
 pub const BLANK: &str = "____________";
+/// The same inside a label, or in a narrow column.
+pub const SHORT_BLANK: &str = "_____";
 /// The most characters of a call's label inside a meaning.
 const MAX_INNER_LABEL: usize = 24;
 
@@ -77,8 +79,7 @@ impl<'a> Wording<'a> {
 
     /// Such as `return fib(1) = 1`. A worksheet asks for the result.
     pub fn event(self, Summary { action, call }: &Summary) -> String {
-        let hides_result = self.blank && matches!(action, Action::Return(_) | Action::ReturnIn(..));
-        events::describe(if hides_result { &Action::Return(None) } else { action }, &self.label(call), self)
+        events::describe(action, &self.label(call), self)
     }
 
     /// Such as `main.a[2]` or `dead frame of stash`.
@@ -127,6 +128,9 @@ impl<'a> Wording<'a> {
         };
         if let Some(bytes) = slot.text.clone().filter(|_| !self.blank && !slot.overwritten) {
             text.extend([", as text ", &as_text(bytes)]);
+        }
+        if let Some(int) = unnamed::as_int(slot).filter(|_| !self.blank && slot.write.is_some()) {
+            text.extend([", as an int ", &int.to_string()]);
         }
         if slot.overwritten {
             text.push_str(", overwritten");

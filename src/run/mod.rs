@@ -34,6 +34,7 @@ pub use signal::{Handler, Signal};
 pub use stack::{Activation, ControlStack, Frames, Origin};
 pub use stack_note::StackNote;
 pub use stores::{Stores, Write};
+pub use untyped::untyped_word;
 
 pub(crate) use arithmetic::holds;
 pub(crate) use packed::{Packable, PackedSlice, PackedVec};

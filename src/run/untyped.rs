@@ -2,8 +2,8 @@
 
 use super::{Argument, Captured, Routine};
 use crate::{
-    binary::Parameter,
-    value::{AddressSpace, Value, Why},
+    binary::{Kind, Module, Parameter, RuntimeAddr},
+    value::{AddressSpace, Destination, Value, Why},
 };
 
 impl Routine {
@@ -38,10 +38,26 @@ impl Routine {
     fn untyped_value(&self, parameter: &Parameter, captured: Captured<'_>, space: &dyn AddressSpace) -> Option<Value> {
         let source = parameter.place.sources().next()?;
         let word = captured.word(source)?;
-        let value = captured.value(parameter, space);
-        let is_word = parameter.ty.size == 8 && matches!(value, Value::Signed(_));
-        // The bits of an xmm register whose format is not known read best in hexadecimal too.
-        let is_address = self.module.as_ref()?.may_be_address(word) || source.register().is_some_and(|it| it.is_xmm());
-        Some(if is_word && is_address { Value::Pointer { address: word, target: None } } else { value })
+        Some(match parameter.ty.kind {
+            Kind::Float => captured.value(parameter, space),
+            // The bits of an xmm register whose format is not known read best in hexadecimal.
+            _ if source.register().is_some_and(|it| it.is_xmm()) => Value::Pointer { address: word, target: None },
+            _ => untyped_word(word, parameter.ty.size, self.module.as_ref()?),
+        })
     }
+}
+
+/// The low `bytes` of a word that code of `module` has handled: an address if it looks like one, else a signed number.
+pub fn untyped_word(word: u64, bytes: u64, module: &Module) -> Value {
+    let unused_bits = 64 - 8 * bytes;
+    // Code at a fixed address keeps the addresses of its data in 32 bits.
+    let address = word << unused_bits >> unused_bits;
+    if bytes < 4 || !module.may_be_address(address) {
+        return Value::Signed((((word << unused_bits) as i64) >> unused_bits).into());
+    }
+    let name = module.locate(RuntimeAddr(address)).and_then(|(image, at)| {
+        let function = || image.function_at(at).filter(|function| function.entry == at).map(|it| it.name.clone());
+        image.object_name(at).or_else(function)
+    });
+    Value::Pointer { address, target: name.map(|name| Destination { name, ended: None, anchor: None }.into()) }
 }

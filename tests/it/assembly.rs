@@ -40,7 +40,7 @@ fn data_after_the_last_instruction_is_left_alone() {
 fn variables_without_debug_info_are_not_called_temporaries() {
     for level in ["-g0", "-g1"] {
         let text = Target::compile("cc", "samples/fib.c", &[level]).text("frames", &[]);
-        assert!(text.contains("a local value") && !text.contains("temporary"), "{text}");
+        assert!(text.contains("stored from edi") && !text.contains("temporary"), "{text}");
     }
 }
 
@@ -61,7 +61,7 @@ fn nasm_is_built_with_its_includes_and_its_own_start() {
     assert_eq!(trace.forests(), ["_start(count(count.show count.show count.show) end_line)"]);
     assert_eq!((trace.outcome.stdout.as_str(), trace.end().as_str()), ("321\n", "exit 5"));
     let lines = target.text("trace", &["--detail", "lines"]);
-    assert!(lines.contains("digits.asm:13  dec     edi") && lines.contains("digits.inc:12  ret"), "{lines}");
+    assert!(lines.contains("digits.asm:13  dec edi") && lines.contains("digits.inc:12  ret"), "{lines}");
 }
 
 /// Each way of saving `text` under each of `names` gives the same run, on the same lines.

@@ -103,11 +103,11 @@ fn debug_info_of_another_build_is_not_believed() {
 }
 
 #[test]
-fn symbols_alone_give_the_tree_and_advice_but_no_values() {
+fn symbols_alone_give_the_tree_with_registers_and_advice() {
     let target = fib("cc", &["-g0"]);
     let trace = target.trace(&[]);
     assert_eq!(trace.forests(), [FIB_TREE]);
-    assert_eq!(trace.result(trace.call("fib", 1)), None);
+    assert_eq!(trace.result(trace.call("fib", 1)), Some("2"));
     let shown = target.command("show", &[]).run().succeeds();
     assert!(shown.stdout.contains("-g") || shown.stderr.contains("-g"), "{shown:?}");
 }

@@ -122,7 +122,7 @@ fn every_sample_is_listed_printed_and_shown() {
     for path in entries.filter(|path| path.is_file()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let source = fs::read_to_string(&path).unwrap();
-        let description = source.lines().next().unwrap().strip_prefix("// ").unwrap();
+        let description = source.lines().next().unwrap().trim_start_matches(['/', '#', ' ']);
         assert!(description.len() <= 60, "{name}'s description would wrap");
         assert!(list.lines().any(|line| line.contains(name) && line.contains(description)), "{name}");
         assert_eq!(stacklens().args(["samples", name]).run().succeeds().stdout, source);

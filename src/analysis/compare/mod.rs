@@ -209,6 +209,12 @@ fn variables(image: &Image, function: &Function) -> Vec<(String, Vec<String>)> {
 fn functions<'a>(builds: &'a [Build], lines: &[Line<'_>]) -> Vec<Versions<'a>> {
     let (mut all, mut places, mut inlined) = (Vec::<Versions<'_>>::new(), FxHashMap::default(), Vec::new());
     for (column, build) in builds.iter().enumerate() {
+        // By name: the calls, and the largest frame.
+        let mut uses = FxHashMap::<&str, (u64, u64)>::default();
+        for usage in &build.depth.functions {
+            let (calls, frame_bytes) = uses.entry(&usage.name).or_default();
+            (*calls, *frame_bytes) = (*calls + usage.calls.unwrap_or(0), usage.frame_bytes.max(*frame_bytes));
+        }
         for (name, (image, function)) in
             build.called().filter_map(|routine| Some((&*routine.name, routine.code.as_ref()?)))
         {
@@ -218,10 +224,10 @@ fn functions<'a>(builds: &'a [Build], lines: &[Line<'_>]) -> Vec<Versions<'a>> {
                 all.len() - 1
             });
             all[place].builds[column].get_or_insert_with(|| {
-                let uses = || build.depth.functions.iter().filter(|usage| usage.name == name);
+                let (calls, frame_bytes) = uses.get(name).copied().unwrap_or_default();
                 Compiled {
-                    calls: uses().filter_map(|usage| usage.calls).sum(),
-                    frame_bytes: uses().map(|usage| usage.frame_bytes).max().unwrap_or(0),
+                    calls,
+                    frame_bytes,
                     rbp_chain: has_frame_pointer(image, function),
                     variables: variables(image, function),
                 }
@@ -232,9 +238,9 @@ fn functions<'a>(builds: &'a [Build], lines: &[Line<'_>]) -> Vec<Versions<'a>> {
     for (place, column) in inlined.into_iter().filter_map(|(name, column)| Some((*places.get(name)?, column))) {
         all[place].inlined[column] = true;
     }
-    all.sort_by_cached_key(|function| {
-        lines.iter().position(|line| line.node.function == function.name).unwrap_or(usize::MAX)
-    });
+    let first_lines: FxHashMap<_, _> =
+        lines.iter().enumerate().rev().map(|(at, line)| (&*line.node.function, at)).collect();
+    all.sort_by_cached_key(|function| first_lines.get(function.name).copied().unwrap_or(usize::MAX));
     all
 }
 

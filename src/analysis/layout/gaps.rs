@@ -1,6 +1,6 @@
 //! Why a frame has bytes that its call has not written.
 
-use super::{Gap, Purpose, Role, Slot, stored::FrameCode, tiling::Tiling};
+use super::{Gap, Manner, Purpose, Role, Slot, stored::FrameCode, tiling::Tiling};
 use crate::{run::Writer, unwind::Frame};
 use std::ops::Range;
 
@@ -82,9 +82,11 @@ impl FrameCode<'_> {
             self.floor().is_some_and(|floor| range.start < floor && range.start >= frame.registers.rsp());
         let is_on_arguments = below.is_some_and(|it| it.role == Role::StackArgument || it.purpose == Purpose::Argument);
         if is_below_floor && self.usage.allocates && !is_on_arguments {
-            return whole(if length < 2 * ALIGNMENT && is_typed { Gap::Rounding } else { self.leftover(&range) });
+            return whole(if length < 2 * ALIGNMENT && is_typed { Gap::Rounding } else { Gap::Allocated });
         }
-        let is_lowest = range.start == frame.registers.rsp() || Some(range.start) == self.floor();
+        let is_on_push =
+            below.and_then(|it| it.write.as_ref()).is_some_and(|it| matches!(it.manner, Manner::Pushed(_)));
+        let is_lowest = range.start == frame.registers.rsp() || Some(range.start) == self.floor() || is_on_push;
         let evens_pushes = is_on_arguments || is_below_floor && is_typed;
         if !self.code.is_leaf() && (is_lowest && range.start.is_multiple_of(ALIGNMENT) || evens_pushes) {
             let unused = range.start..range.end - length % ALIGNMENT;
@@ -93,12 +95,14 @@ impl FrameCode<'_> {
         // The least alignment that would leave a gap of this length.
         let multiple = (length + 1).next_power_of_two();
         let aligned = below.filter(|below| multiple <= ALIGNMENT && below.address.is_multiple_of(multiple));
-        let rounds = length < ALIGNMENT && range.start.is_multiple_of(ALIGNMENT) && is_typed;
+        let is_compiled = !self.scope.image.line_at(self.scope.function.entry).is_some_and(|line| line.is_assembly());
+        let rounds = length < ALIGNMENT && range.start.is_multiple_of(ALIGNMENT) && is_compiled;
         match aligned {
-            Some(below) if below.size >= multiple || !rounds => {
+            Some(below) if below.size >= multiple => {
                 whole(Gap::Padding { below: below.name.clone().filter(|_| below.role == Role::Variable), multiple })
             }
             _ if rounds => whole(Gap::Rounding),
+            _ if length < ALIGNMENT && is_compiled && below.is_some() => whole(Gap::Between),
             _ => whole(Gap::Unused),
         }
     }

@@ -18,6 +18,7 @@ mod startup;
 mod stored;
 mod targets;
 mod tiling;
+mod untyped;
 
 pub use super::objects::{Pointee, Target};
 pub use canary::canary_address;

@@ -53,10 +53,14 @@ pub enum Gap {
     Padding { below: Option<String>, multiple: u64 },
     /// They round the size of what lies above up to a multiple of 16.
     Rounding,
+    /// They lie between two slots, for no reason that shows.
+    Between,
     /// They lie between the members of this variable.
     Inside(String),
     /// The function may use them. This one wrote them last, if it is one of the program's own.
     Leftover(Option<String>),
+    /// They are part of a block from `alloca`.
+    Allocated,
     /// The function may use them, and nothing tells whether it has.
     Doubtful,
     /// No instruction of the function refers to them.
@@ -84,8 +88,12 @@ pub enum Manner {
     Stored(Operand),
     /// An instruction has worked out the new value from the old.
     Updated,
-    /// Another function, or a library's whose name may be unknown, has written through a pointer.
-    Callee(Option<String>),
+    /// Another of the program's functions has written through a pointer.
+    Callee(String),
+    /// A library function has, whose name may be unknown.
+    Library(Option<String>),
+    /// A system call has.
+    Kernel,
 }
 
 /// What an instruction copies.
@@ -114,14 +122,14 @@ impl Purpose {
     pub fn reason(&self) -> Option<&'static str> {
         Some(match self {
             Self::Gap(Gap::Alignment | Gap::Realignment) => "alignment",
-            Self::Gap(Gap::Padding { .. } | Gap::Rounding | Gap::Inside(_)) => "padding",
+            Self::Gap(Gap::Padding { .. } | Gap::Rounding | Gap::Between | Gap::Inside(_)) => "padding",
             Self::Gap(Gap::Leftover(_)) => "leftover",
             Self::Gap(Gap::Unused) => "unused",
             Self::Gap(Gap::Doubtful | Gap::Signal | Gap::Untraced) => "unknown",
             Self::AccessLink(_) => "access_link",
             Self::Spill | Self::VariadicRegister | Self::ResultAddress => "spill",
             Self::Temporary | Self::Argument => "temporary",
-            Self::Allocated => "alloca",
+            Self::Allocated | Self::Gap(Gap::Allocated) => "alloca",
             Self::Overrun(_) => "overrun",
             Self::Nameless => "stored",
             _ => return None,

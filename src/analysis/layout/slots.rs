@@ -119,42 +119,6 @@ impl Context<'_> {
         }
     }
 
-    /// Gives their text to the overwritten `slots`, and to those that a write to the `char` array below has run on into.
-    fn add_overrun_texts(&self, slots: &mut [Slot]) {
-        let writer_of = |at: u64| self.machine.last_write(at..at + 1).map(|stamp| stamp.writer());
-        // Who wrote the last byte of the slot below, if that is text which may go on.
-        let mut running = None;
-        for slot in slots {
-            let goes_on = running.is_some() && running == writer_of(slot.address);
-            let is_text = matches!(slot.content, Content::Value(Value::Text { address: None, .. }));
-            if (slot.overwritten || goes_on) && !is_text {
-                slot.text = self.text_in(&slot.range(), 1);
-            }
-            let last = slot.range().end - 1;
-            let is_unended = (is_text || slot.text.is_some()) && self.machine.bytes(last, 1) != [0];
-            running = is_unended.then(|| writer_of(last)).flatten().filter(|_| self.machine.is_logged);
-        }
-    }
-
-    /// The printable characters that fill `range`, or end in it with a NUL, if there are at least `least`.
-    pub(super) fn text_in(&self, range: &Range<u64>, least: usize) -> Option<Box<[u8]>> {
-        let bytes = self.machine.bytes(range.start, ((range.end - range.start) as usize).min(value::MAX_TEXT));
-        let text = bytes.split(|&byte| byte == 0).next()?;
-        let is_printable = |c: char| !c.is_control() || c.is_ascii_whitespace();
-        let is_text = str::from_utf8(text).is_ok_and(|text| text.chars().all(is_printable));
-        (is_text && text.len() >= least).then(|| text.into())
-    }
-
-    /// Up to eight bytes as a number.
-    pub(super) fn word(&self, range: &Range<u64>) -> Content {
-        if !self.machine.knows(range.clone()) {
-            return Content::Unknown(Why::NotRecorded);
-        }
-        let mut bytes = [0; 8];
-        self.machine.read(range.start, &mut bytes[..(range.end - range.start) as usize]);
-        Content::Word(u64::from_le_bytes(bytes))
-    }
-
     fn saved(&self, index: usize, register: Register, address: u64) -> Slot {
         let (matched, range) = (&self.frames[index], word_at(address));
         let content = self.word(&range);

@@ -33,7 +33,7 @@ impl Context<'_> {
     pub(super) fn argc(&self, matched: &Matched) -> Option<Slot> {
         let is_entry_point = self.activation(matched)?.return_address.is_null() && !self.selection.all;
         let slots = self.startup_at(Some(matched.frame.cfa.wrapping_sub(8)).filter(|_| is_entry_point)?)?;
-        slots.into_iter().next()
+        slots.into_iter().next().map(|argc| Slot { role: Role::StackArgument, ..argc })
     }
 
     /// The kernel's slots, lowest first, if argc is at `start`.

@@ -12,8 +12,8 @@ use crate::{
     },
     code::{Code, Effects, FrameUse, Instruction, Mnemonic, R10, is_call},
     run::{Stamp, Writer},
-    unwind::{Memory, Scope},
-    value::{self, Real, Value},
+    unwind::Scope,
+    value::Value,
 };
 use iced_x86::{MemorySize, OpKind};
 use std::ops::Range;
@@ -22,8 +22,6 @@ use std::ops::Range;
 const MAX_BYTES: u64 = 1024;
 /// An instruction that has written more neighbouring words than this has them in one slot.
 const MAX_WORDS: u64 = 16;
-/// A longer list of numbers is cut.
-const MAX_NUMBERS: usize = 32;
 
 /// One frame, with its function's code.
 pub(super) struct FrameCode<'a> {
@@ -62,14 +60,8 @@ fn manner(instruction: &Instruction) -> Manner {
     }
 }
 
-/// The low `bytes` of `word`, in two's complement.
-fn signed(word: u64, bytes: u64) -> Value {
-    let unused_bits = 64 - 8 * bytes;
-    Value::Signed((((word << unused_bits) as i64) >> unused_bits).into())
-}
-
 /// `range` in pieces of `size` bytes.
-fn pieces(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
+pub(super) fn pieces(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
     range.clone().step_by(size as usize).map(move |at| at..range.end.min(at + size))
 }
 
@@ -164,18 +156,18 @@ impl FrameCode<'_> {
         }
         let (manner, unit) = match (writer, instruction) {
             (Writer::Instruction(_), Some((_, instruction))) => {
-                let other = || Manner::Callee(at.and_then(|at| modules.name_at(at)));
+                let other = || Manner::Callee(at.and_then(|at| modules.name_at(at)).unwrap_or_default());
                 let size = if instruction.is_stack_instruction() { 8 } else { instruction.memory_size().size() };
-                (if own.is_some() { manner(&instruction) } else { other() }, size.clamp(1, 8) as u64)
+                (if own.is_some() { manner(&instruction) } else { other() }, size.max(1) as u64)
             }
             (_, call) => {
-                let name = call.and_then(|(image, call)| match call.mnemonic() {
-                    Mnemonic::Syscall => Some("the kernel"),
-                    _ => image.callee_name(&call),
-                });
+                let manner = match call {
+                    Some((_, call)) if call.mnemonic() == Mnemonic::Syscall => Manner::Kernel,
+                    _ => Manner::Library(call.and_then(|(image, call)| image.callee_name(&call)).map(str::to_owned)),
+                };
                 let length = run.end - run.start;
                 let is_number = [4, 8].contains(&length) && self.context.text_in(&run, length as usize - 1).is_none();
-                (Manner::Callee(name.map(str::to_owned)), if is_number { length } else { 1 })
+                (manner, if is_number { length } else { 1 })
             }
         };
         let write = Write {
@@ -204,15 +196,14 @@ impl FrameCode<'_> {
         let offsets = self.stores.offsets(run);
         let rsp_then = own.and_then(|index| self.code.rsp_before(index));
         let is_in_red_zone = run.start < self.matched.frame.registers.rsp();
-        let is_reserved = self.code.prologue().rsp.is_some_and(|floor| offsets.start >= floor) && !is_in_red_zone;
+        let is_reserved = self.code.prologue().rsp.is_some_and(|floor| offsets.start >= floor);
         let Some(instruction) = instruction.filter(|_| matches!(writer, Writer::Instruction(_))) else {
-            let was_reserved =
-                rsp_then.map_or(self.usage.allocates || self.stores.realigned.is_some(), |rsp| rsp <= offsets.start);
-            return is_reserved || was_reserved && !is_in_red_zone;
+            let is_unplaced = self.usage.allocates || self.stores.realigned.is_some();
+            return !is_in_red_zone && rsp_then.map_or(is_reserved || is_unplaced, |rsp| rsp <= offsets.start);
         };
         let Some(index) = own else {
             let is_local = [iced_x86::Register::RSP, iced_x86::Register::RBP].contains(&instruction.memory_base());
-            return is_reserved || !is_in_red_zone && !is_local && !instruction.is_stack_instruction();
+            return !instruction.is_stack_instruction() && !is_in_red_zone && (is_reserved || !is_local);
         };
         // A deeper call of the same function has the same instructions.
         let is_here = self.code.fixed_slot(index).is_none_or(|slot| slot.contains(&offsets.start));
@@ -222,14 +213,16 @@ impl FrameCode<'_> {
 
     /// A slot of numbers of `unit` bytes each.
     fn slot(&self, range: Range<u64>, unit: u64, write: Option<Write>) -> Slot {
-        let (content, is_word) = (self.content(&range, unit, write.as_ref()), range.end - range.start == 8);
-        let is_number = matches!(content, Content::Value(Value::Signed(_)));
+        let (content, length) =
+            (self.context.untyped(&range, unit, write.as_ref(), self.scope.module), range.end - range.start);
+        // Compilers store a short string as a few numbers.
+        let may_be_text = length >= 4 && matches!(content, Content::Value(Value::Signed(_) | Value::Array { .. }));
         let target = match content {
             Content::Word(address) => self.context.target(address, Some(range.start), None),
             _ => None,
         };
         let mut slot = Slot {
-            text: self.context.text_in(&range, 5).filter(|_| is_word && is_number),
+            text: may_be_text.then(|| self.context.text_in(&range, length.min(5) as usize)).flatten(),
             // A word that is no longer needed may point anywhere.
             target: target.filter(|target| !target.dangling),
             ..Slot::new(range.clone(), Role::Unnamed, content, self.purpose(&range, write.as_ref()))
@@ -239,37 +232,6 @@ impl FrameCode<'_> {
             slot.target = slot.target.zip(frame.clone()).map(|(target, pointee)| Target { pointee, ..target });
         }
         Slot { write, ..slot }
-    }
-
-    fn content(&self, range: &Range<u64>, unit: u64, write: Option<&Write>) -> Content {
-        let (machine, length) = (self.context.machine, range.end - range.start);
-        if length <= unit || !machine.knows(range.start..range.end.min(range.start + MAX_BYTES)) {
-            let word = self.context.word(&(range.start..range.end.min(range.start + 8)));
-            return match (word, write.map(|write| &write.manner)) {
-                (Content::Word(bits), Some(&Manner::Stored(Operand::Register(from, bytes))))
-                    if from.is_xmm() && bytes == length =>
-                {
-                    Content::Value(Value::Real(if bytes == 4 { Real::Single(bits as u32) } else { Real::Double(bits) }))
-                }
-                (Content::Word(word), _) if length < 8 || !self.scope.module.may_be_address(word) => {
-                    Content::Value(signed(word, length))
-                }
-                (word, _) => word,
-            };
-        }
-        if unit == 1 {
-            let mut bytes = machine.bytes(range.start, length.min(value::MAX_TEXT as u64) as usize);
-            let cut = (bytes.len() as u64) < length;
-            bytes.pop_if(|last| *last == 0 && !cut);
-            if bytes.first().is_some_and(|&first| first != 0) {
-                return Content::Value(Value::Text { address: None, bytes: bytes.into(), cut });
-            }
-        }
-        let numbers = pieces(range.clone(), unit).take(MAX_NUMBERS).map_while(|part| match self.context.word(&part) {
-            Content::Word(word) => Some(signed(word, unit)),
-            _ => None,
-        });
-        Content::Value(Value::Array { elements: numbers.collect(), cut: length > unit * MAX_NUMBERS as u64 })
     }
 
     fn purpose(&self, range: &Range<u64>, write: Option<&Write>) -> Purpose {

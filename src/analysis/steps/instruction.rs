@@ -5,13 +5,13 @@ use crate::{
         Function, Modules, RuntimeAddr,
         register::{RBP, Register},
     },
-    code::{CallPhase, Code, Instruction, Mnemonic, Syntax},
+    code::{CallPhase, Code, FunctionPart, Instruction, Mnemonic, Syntax},
     run::Machine,
     unwind::Memory,
 };
 use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
 /// An instruction of a function.
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Listed {
     pub text: String,
     /// Its phase of the call.
     pub phase: CallPhase,
+    /// Where in its function it is.
+    pub part: FunctionPart,
 }
 
 /// A word that goes on or comes off the stack.
@@ -58,6 +60,17 @@ impl Listed {
     pub fn stores_at(&self, machine: &Machine) -> Option<u64> {
         let access = || InstructionInfoFactory::new().info(&self.instruction).op0_access();
         self.first_operand(machine).filter(|_| matches!(access(), OpAccess::Write | OpAccess::ReadWrite))
+    }
+
+    /// The word that it will copy from a register or a constant to the stack, if `machine` is about to run it.
+    pub fn stored_word(&self, machine: &Machine, stack: &Range<u64>) -> Option<u64> {
+        let instruction = Some(&self.instruction).filter(|it| it.mnemonic() == Mnemonic::Mov)?;
+        self.first_operand(machine).filter(|address| stack.contains(address))?;
+        let from_register = || machine.registers.get(Register::from_operand(instruction.op1_register())?);
+        let word = instruction.try_immediate(1).ok().or_else(from_register)?;
+        let is_high_byte = (iced_x86::Register::AH..=iced_x86::Register::BH).contains(&instruction.op1_register());
+        let unused_bits = 64 - 8 * instruction.memory_size().size();
+        Some(word >> (8 * u32::from(is_high_byte)) << unused_bits >> unused_bits)
     }
 
     /// What it will push or pop, if `machine` is about to run it.
@@ -97,15 +110,17 @@ impl Listings {
         let (image, address) = modules.locate_traced(pc)?;
         let function = image.function_at(address)?;
         let listing = self.known.entry(Rc::as_ptr(function)).or_insert_with(|| {
-            let listed = |(instruction, phase): (Instruction, CallPhase)| Listed {
+            let listed = |((instruction, phase), part): ((Instruction, CallPhase), FunctionPart)| Listed {
                 instruction,
                 offset: instruction.ip().offset_from(function.entry),
                 text: image.spell(&instruction, self.syntax),
                 phase,
+                part,
             };
             let code = Code::of(function, image);
             let phases = code.phases(function, image);
-            let mut listing: Vec<_> = code.instructions.into_iter().zip(phases).map(listed).collect();
+            let parts = code.function_parts(&phases);
+            let mut listing: Vec<_> = code.instructions.into_iter().zip(phases).zip(parts).map(listed).collect();
             listing.sort_by_key(|listed| listed.instruction.ip());
             listing.into()
         });

@@ -4,6 +4,7 @@
 //! registers, is compared from one line to the next.
 
 use super::{
+    assembly::AssemblyLines,
     parts::MAX_PARTS,
     stores::{Reporter, is_told_by_stores},
 };
@@ -178,6 +179,7 @@ pub struct Watch {
     seen: PerActivation<Option<Seen>>,
     /// By thread: the step up to which its stores have been reported.
     reported: FxHashMap<u32, u32>,
+    assembly: AssemblyLines,
 }
 
 impl Watch {
@@ -195,6 +197,7 @@ impl Watch {
     pub fn update(&mut self, event: &Event<'_>) -> (&[Reading], Changes) {
         let (frames, mut changes, locator) = (event.stack.frames(), self.stores(event), Locator::of(event));
         let Some(machine) = event.machine else { return (&[], changes) };
+        changes.stored.extend(self.assembly.update(event, machine));
         let mut read_frame = |depth| {
             self.scene.follow(event, u32::MAX);
             let readings = self.layouter.readings(&self.scene, event.program, depth);

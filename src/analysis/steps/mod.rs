@@ -1,5 +1,6 @@
 //! Lines and instructions: which of them a report has, what each says, and what each changes.
 
+mod assembly;
 mod excerpt;
 mod instruction;
 mod locals;

@@ -135,7 +135,7 @@ impl<'a> Die<'a> {
             AttributeValue::FileIndex(index) => die.unit().files.get(index as usize)?.clone(),
             _ => None,
         })?;
-        Some(Line { file, number: self.number(line).unwrap_or(0) as u32 })
+        Some(self.debug.line_of(&file, self.number(line).unwrap_or(0) as u32))
     }
 
     pub fn declared(&self) -> Option<Line> {

@@ -69,6 +69,7 @@ impl DebugInfo {
             dwarf,
             units,
             lines: Default::default(),
+            first_lines: Default::default(),
             file_names: Default::default(),
             types: Default::default(),
             lowering: Default::default(),

@@ -15,8 +15,8 @@ pub(super) use die::DieRef;
 pub(crate) use functions::Prototype;
 pub(crate) use lazy::LazyType;
 
-use super::{Bytes, Compiler, FileAddr, Line, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::{Bytes, Compiler, FileAddr, Line, Type, file_names::FileNames};
+use rustc_hash::FxHashMap;
 use std::{
     cell::{Cell, OnceCell, RefCell},
     ops::Range,
@@ -34,7 +34,9 @@ pub(super) struct DebugInfo {
     /// The units of one section stand together, in order of offset.
     units: Vec<Unit>,
     lines: OnceCell<Option<addr2line::Context<Bytes>>>,
-    file_names: RefCell<FxHashSet<Rc<str>>>,
+    /// A line of each file that one has been asked of.
+    first_lines: RefCell<FxHashMap<Rc<str>, Line>>,
+    file_names: OnceCell<FileNames>,
     types: RefCell<FxHashMap<DieRef, Rc<Type>>>,
     /// How many types are being lowered, each inside the last.
     lowering: Cell<usize>,
@@ -76,10 +78,19 @@ impl DebugInfo {
 
     fn line(&self, location: &addr2line::Location<'_>) -> Option<Line> {
         let (path, number) = (location.file?, location.line.filter(|&number| number > 0)?);
-        let mut names = self.file_names.borrow_mut();
-        if !names.contains(path) {
-            names.insert(path.into());
+        Some(self.line_of(path, number))
+    }
+
+    /// The line of this `number` in the file at `path`.
+    fn line_of(&self, path: &str, number: u32) -> Line {
+        if let Some(known) = self.first_lines.borrow().get(path) {
+            return Line { number, ..known.clone() };
         }
-        Some(Line { file: names.get(path)?.clone(), number })
+        let names = self
+            .file_names
+            .get_or_init(|| FileNames::new(self.units.iter().flat_map(|unit| unit.files.iter().flatten())));
+        let line = Line { file: path.into(), number, name_start: names.start_of(path) as u32 };
+        self.first_lines.borrow_mut().insert(line.file.clone(), line.clone());
+        line
     }
 }

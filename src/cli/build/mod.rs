@@ -77,7 +77,7 @@ impl Toolchain {
         for target in targets {
             if let Some(name) = sample_name(target) {
                 let sample = Sample::named(name)?;
-                let path = folder.path().join(sample.name).with_extension("c");
+                let path = folder.path().join(sample.file);
                 fs::write(&path, sample.source)
                     .with_context(|| format!("cannot write {}; check TMPDIR", path.display()))?;
                 sources.push(path);

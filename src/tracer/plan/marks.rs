@@ -31,8 +31,11 @@ fn line_starts(image: &Image, function: &Function, code: &Code) -> Vec<usize> {
     let targets = code.instructions.iter().filter(|i| !is_call(i)).filter_map(code::direct_target);
     let mut starts: Vec<_> =
         rows.iter().map(|(address, _)| *address).chain(targets).filter_map(|at| code.index_of(at)).collect();
-    starts.push(code.body_start());
-    starts.retain(|&index| index >= code.body_start());
+    // In assembly, each instruction of the prologue is a line that its author has written.
+    let is_assembly = rows.first().is_some_and(|(_, line)| line.is_assembly());
+    let first = if is_assembly { 0 } else { code.body_start() };
+    starts.push(first);
+    starts.retain(|&index| index >= first);
     starts.sort_unstable();
     starts.dedup();
     starts

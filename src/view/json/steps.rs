@@ -74,10 +74,14 @@ impl Writer<'_> {
         let (mut line, machine) = (self.start("instruction", source), self.event.machine);
         line.field("text", &listed.text)
             .field("phase", listed.phase.words())
+            .field("part", listed.part.name())
             .address("rsp", machine.map(|machine| machine.registers.rsp()))
             .address("rbp", machine.and_then(|machine| machine.registers.get(RBP)));
         if let Some(transfer) = machine.and_then(|machine| listed.transfer(machine)) {
             line.address(if transfer.push { "pushes" } else { "pops" }, transfer.word);
+        }
+        if let Some(word) = machine.and_then(|machine| listed.stored_word(machine, self.event.bounds)) {
+            line.address("stores", word);
         }
         self.finish(&mut line, out)
     }

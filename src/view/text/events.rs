@@ -17,7 +17,7 @@ use crate::{
         columns::Measured,
         events::{self, Owner, push_stack},
         log_end::LogEnd,
-        wording::Wording,
+        wording::{BLANK, Wording},
     },
     run::{About, Detail, Event, Kind},
 };
@@ -74,13 +74,15 @@ pub struct Table {
     /// That of the last row.
     owner: Owner,
     has_instructions: bool,
+    /// It is a worksheet.
+    blank: bool,
     /// A step's row waits for what the step changes.
     open: Option<Row>,
 }
 
 impl Table {
     /// A table with no rows yet.
-    pub fn new(look: Look, about: &About) -> Self {
+    pub fn new(look: Look, about: &About, blank: bool) -> Self {
         Self {
             look,
             title: super::title(about),
@@ -89,6 +91,7 @@ impl Table {
             addresses: None,
             owner: Owner::FIRST,
             has_instructions: about.detail == Detail::Instructions,
+            blank,
             open: None,
         }
     }
@@ -148,7 +151,7 @@ impl Table {
             self.make_way(out, event)?;
             self.open = Some(Row::start(out, self.look, "")?);
         }
-        self.open.as_mut().map_or(Ok(()), |row| row.changes(out, changes))
+        self.open.as_mut().map_or(Ok(()), |row| row.changes(out, changes, self.blank))
     }
 
     /// Writes the row of a line.
@@ -160,27 +163,34 @@ impl Table {
     /// Writes the row of an instruction.
     pub fn instruction(&mut self, out: &mut impl Write, event: &Event<'_>, listed: &Listed) -> io::Result<()> {
         let addresses = self.make_way(out, event)?;
-        self.open.insert(Row::start(out, self.look, &event.seq.to_string())?).instruction(out, event, listed, addresses)
+        self.open
+            .insert(Row::start(out, self.look, &event.seq.to_string())?)
+            .instruction(out, event, listed, addresses, self.blank)
     }
 
     /// Writes the row of a numbered event that is no step.
     pub fn row(&mut self, out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
         let addresses = self.make_way(out, event)?;
         let action = Action::of(event);
-        let (look, style, seq) = (self.look, style_of(&action), event.seq);
+        let (look, style, seq, blank) = (self.look, style_of(&action), event.seq, self.blank);
         if let Kind::Output { stream, text } = event.kind {
             return text.lines().enumerate().try_for_each(|(index, line)| {
                 let seq = if index == 0 { seq.to_string() } else { String::new() };
+                let line = if blank { BLANK } else { line };
                 writeln!(out, "{seq:>SEQ$}  {}", look.paint(style, events::output_lead(stream) + &printable(line)))
             });
         }
         let (width, depth) = (self.event_width(), event.stack.depth());
         let notes = &*self.notes.of(event);
         let label = |index: usize| {
-            notes[index].label.get_or_init(|| Measured::new(label::activation(event, &event.stack.frames().at(index))))
+            notes[index].label.get_or_init(|| {
+                let activation = &event.stack.frames().at(index);
+                let (label, function) = (label::activation(event, activation), &event.program[activation.routine].name);
+                Measured::new(if blank { events::blank_label(function, label != *function) } else { label })
+            })
         };
         let top_label = depth.checked_sub(1).map_or("", |top| &label(top).text);
-        let what = Measured::new(events::describe(&action, top_label, Wording::FULL));
+        let what = Measured::new(events::describe(&action, top_label, Wording { blank, ..Wording::FULL }));
         let is_listed = matches!(event.kind, Kind::Call | Kind::Return(_) | Kind::Unwind(_));
         let Some(top) = event.stack.top().filter(|_| is_listed) else {
             return writeln!(out, "{seq:>SEQ$}  {}", look.paint(style, what.text));
@@ -206,7 +216,9 @@ impl Table {
             push_stack(line, after, room, |index| label(index).cut(room.max(24) * 2 / 3))
         };
         let (start, room) = (line.len(), look.width.saturating_sub(SEQ + 4 + width + columns.width));
-        if fold(line, room) > room {
+        if blank {
+            line.push_str(&events::blank_stack(room));
+        } else if fold(line, room) > room {
             line.truncate(line[..start].trim_end().len());
             let (mut stack, room) = (String::new(), look.width - 2 * steps::MARGIN);
             let stack = Measured { width: fold(&mut stack, room), text: stack.into() };

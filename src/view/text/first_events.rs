@@ -8,12 +8,12 @@ use super::{
 use crate::{
     analysis::{
         first_events::{FirstEvents, Framed, Row},
-        summary::Action,
+        summary::{Action, Summary},
     },
     report::{
         addresses::ShortAddresses,
         events::{self, Owner},
-        wording::Wording,
+        wording::{BLANK, Wording},
     },
 };
 use std::io::{self, Write};
@@ -31,14 +31,17 @@ pub struct Table<'a> {
     returns_to: usize,
     /// Some frame keeps a frame pointer. If none does, the table gives rsp.
     has_rbp: bool,
+    /// It is a worksheet.
+    blank: bool,
 }
 
 impl<'a> Table<'a> {
     /// Measures the rows.
-    pub fn new(first_events: &'a FirstEvents, look: Look, addresses: ShortAddresses) -> Self {
+    pub fn new(first_events: &'a FirstEvents, look: Look, addresses: ShortAddresses, blank: bool) -> Self {
         let framed = || first_events.first.iter().filter_map(|row| Some((row, row.frame.as_ref()?)));
-        let fitting =
-            framed().map(|(row, _)| describe(row, addresses).width()).filter(|&width| width <= look.width * 2 / 5);
+        let fitting = framed()
+            .map(|(row, _)| describe(row, addresses, blank).width())
+            .filter(|&width| width <= look.width * 2 / 5);
         let last = first_events.last.back().or(first_events.first.last());
         Self {
             first_events,
@@ -48,6 +51,7 @@ impl<'a> Table<'a> {
             event: fitting.max().unwrap_or(0).max(events::EVENT.len()),
             address: framed().map(|(_, frame)| addresses.spell(frame.rsp).len()).fold(addresses.width(), usize::max),
             returns_to: framed().map(|(_, frame)| frame.returns_to.width()).max().unwrap_or(0).clamp(10, 16),
+            blank,
             has_rbp: framed().any(|(_, frame)| frame.rbp.is_some()),
         }
     }
@@ -90,9 +94,13 @@ impl<'a> Table<'a> {
         let (look, style) = (self.look, style_of(&row.event.action));
         if let Action::Output(stream) = row.event.action {
             let lead = lead.to_owned() + &events::output_lead(stream);
-            return writeln!(out, "{}", look.paint(style, wrapped(&lead, &row.output, look.width)));
+            return writeln!(
+                out,
+                "{}",
+                look.paint(style, wrapped(&lead, if self.blank { BLANK } else { &row.output }, look.width))
+            );
         }
-        let text = clipped(&describe(row, self.addresses), look.width - lead.len());
+        let text = clipped(&describe(row, self.addresses, self.blank), look.width - lead.len());
         let Some(frame) = &row.frame else { return writeln!(out, "{lead}{}", look.paint(style, text)) };
         write!(out, "{lead}{}", look.paint(style, padded(&text, self.event)))?;
         if text.width() > self.event {
@@ -103,7 +111,11 @@ impl<'a> Table<'a> {
         let columns =
             format!("  {address}  {}  ", padded(&clipped(&frame.returns_to, self.returns_to), self.returns_to));
         let mut used = lead.len() + self.event + columns.width();
-        let fitted = stack(frame, self.addresses, look.width.saturating_sub(used));
+        let room = look.width.saturating_sub(used);
+        if self.blank {
+            return writeln!(out, "{columns}{}", events::blank_stack(room));
+        }
+        let fitted = stack(frame, self.addresses, room);
         if used + fitted.width() <= look.width {
             write!(out, "{}", format!("{columns}{fitted}").trim_end())?;
             used += fitted.width();
@@ -120,8 +132,10 @@ impl<'a> Table<'a> {
     }
 }
 
-fn describe(row: &Row, addresses: ShortAddresses) -> String {
-    Wording::new(&|word| addresses.shorten(word)).event(&row.event)
+fn describe(row: &Row, addresses: ShortAddresses, blank: bool) -> String {
+    let (Summary { action, call }, wording) = (&row.event, Wording { shorten: &|word| addresses.shorten(word), blank });
+    let label = if blank { events::blank_label(&call.function, call.has_arguments()) } else { wording.label(call) };
+    events::describe(action, &label, wording)
 }
 
 /// Long arguments go before any activation does.

@@ -9,6 +9,7 @@ pub mod first_events;
 pub mod frames;
 pub mod laws;
 pub mod marks;
+pub mod register_table;
 pub mod show;
 mod steps;
 pub mod tree;

@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     analysis::{
-        damage::Incident, depth::Depth, first_events::FirstEvents, landmarks::Reason, layout::Layout, scene::Scene,
-        tree::Tree,
+        damage::Incident, depth::Depth, first_events::FirstEvents, label::Call, landmarks::Reason, layout::Layout,
+        scene::Scene, summary::Summary, tree::Tree,
     },
     report::addresses::ShortAddresses,
     report::{depth::overflows, sheet::Handout, tree::Outline},
@@ -44,11 +44,19 @@ impl Page<'_> {
         let drawing = Drawing::new(&self.layout, look, handout);
         let addresses = self.listed_addresses().filter(|_| self.drawn.is_none()).unwrap_or(drawing.sheet.addresses);
         writeln!(out, "{}\n", heading(self.about, addresses, look))?;
-        first_events::Table::new(&self.first_events, look, addresses).write(out, self.events, self.deepest_seq)?;
+        first_events::Table::new(&self.first_events, look, addresses, handout.blank).write(
+            out,
+            self.events,
+            self.deepest_seq,
+        )?;
 
         if !self.tree.nodes.is_empty() {
             writeln!(out, "\n{}", look.paint(STRONG, "Activation tree"))?;
-            tree::write(out, look, &Outline::of_tree(&self.tree, usize::MAX))?;
+            let mut outline = Outline::of_tree(&self.tree, usize::MAX);
+            if handout.blank {
+                outline.blank();
+            }
+            tree::write(out, look, &outline)?;
         }
         if self.tree.folded() > 0 {
             let folded = counted(self.tree.folded(), "call");
@@ -58,9 +66,12 @@ impl Page<'_> {
         if self.depth.overflowed() {
             depth::write(out, look, None, &overflows(&self.depth))?;
         } else if let Some((scene, reason)) = &self.drawn {
+            // On a worksheet, the event's arguments are an answer to the table above.
+            let call = if handout.blank { Call::named(&scene.event.call.function) } else { scene.event.call.clone() };
+            let scene = &Scene { event: Summary { call, ..scene.event.clone() }, ..scene.clone() };
             writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;
             drawing.write(out)?;
         }
-        damage::write(out, look, &self.damage)
+        damage::write(out, look, if handout.blank { &[] } else { &self.damage })
     }
 }

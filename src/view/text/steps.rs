@@ -70,9 +70,9 @@ impl Row {
     }
 
     /// What has become of variables.
-    pub fn changes(&mut self, out: &mut impl Write, changes: &Changes) -> io::Result<()> {
+    pub fn changes(&mut self, out: &mut impl Write, changes: &Changes, blank: bool) -> io::Result<()> {
         let column = self.look.width * 5 / 8;
-        steps::changes(changes)
+        steps::changes(changes, blank)
             .try_for_each(|change| self.cell(out, column.max(self.column + 2).min(self.look.width), NOTE, &change))
     }
 
@@ -97,8 +97,9 @@ impl Row {
         event: &Event<'_>,
         listed: &Listed,
         addresses: ShortAddresses,
+        blank: bool,
     ) -> io::Result<()> {
-        let [text, rsp, rbp, moved, phase] = steps::instruction(event, listed, addresses);
+        let [text, rsp, rbp, moved, phase] = steps::instruction(event, listed, addresses, blank);
         let plain = Style::new();
         let cells = [(plain, &*text), (plain, &rsp), (plain, &rbp), (NOTE, &moved), (FAINT, &phase)];
         self.machine(out, addresses.width(), cells)
