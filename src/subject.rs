@@ -193,16 +193,12 @@ impl Subject {
     }
 
     /// Shows `observer` the whole run.
-    pub fn observe<O: Observer + ?Sized>(&self, observer: &mut O) -> Result<Outcome, SubjectError> {
+    pub fn observe<O: Observer>(&self, observer: &mut O) -> Result<Outcome, SubjectError> {
         self.observe_beside(None, observer)
     }
 
     /// The same, but a live run is kept in a temporary file, so that it is the same run that is observed next.
-    pub fn observe_and_keep<O: Observer + ?Sized>(
-        &mut self,
-        keep: Keep,
-        observer: &mut O,
-    ) -> Result<Outcome, SubjectError> {
+    pub fn observe_and_keep<O: Observer>(&mut self, keep: Keep, observer: &mut O) -> Result<Outcome, SubjectError> {
         if !matches!(self.origin, Origin::Live(_)) {
             return self.observe(observer);
         }
@@ -220,7 +216,7 @@ impl Subject {
         outcome
     }
 
-    fn observe_beside<O: Observer + ?Sized>(
+    fn observe_beside<O: Observer>(
         &self,
         saving: Option<Saving<'_, '_>>,
         observer: &mut O,

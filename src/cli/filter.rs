@@ -5,7 +5,10 @@ use crate::{
     run::{Access, CountedCall, Detail, Event, Kind, Observer, RoutineId},
     view::text::printable,
 };
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    ops::Range,
+};
 
 /// Applies `--thread`, and shows the output and the prompts that a listing would hide.
 pub struct Filter<'a, O> {
@@ -64,10 +67,11 @@ impl<O: Observer> Observer for Filter<'_, O> {
         self.observer.checks_accesses()
     }
 
-    #[inline]
-    fn accessed(&mut self, event: &Event<'_>, access: &Access) {
+    fn accessed(&mut self, event: &Event<'_>, access: &Access) -> Range<u64> {
         if self.thread.is_none_or(|thread| thread == event.thread) {
-            self.observer.accessed(event, access);
+            self.observer.accessed(event, access)
+        } else {
+            0..u64::MAX
         }
     }
 

@@ -156,7 +156,7 @@ impl Tally {
 }
 
 /// A replay that is done once it passes one of the limits that only playing can test.
-pub struct LimitedReplay<'r, 'o, O: ?Sized> {
+pub struct LimitedReplay<'r, 'o, O> {
     replay: &'r mut Replay<'o, O>,
     shares: u64,
     next_count: u64,
@@ -168,7 +168,7 @@ pub struct LimitedReplay<'r, 'o, O: ?Sized> {
     pub verdict: Result<(), RecordingError>,
 }
 
-impl<'r, 'o, O: Observer + ?Sized> LimitedReplay<'r, 'o, O> {
+impl<'r, 'o, O: Observer> LimitedReplay<'r, 'o, O> {
     /// Watches the `replay` of `recording`.
     pub fn new(replay: &'r mut Replay<'o, O>, recording: &Recording) -> Self {
         Self {
@@ -268,7 +268,7 @@ impl MemoryGrowth {
     }
 }
 
-impl<O: Observer + ?Sized> Sink for LimitedReplay<'_, '_, O> {
+impl<O: Observer> Sink for LimitedReplay<'_, '_, O> {
     fn record(&mut self, record: Record) {
         if self.verdict.is_ok() {
             self.verdict = self.try_record(record);

@@ -53,7 +53,10 @@ pub trait Observer {
     }
 
     /// Sees one, with the [`Kind::Instruction`] that is about to make it. That takes no number of its own.
-    fn accessed(&mut self, _event: &Event<'_>, _access: &Access) {}
+    /// Gives the bytes in which the same pointer is fine, and need not be shown again unless they are unset.
+    fn accessed(&mut self, _event: &Event<'_>, _access: &Access) -> Range<u64> {
+        0..u64::MAX
+    }
 }
 
 /// A call without its arguments, for analyses that only count.
@@ -104,9 +107,9 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
     }
 
     #[inline]
-    fn accessed(&mut self, event: &Event<'_>, access: &Access) {
-        self.0.accessed(event, access);
-        self.1.accessed(event, access);
+    fn accessed(&mut self, event: &Event<'_>, access: &Access) -> Range<u64> {
+        let (first, second) = (self.0.accessed(event, access), self.1.accessed(event, access));
+        first.start.max(second.start)..first.end.min(second.end)
     }
 
     fn wants_stores(&self) -> bool {

@@ -19,9 +19,6 @@ pub enum Op {
     /// A traced instruction is about to run. What follows is its doing.
     Instruction {
         address: u64,
-        /// The replay's own number for it.
-        #[serde(skip)]
-        number: u32,
         /// See [`super::Observer::watches`].
         #[serde(skip)]
         is_watched: bool,

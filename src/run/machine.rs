@@ -1,7 +1,7 @@
 //! A thread's registers and memory at one step.
 
 use super::{
-    Derivation, Flags, Heap, Input, Provenance, Region, Snapshot, Stamp, Writer,
+    Derivation, Flags, Heap, Provenance, Region, Segment, Snapshot, Stamp, Writer,
     provenance::may_be_address,
     shadow::{ShadowMemory, span},
 };
@@ -60,16 +60,19 @@ impl Machine {
         Rc::make_mut(self.memory.get_or_insert_default())
     }
 
-    /// The value of so many bytes of `input`, with anything above them.
+    /// So many bytes at `address`, with anything above them; the step at which the first was written; their provenance.
     #[inline(always)]
-    pub(super) fn value_of(&self, input: Input, bytes: u8) -> Option<u64> {
-        match input {
-            Input::Register(register) => self.registers.get(register),
-            Input::Constant(number) => Some(i64::from(number) as u64),
-            Input::Frame(base, distance) => {
-                self.memory.as_ref()?.load(self.registers.get(base)?.wrapping_add_signed(distance.into()), bytes)
-            }
-        }
+    pub(super) fn load(&self, address: u64, bytes: u8) -> (Option<u64>, u32, Provenance) {
+        let Some(memory) = &self.memory else { return Default::default() };
+        let (value, step, provenance) = memory.load_traced(address, bytes);
+        (value, step, provenance.unwrap_or_default())
+    }
+
+    /// The address at `offset` in a segment.
+    #[inline(always)]
+    pub(super) fn in_segment(&self, segment: Option<Segment>, offset: u64) -> u64 {
+        let Some(segment) = segment else { return offset };
+        offset.wrapping_add(self.segment_bases[segment as usize])
     }
 
     #[inline(always)]
@@ -86,8 +89,9 @@ impl Machine {
     /// The provenance of `value`, which has been read at `address`.
     #[inline(always)]
     pub(super) fn stored_provenance(&self, address: u64, value: u64) -> Provenance {
-        let stored = self.memory.as_ref().filter(|_| may_be_address(value));
-        stored.and_then(|memory| memory.provenance(address, value)).unwrap_or(Provenance::seen(value, self.step))
+        let seen = Provenance::seen(value, self.step);
+        let (Some(memory), true) = (&self.memory, may_be_address(value)) else { return seen };
+        memory.provenance(address, value).unwrap_or(seen)
     }
 
     /// Where the pointer in a general register comes from, if the log tells.
@@ -171,7 +175,8 @@ impl Machine {
     /// The step of the last write of one byte, or else 0.
     #[inline(always)]
     pub(super) fn step_at(&self, address: u64) -> u32 {
-        self.memory.as_ref().map_or(0, |memory| memory.step_at(address))
+        let Some(memory) = &self.memory else { return 0 };
+        memory.step_at(address)
     }
 
     /// Of the last writes of the bytes of `range`: the earliest step and the latest.

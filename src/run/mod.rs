@@ -13,6 +13,7 @@ mod program;
 mod provenance;
 mod record;
 mod replay;
+mod script;
 mod shadow;
 mod signal;
 mod stack;

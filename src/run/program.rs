@@ -1,6 +1,6 @@
 //! The traced functions of a run, and what each probe means.
 
-use super::{Activation, Op, Probe, Role, Writer};
+use super::{Activation, Detail, Op, Probe, Role, Writer, script::Script};
 use crate::binary::{FileAddr, Function, Image, Language, Module, Modules, RuntimeAddr, Signature, Source};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -72,8 +72,8 @@ pub(super) struct Site {
     /// The routine that it is in, or that it calls.
     pub routine: Option<RoutineId>,
     pub sources: Box<[Source]>,
-    /// Of a run: each [`Op::Hit`], after the offset of its words.
-    pub hits: Box<[(usize, Op)]>,
+    /// Of a run. Its role keeps no operations.
+    pub script: Script,
     /// Of a line: its number.
     pub line: OnceCell<Option<u32>>,
 }
@@ -114,23 +114,14 @@ impl Program {
         self.instructions.get_index(number as usize).copied()
     }
 
-    /// Numbers the instructions among `ops`, and gives the hits.
-    pub(super) fn resolve(&mut self, ops: &mut [Op]) -> Box<[(usize, Op)]> {
-        let (mut hits, mut offset) = (Vec::new(), 0);
-        for op in ops {
-            match op {
-                Op::Instruction { address, number, .. } => {
-                    *number = self.instructions.insert_full(RuntimeAddr(*address)).0 as u32
-                }
-                Op::Hit { .. } => hits.push((offset, *op)),
-                _ => {}
-            }
-            offset += op.words();
-        }
-        hits.into()
+    /// Prepares a run for a replay at `detail`, and numbers its instructions.
+    pub(super) fn script(&mut self, ops: &[Op], detail: Detail) -> Script {
+        let is_shown =
+            |op: &Op| detail == Detail::Instructions || matches!(op, Op::Instruction { is_watched: true, .. });
+        Script::new(ops, |address| self.instructions.insert_full(RuntimeAddr(address)).0 as u32, is_shown)
     }
 
-    pub(super) fn add(&mut self, modules: &Modules, probes: Vec<Probe>) {
+    pub(super) fn add(&mut self, modules: &Modules, probes: Vec<Probe>, detail: Detail) {
         // A cold part can lie before its function's entry, so the functions come first.
         for probe in &probes {
             if let Role::Entry { keeps_result, tail_jumps } = probe.role
@@ -152,7 +143,8 @@ impl Program {
             }
         }
         for Probe { address, mut role, sources } in probes {
-            let hits = if let Role::Run(ops) = &mut role { self.resolve(ops) } else { Box::default() };
+            let ops = if let Role::Run(ops) = &mut role { std::mem::take(ops) } else { Vec::new() };
+            let script = self.script(&ops, detail);
             let routine = match &role {
                 Role::LibraryCall { name, .. } => {
                     let routine = Routine {
@@ -182,7 +174,7 @@ impl Program {
                 role,
                 routine,
                 sources: sources.into(),
-                hits,
+                script,
                 line: OnceCell::new(),
             });
         }

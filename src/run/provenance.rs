@@ -2,7 +2,7 @@
 //! dangling pointer from a pointer to whatever lives there now.
 
 use super::Writer;
-use std::{num::NonZeroU32, ops::Range};
+use std::ops::Range;
 
 /// A constant leads to the same object at every step.
 const ANY_STEP: u32 = u32::MAX;
@@ -12,9 +12,9 @@ const ANY_STEP: u32 = u32::MAX;
 pub struct Provenance {
     /// The address that it had when it was made, or first seen.
     pub base: u64,
-    step: u32,
-    /// Of a pointer into a frame, or a constant: the number of the instruction that made it, plus one.
-    instruction: Option<NonZeroU32>,
+    /// A step in the low half. In the high half, for a pointer into a frame or a constant: the number of the
+    /// instruction that made it, plus one. As one word it stays in a register through the replay's inner loop.
+    source: u64,
 }
 
 /// How a pointer came to be.
@@ -47,34 +47,34 @@ pub struct Access {
 }
 
 impl Provenance {
+    #[inline(always)]
     pub(super) fn seen(base: u64, step: u32) -> Self {
-        Self { base, step, instruction: None }
+        Self { base, source: step.into() }
     }
 
+    #[inline(always)]
     pub(super) fn of_frame(base: u64, entered_at: u32, instruction: u32) -> Self {
-        Self { base, step: entered_at, instruction: NonZeroU32::new(instruction.wrapping_add(1)) }
+        Self { base, source: u64::from(instruction.wrapping_add(1)) << 32 | u64::from(entered_at) }
     }
 
-    pub(super) fn constant(base: u64, writer: Writer) -> Self {
-        let instruction =
-            if let Writer::Instruction(number) = writer { NonZeroU32::new(number.wrapping_add(1)) } else { None };
-        Self { base, step: ANY_STEP, instruction }
+    #[inline(always)]
+    pub(super) fn constant(base: u64, instruction: u32) -> Self {
+        Self::of_frame(base, ANY_STEP, instruction)
     }
 
     /// How it came to be.
     #[inline(always)]
     pub fn derivation(self) -> Derivation {
-        match self.instruction {
-            Some(number) if self.step != ANY_STEP => {
-                Derivation::Frame { entered_at: self.step, made_by: Writer::Instruction(number.get() - 1) }
-            }
-            _ => Derivation::Seen(self.step),
+        match (self.made_by(), self.source as u32) {
+            (Some(made_by), entered_at @ ..ANY_STEP) => Derivation::Frame { entered_at, made_by },
+            (_, step) => Derivation::Seen(step),
         }
     }
 
     /// The instruction that made it from a frame or from a constant.
+    #[inline(always)]
     pub fn made_by(self) -> Option<Writer> {
-        self.instruction.map(|number| Writer::Instruction(number.get() - 1))
+        ((self.source >> 32) as u32).checked_sub(1).map(Writer::Instruction)
     }
 
     /// Whether `value` can still be this pointer, rather than a hash or a distance that was worked out from it.

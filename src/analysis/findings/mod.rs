@@ -16,6 +16,7 @@ use crate::{
 };
 use assembly::AssemblyRules;
 use locals::LocalRules;
+use std::ops::Range;
 
 /// Applies every rule. It works at any detail above calls.
 #[derive(Default)]
@@ -44,8 +45,8 @@ impl Observer for Inspector {
     }
 
     #[inline]
-    fn accessed(&mut self, event: &Event<'_>, access: &Access) {
-        self.locals.accessed(event, access, &mut self.findings);
+    fn accessed(&mut self, event: &Event<'_>, access: &Access) -> Range<u64> {
+        self.locals.accessed(event, access, &mut self.findings)
     }
 
     fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {

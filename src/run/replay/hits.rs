@@ -40,7 +40,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 self.emit(Kind::Call);
             }
             (Usual::Return, &[to, ..], _) => self.ret(*rsp, to, values(header, site, captured)),
-            (_, _, Role::Run(ops)) => self.run(ops, &site.hits, words),
+            (_, _, Role::Run(_)) => self.hits_of_run(&site.script, words),
             _ => self.rare_hit(header, site, *rsp, captured),
         }
     }

@@ -7,12 +7,13 @@ use crate::{
         register::{RBP, RIP, RSP},
     },
     run::{
-        Address, Computation, Content, Detail, Flags, Kind, LOGGED_FLAGS, Observer, Op, Operand, Provenance, Region,
+        Address, Computation, Content, Detail, Flags, Kind, LOGGED_FLAGS, Observer, Op, Operation, Provenance, Region,
         Role, Snapshot, Stamp, Store, StoreKind, Stored, Writer,
         header::{self, UNREADABLE},
         machine::find_environment,
-        program::Usual,
+        program::{Site, Usual},
         provenance::may_be_address,
+        script::{Position, Script},
         shadow::{Backing, span},
     },
     unwind::Memory,
@@ -45,13 +46,50 @@ fn may_damage(kind: StoreKind, old: Stamp) -> bool {
 }
 
 impl<O: Observer + ?Sized> Cursor<'_, O> {
-    /// Replays one entry of the log. `hits` are those among its operations, each after the offset of its words.
+    /// Replays whole entries of the log, and any hits among them.
+    pub(super) fn entries(&mut self, mut words: &[u64]) {
+        let sites = &self.program.sites[..];
+        while let [header, rest @ ..] = words
+            && let Some(site) = sites.get(header::probe(*header) as usize)
+            && let Some((taken, after)) = rest.split_at_checked(1 + header::sources(*header))
+        {
+            words = after;
+            match site.role {
+                Role::Run(_) => _ = self.apply(&site.script, taken),
+                _ => self.lone_hit(*header, site, rest),
+            }
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn run(&mut self, ops: &[Op], hits: &[(usize, Op)], words: &[u64]) {
+    fn lone_hit(&mut self, header: u64, site: &Site, words: &[u64]) {
+        self.hit(header, site, words);
+    }
+
+    /// Replays an entry that the tracer has made.
+    pub(super) fn run(&mut self, script: &Script, words: &[u64]) {
         if self.thread.machine.is_logged {
-            self.apply(ops, words);
+            self.apply(script, words);
         } else {
-            hits.iter().for_each(|(offset, hit)| self.hit_in_run(hit, words.get(*offset..).unwrap_or_default()));
+            self.hits_of_run(script, words);
+        }
+    }
+
+    /// Replays an entry for its hits alone.
+    #[inline(never)]
+    pub(super) fn hits_of_run(&mut self, script: &Script, words: &[u64]) {
+        script.hits.iter().for_each(|(offset, hit)| self.hit_in_run(hit, words.get(*offset..).unwrap_or_default()));
+    }
+
+    /// Gives the machine the step and the pc of `at`.
+    #[inline(always)]
+    pub(super) fn catch_up(&mut self, at: &Position) {
+        if at.count != self.caught_up {
+            let machine = &mut self.thread.machine;
+            machine.step = machine.step.wrapping_add(at.count.wrapping_sub(self.caught_up));
+            machine.registers.set(RIP, Some(at.pc));
+            self.thread.logged.stamp = Stamp::new(0, Writer::Instruction(at.number));
+            self.caught_up = at.count;
         }
     }
 
@@ -65,127 +103,125 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 self.thread.logged.returned_at = site.address;
             }
             let header = header::of(probe, usize::from(sources) & header::MAX_SOURCES);
-            self.hit(header | if unreadable { UNREADABLE } else { 0 }, site, words);
+            self.lone_hit(header | if unreadable { UNREADABLE } else { 0 }, site, words);
         }
     }
 
     /// Gives None if the words run out, which they do only in a forged recording.
     #[inline(always)]
-    fn apply(&mut self, ops: &[Op], mut words: &[u64]) -> Option<()> {
-        self.thread.fresh = true;
-        for op in ops {
-            let machine = &mut self.thread.machine;
+    fn apply(&mut self, script: &Script, mut words: &[u64]) -> Option<()> {
+        (self.thread.fresh, self.caught_up) = (true, 0);
+        for (op, at) in &script.ops {
             match *op {
-                Op::Instruction { address, number, is_watched } => {
-                    machine.registers.set(RIP, Some(address));
-                    if is_watched | (self.detail == Detail::Instructions) {
-                        self.show_instruction(RuntimeAddr(address), is_watched);
-                    }
-                    self.thread.machine.step = self.thread.machine.step.wrapping_add(1);
-                    self.thread.logged.stamp = Stamp::new(0, Writer::Instruction(number));
+                Op::Move(ref it) => {
+                    let (input, provenance) = self.fetch(it.from, it.bytes, at);
+                    self.thread.machine.set_register(it.to, input.map(|input| it.result(input)), provenance);
                 }
-                Op::Set(register) if register.is_xmm() => {
-                    let &[low, high] = words.split_off(..2)? else { return None };
-                    *machine.xmm.get_mut(usize::from(register.encoding()))? =
-                        Some(u128::from(high) << 64 | u128::from(low));
+                Op::Compute(ref computation) => self.compute(computation, at),
+                Op::Address { to, ref operand } => {
+                    let (value, provenance) = self.address(operand, at);
+                    self.thread.machine.set_register(to, value, provenance);
                 }
-                Op::Set(register) => {
+                Op::Set(register) if !register.is_xmm() => {
                     let value = *words.split_off_first()?;
-                    let provenance = self.provenance_of_logged(register, value);
+                    let provenance = self.provenance_of_logged(register, value, at);
                     self.thread.machine.set_register(register, Some(value), provenance);
                 }
                 Op::Load { to, ref operand } => {
-                    let value = *words.split_off_first()?;
-                    if self.checks_accesses {
-                        self.check_access(operand, 8, true, false);
-                    }
-                    let address = self.address_of(operand).unwrap_or(0);
+                    let (value, address) = (*words.split_off_first()?, self.address(operand, at));
+                    self.check_access(operand, address, 8, [true, false], at);
                     let machine = &mut self.thread.machine;
-                    machine.set_register(to, Some(value), machine.stored_provenance(address, value));
+                    let home = machine.in_segment(operand.segment, address.0.unwrap_or(0));
+                    machine.set_register(to, Some(value), machine.stored_provenance(home, value));
                 }
-                Op::Access { ref operand, bytes, reads, writes } if self.checks_accesses => {
-                    self.check_access(operand, bytes, reads, writes);
+                Op::Access { ref operand, bytes, reads, writes } => {
+                    if self.checks_accesses {
+                        let address = self.address(operand, at);
+                        self.check_access(operand, address, bytes, [reads, writes], at);
+                    }
                 }
-                Op::Access { .. } => {}
                 Op::MoveRsp(change) => {
-                    machine.registers.set(RSP, Some(machine.registers.rsp().wrapping_add_signed(change.into())))
+                    let registers = &mut self.thread.machine.registers;
+                    registers.set(RSP, Some(registers.rsp().wrapping_add_signed(change.into())));
                 }
                 Op::Flags => {
                     let bytes = words.split_off_first()?.to_le_bytes();
                     let bits = LOGGED_FLAGS.iter().zip(bytes).map(|((bit, _), byte)| u64::from(byte) << bit);
-                    machine.flags = Flags::Known(bits.fold(0, BitOr::bitor));
+                    self.thread.machine.flags = Flags::Known(bits.fold(0, BitOr::bitor));
                 }
-                Op::Move(it) => {
-                    self.check_input(it.from, it.bytes);
-                    let machine = &self.thread.machine;
-                    let value = machine.value_of(it.from, it.bytes).map(|input| it.result(input));
-                    let provenance = match value {
-                        Some(value) if it.bytes == 8 => self.provenance_of_input(it.from, value),
-                        _ => Provenance::seen(value.unwrap_or(0), machine.step),
-                    };
-                    self.thread.machine.set_register(it.to, value, provenance);
-                }
-                Op::Compute(ref computation @ Computation { operation, bytes, inputs: [left, right], to }) => {
-                    self.check_input(left, bytes);
-                    self.check_input(right, bytes);
-                    let machine = &mut self.thread.machine;
-                    let inputs = machine.value_of(left, bytes).zip(machine.value_of(right, bytes)).map(Into::into);
-                    machine.flags = inputs.map_or(Flags::Unknown, |inputs| Flags::Of(operation, bytes, inputs));
-                    let provenance = match inputs {
-                        Some(inputs) if bytes == 8 => self.provenance_of_result(computation, inputs),
-                        _ => Provenance::default(),
-                    };
-                    match to {
-                        Some(to) => {
-                            let value = inputs.map(|inputs| operation.result(bytes, inputs));
-                            self.thread.machine.set_register(to, value, provenance);
-                        }
-                        None => self.thread.logged.computed = provenance,
-                    }
-                }
-                Op::Address { to, ref operand } => {
-                    let value = operand.offset(|register| machine.registers.get(register));
-                    let provenance = self.provenance_of_operand(operand);
-                    self.thread.machine.set_register(to, value, provenance);
-                }
-                Op::Store(ref store) => self.store(store, &mut words)?,
-                Op::Hit { sources, .. } => {
-                    self.hit_in_run(op, words);
-                    words = words.get(1 + usize::from(sources)..)?;
-                }
-                Op::Mark { probe } => {
-                    let site = self.program.sites.get(probe as usize).filter(|site| site.role.is_mark())?;
-                    machine.registers.set(RIP, Some(site.address.0));
-                    let rsp = machine.registers.rsp();
-                    self.rare_hit(0, site, rsp, &[]);
+                Op::Store(ref store) => {
+                    self.catch_up(at);
+                    self.store(store, &mut words)?;
                 }
                 Op::Depart => {
-                    machine.step = machine.step.wrapping_add(1);
+                    self.catch_up(at);
+                    self.thread.machine.step = self.thread.machine.step.wrapping_add(1);
                     self.depart();
                 }
-                Op::Arrive => {
-                    machine.xmm = [None; 16];
-                    self.depart();
-                }
-                Op::Allocate => {
-                    let (old, new) = (machine.registers.rsp(), *words.split_off_first()?);
-                    machine.memory_mut().unstamp(new..old.max(new));
-                    machine.registers.set(RSP, Some(new));
-                }
-                Op::AllocatorCall(function) => {
-                    let taken = words.split_off(..4)?.try_into().ok()?;
-                    self.enter_allocator(function, taken, self.stamp());
-                }
-                Op::AllocatorReturn => _ = self.leave_allocator(words.split_off(..2)?.try_into().ok()?),
-                Op::Fill(element) | Op::Copy(element) => {
-                    self.string(op, element, words.split_off(..3)?.try_into().ok()?)?
+                _ => {
+                    self.catch_up(at);
+                    words = self.apply_rare(op, words)?;
                 }
             }
         }
+        self.catch_up(&script.end);
         Some(())
     }
 
+    #[inline(always)]
+    fn compute(&mut self, &Computation { operation, bytes, inputs: [left, right], to }: &Computation, at: &Position) {
+        let ((left, of_left), (right, of_right)) = (self.fetch(left, bytes, at), self.fetch(right, bytes, at));
+        let Thread { machine, logged, .. } = &mut *self.thread;
+        let (Some(left), Some(right)) = (left, right) else {
+            machine.flags = Flags::Unknown;
+            return to.into_iter().for_each(|to| machine.registers.set(to, None));
+        };
+        machine.flags = Flags::Of(operation, bytes, [left, right]);
+        // Of the terms of a sum, the pointer is the larger.
+        let provenance = if operation == Operation::Add && right as i64 > left as i64 { of_right } else { of_left };
+        match to {
+            Some(to) => machine.set_register(to, Some(operation.result(bytes, [left, right])), provenance),
+            None => logged.computed = provenance,
+        }
+    }
+
+    /// Applies any other operation, and gives the words that it leaves.
     #[inline(never)]
+    fn apply_rare<'w>(&mut self, op: &Op, words: &'w [u64]) -> Option<&'w [u64]> {
+        let (machine, (taken, rest)) = (&mut self.thread.machine, words.split_at_checked(op.words())?);
+        match (*op, taken) {
+            (Op::Instruction { address, is_watched }, _) => {
+                machine.registers.set(RIP, Some(address));
+                self.show_instruction(RuntimeAddr(address), is_watched);
+            }
+            (Op::Set(register), &[low, high]) => {
+                *machine.xmm.get_mut(usize::from(register.encoding()))? =
+                    Some(u128::from(high) << 64 | u128::from(low));
+            }
+            (Op::Hit { .. }, _) => self.hit_in_run(op, words),
+            (Op::Mark { probe }, _) => {
+                let site = self.program.sites.get(probe as usize).filter(|site| site.role.is_mark())?;
+                machine.registers.set(RIP, Some(site.address.0));
+                let rsp = machine.registers.rsp();
+                self.rare_hit(0, site, rsp, &[]);
+            }
+            (Op::Arrive, _) => {
+                machine.xmm = [None; 16];
+                self.depart();
+            }
+            (Op::Allocate, &[new]) => {
+                let old = machine.registers.rsp();
+                machine.memory_mut().unstamp(new..old.max(new));
+                machine.registers.set(RSP, Some(new));
+            }
+            (Op::AllocatorCall(function), _) => self.enter_allocator(function, taken.try_into().ok()?, self.stamp()),
+            (Op::AllocatorReturn, _) => _ = self.leave_allocator(taken.try_into().ok()?),
+            (Op::Fill(element) | Op::Copy(element), _) => self.string(op, element, taken.try_into().ok()?)?,
+            _ => {}
+        }
+        Some(rest)
+    }
+
     fn show_instruction(&mut self, pc: RuntimeAddr, is_watched: bool) {
         if self.detail == Detail::Instructions {
             self.emit(Kind::Instruction { pc });
@@ -209,15 +245,6 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     #[inline(always)]
-    fn address_of(&self, operand: &Operand) -> Option<u64> {
-        let offset = operand.offset(|register| self.thread.machine.registers.get(register))?;
-        Some(
-            offset
-                .wrapping_add(operand.segment.map_or(0, |segment| self.thread.machine.segment_bases[segment as usize])),
-        )
-    }
-
-    #[inline(always)]
     fn stamp(&self) -> Stamp {
         let mut stamp = self.thread.logged.stamp;
         stamp.step = self.thread.machine.step;
@@ -231,8 +258,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             Address::Logged(segment) => (*words.split_off_first()?, segment),
             Address::Derived(operand) => (operand.offset(|register| registers.get(register))?, operand.segment),
         };
-        let address =
-            offset.wrapping_add(segment.map_or(0, |segment| self.thread.machine.segment_bases[segment as usize]));
+        let address = self.thread.machine.in_segment(segment, offset);
         let word = match value {
             Stored::Register(register) => registers.get(register),
             Stored::Constant(number) => Some(i64::from(number) as u64),

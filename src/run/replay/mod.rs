@@ -21,7 +21,7 @@ use crate::{
 use std::{cell::Cell, collections::BTreeMap, ops::Range, rc::Rc};
 
 /// A [`Sink`] that shows an [`Observer`] the run's events.
-pub struct Replay<'o, O: ?Sized> {
+pub struct Replay<'o, O> {
     catalog: Rc<Catalog>,
     detail: Detail,
     program: Program,
@@ -119,11 +119,14 @@ struct Cursor<'a, O: ?Sized> {
     thread: &'a mut Thread,
     others: OtherThreads<'a>,
     checks_accesses: bool,
+    approvals: pointers::Approvals,
+    /// How many traced instructions of the run under way the machine has caught up with.
+    caught_up: u32,
     counts: &'a mut Counts,
     observer: &'a mut O,
 }
 
-impl<'o, O: Observer + ?Sized> Replay<'o, O> {
+impl<'o, O: Observer> Replay<'o, O> {
     /// A replay that reads the program's files through `catalog`, and shows no more than `detail`.
     pub fn new(catalog: &Rc<Catalog>, detail: Detail, observer: &'o mut O) -> Self {
         Self {
@@ -162,7 +165,12 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
         }
     }
 
-    fn cursor(&mut self, thread: u32) -> Option<Cursor<'_, O>> {
+    /// All but the hits of `--detail calls` go through this, so that their code is compiled once for all observers.
+    fn cursor(&mut self, thread: u32) -> Option<Cursor<'_, dyn Observer + 'o>> {
+        self.cursor_with(thread, |observer| observer as &mut dyn Observer)
+    }
+
+    fn cursor_with<P: ?Sized>(&mut self, thread: u32, view: fn(&mut O) -> &mut P) -> Option<Cursor<'_, P>> {
         let (earlier, rest) = self.threads.split_at_mut_checked(index(thread))?;
         let (thread, later) = rest.split_first_mut()?;
         let process = self.processes.get_mut(index(thread.process))?;
@@ -178,8 +186,10 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             others: OtherThreads { process: thread.process, threads: [earlier, later] },
             thread,
             checks_accesses: self.observer.checks_accesses(),
+            approvals: Default::default(),
+            caught_up: 0,
             counts: &mut self.counts,
-            observer: self.observer,
+            observer: view(self.observer),
         })
     }
 
@@ -200,7 +210,7 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
                         mark_watched(ops, modules, self.observer);
                     }
                 }
-                self.program.add(modules, probes)
+                self.program.add(modules, probes, self.detail)
             }
             Record::Snapshot { thread, snapshot } => self.cursor(thread)?.snapshot(snapshot),
             Record::Registers { thread, snapshot } => {
@@ -222,10 +232,11 @@ impl<'o, O: Observer + ?Sized> Replay<'o, O> {
             }
             Record::Memory { thread, start, content } => self.cursor(thread)?.change_memory(start, content)?,
             Record::Fragment { thread, mut ops, words } => {
-                let hits = self.program.resolve(&mut ops);
+                let modules = self.cursor(thread)?.process.modules.clone();
+                mark_watched(&mut ops, &modules, self.observer);
+                let script = self.program.script(&ops, self.detail);
                 let mut cursor = self.cursor(thread)?;
-                mark_watched(&mut ops, &cursor.process.modules, cursor.observer);
-                cursor.run(&ops, &hits, &words);
+                cursor.run(&script, &words);
                 cursor.thread.fresh = false;
             }
             Record::Segments { thread, bases } => self.cursor(thread)?.thread.machine.segment_bases = bases,
@@ -325,13 +336,20 @@ fn index(number: u32) -> usize {
     number.wrapping_sub(1) as usize
 }
 
-impl<O: Observer + ?Sized> Sink for Replay<'_, O> {
+impl<O: Observer> Sink for Replay<'_, O> {
     fn record(&mut self, record: Record) {
         self.apply(record);
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        if let Some(mut cursor) = self.cursor(thread) {
+        if self.detail > Detail::Calls
+            && let Some(mut cursor) = self.cursor(thread).filter(|cursor| cursor.thread.machine.is_logged)
+        {
+            cursor.entries(words);
+            cursor.thread.fresh = false;
+            return;
+        }
+        if let Some(mut cursor) = self.cursor_with(thread, |observer| observer) {
             cursor.thread.fresh &= cursor.detail > Detail::Calls;
             cursor.hits(words);
             cursor.thread.fresh = false;

@@ -2,6 +2,7 @@
 
 mod page;
 mod stamp;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -9,12 +10,12 @@ pub use stamp::{Stamp, Writer};
 
 use super::{Heap, Provenance, Snapshot};
 use page::{Page, Stamps};
-use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, VecDeque},
     ops::Range,
     rc::Rc,
 };
+use table::PageTable;
 
 const PAGE: usize = 2048;
 const PAGE_BYTES: u64 = PAGE as u64;
@@ -37,7 +38,7 @@ pub(super) enum Backing {
 /// A copy shares every page that does not change afterwards.
 #[derive(Clone, Default)]
 pub(super) struct ShadowMemory {
-    pages: FxHashMap<u64, Rc<Page>>,
+    pages: PageTable,
     /// By their starts: each area's end and backing. They begin and end at whole pages.
     areas: BTreeMap<u64, (u64, Backing)>,
     /// The pages with a stamp for each byte, oldest first.
@@ -76,7 +77,7 @@ impl ShadowMemory {
     pub fn read(&self, address: u64, into: &mut [u8]) -> usize {
         let mut done = 0;
         for (number, part) in parts(span(address, into.len())) {
-            let known = match self.pages.get(&number) {
+            let known = match self.pages.get(number) {
                 Some(page) => &page.bytes[part.start..][..page.known_bytes(part.clone())],
                 None if self.backing(number) == Some(Backing::Zeros) => &[0; PAGE][part.clone()],
                 None => &[],
@@ -93,11 +94,33 @@ impl ShadowMemory {
     /// A word whose low `bytes` are those at `address`, if they are known.
     #[inline(always)]
     pub fn load(&self, address: u64, bytes: u8) -> Option<u64> {
-        let page = self.pages.get(&(address / PAGE_BYTES)).filter(|page| page.unknown.is_none() && !page.is_shared);
-        let word = page.and_then(|page| page.bytes[(address % PAGE_BYTES) as usize..].first_chunk());
-        word.map(|word| u64::from_le_bytes(*word)).or_else(|| self.load_slowly(address, bytes.into()))
+        self.load_from(self.pages.get(address / PAGE_BYTES), address, bytes)
     }
 
+    #[inline(always)]
+    fn load_from(&self, page: Option<&Page>, address: u64, bytes: u8) -> Option<u64> {
+        if let Some(Page { bytes, unknown: None, is_shared: false, .. }) = page
+            && let Some(word) = bytes[(address % PAGE_BYTES) as usize..].first_chunk()
+        {
+            return Some(u64::from_le_bytes(*word));
+        }
+        self.load_slowly(address, bytes.into())
+    }
+
+    /// The same, with the step at which the first byte was written and, if it may be a pointer, its provenance.
+    #[inline(always)]
+    pub fn load_traced(&self, address: u64, bytes: u8) -> (Option<u64>, u32, Option<Provenance>) {
+        let (page, offset) = (self.pages.get(address / PAGE_BYTES), (address % PAGE_BYTES) as usize);
+        let value = self.load_from(page, address, bytes);
+        let Some(page) = page else { return (value, 0, None) };
+        let step = page.stamps.at(offset).step;
+        match value {
+            Some(value) if bytes == 8 => (Some(value), step, page.provenance(offset, step, value)),
+            _ => (value, step, None),
+        }
+    }
+
+    #[cold]
     #[inline(never)]
     fn load_slowly(&self, address: u64, bytes: usize) -> Option<u64> {
         let mut word = [0; 8];
@@ -108,19 +131,17 @@ impl ShadowMemory {
         Rc::make_mut(&mut self.heap)
     }
 
-    /// The provenance of `value`, which is the word at `address`. One that a library wrote was first seen then.
+    /// The provenance of `value`, which is the word at `address`.
     #[inline(always)]
     pub fn provenance(&self, address: u64, value: u64) -> Option<Provenance> {
-        let (page, offset) = (self.pages.get(&(address / PAGE_BYTES))?, (address % PAGE_BYTES) as usize);
-        let step = Some(page.stamps.at(offset).step).filter(|&step| step > 0)?;
-        let stored = page.pointers.as_ref().and_then(|pointers| pointers.get(offset, step));
-        Some(stored.unwrap_or(Provenance::seen(value, step)))
+        let (page, offset) = (self.pages.get(address / PAGE_BYTES)?, (address % PAGE_BYTES) as usize);
+        page.provenance(offset, page.stamps.at(offset).step, value)
     }
 
     /// Notes the provenance of the word that has been stored at `address` in this step.
     #[inline(always)]
     pub fn set_provenance(&mut self, address: u64, step: u32, provenance: Provenance) {
-        if let Some(page) = self.pages.get_mut(&(address / PAGE_BYTES)) {
+        if let Some(page) = self.pages.get_mut(address / PAGE_BYTES) {
             Rc::make_mut(page).pointers.get_or_insert_default().set((address % PAGE_BYTES) as usize, step, provenance);
         }
     }
@@ -131,11 +152,16 @@ impl ShadowMemory {
         while let Some((number, part)) = parts(range.clone()).next() {
             let area_end = || self.areas.range(..=number * PAGE_BYTES).next_back().map_or(0, |(_, (end, _))| *end);
             range.start += part.len() as u64;
-            match self.pages.get(&number) {
+            match self.pages.get(number) {
                 Some(page) if is_known(page, part) => {}
                 None if self.backing(number) == Some(Backing::Zeros) => {
                     let whole_pages = range.start..area_end().min(range.end) / PAGE_BYTES * PAGE_BYTES;
-                    if !self.pages_in(&whole_pages).iter().all(|number| is_known(&self.pages[number], 0..PAGE)) {
+                    if !self
+                        .pages_in(&whole_pages)
+                        .iter()
+                        .flat_map(|&number| self.pages.get(number))
+                        .all(|page| is_known(page, 0..PAGE))
+                    {
                         return false;
                     }
                     range.start = range.start.max(whole_pages.end);
@@ -149,21 +175,22 @@ impl ShadowMemory {
     /// The last write of each byte of `range`.
     pub fn stamps(&self, range: Range<u64>) -> impl Iterator<Item = Stamp> + '_ {
         parts(range).flat_map(|(number, part)| {
-            let page = self.pages.get(&number);
+            let page = self.pages.get(number);
             part.map(move |offset| page.map(|page| page.stamps.at(offset)).unwrap_or_default())
         })
     }
 
     #[inline(always)]
     pub fn step_at(&self, address: u64) -> u32 {
-        self.pages.get(&(address / PAGE_BYTES)).map_or(0, |page| page.stamps.at((address % PAGE_BYTES) as usize).step)
+        let Some(page) = self.pages.get(address / PAGE_BYTES) else { return 0 };
+        page.stamps.at((address % PAGE_BYTES) as usize).step
     }
 
     /// Of the last writes of the bytes of `range`: the earliest step and the latest.
     pub fn steps(&self, range: Range<u64>) -> (u32, u32) {
         let widened = |(first, last): (u32, u32), stamp: Stamp| (first.min(stamp.step), last.max(stamp.step));
         parts(range).fold((u32::MAX, 0), |steps, (number, part)| {
-            match self.pages.get(&number).map(|page| &page.stamps) {
+            match self.pages.get(number).map(|page| &page.stamps) {
                 None => widened(steps, Stamp::default()),
                 Some(Stamps::Bytes(stamps)) => stamps[part].iter().copied().fold(steps, widened),
                 Some(Stamps::Runs(runs)) => {
@@ -176,20 +203,20 @@ impl ShadowMemory {
 
     /// A page that can be written, with its stamps.
     fn page_mut(&mut self, number: u64) -> &mut Page {
-        let stamps = self.pages.get(&number).map(|page| &page.stamps);
+        let stamps = self.pages.get(number).map(|page| &page.stamps);
         if !matches!(stamps, Some(Stamps::Bytes(_))) {
             self.reexpansions += usize::from(matches!(stamps, Some(Stamps::Runs(runs)) if runs.len() > 1));
             self.expanded.push_back(number);
             if self.expanded.len() > MIN_EXPANDED + self.reexpansions
-                && let Some(oldest) = self.expanded.pop_front().and_then(|oldest| self.pages.get_mut(&oldest))
+                && let Some(oldest) = self.expanded.pop_front().and_then(|oldest| self.pages.get_mut(oldest))
             {
                 Rc::make_mut(oldest).stamps.compress();
             }
         }
-        if !self.pages.contains_key(&number) {
+        if self.pages.get(number).is_none() {
             self.pages.insert(number, Rc::new(Page::backed_by(self.backing(number))));
         }
-        let page = Rc::make_mut(self.pages.get_mut(&number).expect("it is there by now"));
+        let page = Rc::make_mut(self.pages.get_mut(number).expect("it is there by now"));
         page.stamps.expand();
         page
     }
@@ -210,7 +237,7 @@ impl ShadowMemory {
         matters: impl Fn(Stamp) -> bool,
     ) -> Option<()> {
         let offset = (address % PAGE_BYTES) as usize;
-        let page = Rc::get_mut(self.pages.get_mut(&(address / PAGE_BYTES))?)?;
+        let page = Rc::get_mut(self.pages.get_mut(address / PAGE_BYTES)?)?;
         let Stamps::Bytes(stamps) = &mut page.stamps else { return None };
         let stamps: &mut [Stamp; N] = stamps[offset..].first_chunk_mut()?;
         // Whatever matters was written as a whole word, so it cannot lie between the two ends.
@@ -230,7 +257,7 @@ impl ShadowMemory {
         for (number, part) in parts(span(address, bytes.len())) {
             let Some(these) = bytes.split_off(..part.len()) else { break };
             match these.first_chunk().filter(|_| self.backing(number) != Some(Backing::Shared)) {
-                Some(&whole) => drop(self.pages.insert(number, Rc::new(Page::known(whole, stamp)))),
+                Some(&whole) => self.pages.insert(number, Rc::new(Page::known(whole, stamp))),
                 None => {
                     let page = self.page_mut(number);
                     page.bytes[part.clone()].copy_from_slice(these);
@@ -310,10 +337,10 @@ impl ShadowMemory {
     /// The numbers of the pages that lie wholly in `range`, as far as they exist.
     fn pages_in(&self, range: &Range<u64>) -> Vec<u64> {
         let numbers = range.start.div_ceil(PAGE_BYTES)..range.end / PAGE_BYTES;
-        if numbers.end.saturating_sub(numbers.start) < self.pages.len() as u64 {
-            numbers.filter(|number| self.pages.contains_key(number)).collect()
+        if numbers.end.saturating_sub(numbers.start) < self.pages.numbers().len() as u64 {
+            numbers.filter(|&number| self.pages.get(number).is_some()).collect()
         } else {
-            self.pages.keys().copied().filter(|number| numbers.contains(number)).collect()
+            self.pages.numbers().filter(|number| numbers.contains(number)).collect()
         }
     }
 
@@ -331,7 +358,7 @@ impl ShadowMemory {
     /// Makes the whole pages of `range` a new area, or no area.
     pub fn map(&mut self, range: Range<u64>, backing: Option<Backing>) {
         for number in self.pages_in(&range) {
-            self.pages.remove(&number);
+            self.pages.remove(number);
         }
         let Range { start, end } =
             range.start.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES)..range.end / PAGE_BYTES * PAGE_BYTES;
@@ -363,7 +390,10 @@ impl ShadowMemory {
             Self::stamp(self.page_mut(number), part, Stamp::default());
         }
         for number in self.pages_in(&range) {
-            self.pages.entry(number).and_modify(|page| Rc::make_mut(page).stamps = Stamps::uniform(Stamp::default()));
+            self.pages
+                .get_mut(number)
+                .into_iter()
+                .for_each(|page| Rc::make_mut(page).stamps = Stamps::uniform(Stamp::default()));
         }
     }
 
@@ -373,10 +403,10 @@ impl ShadowMemory {
             (self.backing(from.start / PAGE_BYTES), (to / PAGE_BYTES).wrapping_sub(from.start / PAGE_BYTES));
         let numbers = self.pages_in(&from).into_iter();
         let moved: Vec<_> =
-            numbers.filter_map(|number| Some((number.wrapping_add(shift), self.pages.remove(&number)?))).collect();
+            numbers.filter_map(|number| Some((number.wrapping_add(shift), self.pages.remove(number)?))).collect();
         self.map(from.clone(), None);
         self.map(to..to.saturating_add(from.end - from.start), backing);
-        self.pages.extend(moved);
+        moved.into_iter().for_each(|(number, page)| self.pages.insert(number, page));
     }
 
     /// Forgets all but the blocks of a snapshot that `keeps` names by their addresses.
@@ -384,8 +414,8 @@ impl ShadowMemory {
         let blocks = |number: u64| {
             (0..PAGE).step_by(BLOCK).map(move |at| span(number.wrapping_mul(PAGE_BYTES) + at as u64, BLOCK))
         };
-        self.pages.retain(|&number, _| blocks(number).any(&keeps));
-        let kept_in_part = self.pages.keys().flat_map(|&number| blocks(number));
+        self.pages.retain(|number| blocks(number).any(&keeps));
+        let kept_in_part = self.pages.numbers().flat_map(blocks);
         for block in kept_in_part.filter(|block| !keeps(block.clone())).collect::<Vec<_>>() {
             self.forget(block, Stamp::default());
         }
@@ -397,9 +427,9 @@ impl ShadowMemory {
             let (Some(these), start) = (bytes.split_off(..part.len()), number * PAGE_BYTES + part.start as u64) else {
                 break;
             };
-            match self.pages.get(&number).filter(|page| page.known_bytes(part.clone()) == part.len()) {
+            match self.pages.get(number).filter(|page| page.known_bytes(part.clone()) == part.len()) {
                 // The last snapshot may have had one block of the page, and that keeps its stamps.
-                None if part.len() == PAGE && self.pages.contains_key(&number) => {
+                None if part.len() == PAGE && self.pages.get(number).is_some() => {
                     for (index, block) in these.chunks(BLOCK).enumerate() {
                         self.update(start + (index * BLOCK) as u64, block, stamp);
                     }

@@ -1,7 +1,7 @@
 //! One page of shadow memory.
 
 use super::{Backing, PAGE, Stamp};
-use crate::run::Provenance;
+use crate::run::{Provenance, provenance::may_be_address};
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -64,6 +64,11 @@ pub(super) struct Run {
     pub stamp: Stamp,
 }
 
+#[inline(never)]
+fn stamp_in_runs(runs: &[Run], offset: usize) -> Stamp {
+    runs[runs.partition_point(|run| usize::from(run.end) <= offset)].stamp
+}
+
 impl Stamps {
     pub fn uniform(stamp: Stamp) -> Self {
         Self::Runs([Run { end: PAGE as u16, stamp }].into())
@@ -72,7 +77,7 @@ impl Stamps {
     #[inline(always)]
     pub fn at(&self, offset: usize) -> Stamp {
         match self {
-            Self::Runs(runs) => runs[runs.partition_point(|run| usize::from(run.end) <= offset)].stamp,
+            Self::Runs(runs) => stamp_in_runs(runs, offset),
             Self::Bytes(stamps) => stamps[offset],
         }
     }
@@ -102,6 +107,14 @@ impl Page {
     pub fn backed_by(backing: Option<Backing>) -> Self {
         let unknown = backing.is_none().then(|| Box::new([true; PAGE]));
         Self { unknown, is_shared: backing == Some(Backing::Shared), ..Self::known([0; PAGE], Stamp::default()) }
+    }
+
+    /// The provenance of `value`, which was stored at `offset` in `step`. One that a library wrote was first seen then.
+    #[inline(always)]
+    pub fn provenance(&self, offset: usize, step: u32, value: u64) -> Option<Provenance> {
+        (step > 0 && may_be_address(value)).then_some(())?;
+        let Some(pointers) = &self.pointers else { return Some(Provenance::seen(value, step)) };
+        Some(pointers.get(offset, step).unwrap_or(Provenance::seen(value, step)))
     }
 
     /// How many bytes at the start of `part` are known.

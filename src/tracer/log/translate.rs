@@ -170,7 +170,7 @@ impl Translator<'_, '_> {
             log_arrival(&mut step, traced.map_or(0, |function| function.xmm & results));
         }
         before.clone().filter(is_early).for_each(|site| log_probe(&mut step, site));
-        step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, number: 0, is_watched: false }));
+        step.ops.extend(step.own.then_some(Op::Instruction { address: point.address, is_watched: false }));
         before.filter(|site| !is_early(site)).for_each(|site| log_probe(&mut step, site));
         if point.skip == Skip::Nothing {
             self.log.allocators.log(&self.log.probes.modules, &mut step);

@@ -70,7 +70,7 @@ pub fn op(random: &mut Rng) -> Op {
     let ops = [
         Op::Hit { probe, sources: size(random), unreadable: random.bool() },
         Op::Mark { probe },
-        Op::Instruction { address: odd_number(0, random), number: 0, is_watched: false },
+        Op::Instruction { address: odd_number(0, random), is_watched: false },
         Op::Depart,
         Op::Arrive,
         Op::Set(register(random)),

@@ -188,7 +188,7 @@ impl Sink for Interposer<'_> {
         }
         if let Record::Registers { thread, snapshot } = &record {
             // An instruction that does nothing shows the machine as the log alone has left it.
-            let ops = vec![Op::Instruction { address: snapshot.registers.pc().0, number: 0, is_watched: false }];
+            let ops = vec![Op::Instruction { address: snapshot.registers.pc().0, is_watched: false }];
             self.witness.borrow_mut().stopped = Some(snapshot.clone());
             self.replay.record(Record::Fragment { thread: *thread, ops, words: Vec::new() });
             self.witness.borrow_mut().stopped = None;

@@ -48,23 +48,28 @@ impl LocalRules {
         }
     }
 
-    /// Checks an access that traced code is about to make.
+    /// Checks an access that traced code is about to make. Gives the bytes in which its pointer is fine.
     #[inline]
-    pub fn accessed(&mut self, event: &Event<'_>, access: &Access, findings: &mut Findings) -> Option<()> {
-        let (range, pc) = (access.range.clone(), event.machine?.registers.pc());
-        let misuse = match self.objects.find(event, access.provenance, &range)? {
-            Found::Dead(maker) => {
-                let mistake = || LocalMistake::dangling(event, &maker, None);
-                return Some(report(findings, event, At::new(event, pc), Misuse::Dangling, mistake));
+    pub fn accessed(&mut self, event: &Event<'_>, access: &Access, findings: &mut Findings) -> Range<u64> {
+        let (range, at) =
+            (&access.range, At::new(event, event.machine.map(|it| it.registers.pc()).unwrap_or_default()));
+        let object = match self.objects.find(event, access.provenance, range) {
+            Some(Found::Live(object)) => object,
+            Some(Found::Dead(maker)) => {
+                report(findings, event, at, Misuse::Dangling, || LocalMistake::dangling(event, &maker, None));
+                return 0..0;
             }
-            Found::Live(object) if object.range.start <= range.start && range.end <= object.range.end => {
-                (access.is_unset && self.loads.is_use(event, &object, &range)).then_some((Misuse::Unset, object))
-            }
-            Found::Live(object) => overrun(event, &object, access).map(|misuse| (misuse, object)),
+            None => return 0..u64::MAX,
         };
-        let (misuse, object) = misuse?;
-        let mistake = || LocalMistake::new(event, misuse, &object, range, None);
-        Some(report(findings, event, At::new(event, pc), misuse, mistake))
+        let misuse = if object.range.start <= range.start && range.end <= object.range.end {
+            (access.is_unset && self.loads.is_use(event, &object, range)).then_some(Misuse::Unset)
+        } else {
+            overrun(event, &object, access)
+        };
+        if let Some(misuse) = misuse {
+            report(findings, event, at, misuse, || LocalMistake::new(event, misuse, &object, range.clone(), None));
+        }
+        object.range
     }
 }
 
