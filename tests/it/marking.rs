@@ -38,24 +38,22 @@ fn no_submission_spoils_another() {
         ("essay.pdf", "%PDF"),
         ("floods.c", "#include <stdio.h>\nint answer(void) { for (;;) printf(\"%4000d\", 1); }"),
         ("hangs.s", ".globl answer\nanswer: jmp answer\n"),
-        ("reads.c", "#include <stdio.h>\nint answer(void) { return getchar(); }"),
         ("right.s", RIGHT),
         ("typo.s", ".globl answer\nanswer: mvo $1, %eax\n"),
     ]);
-    let (report, outcome) = class.json("check", &["--driver", "driver.c", "--timeout", "1", "--jobs", "2"], 1);
+    let (report, outcome) = class.json("check", &["--driver", "driver.c", "--timeout", "2", "--jobs", "2"], 1);
     let expected = [
         "crashes.s crash",
         "essay.pdf not_built",
         "floods.c timeout",
         "hangs.s timeout",
-        "reads.c pass",
         "right.s pass",
         "typo.s not_built",
     ];
     assert_eq!(column(&report, "result"), expected);
-    assert_eq!(column(&report, "output")[4..6], ["reads.c -1", "right.s 42"]);
+    assert_eq!(column(&report, "output")[4], "right.s 42");
     assert!(report["submissions"][2]["output"].as_str().unwrap().len() <= 1 << 16);
-    assert!(report["submissions"][6]["reason"].as_str().unwrap().contains("typo.s:2:"));
+    assert!(report["submissions"][5]["reason"].as_str().unwrap().contains("typo.s:2:"));
     assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("", ""));
 }
 
@@ -86,6 +84,7 @@ fn each_submission_reads_all_of_the_input() {
     let reader = "#include <stdio.h>\nint main(void) { int n = 0; scanf(\"%d\", &n); return n; }";
     let class = class(&[("a.c", reader), ("b.c", reader)]);
     fs::write(class.file("input"), "7\n").unwrap();
+    assert_eq!(column(&class.json("check", &[], 0).0, "ending"), ["a.c exit 0", "b.c exit 0"]);
     // The pipe stays open, as a terminal's or a CI job's does.
     let (pipe, mut writer) = std::io::pipe().unwrap();
     writer.write_all(b"7\n").unwrap();

@@ -1,6 +1,7 @@
 //! Checks one submission, in a process of its own, and leaves its row in a file.
 
 use crate::{
+    binary::Line,
     cli::{
         build::NotBuilt,
         check::Checked,
@@ -22,14 +23,23 @@ const MAX_OUTPUT: usize = 1 << 16;
 const MAX_MEMORY: u64 = 4 << 30;
 const MAX_FILE: u64 = 256 << 20;
 
-/// The start of the program's standard output.
+/// What a row tells of a run, beside its check.
 #[derive(Default)]
-struct Printed(Vec<u8>);
+struct Extras {
+    /// The start of the program's standard output.
+    output: Vec<u8>,
+    /// Where a signal came that nothing handles.
+    signalled_at: Option<Line>,
+}
 
-impl Observer for Printed {
+impl Observer for Extras {
     fn event(&mut self, event: &Event<'_>) {
-        if let Kind::Output { stream: Stream::Stdout, text } = event.kind {
-            self.0.extend(text.bytes().take(MAX_OUTPUT - self.0.len()));
+        match event.kind {
+            Kind::Output { stream: Stream::Stdout, text } => {
+                self.output.extend(text.bytes().take(MAX_OUTPUT - self.output.len()));
+            }
+            Kind::Signal(signal) if signal.handler.is_none() => self.signalled_at = event.modules.line_at(signal.pc),
+            _ => {}
         }
     }
 
@@ -56,7 +66,7 @@ fn check(args: &TargetArgs) -> Result<Mark> {
     limit_resources(args)?;
     let mut target = args.open(Needs { detail: Detail::Frames, ..Needs::default() })?;
     target.subject.echo = None;
-    let (checked, Printed(output)) = Checked::of(&mut target, Printed::default())?;
+    let (checked, Extras { output, signalled_at }) = Checked::of(&mut target, Extras::default())?;
     let mut feedback = Vec::new();
     checked.write_text(&mut feedback, Look::default(), &target)?;
     let Checked { findings, verdict, outcome, .. } = &checked;
@@ -66,9 +76,10 @@ fn check(args: &TargetArgs) -> Result<Mark> {
         _ if verdict.passes => Standing::Pass,
         _ => Standing::Fail,
     };
-    let fault = || match args.timeout.filter(|_| result == Standing::Timeout) {
-        Some(limit) => format!("it was still running after {} s", limit.as_secs_f64()),
-        None => verdict.doubt.clone().unwrap_or_else(|| verdict.sentence.clone()),
+    let fault = || match (result, args.timeout, &verdict.doubt, &signalled_at) {
+        (Standing::Timeout, Some(limit), ..) => format!("it was still running after {} s", limit.as_secs_f64()),
+        (Standing::Crash, _, Some(doubt), Some(line)) => format!("{line}: {doubt}"),
+        _ => verdict.doubt.clone().unwrap_or_else(|| verdict.sentence.clone()),
     };
     Ok(Mark {
         submission: String::new(),
