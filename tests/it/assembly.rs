@@ -111,7 +111,7 @@ fn a_function_may_have_data_without_a_label_inside_it() {
     let fetches = "fetches: call .on\n db 7, 0\n.on: pop rax\n movzx eax, byte [rax]\n ret\n";
     let text = format!("global main\n{skips}{fetches}main: call skips\n call fetches\n ret\n db 1\n");
     let trace = Target::source("a.asm", text).trace(&[]);
-    assert!(trace.forests()[0].starts_with("main(skips fetches"), "{:?}", trace.forests());
+    assert_eq!(trace.forests(), ["main(skips fetches)"]);
     assert_eq!(trace.end(), "exit 7");
 }
 
@@ -125,5 +125,67 @@ fn a_compilers_listing_runs_as_its_source_does() {
         source.tool(compiler).args(["-O2", "-S", "a.cpp"]).run().succeeds();
         let built = Target::compile(compiler, source.file("a.cpp"), &["-O2", "-g"]).trace(&[]);
         assert_eq!(Target::named(source.file("a.s")).trace(&["--cc", "c++"]).forests(), built.forests(), "{compiler}");
+    }
+}
+
+#[test]
+#[ignore = "needs nasm"]
+fn the_source_is_found_of_a_program_that_nasm_built_from_another_folder() {
+    let target = Target::named("./program");
+    fs::create_dir(target.file("src")).unwrap();
+    fs::write(target.file("src/a.asm"), SEVEN_FOR_NASM).unwrap();
+    target.tool("nasm").args(["-f", "elf64", "-g", "-F", "dwarf", "src/a.asm"]).run().succeeds();
+    target.tool("cc").args(["src/a.o", "-o", "program"]).run().succeeds();
+    let lines = target.text("trace", &["--detail", "lines"]);
+    assert!(lines.contains("a.asm:3   mov eax, 7"), "{lines}");
+}
+
+/// A random program whose functions each add the first byte of their own data to ebx, in any of the styles that
+/// people write. Gives it, with its tree of calls and that sum.
+fn generated(random: &mut fastrand::Rng) -> (String, String, u8) {
+    let (mut functions, mut trees, mut sum) = (Vec::new(), Vec::new(), 0_u8);
+    for number in 0..8 {
+        let name = if number == 7 { "main".to_owned() } else { format!("f{number}") };
+        let count = if number == 7 { trees.len() } else { random.usize(..=trees.len().min(2)) };
+        let callees: Vec<(String, String)> = trees.split_off(trees.len() - count);
+        let calls = callees.iter().map(|(callee, _)| match random.usize(..3) {
+            0 => format!("call {callee}\n"),
+            1 => format!("mov ${callee}, %eax\n call *%rax\n"),
+            _ => format!(".data\nto_{callee}: .quad {callee}\n.text\n call *to_{callee}\n"),
+        });
+        let calls: String = calls.collect();
+        let bytes = [(); 6].map(|()| random.u8(..));
+        sum = sum.wrapping_add(bytes[0]);
+        let data = format!("data{number}: .byte {}\n", bytes.map(|byte| byte.to_string()).join(","));
+        let work = format!("add data{number}, %bl\n{calls}");
+        let body = match random.usize(..3) {
+            0 => format!("{work} ret\n{data}"),
+            1 => format!("jmp on{number}\n{data}on{number}: {work} ret\n"),
+            _ => format!(
+                "push %rcx\n jmp *table{number}\ntable{number}: .quad case{number}\n{data}case{number}: {work} pop %rcx\n ret\n"
+            ),
+        };
+        functions.push(match random.usize(..4) {
+            _ if number == 7 => format!(
+                ".globl main\nmain: push %rbx\n mov $0, %ebx\n {work} movzbl %bl, %eax\n pop %rbx\n ret\n{data}"
+            ),
+            0 => format!("{name}: {body}"),
+            1 => format!(".globl {name}\n{name}: {body}"),
+            2 => format!(".type {name}, @function\n{name}: {body}"),
+            _ => format!(".type {name}, @function\n{name}: {body}.size {name}, .-{name}\n"),
+        });
+        let inner = Vec::from_iter(callees.into_iter().map(|(_, tree)| tree)).join(" ");
+        trees.push((name.clone(), if inner.is_empty() { name } else { format!("{name}({inner})") }));
+    }
+    random.shuffle(&mut functions);
+    (functions.concat(), trees.remove(0).1, sum)
+}
+
+#[test]
+fn generated_assembly_has_its_functions_and_keeps_its_data() {
+    for seed in 0..12 {
+        let (text, tree, sum) = generated(&mut fastrand::Rng::with_seed(seed));
+        let trace = Target::source("a.s", &text).trace_once(&[]);
+        assert_eq!((trace.forests().concat(), trace.end()), (tree, format!("exit {sum}")), "seed {seed}:\n{text}");
     }
 }

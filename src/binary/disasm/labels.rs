@@ -72,18 +72,21 @@ impl Search<'_> {
         loop {
             let bodies: BTreeMap<_, _> = self.starts.iter().map(|&start| (start, self.reachable(start))).collect();
             let known = (called.len(), self.mentioned.len(), inner.len());
-            for instruction in bodies.values().flatten() {
-                let callee = direct_target(instruction).filter(|_| is_call(instruction));
-                called.extend(callee.filter(|target| self.labels.contains_key(target)));
-                self.mentioned.extend(addresses(instruction).filter(|address| self.labels.contains_key(address)));
+            let code = || bodies.values().flatten();
+            self.mentioned.extend(code().flat_map(addresses).filter(|address| self.labels.contains_key(address)));
+            // Some of these bodies may be data, and nothing is to be concluded from that.
+            if self.mentioned.len() > known.1 {
+                continue;
             }
+            let calls = code().filter(|it| is_call(it) && !self.takes_address(it));
+            called.extend(calls.filter_map(direct_target).filter(|target| self.labels.contains_key(target)));
             let exits = bodies.values().flat_map(|body| exits_with_pushes(body));
             let is_start = |at: &FileAddr| self.labels.get(at).is_some_and(|(symbol, _)| is_proven(*at, symbol));
             inner.extend(exits.filter(|exit| !called.contains(exit) && !is_start(exit)));
             if known == (called.len(), self.mentioned.len(), inner.len()) {
                 let covered = covered_by(&bodies);
                 let pointed_at = self.mentioned.union(&stored).copied().filter(|&label| self.marks_code(label));
-                let jumped_to = bodies.values().flatten().filter_map(direct_target);
+                let jumped_to = code().filter_map(direct_target);
                 let is_left =
                     |at: &FileAddr| self.labels.contains_key(at) && !covered.contains(at) && !inner.contains(at);
                 called.extend(pointed_at.chain(jumped_to).filter(is_left));
@@ -109,6 +112,16 @@ impl Search<'_> {
             }
             body.sort_by_key(Instruction::ip);
         }
+    }
+
+    /// Whether `call` only finds the address of what follows it: it calls a `pop`, and no code waits for a return.
+    fn takes_address(&self, call: &Instruction) -> bool {
+        let target = direct_target(call).and_then(|target| self.image.instruction_at(target));
+        let Some(pop) = target.filter(|target| target.mnemonic() == Mnemonic::Pop) else { return false };
+        let next = call.next_ip();
+        let is_typed_as_data = self.labels.range(..=next).next_back().is_some_and(|(_, (label, _))| label.seems_data);
+        let lacks_line = self.has_line(pop.ip()) && !self.has_line(next);
+        pop.ip() == next || is_typed_as_data || lacks_line || !may_be_code(self.image, next..FileAddr::MAX)
     }
 
     /// Whether the assembler shows `label` to be code. GAS gives data no line, and NASM gives its labels a type.
@@ -146,18 +159,14 @@ impl Search<'_> {
                     pending.extend(targets.filter(|&target| !is_data(target)));
                 }
                 FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => pending.push(next),
+                _ if self.takes_address(&instruction) => pending.extend(direct_target(&instruction)),
                 // What follows a call of `exit` may be anything.
-                _ if self.mentioned.contains(&next) || takes_address_by_call(image, &instruction) => {}
+                _ if self.mentioned.contains(&next) => {}
                 _ => pending.extend(may_be_code(image, next..room.end).then_some(next)),
             }
         }
         found.into_values().collect()
     }
-}
-
-/// Whether it is a call of a `pop`, which is how code finds the address of the data after it.
-fn takes_address_by_call(image: &Image, call: &Instruction) -> bool {
-    direct_target(call).and_then(|target| image.instruction_at(target)).is_some_and(|it| it.mnemonic() == Mnemonic::Pop)
 }
 
 /// Whether the bytes at the start of `room` could run, as far as they would without a jump or a call.
@@ -242,6 +251,12 @@ mod tests {
            greeting: .asciz "hello""#,
         );
         assert_eq!(found, [("top".to_owned(), 10), ("helper".to_owned(), 8)]);
+    }
+
+    #[test]
+    fn a_function_that_pops_its_return_address_still_returns() {
+        let found = functions(".globl top; top: call odd; nop; ret; odd: pop %rax; push %rax; ret");
+        assert_eq!(found, [("top".to_owned(), 7), ("odd".to_owned(), 3)]);
     }
 
     #[test]

@@ -4,7 +4,14 @@
 use super::{DebugInfo, Dwarf, Unit};
 use crate::binary::{Bytes, Compiler, Image, Language, bytes, image::section, separate};
 use gimli::{AttributeValue, SectionId};
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf, rc::Rc, sync::Arc};
+use rustc_hash::FxHashMap;
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
 
 /// A loader of the sections of `file`, which `name` spells.
 fn sections(
@@ -45,6 +52,7 @@ impl DebugInfo {
 
         let mut units = Vec::new();
         let mut split_units = Vec::new();
+        let mut moved_files = FxHashMap::default();
         for unit in units_of(&dwarf) {
             let files = file_names(&dwarf, &unit);
             split_units.extend(split(image, &dwarf, &unit, package.as_ref()).into_iter().flat_map(|split| {
@@ -57,7 +65,9 @@ impl DebugInfo {
                     },
                 )
             }));
-            units.push(Unit::new(&dwarf, unit, files));
+            let mut unit = Unit::new(&dwarf, unit, files);
+            moved_files.extend(unit.move_files_of_nasm());
+            units.push(unit);
         }
         if let Some(supplement) = &dwarf.sup {
             units.extend(units_of(supplement).map(|unit| Unit::new(supplement, unit, Vec::new())));
@@ -71,6 +81,7 @@ impl DebugInfo {
             lines: Default::default(),
             first_lines: Default::default(),
             file_names: Default::default(),
+            moved_files,
             types: Default::default(),
             lowering: Default::default(),
             records: Default::default(),
@@ -120,6 +131,25 @@ fn file_names(dwarf: &Dwarf, unit: &gimli::Unit<Bytes>) -> Vec<Option<Rc<str>>> 
 }
 
 impl Unit {
+    /// NASM gives its source's folder for the working one, so that `src/a.asm` comes out as `src/src/a.asm`. Mends the
+    /// paths, and gives each old one with the new.
+    fn move_files_of_nasm(&mut self) -> Vec<(Rc<str>, Rc<str>)> {
+        let is_nasm = self.compiler.producer.starts_with("NASM");
+        let Some((name, stated)) = self.unit.name.as_ref().zip(self.unit.comp_dir.as_ref()).filter(|_| is_nasm) else {
+            return Vec::new();
+        };
+        let (name, stated) = (path(name), path(stated));
+        let folder = name.parent().filter(|folder| folder.is_relative() && stated.ends_with(folder));
+        let Some(working) = folder.and_then(|folder| stated.ancestors().nth(folder.iter().count())) else {
+            return Vec::new();
+        };
+        let moved = self.files.iter_mut().flatten().filter_map(|file| {
+            let new = working.join(Path::new(&**file).strip_prefix(&stated).ok()?);
+            Some((std::mem::replace(file, new.to_string_lossy().into()), file.clone()))
+        });
+        moved.collect()
+    }
+
     fn new(dwarf: &Dwarf, unit: gimli::Unit<Bytes>, files: Vec<Option<Rc<str>>>) -> Self {
         let root = unit.entry(unit.header.root_offset()).ok();
         let attribute = |name| root.as_ref()?.attr_value(name);

@@ -37,6 +37,8 @@ pub(super) struct DebugInfo {
     /// A line of each file that one has been asked of.
     first_lines: RefCell<FxHashMap<Rc<str>, Line>>,
     file_names: OnceCell<FileNames>,
+    /// The true path of each file that the line tables misplace.
+    moved_files: FxHashMap<Rc<str>, Rc<str>>,
     types: RefCell<FxHashMap<DieRef, Rc<Type>>>,
     /// How many types are being lowered, each inside the last.
     lowering: Cell<usize>,
@@ -78,7 +80,7 @@ impl DebugInfo {
 
     fn line(&self, location: &addr2line::Location<'_>) -> Option<Line> {
         let (path, number) = (location.file?, location.line.filter(|&number| number > 0)?);
-        Some(self.line_of(path, number))
+        Some(self.line_of(self.moved_files.get(path).map_or(path, |path| path), number))
     }
 
     /// The line of this `number` in the file at `path`.
