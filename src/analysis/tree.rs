@@ -58,6 +58,12 @@ pub struct Node {
     pub end: End,
     /// Its callees.
     pub family: Family,
+    /// Its parent's id.
+    pub parent: Option<u64>,
+    /// How many nodes its forest had before it.
+    pub number: usize,
+    /// It came after the tree was full.
+    is_late: bool,
 }
 
 /// What lies under a node, or under the start of a stack.
@@ -87,6 +93,7 @@ pub struct Forest {
     pub roots: Family,
     /// The kept nodes that are live, from the root.
     path: Vec<usize>,
+    kept: usize,
 }
 
 /// Builds the tree as the run goes.
@@ -100,6 +107,11 @@ pub struct Tree {
     by_stack: FxHashMap<u32, usize>,
     /// The stack number and the forest of the last event.
     last: (u32, usize),
+    kept: usize,
+    /// If it is streamed: the nodes that have ended, whose places later ones take.
+    spare: Option<Vec<usize>>,
+    /// The forest and the index of the node that the last event has ended.
+    just_ended: Option<(usize, usize)>,
 }
 
 impl Tree {
@@ -117,7 +129,29 @@ impl Tree {
             max_children: usize::MAX,
             by_stack: FxHashMap::default(),
             last: (0, 0),
+            kept: 0,
+            spare: None,
+            just_ended: None,
         }
+    }
+
+    /// An empty tree that has only the live activations, and no node lists its children. After each event, ask it
+    /// what has [just ended](Tree::just_ended).
+    pub fn streamed(limits: Limits) -> Self {
+        Self { spare: Some(Vec::new()), ..Self::new(limits) }
+    }
+
+    /// The index of the node that the last event has ended, after that of its forest.
+    pub fn just_ended(&mut self) -> Option<(usize, usize)> {
+        self.just_ended.take()
+    }
+
+    /// The indices of the nodes that have not ended, each after that of its forest.
+    pub fn live(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.forests
+            .iter()
+            .enumerate()
+            .flat_map(|(number, forest)| forest.path.iter().map(move |&index| (number, index)))
     }
 
     /// Leaves out the deepest level of activations, now and from now on. Gives how many levels are left.
@@ -141,6 +175,7 @@ impl Tree {
             self.nodes[index].family = family;
         }
         self.nodes.retain(|node| node.depth <= depth);
+        self.kept = self.nodes.len();
         for forest in &mut self.forests {
             for indices in [&mut forest.roots.children, &mut forest.path] {
                 *indices = indices.iter().filter_map(|&index| places[index]).collect();
@@ -168,6 +203,7 @@ impl Tree {
                     stack,
                     roots: Family::default(),
                     path: Vec::new(),
+                    kept: 0,
                 });
                 self.forests.len() - 1
             });
@@ -177,25 +213,28 @@ impl Tree {
     }
 
     fn call(&mut self, event: &Event<'_>, activation: &Activation) {
-        let (forest, index, depth) = (self.forest_of(event), self.nodes.len(), event.stack.depth());
-        let Forest { roots, path, .. } = &mut self.forests[forest];
-        let parent = path.last().copied();
-        let family = parent.map_or(roots, |parent| &mut self.nodes[parent].family);
+        let (forest, depth, is_late) = (self.forest_of(event), event.stack.depth(), self.kept >= self.limits.nodes);
+        let next_index = self.nodes.len();
+        let Forest { roots, path, kept, .. } = &mut self.forests[forest];
+        let parent = path.last().map(|&parent| &mut self.nodes[parent]);
+        let (parent_id, has_late_parent) =
+            (parent.as_ref().map(|it| it.activation.id), parent.as_ref().is_some_and(|it| it.is_late));
+        let family = parent.map_or(roots, |parent| &mut parent.family);
         let is_child = depth == path.len() + 1;
-        let may_be_late =
-            parent.is_none_or(|parent| parent < self.limits.nodes) && family.late_children < LATE_CHILDREN;
+        let may_be_late = !has_late_parent && family.late_children < LATE_CHILDREN;
         let has_room = depth <= self.limits.depth && family.children.len() < self.max_children;
-        if !(is_child && has_room && (index < self.limits.nodes || may_be_late)) {
+        if !(is_child && has_room && (!is_late || may_be_late)) {
             family.folded_children += u64::from(is_child);
             family.folded_calls += 1;
             family.folded_depth = family.folded_depth.max(depth);
             return;
         }
-        family.late_children += u32::from(index >= self.limits.nodes);
-        family.children.push(index);
+        family.late_children += u32::from(is_late);
+        let index = self.spare.as_mut().and_then(Vec::pop).unwrap_or(next_index);
+        family.children.extend(self.spare.is_none().then_some(index));
         path.push(index);
         let (routine, arguments) = (&event.program[activation.routine], Locator::of(event).arguments(activation));
-        self.nodes.push(Node {
+        let node = Node {
             activation: *activation,
             seq: event.seq,
             depth,
@@ -206,7 +245,12 @@ impl Tree {
             result_register: routine.result_register().map(Box::from),
             end: End::Unknown,
             family: Family::default(),
-        });
+            parent: parent_id,
+            number: *kept,
+            is_late,
+        };
+        (*kept, self.kept) = (*kept + 1, self.kept + 1);
+        if index == next_index { self.nodes.push(node) } else { self.nodes[index] = node }
     }
 
     fn end(&mut self, event: &Event<'_>, end: impl FnOnce() -> End) {
@@ -216,6 +260,8 @@ impl Tree {
             && let Some(node) = path.pop()
         {
             self.nodes[node].end = end();
+            self.just_ended = Some((forest, node));
+            self.spare.iter_mut().for_each(|spare| spare.push(node));
         }
     }
 }

@@ -197,9 +197,7 @@ impl Modules {
     /// The static variable that holds `address`, such as `table` or `table+8`.
     pub fn object_at(&self, address: RuntimeAddr) -> Option<String> {
         let (image, address) = self.locate(address)?;
-        let object = image.object_at(address)?;
-        let offset = address - object.range.start;
-        Some(if offset == 0 { object.source_name() } else { format!("{}+{offset}", object.source_name()) })
+        image.object_name(address)
     }
 
     /// Where a return address leads: `fib+36` in traced code, else the module's name.

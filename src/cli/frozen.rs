@@ -65,7 +65,10 @@ impl FrozenArgs {
             old.spare(files(&frozen))?;
         }
         for library in &frozen.changed {
-            note(&format!("{} is missing or has changed since it was loaded, so walks end there", library.display()));
+            note(&format!(
+                "{} is missing or has changed since it was loaded, so the callers of its functions cannot be found",
+                library.display()
+            ));
         }
         let threads = frozen.threads.len() as u64;
         frozen.threads.retain(|thread| target.thread.is_none_or(|wanted| wanted == thread.number));

@@ -19,7 +19,6 @@ use crate::{
 use anyhow::ensure;
 use std::{
     io::{self, Write},
-    mem::ManuallyDrop,
     process::ExitCode,
 };
 
@@ -66,6 +65,9 @@ pub struct Tree {
     /// Fold what comes after about N calls or paths [default: 500 in text, what fits in a figure, else none]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Leave the values blank, for a worksheet; its key is the same command without --blank
+    #[arg(long, help_heading = "Handouts")]
+    blank: bool,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -77,6 +79,10 @@ impl Tree {
         ensure!(
             !lists_every_path || self.limit.is_none(),
             "this format lists every path, so --limit cannot apply; use --max-depth"
+        );
+        ensure!(
+            !self.blank || ![Format::Json, Format::Folded].contains(&format),
+            "this format is for programs, so --blank cannot apply; use --format text, or a figure"
         );
         let (mut report, place) = (self.report.open()?, self.report.place());
         let counts_only = self.merge || format == Format::Folded;
@@ -113,15 +119,17 @@ impl Tree {
     }
 
     fn whole(&self, target: &mut Target<'_>, report: &mut Report, limits: Limits) -> anyhow::Result<io::Result<()>> {
+        if self.report.format() == Format::Json {
+            let mut activations = json::tree::Activations::new(limits);
+            target.observe(&mut activations)?;
+            target.note_unnamed_targets(activations.last_seq);
+            return Ok(activations.write(report, target.log_end));
+        }
         let (children, stacks) =
             if self.fits_itself() { (DRAWABLE_CHILDREN, DRAWABLE_STACKS) } else { (usize::MAX, usize::MAX) };
         let mut tree = tree::Tree::narrow(limits, children);
         let calls = target.observe(&mut tree).map(|_| tree.nodes.len() as u64 + tree.folded())?;
         target.note_unnamed_targets(tree.nodes.last().map_or(0, |node| node.seq));
-        if self.report.format() == Format::Json {
-            // Freeing millions of nodes one by one took a fifth of the time.
-            return Ok(json::tree::write(report, &ManuallyDrop::new(tree), target.log_end));
-        }
         let (mut outline, mut levels) = (Outline::of_tree(&tree, stacks), limits.depth);
         while self.fits_itself() && levels > 2 && !figure::tree::fits(&outline) {
             levels = tree.fold_deepest();
@@ -164,6 +172,9 @@ impl Tree {
     fn draw(&self, target: &Target<'_>, report: &mut Report, mut outline: Outline, advice: &str) -> io::Result<()> {
         let (format, look) = (self.report.format(), report.look);
         outline.log_end = target.log_end;
+        if self.blank {
+            outline.blank();
+        }
         if format != Format::Text {
             let texts = outline.entries.iter_mut().flat_map(|entry| entry.value.iter_mut().chain([&mut entry.label]));
             target.private_folders().hide_in(texts);

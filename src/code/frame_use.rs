@@ -1,9 +1,9 @@
 //! Which bytes of its frame a function's instructions name, and what its prologue has done so far.
 
-use super::{Code, Mnemonic, Spans, interpreter::Symbolic};
+use super::{Code, Instruction, Mnemonic, Spans, interpreter::Symbolic, is_call};
 use crate::binary::{
     FileAddr, Source,
-    register::{CALLEE_SAVED, RBP, RBX, RSP, Register},
+    register::{ARGUMENTS, CALLEE_SAVED, RBP, RBX, RSP, Register},
 };
 use std::ops::Range;
 
@@ -30,6 +30,9 @@ impl Code {
             let to = Register::from_operand(instruction.op0_register());
             let moves_frame = to == Some(RSP) || to == Some(RBP) && self.prologue().rbp.is_some();
             let size = instruction.memory_size().size() as i64;
+            if is_call(instruction) {
+                found.addressed.extend(ARGUMENTS.into_iter().filter_map(|register| facts.offset_in(register)));
+            }
             match (instruction.mnemonic(), self.frame_operand(index), offset_in(instruction.memory_base())) {
                 _ if moves_frame => {}
                 (Mnemonic::Lea, Some(offset), _) => found.addressed.push(offset),
@@ -84,6 +87,14 @@ impl Code {
             let pushed = Register::from_operand(self.instructions[index].op0_register());
             Some((pushed.filter(|register| CALLEE_SAVED.contains(register))?, self.fixed_slot(index)?.start))
         })
+    }
+
+    /// Whether it makes a call, and pops something into `register`.
+    pub fn restores(&self, register: Register) -> bool {
+        let pops = |it: &Instruction| {
+            it.mnemonic() == Mnemonic::Pop && Register::from_operand(it.op0_register()) == Some(register)
+        };
+        !self.is_leaf() && self.instructions.iter().any(pops)
     }
 
     /// The register whose value at the entry the opening instructions store whole at `slot`.

@@ -144,8 +144,9 @@ impl State {
             _ if is_high_byte(instruction.op0_register()) => None,
             _ => effects.destination.map(|register| (register, value.narrowed(instruction.op0_register().size()))),
         };
+        let entered = (instruction.mnemonic() == Mnemonic::Enter).then(|| (RBP, self.get(RSP).plus(-8)));
         effects.writes.iter().for_each(|register| self.set(register, Symbolic::Unknown));
-        if let Some((register, value)) = set_register {
+        for (register, value) in set_register.into_iter().chain(entered) {
             self.set(register, value);
         }
         Outcome { effects, operand, store }

@@ -185,7 +185,7 @@ impl Builder {
         let Outcome { effects, store, .. } = self.state.step(code, index, &slots);
         let after = self.state.offset_in(RSP);
         match (instruction.mnemonic(), effects.destination) {
-            (Mnemonic::Endbr64, _) => true,
+            (Mnemonic::Endbr64 | Mnemonic::Enter, _) => true,
             // A push saves a register or makes room, as `push %rax` does. It never fills a variable.
             (Mnemonic::Push, _) => !self.in_body && matches!(pushed, Some(Symbolic::Entry(Source::Register(_), _))),
             (Mnemonic::And, Some(RSP)) => true,

@@ -2,10 +2,7 @@
 
 use crate::{
     analysis::layout::{Content, Gap, Manner, Operand, Purpose, Slot, Write},
-    binary::{
-        Line,
-        register::{CALLEE_SAVED, RSP},
-    },
+    binary::{Line, register::CALLEE_SAVED},
     value::Value,
 };
 
@@ -50,7 +47,7 @@ fn how(write: &Write, is_argument: bool) -> String {
         Operand::Other => String::new(),
     };
     let deed = match &write.manner {
-        Manner::Pushed(operand @ Operand::Register(register, _)) if !is_argument && *register != RSP => {
+        Manner::Pushed(operand @ Operand::Register(register, _)) if write.is_save && !is_argument => {
             let saver = if CALLEE_SAVED.contains(register) { "callee" } else { "caller" };
             format!("pushed{} ({saver}-saved)", from(operand))
         }

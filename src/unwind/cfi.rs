@@ -58,7 +58,7 @@ pub enum WalkEnd {
     #[error("{0:#x} is not the address of any loaded code")]
     NotCode(RuntimeAddr),
     /// There are no rules for the code at this pc.
-    #[error("the code at {0:#x} has no call frame information")]
+    #[error("the code at {0:#x} has no unwind table to tell where its caller is")]
     NoCfi(RuntimeAddr),
     /// The CFA or the return address could not be worked out, or the CFA lies below rsp.
     #[error("a saved register leads outside the stack")]

@@ -55,6 +55,16 @@ fn a_call_of_assembly_has_the_registers_that_it_reads_and_rax() {
 }
 
 #[test]
+fn a_line_of_assembly_says_what_it_changed() {
+    let listing = Target::sample("assembly").text("trace", &["--detail", "lines"]);
+    for (line, change) in
+        [("imul %rbx, %rax", "rax: 2 → 6"), ("%rax, -8(%rbp)", "[rbp-8] = 6"), ("lea format", "rdi = →format")]
+    {
+        assert!(listing.lines().any(|row| row.contains(line) && row.ends_with(change)), "{change}: {listing}");
+    }
+}
+
+#[test]
 fn each_line_of_an_assembly_prologue_is_a_step() {
     let listing = Target::sample("assembly").text("trace", &["--detail", "lines"]);
     assert!([19, 20, 21].iter().all(|line| listing.contains(&format!("assembly.s:{line} "))), "{listing}");
@@ -112,6 +122,33 @@ fn what_a_callee_has_left_below_a_push_is_not_the_callers() {
 }
 
 #[test]
+fn words_that_a_loop_or_a_library_has_written_are_each_shown() {
+    let source = r#"
+        .globl main
+        main:   enter $32, $0
+                lea number(%rip), %rdi; lea format(%rip), %rsi; lea -4(%rbp), %rdx; xor %eax, %eax; call sscanf
+                xor %ecx, %ecx
+        1:      mov %ecx, -32(%rbp,%rcx,4); push %rcx; inc %ecx; cmp $2, %ecx; jl 1b
+                call stop
+                xor %eax, %eax; leave; ret
+        stop:   ret
+        .data
+        number: .string "41"
+        format: .string "%d"
+        .section .note.GNU-stack"#;
+    let rows = rows(&slots(&Target::source("loop.s", source), &["--at", "call:stop"], "main"));
+    let expected = [
+        "4 41: written by sscanf, line 4",
+        "20 ·: leftover: not written yet by this call",
+        "4 1: stored from ecx, line 6",
+        "4 0: stored from ecx, line 6",
+        "8 0: pushed from rcx, line 6",
+        "8 1: pushed from rcx, line 6",
+    ];
+    assert_eq!(rows[2..], expected);
+}
+
+#[test]
 fn alignment_padding_a_spill_and_a_leftover_are_told_apart() {
     let target = Target::compile("cc", "tests/programs/gaps.c", &[DEBUG, &["-fno-stack-protector"]].concat());
     let at = |call: u32, function| slots(&target, &["--at", &format!("call:stop#{call}")], function);
@@ -132,6 +169,16 @@ fn alignment_padding_a_spill_and_a_leftover_are_told_apart() {
     let allocated = at(5, "allocated");
     let block = allocated.iter().find(|slot| slot["name"] == "block").unwrap();
     assert_eq!(with_reason(&allocated, "alloca").last().unwrap()["address"], block["target"]["address"]);
+}
+
+#[test]
+fn the_pushes_that_realign_a_frame_are_no_arguments() {
+    let source = "void stop(void *a, void *b) {}
+        void use(int n) { int numbers[n]; _Alignas(64) long wide = n; stop(numbers, &wide); }
+        int main(void) { use(3); }";
+    let slots = slots(&Target::from_text("cc", source, DEBUG), &["--at", "call:stop"], "use");
+    assert!(slots.iter().all(|slot| slot["role"] != "stack_argument" && slot["reason"] != "alloca"), "{slots:?}");
+    assert!(!with_reason(&slots, "alignment").is_empty(), "{slots:?}");
 }
 
 #[test]

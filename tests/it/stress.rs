@@ -76,6 +76,18 @@ fn a_hundred_million_calls() {
 }
 
 /// Whether any process that is not a zombie is in the process group.
+/// Its text is several times what is kept in memory.
+#[test]
+fn a_long_tree_in_json_has_every_call_after_its_parent() {
+    let (report, _) = Target::sample("fib").with_args(["24"]).json("tree", &["--detail", "calls"], 0);
+    let activations = report["activations"].as_array().unwrap();
+    assert_eq!(activations.len(), 150_050);
+    assert_eq!(activations[1]["value"], "46368");
+    for (id, activation) in (1..).zip(activations) {
+        assert!(activation["id"] == id && activation["parent"].as_u64() < Some(id) && activation["value"].is_string());
+    }
+}
+
 fn group_is_alive(group: Pid) -> bool {
     fs::read_dir("/proc").unwrap().flatten().any(|entry| {
         let stat = fs::read_to_string(entry.path().join("stat")).unwrap_or_default();

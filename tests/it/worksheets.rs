@@ -25,6 +25,15 @@ fn an_event_table_asks_for_arguments_results_and_stacks() {
 }
 
 #[test]
+fn a_tree_asks_for_arguments_results_and_counts() {
+    let fib = Target::sample("fib");
+    for format in ["text", "svg", "dot"] {
+        check(&fib, "tree", &["--format", format], &["fib(_____)", "= _____"], &["fib(1)", "= 2"]);
+    }
+    check(&fib, "tree", &["--merge"], &["fib × _____"], &["× 2"]);
+}
+
+#[test]
 fn a_worksheet_is_not_for_programs() {
     let fib = Target::sample("fib");
     assert!(fib.command("trace", &["--blank", "--format", "jsonl"]).run().exits(2).stderr.contains("--blank"));

@@ -305,8 +305,8 @@ fn lost_rbp(context: &mut Context<'_>, end: End) -> [Verdict; 2] {
         _ => Verdict::UNTESTED,
     };
     [
-        verdict(Law::Path, cfi_needs_rbp, end.cfi_rbp, "the CFI walk"),
-        verdict(Law::Chain, chain_needs_rbp, end.chain_rbp, "the chain"),
+        verdict(Law::Path, cfi_needs_rbp, end.cfi_rbp, "unwinding"),
+        verdict(Law::Chain, chain_needs_rbp, end.chain_rbp, "the chain of saved rbps"),
     ]
 }
 

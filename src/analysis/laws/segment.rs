@@ -91,7 +91,7 @@ impl<'a> Context<'a> {
             Chained::Unknown => (Verdict::UNTESTED, None),
             Chained::NoFramePointer => (no_frame_pointer(self.results, &label::frame(modules, frame)), None),
             Chained::Missed { slot } => {
-                let evidence = || format!("CFI puts its saved rbp at {slot:#x}, but the chain does not lead there");
+                let evidence = || format!("it saved rbp at {slot:#x}, but the chain of saved rbps does not lead there");
                 (self.results.unexplained(Law::Chain, &label::frame(modules, frame), evidence), None)
             }
         }
@@ -171,7 +171,7 @@ impl<'a> Context<'a> {
             let rsp = registers.rsp();
             let is_all_known = !segment.has_signal && lost.rsp >= rsp && self.machine.knows(rsp..lost.cfa());
             if cfi.ending() == Some(WalkEnd::Outermost) || cfi.ending() == Some(WalkEnd::Unreadable) && is_all_known {
-                let evidence = || format!("the walk ends before its frame at {:#x}", lost.cfa());
+                let evidence = || format!("the stack in memory does not lead to its frame at {:#x}", lost.cfa());
                 segment.path = self.results.unexplained(Law::Path, self.name(&lost), evidence);
             }
         }
@@ -198,5 +198,5 @@ pub(super) fn tail_call(results: &mut Results, jumper: &str, callee: &str) -> Ve
 }
 
 pub(super) fn no_frame_pointer(results: &mut Results, function: &str) -> Verdict {
-    results.breach(Reason::NoFramePointer, function, || "by its CFI, rbp does not point at its frame".to_owned())
+    results.breach(Reason::NoFramePointer, function, || "it does not keep the address of its frame in rbp".to_owned())
 }

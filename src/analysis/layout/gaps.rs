@@ -20,7 +20,9 @@ impl FrameCode<'_> {
                 named.filter_map(|it| Some(self.stores.address(it.start)?..self.stores.address(it.end)?)).collect();
             let mut cuts: Vec<_> = named.iter().flat_map(|range| [range.start, range.end]).collect();
             cuts.extend(
-                [object, self.floor(), self.stores.realigned, Some(frame.registers.rsp())].into_iter().flatten(),
+                [object, self.floor_address(), self.stores.realigned, Some(frame.registers.rsp())]
+                    .into_iter()
+                    .flatten(),
             );
             cuts.retain(|cut| gap.contains(cut));
             cuts.extend([gap.start, gap.end]);
@@ -39,9 +41,8 @@ impl FrameCode<'_> {
         }
     }
 
-    /// Where the prologue leaves rsp.
-    fn floor(&self) -> Option<u64> {
-        self.stores.address(self.code.prologue().rsp?)
+    fn floor_address(&self) -> Option<u64> {
+        self.stores.address(self.floor()?)
     }
 
     /// The lowest address in `range` at which something starts that the code reaches through a pointer or an index.
@@ -79,14 +80,15 @@ impl FrameCode<'_> {
             return whole(Gap::Realignment);
         }
         let is_below_floor =
-            self.floor().is_some_and(|floor| range.start < floor && range.start >= frame.registers.rsp());
+            self.floor_address().is_some_and(|floor| range.start < floor && range.start >= frame.registers.rsp());
         let is_on_arguments = below.is_some_and(|it| it.role == Role::StackArgument || it.purpose == Purpose::Argument);
         if is_below_floor && self.usage.allocates && !is_on_arguments {
-            return whole(if length < 2 * ALIGNMENT && is_typed { Gap::Rounding } else { Gap::Allocated });
+            let has_array = self.scope.body.variables.iter().any(|variable| variable.ty.is_variable_length());
+            return whole(if has_array { Gap::Rounding } else { Gap::Allocated });
         }
         let is_on_push =
             below.and_then(|it| it.write.as_ref()).is_some_and(|it| matches!(it.manner, Manner::Pushed(_)));
-        let is_lowest = range.start == frame.registers.rsp() || Some(range.start) == self.floor() || is_on_push;
+        let is_lowest = range.start == frame.registers.rsp() || Some(range.start) == self.floor_address() || is_on_push;
         let evens_pushes = is_on_arguments || is_below_floor && is_typed;
         if !self.code.is_leaf() && (is_lowest && range.start.is_multiple_of(ALIGNMENT) || evens_pushes) {
             let unused = range.start..range.end - length % ALIGNMENT;

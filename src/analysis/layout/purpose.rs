@@ -75,6 +75,8 @@ pub enum Gap {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Write {
     pub manner: Manner,
+    /// It has pushed a register that the function pops again, around a call.
+    pub is_save: bool,
     /// The instruction, or the call of the library, such as `fib+9`.
     pub place: Option<String>,
     /// Its line.

@@ -89,6 +89,11 @@ impl FrameCode<'_> {
         self.stores.offsets(&(address..address)).start
     }
 
+    /// The offset at which the prologue leaves rsp.
+    pub fn floor(&self) -> Option<i64> {
+        self.code.rsp_before(self.code.body_start())
+    }
+
     /// The step after which writes are this call's, if the log has them.
     pub fn entered_at(&self) -> Option<u32> {
         self.context.activation(self.matched).filter(|_| self.context.machine.is_logged).map(|it| it.entered_at)
@@ -171,6 +176,7 @@ impl FrameCode<'_> {
             }
         };
         let write = Write {
+            is_save: matches!(manner, Manner::Pushed(Operand::Register(register, _)) if self.code.restores(register)),
             manner,
             place: at.and_then(|at| modules.describe_pc(at)),
             line: at.and_then(|at| modules.line_at(at)),
@@ -196,10 +202,9 @@ impl FrameCode<'_> {
         let offsets = self.stores.offsets(run);
         let rsp_then = own.and_then(|index| self.code.rsp_before(index));
         let is_in_red_zone = run.start < self.matched.frame.registers.rsp();
-        let is_reserved = self.code.prologue().rsp.is_some_and(|floor| offsets.start >= floor);
+        let is_reserved = self.floor().is_some_and(|floor| offsets.start >= floor);
         let Some(instruction) = instruction.filter(|_| matches!(writer, Writer::Instruction(_))) else {
-            let is_unplaced = self.usage.allocates || self.stores.realigned.is_some();
-            return !is_in_red_zone && rsp_then.map_or(is_reserved || is_unplaced, |rsp| rsp <= offsets.start);
+            return !is_in_red_zone && rsp_then.map_or(is_reserved || self.usage.allocates, |rsp| rsp <= offsets.start);
         };
         let Some(index) = own else {
             let is_local = [iced_x86::Register::RSP, iced_x86::Register::RBP].contains(&instruction.memory_base());
@@ -237,6 +242,7 @@ impl FrameCode<'_> {
     fn purpose(&self, range: &Range<u64>, write: Option<&Write>) -> Purpose {
         let (function, offset) = (self.scope.function, self.offset(range.start));
         let signature = function.signature(self.scope.image);
+        let is_below_floor = self.floor().is_none_or(|floor| offset < floor);
         let arrived_in = self.code.register_kept_at(offset);
         match write.map(|write| &write.manner) {
             _ if !function.typed => Purpose::Nameless,
@@ -244,10 +250,8 @@ impl FrameCode<'_> {
             _ if arrived_in == Some(RDI) && signature.result.as_ref().is_some_and(|it| it.place.is_indirect()) => {
                 Purpose::ResultAddress
             }
-            Some(Manner::Pushed(_)) => Purpose::Argument,
-            _ if self.usage.allocates && self.code.prologue().rsp.is_some_and(|floor| offset < floor) => {
-                Purpose::Allocated
-            }
+            Some(Manner::Pushed(_)) if is_below_floor => Purpose::Argument,
+            _ if self.usage.allocates && is_below_floor => Purpose::Allocated,
             _ if signature.variadic && arrived_in.is_some_and(|it| it.is_xmm() || ARGUMENTS.contains(&it)) => {
                 Purpose::VariadicRegister
             }
@@ -266,8 +270,10 @@ impl FrameCode<'_> {
             return false;
         };
         let is_compiled = self.scope.function.typed || line.is_none() && *register == RAX;
-        let is_in_prologue = self.code.prologue().rsp.is_some_and(|floor| self.offset(slot.address) >= floor);
-        is_compiled && is_in_prologue && !CALLEE_SAVED.contains(register)
+        let is_in_prologue = self.floor().is_some_and(|floor| self.offset(slot.address) >= floor);
+        // A function that realigns its frame pushes a pointer to its arguments, and loads that later.
+        let is_kept = CALLEE_SAVED.contains(register) || *register != RAX && self.is_named(&slot.range());
+        is_compiled && is_in_prologue && !is_kept
     }
 
     /// `slot`, as an argument if `callee` has no debug info and takes it.

@@ -9,6 +9,7 @@ pub mod laws;
 mod line;
 pub mod marks;
 mod objects;
+mod reorder;
 pub mod steps;
 pub mod tree;
 

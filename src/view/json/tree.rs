@@ -1,13 +1,14 @@
 //! `tree --format json`. Nodes are listed flat, each naming its parent, because JSON parsers limit nesting
 //! and stacks do not.
 
-use super::{Began, LogEnded, Named, Valued};
+use super::{Began, LogEnded, Named, Valued, reorder::Reorder};
 use crate::{
     analysis::{
         merged::Merged,
-        tree::{End, Family, Tree},
+        tree::{End, Limits, Tree},
     },
     report::log_end::LogEnd,
+    run::{Event, Observer},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -50,53 +51,84 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-fn list<T: Serialize>(
-    out: &mut impl Write,
+/// Writes a list under `key`. `items` writes its items.
+fn list<W: Write>(
+    out: &mut W,
     key: &str,
-    items: impl Iterator<Item = T>,
     log_end: Option<LogEnd>,
+    items: impl FnOnce(&mut W) -> io::Result<()>,
 ) -> io::Result<()> {
     write!(out, "{{\"{key}\":[")?;
-    for (index, item) in items.enumerate() {
-        out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
-        serde_json::to_writer(&mut *out, &item)?;
-    }
+    items(out)?;
     writeln!(out, "\n],\"log_ended\":{}}}", json!(log_end.map(LogEnded::from)))
 }
 
-/// Writes `{activations: [...]}`, each stack's tree in turn, parents before their children.
-pub fn write(out: &mut impl Write, tree: &Tree, log_end: Option<LogEnd>) -> io::Result<()> {
-    let nodes = tree.forests.iter().flat_map(|forest| {
-        let under = |family: &Family, parent: Option<u64>| {
-            family.children.iter().rev().map(|&child| (child, parent)).collect::<Vec<_>>()
+/// Writes an item of a list on a line of its own.
+fn item(out: &mut impl Write, is_first: bool, item: &impl Serialize) -> io::Result<()> {
+    out.write_all(if is_first { b"\n" } else { b",\n" })?;
+    Ok(serde_json::to_writer(out, item)?)
+}
+
+/// Spells each activation as it ends, so that memory follows the depth of the run and not its length.
+pub struct Activations {
+    tree: Tree,
+    texts: Reorder,
+    /// Room for spelling one.
+    text: Vec<u8>,
+    /// The number of the last call that is listed.
+    pub last_seq: u64,
+    kept: io::Result<()>,
+}
+
+impl Activations {
+    /// It lists the activations within `limits`.
+    pub fn new(limits: Limits) -> Self {
+        Self { tree: Tree::streamed(limits), texts: Reorder::default(), text: Vec::new(), last_seq: 0, kept: Ok(()) }
+    }
+
+    fn keep(&mut self, (number, index): (usize, usize)) -> io::Result<()> {
+        let (forest, node) = (&self.tree.forests[number], &self.tree.nodes[index]);
+        let spelled = Node {
+            id: node.activation.id,
+            parent: node.parent,
+            process: forest.process,
+            thread: forest.thread,
+            stack: forest.stack,
+            depth: node.depth,
+            seq: node.seq,
+            function: &node.function,
+            args: node.arguments.iter().map(|(name, value)| Named { name, value: Valued(Some(value)) }).collect(),
+            began: (&node.activation).into(),
+            result: if let End::Returned(result) = &node.end { Some(Valued(result.as_ref())) } else { None },
+            register: node
+                .result_register
+                .as_deref()
+                .filter(|_| matches!(&node.end, End::Returned(Some(it)) if it.is_known())),
+            unwound: if let End::Unwound(cause) = node.end { Some(cause.name()) } else { None },
+            folded_calls: node.family.folded_calls,
         };
-        let mut pending = under(&forest.roots, None);
-        std::iter::from_fn(move || {
-            let (index, parent) = pending.pop()?;
-            let node = &tree.nodes[index];
-            pending.extend(under(&node.family, Some(node.activation.id)));
-            Some(Node {
-                id: node.activation.id,
-                parent,
-                process: forest.process,
-                thread: forest.thread,
-                stack: forest.stack,
-                depth: node.depth,
-                seq: node.seq,
-                function: &node.function,
-                args: node.arguments.iter().map(|(name, value)| Named { name, value: Valued(Some(value)) }).collect(),
-                began: (&node.activation).into(),
-                result: if let End::Returned(result) = &node.end { Some(Valued(result.as_ref())) } else { None },
-                register: node
-                    .result_register
-                    .as_deref()
-                    .filter(|_| matches!(&node.end, End::Returned(Some(it)) if it.is_known())),
-                unwound: if let End::Unwound(cause) = node.end { Some(cause.name()) } else { None },
-                folded_calls: node.family.folded_calls,
-            })
-        })
-    });
-    list(out, "activations", nodes, log_end)
+        self.text.clear();
+        item(&mut self.text, (number, node.number) == (0, 0), &spelled)?;
+        self.last_seq = self.last_seq.max(node.seq);
+        self.texts.put(number, node.number, &self.text)
+    }
+
+    /// Writes `{activations: [...]}`, each stack's tree in turn, parents before their children.
+    pub fn write(mut self, out: &mut impl Write, log_end: Option<LogEnd>) -> io::Result<()> {
+        std::mem::replace(&mut self.kept, Ok(()))?;
+        Vec::from_iter(self.tree.live()).into_iter().try_for_each(|node| self.keep(node))?;
+        list(out, "activations", log_end, |out| self.texts.write(out))
+    }
+}
+
+impl Observer for Activations {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        self.tree.event(event);
+        if let Some(node) = self.tree.just_ended().filter(|_| self.kept.is_ok()) {
+            self.kept = self.keep(node);
+        }
+    }
 }
 
 /// Writes `{paths: [...]}`, parents before their children.
@@ -108,5 +140,5 @@ pub fn write_merged(out: &mut impl Write, merged: &Merged, log_end: Option<LogEn
         calls: branch.calls,
         folded_calls: branch.folded_calls,
     });
-    list(out, "paths", paths, log_end)
+    list(out, "paths", log_end, |out| paths.into_iter().try_for_each(|path| item(out, path.id == 1, &path)))
 }
