@@ -9,7 +9,7 @@
 use crate::run::header;
 use safe_arch::{
     cmp_eq_mask_i16_m128i, cmp_eq_mask_i32_m128i, m128i, move_mask_i8_m128i, pack_i16_to_i8_m128i,
-    pack_i32_to_i16_m128i,
+    pack_i32_to_i16_m128i, prefetch_t0,
 };
 
 /// No batch is longer.
@@ -24,6 +24,9 @@ const LONG_RUN: usize = 31;
 const TABLE_BITS: u32 = 14;
 /// So many words are compared at once.
 const STRETCH: usize = 64;
+/// How far ahead words are fetched. The program's core has written them, and may share no cache with this one.
+const PREFETCH_WORDS: usize = 256;
+const CACHE_LINE_WORDS: usize = 8;
 /// The most bytes that one miss takes, with a long run before it.
 const LONGEST_OPERATION: usize = 16;
 
@@ -78,8 +81,12 @@ impl Packer {
         };
         let Some(&first) = words.first() else { return &[] };
         put(WHOLE_DIFFERENCE, zigzag(first), 8);
-        let (mut packed, mut from, mut distance) = (1, 1, 1);
+        let (mut packed, mut from, mut distance, mut fetched) = (1, 1, 1, 0);
         'stretches: while from < words.len() {
+            while fetched < words.len().min(from + PREFETCH_WORDS) {
+                prefetch_t0(&words[fetched]);
+                fetched += CACHE_LINE_WORDS;
+            }
             let mut missed = misses(&words[from..], &words[from - distance..]);
             while missed != 0 {
                 let at = from + missed.trailing_zeros() as usize;

@@ -143,6 +143,11 @@ impl Assembly {
         self.encode(&[], true, &[0xc7], 0, to, &number.to_le_bytes());
     }
 
+    /// `prefetchw`, which never faults.
+    pub fn prefetch_to_write(&mut self, place: Place) {
+        self.encode(&[], false, &[0x0f, 0x0d], 1, place, &[]);
+    }
+
     /// `lea`, into the low 4 or 8 bytes of a register.
     pub fn address(&mut self, register: Register, bytes: u8, of: Place) {
         self.encode(&[], bytes == 8, &[LEA], register.encoding(), of, &[]);

@@ -46,7 +46,7 @@ impl Assembler {
     pub fn max_bytes(plan: &Plan) -> u64 {
         let probes = plan.functions.iter().flat_map(|planned| &planned.probes);
         let regions = plan.regions.iter().map(|region| 32 + 12 * (region.bytes.end - region.bytes.start));
-        probes.map(|probe| 200 + 40 * probe.sources.len() as u64).chain(regions).sum()
+        probes.map(|probe| 210 + 40 * probe.sources.len() as u64).chain(regions).sum()
     }
 
     pub fn plan(mut self, module: &Module, image: &Image, plan: &Plan) -> Assembled {

@@ -19,6 +19,8 @@ use crate::{
 pub const SAVED: [Register; 2] = [RCX, RAX];
 /// The length of the instruction that saves one.
 pub const SAVE_BYTES: u64 = 9;
+/// How far ahead of the cursor the buffer is fetched.
+const PREFETCH_WORDS: u32 = 128;
 
 fn slot(register: Register) -> Place {
     Place::gs(None, saved(register))
@@ -33,6 +35,8 @@ pub fn write(code: &mut Assembly, table: u64, number: u32, probe: &Probe) -> usi
     }
     let word = |index: u32| Place::gs(Some(RCX), 8 * index);
     code.load(RCX, 4, Place::gs(None, CURSOR));
+    // The tracer has read these lines last, and its core may share no cache with this one.
+    code.prefetch_to_write(word(PREFETCH_WORDS));
     code.store_number(word(0), header::of(number, probe.sources.len()) as u32);
     code.store(word(1), 8, RSP);
     // Registers first, while rax is still the program's.
