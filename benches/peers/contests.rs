@@ -26,6 +26,7 @@ pub const ALL: &[(&str, Contest)] = &[
     ("record-python", python),
     ("memory", memory),
     ("overflow", overflow),
+    ("overflow-stripped", overflow_stripped),
     ("overflow-growth", overflow_growth),
     ("overflow-memory", overflow_memory),
     ("peak", peak),
@@ -176,6 +177,17 @@ fn overflow() -> Result<Vec<Row>> {
         faster("the same, against AddressSanitizer", &ours, &sanitizer, 2.0),
         Row::at_most("its memory, against the limit", Unit::Bytes, report.peak_memory()?, MEMORY_LIMIT),
     ])
+}
+
+fn overflow_stripped() -> Result<Vec<Row>> {
+    let program = compile("samples/endless.c", "-s")?;
+    let [ours, gdb] = race([
+        &Job::stacklens("depth --stack-size 8M").arg(&program).exiting_with(1),
+        &Job::new("gdb -batch -nx -ex run -ex").arg("bt -2").arg(&program),
+    ])?;
+    ours.must_print("main > [ endless", 1)?;
+    gdb.must_print("__libc_start", 1)?;
+    Ok(vec![faster("depth of a stripped overflow, against gdb", &ours, &gdb, 100.0)])
 }
 
 fn overflow_growth() -> Result<Vec<Row>> {

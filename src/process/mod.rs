@@ -36,7 +36,7 @@ pub(crate) use ptrace::{SignalInfo, Stop, Tracee, Waiter, register_mut, register
 pub use refusal::Refusal;
 pub(crate) use registrations::Registrations;
 pub(crate) use shared::SharedMemory;
-pub(crate) use stack::{UNLIMITED, area_around, grow_stack, main_stack, thread_mapping, thread_stack};
+pub(crate) use stack::{UNLIMITED, area_around, grow_stack, is_glibc_thread, main_stack, thread_mapping, thread_stack};
 pub use stopper::Stopper;
 pub(crate) use userfault::Userfault;
 

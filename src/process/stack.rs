@@ -55,6 +55,11 @@ pub fn thread_mapping(memory: &ProcessMemory, rsp: u64, thread_pointer: u64) -> 
     guard.map_or_else(|| area_around(memory, rsp), |guard| guard.end..(thread_pointer | (PAGE - 1)) + 1)
 }
 
+/// Whether glibc vouches for the bounds of a thread's stack. Those of any other may take in memory that is no stack.
+pub fn is_glibc_thread(memory: &dyn Memory, thread_pointer: u64) -> bool {
+    glibc_guard(memory, thread_pointer).is_some()
+}
+
 /// The guard below the stack, as glibc's descriptor at `thread_pointer` has it. Nothing else in a core file tells, if
 /// the guard was made by `madvise`.
 ///

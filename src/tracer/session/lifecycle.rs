@@ -120,14 +120,8 @@ impl Session<'_> {
         };
         self.report_beginning(&child);
         self.note_initial_stack(&mut child);
-        if flags & libc::CLONE_VM == 0 && stop == Stop::Paused {
-            self.open_userfault(&child);
-        }
-        if flags & (libc::CLONE_VM | libc::CLONE_THREAD) != libc::CLONE_VM {
-            self.watch_stack(&mut child);
-        } else if child.tracee.registers().is_ok_and(|registers| parent.bounds.contains(&registers.rsp)) {
-            // After a vfork, the kernel may use the parent's stack for the child.
-            self.release_stack(parent);
+        if stop == Stop::Paused {
+            self.watch_child(parent, &mut child, flags);
         }
         child.trap_blocked = parent.trap_blocked;
         child.restore_clone_flags(parent.syscall).ok();

@@ -23,12 +23,20 @@ use super::{
 };
 use crate::{
     binary::Catalog,
-    process::{Capture, InitialStack, Launch, ProcessMemory, RawRegisters, Registrations, Stop, Tracee, Waiter},
+    process::{
+        Capture, InitialStack, Launch, ProcessMemory, RawRegisters, Registrations, Stop, Tracee, Userfault, Waiter,
+    },
     run::{Detail, Signal, Sink},
 };
 use nix::{errno::Errno, unistd::Pid};
 use rustc_hash::FxHashMap;
-use std::{cell::RefCell, ops::Range, path::PathBuf, rc::Rc, time::Instant};
+use std::{
+    cell::RefCell,
+    ops::Range,
+    path::PathBuf,
+    rc::{Rc, Weak},
+    time::Instant,
+};
 
 type Result<T = ()> = std::result::Result<T, TraceError>;
 
@@ -55,6 +63,8 @@ struct Session<'a> {
     /// The steps that have been logged, and those of one entry for each probe.
     steps: u64,
     steps_of_probe: Vec<u8>,
+    /// One for each address space whose stacks are sampled.
+    userfaults: Vec<Weak<Userfault>>,
 }
 
 /// A traced thread.
@@ -138,6 +148,7 @@ pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sin
         turns,
         steps: 0,
         steps_of_probe: Vec::new(),
+        userfaults: Vec::new(),
     };
     session.adopt_first(first);
 

@@ -21,6 +21,9 @@ const TRACED_SHARE: u64 = 8;
 /// With every vector and tile register saved.
 const SIGNAL_FRAME_BYTES: u64 = 12 << 10;
 
+/// Each takes a thread and three descriptors, which tracing itself must not run out of.
+const MAX_WATCHED_PROCESSES: usize = 32;
+
 /// A stack that is being watched.
 pub(super) struct Watch {
     userfault: Rc<Userfault>,
@@ -58,11 +61,32 @@ impl Session<'_> {
     /// Gives the address space of a process that has just begun a way to watch its stacks, where the system has one.
     pub(super) fn open_userfault(&mut self, task: &Task) {
         let mut space = task.space.borrow_mut();
-        let is_wanted = self.options.sampling && self.options.detail == Detail::Calls;
+        self.userfaults.retain(|userfault| userfault.strong_count() > 0);
+        let has_room = self.userfaults.len() < MAX_WATCHED_PROCESSES;
+        let is_wanted = self.options.sampling && self.options.detail == Detail::Calls && has_room;
         // A filter of the program's own may kill it for a call that it does not expect.
         space.userfault = (is_wanted && !process::has_own_seccomp_filter(task.tracee.0))
             .then(|| space.open_userfault(&mut self.patch_context(task)))
             .flatten();
+        self.userfaults.extend(space.userfault.as_ref().map(Rc::downgrade));
+    }
+
+    /// Starts to watch the stack of a thread that `parent` has made by a `clone` with these `flags`.
+    pub(super) fn watch_child(&mut self, parent: &mut Task, child: &mut Task, flags: i32) {
+        let Some(registers) = self.options.sampling.then(|| child.tracee.registers().ok()).flatten() else { return };
+        if flags & libc::CLONE_VM == 0 {
+            if parent.watch.is_some() || parent.environment_bytes > 0 {
+                self.open_userfault(child);
+                self.watch_stack(child);
+            }
+        } else if parent.bounds.contains(&registers.rsp) {
+            // After a vfork, the kernel may use the parent's stack for the child.
+            self.release_stack(parent);
+        } else if child.bounds.contains(&registers.fs_base)
+            && process::is_glibc_thread(&child.memory(), registers.fs_base)
+        {
+            self.watch_stack(child);
+        }
     }
 
     /// Starts to watch the stack of a new thread.
