@@ -18,6 +18,9 @@ pub const ALL: &[(&str, Contest)] = &[
     ("log-calls", || log(&fib(35)?)),
     ("log-loops", || log(&Job::program(compile("benches/peers/merge.c", "")?).arg("800000"))),
     ("log-library", || log(&Job::program(compile("benches/peers/words.c", "")?).arg("200000"))),
+    ("check-calls", || check(&fib(32)?)),
+    ("check-loops", || check(&Job::program(compile("benches/peers/merge.c", "-O2")?).arg("1000000"))),
+    ("check-library", || check(&Job::program(compile("benches/peers/words.c", "")?).arg("100000"))),
     ("record-fib", || record(&fib(32)?)),
     ("record-lua-O0", || record(&lua("-O0", 150))),
     ("record-lua-O2", || record(&lua("-O2", 200))),
@@ -105,6 +108,12 @@ fn log(program: &Job) -> Result<Vec<Row>> {
     ])?;
     ours.must_not_print("the write log ended")?;
     Ok(vec![faster("every instruction recorded, against memcheck", &ours, &memcheck, 1.0)])
+}
+
+fn check(program: &Job) -> Result<Vec<Row>> {
+    let [ours, memcheck] =
+        race([&Job::stacklens("check").tracing(program), &Job::new("valgrind -q").running(program)])?;
+    Ok(vec![faster("check, against memcheck", &ours, &memcheck, 2.0)])
 }
 
 fn recorders(program: &Job) -> [Job; 2] {

@@ -104,6 +104,7 @@ fn sqlite() {
     for trace in trace_each_way(&target) {
         assert_eq!(trace.counts()["sqlite3_close"], 1);
     }
+    assert_eq!(target.json("check", &[], 0).0["findings"], serde_json::json!([]));
 }
 
 #[test]
