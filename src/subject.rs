@@ -1,7 +1,7 @@
 //! The source of a run's events: a program to launch, or a recording. Whatever comes after cannot tell which.
 
 use crate::{
-    binary::{Catalog, Files, Function, ImageError},
+    binary::{Catalog, Files, Function, Image, ImageError},
     process::{Launch, Stopper},
     recording::{self, LimitedReplay, Recorder, Recording, RecordingError},
     run::{About, Cutoff, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals, header},
@@ -145,6 +145,12 @@ impl Subject {
             files.extend(image.source_files().into_iter().map(PathBuf::from));
         }
         files
+    }
+
+    /// The executable that would be run, unless it is a script or a recording.
+    pub(crate) fn image(&self) -> Option<Rc<Image>> {
+        let Origin::Live(launch) = &self.origin else { return None };
+        self.catalog.image(&launch.path.canonicalize().ok()?).ok()
     }
 
     /// The detail that a recording has, if this is one.

@@ -1,5 +1,6 @@
 //! Plain data from a run. Each analysis is an [`Observer`](crate::run::Observer), or works on what one kept.
 
+pub(crate) mod bound;
 pub(crate) mod compare;
 pub(crate) mod damage;
 pub(crate) mod dead_frames;

@@ -7,6 +7,9 @@ use std::{cell::RefCell, ops::Range, rc::Rc};
 
 type Fde = gimli::FrameDescriptionEntry<Bytes>;
 
+/// See [`Cfi::cfa_rules`].
+pub type CfaRules = Vec<(FileAddr, Option<(Register, i64)>)>;
+
 /// How to compute the CFA.
 #[derive(Clone, Debug)]
 pub enum CfaRule {
@@ -100,6 +103,24 @@ impl Cfi {
     /// The start of the function, or of the piece of one, that holds `address`.
     pub fn start_of(&self, address: FileAddr) -> Option<FileAddr> {
         entry_at(&self.eh_entries, address).map(|entry| FileAddr(entry.initial_address()))
+    }
+
+    /// The piece of code around `address`, and each place in it from which the CFA has a new rule. Rules that are no
+    /// register and offset are None. It takes one pass, where asking for each row would take many.
+    pub fn cfa_rules(&self, address: FileAddr) -> Option<(Range<FileAddr>, CfaRules)> {
+        let entry = entry_at(&self.eh_entries, address)?;
+        let (mut context, mut rules) = (self.context.borrow_mut(), Vec::new());
+        let mut rows = entry.rows(&self.eh_frame, &self.bases, &mut context).ok()?;
+        while let Some(row) = rows.next_row().ok()? {
+            let rule = match row.cfa() {
+                gimli::CfaRule::RegisterAndOffset { register, offset } => {
+                    Register::from_dwarf(*register).zip(Some(*offset))
+                }
+                gimli::CfaRule::Expression(_) => None,
+            };
+            rules.push((FileAddr(row.start_address()), rule));
+        }
+        Some((FileAddr(entry.initial_address())..FileAddr(entry.end_address()), rules))
     }
 
     /// The start of the code around `address` and the address of its exception table, if it has one.

@@ -166,7 +166,12 @@ fn defining_crates(name: &str) -> impl Iterator<Item = &str> {
     });
     let paths = [name.strip_prefix('<').unwrap_or(name)].into_iter().chain(of_trait);
     let heads = paths.filter_map(|path| Some(path.split_once("::")?.0));
-    heads.filter(|head| head.chars().all(|character| character.is_alphanumeric() || character == '_'))
+    let words = heads.filter(|head| head.chars().all(|character| character.is_alphanumeric() || character == '_'));
+    // The methods of primitive types go by those, as in `str::trim` and `u64::pow`.
+    let is_number = |word: &str| {
+        word.strip_prefix(['i', 'u', 'f']).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok())
+    };
+    words.map(move |word| if is_number(word) || matches!(word, "str" | "char" | "bool") { "core" } else { word })
 }
 
 pub(super) fn is_system(file: &str) -> bool {
@@ -189,6 +194,7 @@ mod tests {
         assert_eq!(crates("core::ptr::drop_in_place<app::Tree>"), ["core"]);
         assert_eq!(crates("<app::Tree as core::fmt::Debug>::fmt"), ["app", "core"]);
         assert_eq!(crates("<alloc::vec::Vec<app::Tree> as core::ops::Drop>::drop"), ["alloc", "core"]);
+        assert_eq!(crates("str::trim_start_matches::<&str>"), ["core"]);
         assert_eq!(crates("<&app::Tree as core::fmt::Debug>::fmt"), ["core"]);
         assert_eq!(crates("<fn() -> u8 as app::Job>::run"), ["app"]);
     }

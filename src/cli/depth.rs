@@ -1,6 +1,6 @@
 //! `depth`.
 
-mod gate;
+pub mod gate;
 
 use super::{
     Exit,

@@ -1,5 +1,6 @@
 //! The command line: arguments, building a TARGET, and the exit status. Each command is a module.
 
+mod bound;
 mod build;
 mod check;
 mod compare;
@@ -48,6 +49,7 @@ enum Command {
     Tree(tree::Tree),
     Frames(frames::Frames),
     Depth(depth::Depth),
+    Bound(bound::Bound),
     Html(html::Html),
     Tui(tui::Tui),
     Record(record::Record),
@@ -69,6 +71,7 @@ fn run(command: Command, form: runner::Form) -> Exit {
         Command::Tree(command) => command.run(),
         Command::Frames(command) => command.run(),
         Command::Depth(command) => command.run(form),
+        Command::Bound(command) => command.run(),
         Command::Html(command) => command.run(),
         Command::Tui(command) => command.run(),
         Command::Record(command) => command.run(),

@@ -2,6 +2,7 @@
 //! which every [`view`](crate::view) only places.
 
 pub(crate) mod addresses;
+pub(crate) mod bound;
 pub(crate) mod card;
 pub(crate) mod columns;
 pub(crate) mod compare;

@@ -39,8 +39,14 @@ pub fn damage(file: &mut [u8], random: &mut fastrand::Rng) {
 }
 
 fn fuzz(source: &str, level: &str) {
-    const COMMANDS: [&[&str]; 5] =
-        [&["show"], &["trace", "--detail", "instructions"], &["frames", "--all"], &["check"], &["depth"]];
+    const COMMANDS: [&[&str]; 6] = [
+        &["show"],
+        &["trace", "--detail", "instructions"],
+        &["frames", "--all"],
+        &["check"],
+        &["depth"],
+        &["bound", "--library", "*=1K"],
+    ];
     let target = Target::compile("cc", source, &["-g", level]);
     let (whole, mut tally) = (fs::read(&target.path).unwrap(), Tally::default());
     for seed in seeds(40) {

@@ -48,7 +48,7 @@ fn a_moment_is_refused_or_prints_as_itself() {
 
 #[test]
 fn any_value_gets_a_report_or_an_error() {
-    const OPTIONS: [(&str, &str, &str); 15] = [
+    const OPTIONS: [(&str, &str, &str); 18] = [
         ("frames", "--at", MOMENTS),
         ("trace", "--from", MOMENTS),
         ("html", "--from", MOMENTS),
@@ -56,6 +56,9 @@ fn any_value_gets_a_report_or_an_error() {
         ("depth", "--stack-size", "N NK NG"),
         ("depth --format svg", "--budget", "N NM NGiB"),
         ("depth", "--budget", "N NM NGiB"),
+        ("bound", "--budget", "N NM main=NK"),
+        ("bound", "--recursion", "fib=N *=N"),
+        ("bound --recursion fib=99", "--library", "*=N *=NG"),
         ("tree", "--timeout", "N Ns"),
         ("html", "--steps", "N"),
         ("trace", "--limit", "N"),

@@ -59,8 +59,7 @@ impl Image {
 
     /// The name of what a call or jump leads to: a function of this file, or an import.
     pub fn callee_name(&self, instruction: &Instruction) -> Option<&str> {
-        let through_slot = |jump: &Instruction| {
-            let slot = jump.rip_relative_address()?;
+        let through_slot = |slot: FileAddr| {
             // A static program binds its string functions through the table too, to their resolvers.
             let resolver = || Some(self.function_at(self.pointer_at(slot)?)?.name.as_str());
             self.is_offset_table(slot).then(|| self.import_at(slot).or_else(resolver))?
@@ -68,7 +67,13 @@ impl Image {
         if let Some(function) = self.callee(instruction) {
             return Some(&function.name);
         }
-        let Some(stub) = direct_target(instruction) else { return through_slot(instruction) };
+        through_slot(
+            direct_target(instruction).map_or(instruction.rip_relative_address(), |stub| self.stub_slot(stub))?,
+        )
+    }
+
+    /// The word that the code at `stub` jumps through, if that is all it does.
+    pub(super) fn stub_slot(&self, stub: FileAddr) -> Option<FileAddr> {
         // A PLT entry may start with `endbr64`, and mold's with the slot's number in r11. A retpoline loads the slot there.
         let is_preamble = |i: &Instruction| {
             i.mnemonic() == Mnemonic::Endbr64
@@ -76,6 +81,6 @@ impl Image {
         };
         let reader = Instruction::decode_all(self.bytes_at(stub), stub).take(3).find(|first| !is_preamble(first))?;
         (reader.flow_control() == FlowControl::IndirectBranch || reader.op0_register() == Register::R11)
-            .then(|| through_slot(&reader))?
+            .then(|| reader.rip_relative_address())?
     }
 }

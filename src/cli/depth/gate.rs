@@ -30,9 +30,14 @@ pub struct GateArgs {
 
 /// Splits `GLOB=VALUE` at its last `=`, since the name of an operator may have one too.
 pub fn glob_and_value(text: &str) -> Result<Option<(GlobMatcher, &str)>> {
-    let Some((glob, value)) = text.rsplit_once('=') else { return Ok(None) };
-    ensure!(!glob.is_empty(), "give a name or a pattern before the =");
-    Ok(Some((Glob::new(glob)?.compile_matcher(), value)))
+    let Some((names, value)) = text.rsplit_once('=') else { return Ok(None) };
+    Ok(Some((glob(names)?, value)))
+}
+
+/// Parses a pattern. What is none, as Rust's `main::{{closure}}` may not be, is a name.
+pub fn glob(text: &str) -> Result<GlobMatcher> {
+    ensure!(!text.is_empty(), "give a name or a pattern, such as 'worker-*'");
+    Ok(Glob::new(text).or_else(|_| Glob::new(&globset::escape(text)))?.compile_matcher())
 }
 
 /// Parses `SIZE` or `GLOB=SIZE`.

@@ -1,5 +1,6 @@
 //! JSON. Addresses are `"0x…"` strings, and a value is a string or null with an `unavailable` reason.
 
+pub mod bound;
 pub mod compare;
 pub mod depth;
 pub mod events;

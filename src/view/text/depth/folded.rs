@@ -1,7 +1,10 @@
 //! Stacks as flame-graph tools read them, weighted by bytes.
 
 use crate::{
-    analysis::depth::{Depth, FrameClass, Part, PathFrame, Recursion, ThreadUse},
+    analysis::{
+        bound::Root,
+        depth::{Depth, FrameClass, Part, PathFrame, Recursion, ThreadUse},
+    },
     report::depth::gate::full_name,
     view::text::{counted, tree::folded_name},
 };
@@ -16,12 +19,22 @@ pub fn write_folded(out: &mut impl Write, depth: &Depth) -> io::Result<()> {
         let base = [("[above the first frame]".to_owned(), thread.path.base_bytes)];
         write_stack(out, lead.as_deref(), base)?;
         write_stack(out, lead.as_deref(), frames(thread))?;
+        // It may have been written at any time, so it lies below no frame in particular.
+        let below = [("[library code]".to_owned(), thread.peak_bytes().saturating_sub(thread.path.bytes()))];
+        write_stack(out, lead.as_deref(), below)?;
     }
     Ok(())
 }
 
+/// Writes the deepest path of each of `roots`.
+pub fn write_folded_bound(out: &mut impl Write, roots: &[Root]) -> io::Result<()> {
+    roots
+        .iter()
+        .try_for_each(|root| write_stack(out, None, root.path.iter().map(|it| (it.function.clone(), it.total()))))
+}
+
 /// Writes a line for each of `frames` that takes any bytes: the names down to it with `;` between, then its bytes.
-pub fn write_stack(
+fn write_stack(
     out: &mut impl Write,
     lead: Option<&str>,
     frames: impl IntoIterator<Item = (String, u64)>,
@@ -45,7 +58,6 @@ fn frames(thread: &ThreadUse) -> Vec<(String, u64)> {
             Part::Omitted { frames: count, bytes } => frames.push((format!("[{}]", counted(*count, "frame")), *bytes)),
         }
     }
-    frames.push(("[library code]".to_owned(), thread.peak_bytes().saturating_sub(thread.path.bytes())));
     frames
 }
 

@@ -1,8 +1,8 @@
-//! `depth` as text.
+//! `depth` and `bound` as text.
 
 mod folded;
 
-pub use folded::write_folded;
+pub use folded::{write_folded, write_folded_bound};
 
 use super::{ALARM, FAINT, Look, STRONG, Width, clipped, flowed, grouped, padded, title, wrapped};
 use crate::{
