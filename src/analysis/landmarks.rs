@@ -31,6 +31,11 @@ pub struct Landmark {
     thread: u32,
 }
 
+/// The error for a run that was asked for its crash.
+pub fn no_crash() -> NeverCame {
+    NeverCame { moment: Moment::Crash, instead: "the program was not killed by a signal".to_owned() }
+}
+
 /// Finds them all in one pass.
 pub struct Landmarks {
     detail: Detail,
@@ -69,11 +74,6 @@ impl Landmarks {
         self.deepest_logged.is_some_and(|logged| logged != self.deepest)
     }
 
-    /// How deep the stack was at the crash, if there was one.
-    pub fn crash_depth(&self) -> Option<usize> {
-        self.crash.as_ref().filter(|_| !self.is_handled).map(|crash| crash.depth)
-    }
-
     /// The fault or the signal that the program died of.
     pub fn take_crash(&mut self) -> Option<Landmark> {
         self.crash.take().filter(|_| !self.is_handled)
@@ -82,11 +82,11 @@ impl Landmarks {
     /// `deepest` or `crash`.
     pub fn find(mut self, moment: &Moment) -> Result<Landmark, NeverCame> {
         self.deepest_logged = None;
-        let (found, instead) = match moment {
-            Moment::Crash => (self.take_crash(), "the program was not killed by a signal"),
-            _ => (self.deepest_logged().map(|(found, _)| found), "no traced function was called"),
-        };
-        found.ok_or_else(|| NeverCame { moment: moment.clone(), instead: instead.to_owned() })
+        let no_call = || NeverCame { moment: moment.clone(), instead: "no traced function was called".to_owned() };
+        match moment {
+            Moment::Crash => self.take_crash().ok_or_else(no_crash),
+            _ => self.deepest_logged().map(|(found, _)| found).ok_or_else(no_call),
+        }
     }
 
     /// The crash, or else where the program was stopped, or else the deepest point.

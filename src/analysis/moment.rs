@@ -2,11 +2,11 @@
 
 use super::{label, objects::Locator};
 use crate::{
-    binary::RuntimeAddr,
-    run::{Event, Kind},
+    binary::{Function, Image, RuntimeAddr},
+    run::{Event, Kind, RoutineId},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{fmt, str::FromStr};
+use std::{fmt, rc::Rc, str::FromStr};
 
 /// One instant of a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,6 +136,8 @@ pub struct Matcher {
     lines_seen: FxHashSet<u32>,
     /// For each address of a line with the right number, whether it is in the right file.
     in_file: FxHashMap<RuntimeAddr, bool>,
+    /// The functions that have been called, until one has matched. The one that is wanted may be inlined into them.
+    called: FxHashMap<RoutineId, (Rc<Image>, Rc<Function>)>,
 }
 
 const MAX_OTHERS: usize = 12;
@@ -151,6 +153,7 @@ impl Matcher {
             near_misses: false,
             lines_seen: FxHashSet::default(),
             in_file: FxHashMap::default(),
+            called: FxHashMap::default(),
         }
     }
 
@@ -186,6 +189,9 @@ impl Matcher {
         let (matches, other) = match (pattern, event.kind, event.routine()) {
             (Pattern::Call(text), Kind::Call, Some(routine))
             | (Pattern::Return(text), Kind::Return(_), Some(routine)) => {
+                if let Some((top, code)) = event.stack.top().zip(routine.code.as_ref()).filter(|_| self.matches == 0) {
+                    self.called.entry(top.routine).or_insert_with(|| code.clone());
+                }
                 let names = routine.code.iter().flat_map(|(_, function)| function.names()).chain([&*routine.name]);
                 let mut rests = names.filter_map(|name| text.strip_prefix(name));
                 match rests.find(|rest| rest.is_empty() || rest.starts_with('(')) {
@@ -217,11 +223,24 @@ impl Matcher {
         matches && self.matches == nth
     }
 
+    /// Says so if the function that `text` names is inlined into one that has been called.
+    fn inlining(&self, text: &str) -> Option<String> {
+        let name = text.split('(').next()?;
+        let has_it = |(image, function): &&(Rc<Image>, Rc<Function>)| {
+            function.body(image).inlined.iter().any(|it| it.name == name)
+        };
+        let host = self.called.values().filter(has_it).map(|(_, function)| &function.name).min()?;
+        Some(format!("it was inlined into {host}; name one of its lines instead, or build with -fno-inline"))
+    }
+
     /// What happened instead, for a moment that never came.
     pub fn never_came(&self) -> NeverCame {
         let more = if self.others.len() == MAX_OTHERS { ", …" } else { "" };
         let instead = match &self.moment {
             Moment::Nth(pattern, _) if self.matches > 0 => format!("the last was {pattern}#{}", self.matches),
+            Moment::Nth(Pattern::Call(text) | Pattern::Return(text), _) if let Some(inlined) = self.inlining(text) => {
+                inlined
+            }
             Moment::Nth(..) if !self.others.is_empty() => format!("the run had {}{more}", self.others.join(", ")),
             _ => format!("the run had {} events, which `stacklens trace` lists", self.last_seq),
         };

@@ -13,7 +13,7 @@ pub struct ExcerptArgs {
     /// call:fib(1), return:fib(1)#5 or line:fib.c:4
     #[arg(long, value_name = "MOMENT")]
     pub from: Option<Moment>,
-    /// Take at most N lines and instructions, and only calls after them [default: all; 10,000 for html and tui]
+    /// Take at most N lines and instructions [default: all; for html and tui, 500,000 instructions with their lines]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub steps: Option<u64>,
 }

@@ -27,10 +27,14 @@ impl Html {
     pub fn run(self) -> Exit {
         let mut report = Report::open_as(self.output.as_deref(), &["html", "htm"])?;
         anyhow::ensure!(!report.is_terminal, "a page is not for a terminal; name a file with -o, such as -o run.html");
-        let (timeline, folders) = self.timeline.timeline(Place { path: self.output.as_deref(), is_text: false })?;
+        let (timeline, folders) =
+            self.timeline.timeline(Place { path: self.output.as_deref(), is_text: false }, true)?;
         let written = html::write(&mut report, timeline, &folders);
         report.finish(written)?;
-        timeline.notices.iter().for_each(|notice| note(notice));
+        // The write log's end has been noted already.
+        if let Some(gap) = timeline.gaps.iter().find(|gap| gap.step > timeline.start) {
+            note(&timeline.sentence(gap.step));
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

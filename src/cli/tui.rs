@@ -31,7 +31,7 @@ impl Tui {
             screen.is_terminal && has_keys && std::env::var_os("TERM").is_none_or(|name| name != "dumb"),
             "tui needs a terminal that it can draw on; over ssh use `ssh -t`, or write a page with `stacklens html`"
         );
-        let (timeline, _) = self.timeline.timeline(Place { path: None, is_text: true })?;
+        let (timeline, _) = self.timeline.timeline(Place { path: None, is_text: true }, false)?;
         interrupt::begin_interaction(tui::abandon);
         tui::run(timeline, screen.look.colour).context("cannot use the terminal; `stacklens html` needs none")?;
         Ok(ExitCode::SUCCESS)

@@ -19,15 +19,29 @@ pub struct OffStack {
     pub meaning: String,
 }
 
+/// Where a variable without a slot is, such as `in ebx`, unless it has neither a place nor a value.
+pub fn place_of(local: &Local, wording: Wording<'_>) -> Option<String> {
+    match (local.memory().next(), local.place()) {
+        (Some(range), _) if local.homes.len() == 1 => Some(format!("at {}", wording.word(range.start))),
+        (_, Some(place)) => Some(format!("in {place}")),
+        _ => local.value.is_known().then(|| "not stored".to_owned()),
+    }
+}
+
+/// Of a frame that these `callers` have handed on.
+pub fn taken_over(callers: &str) -> String {
+    format!("taken over by tail call from {callers}")
+}
+
+/// Such as `n = 3`.
+pub fn assignment(name: &str, value: &str) -> String {
+    [name, " = ", value].concat()
+}
+
 /// The variables of `frame` that have a place or a value, but no slot.
 pub fn off_stack(frame: &FrameLayout, wording: Wording<'_>) -> Vec<OffStack> {
     let row = |local: &Local| {
-        let place = match (local.memory().next(), local.place()) {
-            (Some(range), _) if local.homes.len() == 1 => format!("at {}", wording.word(range.start)),
-            (_, Some(place)) => format!("in {place}"),
-            _ if local.value.is_known() => "not stored".to_owned(),
-            _ => return None,
-        };
+        let place = place_of(local, wording)?;
         Some(OffStack { place, value: wording.content(&local.content()), meaning: wording.local_meaning(local) })
     };
     frame.off_stack().filter_map(row).collect()
@@ -47,7 +61,7 @@ pub fn remarks(frame: &FrameLayout, wording: Wording<'_>) -> Vec<String> {
     if !frame.tail_callers.is_empty() {
         let label = |index: usize| wording.label(&frame.tail_callers[index]);
         let callers = folded_stack(frame.tail_callers.len(), TAIL_CALLERS, label);
-        remarks.push(format!("taken over by tail call from {callers}"));
+        remarks.push(taken_over(&callers));
     }
     if frame.evidence != Evidence::Walked {
         remarks.push("the stack no longer leads here; known from its call".to_owned());
@@ -62,8 +76,8 @@ pub const NO_ENTRY: &str = "none";
 pub fn record_entry(entry: Entry<'_>, wording: Wording<'_>) -> String {
     match entry {
         // That a variable has no value yet is an answer too.
-        Entry::Variable(local) if wording.blank => format!("{} = {}", local.name, super::wording::BLANK),
-        Entry::Variable(local) => [&local.name, " = ", &wording.content(&local.content())].concat(),
+        Entry::Variable(local) if wording.blank => assignment(&local.name, super::wording::BLANK),
+        Entry::Variable(local) => assignment(&local.name, &wording.content(&local.content())),
         Entry::Result(result) => result.content().map_or("not yet".to_owned(), |content| wording.content(&content)),
         Entry::Link(slot) => match &slot.target {
             Some(target) => wording.pointee(&target.pointee),
@@ -71,9 +85,7 @@ pub fn record_entry(entry: Entry<'_>, wording: Wording<'_>) -> String {
         },
         Entry::Unlinked => NO_ENTRY.to_owned(),
         Entry::Unknown => "not known: no debug info".to_owned(),
-        Entry::Saved(slot) => {
-            [slot.name.as_deref().unwrap_or_default(), " = ", &wording.content(&slot.content)].concat()
-        }
+        Entry::Saved(slot) => assignment(slot.name.as_deref().unwrap_or_default(), &wording.content(&slot.content)),
     }
 }
 

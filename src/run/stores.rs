@@ -28,6 +28,8 @@ pub struct Stores {
     old: Vec<(Option<u8>, Stamp)>,
     freed: Vec<HeapBlock>,
     began_at: u32,
+    /// How often it has begun again.
+    restarts: usize,
     /// Writes are being kept.
     pub(super) is_wanted: bool,
 }
@@ -51,6 +53,20 @@ impl Stores {
     /// The blocks that `free` has ended after `step`.
     pub fn freed_since(&self, step: u32) -> &[HeapBlock] {
         &self.freed[self.freed.partition_point(|block| block.freed.is_some_and(|freed| freed.step <= step))..]
+    }
+
+    /// The writes and the frees that are new to an observer who has `seen` so much, and whether they are all that there
+    /// have been. It must ask at every event, and start with zeros.
+    #[inline]
+    pub fn unseen(&self, seen: &mut [usize; 3]) -> (&[Write], &[HeapBlock], bool) {
+        let [restarts, writes, freed] = std::mem::replace(seen, [self.restarts, self.writes.len(), self.freed.len()]);
+        let [writes, freed] = if restarts == self.restarts { [writes, freed] } else { [0, 0] };
+        (self.writes.get(writes..).unwrap_or_default(), self.freed.get(freed..).unwrap_or_default(), self.is_whole())
+    }
+
+    /// Whether it has every write since it began again.
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_wanted && self.writes.len() < MAX_WRITES && self.freed.len() < MAX_WRITES
     }
 
     /// What the first bytes of `write` were before it, each with its last write then.
@@ -84,6 +100,6 @@ impl Stores {
         self.writes.clear();
         self.old.clear();
         self.freed.clear();
-        (self.began_at, self.is_wanted) = (step, is_wanted);
+        (self.began_at, self.is_wanted, self.restarts) = (step, is_wanted, self.restarts + 1);
     }
 }

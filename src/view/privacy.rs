@@ -27,6 +27,12 @@ pub fn public_flags<'a>(flags: impl IntoIterator<Item = &'a str>) -> Vec<String>
     shown
 }
 
+/// The value of `--cflags`, with only its [`public_flags`].
+pub fn without_private_flags(flags: &str) -> String {
+    let flags = shlex::split(flags).unwrap_or_default();
+    public_flags(flags.iter().map(String::as_str)).join(" ")
+}
+
 /// The folders that a page or a figure spells as `…`.
 #[derive(Default)]
 pub struct PrivateFolders(BTreeSet<String>);

@@ -44,7 +44,7 @@ fn text_and_figures_say_it_once() {
     }
     let compared = Target::sample("fib").with_args(["22"]).text("compare", &["--detail", "frames", LIMIT[0], LIMIT[1]]);
     assert!(words(&compared, false).contains(&format!("Build 1: {SAYS}")), "{compared}");
-    assert!(page(&target, &LIMIT).1["log_end"].as_str().unwrap().starts_with(SAYS));
+    assert!(page(&target, &LIMIT).1.notices.iter().any(|notice| notice.starts_with(SAYS)));
 }
 
 #[test]

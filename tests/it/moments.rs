@@ -41,11 +41,6 @@ fn events(target: &Target, options: &[&str]) -> Vec<Value> {
     listing.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// The step at which a page opens.
-fn first_step(timeline: &Value) -> &Value {
-    &timeline["steps"][number(&timeline["start"]) as usize]
-}
-
 fn frames_of<'a>(report: &'a Value, function: &'a str) -> impl Iterator<Item = &'a Value> {
     list(&report["frames"]).iter().filter(move |frame| frame["function"] == function)
 }
@@ -106,7 +101,7 @@ fn deepest_is_exact_wherever_a_moment_is_taken() {
         let first = &events(target, &["--from", "deepest", "--limit", "1"])[0];
         assert_eq!((number(&first["seq"]), number(&first["depth"])), (seq, DEEP + 4));
         let (_, timeline) = page(target, &["--detail", "frames", "--from", "deepest", "--steps", "5"]);
-        assert_eq!(number(&first_step(&timeline)["seq"]), seq);
+        assert_eq!(timeline.step(timeline.start).seq, seq);
         let shown = target.text("show", &[]).replace(',', "");
         assert!(shown.contains(&format!("At the deepest point event {seq}: call look")), "{shown}");
     }
@@ -124,7 +119,7 @@ fn crash_is_exact_wherever_a_moment_is_taken() {
         let first = &events(target, &["--from", "crash"])[0];
         assert_eq!((number(&first["seq"]), &first["kind"]), (seq, &json!("signal")));
         let (_, timeline) = page(target, &["--detail", "frames", "--from", "crash"]);
-        assert_eq!(number(&timeline["steps"][number(&timeline["crash"]) as usize]["seq"]), seq);
+        assert_eq!(timeline.step(timeline.crash.unwrap()).seq, seq);
     }
 }
 
@@ -139,14 +134,14 @@ fn a_number_leads_to_its_very_step_at_each_detail() {
             let listed = &events(&run, &["--detail", detail, "--from", &seq, "--limit", "1"])[0];
             let drawn = frames(&run, &["--detail", detail, "--at", &seq]);
             let (_, timeline) = page(&run, &["--detail", detail, "--from", &seq, "--steps", "1"]);
-            let (newest, step) = (list(&drawn["frames"]).last().unwrap(), first_step(&timeline));
+            let (newest, step) = (list(&drawn["frames"]).last().unwrap(), timeline.step(timeline.start));
 
             for key in ["seq", "kind", "id", "pc", "locals"] {
                 assert_eq!(listed[key], event[key], "{key} of {event}");
             }
             assert_eq!((&drawn["seq"], &newest["id"]), (&event["seq"], &event["id"]), "{event}");
             assert!(event["pc"].is_null() || newest["pc"] == event["pc"], "{event}\n{newest}");
-            assert_eq!((&step["seq"], &step["kind"]), (&event["seq"], &event["kind"]), "{event}");
+            assert_eq!((&json!(step.seq), &json!(step.kind)), (&event["seq"], &event["kind"]), "{event}");
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::support::{DEBUG, Launch, Target};
 /// Each figure of `target`, and the data of its page.
 fn shared(target: &Target, options: &[&str]) -> Vec<String> {
     let text = |command, own: &str| target.text(command, &[options, &Vec::from_iter(own.split_whitespace())].concat());
-    let page = text("html", "");
+    let page = text("html", "--steps 3");
     let packed = page.split_once("application/octet-stream\">").unwrap().1.split_once('<').unwrap().0;
     let (bytes, mut timeline) = (base64::engine::general_purpose::STANDARD.decode(packed).unwrap(), String::new());
     flate2::read::GzDecoder::new(&*bytes).read_to_string(&mut timeline).unwrap();
@@ -36,7 +36,7 @@ fn a_path_that_the_program_holds_loses_its_folder() {
     live.command("record", &["--detail", "lines", "-o"]).arg(recorded.file("run")).run().succeeds();
     for target in [&live, &recorded] {
         let all = shared(target, &[]);
-        assert!(all[0].contains("The process became …/program."));
+        assert!(all[0].contains("…/program"));
         assert!(all[1].contains("…/program"), "{}", all[1]);
         assert!(all.iter().all(|text| !text.contains(folder)));
     }

@@ -8,7 +8,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::pty::openpty;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::{LocalFlags, tcgetattr};
-use stacklens::report::timeline::{Grain, Step, Timeline};
+use stacklens::report::timeline::{Action, Grain, Sentence, Thread, Timeline};
 
 use crate::support::{DEBUG, Launch, Running, Target, wait_until};
 
@@ -94,7 +94,7 @@ fn keys_step_through_the_run_at_any_size() {
     terminal.press("cd", &["depth 4", "┌ fib(1)", "saved rbp → fib(2)", "◄ rsp", "2 waiting"]);
     assert!(terminal.has_colour());
     terminal.press("\x1b[C", &["fib(1) returns 1", "fib(1) = 1"]);
-    terminal.press("U", &["depth 3", "called fib(2)"]);
+    terminal.press("UU", &["depth 3", "called fib(2)"]);
     terminal.press("o", &["fib(2) returns 1"]);
     terminal.press("\t\t\t\t\x1b[B\x1b[B\r", &["called fib(0)", "┌ fib(0)", "●"]);
     let screen = terminal.screen().contents();
@@ -109,6 +109,31 @@ fn keys_step_through_the_run_at_any_size() {
     terminal.press("?bi", &["Assembly fib", "Activation tree", "┌ main"]);
     terminal.press("q", &[]);
     terminal.ends_restored(0);
+}
+
+#[test]
+fn the_heap_is_an_outline_whose_fields_lead_to_their_stores() {
+    let mut terminal = Terminal::with_options(&Target::program("linked.c"), &["--from", "line:40"]);
+    terminal.resize(200, 60);
+    terminal.press("", &["Statics and heap", "✖ item#3 freed", "→ item#2", "node#4 key 50"]);
+    terminal.press("w", &["Choose a slot"]);
+    terminal.press("\t", &[]);
+    terminal.press(&"\x1b[A".repeat(40), &["struct item *head 8 B at"]);
+    terminal.press("w", &["Line 38 set head to →item#2"]);
+    terminal.press("w", &["Line 15 set head to →item#3"]);
+    terminal.press("WW", &["No later step stores to it."]);
+}
+
+#[test]
+fn looking_at_the_other_threads_and_back_changes_nothing() {
+    let source = "#include <pthread.h>
+        int twice(int n) { return 2 * n; }
+        void *work(void *it) { twice(4); return it; }
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }";
+    let mut terminal = Terminal::with_options(&Target::from_text("cc", source, DEBUG), &["--from", "return:twice"]);
+    terminal.press("", &["Thread 2", "twice(4) returns 8"]);
+    terminal.press("t", &["Thread 1", "┌ main"]);
+    terminal.press("t", &["Thread 2", "twice(4) returns 8"]);
 }
 
 #[test]
@@ -141,10 +166,12 @@ fn a_signal_to_quit_restores_the_terminal() {
 fn a_panic_restores_the_terminal() {
     const INSIDE: &str = "SHOW_BROKEN_TIMELINE";
     if std::env::var_os(INSIDE).is_some() {
-        let step = Step { thread: 1, grains: u8::MAX, ..Step::default() };
-        let steps = vec![step, Step { seq: 1, sentence: 1, ..step }];
-        let mut timeline = Timeline { steps, grains: vec![Grain::Call], threads: vec![1], ..Timeline::default() };
-        timeline.tables.sentences.insert(String::new());
+        let threads = vec![Thread { number: 0, process: 1 }];
+        let mut timeline = Timeline { steps: vec![0, 1], grains: vec![Grain::Call], threads, ..Timeline::default() };
+        timeline.actions.extend([0, 1].map(|sentence| Action { grains: Grain::ALL, sentence, ..Action::default() }));
+        timeline.sentences.push(Sentence::default());
+        timeline.places.insert(Default::default());
+        timeline.lists.insert(Vec::new());
         return stacklens::view::tui::run(&timeline, true).unwrap();
     }
     let mut command = Command::new("setsid");
@@ -166,7 +193,7 @@ fn it_opens_at_the_step_of_from_and_says_that_the_log_ended() {
     let target = Target::compile("cc", "samples/fib.c", DEBUG);
     let options = ["--max-steps", "20000", "--from", "900", "--steps", "9", "--", "22"];
     let mut terminal = Terminal::with_options(&target, &options);
-    terminal.press("", &["step 900 ", "The write log ended at the limit of 20,000 steps"]);
+    terminal.press("", &["Step 900 ", "The write log ended at the limit of 20,000 steps"]);
     terminal.press("q", &[]);
     terminal.ends_restored(0);
 }

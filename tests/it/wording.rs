@@ -1,10 +1,9 @@
 //! The text, the SVG, the page and the terminal say the same of the same slots and calls.
 
 use regex_lite::Regex;
-use serde_json::Value;
 
 use crate::log_end::words;
-use crate::page::{entry, frames, page, slots};
+use crate::page::page;
 use crate::support::{DEBUG, Target};
 use crate::tui::Terminal;
 
@@ -33,10 +32,6 @@ fn plain(report: &str, is_svg: bool) -> String {
     words(&address.replace_all(&marks.replace_all(&text, ""), "$1$2"), false)
 }
 
-fn text<'a>(object: &'a Value, key: &str) -> &'a str {
-    object[key].as_str().unwrap()
-}
-
 #[track_caller]
 fn assert_says(view: &str, report: &str, cells: &[&str]) {
     let wanted = plain(&cells.join(" "), false);
@@ -56,14 +51,23 @@ fn slots_read_alike_in_every_view() {
     let screen = plain(&terminal.screen().contents(), false);
 
     let mut said = Vec::new();
-    for frame in frames(&timeline, entry(&timeline, "steps", &timeline["start"])) {
+    for frame in timeline.listed(&timeline.stack, timeline.start) {
         for (view, report) in [("text", &table), ("figure", &figure), ("terminal", &screen)] {
-            assert_says(view, report, &[text(frame, "label")]);
+            assert_says(view, report, &[frame.label()]);
         }
-        for slot in slots(&timeline, frame).filter(|slot| slot["value"] != "·") {
-            let [address, offset, value] = ["label", "offset", "value"].map(|key| text(slot, key));
-            let (size, meaning) =
-                (slot["size"].to_string(), [text(slot, "declaration"), text(slot, "meaning")].concat());
+        for slot in frame.shape.rows.iter().filter(|slot| slot.size > 0 && slot.offset < 0) {
+            let address = &format!("{:04x}", frame.range(slot.offset, 0).start & 0xffff);
+            let (offset, size, value) = (&slot.position, slot.size.to_string(), frame.value(&slot.fields[0]));
+            let meaning = format!("{}{}", slot.declaration, frame.fill(&slot.meaning));
+            // A stepper has a cell for each member and element.
+            for field in slot.fields.iter().filter(|field| !field.name.is_empty()) {
+                let shown = if frame.pointee(field).is_empty() { frame.value(field) } else { frame.pointee(field) };
+                assert_says("terminal", &screen, &[&field.name, shown]);
+                said.push(format!("{} {}", field.name, shown.trim()));
+            }
+            if value == "·" || !slot.fields[0].name.is_empty() {
+                continue;
+            }
             assert_says("text", &table, &[address, offset, &size, value, &meaning]);
             assert_says("figure", &figure, &[address, offset, &meaning, &size, value]);
             assert_says("terminal", &screen, &[address, offset, value, &meaning]);
@@ -71,16 +75,17 @@ fn slots_read_alike_in_every_view() {
         }
     }
     for words in [
-        "0x0 int *null",
-        "{5, 0 × 11} int zeros[12]",
+        "NULL int *null",
+        "[0] 5",
+        "first → main.zeros[2]",
         "? int unset (not assigned yet)",
-        "int *dangling → a dead frame",
+        "int *dangling → dead frame of stash",
         "int *to → main.zeros (arrived in rdi)",
         "7 long g, argument of seven",
     ] {
         assert!(said.iter().any(|slot| slot.contains(words)), "{words} is not in {said:#?}");
     }
-    let string = r#"name = "0x7fffffffe000"}"#;
+    let string = r#"name "0x7fffffffe000""#;
     assert!(said.iter().any(|slot| slot.contains(string)), "a string is no address: {said:#?}");
 }
 
@@ -96,10 +101,10 @@ fn calls_and_their_ends_read_alike_in_every_view() {
     terminal.press("\x1b[F", &["exited", "main = 0"]);
     let screen = plain(&terminal.screen().contents(), false);
 
-    let nodes = timeline["nodes"].as_array().unwrap();
+    let nodes = &timeline.nodes[1..];
     assert_eq!(nodes.len(), 6);
     for node in nodes {
-        let (label, end) = (text(node, "label"), node["end"][1].as_str().unwrap());
+        let [label, end] = [node.label, node.ending].map(|text| &*timeline.texts[text as usize]);
         assert_says("terminal", &screen, &[label, end]);
         // Only a timeline has to tell a `void` function that has returned from one that is running.
         let end = if end == "returned" { "" } else { end };

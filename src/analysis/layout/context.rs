@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{Dependencies, FrameLayout, Layouter, Returned, Selection, dependencies::Consulted};
+use super::{FrameLayout, Layouter, Returned, Selection};
 use crate::{
     analysis::{
         label::{self, Call},
@@ -16,7 +16,7 @@ use crate::{
     unwind::{Frame, Registers, Scope},
     value::{AddressSpace, Destination, Pointer},
 };
-use std::{cell::RefCell, ops::Range, rc::Rc};
+use std::{ops::Range, rc::Rc};
 
 pub(super) struct Context<'a> {
     pub layouter: &'a Layouter,
@@ -28,8 +28,6 @@ pub(super) struct Context<'a> {
     /// The frames that are being laid out, newest first.
     pub frames: Vec<Matched>,
     pub selection: Selection,
-    /// For the frame that is being laid out.
-    pub consulted: RefCell<Consulted>,
 }
 
 /// How many bytes a frame has.
@@ -55,17 +53,13 @@ pub(super) fn reach(frame: &Frame) -> Range<u64> {
     start.saturating_sub(if frame.interrupted { RED_ZONE } else { 0 })..end
 }
 
-/// The machine's memory, with a note of what has been read.
+/// The machine's memory, without leftovers and with its pointers' targets.
 impl AddressSpace for Context<'_> {
     fn fill(&self, address: u64, into: &mut [Option<u8>]) {
-        let mut known = into.to_vec();
-        self.machine.fill(address, &mut known);
-        self.consulted.borrow_mut().bytes.push((address, known));
         self.locator().fill(address, into);
     }
 
     fn text_at(&self, address: u64) -> Vec<u8> {
-        self.consulted.borrow_mut().texts.push((address, self.machine.text_at(address)));
         self.locator().text_at(address)
     }
 
@@ -75,9 +69,7 @@ impl AddressSpace for Context<'_> {
     }
 
     fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
-        let block = self.machine.block_at(address, home);
-        self.consulted.borrow_mut().blocks.push((address, home, block.clone()));
-        block
+        self.machine.block_at(address, home)
     }
 
     fn modules(&self) -> Option<&Modules> {
@@ -87,9 +79,8 @@ impl AddressSpace for Context<'_> {
 
 impl<'a> Context<'a> {
     pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, selection: Selection) -> Self {
-        let (machine, (frames, consulted)) = (&scene.machine, Default::default());
-        let mut context =
-            Self { layouter, scene, machine, program, registers: machine.registers, frames, selection, consulted };
+        let (machine, frames) = (&scene.machine, Vec::new());
+        let mut context = Self { layouter, scene, machine, program, registers: machine.registers, frames, selection };
         let standing = if scene.phase == Phase::Returning { machine.standing } else { context.before_hijack() };
         context.registers = standing.unwrap_or(machine.registers);
         context
@@ -194,14 +185,13 @@ impl<'a> Context<'a> {
     pub fn frame(&self, index: usize) -> FrameLayout {
         let matched @ Matched { frame, evidence, .. } = &self.frames[index];
         let (modules, activation, sharers) = (&self.machine.modules, self.activation(matched), self.sharers(matched));
-        self.consulted.take();
         let mut locals = self.locals(matched);
         let (slots, red_zone) = self.slots(index, &locals);
         locals.retain(|local| local.in_scope);
         let inlined = |scope: Scope<'_>| scope.body.inlined_at(scope.address).map(|call| call.name.clone()).collect();
         let tail_callers = sharers.slice(..sharers.len() - usize::from(activation.is_some()));
         let tail_callers = tail_callers.slice(tail_callers.len().saturating_sub(self.selection.tail_callers)..);
-        let layout = FrameLayout {
+        FrameLayout {
             function: self.function(matched),
             call: self.call(matched),
             activation: activation.map(|activation| (activation.id, matched.activations.end)),
@@ -222,11 +212,6 @@ impl<'a> Context<'a> {
             slots,
             red_zone,
             locals,
-            dependencies: None,
-        };
-        FrameLayout {
-            dependencies: Dependencies::of(&layout, frame.interrupted, self.consulted.take(), self.scene),
-            ..layout
         }
     }
 }

@@ -5,56 +5,12 @@ use crate::{
     analysis::walk::Matched,
     binary::{Kind, Type},
     unwind::{Home, Located},
+    value::Piece,
 };
-use std::rc::Rc;
 
-/// A piece of a variable.
-struct Piece {
-    name: String,
-    address: u64,
-    ty: Rc<Type>,
-}
-
-impl Piece {
-    /// Its elements, or at most `room` of them and the rest as one; or its members. A union or a class that manages
-    /// itself has none, nor has a struct whose bit-fields share bytes.
-    fn split(&self, room: usize) -> Vec<Self> {
-        let inner =
-            |suffix: String, offset, ty| Self { name: self.name.clone() + &suffix, address: self.address + offset, ty };
-        match &self.ty.kind {
-            Kind::Array { element, .. } if element.size > 0 => {
-                let count = self.ty.size / element.size;
-                let listed = if count <= room as u64 + 1 { count } else { room as u64 };
-                let each = (0..listed).map(|at| inner(format!("[{at}]"), at * element.size, element.clone()));
-                let rest =
-                    || inner(format!("[{listed}…{}]", count - 1), listed * element.size, element.array(count - listed));
-                each.chain((listed < count).then(rest)).collect()
-            }
-            Kind::Record { members, by_reference: false } => {
-                let are_apart =
-                    members.windows(2).all(|pair| pair[0].bit_offset + 8 * pair[0].ty.size <= pair[1].bit_offset);
-                let is_plain = are_apart && members.iter().all(|member| member.bits.is_none());
-                let members = members.iter().filter(|member| is_plain && member.ty.size > 0).map(|member| {
-                    let is_transparent = member.name.is_empty() || member.is_base;
-                    let suffix = if is_transparent { String::new() } else { format!(".{}", member.name) };
-                    inner(suffix, member.bit_offset / 8, member.ty.clone())
-                });
-                members.collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    /// Its smallest pieces in order of address, until there are `limit`, and then larger ones.
-    fn leaves(self, limit: usize) -> Vec<Self> {
-        let (mut leaves, mut pending) = (Vec::new(), vec![self]);
-        while let Some(piece) = pending.pop() {
-            let room = limit.saturating_sub(leaves.len());
-            let parts = if room > 0 { piece.split(room) } else { Vec::new() };
-            if parts.is_empty() { leaves.push(piece) } else { pending.extend(parts.into_iter().rev()) }
-        }
-        leaves
-    }
+/// The members of a class with a destructor are known to be assigned only as a whole.
+fn manages_itself(ty: &Type) -> bool {
+    matches!(ty.kind, Kind::Record { by_reference: true, .. })
 }
 
 impl Context<'_> {
@@ -68,7 +24,8 @@ impl Context<'_> {
             let aggregates = all.iter().filter(|it| it.variable.in_scope(judge.scope.address) && !it.ty.is_scalar());
             let pieces = |whole: &Located<'_>| {
                 let (range, name) = (in_memory(whole)?, whole.variable.name.clone());
-                let leaves = Piece { name: name.clone(), address: range.start, ty: whole.ty.clone() }.leaves(limit);
+                let leaves = Piece { name: name.clone(), address: range.start, ty: whole.ty.clone() }
+                    .leaves(limit, &manages_itself);
                 let judged = |Piece { name, address, ty }| {
                     let located = Located { pieces: vec![(Home::Memory(address), ty.size)], ty, ..whole.clone() };
                     Local { declaration: String::clone(&name), name, arrived_in: None, ..judge.local(&located, all) }

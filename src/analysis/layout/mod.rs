@@ -3,10 +3,10 @@
 //! The CFI walk gives each frame's extent and saved registers, DWARF its variables, and the write log
 //! whether they are assigned. Activations, where the scene has any, add labels and reveal damage.
 
+mod alike;
 mod assignment;
 mod canary;
 mod context;
-mod dependencies;
 mod elements;
 mod gaps;
 mod locals;
@@ -22,7 +22,6 @@ mod untyped;
 
 pub use super::objects::{Pointee, Target};
 pub use canary::canary_address;
-pub use dependencies::Dependencies;
 pub use model::{Content, Fold, FrameLayout, LastWrite, Layout, Local, Reading, Returned, Role, Slot, State};
 pub use purpose::{Gap, Manner, Operand, Purpose, Remarks, Startup, Write};
 pub use record::Entry;
@@ -128,7 +127,7 @@ impl FrameList<'_> {
             return self.context.machine.registers.get(RBP);
         }
         let is_frame_pointer =
-            |rbp: &u64| (0..self.count()).any(|at| self.matched(at).frame.frame_pointer() == Some(*rbp));
+            |rbp: &u64| (0..self.count()).any(|at| self.walked(at).frame.frame_pointer() == Some(*rbp));
         self.context.registers.get(RBP).filter(is_frame_pointer)
     }
 
@@ -146,26 +145,27 @@ impl FrameList<'_> {
         Some(LastWrite { line, by_library })
     }
 
-    fn matched(&self, index: usize) -> &Matched {
+    /// A frame as the walk found it.
+    pub fn walked(&self, index: usize) -> &Matched {
         &self.context.frames[self.shown[index]]
     }
 
     /// This and the following are those fields of [`FrameList::frame`].
     pub fn activation(&self, index: usize) -> Option<(u64, usize)> {
-        let matched = self.matched(index);
+        let matched = self.walked(index);
         self.context.activation(matched).map(|activation| (activation.id, matched.activations.end))
     }
 
     pub fn own(&self, index: usize) -> bool {
-        self.context.is_own(self.matched(index))
+        self.context.is_own(self.walked(index))
     }
 
     pub fn function(&self, index: usize) -> String {
-        self.context.function(self.matched(index))
+        self.context.function(self.walked(index))
     }
 
     pub fn size(&self, index: usize) -> u64 {
-        context::size(&self.matched(index).frame)
+        context::size(&self.walked(index).frame)
     }
 }
 

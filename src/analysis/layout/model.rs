@@ -1,6 +1,6 @@
 //! A laid-out stack as plain data, which every view draws.
 
-use super::{Dependencies, Gap, Purpose, Remarks, Target, Write};
+use super::{Gap, Purpose, Remarks, Target, Write};
 use crate::{
     analysis::{
         label::Call,
@@ -86,8 +86,6 @@ pub struct FrameLayout {
     pub red_zone: Vec<Slot>,
     /// Its parameters and locals that are in scope, wherever they are.
     pub locals: Vec<Local>,
-    /// While it waits at the same call and this holds, it stays as it is.
-    pub dependencies: Option<Dependencies>,
 }
 
 /// How a function hands back its result.

@@ -222,7 +222,6 @@ impl Context<'_> {
             };
             tiling.claim(argument(slot));
         }
-        self.consulted.borrow_mut().newer_frames |= locals.is_some();
         let unnamed = if signature.is_some_and(|signature| signature.variadic) { pushed } else { 0 };
         for range in (cfa..cfa.saturating_add(unnamed)).step_by(8).map(word_at) {
             let content = self.word(&range);

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        objects::{Listing, Locator, Object, Pointee, Region, Root},
+        objects::{Listing, Locator, Object, Region, Root},
         walk::Matched,
     },
     binary::{Kind, Type},
@@ -24,13 +24,7 @@ impl Context<'_> {
 
     /// Where a pointer to a `pointee` at `address` leads. It is kept at `home`, unless that is a register.
     pub(super) fn target(&self, address: u64, home: Option<u64>, pointee: Option<Rc<Type>>) -> Option<Target> {
-        let target = self.locator().locate(address, home, pointee)?;
-        let is_lasting = match &target.pointee {
-            Pointee::Variable { .. } | Pointee::InFrame(_) => home.is_some_and(|home| home < address),
-            pointee => matches!(pointee, Pointee::Symbol(_) | Pointee::Module(_) | Pointee::Environment(_)),
-        };
-        self.consulted.borrow_mut().newer_frames |= !is_lasting;
-        Some(target)
+        self.locator().locate(address, home, pointee)
     }
 
     /// The live frame that holds `address`.

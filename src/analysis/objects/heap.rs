@@ -60,7 +60,7 @@ impl Object {
     }
 
     /// How well its type explains a block. A pointer to a member, or to a base class, has a smaller pointee.
-    pub(super) fn rank(&self) -> (u64, bool) {
+    pub fn rank(&self) -> (u64, bool) {
         let element = self.element().or(self.ty.as_ref());
         element.map_or((0, false), |ty| (ty.size, !ty.is_scalar()))
     }

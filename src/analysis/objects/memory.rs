@@ -111,7 +111,7 @@ impl<'a> Contents<'a> {
         &self,
         ty: &Type,
         address: u64,
-        read: fn(&Type, Storage<'_>, Why, &dyn AddressSpace) -> Value,
+        read: impl FnOnce(&Type, Storage<'_>, Why, &dyn AddressSpace) -> Value,
     ) -> Value {
         if self.object.block().is_some_and(|block| block.freed.is_some()) {
             return Value::Unknown(Why::Freed);

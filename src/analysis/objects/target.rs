@@ -53,6 +53,15 @@ pub enum Pointee {
 }
 
 impl Target {
+    /// The serial number of the heap block that the pointer was made for, if it was made for one.
+    pub fn block(&self) -> Option<u32> {
+        let mut pointee = &self.pointee;
+        while let Pointee::Outside { of: inner, .. } | Pointee::Freed { block: inner, .. } = pointee {
+            pointee = inner;
+        }
+        if let Pointee::Block { serial, .. } = pointee { Some(*serial) } else { None }
+    }
+
     /// The address that an arrow should go to, if any does.
     pub fn anchor(&self) -> Option<u64> {
         match self.pointee {

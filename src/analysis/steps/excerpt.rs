@@ -44,11 +44,6 @@ impl Excerpt {
         self.taken == self.size
     }
 
-    /// How many steps it has room for.
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
     /// How many steps it has.
     pub fn taken(&self) -> u64 {
         self.taken

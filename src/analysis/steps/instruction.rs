@@ -9,7 +9,7 @@ use crate::{
     run::Machine,
     unwind::Memory,
 };
-use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
+use iced_x86::OpKind;
 use rustc_hash::FxHashMap;
 use std::{ops::Range, rc::Rc};
 
@@ -56,10 +56,15 @@ impl Listed {
         }
     }
 
-    /// Where it will store, apart from a push, if `machine` is about to run it.
-    pub fn stores_at(&self, machine: &Machine) -> Option<u64> {
-        let access = || InstructionInfoFactory::new().info(&self.instruction).op0_access();
-        self.first_operand(machine).filter(|_| matches!(access(), OpAccess::Write | OpAccess::ReadWrite))
+    /// What it divides by, if it is an integer division that `machine` is about to run.
+    pub fn divisor(&self, machine: &Machine) -> Option<u64> {
+        let instruction =
+            Some(&self.instruction).filter(|it| matches!(it.mnemonic(), Mnemonic::Div | Mnemonic::Idiv))?;
+        let (word, bytes) = match Register::from_operand(instruction.op0_register()) {
+            Some(register) => (machine.registers.get(register)?, instruction.op0_register().size()),
+            None => (machine.word(self.first_operand(machine)?)?, instruction.memory_size().size()),
+        };
+        Some(word & u64::MAX >> (64 - 8 * bytes.clamp(1, 8)))
     }
 
     /// The word that it will copy from a register or a constant to the stack, if `machine` is about to run it.

@@ -1,110 +1,195 @@
-//! Puts the cards of frames, and the registers, into a timeline's tables. What comes up again is worded once.
+//! Memory, as boxes: the frames of the stack, the statics, and the blocks of the heap.
+//!
+//! A box's [`Shape`] is what it has in common with others, such as the frames of one function. What is its own is in
+//! *cells*, each of which changes by itself.
 
-use super::{
-    Frame, FrameKind, Id, REGISTERS, Slot,
-    addresses::{self, last_digits, shortener},
-    interner::{Interner, intern},
-};
-use crate::{
-    analysis::{
-        layout::{self, Content, Entry, FrameLayout, Purpose, Role},
-        scene::Scene,
-    },
-    binary::{
-        RuntimeAddr,
-        register::{RIP, Register},
-    },
-    report::{
-        card::{self, OffStack},
-        wording::Wording,
-        words::counted,
-    },
-    unwind::Registers,
-};
-use rustc_hash::FxHashMap;
-use std::{array, mem, sync::LazyLock};
+use super::{Id, Timeline, Track};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
-/// [`REGISTERS`], with None for the flags.
-static BANKS: LazyLock<[[Option<Register>; 3]; 6]> = LazyLock::new(|| {
-    REGISTERS.map(|names| names.map(|name| (0..=RIP.0).map(Register).find(|register| register.part(8) == name)))
-});
+/// A cell is so many of [`Card::parts`]: the text of its value, the text of where that leads, and its arrows.
+pub const CELL: usize = 3;
+/// The text of a value that is not known. Those before it, of nothing and of a leftover, are no values either.
+pub const UNKNOWN: Id = 2;
 
-/// How a word is spelled depends on where the stack and the files are, so each key has its machine stack's number.
-#[derive(Default)]
-pub(super) struct Cards {
-    banks: FxHashMap<(u32, usize, [Option<u64>; 3]), Id>,
-    /// Also by what its offset counts from.
-    slots: FxHashMap<(u32, (&'static str, u64), layout::Slot), Id>,
+/// A box, over time. The frames that follow each other at one depth take turns in one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Card {
+    pub shape: Track,
+    /// What the offsets of its shape count from.
+    pub address: Track,
+    /// A text, such as `fib(3)`.
+    pub label: Track,
+    /// A text, such as `48 bytes`.
+    pub summary: Track,
+    /// Its activation's depth, which gives it its colour.
+    pub depth: Track,
+    /// The place of the call that it waits at.
+    pub place: Track,
+    /// Its cells. The phrases of its shape are filled from these.
+    pub parts: Vec<Track>,
 }
 
-impl Cards {
-    pub fn banks(&mut self, interner: &mut Interner, scene: &Scene, registers: &Registers) -> [Id; 6] {
-        array::from_fn(|row| {
-            let values = BANKS[row].map(|register| register.map_or(scene.machine.flags.bits(), |it| registers.get(it)));
-            let spell = |column: usize| match (BANKS[row][column], values[column]) {
-                (_, None) => "?".to_owned(),
-                (None, Some(value)) => flags(value),
-                (Some(_), Some(value)) => addresses::register(scene, value),
-            };
-            let known = self.banks.entry((scene.stack.number, row, values));
-            *known.or_insert_with(|| intern(&mut interner.tables.banks, array::from_fn(spell)))
-        })
+/// What a box stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CardKind {
+    /// A frame of the program's own.
+    #[default]
+    Own,
+    /// A library's or the kernel's frames, without rows.
+    Foreign,
+    /// Frames that are left out.
+    Folded,
+    Statics,
+    Block,
+    /// A block that has been freed.
+    Freed,
+}
+
+/// The rows of a box.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    pub kind: CardKind,
+    /// In the order in which they are drawn when the stack grows down.
+    pub rows: Vec<Row>,
+    /// So many of the first rows are drawn in the caller's box.
+    pub given_up: usize,
+    /// Lines about what has no row.
+    pub remarks: Vec<String>,
+    /// The textbook's activation record: each field's name, and a phrase with a line for each entry.
+    pub record: Vec<(String, String)>,
+}
+
+/// A slot, a variable in registers, a static, or a line of a heap block.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Row {
+    /// From the card's address. What is not in memory has no size.
+    pub offset: i64,
+    pub size: u64,
+    /// Such as `rbp-20` or `in ebx`.
+    pub position: String,
+    /// As `frames --format json` names it.
+    pub role: String,
+    /// A variable's declaration, which [`Row::meaning`] goes on from. Else empty.
+    pub declaration: String,
+    /// A phrase, such as `saved rbp → main`, or ` (arrived in edi)` after a declaration.
+    pub meaning: String,
+    /// One without a name for the whole value, or one for each member and element.
+    pub fields: Vec<Field>,
+    /// For a return address, the place that it leads to.
+    pub leads: Id,
+    /// It has been overwritten.
+    pub is_damaged: bool,
+}
+
+/// The bytes that one cell shows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Field {
+    /// Such as `next` or `[2].x`.
+    pub name: String,
+    pub offset: i64,
+    pub size: u64,
+    /// The first of its [`CELL`] parts.
+    pub cell: usize,
+}
+
+/// Where a pointer leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Arrow {
+    pub address: u64,
+    /// The card of a heap block, which tells a freed one from the next at that address.
+    pub block: Option<Id>,
+    /// What it was meant for has ended.
+    pub dangles: bool,
+}
+
+/// A heap block's one place on a grid of characters. It is there while its card has a shape.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Block {
+    pub card: Id,
+    pub process: u32,
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
+    /// How far it is indented in a listing.
+    pub level: u32,
+}
+
+/// A card at one step.
+#[derive(Clone, Copy)]
+pub struct CardAt<'a> {
+    timeline: &'a Timeline,
+    card: &'a Card,
+    at: usize,
+    pub shape: &'a Shape,
+}
+
+impl<'a> CardAt<'a> {
+    pub fn label(self) -> &'a str {
+        self.timeline.text(&self.card.label, self.at)
     }
 
-    pub fn frame(&mut self, interner: &mut Interner, scene: &Scene, mut frame: FrameLayout) -> Id {
-        let shorten = shortener(scene);
-        let wording = Wording::new(&shorten);
-        let fields = frame.record().into_iter().map(|(name, entries)| (name, field(entries, wording)));
-        let record = fields.map(|field| intern(&mut interner.tables.fields, field)).collect();
-        let mut summary = counted(frame.size, "byte");
-        let red_zone = frame.red_zone_bytes();
-        summary.extend((red_zone > 0).then(|| format!(" + {red_zone} in the red zone")));
-        let variables = card::off_stack(&frame, wording).into_iter();
-        let variables = variables.map(|OffStack { place, value, meaning }| format!("{place}: {value}, {meaning}"));
-        let aside = variables.chain(card::remarks(&frame, wording)).collect();
-        let slots = mem::take(&mut frame.slots).into_iter().chain(mem::take(&mut frame.red_zone)).map(|laid| {
-            let known = self.slots.entry((scene.stack.number, frame.base(), laid));
-            *known.or_insert_with_key(|(.., laid)| slot(interner, scene, &frame, laid, wording))
-        });
-        let (label, slots) = (wording.label(&frame.call), slots.collect());
-        intern(&mut interner.tables.frames, Frame { kind: FrameKind::Own, label, summary, slots, aside, record })
+    pub fn summary(self) -> &'a str {
+        self.timeline.text(&self.card.summary, self.at)
+    }
+
+    pub fn depth(self) -> u32 {
+        self.card.depth.at(self.at) as u32
+    }
+
+    /// The call that it waits at.
+    pub fn place(self) -> super::Place {
+        self.timeline.places[self.card.place.index_at(self.at)]
+    }
+
+    /// The addresses of a row or a field.
+    pub fn range(self, offset: i64, size: u64) -> Range<u64> {
+        let start = self.card.address.at(self.at).wrapping_add_signed(offset);
+        start..start.saturating_add(size)
+    }
+
+    pub fn value(self, field: &Field) -> &'a str {
+        self.timeline.text(&self.card.parts[field.cell], self.at)
+    }
+
+    pub fn is_known(self, field: &Field) -> bool {
+        self.card.parts[field.cell].at(self.at) > UNKNOWN.into()
+    }
+
+    /// Such as ` → main.a`.
+    pub fn pointee(self, field: &Field) -> &'a str {
+        self.timeline.text(&self.card.parts[field.cell + 1], self.at)
+    }
+
+    pub fn arrows(self, field: &Field) -> &'a [Arrow] {
+        &self.timeline.arrows[self.card.parts[field.cell + 2].index_at(self.at)]
+    }
+
+    /// One of its shape's phrases.
+    pub fn fill(self, phrase: &str) -> String {
+        self.timeline.fill(phrase, &self.card.parts, 0, self.at)
     }
 }
 
-/// The condition flags that are set.
-fn flags(rflags: u64) -> String {
-    let set = [(0, "CF"), (6, "ZF"), (7, "SF"), (11, "OF")].into_iter().filter(|(bit, _)| rflags >> bit & 1 == 1);
-    let names: Vec<_> = set.map(|(_, name)| name).collect();
-    if names.is_empty() { "none set".to_owned() } else { names.join(" ") }
-}
+impl Timeline {
+    /// A card as it is at a step, if it is there.
+    pub fn card(&self, id: Id, at: usize) -> Option<CardAt<'_>> {
+        let card = &self.cards[id as usize];
+        let shape = card.shape.index_at(at);
+        (shape > 0).then(|| CardAt { timeline: self, card, at, shape: &self.shapes[shape] })
+    }
 
-/// A line for each entry.
-fn field(entries: Vec<Entry<'_>>, wording: Wording<'_>) -> String {
-    let lines = entries.into_iter().map(|entry| card::record_entry(entry, wording));
-    lines.reduce(|text, line| text + "\n" + &line).unwrap_or_else(|| card::NO_ENTRY.to_owned())
-}
+    /// The cards that [`Timeline::stack`] or [`Timeline::statics`] lists at a step.
+    pub fn listed(&self, list: &Track, at: usize) -> Vec<CardAt<'_>> {
+        self.lists[list.index_at(at)].iter().filter_map(|&id| self.card(id, at)).collect()
+    }
 
-fn slot(interner: &mut Interner, scene: &Scene, frame: &FrameLayout, slot: &layout::Slot, wording: Wording<'_>) -> Id {
-    let (target, is_return_address) = (slot.target.as_ref().map(|it| it.address), slot.role == Role::ReturnAddress);
-    let returns_to = target.filter(|_| is_return_address).map(RuntimeAddr);
-    let leads = returns_to.and_then(|to| interner.place(&scene.machine.modules, to.call_site(), to));
-    let meaning = wording.slot_meaning(slot);
-    let is_whole_variable = matches!(slot.purpose, Purpose::Variable { is_part: false, .. });
-    let declaration = slot.declaration.clone().filter(|_| is_whole_variable).unwrap_or_default();
-    let worded = Slot {
-        address: slot.address,
-        size: slot.size,
-        label: last_digits("", slot.address),
-        offset: frame.offset(slot.address),
-        role: slot.role.name(),
-        name: slot.name.clone(),
-        value: wording.content(&slot.content),
-        known: matches!(slot.content, Content::Value(_) | Content::Word(_)),
-        meaning: meaning[declaration.len()..].to_owned(),
-        declaration,
-        target: target.filter(|_| !is_return_address),
-        leads,
-        damaged: slot.is_damaged(),
-    };
-    intern(&mut interner.tables.slots, worded)
+    /// The blocks that the step's process has.
+    pub fn heap(&self, at: usize) -> impl Iterator<Item = (&Block, CardAt<'_>)> {
+        let process = self.process(at);
+        let own = self.blocks.iter().filter(move |block| block.process == process);
+        own.filter_map(move |block| Some((block, self.card(block.card, at)?)))
+    }
 }

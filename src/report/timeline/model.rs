@@ -1,9 +1,11 @@
-//! A steppable run as plain data. What steps share is stored once, and an [`Id`] is its index in a table of [`Timeline`].
+//! A steppable run as plain data. What steps share is stored once in a table, and the first entry of a table of
+//! texts, places, nodes, shapes or lists stands for none.
 //!
 //! Every text is ready to draw, but may come from the traced program: a view must still keep it from being markup.
 
+use super::{Arrow, Block, Card, Series, Shape, Track};
 use rustc_hash::FxBuildHasher;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// An index in one of a [`Timeline`]'s tables.
 pub type Id = u32;
@@ -11,18 +13,18 @@ pub type Id = u32;
 /// A list that has each thing once.
 pub type Table<T> = indexmap::IndexSet<T, FxBuildHasher>;
 
-/// The registers that a timeline shows. A step has a [`Tables::banks`] entry for each row.
-pub const REGISTERS: [[&str; 3]; 6] = [
-    ["rsp", "rbp", "rip"],
-    ["rax", "rdi", "rsi"],
-    ["rdx", "rcx", "r8"],
-    ["r9", "r10", "r11"],
-    ["rbx", "r12", "r13"],
-    ["r14", "r15", "flags"],
+/// The registers that a timeline shows. Their texts are the first of [`Timeline::parts`].
+pub const REGISTERS: [&str; 18] = [
+    "rsp", "rbp", "rip", "rax", "rdi", "rsi", "rdx", "rcx", "r8", "r9", "r10", "r11", "rbx", "r12", "r13", "r14",
+    "r15", "flags",
 ];
 
+/// A *phrase* is a text with holes, each between two of these. A hole has the number of the track whose text fills
+/// it, or is empty and takes the next of its sentence's own.
+pub const HOLE: char = '\0';
+
 /// A run that can be stepped through in either direction.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
     /// What the user called the program.
     pub name: String,
@@ -30,48 +32,79 @@ pub struct Timeline {
     pub build: Option<String>,
     /// What the timeline leaves out, in sentences.
     pub notices: Vec<String>,
-    /// That the write log ended early, if it did.
-    pub log_end: Option<String>,
+    /// The command that makes a timeline which starts at another number: what goes before that, and what after.
+    pub command: Option<[String; 2]>,
     /// The grains that it can be stepped by, coarsest first.
     pub grains: Vec<Grain>,
-    /// In order of [`Step::seq`]. There is at least one.
-    pub steps: Vec<Step>,
-    /// The threads that have steps, in order.
-    pub threads: Vec<u32>,
-    /// The index of the step that it opens at: that of `--from`.
+    /// Those that have steps, in order.
+    pub threads: Vec<Thread>,
+    /// The newest frame and the lowest address are drawn at the top.
+    pub upwards: bool,
+    /// The step that it opens at.
     pub start: usize,
-    /// The index of the first step with the deepest stack.
+    /// The first step with the deepest stack.
     pub deepest: usize,
-    /// The index of the step that the program died of.
+    /// The step that the program died of.
     pub crash: Option<usize>,
     /// What `check` found, in order of step.
     pub marks: Vec<Marker>,
-    /// The activation tree, parents before their children.
-    pub nodes: Vec<Node>,
-    /// What the program wrote, in order.
+    /// The steps that stand for what is left out, in order.
+    pub gaps: Vec<Gap>,
+    /// What the program wrote and read, in order.
     pub output: Vec<Output>,
-    #[serde(flatten)]
-    pub tables: Tables,
-}
 
-/// What steps share.
-#[derive(Debug, Default, Serialize)]
-pub struct Tables {
-    pub sentences: Table<String>,
+    /// Each step's [`Action`]. There is at least one.
+    pub steps: Vec<Id>,
+    /// A step's number less its index. A call is drawn with its frame built, so it comes after its prologue.
+    pub numbers: Track,
+    /// The thread's number.
+    pub thread: Track,
+    /// How many activations are live.
+    pub depth: Track,
+    /// The running activation.
+    pub node: Track,
+    /// The list of the stack's cards, oldest first.
+    pub stack: Track,
+    /// The list of the cards of statics.
+    pub statics: Track,
+    /// rsp.
+    pub rsp: Track,
+    /// rbp, if it points into the stack.
+    pub rbp: Track,
+    /// The texts of the registers, and of the holes in sentences.
+    pub parts: Vec<Track>,
+    /// For each store: the first step that shows it, its address and its size.
+    pub stores: Series<3>,
+
+    pub actions: Table<Action>,
+    pub texts: Table<Box<str>>,
+    pub sentences: Vec<Sentence>,
     pub files: Vec<SourceFile>,
     pub listings: Vec<Listing>,
     pub places: Table<Place>,
-    pub links: Table<StackNode>,
-    pub frames: Table<Frame>,
-    pub slots: Table<Slot>,
-    /// A field of the textbook's activation record: its name, and what it holds.
-    pub fields: Table<(&'static str, String)>,
-    /// The values of one row of [`REGISTERS`].
-    pub banks: Table<[String; 3]>,
+    /// Lists of cards.
+    pub lists: Table<Vec<Id>>,
+    pub cards: Vec<Card>,
+    pub shapes: Table<Shape>,
+    /// The arrows of one cell.
+    pub arrows: Table<Vec<Arrow>>,
+    /// The heap's blocks, each structure from its root on.
+    pub blocks: Vec<Block>,
+    /// The activation tree, parents before their children.
+    pub nodes: Vec<Node>,
+    /// The nodes in the order of an outline, thread by thread.
+    pub outline: Vec<Id>,
+}
+
+/// A thread that has steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Thread {
+    pub number: u32,
+    pub process: u32,
 }
 
 /// How far one press of a key goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grain {
     Call = 1,
@@ -79,8 +112,13 @@ pub enum Grain {
     Instruction = 4,
 }
 
+impl Grain {
+    /// The [`Action::grains`] of a step that no key passes.
+    pub const ALL: u8 = 7;
+}
+
 /// What kind of event a step shows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepKind {
     /// Drawn with the frame built.
@@ -96,81 +134,75 @@ pub enum StepKind {
     Output,
     /// A new process begins.
     Fork,
+    /// Steps of all threads are left out here.
+    Gap,
     /// The process ends, is stopped, or runs another program.
     #[default]
     End,
 }
 
-/// One thread at one event.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Step {
-    /// The event's number, as `trace` lists it at the same detail.
-    pub seq: u64,
-    /// What the event is.
+/// What a step has in common with each other run of the same code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Action {
     pub kind: StepKind,
     /// The sum of the [`Grain`]s that stop here.
     pub grains: u8,
-    /// The thread's number.
-    pub thread: u32,
-    /// How many activations are live.
-    pub depth: u32,
     /// What has just happened.
     pub sentence: Id,
-    /// The running activation.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub node: Option<Id>,
-    #[serde(flatten)]
-    pub state: State,
+    /// What runs next in the program's own code.
+    pub place: Id,
 }
 
-/// The machine at one step.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct State {
-    /// What runs next in the program's own code.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub place: Option<Id>,
-    /// The newest frame's [`StackNode`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stack: Option<Id>,
-    /// rsp.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rsp: Option<u64>,
-    /// rbp, if it points into the stack.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rbp: Option<u64>,
-    /// The registers, unless they were not read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub registers: Option<[Id; 6]>,
+/// A phrase that is filled from [`Timeline::parts`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sentence {
+    pub phrase: String,
+    /// The first of its own parts.
+    pub first: Id,
+}
+
+/// One thread at one event.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// The event's number, as `trace` lists it at the same detail.
+    pub seq: u64,
+    pub kind: StepKind,
+    pub thread: u32,
+    pub depth: u32,
+    pub node: usize,
+    pub place: Place,
 }
 
 /// A source file, the first line at index 0.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourceFile {
     pub name: String,
     pub lines: Vec<String>,
     /// Why it has no lines.
     pub missing: Option<String>,
+    /// Each line that runs, with the number of its first run. It is empty unless the timeline has gaps.
+    pub first_runs: Vec<(u32, u64)>,
 }
 
 /// A function's disassembly.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
     pub function: String,
     pub instructions: Vec<Instruction>,
 }
 
 /// A row of a [`Listing`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Instruction {
-    /// From the function's entry.
-    pub offset: i64,
+    /// From the function's entry, with its sign.
+    pub offset: String,
     pub text: String,
     /// Its phase of the call, in plain words.
-    pub phase: &'static str,
+    pub phase: String,
 }
 
 /// A point in the program's code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     /// A file, and a line counted from 1.
     pub line: Option<(Id, u32)>,
@@ -178,105 +210,109 @@ pub struct Place {
     pub instruction: Option<(Id, u32)>,
 }
 
-/// A frame on top of the older ones. Steps share the links that they have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct StackNode {
-    pub frame: Id,
-    /// Its activation's depth, which gives it its colour; 0 without one.
-    pub depth: u32,
-    /// The call that it waits at.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub place: Option<Id>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub older: Option<Id>,
-}
-
-/// What a box in the stack stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FrameKind {
-    /// A frame of the program's own.
-    Own,
-    /// A library's or the kernel's frames, without slots.
-    Foreign,
-    /// Frames that are left out.
-    Folded,
-}
-
-/// A box in the stack.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Frame {
-    pub kind: FrameKind,
-    /// Such as `fib(3)`.
-    pub label: String,
-    /// Such as `48 bytes`.
-    pub summary: String,
-    /// Highest first, with any red zone.
-    pub slots: Vec<Id>,
-    /// Lines about what has no slot, such as variables in registers.
-    pub aside: Vec<String>,
-    /// The textbook's activation record, as [`Tables::fields`].
-    pub record: Vec<Id>,
-}
-
-/// A row of a [`Frame`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Slot {
-    pub address: u64,
-    pub size: u64,
-    /// The last digits of its address.
-    pub label: String,
-    /// Such as `rbp-20`.
-    pub offset: String,
-    /// As `frames --format json` names it.
-    pub role: &'static str,
-    /// A variable's or a register's.
-    #[serde(skip)]
-    pub name: Option<String>,
-    /// What it holds. If that is not `known`, its meaning says why.
-    pub value: String,
-    pub known: bool,
-    /// A variable's declaration, which [`Slot::meaning`] goes on from. Else empty.
-    pub declaration: String,
-    /// Such as `saved rbp → main`, or ` (arrived in edi)` after a declaration.
-    pub meaning: String,
-    /// The address that it points at.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub target: Option<u64>,
-    /// For a return address, the [`Place`] that it leads to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub leads: Option<Id>,
-    /// It has been overwritten, or it dangles.
-    pub damaged: bool,
-}
-
 /// An activation, or a run of them that is left out.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
-    pub label: String,
+    /// A text, such as `fib(3)`.
+    pub label: Id,
     pub thread: u32,
+    /// Its depth on the stack, which gives it its colour. A fold has 0.
     pub depth: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub parent: Option<Id>,
-    /// The number of the first step that shows it.
-    pub first: u64,
-    /// The number of the event that ended it, and how: such as `= 2` or `unwound: longjmp`.
-    pub end: Option<(u64, String)>,
+    /// How many nodes lie between it and a root, with the root.
+    pub level: u32,
+    pub parent: Id,
+    /// The step of its call, or else of the gap that has the call.
+    pub call: usize,
+    /// The same for its end, if it has one.
+    pub end: Option<usize>,
+    /// A text, such as `= 2` or `unwound: longjmp`.
+    pub ending: Id,
 }
 
-/// One write of the program.
-#[derive(Clone, Debug, Serialize)]
+/// Some text on the program's terminal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
-    pub seq: u64,
-    pub stderr: bool,
+    /// The first step that shows it.
+    pub step: usize,
+    pub channel: Channel,
     pub text: String,
 }
 
-/// A departure from the textbook, or damage.
-#[derive(Clone, Debug, Serialize)]
+/// One of the standard streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Channel {
+    Stdin,
+    Stdout,
+    Stderr,
+}
+
+/// A mistake, or a departure from the textbook.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marker {
-    /// An index in [`Timeline::steps`].
     pub step: usize,
-    pub damage: bool,
+    pub is_mistake: bool,
     pub text: String,
+}
+
+/// A step that stands for the events from `first` to `last`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Gap {
+    pub step: usize,
+    pub first: u64,
+    pub last: u64,
+}
+
+impl Timeline {
+    /// The action of the step `at` an index.
+    pub fn action(&self, at: usize) -> &Action {
+        &self.actions[self.steps[at] as usize]
+    }
+
+    /// The step `at` an index.
+    pub fn step(&self, at: usize) -> Step {
+        let &Action { kind, place, .. } = self.action(at);
+        Step {
+            seq: self.numbers.at(at).wrapping_add(at as u64),
+            kind,
+            thread: self.thread.at(at) as u32,
+            depth: self.depth.at(at) as u32,
+            node: self.node.index_at(at),
+            place: self.places[place as usize],
+        }
+    }
+
+    /// The text that a track has at a step.
+    pub fn text(&self, track: &Track, at: usize) -> &str {
+        &self.texts[track.index_at(at)]
+    }
+
+    /// `phrase` at a step. Its empty holes take the `parts` from `first` on.
+    pub fn fill(&self, phrase: &str, parts: &[Track], first: usize, at: usize) -> String {
+        let mut own = first..;
+        let mut part = |hole: &str| parts.get(hole.parse().ok().or_else(|| own.next())?);
+        let pieces = phrase.split(HOLE).enumerate().map(|(index, piece)| match index % 2 {
+            0 => piece,
+            _ => part(piece).map_or("", |track| self.text(track, at)),
+        });
+        pieces.collect()
+    }
+
+    /// What has just happened at a step.
+    pub fn sentence(&self, at: usize) -> String {
+        let Sentence { phrase, first } = &self.sentences[self.action(at).sentence as usize];
+        self.fill(phrase, &self.parts, *first as usize, at)
+    }
+
+    /// The process of the step `at` an index.
+    pub fn process(&self, at: usize) -> u32 {
+        let number = self.thread.at(at) as u32;
+        let found = self.threads.binary_search_by_key(&number, |thread| thread.number);
+        found.map_or(0, |index| self.threads[index].process)
+    }
+
+    /// The command that makes a timeline which starts at event `seq`.
+    pub fn command_from(&self, seq: u64) -> String {
+        self.command.as_ref().map_or_else(|| format!("--from {seq}"), |command| command.join(&seq.to_string()))
+    }
 }

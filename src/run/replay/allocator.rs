@@ -99,6 +99,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             (Allocator::Realloc, _) => heap.reallocate(first, block),
             _ => heap.allocate(block),
         }
+        let given_up = heap.at(first).filter(|_| function == Allocator::Realloc);
+        self.thread.stores.note_freed(given_up, stamp);
         Some(())
     }
 }

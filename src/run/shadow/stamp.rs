@@ -3,7 +3,7 @@
 use crate::run::StoreKind;
 
 /// Who made a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Writer {
     /// Nobody has, since the bytes were mapped or became part of a frame.
     Nobody,

@@ -8,7 +8,7 @@ pub mod graph;
 pub mod pdf;
 pub mod png;
 pub mod svg;
-mod tidy;
+pub(super) mod tidy;
 pub mod tree;
 
 pub use canvas::Canvas;

@@ -1,12 +1,15 @@
 //! `html`: one file that holds a timeline and the page that draws it.
 
+mod diagram;
+
 use super::privacy::PrivateFolders;
-use crate::report::timeline::{REGISTERS, Timeline};
+use crate::report::timeline::{KEYS, REGISTERS, Timeline, WORDS, Words};
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 use serde_json::{Serializer, ser::Formatter};
 use std::{
+    collections::BTreeMap,
     io::{self, BufReader, BufWriter, Write},
     panic, thread,
 };
@@ -14,22 +17,37 @@ use std::{
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
 const PAGE: &str = include_str!("page/page.html");
-const STYLES: [&str; 3] =
-    [include_str!("page/page.css"), include_str!("page/panes.css"), include_str!("page/narrow.css")];
+const STYLES: [&str; 4] = [
+    include_str!("page/page.css"),
+    include_str!("page/panes.css"),
+    include_str!("page/memory.css"),
+    include_str!("page/small.css"),
+];
 /// Each after those that it imports. They become one module, so their names must not clash.
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 15] = [
     include_str!("page/dom.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/moves.js"),
+    include_str!("page/memory.js"),
     include_str!("page/source.js"),
-    include_str!("page/stack.js"),
+    include_str!("page/cards.js"),
+    include_str!("page/heap.js"),
+    include_str!("page/arrows.js"),
     include_str!("page/tree.js"),
+    include_str!("page/machine.js"),
     include_str!("page/plot.js"),
+    include_str!("page/panes.js"),
+    include_str!("page/figure.js"),
+    include_str!("page/draw.js"),
     include_str!("page/main.js"),
 ];
 
 #[derive(Serialize)]
 struct Data<'a> {
     registers: &'a [&'a str],
+    words: &'a Words,
+    keys: &'a [(&'a str, &'a str)],
+    diagrams: BTreeMap<u32, Vec<diagram::NodeBox>>,
     #[serde(flatten)]
     timeline: &'a Timeline,
 }
@@ -43,11 +61,22 @@ impl Formatter for Hiding<'_> {
     }
 }
 
+/// The scripts as one module.
+fn script() -> String {
+    let mut is_import = false;
+    let is_kept = |line: &&str| {
+        is_import |= line.starts_with("import ");
+        !std::mem::replace(&mut is_import, false) || {
+            is_import = !line.trim_end().ends_with(';');
+            false
+        }
+    };
+    SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n')).filter(is_kept).collect()
+}
+
 /// Writes the page. All that comes from the traced program is inside base64, where nothing can be markup.
 pub fn write(out: &mut impl Write, timeline: &Timeline, folders: &PrivateFolders) -> io::Result<()> {
-    let lines = SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n'));
-    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
-    let page = PAGE.replace("/*style*/", &STYLES.concat()).replace("/*script*/", &script);
+    let page = PAGE.replace("/*style*/", &STYLES.concat()).replace("/*script*/", &script());
     let (before, after) = page.split_once("/*data*/").expect("the page has a place for the timeline");
     out.write_all(before.as_bytes())?;
     let mut packer = GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(3));
@@ -56,7 +85,8 @@ pub fn write(out: &mut impl Write, timeline: &Timeline, folders: &PrivateFolders
         let (json, pipe) = io::pipe()?;
         let writer = scope.spawn(move || {
             let mut pipe = BufWriter::with_capacity(CHUNK, pipe);
-            let data = Data { registers: REGISTERS.as_flattened(), timeline };
+            let data =
+                Data { registers: &REGISTERS, words: &WORDS, keys: &KEYS, diagrams: diagram::all(timeline), timeline };
             data.serialize(&mut Serializer::with_formatter(&mut pipe, Hiding(folders)))?;
             pipe.flush()
         });

@@ -5,7 +5,7 @@ use super::{
     player::Player,
 };
 use crate::{
-    report::timeline::{REGISTERS, Step},
+    report::timeline::{Channel, REGISTERS, WORDS},
     view::text::lines,
 };
 use ratatui::prelude::*;
@@ -14,16 +14,15 @@ use ratatui::prelude::*;
 const CELL: usize = 12;
 
 pub fn registers(player: Player<'_>, width: usize) -> Pane<'_> {
-    let values = |step: &Step| -> Vec<_> {
-        step.state.registers.iter().flatten().flat_map(|&bank| &player.timeline.tables.banks[bank as usize]).collect()
-    };
-    let (now, before) = (values(player.step()), player.step_before().map(values).unwrap_or_default());
-    if now.is_empty() {
-        return Pane::empty("Registers", "Not read at this step.", width);
+    let timeline = player.timeline;
+    let values = |at| Vec::from_iter(timeline.parts.iter().take(REGISTERS.len()).map(|track| timeline.text(track, at)));
+    let (now, before) = (values(player.at), player.before().map(values).unwrap_or_default());
+    if now.first().is_none_or(|rsp| rsp.is_empty()) {
+        return Pane::empty("Registers", WORDS.no_registers, width);
     }
     let mut rows: Vec<Line<'_>> = Vec::new();
-    for (index, (name, value)) in REGISTERS.as_flattened().iter().zip(now).enumerate() {
-        let changed = before.get(index).is_some_and(|old| *old != value);
+    for (index, (name, value)) in REGISTERS.iter().zip(now).enumerate() {
+        let changed = before.get(index).is_some_and(|old| !old.is_empty() && *old != value);
         let (sign, style) = if changed { ('●', CHANGED) } else { (' ', PLAIN) };
         let cell = Line::from(vec![span(format!("{name:3}"), FAINT), span(format!("{sign}{value}"), style)]);
         let start = |row: &Line<'_>| (row.width() + 1).next_multiple_of(CELL);
@@ -36,15 +35,18 @@ pub fn registers(player: Player<'_>, width: usize) -> Pane<'_> {
 }
 
 pub fn output(player: Player<'_>, width: usize) -> Pane<'_> {
-    let writes =
-        &player.timeline.output[..player.timeline.output.partition_point(|write| write.seq <= player.step().seq)];
+    let writes = &player.timeline.output[..player.timeline.output.partition_point(|write| write.step <= player.at)];
     if writes.is_empty() {
-        return Pane::empty("Output", "Nothing yet.", width);
+        return Pane::empty("Output", WORDS.no_output, width);
     }
     let mut rows = Vec::new();
-    for writes in writes.chunk_by(|a, b| a.stderr == b.stderr) {
+    for writes in writes.chunk_by(|a, b| a.channel == b.channel) {
         let text: String = writes.iter().map(|write| write.text.as_str()).collect();
-        let style = if writes[0].stderr { PLAIN.red().italic() } else { PLAIN };
+        let style = match writes[0].channel {
+            Channel::Stdin => PLAIN.underlined(),
+            Channel::Stdout => PLAIN,
+            Channel::Stderr => PLAIN.red().italic(),
+        };
         rows.extend(text.lines().flat_map(|line| lines(&untabbed(line, 8), width)).map(|line| (line, style)));
     }
     let wanted = vec![rows.len().saturating_sub(1)];

@@ -1,7 +1,9 @@
 //! `tui`: a timeline in the terminal, with the panes and the keys of the page.
 
 mod bars;
+mod cells;
 mod machine;
+mod objects;
 mod pane;
 mod player;
 mod screen;

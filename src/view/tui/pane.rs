@@ -1,7 +1,11 @@
 //! A titled list of rows, of which only those in sight are made.
 
-use crate::view::text::{clipped, printable};
+use crate::{
+    report::timeline::Move,
+    view::text::{clipped, printable},
+};
 use ratatui::prelude::*;
+use std::ops::Range;
 use unicode_width::UnicodeWidthChar;
 
 pub const PLAIN: Style = Style::new();
@@ -56,6 +60,14 @@ pub fn spread(left: Line<'static>, filler: Span<'static>, right: Span<'static>, 
 
 type ByRow<'a, T> = Box<dyn Fn(usize) -> T + 'a>;
 
+/// A slot or a field that can be chosen.
+#[derive(Clone)]
+pub struct Choice {
+    pub row: usize,
+    pub bytes: Range<u64>,
+    pub name: String,
+}
+
 pub struct Pane<'a> {
     pub title: String,
     pub length: usize,
@@ -65,7 +77,9 @@ pub struct Pane<'a> {
     /// The rows that stay in sight for as long as those under them do.
     pub headings: Vec<usize>,
     /// The step that a row stands for.
-    pub step_of: ByRow<'a, Option<usize>>,
+    pub step_of: ByRow<'a, Option<Move>>,
+    /// If it has any, the keys go through these instead of its rows.
+    pub choices: Vec<Choice>,
 }
 
 impl<'a> Pane<'a> {
@@ -82,6 +96,7 @@ impl<'a> Pane<'a> {
             wanted,
             headings: Vec::new(),
             step_of: Box::new(|_| None),
+            choices: Vec::new(),
         }
     }
 

@@ -1,32 +1,17 @@
 //! The current step, and the keys that move it. They are those of the page.
 
-use crate::report::timeline::{Grain, Place, Step, Timeline};
+use crate::report::timeline::{Grain, Move, Step, StepKind, Stored, Timeline};
 use ratatui::crossterm::event::KeyCode;
-
-/// What `?` shows.
-pub const KEYS: [(&str, &str); 15] = [
-    ("→ ←  n p", "Next step, previous step"),
-    ("c l i", "Step by call, by line, by instruction"),
-    ("o O", "Over calls, forwards and backwards"),
-    ("u U", "Up out of this call, forwards and backwards"),
-    ("Space", "Play or pause"),
-    ("Home End", "First step, last step"),
-    ("0 to 9", "So many tenths along the timeline"),
-    ("d x m", "Deepest point, crash, next mark"),
-    ("a b", "Assembly, the textbook's records"),
-    ("t", "Next thread"),
-    ("Tab", "Choose a pane"),
-    ("↑ ↓ PgUp PgDn", "Choose a row in it"),
-    ("Enter", "Go to the chosen line or call"),
-    ("z", "Give the pane the whole screen, or take it back"),
-    ("q", "Quit"),
-];
 
 #[derive(Clone, Copy)]
 pub struct Player<'a> {
     pub timeline: &'a Timeline,
     /// An index of [`Timeline::steps`].
     pub at: usize,
+    /// The thread that the keys go through. A gap has none of its own.
+    pub thread: u32,
+    /// The step from which threads are being looked at, so that looking at one and back changes nothing.
+    present: usize,
     pub grain: Grain,
     pub assembly: bool,
     pub textbook: bool,
@@ -35,74 +20,83 @@ pub struct Player<'a> {
 
 impl<'a> Player<'a> {
     pub fn new(timeline: &'a Timeline) -> Self {
-        let grain = if timeline.grains.contains(&Grain::Line) { Grain::Line } else { Grain::Call };
-        Self {
+        let mut player = Self {
             timeline,
-            at: timeline.start,
-            grain,
-            assembly: timeline.tables.files.is_empty(),
+            at: 0,
+            thread: timeline.threads.first().map_or(1, |thread| thread.number),
+            present: 0,
+            grain: if timeline.grains.contains(&Grain::Line) { Grain::Line } else { Grain::Call },
+            assembly: timeline.files.is_empty(),
             textbook: false,
             is_playing: false,
-        }
+        };
+        player.go(Some(timeline.start));
+        player
     }
 
-    pub fn step(self) -> &'a Step {
-        &self.timeline.steps[self.at]
+    pub fn step(self) -> Step {
+        self.timeline.step(self.at)
     }
 
-    pub fn place(self) -> Option<Place> {
-        self.step().state.place.map(|place| self.timeline.tables.places[place as usize])
+    /// The previous stop, which changes are shown from.
+    pub fn before(self) -> Option<usize> {
+        self.seek(false, u32::MAX)
     }
 
-    pub fn step_before(self) -> Option<&'a Step> {
-        self.timeline.step_before(self.at, self.grain)
+    /// What has been stored since then.
+    pub fn stored(self) -> Stored {
+        self.timeline.stored(self.at, self.thread, self.grain)
     }
 
     fn seek(self, forwards: bool, depth: u32) -> Option<usize> {
-        self.timeline.seek(self.at, forwards, self.grain, depth)
+        self.timeline.seek(self.at, forwards, self.thread, self.grain, depth)
     }
 
-    fn steps_of(self, thread: u32) -> impl DoubleEndedIterator<Item = usize> {
-        (0..self.timeline.steps.len()).filter(move |&at| self.timeline.steps[at].thread == thread)
-    }
-
-    /// Where a thread is by the step `at` an index, or else where it starts.
-    fn thread_by(self, thread: u32, at: usize) -> Option<usize> {
-        self.steps_of(thread).rfind(|&index| index <= at).or_else(|| self.steps_of(thread).next())
+    /// The last stop up to a step, or else the first of all.
+    fn stop_by(self, at: usize) -> Option<usize> {
+        let is_stop = |&at: &usize| self.timeline.is_stop(at, self.thread, self.grain);
+        (0..=at).rfind(is_stop).or_else(|| (at..self.timeline.steps.len()).find(is_stop))
     }
 
     /// Where a key leads from here, if anywhere.
     fn destination(self, key: KeyCode) -> Option<usize> {
-        let (timeline, &Step { depth, thread, .. }) = (self.timeline, self.step());
+        let (timeline, last) = (self.timeline, self.timeline.steps.len() - 1);
+        let depth = Some(self.step().depth).filter(|&depth| depth > 0).unwrap_or(u32::MAX);
         match key {
-            KeyCode::Right | KeyCode::Char('n') => self.seek(true, u32::MAX),
-            KeyCode::Left | KeyCode::Char('p') => self.seek(false, u32::MAX),
+            KeyCode::Right | KeyCode::PageDown | KeyCode::Char('n') => self.seek(true, u32::MAX),
+            KeyCode::Left | KeyCode::PageUp | KeyCode::Char('p') => self.before(),
             KeyCode::Char(key @ ('o' | 'O')) => self.seek(key == 'o', depth),
-            KeyCode::Char(key @ ('u' | 'U')) => self.seek(key == 'u', depth.checked_sub(1)?),
-            KeyCode::Home => self.steps_of(thread).next(),
-            KeyCode::End => self.steps_of(thread).next_back(),
+            KeyCode::Char(key @ ('u' | 'U')) => timeline.out(self.at, key == 'u'),
+            KeyCode::Home => self.stop_by(0),
+            KeyCode::End => self.stop_by(last),
             KeyCode::Char('d') => Some(timeline.deepest),
             KeyCode::Char('x') => timeline.crash,
             KeyCode::Char('m') => {
                 Some(timeline.marks.iter().find(|mark| mark.step > self.at).or(timeline.marks.first())?.step)
             }
-            KeyCode::Char('t') => self.thread_by(
-                *timeline.threads.iter().find(|&&next| next > thread).or(timeline.threads.first())?,
-                self.at,
-            ),
-            KeyCode::Char(digit) => {
-                let at = self.thread_by(thread, timeline.steps.len() * digit.to_digit(10)? as usize / 10)?;
-                let is_stop = timeline.steps[at].grains & self.grain as u8 != 0;
-                Self { at, ..self }.seek(false, u32::MAX).filter(|_| !is_stop).or(Some(at))
-            }
+            KeyCode::Char(digit) => self.stop_by(last * digit.to_digit(10)? as usize / 10),
             _ => None,
         }
     }
 
-    pub fn go(&mut self, destination: Option<usize>) {
-        if let Some(at) = destination {
-            (self.at, self.is_playing) = (at, false);
+    fn go(&mut self, destination: Option<usize>) {
+        let Some(at) = destination else { return };
+        (self.at, self.present, self.is_playing) = (at, at, false);
+        if self.step().kind != StepKind::Gap {
+            self.thread = self.step().thread;
         }
+    }
+
+    /// Makes a move, or gives the reason why it leads nowhere.
+    pub fn follow(&mut self, destination: Move) -> Option<String> {
+        destination.map(|at| self.go(Some(at))).err()
+    }
+
+    fn look_at_next_thread(&mut self) {
+        let (threads, present) = (&self.timeline.threads, self.present);
+        let next = threads.iter().find(|next| next.number > self.thread).or(threads.first());
+        self.go(next.and_then(|next| self.timeline.thread_by(next.number, present)));
+        self.present = present;
     }
 
     pub fn play_on(&mut self) {
@@ -123,6 +117,7 @@ impl<'a> Player<'a> {
             KeyCode::Char('i') => self.step_by(Grain::Instruction),
             KeyCode::Char('a') => self.assembly ^= true,
             KeyCode::Char('b') => self.textbook ^= true,
+            KeyCode::Char('t') => self.look_at_next_thread(),
             KeyCode::Char(' ') => {
                 if self.destination(KeyCode::Right).is_none() {
                     self.press(KeyCode::Home);

@@ -1,11 +1,12 @@
-//! The stack: frames from high addresses down to rsp, or the textbook's records of them.
+//! The stack: its frames, or the textbook's records of them.
 
 use super::{
-    pane::{ALARM, CHANGED, FAINT, PLAIN, Pane, STRONG, hue, span, spread},
+    cells::{Rows, look_of},
+    pane::{ALARM, FAINT, PLAIN, Pane, STRONG, hue, span, spread},
     player::Player,
 };
 use crate::{
-    report::timeline::{Frame, FrameKind, Slot, State, Tables},
+    report::timeline::{CardAt, CardKind, Row, Stored, WORDS},
     view::text::{Width, lines, padded, printable},
 };
 use ratatui::prelude::*;
@@ -14,76 +15,117 @@ use ratatui::prelude::*;
 const VALUE: usize = 8;
 const FIELD: usize = 20;
 
-/// How wide the pane is, and its column of offsets.
-#[derive(Clone, Copy)]
-struct Widths {
-    pane: usize,
+/// What the rows of all frames have in common.
+struct Sheet<'a> {
+    player: Player<'a>,
+    stored: Stored,
+    /// How wide the pane is without a frame's edge, and its column of offsets.
+    width: usize,
     offset: usize,
 }
 
-/// The rows of a slot, without the frame's edge. A long value pushes the meaning along or down.
-fn slot_rows(slot: &Slot, state: &State, changed: bool, widths: Widths) -> Vec<Line<'static>> {
-    let registers = [("rbp", state.rbp), ("rsp", state.rsp)];
-    let here: Vec<_> = registers.iter().filter(|(_, at)| at.is_some_and(|at| slot.holds(at))).map(|it| it.0).collect();
-    let marker = if here.is_empty() { String::new() } else { format!(" ◄ {}", here.join(" ")) };
-    let (sign, style) = match () {
-        () if slot.damaged => ("✖", ALARM),
-        () if changed => ("●", CHANGED),
-        () => (" ", if slot.known { PLAIN } else { FAINT }),
-    };
-    let (value, meaning) = (&slot.value, format!("{}{}", slot.declaration, slot.meaning));
-    let lead = format!("{} {} ", slot.label, padded(&slot.offset, widths.offset));
-    let room = widths.pane.saturating_sub(2 + lead.width()).max(2 * VALUE + marker.width());
-    let text = printable(&format!("{} {meaning}", padded(value, VALUE - 1))).into_owned();
-    let first = lines(&text, room - marker.width()).swap_remove(0);
-    let rest = Some(text[first.len()..].trim_start()).filter(|rest| !rest.is_empty());
-    let indent = 1 + lead.width() + VALUE;
-    let rest = rest.into_iter().flat_map(|rest| lines(rest, room - VALUE));
-    let rest = rest.map(|text| span(format!("{:indent$}{text}", ""), style).into());
-    let line = Line::from(vec![span(sign, style), span(lead, FAINT), span(first, style)]);
-    [spread(line, span(" ", PLAIN), span(marker, STRONG), widths.pane - 1)].into_iter().chain(rest).collect()
-}
+impl Sheet<'_> {
+    /// The lines of a slot. A long value pushes the meaning along or down, and members and elements go under it.
+    fn slot(&self, card: CardAt<'_>, row: &Row, rows: &mut Rows) {
+        let (timeline, range) = (self.player.timeline, card.range(row.offset, row.size));
+        let registers = [("rbp", &timeline.rbp), ("rsp", &timeline.rsp)].into_iter();
+        let here: Vec<_> = registers.filter(|(_, at)| range.contains(&at.at(self.player.at))).map(|it| it.0).collect();
+        let marker = if here.is_empty() { String::new() } else { format!(" ◄ {}", here.join(" ")) };
+        let whole = row.fields.first().filter(|field| field.name.is_empty());
+        let (sign, style) = match whole {
+            _ if row.is_damaged => ("✖", ALARM),
+            Some(field) => look_of(card, field, &self.stored),
+            None => (" ", PLAIN),
+        };
+        let lead = match row.size {
+            0 => format!("{} ", padded(&row.position, self.offset + 5)),
+            _ => format!("{:04x} {} ", range.start & 0xffff, padded(&row.position, self.offset)),
+        };
+        let value = padded(whole.map_or("", |field| card.value(field)), VALUE - 1);
+        let text = printable(&format!("{value} {}{}", row.declaration, card.fill(&row.meaning))).into_owned();
+        let room = self.width.saturating_sub(1 + lead.width()).max(2 * VALUE + marker.width());
+        let first = lines(&text, room - marker.width()).swap_remove(0);
+        let rest = Some(text[first.len()..].trim_start()).filter(|rest| !rest.is_empty());
+        let indent = 1 + lead.width() + VALUE;
+        let line = Line::from(vec![span(sign, style), span(lead, FAINT), span(&first, style)]);
+        whole.into_iter().for_each(|field| rows.note(card, field, &row.declaration, &self.stored));
+        rows.lines.push(spread(line, span(" ", PLAIN), span(marker, STRONG), self.width));
+        let rest = rest.into_iter().flat_map(|rest| lines(rest, room - VALUE));
+        rows.lines.extend(rest.map(|text| span(format!("{:indent$}{text}", ""), style).into()));
+        if whole.is_none() {
+            rows.flow(card, &row.fields, &row.declaration, &self.stored, Line::from("     "), self.width);
+        }
+    }
 
-fn record_rows(tables: &Tables, frame: &Frame, width: usize) -> Vec<Line<'static>> {
-    let fields = frame.record.iter().map(|&id| &tables.fields[id as usize]).flat_map(|(field, text)| {
-        let texts = text.lines().flat_map(|entry| lines(entry, width.saturating_sub(FIELD + 2))).enumerate();
-        texts.map(move |(index, text)| {
-            Line::from(vec![span(format!(" {:FIELD$}", if index == 0 { field } else { "" }), FAINT), span(text, PLAIN)])
-        })
-    });
-    fields.collect()
+    fn record(&self, card: CardAt<'_>, rows: &mut Rows) {
+        for (field, phrase) in &card.shape.record {
+            let entries = card.fill(phrase);
+            let texts =
+                entries.lines().flat_map(|entry| lines(entry.trim_start(), self.width.saturating_sub(FIELD + 1)));
+            rows.lines.extend(texts.enumerate().map(|(index, text)| {
+                let name = format!(" {:FIELD$}", if index == 0 { field } else { "" });
+                Line::from(vec![span(name, FAINT), span(text, PLAIN)])
+            }));
+        }
+    }
+
+    /// Adds a frame, with the rows that its `callee` has given up to it.
+    fn frame(&self, card: Option<CardAt<'_>>, callee: Option<CardAt<'_>>, rows: &mut Rows) {
+        let colour = card.filter(|card| card.shape.kind == CardKind::Own).map_or(FAINT, |card| hue(card.depth()));
+        if let Some(card) = card {
+            let label = Line::from(vec![span("┌ ", colour), span(format!("{} ", card.label()), colour.bold())]);
+            rows.headings.push(rows.lines.len());
+            rows.lines.push(spread(
+                label,
+                span("─", colour),
+                span(format!(" {}", card.summary()), colour),
+                self.width + 1,
+            ));
+        }
+        let first = rows.lines.len();
+        if self.player.textbook {
+            card.into_iter().for_each(|card| self.record(card, rows));
+        } else {
+            let own =
+                card.into_iter().flat_map(|it| it.shape.rows[it.shape.given_up..].iter().map(move |row| (it, row)));
+            let gained =
+                callee.into_iter().flat_map(|it| it.shape.rows[..it.shape.given_up].iter().map(move |row| (it, row)));
+            let mut slots: Vec<_> = own.chain(gained).collect();
+            if self.player.timeline.upwards {
+                slots.reverse();
+            }
+            slots.into_iter().for_each(|(card, row)| self.slot(card, row, rows));
+            let remarks = card.iter().flat_map(|card| &card.shape.remarks).flat_map(|text| lines(text, self.width - 1));
+            rows.lines.extend(remarks.map(|text| Line::from(span(format!(" {text}"), PLAIN.italic()))));
+        }
+        rows.lines[first..].iter_mut().for_each(|line| line.spans.insert(0, span("│", colour)));
+    }
 }
 
 pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
-    let (tables, state) = (&player.timeline.tables, &player.step().state);
-    if state.stack.is_none() {
-        return Pane::empty("Stack", "There is no stack to show at this step.", width);
+    let timeline = player.timeline;
+    let cards = timeline.listed(&timeline.stack, player.at);
+    if cards.is_empty() {
+        return Pane::empty("Stack", WORDS.no_stack, width);
     }
-    let before = player.step_before();
-    let offset = tables.slots_of(state.stack).map(|slot| slot.offset.len()).fold("rbp-16".len(), usize::max);
-    let (mut rows, mut headings, mut last_change) = (Vec::new(), Vec::new(), None);
-    for (link, frame) in tables.stack(state.stack).collect::<Vec<_>>().into_iter().rev() {
-        let colour = if frame.kind == FrameKind::Own { hue(link.depth) } else { FAINT };
-        let label = Line::from(vec![span("┌ ", colour), span(format!("{} ", frame.label), colour.bold())]);
-        headings.push(rows.len());
-        rows.push(spread(label, span("─", colour), span(format!(" {}", frame.summary), colour), width));
-        let mut body = Vec::new();
-        if player.textbook {
-            body = record_rows(tables, frame, width);
-        } else {
-            for slot in frame.slots.iter().map(|&id| &tables.slots[id as usize]) {
-                let changed = tables.is_changed(slot, link.depth, player.step(), before);
-                last_change = changed.then_some(rows.len() + body.len()).or(last_change);
-                body.extend(slot_rows(slot, state, changed, Widths { pane: width, offset }));
-            }
-            let aside = frame.aside.iter().flat_map(|text| lines(text, width - 2));
-            body.extend(aside.map(|text| Line::from(span(format!(" {text}"), PLAIN.italic()))));
-        }
-        rows.extend(body.into_iter().map(|line| Line::from_iter([span("│", colour)].into_iter().chain(line))));
+    let in_memory = cards.iter().flat_map(|card| &card.shape.rows).filter(|row| row.size > 0);
+    let offset = in_memory.map(|row| row.position.len()).fold("rbp-16".len(), usize::max);
+    let sheet = Sheet { player, stored: player.stored(), width: width - 1, offset };
+    // The oldest frame's caller has no box, but may have a row.
+    let mut pairs: Vec<_> =
+        (0..=cards.len()).map(|at| (at.checked_sub(1).map(|it| cards[it]), cards.get(at).copied())).collect();
+    if timeline.upwards {
+        pairs.reverse();
     }
+    let mut rows = Rows::default();
+    pairs.into_iter().for_each(|(card, callee)| sheet.frame(card, callee, &mut rows));
     // Starting from the oldest frame each time shows as many callers as there is room for.
-    let record = headings.last().copied().filter(|_| player.textbook);
-    let wanted = [0, rows.len() - 1].into_iter().chain(record).chain(last_change).collect();
-    let title = if player.textbook { "Stack, as the textbook's records" } else { "Stack, high addresses first" };
-    Pane { headings, ..Pane::of_rows(title, rows, wanted) }
+    let ends = if timeline.upwards { [rows.lines.len() - 1, 0] } else { [0, rows.lines.len() - 1] };
+    let record = rows.headings.last().copied().filter(|_| player.textbook && !timeline.upwards);
+    let title = match (player.textbook, timeline.upwards) {
+        (true, _) => "as the textbook's records",
+        (_, true) => WORDS.upwards,
+        (_, false) => WORDS.downwards,
+    };
+    rows.pane(format!("Stack, {title}"), ends.into_iter().chain(record))
 }

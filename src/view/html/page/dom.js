@@ -66,13 +66,35 @@ export function hue(depth) {
   return `hue${depth % 6}`;
 }
 
-/** Scrolls `pane` just enough to show `element` with a margin. @param {Element} pane @param {Element | null} element */
+/** Scrolls `pane` just enough to show `element` with a margin. @param {Element} pane @param {Element | null | undefined} element */
 export function reveal(pane, element, margin = 44) {
   if (!element) return;
   const [outer, inner] = [pane.getBoundingClientRect(), element.getBoundingClientRect()];
   /** @param {number} before @param {number} after */
   const shift = (before, after) => Math.min(before, Math.max(after, 0));
-  const room = Math.min(margin, (outer.height - inner.height) / 2);
+  const room = clamp((outer.height - inner.height) / 2, 0, margin);
   pane.scrollTop += shift(inner.top - outer.top - room, inner.bottom - outer.bottom + room);
   if (inner.width < outer.width) pane.scrollLeft += shift(inner.left - outer.left - 8, inner.right - outer.right + 8);
+}
+
+/** Sets an element's text and classes, if they differ. @param {Element} element @param {string} text @param {string} className */
+export function patch(element, text, className = element.className) {
+  if (keys.get(element) !== text) fill(element, [text]);
+  keys.set(element, text);
+  if (element.className !== className) element.className = className;
+}
+
+/** The data of the nearest element around an event's target that has `name`. @param {Event} event @param {string} name */
+export function dataAt({ target }, name) {
+  return (target instanceof Element && target.closest(`[data-${name}]`)?.getAttribute(`data-${name}`)) || undefined;
+}
+
+/** Whether an element is on the page, and not behind a tab. @param {HTMLElement} element */
+export function isShown(element) {
+  return element.closest("[hidden]") === null;
+}
+
+/** @param {number} number @param {number} low @param {number} high */
+export function clamp(number, low, high) {
+  return Math.max(low, Math.min(high, number));
 }

@@ -1,9 +1,9 @@
 // The source pane: the line that runs next, the call sites that wait, and the disassembly.
 
 import { byId, classes, fill, html, hue, reveal } from "./dom.js";
-import { stackAt } from "./timeline.js";
+import { actionAt, depths, listedAt, say, shapeAt, textAt, timeline, valueAt } from "./timeline.js";
 
-/** @import { Timeline, Place, SourceFile, View } from "./timeline.js" */
+/** @import { Place, SourceFile, View } from "./timeline.js" */
 
 /** Of a longer file or function, only so many rows on either side of the current one are drawn. */
 const AROUND = 150;
@@ -46,18 +46,17 @@ function stretch(row, count) {
 function showRows(pane, key, rows) {
   if (pane.dataset.shows !== key) fill(pane, rows());
   pane.dataset.shows = key;
-  for (const row of pane.querySelectorAll(".lit")) {
+  for (const row of pane.querySelectorAll(".lit, .chosen")) {
     row.className = "row";
     row.querySelector(".tag")?.remove();
   }
 }
 
-/** @param {HTMLElement} pane @param {number} number @param {string} className @param {string} [tag] */
-function light(pane, number, className, tag) {
+/** @param {HTMLElement} pane @param {number} number @param {string} className */
+function light(pane, number, className) {
   const row = pane.querySelector(`[data-row="${number}"]`);
   if (!row || row.classList.contains("lit")) return row;
   row.className = `row lit ${className}`;
-  if (tag) row.append(html("span", "tag", tag));
   return row;
 }
 
@@ -80,76 +79,66 @@ function sourceRows(file, start, end) {
     });
 }
 
-/** @param {View} view @param {Place | undefined} place @param {string} className */
-function drawLines({ timeline, at }, place, className) {
+/** Tags each call site that waits. @param {HTMLElement} pane @param {number} file @param {number} at */
+function waitingLines(pane, file, at) {
+  const cards = listedAt(timeline.stack, at).map((id) => timeline.cards[id]);
+  const isFolded = cards.some((card) => shapeAt(card, at).kind === "folded");
+  const waiting = cards.flatMap((card) => {
+    const [itsFile, line] = timeline.places[valueAt(card.place, at)].line ?? [];
+    return itsFile === file && line ? [{ line, label: textAt(card.label, at), depth: valueAt(card.depth, at) }] : [];
+  });
+  for (const { line, label, depth } of waiting.toReversed()) {
+    const count = waiting.filter((other) => other.line === line).length;
+    const several = isFolded ? say("many_waiting") : say("waiting", count);
+    const row = light(pane, line, `waiting ${hue(depth)}`);
+    if (row && !row.querySelector(".tag")) row.append(html("span", "tag", count > 1 ? several : say("waits", label)));
+  }
+}
+
+/** @param {number} at @param {Place} place @param {string} className @param {number | undefined} chosen */
+function drawLines(at, place, className, chosen) {
   const pane = byId("source");
-  if (!place?.line) {
+  if (!place.line) {
+    const why = say(timeline.files.length > 0 ? "no_source" : "no_source_at_all");
     byId("source-note").textContent = "";
-    if (!pane.dataset.shows) fill(pane, [html("p", "empty", "No source line belongs to this step.")]);
-    if (pane.dataset.shows) showRows(pane, pane.dataset.shows, () => []);
-    return;
+    return showRows(pane, pane.dataset.shows ?? "", () => [html("p", "empty", why)]);
   }
   const [id, number] = place.line;
   const file = timeline.files[id];
-  const [start, end] = stretch(number, file.lines.length);
-  byId("source-note").textContent = `${file.name}:${number}`;
+  const [start, end] = stretch(chosen ?? number, file.lines.length);
+  fill(byId("source-note"), [`${file.name}:${number}`]);
   pane.dataset.file = String(id);
   showRows(pane, `${id} ${start}`, () => sourceRows(file, start, end));
-
-  const links = stackAt(timeline, at);
-  const isFolded = links.some((link) => timeline.frames[link.frame].kind === "folded");
-  const waiting = links.filter((link) => link.place !== undefined);
-  /** @param {number | undefined} of */
-  const lineOf = (of) =>
-    of !== undefined && timeline.places[of].line?.[0] === id ? timeline.places[of].line?.[1] : undefined;
-  /** @param {number} line */
-  const tag = (line) => {
-    const here = waiting.filter((link) => lineOf(link.place) === line);
-    return here.length > 1
-      ? `${isFolded ? "many" : here.length} waiting`
-      : here[0] && `${timeline.frames[here[0].frame].label} waits`;
-  };
-  const current = light(pane, number, className, tag(number));
-  for (const link of waiting.toReversed()) {
-    const line = lineOf(link.place);
-    if (line) light(pane, line, `waiting ${hue(link.depth)}`, tag(line));
-  }
-  reveal(pane, current);
+  const current = light(pane, number, className);
+  waitingLines(pane, id, at);
+  const choice = pane.querySelector(`[data-row="${chosen}"]`);
+  choice?.classList.add("chosen");
+  reveal(pane, choice ?? current);
 }
 
-/** @param {Timeline} timeline @param {Place | undefined} place @param {string} className */
-function drawAssembly(timeline, place, className) {
+/** @param {Place} place @param {string} className */
+function drawAssembly(place, className) {
   const pane = byId("assembly");
-  if (!place?.instruction) return showRows(pane, "", () => [html("p", "empty", "No traced code is running.")]);
+  if (!place.instruction) return showRows(pane, "", () => [html("p", "empty", say("no_code"))]);
   const [id, current] = place.instruction;
   const { instructions, function: name } = timeline.listings[id];
   const [start, end] = stretch(current, instructions.length);
-  byId("assembly-note").textContent = name;
+  fill(byId("assembly-note"), [name]);
   showRows(pane, `${id} ${start}`, () =>
     instructions.slice(start, end).map(({ offset, text, phase }, index) => {
       const isNews = instructions[start + index - 1]?.phase !== phase;
-      const gutter = html("span", "gutter", `${offset < 0 ? "" : "+"}${offset}`);
-      return numberedRow(
-        start + index,
-        gutter,
-        html("code", "", text),
-        html("span", isNews ? "phase" : "phase same", phase),
-      );
+      const words = html("span", isNews ? "phase" : "phase same", phase);
+      return numberedRow(start + index, html("span", "gutter", offset), html("code", "", text), words);
     }),
   );
   reveal(pane, light(pane, current, className));
 }
 
-/** Draws the step's own place, or else the one that a return address leads to. @param {View} view @param {number} [preview] */
-export function drawSource(view, preview) {
-  const step = view.timeline.steps[view.at];
-  const id = preview ?? step.place;
-  const place = id === undefined ? undefined : view.timeline.places[id];
-  const className = classes({
-    preview: preview !== undefined,
-    current: preview === undefined,
-    [hue(step.depth)]: true,
-  });
-  drawLines(view, place, className);
-  if (view.assembly) drawAssembly(view.timeline, place, className);
+/** Draws the step's own place, or else the one that a return address leads to.
+ * @param {View} view @param {number} [chosen] a line @param {number} [preview] a place */
+export function drawSource({ at, assembly }, chosen, preview) {
+  const place = timeline.places[preview ?? actionAt(at).place];
+  const className = classes({ preview, current: !preview, [hue(depths[at])]: true });
+  drawLines(at, place, className, chosen);
+  if (assembly) drawAssembly(place, className);
 }

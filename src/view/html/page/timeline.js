@@ -1,65 +1,133 @@
-// The data that `report::timeline` serialises, and the ways to move through it. A number is an index into a table.
+// The data that `report::timeline` serialises, and how to read it at one step. A number is an index into a table.
 
 /**
  * @typedef {"call" | "line" | "instruction"} Grain
- * @typedef {{seq: number, kind: string, grains: number, thread: number, depth: number, sentence: number,
- *   node?: number, place?: number, stack?: number, rsp?: number, rbp?: number, registers?: number[]}} Step
- * @typedef {{name: string, lines: string[], missing: string | null}} SourceFile
- * @typedef {{function: string, instructions: {offset: number, text: string, phase: string}[]}} Listing
+ * @typedef {number[]} Track
+ * @typedef {{kind: string, grains: number, sentence: number, place: number}} Action
+ * @typedef {{name: string, lines: string[], missing: string | null, first_runs: [number, number][]}} SourceFile
+ * @typedef {{function: string, instructions: {offset: string, text: string, phase: string}[]}} Listing
  * @typedef {{line: [number, number] | null, instruction: [number, number] | null}} Place
- * @typedef {{address: number, size: number, label: string, offset: string, role: string, value: string,
- *   known: boolean, declaration: string, meaning: string, target?: number, leads?: number, damaged: boolean}} Slot
- * @typedef {{label: string, kind: "own" | "foreign" | "folded", summary: string, slots: number[],
- *   aside: string[], record: number[]}} Frame
- * @typedef {{frame: number, place?: number, depth: number, older?: number}} Link
- * @typedef {{label: string, thread: number, depth: number, parent?: number, first: number,
- *   end: [number, string] | null}} TreeNode
- * @typedef {{name: string, build: string | null, notices: string[], log_end: string | null, grains: Grain[],
- *   steps: Step[], threads: number[], start: number, deepest: number, crash: number | null,
- *   marks: {step: number, damage: boolean, text: string}[], nodes: TreeNode[],
- *   output: {seq: number, stderr: boolean, text: string}[], sentences: string[], files: SourceFile[],
- *   listings: Listing[], places: Place[], links: Link[], frames: Frame[], slots: Slot[], banks: string[][],
- *   fields: [string, string][], registers: string[]}} Timeline
- * @typedef {{timeline: Timeline, at: number, grain: Grain, assembly: boolean, textbook: boolean}} View
+ * @typedef {{name: string, offset: number, size: number, cell: number}} Field
+ * @typedef {{offset: number, size: number, position: string, role: string, declaration: string, meaning: string,
+ *   fields: Field[], leads: number, is_damaged: boolean}} Row
+ * @typedef {{kind: string, rows: Row[], given_up: number, remarks: string[], record: [string, string][]}} Shape
+ * @typedef {{shape: Track, address: Track, label: Track, summary: Track, depth: Track, place: Track,
+ *   parts: Track[]}} Card
+ * @typedef {{address: number, block: number | null, dangles: boolean}} Arrow
+ * @typedef {{card: number, process: number, x: number, y: number, width: number, height: number}} Block
+ * @typedef {{label: number, thread: number, depth: number, level: number, parent: number, call: number,
+ *   end: number | null, ending: number}} TreeNode
+ * @typedef {{name: string, build: string | null, notices: string[], command: [string, string] | null, grains: Grain[],
+ *   threads: {number: number, process: number}[], upwards: boolean, start: number, deepest: number,
+ *   crash: number | null, marks: {step: number, is_mistake: boolean, text: string}[],
+ *   gaps: {step: number, first: number, last: number}[], output: {step: number, channel: string, text: string}[],
+ *   steps: number[], numbers: Track, thread: Track, depth: Track, node: Track, stack: Track, statics: Track,
+ *   rsp: Track, rbp: Track, parts: Track[], stores: number[], actions: Action[], texts: string[],
+ *   sentences: {phrase: string, first: number}[], files: SourceFile[], listings: Listing[], places: Place[],
+ *   lists: number[][], cards: Card[], shapes: Shape[], arrows: Arrow[][], blocks: Block[], nodes: TreeNode[],
+ *   outline: number[], registers: string[], words: Record<string, string>, keys: [string, string][],
+ *   diagrams: Record<number, {node: number, middle: number, width: number, label: string, ending: string}[]>}} Timeline
+ * @typedef {{pane: string, address: number, size: number, name: string}} Choice
+ * @typedef {{at: number, thread: number, grain: Grain, assembly: boolean, textbook: boolean, tab: string,
+ *   choice?: Choice, isFigure?: boolean}} View
  */
 
-const GRAIN_BITS = { call: 1, line: 2, instruction: 4 };
-
 /** Unpacks the gzipped JSON in `base64`. @param {string} base64 @returns {Promise<Timeline>} */
-export function unpack(base64) {
+function unpack(base64) {
   const text = atob(base64);
-  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-/**
- * The nearest step of the same thread, in one direction, that is a stop at this grain and no deeper than `depth`.
- * @param {View} view @param {1 | -1} direction
- */
-export function seek({ timeline: { steps }, at, grain }, direction, depth = Infinity, from = at + direction) {
-  for (let index = from; steps[index]; index += direction) {
-    const step = steps[index];
-    if (step.thread === steps[at].thread && step.grains & GRAIN_BITS[grain] && step.depth <= depth) return index;
+export const timeline = await unpack(document.getElementById("data")?.textContent ?? "");
+
+/** The text of a value that is not known. Those before it are no values either. */
+export const UNKNOWN = 2;
+
+/** @type {WeakSet<number[]>} */
+const summed = new WeakSet();
+
+/** A series, one column after the other. Its differences are added up when it is first read. @param {number[]} series */
+export function columnsOf(series, count = 2) {
+  if (series.length > 0 && !summed.has(series)) {
+    const rows = series.length / count;
+    for (let start = 0; start < series.length; start += rows)
+      for (let index = start + 1; index < start + rows; index++) series[index] += series[index - 1];
+    summed.add(series);
   }
-  return undefined;
+  return series;
 }
 
-/** The step to show changes from: the previous stop, unless the timeline leaves out calls since. @param {View} view */
-export function stepBefore(view) {
-  const [previous, { steps }] = [seek(view, -1), view.timeline];
-  return previous !== undefined && Math.abs(steps[previous].depth - steps[view.at].depth) <= 2 ? previous : undefined;
-}
-
-/** The links of a step's stack, oldest first. @param {Timeline} timeline @param {number | undefined} at */
-export function stackAt(timeline, at) {
-  const links = [];
-  for (let id = at === undefined ? at : timeline.steps[at].stack; id !== undefined; id = timeline.links[id].older) {
-    links.push(timeline.links[id]);
+/** How many of the first `length` indices pass a test that only the lower ones pass.
+ * @param {number} length @param {(index: number) => boolean} passes */
+export function countWhile(length, passes) {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (passes(middle)) low = middle + 1;
+    else high = middle;
   }
-  return links.reverse();
+  return low;
 }
 
-/** The first step at or after an event, or else the last. @param {Timeline} timeline @param {number} seq */
-export function stepOf({ steps }, seq) {
-  return steps.findIndex((step, index) => step.seq >= seq || index === steps.length - 1);
+/** @param {Track} track @param {number} at */
+export function valueAt(track, at) {
+  const rows = columnsOf(track).length / 2;
+  const changes = countWhile(rows, (index) => track[index] <= at);
+  return changes > 0 ? track[rows + changes - 1] : 0;
+}
+
+/** @param {Track} track @param {number} at */
+export function textAt(track, at) {
+  return timeline.texts[valueAt(track, at)];
+}
+
+/** A track's value at every step, for those that moves scan. @param {Track} track */
+function atEveryStep(track) {
+  const [values, rows] = [new Float64Array(timeline.steps.length), columnsOf(track).length / 2];
+  for (let row = 0; row < rows; row++)
+    values.fill(track[rows + row], track[row], row + 1 < rows ? track[row + 1] : undefined);
+  return values;
+}
+
+export const [threads, depths, numbers] = [timeline.thread, timeline.depth, timeline.numbers].map(atEveryStep);
+for (let at = 0; at < numbers.length; at++) numbers[at] += at;
+
+const processes = new Map(timeline.threads.map(({ number, process }) => [number, process]));
+
+/** @param {number} at */
+export function processAt(at) {
+  return processes.get(threads[at]);
+}
+
+/** @param {number} at */
+export function actionAt(at) {
+  return timeline.actions[timeline.steps[at]];
+}
+
+/** `Timeline::fill`. @param {string} phrase @param {Track[]} parts @param {number} at */
+export function phraseAt(phrase, parts, at, first = 0) {
+  return phrase.replace(/\0(\d*)\0/g, (_, hole) => textAt(parts[hole === "" ? first++ : Number(hole)] ?? [], at));
+}
+
+/** @param {number} at */
+export function sentenceAt(at) {
+  const { phrase, first } = timeline.sentences[actionAt(at).sentence];
+  return phraseAt(phrase, timeline.parts, at, first);
+}
+
+/** One of the timeline's fixed words, with `parts` in place of its `{}`. @param {string} name @param {(string | number)[]} parts */
+export function say(name, ...parts) {
+  return timeline.words[name].replaceAll("{}", () => parts.shift()?.toLocaleString("en") ?? "");
+}
+
+/** The cards that a track lists at a step. @param {Track} list @param {number} at */
+export function listedAt(list, at) {
+  return timeline.lists[valueAt(list, at)];
+}
+
+/** @param {Card} card @param {number} at */
+export function shapeAt(card, at) {
+  return timeline.shapes[valueAt(card.shape, at)];
 }

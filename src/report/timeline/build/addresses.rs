@@ -2,18 +2,19 @@
 
 use crate::{analysis::scene::Scene, binary::RuntimeAddr, report::wording::Wording, value::push_hex};
 
-/// The last digits of an address, after `lead`.
-pub(super) fn last_digits(lead: &str, address: u64) -> String {
-    let mut text = String::with_capacity(lead.len() + 4) + lead;
+fn last_digits(address: u64) -> String {
+    let mut text = String::with_capacity(9) + "0x…";
     push_hex(&mut text, (address & 0xffff).into(), 4);
     text
 }
 
-/// Shortens the addresses of the scene's stack and of its loaded files. Low ones are short already.
+/// Shortens the addresses of the scene's stack, of its heap and of its loaded files. Low ones are short already.
 pub(super) fn shortener(scene: &Scene) -> impl Fn(u64) -> Option<String> {
     |word| {
-        let is_in_file = || word > u32::MAX.into() && scene.machine.modules.at(RuntimeAddr(word)).is_some();
-        (scene.bounds.contains(&word) || is_in_file()).then(|| last_digits("0x…", word))
+        let is_in_file = || scene.machine.modules.at(RuntimeAddr(word)).is_some();
+        let is_in_heap = || scene.machine.heap().is_some_and(|heap| heap.at(word).is_some());
+        (scene.bounds.contains(&word) || word > u32::MAX.into() && (is_in_file() || is_in_heap()))
+            .then(|| last_digits(word))
     }
 }
 
