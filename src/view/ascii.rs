@@ -36,9 +36,11 @@ fn spelling(character: char) -> Option<&'static str> {
 /// columns stay in place where there is room.
 pub fn plain(line: &str) -> String {
     let (mut plain, mut excess) = (String::with_capacity(line.len()), 0);
+    let mut is_quoted = false;
     let mut characters = line.chars().peekable();
     while let Some(character) = characters.next() {
-        let is_spare = matches!(character, ' ' | '─') && characters.peek() == Some(&character);
+        is_quoted ^= character == '"';
+        let is_spare = !is_quoted && matches!(character, ' ' | '─') && characters.peek() == Some(&character);
         if is_spare && excess > 0 {
             excess -= 1;
             continue;
@@ -65,6 +67,6 @@ mod tests {
     fn columns_stay_in_place() {
         assert_eq!(plain("a → b    ◄ rsp"), "a -> b   < rsp");
         assert_eq!(plain("├─ f(…) ──────┤"), "+- f(...) ----+");
-        assert_eq!(plain("\"é😀\""), r#""\u00e9\U0001f600""#);
+        assert_eq!(plain("\"é  😀\""), r#""\u00e9  \U0001f600""#);
     }
 }

@@ -34,10 +34,11 @@ fn cells(row: &Row) -> [String; 6] {
     [address, code(&row.offset), row.size.clone(), value, Vec::from_iter(meaning).join(" "), pointer]
 }
 
-fn write_block(out: &mut impl Write, Block { title, size, rows, notes, .. }: &Block) -> io::Result<()> {
+/// `place` heads the column of offsets or of names.
+fn write_block(out: &mut impl Write, place: &str, Block { title, size, rows, notes, .. }: &Block) -> io::Result<()> {
     writeln!(out, "\n**{}**{}{size}", escaped(title.trim()), if size.is_empty() { "" } else { ", " })?;
     if !rows.is_empty() || !notes.variables.is_empty() {
-        writeln!(out, "\n| addr | offset | size | value | meaning | |\n|---|---|--:|------|----------|---|")?;
+        writeln!(out, "\n| addr | {place} | size | value | meaning | |\n|---|---|--:|------|----------|---|")?;
     }
     rows.iter().try_for_each(|row| write_row(out, &cells(row)))?;
     for OffStack { place, value, meaning } in &notes.variables {
@@ -51,13 +52,14 @@ fn write_block(out: &mut impl Write, Block { title, size, rows, notes, .. }: &Bl
     Ok(())
 }
 
-/// Writes a table for each frame.
+/// Writes a table for each frame, for the statics and for the heap.
 pub fn write_frames(
     out: &mut impl Write,
     Captioned { moment, origin, sheet, log_end, .. }: &Captioned,
 ) -> io::Result<()> {
     writeln!(out, "{}\n\n{}", escaped(moment), escaped(origin))?;
-    sheet.blocks.iter().try_for_each(|block| write_block(out, block))?;
+    sheet.blocks.iter().try_for_each(|block| write_block(out, "offset", block))?;
+    sheet.objects.iter().try_for_each(|block| write_block(out, "name", block))?;
     let footnotes = sheet.footnotes.iter().map(|(lead, text)| format!("{lead}{text}"));
     let mut notes = sheet.warning.iter().cloned().chain(footnotes).chain(log_end.map(|log_end| log_end.sentence()));
     notes.try_for_each(|note| write_paragraph(out, &note))

@@ -65,6 +65,14 @@ fn markdown_has_a_list_for_a_tree_and_a_block_for_other_text() {
 }
 
 #[test]
+fn markdown_has_a_table_for_the_heap() {
+    let text = "#include <stdlib.h>\nvoid f(int *p) {}\nint main(void) { int *p = malloc(4); *p = 7; f(p); }";
+    let tables = Target::source("a.c", text).text("frames", &["--format", "md"]);
+    let heap = tables.split_once("**heap**, 4 bytes\n\n| addr | name |").unwrap().1;
+    assert!(heap.contains("| 4 | `7` | allocated at a.c:3 |"), "{tables}");
+}
+
+#[test]
 #[ignore = "needs cmark-gfm"]
 fn the_programs_text_stays_text_in_markdown() {
     let text = "void f(char *s) {}\nint main(void) { char s[] = \"|`<b>*x*\\\\|\"; int n = 7; f(s); }";

@@ -157,7 +157,7 @@ impl Build<'_> {
         let mut command = self.compiler();
         // Hand-written code often has absolute addresses, which no position-independent executable can hold.
         let has_assembly = self.sources.iter().any(|source| source.assembly().is_some());
-        if has_assembly && !self.flags.iter().any(|flag| flag.ends_with("-pie")) {
+        if has_assembly && !self.flags.iter().any(|flag| flag == "-pie" || flag == "-static-pie") {
             command.arg("-no-pie");
         }
         for (number, source) in self.sources.iter().enumerate() {
