@@ -25,7 +25,7 @@ impl Image {
     /// Who wrote one of this file's functions.
     pub fn author(&self, function: &Function) -> Author {
         let is_assembled = ["GNU AS", "NASM", "yasm"].iter().any(|it| function.compiler.producer.starts_with(it));
-        if !function.own || function.has_debug_info() && !is_assembled {
+        if !function.own || self.is_go() || function.has_debug_info() && !is_assembled {
             return Author::Compiler;
         }
         let is_sized = self.symbol_at(function.entry).is_none_or(|symbol| !symbol.range.is_empty());
@@ -38,6 +38,11 @@ impl Image {
             None if has_cfi || function.compiler.language != Language::C || self.omits_cfi() => Author::Compiler,
             None => Author::Person,
         }
+    }
+
+    /// Whether it is a program in Go, which does not keep to System V's calling convention.
+    pub fn is_go(&self) -> bool {
+        *self.is_go.get_or_init(|| self.has_section(".go.buildinfo"))
     }
 
     /// Whether it has compiled code, which was built with neither unwind tables nor debug info.

@@ -30,10 +30,10 @@ enum Format {
     Csv,
 }
 
-/// Test the textbook's laws of the stack against the machine, and find damage
+/// Name the line of each stack and calling-convention mistake, and test the textbook's laws
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 1 if it finds damage or a departure that nothing explains, if the program crashes or is stopped, or if the write log ends early.\n\n\
+    after_help = "Exits with 1 if it finds a mistake, damage or a departure that nothing explains, if the program crashes or is stopped, or if the write log ends early.\n\n\
                         Examples:\n  stacklens check sample:overrun\n  \
                         stacklens check submissions/ --driver driver.c -o marks.csv"
 )]
@@ -60,7 +60,8 @@ impl Checked {
         let mut observers = ((Checker::default(), Inspector::default()), beside);
         let outcome = target.observe(&mut observers)?;
         let ((checker, inspector), beside) = observers;
-        let findings = inspector.finish();
+        let mut findings = inspector.finish();
+        Finding::add_damage(&mut findings, &checker.damage.incidents);
         let verdict = Verdict::new(&checker, &findings, verdict::unfinished(outcome.ending), target.log_end);
         Ok((Self { checker, findings, verdict, outcome }, beside))
     }

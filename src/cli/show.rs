@@ -10,6 +10,7 @@ use crate::{
     analysis::{
         damage::DamageDetector,
         depth::DepthObserver,
+        findings::{Finding, Inspector},
         first_events::FirstEvents,
         landmarks::Landmarks,
         layout::Layouter,
@@ -56,11 +57,11 @@ impl Show {
         // It lists no steps, so it counts none.
         target.subject.about.detail = Detail::Frames;
         let mut observers = (
-            (FirstEvents::new(self.limit.into()), DamageDetector::default()),
+            (FirstEvents::new(self.limit.into()), (DamageDetector::default(), Inspector::default())),
             (Tree::new(TREE), (Landmarks::new(Detail::Frames), DepthObserver::default())),
         );
         let totals = target.observe_and_keep(&mut observers)?.totals;
-        let ((first_events, watch), (tree, (landmarks, gauge))) = observers;
+        let ((first_events, (watch, inspector)), (tree, (landmarks, gauge))) = observers;
 
         let (deepest_seq, depth) = (landmarks.deepest_seq(), gauge.finish(&totals.program));
         let (mut drawn, mut layout) = Default::default();
@@ -71,8 +72,11 @@ impl Show {
             drawn = Some((scene, reason));
         }
         let (about, events, damage) = (target.about(), totals.events, watch.incidents);
+        let mut findings = inspector.finish();
+        Finding::add_damage(&mut findings, &damage);
         let handout = Handout { orientation: self.orientation.orientation(), blank: self.blank, ..Handout::default() };
-        let page = Page { about, handout, first_events, events, deepest_seq, tree, drawn, layout, damage, depth };
+        let page =
+            Page { about, handout, first_events, events, deepest_seq, tree, drawn, layout, findings, damage, depth };
         let look = report.look;
         let written =
             page.write(&mut report, look).and_then(|()| text::write_log_end(&mut report, look, target.log_end));

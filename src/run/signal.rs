@@ -1,6 +1,6 @@
 //! Signals, as a run reports them.
 
-use crate::binary::RuntimeAddr;
+use crate::binary::{Modules, RuntimeAddr};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,15 @@ pub struct Signal {
     pub rsp: u64,
     /// The handler that runs, if one does.
     pub handler: Option<Handler>,
+}
+
+impl Signal {
+    /// Whether it is what the process's C library sends to cancel a thread.
+    pub(crate) fn cancels(&self, modules: &Modules) -> bool {
+        const GLIBC_CANCEL: i32 = 32;
+        const MUSL_CANCEL: i32 = 33;
+        [GLIBC_CANCEL, MUSL_CANCEL].contains(&self.number) && (self.number == MUSL_CANCEL) == modules.use_musl()
+    }
 }
 
 /// Where a signal handler starts.

@@ -189,7 +189,7 @@ fn damage_lies_between_two_events() {
     let incident = &report["damage"][0];
     assert_eq!([&incident["intact_at"]["seq"], &incident["found_at"]["seq"]], [4, 5]);
     let words = ["intact_at", "found_at"].map(|key| incident[key]["event"].as_str().unwrap());
-    assert!(words[0].starts_with("call poke(0x") && words[1].starts_with("return poke(0x"), "{words:?}");
+    assert!(words[0].starts_with("call poke(") && words[1].starts_with("return poke("), "{words:?}");
 }
 
 #[test]
@@ -338,4 +338,63 @@ fn a_long_chain_of_tail_calls_is_one_frame() {
         int main(int argc, char **argv) { return 7 * even(49999 + argc); }";
     let (report, _) = Target::from_text("cc", source, &["-g", "-O2"]).json("check", &[], 0);
     assert_eq!(report["laws"][4]["explained"], 50_000, "{report}");
+}
+
+#[test]
+fn a_library_may_switch_between_small_stacks_that_lie_side_by_side() {
+    let library = "#include <ucontext.h>
+        static ucontext_t home, contexts[3];
+        static char stacks[3][6000];
+        static int current;
+        void create(int n, void (*body)(void)) {
+            getcontext(&contexts[n]);
+            contexts[n].uc_stack = (stack_t){.ss_sp = stacks[n], .ss_size = sizeof stacks[n]};
+            makecontext(&contexts[n], body, 0);
+        }
+        void resume(int n) { swapcontext(&home, &contexts[current = n]); }
+        void yield(void) { swapcontext(&contexts[current], &home); }";
+    let source = "void create(int, void (*)(void)), resume(int), yield(void);
+        void step(void) { yield(); }
+        void body(void) { for (;;) step(); }
+        void drive(int n) { resume(n); }
+        int main(void) {
+            for (int n = 0; n < 3; n++) create(n, body);
+            for (int n = 9; n > 0; n--) drive(n % 3);
+        }";
+    let library = Target::from_text("cc", library, &["-shared", "-fPIC", "-Wl,-z,now"]);
+    let target = Target::from_text("cc", source, &[DEBUG, &[library.path.to_str().unwrap()]].concat());
+    let (report, _) = target.json("check", &[], 0);
+    assert!(departures(&report).contains(&"stack_switch: body".to_owned()), "{report}");
+}
+
+#[test]
+#[ignore = "needs musl-tools"]
+fn musl_may_cancel_a_thread_at_any_instruction() {
+    let source = "#include <pthread.h>
+        volatile int is_spinning;
+        void clean(void *unused) {}
+        void spin(void) { for (is_spinning = 1;;); }
+        void *work(void *unused) {
+            pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, 0);
+            pthread_cleanup_push(clean, 0);
+            spin();
+            pthread_cleanup_pop(0);
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, work, 0);
+            while (!is_spinning) sched_yield();
+            pthread_cancel(thread);
+            return pthread_join(thread, 0);
+        }";
+    let (report, _) = Target::from_text("musl-gcc", source, DEBUG).json("check", &[], 0);
+    assert!(departures(&report).contains(&"exit: spin".to_owned()), "{report}");
+}
+
+#[test]
+fn damage_that_no_other_rule_accounts_for_is_a_finding() {
+    let (report, _) = vandal("rbx").json("check", &["--streams", "inherit"], 1);
+    let [finding] = list(&report["findings"]) else { panic!("{report}") };
+    assert_eq!(format!("vandal.c:{}", finding["line"]), report["damage"][0]["line"].as_str().unwrap());
+    assert_eq!([&finding["kind"], &finding["subject"]], ["overwrite", "rbx"]);
 }

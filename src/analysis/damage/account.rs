@@ -2,6 +2,7 @@
 
 use crate::{
     analysis::{
+        findings::Place,
         label,
         layout::{Layouter, Role},
         scene::{Phase, Scene},
@@ -115,6 +116,8 @@ pub struct Incident {
     pub found_at: EventRef,
     /// The line that wrote them, with its text, if that is known.
     pub line: Option<(Line, Option<String>)>,
+    /// The instruction that wrote them or called the library that did, if that is known.
+    pub writer: Option<Place>,
     /// The library function, called at that line, that made the write.
     pub library_call: Option<String>,
     /// What may have been overrun.
@@ -145,6 +148,7 @@ impl Incident {
             intact_at: None,
             found_at: EventRef::of(event),
             line: None,
+            writer: None,
             library_call: None,
             neighbour: neighbour(event, address),
             callers: Callers::of(event, depth),

@@ -10,6 +10,7 @@ mod slots;
 pub use account::{Callers, Content, EventRef, Incident, Slot, callee_at, name_in_source};
 
 use crate::{
+    analysis::findings::Place,
     binary::RuntimeAddr,
     run::{ControlStack, Event, Kind, Machine, Observer, Origin, StoreKind, Writer},
     unwind::Memory,
@@ -216,7 +217,15 @@ impl DamageDetector {
             (self.incidents.len() < MAX_INCIDENTS).then_some(())?;
             let last_event = || self.last_events.get(event.thread as usize)?.mark(event);
             let intact_at = suspect.intact_at.clone().or_else(last_event);
-            self.incidents.push(Incident { intact_at, line, library_call, running, ..Incident::found(event, address) });
+            let writer = writer_pc.map(|pc| Place::of(event.modules, pc));
+            self.incidents.push(Incident {
+                intact_at,
+                line,
+                writer,
+                library_call,
+                running,
+                ..Incident::found(event, address)
+            });
         }
         Some(self.incidents.len() - 1)
     }

@@ -36,7 +36,8 @@ pub struct Findings {
 impl Findings {
     /// Counts a breach of `rule`. Only the first at each instruction needs its `mistake`, so repeats are cheap.
     pub fn report(&mut self, event: &Event<'_>, at: At, rule: Rule, mistake: impl FnOnce() -> Mistake) {
-        if self.is_astray(event) {
+        // Go moves its stacks, and keeps to none of these rules.
+        if self.is_astray(event) || event.modules.locate(at.pc).is_some_and(|(image, _)| image.is_go()) {
             return;
         }
         let index = *self.by_instruction.entry((rule, at.pc)).or_insert_with(|| {

@@ -2,7 +2,10 @@
 
 use super::{AssemblyMistake, LocalMistake};
 use crate::{
-    analysis::{damage::Callers, steps::SourceLine},
+    analysis::{
+        damage::{Callers, Content, Incident},
+        steps::SourceLine,
+    },
     binary::{Line, Modules, RuntimeAddr},
     code::Syntax,
 };
@@ -58,6 +61,12 @@ impl Rule {
 #[derive(Clone, Debug)]
 pub enum Mistake {
     Assembly(AssemblyMistake),
+    /// A slot of a frame of `owner` is overwritten, perhaps by a library, and no other rule says how.
+    Damage {
+        content: Content,
+        owner: String,
+        callee: Option<String>,
+    },
     /// A local variable is misused.
     Local(Box<LocalMistake>),
 }
@@ -106,4 +115,31 @@ pub struct Finding {
     pub seq: u64,
     /// How often it was made.
     pub count: u64,
+}
+
+impl Finding {
+    /// Adds to `findings` each of the `incidents` that comes before any mistake that can do damage.
+    pub fn add_damage(findings: &mut Vec<Self>, incidents: &[Incident]) {
+        let is_harmless =
+            |rule| matches!(rule, Rule::UnsetLocal | Rule::Misaligned | Rule::VectorCount | Rule::CallerSaved);
+        let first_harm = findings.iter().find(|finding| !is_harmless(finding.rule)).map_or(u64::MAX, |it| it.seq);
+        for incident in incidents.iter().filter(|incident| incident.found_at.seq < first_harm) {
+            let Some((place, slot)) = incident.writer.clone().zip(incident.slots.first()) else { continue };
+            if let Some(known) = findings.iter_mut().find(|it| it.rule == Rule::Overwrite && it.place == place) {
+                known.count += 1;
+                continue;
+            }
+            let (content, owner, callee) = (slot.content, slot.function.clone(), incident.library_call.clone());
+            findings.push(Self {
+                rule: Rule::Overwrite,
+                mistake: Mistake::Damage { content, owner, callee },
+                place,
+                callers: incident.callers.clone(),
+                thread: incident.thread,
+                seq: incident.intact_at.as_ref().unwrap_or(&incident.found_at).seq,
+                count: 1,
+            });
+        }
+        findings.sort_by_key(|finding| finding.seq);
+    }
 }

@@ -126,7 +126,7 @@ impl<'a> Test<'a> {
 
     /// Law 5. `has_signal` says that the kernel's frame for a signal lies between the activation and its parent.
     #[inline(always)]
-    pub fn growth(&mut self, has_signal: bool) -> Verdict {
+    pub fn growth(&mut self, has_signal: bool, is_cancelled: bool) -> Verdict {
         let (top, frames, bounds) = (self.top, self.event.stack.frames(), self.event.bounds);
         let callers = frames.slice(..frames.len() - 1);
         let mut packed = None;
@@ -146,7 +146,13 @@ impl<'a> Test<'a> {
                 return self.unexplained(Law::Growth, evidence);
             }
         }
-        if top.cfa().is_multiple_of(STACK_ALIGNMENT) { Verdict::HOLDS } else { self.misalignment() }
+        if top.cfa().is_multiple_of(STACK_ALIGNMENT) {
+            Verdict::HOLDS
+        } else if is_cancelled {
+            self.breach(Reason::Signal, "a signal cancelled its thread, and libc went on from wherever rsp was")
+        } else {
+            self.misalignment()
+        }
     }
 
     /// Whether the caller and the callee are both assembly, whose calls the findings look at one by one.

@@ -49,6 +49,8 @@ pub enum Reason {
     UnalignedLeaf,
     /// Assembly has left its function by a jump, where the textbook has a `ret`.
     Jump,
+    /// Go has a calling convention of its own, and moves its stacks.
+    GoRuntime,
     /// The thread or the program ended, or was replaced, under live activations.
     Exit,
     /// A signal killed the process under live activations.
@@ -71,6 +73,7 @@ impl Reason {
             Self::StackSwitch => "stack_switch",
             Self::UnalignedLeaf => "unaligned_leaf",
             Self::Jump => "jump",
+            Self::GoRuntime => "go_runtime",
             Self::Exit => "exit",
             Self::Killed => "killed",
             Self::Overwritten => "overwritten",

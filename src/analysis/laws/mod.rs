@@ -32,6 +32,8 @@ struct Thread {
     last_stack: u32,
     /// The last event was the return of a tail-called function, so the next return shares its `ret`.
     is_mid_return: bool,
+    /// A signal has cancelled it, between any two instructions.
+    is_cancelled: bool,
     /// Why the unwinds that are under way began. The evidence is in [`Checker::unwind_evidence`].
     unwinding: Option<Reason>,
 }
@@ -139,6 +141,7 @@ impl Checker {
         self.called.resize(event.program.routines().len(), false);
         self.called[top.routine.0 as usize] = true;
         let Some((image, function)) = &event.program[top.routine].code else { return };
+        self.results.is_go |= image.is_go();
         for call in function.body(image).inlined.iter().filter(|call| call.own) {
             let verdict = self.results.breach(Reason::Inlined, &call.name, || {
                 let place = call.called_at.as_ref().map(|line| format!(", for the call at {line}"));
@@ -191,7 +194,8 @@ impl Checker {
             self.stacks.of(event).newest().is_some_and(|link| link.has_signal)
         });
         if !top.return_address.is_null() {
-            let verdict = self.test(event, top).growth(has_signal);
+            let is_cancelled = self.thread(event).is_cancelled;
+            let verdict = self.test(event, top).growth(has_signal, is_cancelled);
             self.count(Law::Growth, verdict, event);
         }
     }
@@ -247,7 +251,9 @@ impl Checker {
 impl Observer for Checker {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
-        self.damage.event(event);
+        if !self.results.is_go {
+            self.damage.event(event);
+        }
         if self.damage.slot_count() > self.reported_slots {
             self.report_damage(event);
         }
@@ -271,6 +277,7 @@ impl Observer for Checker {
                     (Kind::Line { .. } | Kind::Instruction { .. }, Some(_), Some(machine)) => {
                         self.walk(event, machine);
                     }
+                    (Kind::Signal(signal), ..) => self.thread(event).is_cancelled |= signal.cancels(event.modules),
                     (Kind::Hijack { to }, Some(top), _) => self.hijacked(event, top, to),
                     _ => {}
                 }

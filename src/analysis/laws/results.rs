@@ -99,6 +99,8 @@ pub(super) struct At {
 pub struct Results {
     /// In order of first appearance.
     pub departures: Vec<Departure>,
+    /// The program is in Go, which the textbook is not about.
+    pub(super) is_go: bool,
     tallies: [Tally; 5],
     breaches: Vec<Breach>,
     by_function: FxHashMap<String, Vec<usize>>,
@@ -132,6 +134,8 @@ impl Results {
         function: &str,
         evidence: impl FnOnce() -> String,
     ) -> Verdict {
+        let (reason, unexplained_law) =
+            if self.is_go && reason.is_failure() { (Reason::GoRuntime, None) } else { (reason, unexplained_law) };
         let is_same = |&id: &usize| {
             let breach = &self.breaches[id];
             (breach.reason, breach.unexplained_law) == (reason, unexplained_law)

@@ -4,7 +4,10 @@ mod assembly;
 mod locals;
 
 use super::{damage, words::counted};
-use crate::analysis::findings::{Finding, Mistake, Place};
+use crate::analysis::{
+    damage::Content,
+    findings::{Finding, Mistake, Place},
+};
 
 /// A finding in words.
 pub struct Account {
@@ -23,6 +26,18 @@ impl Account {
         let function = &finding.place.function;
         match &finding.mistake {
             Mistake::Local(mistake) => locals::account(function, mistake),
+            Mistake::Damage { content, owner, callee } => Self {
+                subject: Some(match content {
+                    Content::Saved(register) => register.to_string(),
+                    other => other.to_string(),
+                }),
+                message: match callee {
+                    Some(callee) => format!("{function} calls {callee}, which overwrites the {content} of {owner}"),
+                    None => format!("{function} overwrites the {content} of {owner}"),
+                },
+                rule: "A frame needs its return address, its saved registers and its canary intact in order to return.",
+                cure: "Check the index or the length against the size of the array that lies below.".to_owned(),
+            },
             Mistake::Assembly(mistake) => assembly::account(function, mistake),
         }
     }

@@ -11,6 +11,7 @@ use crate::{
         Activation, Captured, Cause, ControlStack, Escape, Kind, Landing, Observer, Origin, Role, Routine, RoutineId,
         Signal, program::Site,
     },
+    unwind::WalkEnd,
 };
 use std::rc::Rc;
 
@@ -79,10 +80,21 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             Some(Escape::Longjmp) => self.unwind_unseen(rsp, Some(Cause::Longjmp)),
             Some(_) => self.unwind_unseen(rsp, None),
             None if self.is_elsewhere(rsp) => self.change_stack(rsp),
+            None if self.thread.stack.number != self.thread.native && self.walk_misses(&top) => self.change_stack(rsp),
             None if rsp < top.rsp => {}
             None if forged() => self.start_stack(rsp),
             None => self.unwind_unseen(rsp, None),
         }
+    }
+
+    /// Whether the stack, as it is in memory, ends without a frame of `activation`. Only that tells apart two small
+    /// stacks that lie side by side, when a library has switched between them.
+    fn walk_misses(&self, activation: &Activation) -> bool {
+        let mut walk = self.thread.machine.walk();
+        self.thread.fresh
+            && self.thread.machine.is_logged
+            && walk.by_ref().all(|frame| frame.cfa < activation.cfa())
+            && matches!(walk.ending(), Some(WalkEnd::Outermost | WalkEnd::NotCode(_)))
     }
 
     fn is_elsewhere(&self, rsp: u64) -> bool {
@@ -233,12 +245,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
 
     /// Goes to the stack that `rsp` is on: a parked one, or one without activations.
     fn change_stack(&mut self, rsp: u64) {
-        let near = self
-            .process
-            .parked
-            .range(rsp..)
-            .next()
-            .filter(|(_, stack)| stack.top().is_some_and(|top| top.rsp.wrapping_sub(rsp) < MAX_UNTRACED_BYTES));
+        let is_above = |top: &Activation| top.rsp.wrapping_sub(rsp) < MAX_UNTRACED_BYTES && !self.walk_misses(top);
+        let near = self.process.parked.range(rsp..).next().filter(|(_, stack)| stack.top().is_some_and(is_above));
         let native = self.thread.native_parked.filter(|key| {
             self.thread.bounds.contains(&rsp)
                 && self.process.parked.get(key).and_then(ControlStack::top).is_some_and(|top| rsp < top.rsp)
@@ -276,12 +284,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
     }
 
     pub(super) fn interrupt(&mut self, signal: &Signal) {
-        /// What each C library sends to cancel a thread.
-        const GLIBC_CANCEL: i32 = 32;
-        const MUSL_CANCEL: i32 = 33;
         let Some(handler) = signal.handler else { return };
-        self.thread.exiting |= [GLIBC_CANCEL, MUSL_CANCEL].contains(&signal.number)
-            && (signal.number == MUSL_CANCEL) == self.process.modules.use_musl();
+        self.thread.exiting |= signal.cancels(&self.process.modules);
         let (stack, depth) = (self.thread.stack.number, self.thread.stack.depth());
         let interruption = Interruption {
             number: signal.number as u8,

@@ -1,18 +1,20 @@
 //! The event table of `show`.
 
 use super::{
-    FAINT, Look, NOTE, Width, clipped,
+    ALARM, FAINT, Look, NOTE, Width, clipped,
     events::{divider, headings, style_of},
     padded, wrapped,
 };
 use crate::{
     analysis::{
+        findings::Finding,
         first_events::{FirstEvents, Framed, Row},
         summary::{Action, Summary},
     },
     report::{
         addresses::ShortAddresses,
         events::{self, Owner},
+        findings,
         wording::{BLANK, Wording},
     },
 };
@@ -56,8 +58,9 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Writes the rows of a run of `events` events, whose stack was deepest at event `deepest`.
-    pub fn write(&self, out: &mut impl Write, events: u64, deepest: u64) -> io::Result<()> {
+    /// Writes the rows of a run of `events` events, whose stack was deepest at event `deepest`. Each of the
+    /// `found` mistakes follows the event after which it was made.
+    pub fn write(&self, out: &mut impl Write, events: u64, deepest: u64, found: &[Finding]) -> io::Result<()> {
         let Self { first_events, look, seq, .. } = *self;
         let widths = [seq, self.event, self.address, self.returns_to];
         let heading = headings(if self.has_rbp { "rbp" } else { "rsp" }, widths, [2; 4]);
@@ -65,11 +68,20 @@ impl<'a> Table<'a> {
         writeln!(out, "{}", look.paint(FAINT, heading + direction.unwrap_or_default()))?;
 
         let remark = |text: String| look.paint(FAINT, wrapped(&" ".repeat(seq + 2), &text, look.width));
+        let mut unmarked = found.iter().peekable();
+        let mut mark_before = |out: &mut dyn Write, end: u64| {
+            let lead = " ".repeat(seq + 2);
+            std::iter::from_fn(|| unmarked.next_if(|finding| finding.seq < end)).try_for_each(|finding| {
+                writeln!(out, "{}", look.paint(ALARM, wrapped(&lead, &findings::headline(finding), look.width)))
+            })
+        };
         let (mut previous, mut owner) = (0, Owner::FIRST);
         for row in first_events.first.iter().chain(&first_events.last) {
+            mark_before(out, row.seq.min(previous + 1))?;
             if row.seq > previous + 1 {
                 writeln!(out, "{}", remark(events::skipped(row.seq - previous - 1)))?;
             }
+            mark_before(out, row.seq)?;
             if let Some(switch) = owner.switch_to(Owner { process: row.process, thread: row.thread, ..owner }) {
                 writeln!(out, "{}", remark(divider(&switch)))?;
             }
@@ -77,9 +89,11 @@ impl<'a> Table<'a> {
             self.row(out, row, &format!("{number:>seq$}  "), row.seq == deepest)?;
             previous = row.last_seq;
         }
+        mark_before(out, previous + 1)?;
         if events > previous {
             writeln!(out, "{}", remark(events::skipped(events - previous)))?;
         }
+        mark_before(out, u64::MAX)?;
         if first_events.lost_lines > 0 {
             writeln!(out, "{}", remark(events::lost_output(first_events.lost_lines)))?;
         }

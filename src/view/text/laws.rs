@@ -71,8 +71,9 @@ pub fn write(
 ) -> io::Result<()> {
     let (results, incidents) = (&checker.results, &checker.damage.incidents);
     let ending = ending.map(|ending| format!(" · {ending}")).unwrap_or_default();
-    writeln!(out, "{}{ending}\n", look.paint(STRONG, title(about)))?;
+    writeln!(out, "{}{ending}", look.paint(STRONG, title(about)))?;
     findings::write(out, look, found)?;
+    writeln!(out)?;
     table(out, look, results, log_end.is_none())?;
     let listed = results.departures.iter().filter(|departure| departure.reason != Reason::Overwritten);
     let mut groups = IndexMap::<String, Vec<&Departure>>::new();

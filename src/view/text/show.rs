@@ -1,14 +1,14 @@
 //! The page of `show`, put together from the other views.
 
 use super::{
-    FAINT, Look, STRONG, counted, damage, depth, first_events,
+    FAINT, Look, STRONG, counted, damage, depth, findings, first_events,
     frames::{self, Drawing},
     heading, tree,
 };
 use crate::{
     analysis::{
-        damage::Incident, depth::Depth, first_events::FirstEvents, label::Call, landmarks::Reason, layout::Layout,
-        scene::Scene, summary::Summary, tree::Tree,
+        damage::Incident, depth::Depth, findings::Finding, first_events::FirstEvents, label::Call, landmarks::Reason,
+        layout::Layout, scene::Scene, summary::Summary, tree::Tree,
     },
     report::addresses::ShortAddresses,
     report::{depth::overflows, sheet::Handout, tree::Outline},
@@ -27,6 +27,7 @@ pub struct Page<'a> {
     /// None if no traced function was ever called.
     pub drawn: Option<(Scene, Reason)>,
     pub layout: Layout,
+    pub findings: Vec<Finding>,
     pub damage: Vec<Incident>,
     pub depth: Depth,
 }
@@ -48,6 +49,7 @@ impl Page<'_> {
             out,
             self.events,
             self.deepest_seq,
+            &self.findings,
         )?;
 
         if !self.tree.nodes.is_empty() {
@@ -72,6 +74,7 @@ impl Page<'_> {
             writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;
             drawing.write(out)?;
         }
+        findings::write(out, look, &self.findings)?;
         damage::write(out, look, if handout.blank { &[] } else { &self.damage })
     }
 }

@@ -132,6 +132,14 @@ fn a_finding_tells_the_line_the_rule_the_calls_and_the_cure_before_the_laws() {
 }
 
 #[test]
+fn show_marks_a_finding_between_the_events_around_it() {
+    let page = build(&source("mistakes.s"), Assembler::Gas, true).with_args(["unsaved"]).text("show", &[]);
+    let at = |part| page.find(part).unwrap_or_else(|| panic!("{part}: {page}"));
+    assert!((at("call unsaved")..at("return unsaved")).contains(&at("error: unsaved changes rbx")), "{page}");
+    assert!(at("Activation tree") < at("Push rbx"), "{page}");
+}
+
+#[test]
 fn the_first_function_has_nowhere_to_return_to() {
     for (ending, kind) in [("ret", "return_from_start"), ("syscall", "missing_ret")] {
         let target = Target::source("start.s", format!(".globl _start\n_start:\nmov $39, %eax\n{ending}\n"));
