@@ -86,4 +86,5 @@ fn a_go_program_runs_unchanged_and_has_no_overflow() {
         let (_, outcome) = target.json("depth", &[], 0);
         assert_eq!(outcome.stdout, "8000\n", "{outcome:?}");
     }
+    assert_eq!(target.json("check", &[], 0).0["findings"], serde_json::json!([]));
 }

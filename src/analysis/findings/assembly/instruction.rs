@@ -138,7 +138,10 @@ fn leads_into(image: &Image, function: &Function, last: &Instruction, next: &Fun
         && argument.is_some_and(|register| {
             Code::of(next, image).is_used(0, register, |found| match found {
                 code::Use::Read => true,
-                code::Use::ReachesCall(_) => ARGUMENTS.contains(&register),
+                code::Use::ReachesCall(_) => {
+                    ARGUMENTS.contains(&register)
+                        && matches!(last.mnemonic(), Mnemonic::Mov | Mnemonic::Lea | Mnemonic::Xor)
+                }
                 code::Use::Returned => false,
             })
         })
