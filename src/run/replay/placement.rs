@@ -94,7 +94,13 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         self.thread.fresh
             && self.thread.machine.is_logged
             && walk.by_ref().all(|frame| frame.cfa < activation.cfa())
-            && matches!(walk.ending(), Some(WalkEnd::Outermost | WalkEnd::NotCode(_)))
+            && match walk.ending() {
+                // `makecontext` starts a stack with a return address that no call has pushed.
+                Some(WalkEnd::NoCfi(pc)) => {
+                    self.process.modules.locate(pc).is_some_and(|(image, at)| !image.follows_call(at))
+                }
+                ending => matches!(ending, Some(WalkEnd::Outermost | WalkEnd::NotCode(_))),
+            }
     }
 
     fn is_elsewhere(&self, rsp: u64) -> bool {
