@@ -29,7 +29,7 @@ impl Law {
         match self {
             Self::Nesting => "Activations nest like parentheses",
             Self::Path => "The stack is the path from the root",
-            Self::Chain => "The rbp chain and the CFI walk agree",
+            Self::Chain => "Each saved rbp leads to the caller",
             Self::Return => "A return restores its caller's state",
             Self::Growth => "The stack grows down, aligned at calls",
         }

@@ -145,7 +145,7 @@ impl Checker {
         for call in function.body(image).inlined.iter().filter(|call| call.own) {
             let verdict = self.results.breach(Reason::Inlined, &call.name, || {
                 let place = call.called_at.as_ref().map(|line| format!(", for the call at {line}"));
-                format!("DWARF puts its code inside {}{}", function.name, place.unwrap_or_default())
+                format!("the compiler put its code inside {}{}", function.name, place.unwrap_or_default())
             });
             self.results.report(None, verdict, at(event));
         }
