@@ -13,6 +13,12 @@ pub struct Expression {
 }
 
 impl Expression {
+    /// Whether it names a register, and not a place in memory.
+    pub fn is_register(&self) -> bool {
+        let registers = gimli::DW_OP_reg0.0..=gimli::DW_OP_reg31.0;
+        self.code.0.first().is_some_and(|&first| registers.contains(&first) || first == gimli::DW_OP_regx.0)
+    }
+
     /// Its operations, up to the first that does not parse.
     pub fn operations(&self) -> Vec<gimli::Operation<Bytes>> {
         let mut operations = self.code.clone().operations(self.encoding);

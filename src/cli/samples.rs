@@ -19,6 +19,7 @@ const SAMPLES: &[Sample] = embed![
     "fib.c",
     "abacus.c",
     "swap.c",
+    "linked_list.c",
     "mutual.c",
     "eight_args.c",
     "struct_return.c",

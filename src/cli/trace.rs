@@ -213,12 +213,14 @@ impl Lister {
         match (event.kind, &mut self.table) {
             (Kind::Line { pc, .. }, table) => {
                 let Some(source) = self.lines.at(event, pc) else { return Ok(()) };
-                let (locals, latest) = self.watch.update(event);
-                let mut changes = self.untold.remove(&event.thread).unwrap_or_default();
-                changes.append(latest);
-                match table {
-                    Some(table) => table.changes(out, event, &changes).and_then(|()| table.line(out, event, source))?,
-                    None => json::steps::Writer { event, pc, fills_window }.line(out, source, locals, &changes)?,
+                if let Some(table) = table {
+                    table.changes(out, event, &self.watch.changes(event))?;
+                    table.line(out, event, source)?;
+                } else {
+                    let (locals, latest) = self.watch.update(event);
+                    let mut changes = self.untold.remove(&event.thread).unwrap_or_default();
+                    changes.append(latest);
+                    json::steps::Writer { event, pc, fills_window }.line(out, source, locals, &changes)?;
                 }
             }
             (Kind::Instruction { pc }, table) => {

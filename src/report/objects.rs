@@ -53,7 +53,7 @@ impl Wording<'_> {
     }
 
     /// Such as `big[90] = -1`.
-    pub(super) fn new_parts(self, parts: &[NewPart]) -> Option<String> {
+    pub fn new_parts(self, parts: &[NewPart]) -> Option<String> {
         let each: Vec<_> = parts.iter().map(|part| format!("{} = {}", part.name, self.brief(&part.value))).collect();
         (!each.is_empty()).then(|| each.join(", "))
     }

@@ -42,7 +42,7 @@ fn a_pointer_names_its_target() {
     let report = report(&Target::program("locals.c"), &["--at", "call:look"]);
     let targets =
         ["element", "member", "global", "function"].map(|name| &slot(&report, "name", name)["target"]["name"]);
-    assert_eq!(targets, ["states.half[1]", "states.point.y", "table+8", "stale"]);
+    assert_eq!(targets, ["states.half[1]", "states.point.y", "table[2]", "stale"]);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_dangling_pointer_does_not_name_a_later_frame_that_died_in_the_same_place() 
         int main(void) { int *p = stash(); other();
             return p == 0; }";
     let page = Target::source("later.c", source).text("frames", &["--at", "line:later.c:4"]);
-    assert_has(&page, &["int *p → a dead frame"]);
+    assert_has(&page, &["int *p → dead frame of stash"]);
 }
 
 #[test]

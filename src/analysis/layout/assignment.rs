@@ -155,6 +155,7 @@ impl FrameLocals<'_> {
     fn has_left_block(&self, variable: &Variable, stored_at: FileAddr) -> bool {
         let Scope { function, address, .. } = self.scope;
         !function.optimised
+            && stored_at >= *address
             && variable.in_scope(stored_at)
             && self.context.layouter.leaves_block(self.code, variable, [stored_at, *address])
             && !self.returns_twice()

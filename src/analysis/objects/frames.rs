@@ -147,7 +147,7 @@ fn red_zone(frame: &Frame) -> u64 {
 }
 
 /// The index of the thread's activation that holds `address`.
-fn index_holding(thread: ThreadStack<'_>, address: u64) -> Option<usize> {
+pub(super) fn index_holding(thread: ThreadStack<'_>, address: u64) -> Option<usize> {
     /// A handler on a stack of its own breaks the order of addresses, among the newest frames.
     const MAX_SEARCHED: usize = 16;
     let (activations, top) = (thread.stack.frames(), thread.stack.top()?);

@@ -8,8 +8,10 @@ use crate::{
 };
 use std::{ops::ControlFlow, rc::Rc};
 
-/// A better pointer to a block is looked for among so many, from so many of the newest frames and from the statics.
-const MAX_POINTERS: usize = 96;
+/// A better pointer to a block is looked for among so many of each of so many variables, which are those of so many of
+/// the newest frames, and then the statics.
+const MAX_POINTERS: usize = 24;
+const MAX_ROOTS: usize = 16;
 const MAX_FRAMES: usize = 4;
 
 impl Object {
@@ -106,8 +108,9 @@ impl Locator<'_> {
     pub fn block(&self, block: &HeapBlock, address: u64, pointee: Option<Rc<Type>>) -> Object {
         let mut best = self.view(block, address, pointee);
         let is_filled = |object: &Object| {
-            let (element_size, is_record) = object.rank();
-            let is_tiled = is_record && address == block.address && object.element().is_some();
+            let (element_size, _) = object.rank();
+            let is_plain = object.element().is_some_and(|element| matches!(element.kind, Kind::Record { .. }));
+            let is_tiled = is_plain && address == block.address;
             is_tiled
                 || element_size == block.size
                 || object.element().is_none() && object.ty.as_ref().is_some_and(|ty| ty.size == block.size)
@@ -118,13 +121,19 @@ impl Locator<'_> {
         let holders = (0..self.thread.stack.depth()).rev().take(MAX_FRAMES).filter_map(|index| self.holder(index));
         let locals = holders.flat_map(|holder| self.roots(&holder, |it, pc| it.ty.has_pointers() && it.in_scope(pc)));
         let roots = locals.chain(self.statics(|it| it.ty.has_pointers()).into_iter().map(Root::InMemory));
-        Reach::search(self, roots, MAX_POINTERS, &mut |_, hop| {
-            if hop.leads_to(block) {
-                let seen = self.view(block, hop.address, hop.pointee.clone());
-                best = if seen.rank() > best.rank() { seen } else { best.clone() };
+        // Each has a share of the search, so that a long list or a large container does not hide the next variable.
+        for root in roots.take(MAX_ROOTS) {
+            Reach::search(self, [root].into_iter(), MAX_POINTERS, &mut |_, hop| {
+                if hop.leads_to(block) {
+                    let seen = self.view(block, hop.address, hop.pointee.clone());
+                    best = if seen.rank() > best.rank() { seen } else { best.clone() };
+                }
+                if is_filled(&best) { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
+            });
+            if is_filled(&best) {
+                break;
             }
-            if is_filled(&best) { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
-        });
+        }
         best
     }
 }

@@ -3,15 +3,19 @@
 use super::{Contents, Locator, Object, Reach, Root, Target};
 use crate::{
     binary::{Kind, Line},
-    value::{self, Accessor, MAX_TEXT, Path, Value, Why},
+    value::{self, Accessor, MAX_TEXT, Part, Path, Storage, Value, Why},
 };
 use std::{
+    collections::BTreeMap,
     ops::{ControlFlow, Range},
     rc::Rc,
 };
 
 /// So many of an object's newest parts are given beside its value, if that is cut.
 const MAX_NEW_PARTS: usize = 3;
+
+/// So many of the containers' blocks that have changed are searched for the elements that have.
+const MAX_CHANGED_NODES: usize = 32;
 
 /// The objects outside the stack.
 #[derive(Clone, Debug, Default)]
@@ -59,6 +63,7 @@ impl Locator<'_> {
         let statics = self.statics(|_| true);
         let roots = locals.into_iter().chain(statics.iter().cloned().map(Root::InMemory));
         let reach = Reach::search(self, roots, usize::MAX, &mut |_, _| ControlFlow::Continue(true));
+        let mut searches = MAX_CHANGED_NODES;
         let mut containers = rustc_hash::FxHashMap::default();
         let blocks =
             reach.nodes.iter().filter(|node| node.object.block().is_some_and(|block| block.number > 0)).map(|node| {
@@ -66,7 +71,14 @@ impl Locator<'_> {
                     let name = || hop.path.after(&reach.nodes[hop.from].object.full_name()).into();
                     Rc::clone(containers.entry((hop.from, &hop.path)).or_insert_with(name))
                 });
-                self.entry(&node.object, previous_step, is_unfolded, container)
+                let mut entry = self.entry(&node.object, previous_step, is_unfolded, container);
+                if let Some(hop) =
+                    node.hop.as_ref().filter(|hop| hop.is_internal && entry.changed && !is_unfolded && searches > 0)
+                {
+                    searches -= 1;
+                    entry.new_parts = self.new_elements(&reach.nodes[hop.from].object, &node.object, previous_step);
+                }
+                entry
             });
         let blocks = blocks.collect();
         Listing { statics: statics.iter().map(|it| self.entry(it, previous_step, is_unfolded, None)).collect(), blocks }
@@ -111,31 +123,50 @@ impl Locator<'_> {
 
     /// The newest of the parts of `object` that were written after `previous_step`, and that `shown` leaves out.
     pub fn new_parts(&self, object: &Object, shown: &Value, previous_step: u32) -> Vec<NewPart> {
-        let Some(machine) = self.logged().filter(|_| shown.is_cut() || has_text(shown)) else { return Vec::new() };
-        let born = object.block().map_or(0, |block| block.given_at);
-        // The first byte of each of the newest writes, newest first.
-        let mut newest: Vec<(u32, u64)> = Vec::new();
-        for (address, stamp) in object.range.clone().zip(machine.writes(object.range.clone())) {
-            let place = newest.partition_point(|(step, _)| *step > stamp.step);
-            let is_known = newest.get(place).is_some_and(|(step, _)| *step == stamp.step);
-            if stamp.step > previous_step.max(born) && !is_known && place < MAX_NEW_PARTS {
-                newest.insert(place, (stamp.step, address));
-                newest.truncate(MAX_NEW_PARTS);
+        if !shown.is_cut() && !has_text(shown) {
+            return Vec::new();
+        }
+        let newest = self.newest_writes(object, previous_step).into_iter();
+        let parts = newest.filter_map(|address| object.parts_holding(address..address + 1).last());
+        self.hidden(object, shown, parts)
+    }
+
+    /// The same for the elements in `block`, which a container in `owner` has.
+    fn new_elements(&self, owner: &Object, block: &Object, previous_step: u32) -> Vec<NewPart> {
+        let Some(ty) = &owner.ty else { return Vec::new() };
+        let newest = self.newest_writes(block, previous_step).into_iter();
+        let parts =
+            newest.filter_map(|address| value::element_at(ty, Storage::at(owner.start), self, address..address + 1));
+        self.hidden(owner, &Contents::of(self, owner).brief(ty, owner.start), parts)
+    }
+
+    /// The first byte of each of the last few writes to `object` after `previous_step`.
+    fn newest_writes(&self, object: &Object, previous_step: u32) -> Vec<u64> {
+        let since = previous_step.max(object.block().map_or(0, |block| block.given_at));
+        let stamps = self.logged().into_iter().flat_map(|machine| machine.writes(object.range.clone()));
+        let mut newest = BTreeMap::new();
+        for (address, stamp) in object.range.clone().zip(stamps).filter(|(_, stamp)| stamp.step > since) {
+            newest.entry(stamp.step).or_insert(address);
+            if newest.len() > MAX_NEW_PARTS {
+                newest.pop_first();
             }
         }
-        let parts = newest.into_iter().filter_map(|(_, address)| object.parts_holding(address..address + 1).last());
-        let mut parts: Vec<_> = parts
-            .filter(|part| !shows(shown, &part.path))
-            .map(|part| NewPart {
-                range: part.start..part.start + part.ty.size,
-                name: part.path.after(&object.name),
-                value: Contents::of(self, object).brief(&part.ty, part.start),
-            })
-            .collect();
-        parts.retain(|part| part.value.is_known() && part.value != Value::Char(0));
-        parts.sort_by_key(|part| part.range.start);
-        parts.dedup();
-        parts
+        newest.into_values().collect()
+    }
+
+    /// Those `parts` of `object` that its value as `shown` leaves out, with their values.
+    fn hidden(&self, object: &Object, shown: &Value, parts: impl Iterator<Item = Part>) -> Vec<NewPart> {
+        let valued = |part: Part| NewPart {
+            range: part.start..part.start + part.ty.size,
+            name: part.path.after(&object.name),
+            value: Contents::of(self, object).brief(&part.ty, part.start),
+        };
+        let mut hidden: Vec<_> = parts.filter(|part| !shows(shown, &part.path)).map(valued).collect();
+        // A string's own NUL is no news.
+        hidden.retain(|part| part.value.is_known() && part.value != Value::Char(0));
+        hidden.sort_by_key(|part| part.range.start);
+        hidden.dedup();
+        hidden
     }
 }
 

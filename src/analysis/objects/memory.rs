@@ -1,9 +1,9 @@
 //! Memory as the program may rely on it: without leftovers, and without what has been freed.
 
-use super::{Locator, Object, Region};
+use super::{Locator, Object, Region, frames::index_holding};
 use crate::{
     binary::{Modules, Type},
-    run::{HeapBlock, Stamp},
+    run::{HeapBlock, Machine, Stamp},
     value::{self, AddressSpace, Destination, MAX_TEXT, Pointer, Storage, Value, Why},
 };
 use std::{ops::Range, rc::Rc};
@@ -19,12 +19,26 @@ impl Locator<'_> {
         self.heap()?.at(address).filter(|block| block.range().contains(&address))
     }
 
-    /// Forgets those of the `bytes` from `address` on that mean nothing, given the last write of each.
-    fn mask(&self, address: u64, bytes: &mut [Option<u8>], stamps: impl Iterator<Item = Stamp>) {
-        let block = self.block_holding(address);
+    /// The last step before the frame that holds `address` was entered. Older writes are leftovers.
+    fn frame_start(&self, address: u64) -> Option<u32> {
+        let index = self.thread.bounds.contains(&address).then(|| index_holding(self.thread, address))??;
+        Some(self.thread.stack.frames().at(index).entered_at)
+    }
+
+    /// Forgets those of the `bytes` from `address` on that mean nothing.
+    fn mask(&self, machine: &Machine, address: u64, bytes: &mut [Option<u8>]) {
+        let (block, frame_start) = (self.block_holding(address), self.frame_start(address));
+        if block.is_none() && frame_start.is_none() && self.until.is_none() {
+            return;
+        }
+        let stamps = machine.writes(span(address, bytes.len()));
         for ((byte, at), stamp) in bytes.iter_mut().zip(address..).zip(stamps) {
             let is_late = self.until.is_some_and(|until| stamp.step > until);
-            if is_late || block.is_some_and(|block| self.has_freed(block) || !block.has_assigned(at, stamp)) {
+            let is_leftover = frame_start.is_some_and(|start| stamp.step <= start);
+            if is_late
+                || is_leftover
+                || block.is_some_and(|block| self.has_freed(block) || !block.has_assigned(at, stamp))
+            {
                 *byte = None;
             }
         }
@@ -39,8 +53,8 @@ impl AddressSpace for Locator<'_> {
     fn fill(&self, address: u64, into: &mut [Option<u8>]) {
         let Some(machine) = self.machine else { return self.modules.fill(address, into) };
         machine.fill(address, into);
-        if machine.is_logged && (self.until.is_some() || self.block_holding(address).is_some()) {
-            self.mask(address, into, machine.writes(span(address, into.len())));
+        if machine.is_logged {
+            self.mask(machine, address, into);
         }
     }
 
@@ -57,7 +71,9 @@ impl AddressSpace for Locator<'_> {
     }
 
     fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
-        self.machine?.block_at(address, home)
+        let now = self.machine?.block_at(address, home)?;
+        let block = self.block_of(self.origin(address, home)).filter(|block| now.is_empty() && !self.has_freed(block));
+        Some(block.map_or(now, HeapBlock::range))
     }
 
     fn modules(&self) -> Option<&Modules> {

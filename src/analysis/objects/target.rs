@@ -227,7 +227,13 @@ impl<'a> Locator<'a> {
         }
         let holder = self.holder_of(address)?;
         let rsp = holder.frame.as_ref().map_or(0, |frame| frame.registers.rsp());
-        (address >= rsp).then(|| self.in_frame(&holder))
+        if address >= rsp {
+            return Some(self.in_frame(&holder));
+        }
+        // What lies between a frame and the next traced one, or the running code, is a library's.
+        let has_callee = holder.activation.is_some_and(|(index, _)| index + 1 < holder.thread.stack.depth());
+        let is_live = has_callee || holder.thread.registers.is_some_and(|registers| registers.rsp() <= address);
+        is_live.then(|| self.in_thread(&holder, Pointee::InFrame(Call::named("library code"))))
     }
 
     fn in_variable(&self, holder: &Holder<'_>, object: &Object, address: u64, ty: Option<&Type>) -> Pointee {

@@ -15,7 +15,7 @@ use crate::{
         per_activation::PerActivation,
         scene::Scene,
     },
-    binary::{self, Type},
+    binary::{self, Location, Type, Variable},
     run::{Event, Kind, Machine},
     unwind::MAX_VARIABLE_BYTES,
     value::{self, Difference, Storage, Value, Why},
@@ -145,8 +145,8 @@ impl Seen {
             let (reading @ Reading { name, value, .. }, last) = (&self.readings[index], &self.last_values[index]);
             if self.is_compared(reading, machine) && last != value && (value.is_known() || !last.is_known()) {
                 let before = std::mem::replace(&mut self.last_values[index], value.clone());
-                // A pointer is the same while only what it leads to changes.
-                if before.address().is_none_or(|address| value.address() != Some(address)) {
+                // What a pointer leads to is told by the stores, where there is a log of them.
+                if !machine.is_logged || before.address().is_none_or(|address| value.address() != Some(address)) {
                     let whole = Change {
                         name: [prefix, name].concat(),
                         alias: None,
@@ -191,6 +191,16 @@ impl Watch {
         let since = reported.max(event.stores.began_at());
         let own = event.stack.depth().checked_sub(if matches!(event.kind, Kind::Call) { 2 } else { 1 });
         Reporter::new(event, &self.layouter, own, since).changes()
+    }
+
+    /// At a line: what has changed since it was last asked. It reads no locals unless it must compare some.
+    pub fn changes(&mut self, event: &Event<'_>) -> Changes {
+        let is_in_memory = |variable: &Variable| matches!(&variable.location, Location::Fixed(at) if !at.is_register());
+        let code = event.routine().and_then(|routine| routine.code.as_ref());
+        let is_plain =
+            code.is_some_and(|(image, it)| !it.optimised && it.body(image).variables.iter().all(is_in_memory));
+        let is_logged = event.machine.is_some_and(|machine| machine.is_logged);
+        if is_plain && is_logged { self.stores(event) } else { self.update(event).1 }
     }
 
     /// At a line: the locals in scope, and what has changed since it was last asked.

@@ -44,6 +44,11 @@ impl<'a> Statement<'a> {
         Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::at(modules, pc)), index }
     }
 
+    /// The same, as if it named everything: an iterator leads into a container that its line does not name.
+    pub fn without_text(&self) -> Self {
+        Self { source: None, ..*self }
+    }
+
     fn text(&self) -> Option<&str> {
         self.source.as_ref()?.text().ok()
     }
@@ -71,9 +76,11 @@ impl<'a> Statement<'a> {
         let mut roots = self.locator.roots(&holder, |it, _| is_named(&it.name, &it.ty));
         roots.extend(self.locator.statics(|it| is_named(&it.name, &it.ty)).into_iter().map(Root::InMemory));
         roots.sort_by_key(|root| self.position_of(root.name()));
-        roots.into_iter().find_map(|root| {
+        // Without the text, the shortest way from any of them is the best guess.
+        let together = if self.text().is_some() { 1 } else { roots.len().max(1) };
+        roots.chunks(together).find_map(|roots| {
             let mut found = None;
-            let reach = Reach::search(&self.locator, [root].into_iter(), MAX_POINTERS, &mut |reach, hop| {
+            let reach = Reach::search(&self.locator, roots.iter().cloned(), MAX_POINTERS, &mut |reach, hop| {
                 let is_absent = |step: &Accessor| matches!(step, Accessor::Member(name) if !self.names(name));
                 if hop.is_internal || hop.path.0.iter().any(is_absent) {
                     return ControlFlow::Continue(false);

@@ -10,7 +10,7 @@ use crate::{
         layout::Layouter,
         objects::{Contents, Holder, Locator, Object},
     },
-    binary::{FileAddr, Kind, Type},
+    binary::{FileAddr, Type},
     run::{Event, Stamp, StoreKind, Write, Writer},
     value::{MAX_TEXT, Part, Value, Why},
 };
@@ -48,23 +48,25 @@ impl<'a> Reporter<'a> {
 
     /// What has been stored and freed.
     pub fn changes(&self) -> Changes {
-        let (mut stored, mut in_containers, mut initialised) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut stored, mut elements, mut initialised) = (Vec::new(), Vec::new(), Vec::new());
         for mut group in self.groups(self.event.stores.since(self.since)) {
-            let statement = self.statement(group.writes[0].stamp.writer());
+            let writer = group.writes[0].stamp.writer();
+            let (statement, is_traced) = (self.statement(writer), matches!(writer, Writer::Instruction(_)));
             if let Some(&block) = group.object.block() {
                 match statement.view_of(&block) {
                     Some(view) => group.object = view,
-                    None if self.describe_elements(&group, &statement, &mut in_containers) => continue,
+                    None if self.describe_elements(&group, &statement, &mut elements) => continue,
+                    None if is_traced && self.describe_elements(&group, &statement.without_text(), &mut elements) => {
+                        continue;
+                    }
                     None => group.object = self.locator.block(&block, block.address, None),
                 }
+                if block.allocated.writer() == writer {
+                    initialised.push((group, statement));
+                    continue;
+                }
             }
-            let is_made_by_library =
-                group.object.block().is_some_and(|block| block.allocated.writer() == group.writes[0].stamp.writer());
-            if is_made_by_library {
-                initialised.push((group, statement));
-            } else {
-                self.describe(&group, &statement, &mut stored);
-            }
+            self.describe(&group, &statement, &mut stored);
         }
         // What `strdup` or the like puts in a new block is told once, with the pointer if that shows it.
         for (group, statement) in initialised {
@@ -75,20 +77,10 @@ impl<'a> Reporter<'a> {
                 self.describe(&group, &statement, &mut stored);
             }
         }
-        // A container that has grown is told as a whole, and its elements only if that is cut short.
-        for change in in_containers {
-            let has_it = |whole: &Change| {
-                let mut names = [&whole.name].into_iter().chain(&whole.alias);
-                names.any(|name| *name == change.name || is_part(&change.name, name) && !whole.after.is_cut())
-            };
-            if !stored.iter().any(has_it) {
-                stored.push(change);
-            }
-        }
         // What a library frees for itself is left out, since the line has no pointer to it.
         let freed = self.event.stores.freed_since(self.since).iter().take(MAX_OBJECTS);
         let freed = freed.filter_map(|block| Some(self.statement(block.freed?.writer()).view_of(block)?.name));
-        Changes { stored, freed: freed.collect() }
+        Changes { stored: merged(stored, elements), freed: freed.collect() }
     }
 
     fn statement(&self, writer: Writer) -> Statement<'a> {
@@ -203,16 +195,16 @@ impl<'a> Reporter<'a> {
     fn change(&self, group: &Group<'a>, name: String, part: &Part) -> Change {
         let earlier = |address| self.overwritten(group, address);
         let contents = || Contents::of(&self.locator, &group.object);
-        let mut before = contents().before(self.since, &earlier).brief(&part.ty, part.start);
-        if self.is_leftover(group, part) {
-            before = Value::Unknown(Why::NotAssigned);
-        } else if before.is_known()
-            && matches!(part.ty.kind, Kind::Library(_) | Kind::Record { .. } | Kind::Variants(_))
-            && part.ty.reads_memory()
-        {
-            // What it led to then is not kept.
-            before = Value::Unknown(Why::NotRecorded);
-        }
+        // What a container led to then is not kept, so its bytes tell only whether it had a value at all.
+        let is_container = !part.ty.is_scalar() && part.ty.reads_memory();
+        let old = contents().before(self.since, &earlier);
+        let before = match () {
+            () if self.is_leftover(group, part) => Value::Unknown(Why::NotAssigned),
+            () if is_container => Value::Unknown(
+                old.untyped(part.start..part.start + part.ty.size, MAX_TEXT).why().unwrap_or(Why::NotRecorded),
+            ),
+            () => old.brief(&part.ty, part.start),
+        };
         let after = contents().brief(&part.ty, part.start);
         Change { name, alias: None, is_on_heap: group.object.block().is_some(), before, after }
     }
@@ -269,7 +261,21 @@ impl Group<'_> {
     }
 }
 
-/// Whether the expression `part` is `whole` followed by an index or a member.
-fn is_part(part: &str, whole: &str) -> bool {
-    part.strip_prefix(whole.trim_start_matches('*')).is_some_and(|rest| rest.starts_with(['[', '.', '-']))
+/// A container that has grown is told as a whole or, if that is cut short, by the `elements` that were written.
+fn merged(mut stored: Vec<Change>, elements: Vec<Change>) -> Vec<Change> {
+    for element in elements {
+        let is_part = |whole: &str| {
+            let rest = element.name.strip_prefix(whole).or_else(|| element.name.strip_prefix(whole.strip_prefix('*')?));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '.', '-']))
+        };
+        let whole = stored.iter().position(|it| is_part(&it.name) || it.alias.as_deref().is_some_and(is_part));
+        match whole.map(|index| (index, &stored[index])) {
+            Some((_, whole)) if !whole.after.is_cut() || whole.name == element.name => {}
+            Some((index, whole)) if whole.before.why() != Some(Why::NotAssigned) && !element.after.is_cut() => {
+                stored[index] = element
+            }
+            _ => stored.push(element),
+        }
+    }
+    stored
 }

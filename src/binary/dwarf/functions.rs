@@ -4,7 +4,7 @@ use super::{DebugInfo, DieRef, Unit, die::Die};
 use crate::binary::{
     Body, FileAddr, Function, Inlined, Kind, Language, Location, Type, Variable, ownership::is_system, symbols,
 };
-use std::{ops::Range, rc::Rc};
+use std::{cell::Cell, ops::Range, rc::Rc};
 
 /// A function's declared parameters, in the order of the source, and its result type.
 pub struct Prototype {
@@ -242,7 +242,13 @@ fn leading_children<'a>(die: &Die<'a>) -> Vec<Die<'a>> {
     const BODY: [gimli::DwTag; 5] =
         [DW_TAG_variable, DW_TAG_lexical_block, DW_TAG_inlined_subroutine, DW_TAG_call_site, DW_TAG_GNU_call_site];
     let may_be_clone = die.own(DW_AT_abstract_origin).is_some();
-    expand_packs(die.children_until(|tag| !may_be_clone && BODY.contains(&tag)))
+    // clang lists a function's static variables before its parameters.
+    let may_have_statics = Cell::new(die.unit().compiler.is_llvm());
+    let ends = |tag| {
+        may_have_statics.set(may_have_statics.get() && tag != DW_TAG_formal_parameter);
+        !may_be_clone && BODY.contains(&tag) && !(tag == DW_TAG_variable && may_have_statics.get())
+    };
+    expand_packs(die.children_until(ends))
 }
 
 /// Replaces each of a template's parameter packs with its members.

@@ -24,7 +24,7 @@ use std::{
 };
 
 /// How long a write log lasts that is kept only to tell where pointers lead. It costs some tens of milliseconds.
-const STEPS_FOR_POINTERS: u64 = 5_000_000;
+const STEPS_FOR_POINTERS: u64 = 2_000_000;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum StreamsChoice {

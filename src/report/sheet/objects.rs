@@ -8,7 +8,7 @@ use crate::{
     },
     report::{
         objects::anchors,
-        wording::BLANK,
+        wording::{BLANK, Wording},
         words::{counted, grouped},
     },
 };
@@ -25,7 +25,7 @@ impl Writer<'_> {
         let (held, blocks): (Vec<_>, Vec<_>) =
             listing.blocks.iter().partition(|entry| entry.container.is_some() && !self.handout.unfolded);
         let mut heap = self.boxed("heap", "block", &blocks);
-        heap.notes.remarks.extend(containers(&held));
+        heap.notes.remarks.extend(containers(&held, self.wording));
         heap.size = counted(bytes(listing.blocks.iter()), "byte");
         let statics = self.boxed("globals and static variables", "variable", &shared);
         let all = [statics, self.boxed("thread-local variables", "variable", &own), heap];
@@ -86,11 +86,14 @@ fn bytes<'a>(entries: impl Iterator<Item = &'a Entry>) -> u64 {
 }
 
 /// A line for each library container that has blocks, whose values are the container's own.
-fn containers(held: &[&Entry]) -> Vec<String> {
+fn containers(held: &[&Entry], wording: Wording<'_>) -> Vec<String> {
     let runs: Vec<_> = held.chunk_by(|a, b| a.container == b.container).collect();
     let line = |run: &&[&Entry]| {
         let (blocks, bytes) = (counted(run.len() as u64, "block"), counted(bytes(run.iter().copied()), "byte"));
-        format!("{} keeps its content in {blocks}, {bytes}", run[0].container.as_deref().unwrap_or_default())
+        let parts: Vec<_> = run.iter().flat_map(|entry| entry.new_parts.clone()).take(MAX_CHANGED).collect();
+        let news =
+            wording.new_parts(&parts).filter(|_| !wording.blank).map(|news| format!(" ({news})")).unwrap_or_default();
+        format!("{} keeps its content in {blocks}, {bytes}{news}", run[0].container.as_deref().unwrap_or_default())
     };
     let more =
         runs.len().checked_sub(MAX_OBJECTS + 1).map(|more| format!("… {}", counted(more as u64 + 1, "more container")));
