@@ -1,6 +1,6 @@
 //! A function's variables and inlined calls, as DWARF gives them.
 
-use super::{Bytes, FileAddr, Line, Type};
+use super::{Bytes, FileAddr, Line, Type, ownership::is_system};
 use std::{ops::Range, rc::Rc};
 
 /// A DWARF expression, ready to evaluate.
@@ -95,6 +95,11 @@ impl Variable {
     pub fn lives_in_frame(&self) -> bool {
         let Location::Fixed(expression) = &self.location else { return false };
         matches!(expression.operations()[..], [gimli::Operation::FrameOffset { .. }, ..])
+    }
+
+    /// Whether the program declares it, and not a system header or a macro of the standard library.
+    pub fn is_own(&self) -> bool {
+        self.declared.as_ref().is_none_or(|line| !is_system(&line.file))
     }
 
     /// Whether the source can name it at `address`.

@@ -43,9 +43,11 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
         let then = json_lines(&fs::read_to_string(project_file(&format!("tests/recordings/{name}.jsonl"))).unwrap());
         assert_eq!(now.len(), then.len(), "{name}");
         for (now, then) in now.iter().zip(&then) {
-            // A write log now tells what a line stored, where its own release compared values.
+            // With a write log, changes are now stores, and the leftovers behind a `char *` are no string.
             let mut then = then.clone();
-            then.as_object_mut().unwrap().retain(|key, _| key != "changed" || name != "version-2-smash");
+            then.as_object_mut()
+                .unwrap()
+                .retain(|key, _| !["changed", "args", "locals"].contains(&&**key) || name != "version-2-smash");
             assert!(keeps(now, &then), "{name}:\n{now}\n{then}");
         }
     }

@@ -19,7 +19,9 @@ impl Locator<'_> {
     /// The static, or the thread's own thread-local, that holds `address`.
     pub(super) fn static_at(&self, address: u64) -> Option<Object> {
         let holds = |object: &Object| object.range.contains(&address);
-        if let Some(module) = self.modules.traced_at(RuntimeAddr(address)) {
+        // A large `.bss` goes on past the file's mapping.
+        let mut traced = self.modules.iter().filter(|module| module.mapping.traced);
+        if let Some(module) = traced.find(|module| module.extent().is_some_and(|extent| extent.contains(&address))) {
             let (image, inside) = module.locate(RuntimeAddr(address))?;
             let shared = &image.statics().shared;
             return self

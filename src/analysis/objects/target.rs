@@ -270,7 +270,7 @@ impl<'a> Locator<'a> {
 
     /// The line that made a write, or called the library that did.
     pub fn line_of(&self, writer: Writer) -> Option<Line> {
-        self.modules.line_at(self.program.address_of(writer)?)
+        SourceLine::own_at(self.modules, self.program.address_of(writer)?).map(|source| source.line)
     }
 
     fn in_static(&self, address: u64, origin: Origin, ty: Option<&Type>) -> Option<Pointee> {

@@ -81,7 +81,7 @@ impl Change {
         let has_bit_fields =
             matches!(&ty.kind, binary::Kind::Record { members, .. } if members.iter().any(|it| it.bits.is_some()));
         let differences = if has_bit_fields && !self.name.starts_with('*') { self.differences() } else { Vec::new() };
-        if differences.is_empty() && self.after.is_known() { vec![self] } else { differences }
+        if differences.is_empty() && self.after.is_known() && !self.after.is_blank() { vec![self] } else { differences }
     }
 }
 

@@ -33,6 +33,15 @@ impl SourceLine {
         Some(Self { file: image.source(&line.file), line })
     }
 
+    /// The same, but for code that is inlined from a system header it is the line that calls that.
+    pub fn own_at(modules: &Modules, pc: RuntimeAddr) -> Option<Self> {
+        let (image, address) = modules.locate_traced(pc)?;
+        let inlined: Vec<_> = image.function_at(address)?.body(image).inlined_at(address).collect();
+        let from_header = inlined.iter().rev().take_while(|call| !call.own).last();
+        let line = from_header.map_or_else(|| image.line_at(address), |call| call.called_at.clone())?;
+        Some(Self { file: image.source(&line.file), line })
+    }
+
     /// Its text without the indentation. A file that is too short cannot be the one that was compiled.
     pub fn text(&self) -> Result<&str, NoSource> {
         let lines = self.file.as_ref().map_err(|why| *why)?;

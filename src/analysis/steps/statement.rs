@@ -41,7 +41,7 @@ impl<'a> Statement<'a> {
         let pc = program.address_of(writer);
         let runs = |&index: &usize| pc.is_some_and(|pc| program[stack.frames().at(index).routine].contains(pc));
         let index = own.into_iter().chain((0..stack.depth()).rev().take(MAX_ACTIVATIONS)).find(runs);
-        Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::at(modules, pc)), index }
+        Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::own_at(modules, pc)), index }
     }
 
     /// The same, as if it named everything: an iterator leads into a container that its line does not name.

@@ -10,8 +10,8 @@ use crate::{
         layout::Layouter,
         objects::{Contents, Holder, Locator, Object},
     },
-    binary::{FileAddr, Type},
-    run::{Event, Stamp, StoreKind, Write, Writer},
+    binary::{Type, Variable},
+    run::{Event, Routine, Stamp, StoreKind, Write, Writer},
     value::{MAX_TEXT, Part, Value, Why},
 };
 
@@ -199,7 +199,7 @@ impl<'a> Reporter<'a> {
         let is_container = !part.ty.is_scalar() && part.ty.reads_memory();
         let old = contents().before(self.since, &earlier);
         let before = match () {
-            () if self.is_leftover(group, part) => Value::Unknown(Why::NotAssigned),
+            () if self.is_leftover(group, part) == Some(true) => Value::Unknown(Why::NotAssigned),
             () if is_container => Value::Unknown(
                 old.untyped(part.start..part.start + part.ty.size, MAX_TEXT).why().unwrap_or(Why::NotRecorded),
             ),
@@ -227,37 +227,43 @@ impl<'a> Reporter<'a> {
     }
 
     /// Whether what `part` held was left by another variable, or by this one the last time that its block ran.
-    fn is_leftover(&self, group: &Group<'_>, part: &Part) -> bool {
-        let judge = || {
-            let (variable, (_, activation)) = group.object.variable.as_ref().zip(group.holder.as_ref()?.activation)?;
-            let routine = &self.event.program[activation.routine];
-            let own = |stamp: Stamp| -> Option<FileAddr> {
-                let pc = self.event.program.address_of(stamp.writer())?;
-                routine.to_file(pc).filter(|_| routine.contains(pc))
-            };
-            let (image, function) = routine.code.as_ref()?;
-            let variable = function.body(image).variables.get(*variable).filter(|it| !it.scope.is_empty())?;
-            let (old, new) = (own(self.overwritten(group, part.start)?.1)?, own(group.writes[0].stamp)?);
-            Some(
-                !variable.in_scope(old)
-                    || self.layouter.leaves_block(&self.layouter.code(function, image), variable, [old, new]),
-            )
-        };
-        judge().unwrap_or(false)
+    fn is_leftover(&self, group: &Group<'_>, part: &Part) -> Option<bool> {
+        let (routine, variable) = group.variable(self.event).filter(|(_, variable)| !variable.scope.is_empty())?;
+        let own_pc = |stamp: Stamp| self.event.program.address_of(stamp.writer()).filter(|&pc| routine.contains(pc));
+        let (old, new) = (own_pc(self.overwritten(group, part.start)?.1)?, own_pc(group.writes[0].stamp)?);
+        let stores = [routine.to_file(old)?, routine.to_file(new)?];
+        if !variable.in_scope(stores[0]) {
+            // In Rust, a variable's first store comes before its scope.
+            let earlier = self.locator.variables(group.holder.as_ref()?, |other, _| other.in_scope(stores[0]));
+            return Some(earlier.iter().any(|other| other.range.contains(&part.start)));
+        }
+        let (image, function) = routine.code.as_ref()?;
+        Some(
+            stores[0] >= stores[1]
+                && self.layouter.leaves_block(&self.layouter.code(function, image), variable, stores),
+        )
     }
 }
 
 impl Group<'_> {
+    /// The local that it is of, with its function.
+    fn variable<'e>(&self, event: &Event<'e>) -> Option<(&'e Routine, &'e Variable)> {
+        let routine = &event.program[self.holder.as_ref()?.activation?.1.routine];
+        let (image, function) = routine.code.as_ref()?;
+        Some((routine, function.body(image).variables.get(self.object.variable?)?))
+    }
+
     /// Whether `write` gave the object a value, unlike a prologue's, a dead frame's or the allocator's.
     fn is_meant_by(&self, write: &Write, event: &Event<'_>) -> bool {
         if let Some(block) = self.object.block() {
             return block.number > 0 && write.stamp.step > block.given_at;
         }
-        let Some((_, activation)) = self.holder.as_ref().and_then(|holder| holder.activation) else { return true };
-        let is_optimised =
-            event.program[activation.routine].code.as_ref().is_some_and(|(_, function)| function.optimised);
-        write.stamp.step > activation.built_at
-            && self.object.ty.as_ref().is_some_and(|ty| is_told_by_stores(is_optimised, ty))
+        let built_at = self.holder.as_ref().and_then(|holder| holder.activation).map_or(0, |(_, it)| it.built_at);
+        let is_told = |(routine, variable): (&Routine, &Variable)| {
+            let is_optimised = routine.code.as_ref().is_some_and(|(_, function)| function.optimised);
+            variable.is_own() && is_told_by_stores(is_optimised, &variable.ty)
+        };
+        write.stamp.step > built_at && self.variable(event).is_none_or(is_told)
     }
 }
 

@@ -24,10 +24,11 @@ const C: &str = "#include <stdio.h>
     #include <string.h>
     struct node { int value; struct node *next; };
     struct flags { unsigned low : 3, high : 5; };
-    int count, table[3] = {7, 8, 9};";
+    int count, table[3] = {7, 8, 9}, zeros[5000];";
 
 const C_LINES: &str = r#"count++;                             // count: 0 → 1
     table[1] = 8;                        // table[1]: 8 → 8
+    zeros[4000] = -1;                    // zeros[4000]: 0 → -1
     struct node *n = malloc(16);         // n = →node#1
     n->value = 4;                        // n->value: unassigned → 4
     n->next = calloc(1, 16);             // n->next = →node#2
@@ -104,6 +105,15 @@ fn a_blocks_variable_is_a_new_one_each_time_round() {
     let state = |moment, name| variable(&target.json("frames", &["--at", moment], 0).0, name)["state"].clone();
     assert_eq!(state("line:loops.c:3#2", "square"), "not assigned yet");
     assert_eq!(state("line:loops.c:6#2", "kept"), "assigned");
+}
+
+#[test]
+fn rust_keeps_a_variables_first_value_and_names_its_own_lines() {
+    let scratch =
+        Target::source("own.rs", "fn main() {\nlet mut b = Box::new(1);\nlet mut n = 1;\nn += *b;\n*b = n;\n}\n");
+    let target = Target::compile("rustc", &scratch.path, &["-g"]);
+    assert_reads(&target.text("trace", &["--detail", "lines"]), &["n: 1 → 2", "*b: 1 → 2"]);
+    assert_reads(&target.text("frames", &["--at", "line:own.rs:5"]), &["i32#1 4 1 allocated at own.rs:2"]);
 }
 
 #[test]

@@ -39,15 +39,6 @@ fn keyed<K: Hash + Eq, T>(index: &mut FxHashMap<K, Id>, table: &mut Vec<T>, key:
     })
 }
 
-/// The line of `pc`. For code that is inlined from a system header, it is the line that calls that.
-fn own_line(modules: &Modules, pc: RuntimeAddr) -> Option<SourceLine> {
-    let (image, address) = modules.locate_traced(pc)?;
-    let inlined: Vec<_> = image.function_at(address)?.body(image).inlined_at(address).collect();
-    let from_header = inlined.iter().rev().take_while(|call| !call.own).last();
-    let line = from_header.map_or_else(|| image.line_at(address), |call| call.called_at.clone())?;
-    Some(SourceLine { file: image.source(&line.file), line })
-}
-
 impl Draft {
     /// The place with the line of one address and the instruction of another, as far as they are in traced code.
     pub fn place(&mut self, modules: &Modules, of_line: RuntimeAddr, of_instruction: RuntimeAddr) -> Id {
@@ -61,7 +52,7 @@ impl Draft {
 
     fn find_place(&mut self, modules: &Modules, of_line: RuntimeAddr, of_instruction: RuntimeAddr) -> Place {
         let Self { places, timeline, .. } = self;
-        let line = own_line(modules, of_line).map(|SourceLine { line, file }| {
+        let line = SourceLine::own_at(modules, of_line).map(|SourceLine { line, file }| {
             let copy = || SourceFile {
                 name: line.file_name().to_owned(),
                 lines: file.as_deref().unwrap_or_default().to_vec(),
