@@ -66,7 +66,7 @@ impl Provenance {
     #[inline(always)]
     pub fn derivation(self) -> Derivation {
         match (self.made_by(), self.source as u32) {
-            (Some(made_by), entered_at @ ..ANY_STEP) => Derivation::Frame { entered_at, made_by },
+            (Some(made_by), entered_at) if entered_at != ANY_STEP => Derivation::Frame { entered_at, made_by },
             (_, step) => Derivation::Seen(step),
         }
     }

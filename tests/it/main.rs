@@ -37,7 +37,6 @@ mod marking;
 mod matrix;
 mod moments;
 mod nameless;
-mod objects;
 mod option_values;
 mod output;
 mod overwriting;
