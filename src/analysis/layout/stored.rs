@@ -271,8 +271,8 @@ impl FrameCode<'_> {
         };
         let is_compiled = self.scope.function.typed || line.is_none() && *register == RAX;
         let is_in_prologue = self.floor().is_some_and(|floor| self.offset(slot.address) >= floor);
-        // A function that realigns its frame pushes a pointer to its arguments, and loads that later.
-        let is_kept = CALLEE_SAVED.contains(register) || *register != RAX && self.is_named(&slot.range());
+        // A function that realigns its frame pushes a pointer to its arguments.
+        let is_kept = CALLEE_SAVED.contains(register) || *register != RAX && self.stores.realigned.is_some();
         is_compiled && is_in_prologue && !is_kept
     }
 

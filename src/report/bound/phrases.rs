@@ -47,7 +47,7 @@ pub fn bound(root: &Root) -> String {
             )
         }
         (_, Some(own)) => format!("{} in own code, and what libraries take{assuming}", counted(own, "byte")),
-        _ => format!("none until what is open is closed; at least {}", counted(root.at_least, "byte")),
+        _ => format!("not known, for the reasons below; at least {}", counted(root.at_least, "byte")),
     }
 }
 
