@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     frozen,
-    run::{Activation, Cause, ControlStack, Event, Kind, Machine, Program, Signal},
+    run::{Activation, Cause, ControlStack, Event, Exception, Kind, Machine, Program, Signal},
     value::Value,
 };
 use std::ops::Range;
@@ -74,7 +74,10 @@ impl Scene {
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
         KeptThread::follow(&mut self.other_threads, event.other_threads);
-        (self.result, self.unwound) = (Locator::result(event), matches!(event.kind, Kind::Unwind(_)));
+        (self.result, self.unwound) = (
+            Locator::result(event),
+            matches!(event.kind, Kind::Unwind(_) | Kind::Throw(Exception { is_seen_late: true, .. })),
+        );
         self.phase = match event.kind {
             Kind::Call | Kind::Built { .. } => Phase::Called,
             Kind::Return(_) => Phase::Returning,

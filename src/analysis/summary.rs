@@ -1,6 +1,9 @@
 //! What an event was, kept after the event itself is gone.
 
-use super::{label::Call, objects::Locator};
+use super::{
+    label::Call,
+    objects::{Locator, Thrown},
+};
 use crate::{
     binary::{Line, RuntimeAddr},
     run::{Cause, Event, Kind, Origin, Routine, Status, Stream},
@@ -28,6 +31,8 @@ pub enum Action {
     /// A function without debug info returns, with this value in the register of this name.
     ReturnIn(String, Value),
     Unwind(Cause),
+    Throw(Box<Thrown>),
+    Catch(Box<Thrown>),
     /// A `ret` goes to an address that no call pushed.
     Hijack,
     Line(RuntimeAddr, Option<Line>),
@@ -63,6 +68,8 @@ impl Action {
                 }
             }
             Kind::Unwind(cause) => Self::Unwind(cause),
+            Kind::Throw(exception) => Self::Throw(Thrown::of(event, exception).into()),
+            Kind::Catch(exception) => Self::Catch(Thrown::of(event, exception).into()),
             Kind::Hijack { .. } => Self::Hijack,
             Kind::Line { pc, .. } => Self::Line(pc, event.modules.line_at(pc)),
             Kind::Instruction { pc } => Self::Instruction(pc),

@@ -1,8 +1,8 @@
 //! What an analysis sees of a run. Values stay raw words until something asks for them.
 
 use super::{
-    Access, Activation, Cause, ControlStack, Cutoff, Detail, Machine, OtherThreads, Program, Routine, RoutineId,
-    Signal, StackNote, Status, Stores, Stream,
+    Access, Activation, Cause, ControlStack, Cutoff, Detail, Exception, Machine, OtherThreads, Program, Routine,
+    RoutineId, Signal, StackNote, Status, Stores, Stream,
 };
 use crate::{
     binary::{Modules, Parameter, Place, RuntimeAddr, Source},
@@ -169,6 +169,10 @@ pub enum Kind<'a> {
         /// Its address.
         pc: RuntimeAddr,
     },
+    /// The top activation, or a library function that it has called, throws a C++ exception.
+    Throw(&'a Exception),
+    /// A handler of the top activation catches one.
+    Catch(&'a Exception),
     /// The program has written to a captured stream.
     Output {
         /// Which one.

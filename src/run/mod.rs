@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod event;
+mod exception;
 #[doc(hidden)]
 pub mod header;
 mod heap;
@@ -23,6 +24,7 @@ mod untyped;
 
 pub use arithmetic::Flags;
 pub use event::{Argument, Captured, CountedCall, Event, Kind, Observer};
+pub use exception::Exception;
 pub use heap::{Heap, HeapBlock};
 pub use log::Cutoff;
 pub use machine::Machine;

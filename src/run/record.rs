@@ -108,6 +108,10 @@ pub enum Role {
     Run(Vec<Op>),
     /// A call of `makecontext`. Its sources are the start and the size of the context's stack.
     MakesContext,
+    /// A call that throws a C++ exception. It has no sources if it throws the current one again.
+    Throw,
+    /// The call with which a `catch` begins.
+    Catch,
 }
 
 impl Role {

@@ -1,6 +1,6 @@
 //! Compares trees: whether two are alike, and in which members or elements they differ.
 
-use super::{Accessor, Field, Item, Path, Value, Why};
+use super::{Accessor, Field, Item, Notation, Path, Value, Why};
 
 /// A part in which two values differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,25 +40,34 @@ impl Value {
         differences
     }
 
-    /// The new elements of a container that has only grown, unless it is short enough to be read whole.
+    /// What is new in a container that is too long to be read whole: some elements, or else only its length.
     fn additions<'a>(&'a self, after: &'a Self) -> Option<Vec<Difference<'a>>> {
         const MAX_WHOLE: usize = 24;
         const ABSENT: &Value = &Value::Unknown(Why::NotAssigned);
         let (Self::Group(old), Self::Group(new)) = (self, after) else { return None };
-        let has_grown = !new.cut && new.length > old.length && self.to_string().len() > MAX_WHOLE;
+        let (length, new_length) = old.length.as_ref().zip(new.length.as_ref())?;
+        (length != new_length && self.to_string().len() > MAX_WHOLE).then_some(())?;
         let (mut kept, mut added) = (old.items.iter().peekable(), Vec::new());
-        for item in new.items.iter().take_while(|_| has_grown) {
+        for item in &new.items {
             if kept.next_if(|old| old.key == item.key && old.value.reads_as(&item.value)).is_none() {
                 added.push(Difference { path: Path(vec![item.key.clone()?]), before: ABSENT, after: &item.value });
             }
         }
-        (has_grown && kept.next().is_none()).then_some(added)
+        if new.cut {
+            let method = if new.notation == Notation::Braces { "size()" } else { "len()" };
+            added.push(Difference {
+                path: Path(vec![Accessor::Member(method.into())]),
+                before: length,
+                after: new_length,
+            });
+        }
+        kept.next().is_none().then_some(added)
     }
 
     /// Whether they can differ only in their parts.
     fn has_shape_of(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Group(a), Self::Group(b)) => (&a.name, a.cut, a.length) == (&b.name, b.cut, b.length),
+            (Self::Group(a), Self::Group(b)) => (&a.name, a.cut, &a.length) == (&b.name, b.cut, &b.length),
             (Self::Indirect(a), Self::Indirect(b)) => self.address() == other.address() && a.owners == b.owners,
             _ => true,
         }
@@ -154,6 +163,7 @@ impl Field {
 #[cfg(test)]
 mod tests {
     use crate::value::{
+        Accessor, Group, Item, Notation,
         Value::{self, Signed, Unknown},
         Why,
         build::{array, numbers, pointer, record, text},
@@ -176,6 +186,24 @@ mod tests {
         assert_eq!(changes(&numbers(&[1, 2, 3]), &numbers(&[4, 5, 6])), ["v: {1, 2, 3} → {4, 5, 6}"]);
         assert_eq!(changes(&numbers(&[1]), &numbers(&[1, 2])), ["v: {1} → {1, 2}"]);
         assert_eq!(changes(&Unknown(Why::NotAssigned), &numbers(&[1])), ["v: ? → {1}"]);
+    }
+
+    #[test]
+    fn a_long_container_tells_what_it_has_gained() {
+        let vector = |shown: u64, length: u128| {
+            let item = |index| Item { key: Some(Accessor::Element(index)), value: Signed(100) };
+            let (items, cut) = ((0..shown).map(item).collect(), u128::from(shown) < length);
+            Value::from(Group {
+                name: "".into(),
+                notation: Notation::Braces,
+                items,
+                cut,
+                length: Some(Value::Unsigned(length)),
+            })
+        };
+        assert_eq!(changes(&vector(1, 1), &vector(2, 2)), ["v: {100} → {100, 100}"]);
+        assert_eq!(changes(&vector(9, 9), &vector(10, 10)), ["v[9]: ? → 100"]);
+        assert_eq!(changes(&vector(9, 90), &vector(9, 89)), ["v.size(): 90 → 89"]);
     }
 
     #[test]

@@ -47,7 +47,7 @@ pub fn links(
 }
 
 /// The smallest part that holds all of `addresses`, if they are in an element of a container in this value. Its start
-/// is an address. A far node of a long list or hash table is not found.
+/// is an address. A node in the middle of a long list is not found.
 pub fn element_at(ty: &Type, storage: Storage<'_>, space: &dyn AddressSpace, addresses: Range<u64>) -> Option<Part> {
     let search = Search { block: space.block_at(addresses.start, None), addresses, left: MAX_SEARCHED, found: None };
     let visit = &mut |_: Link<'_>| ControlFlow::Continue(());
@@ -147,13 +147,14 @@ impl Walker<'_> {
             return ControlFlow::Continue(());
         };
         let has_pointers = content.element.has_pointers() || content.key.as_ref().is_some_and(|it| it.has_pointers());
-        if let Some((search, address)) = self.search.as_ref().zip(storage.address)
-            && let (Layout::Tree { .. }, Some(block)) = (&container.layout, &search.block)
+        if let Some((block, address)) =
+            self.search.as_ref().and_then(|search| search.block.clone()).zip(storage.address)
         {
-            if let Some(run) = containers::run_in_tree(container, address, block.start, self.space) {
-                self.search_in(&content, run, 0)?;
+            if let Some((run, index)) = containers::node_at(container, address, block.start, self.space) {
+                self.search_in(&content, run, index)?;
             }
-            if !has_pointers {
+            // Climbing finds any node of a tree.
+            if matches!(container.layout, Layout::Tree { .. }) && !has_pointers {
                 return ControlFlow::Continue(());
             }
         }

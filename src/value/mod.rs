@@ -97,7 +97,7 @@ pub struct Group {
     /// It has more items than were read.
     pub cut: bool,
     /// How many a container has in all.
-    pub length: Option<u64>,
+    pub length: Option<Value>,
 }
 
 /// How a [`Group`] is written.

@@ -112,8 +112,8 @@ impl Group {
         } else {
             separated(out, &self.items, self.cut, style, |out, item| self.write_item(out, item, style));
         }
-        if let Some(length) = self.length.filter(|_| self.cut) {
-            out.extend([" ", itoa::Buffer::new().format(length), " in all"]);
+        if let Some(length) = self.length.as_ref().filter(|_| self.cut) {
+            out.extend([" ", &length.to_string(), " in all"]);
         }
         out.push_str(close);
     }

@@ -26,6 +26,7 @@ mod format_versions;
 mod frames;
 mod gate;
 mod handouts;
+mod languages;
 mod laws;
 mod layers;
 mod libraries;

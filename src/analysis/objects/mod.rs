@@ -12,6 +12,7 @@ mod object;
 mod reach;
 mod statics;
 mod target;
+mod thrown;
 
 pub use frames::Holder;
 pub use listing::{Entry, Listing, NewPart};
@@ -20,3 +21,4 @@ pub use memory::Contents;
 pub use object::{Object, Region};
 pub use reach::{Hop, Reach, Root};
 pub use target::{Pointee, Target};
+pub use thrown::Thrown;

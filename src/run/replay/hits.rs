@@ -155,7 +155,12 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                     self.emit(Kind::Stack(&StackNote::CoroutineStack(start..start.saturating_add(bytes))));
                 }
             }
-            (Role::Landing(landing), _) => self.land(*landing, site.routine, rsp),
+            (Role::Landing(landing), _) => {
+                self.notice_exception(values(header, site, captured));
+                self.land(*landing, site.routine, rsp);
+            }
+            (Role::Throw, _) => self.throw(site.address, values(header, site, captured)),
+            (Role::Catch, _) => self.catch(site.address, values(header, site, captured)),
             // musl leaves no frame: it runs cleanup handlers and destructors on top of the call.
             (Role::Escape(Escape::ThreadExit), _) if self.process.modules.use_musl() => self.thread.exiting = true,
             (Role::Escape(escape), _) => {

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod counting;
+mod exceptions;
 mod hits;
 mod log;
 mod others;
@@ -91,6 +92,7 @@ struct Thread {
     /// rsp at the call that began it, or 0 if none did.
     escaped_at: u64,
     exiting: bool,
+    throwing: exceptions::Throwing,
     handlers: Vec<Interruption>,
     machine: Machine,
     /// The machine shows the stop that is being reported.

@@ -6,12 +6,12 @@ use super::{
 };
 use crate::{
     binary::{
-        FileAddr, Image, Source,
+        FileAddr, Image, Language, Source,
         cfi::CfaRule,
         register::{RBP, RDI, RSP},
     },
     code::{self, FlowControl, Footprint, Instruction, Mnemonic, is_call},
-    run::{Escape, Landing, Role, header},
+    run::{Escape, Exception, Landing, Role, header},
     tracer::Options,
 };
 use rustc_hash::FxHashMap;
@@ -49,6 +49,7 @@ impl<'a> Sites<'a> {
         let jumps_to = placer.exits();
         placer.entry(!jumps_to.is_empty());
         placer.growth();
+        placer.exceptions();
         (placer.probes, jumps_to)
     }
 }
@@ -63,7 +64,7 @@ pub fn rank(role: &Role) -> u8 {
         Role::Line => 4,
         Role::Instruction | Role::Run(_) => 5,
         Role::Leaving | Role::Tail | Role::MakesContext => 6,
-        Role::LibraryCall { .. } => 7,
+        Role::LibraryCall { .. } | Role::Throw | Role::Catch => 7,
         Role::Escape(_) | Role::Return => 8,
     }
 }
@@ -123,8 +124,13 @@ impl Placer<'_> {
     /// Probes around the calls that leave or enter frames sideways. `known` remembers each target's kind.
     fn landings(&mut self, known: &mut FxHashMap<FileAddr, (Option<Escape>, Option<Landing>)>) {
         let decoded = self.decoded;
+        let is_cxx = decoded.function.compiler.language == Language::Cxx;
         for &pad in &decoded.code.landing_pads {
-            self.add(decoded.code.index_of(pad), Role::Landing(Landing::Pad), []);
+            self.add(
+                decoded.code.index_of(pad),
+                Role::Landing(Landing::Pad),
+                Exception::LANDED.into_iter().filter(|_| is_cxx),
+            );
         }
         for index in Footprint::switches_in(&decoded.code.instructions) {
             self.add(Some(index), Role::Escape(Escape::Switch), []);
@@ -151,6 +157,20 @@ impl Placer<'_> {
                     Role::Landing(if is_cleanup { Landing::Cleanup } else { landing }),
                     [],
                 );
+            }
+        }
+    }
+
+    /// Probes at each `throw` and each `catch`.
+    fn exceptions(&mut self) {
+        let decoded = self.decoded;
+        let calls = decoded.code.branches().filter(|(_, branch)| is_call(branch));
+        for (index, call) in calls.take_while(|_| decoded.function.compiler.language == Language::Cxx) {
+            match self.image.callee_name(call) {
+                Some("__cxa_throw") => self.add(Some(index), Role::Throw, Exception::THROWN),
+                Some("__cxa_rethrow") => self.add(Some(index), Role::Throw, []),
+                Some("__cxa_begin_catch") => self.add(Some(index), Role::Catch, Exception::CAUGHT),
+                _ => {}
             }
         }
     }

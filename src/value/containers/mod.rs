@@ -8,8 +8,6 @@ mod hashed;
 mod lists;
 mod trees;
 
-pub(super) use trees::run_in_tree;
-
 use super::{AddressSpace, Storage, Why};
 use crate::binary::{Container, Layout, Meaning, Type};
 use std::rc::Rc;
@@ -72,6 +70,38 @@ pub(super) fn open<'a>(
         }
         _ => content,
     })
+}
+
+/// The element in the heap block at `block` with its index if it has one, if the block is a node of the C++
+/// container at `address`. It starts from the node, where a search would cost the whole container.
+pub(super) fn node_at<'a>(
+    container: &Container,
+    address: u64,
+    block: u64,
+    space: &'a dyn AddressSpace,
+) -> Option<(Run<'a>, u64)> {
+    let (element, key) = (container.element.get()?, container.key.get());
+    let header = Header {
+        storage: Storage::at(address),
+        missing: Why::NotRecorded,
+        space,
+        element: &element,
+        key: key.as_deref(),
+    };
+    match container.layout {
+        Layout::Tree { anchor, node, .. } => {
+            trees::has_node(&header, anchor, node, block).then(|| (header.node(node.header).run(block), 0))
+        }
+        Layout::List { buckets: Some(buckets), header: links, .. } => {
+            let node = header.node(links);
+            lists::is_in_bucket(&header, buckets, node, block).then(|| (node.run(block), 0))
+        }
+        Layout::List { first, length: Some(length), next, header: links, .. } => {
+            let from_end = lists::distance(space, block, next, address.wrapping_add(first).wrapping_sub(next))?;
+            Some((header.node(links).run(block), header.word(length).ok()?.checked_sub(from_end)?))
+        }
+        _ => None,
+    }
 }
 
 /// A container's length if it states one, its table if it has one, and its runs.

@@ -2,8 +2,8 @@
 
 use super::{Header, Opened, Run, check_room, load, require};
 use crate::{
-    binary::{Container, Layout, TreeNode, Type},
-    value::{AddressSpace, Storage, Why},
+    binary::{Layout, TreeNode, Type},
+    value::{Storage, Why},
 };
 
 /// No balanced tree that fits in memory is higher.
@@ -42,28 +42,13 @@ fn red_black<'a>(header: &Header<'a, '_>, anchor: u64, length: u64, links: TreeN
     Ok((Some(header.word(length)?), None, Box::new(std::iter::from_fn(move || step().transpose()))))
 }
 
-/// The element in the heap block at `block`, if that is a node of the C++ tree at `address`. It climbs from the node,
-/// where a search would cost the whole tree.
-pub(in crate::value) fn run_in_tree(
-    container: &Container,
-    address: u64,
-    block: u64,
-    space: &dyn AddressSpace,
-) -> Option<Run<'static>> {
-    let Layout::Tree { anchor, node: links, .. } = container.layout else { return None };
+/// Whether the root can be reached by climbing from `node`.
+pub(super) fn has_node(header: &Header<'_, '_>, anchor: u64, links: TreeNode, node: u64) -> bool {
+    let space = header.space;
     let is_child = |child, parent| [links.left, links.right].iter().any(|&side| load(space, parent, side) == Ok(child));
     let parent = |&child: &u64| load(space, child, links.parent).ok().filter(|&parent| is_child(child, parent));
-    let root = load(space, address, anchor + links.root).ok()?;
-    std::iter::successors(Some(block), parent).take(MAX_HEIGHT).find(|&node| node == root)?;
-    let (element, key) = (container.element.get()?, container.key.get());
-    let header = Header {
-        storage: Storage::at(address),
-        missing: Why::NotRecorded,
-        space,
-        element: &element,
-        key: key.as_deref(),
-    };
-    Some(header.node(links.header).run(block))
+    let root = header.word(anchor + links.root);
+    std::iter::successors(Some(node), parent).take(MAX_HEIGHT).any(|ancestor| Ok(ancestor) == root)
 }
 
 fn b_tree<'a>(header: &Header<'a, '_>, root: u64, height: u64, length: u64, leaf: &Type) -> Result<Opened<'a>, Why> {

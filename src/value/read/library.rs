@@ -130,7 +130,14 @@ impl Reader<'_> {
         };
         let is_bits = matches!(container.layout, Layout::Bits { .. });
         let (items, cut) = self.behind(|reader| reader.items(&mut content, is_bits))?;
-        Ok(Group { name: "".into(), notation, items, cut, length: content.length }.into())
+        Ok(Group {
+            name: "".into(),
+            notation,
+            items,
+            cut,
+            length: content.length.map(|length| Value::Unsigned(length.into())),
+        }
+        .into())
     }
 
     /// The first elements, and whether there are more.

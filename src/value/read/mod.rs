@@ -49,7 +49,7 @@ impl Reader<'_> {
                 Value::Array { elements, cut } if ty.language == Language::Rust => {
                     let items =
                         (0..).zip(elements).map(|(index, value)| Item { key: Some(Accessor::Element(index)), value });
-                    let (notation, length) = (Notation::Brackets, Some(*count));
+                    let (notation, length) = (Notation::Brackets, Some(Value::Unsigned((*count).into())));
                     Group { name: "".into(), notation, items: items.collect(), cut, length }.into()
                 }
                 array => array,

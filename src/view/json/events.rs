@@ -2,7 +2,7 @@
 
 use super::{Began, LogEnded, Valued, line::Line};
 use crate::{
-    analysis::objects::Locator,
+    analysis::objects::{Locator, Thrown},
     report::{events, log_end::LogEnd},
     run::{Event, Kind, Status, signal_name},
 };
@@ -59,6 +59,18 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
             .finish(out),
         (Kind::Unwind(cause), Some((top, function))) => {
             line("unwind").field("id", top.id).field("function", function).field("cause", cause.name()).finish(out)
+        }
+        (Kind::Throw(exception) | Kind::Catch(exception), top) => {
+            let thrown = Thrown::of(event, exception);
+            line(if let Kind::Throw(_) = event.kind { "throw" } else { "catch" })
+                .field("id", top.map(|(top, _)| top.id))
+                .field("function", top.map(|(_, function)| function))
+                .field("type", &thrown.type_name)
+                .valued(Valued(Some(&thrown.value)))
+                .field("file", thrown.line.as_ref().map(|line| line.file_name()))
+                .field("line", thrown.line.as_ref().map(|line| line.number))
+                .optional("rethrown", thrown.is_rethrown.then_some(true))
+                .finish(out)
         }
         (Kind::Output { stream, text }, _) => {
             line("output").field("stream", events::stream(stream)).field("text", text).finish(out)

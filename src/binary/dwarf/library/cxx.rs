@@ -156,7 +156,12 @@ fn owner(it: &Candidate<'_>) -> Option<Form> {
 }
 
 fn iterator(it: &Candidate<'_>, header: u64) -> Option<Form> {
-    let kind = Kind::Pointer { text: false, reference: false, to: it.argument(0)? };
+    // gcc leaves out the arguments of some templates.
+    let by_reference = || {
+        let alias = it.children.iter().find(|child| child.name().as_deref() == Some("reference"))?;
+        Some(LazyType::new(alias.debug, alias.type_die()?.type_ref()))
+    };
+    let kind = Kind::Pointer { text: false, reference: false, to: it.argument(0).or_else(by_reference)? };
     (it.raw.size == 8).then(|| Form::Iterator(header, Type::new("void *@", 8, kind, Language::Cxx)))
 }
 

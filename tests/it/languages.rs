@@ -1,0 +1,184 @@
+//! Values and names of C++ and Rust as their authors think of them, and declarations as C spells them.
+
+use serde_json::Value;
+
+use crate::support::{DEBUG, Target, list};
+
+const CXX_BUILDS: [(&str, &str); 3] = [("g++", "-O0"), ("clang++", "-stdlib=libstdc++"), ("clang++", "-stdlib=libc++")];
+
+fn cxx_builds(program: &str) -> impl Iterator<Item = Target> {
+    CXX_BUILDS.into_iter().map(move |(compiler, flag)| {
+        println!("{compiler} {flag}");
+        Target::compile(compiler, format!("tests/programs/{program}"), &["-g", "-std=c++17", flag])
+    })
+}
+
+/// Such as `int n = 3`, for each variable of each frame at `moment`.
+fn variables(target: &Target, moment: &str) -> Vec<String> {
+    let (report, _) = target.json("frames", &["--at", moment], 0);
+    let slots =
+        list(&report["frames"]).iter().flat_map(|frame| ["slots", "red_zone", "registers"].map(|key| &frame[key]));
+    let line = |slot: &Value| {
+        let value = slot["value"].as_str().or(slot["unavailable"].as_str())?;
+        Some(format!("{} = {value}", slot["type"].as_str()?))
+    };
+    slots.flat_map(list).filter_map(line).collect()
+}
+
+#[track_caller]
+fn assert_among(all: &[String], expected: &[&str]) {
+    for line in expected {
+        assert!(all.iter().any(|it| it == line), "no {line} in {all:#?}");
+    }
+}
+
+/// Each call of a function in `trace`, with its arguments and its result.
+fn calls(target: &Target) -> Vec<String> {
+    let trace = target.trace_once(&[]);
+    let spelled = trace.calls().map(|call| {
+        let arguments: Vec<_> = call.args.iter().map(|argument| argument.value.as_deref().unwrap_or("?")).collect();
+        format!("{}({}) = {}", call.function, arguments.join(", "), trace.result(call).unwrap_or("?"))
+    });
+    spelled.collect()
+}
+
+#[test]
+#[ignore = "needs g++, clang and libc++"]
+fn cxx_library_types_read_as_their_content_or_not_at_all() {
+    let many = format!("std::vector<int> many = {{{}... 1000 in all}}", "7, ".repeat(64));
+    for target in cxx_builds("library_types.cpp") {
+        assert_among(
+            &variables(&target, "call:look"),
+            &[
+                r#"std::string brief = "nul\000inside""#,
+                r#"std::string lengthy = "a string that is too long to lie in its object""#,
+                r#"std::wstring wide = "né""#,
+                r#"std::string_view view = "a string that is too long to lie in its object""#,
+                "std::vector<bool> bits = {true, false, true}",
+                &many,
+                "std::array<short, 2> pair_of = {1, 2}",
+                r#"std::tuple<int, std::string, double> mixed = {1, "two", 3.5}"#,
+                "std::optional<int> none = nullopt",
+                "std::optional<int> some = 6",
+                r#"std::variant<int, std::string> either = "text""#,
+                "std::forward_list<int> chain = {1, 2}",
+                "std::queue<int> waiting = {8, 9}",
+                "std::map<char, Point> points = {[97 'a'] = {tag = 112 'p', x = 1}}",
+                "std::set<char> letters = {97 'a', 98 'b'}",
+                "std::map<char, Point>::iterator found = iterator({first = 97 'a', second = {tag = 112 'p', x = 1}})",
+                "std::unique_ptr<Shape> shape = unique_ptr(Square{side = 5})",
+                "std::shared_ptr<int> shared = shared_ptr(4, use_count = 2)",
+                "Both both = {id = 1, left = 2, right = 3, own = 4}",
+                "Right &base = Both{id = 1, left = 2, right = 3, own = 4}",
+                "lambda add = {step = 3, pair_of = {1, 2}}",
+            ],
+        );
+        assert_among(
+            &calls(&target),
+            &[
+                "kinds::lambda@55({step = 3, pair_of = {1, 2}}, 10) = 14",
+                r#"scaled({21}, "cm", "a") = {42, 3}"#,
+                r#"same<std::string>("x") = "x""#,
+            ],
+        );
+        assert_among(
+            &variables(&target, "call:look#2"),
+            &[
+                "std::vector<int> backwards = half built or overwritten",
+                "std::vector<int> endless = half built or overwritten",
+                "std::vector<int> freed = its memory has been freed",
+                "std::string noise = half built or overwritten",
+                "std::forward_list<long> ring = half built or overwritten",
+                "std::list<long> tangled = half built or overwritten",
+                "std::set<long> looped = half built or overwritten",
+            ],
+        );
+    }
+}
+
+#[test]
+fn rust_values_read_as_debug_prints_them() {
+    let target = Target::compile("rustc", "tests/programs/library_types.rs", &["-g", "--edition=2021"]);
+    let first_squares: String = (0..64).map(|n| format!("{n}: {}, ", n * n)).collect();
+    assert_among(
+        &variables(&target, "call:library_types::look#2"),
+        &[
+            r#"text: &str = "héllo""#,
+            "letter: char = 'é'",
+            "numbers: [i32; 3] = [1, 2, 3]",
+            "part: &[i32] = [2, 3]",
+            "list: Node = Node { key: 1, next: Some(Box(Node { key: 2, next: None })) }",
+            "shared: Rc<RefCell<Vec<Shape>>> = Rc([Dot], strong = 2)",
+            "ring: VecDeque<i32> = [0, 1, 2]",
+            "chain: LinkedList<(i32, f64)> = [(1, 2.5)]",
+            &format!("squares: BTreeMap<u32, u32> = {{{first_squares}... 500 in all}}"),
+            r#"table: HashMap<&str, i32> = {"a": 1}"#,
+            "borrowed: &i32 = &1",
+            r#"words: Vec<String> = ["héllo"]"#,
+            "shape: Shape = Oblong { wide: 3, tall: 4 }",
+        ],
+    );
+    assert_among(&variables(&target, "call:library_types::consume#2"), &["count: usize = 7700"]);
+    assert_among(
+        &calls(&target),
+        &[r#"library_types::consume(["héllo"], Oblong { wide: 3, tall: 4 }, 4100) = Ok(4101)"#],
+    );
+}
+
+#[test]
+fn declarations_are_spelled_as_in_c() {
+    let declarations = [
+        "int (*op)(int)",
+        "void (*hooks[2])(void)",
+        "int (*print)(const char *, ...)",
+        "int (*old)()",
+        "char *(*(*maker)(long))[3]",
+        "int (*(*chooser)(void (*)(int)))(double)",
+        "char *const *names",
+    ];
+    let locals: String = declarations.iter().map(|declaration| format!("{declaration}; ")).collect();
+    let target = Target::from_text("cc", &format!("void look(void) {{}} int main(void) {{ {locals} look(); }}"), DEBUG);
+    let expected = declarations.map(|declaration| format!("{declaration} = not assigned yet"));
+    assert_among(&variables(&target, "call:look"), &expected.each_ref().map(String::as_str));
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn clang_keeps_a_vla_during_calls_and_after_its_last_use() {
+    for later in ["", "if (n) look(row);"] {
+        let text = format!(
+            "void look(char *it) {{}} int main(int n, char **v) {{ char row[n + 2]; row[0] = 'a', row[1] = 0; look(row); {later} }}"
+        );
+        assert_among(&variables(&Target::from_text("clang", &text, DEBUG), "call:look"), &[r#"char row[] = "a""#]);
+    }
+}
+
+#[test]
+#[ignore = "needs g++, clang and libc++"]
+fn exceptions_say_what_was_thrown_and_where_it_was_caught() {
+    for target in cxx_builds("exceptions.cpp") {
+        let events = target.text("trace", &["--format", "jsonl"]);
+        let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let told = events.filter(|event| event["kind"] == "throw" || event["kind"] == "catch").map(|event| {
+            let [kind, ty, value, function] =
+                ["kind", "type", "value", "function"].map(|key| event[key].as_str().unwrap());
+            // Each library has its own message.
+            format!("{kind} {ty} {} {function} {}", value.split("vector").next().unwrap(), event["line"])
+        });
+        assert_eq!(
+            told.collect::<Vec<_>>(),
+            [
+                r#"throw Overdrawn {what = "no funds", by = 30} withdraw 11"#,
+                r#"catch Overdrawn {what = "no funds", by = 30} relay 15"#,
+                r#"throw Overdrawn {what = "no funds", by = 30} relay 15"#,
+                r#"catch Overdrawn {what = "no funds", by = 30} main 21"#,
+                "throw int 42 main 22",
+                "catch int 42 main 22",
+                r#"throw const char * "oops" main 23"#,
+                r#"catch const char * "oops" main 23"#,
+                r#"throw std::out_of_range {what = " element null"#,
+                r#"catch std::out_of_range {what = " main 24"#,
+            ]
+        );
+    }
+}
