@@ -20,7 +20,7 @@ fn variables(target: &Target, moment: &str) -> Vec<String> {
         list(&report["frames"]).iter().flat_map(|frame| ["slots", "red_zone", "registers"].map(|key| &frame[key]));
     let line = |slot: &Value| {
         let value = slot["value"].as_str().or(slot["unavailable"].as_str())?;
-        Some(format!("{} = {value}", slot["type"].as_str()?))
+        Some(format!("{} = {value}", slot["declaration"].as_str()?))
     };
     slots.flat_map(list).filter_map(line).collect()
 }
