@@ -1,7 +1,8 @@
 //! The source of a run's events: a program to launch, or a recording. Whatever comes after cannot tell which.
 
 use crate::{
-    binary::{Catalog, Files, Function, Image, ImageError},
+    binary::{Catalog, Files, Function, Image, ImageError, Language},
+    code::landing_pads,
     process::{Launch, Stopper},
     recording::{self, LimitedReplay, Recorder, Recording, RecordingError},
     run::{About, Cutoff, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals, header},
@@ -184,8 +185,13 @@ impl Subject {
             let mut passed = signature.parameters.iter().chain(&signature.result);
             function.name != "main" && signature.known && passed.any(|it| it.ty.has_pointers())
         };
+        // What is thrown lies in the heap.
+        let may_catch = |function: &Rc<Function>| {
+            function.compiler.language == Language::Cxx && !landing_pads(&image, function).is_empty()
+        };
         let is_small = image.functions().iter().filter(|function| function.own).nth(MAX_FUNCTIONS).is_none();
-        let is_worthwhile = self.options.detail == Detail::Calls && is_small && own.any(passes_pointers);
+        let is_worthwhile =
+            self.options.detail == Detail::Calls && is_small && own.any(|it| passes_pointers(it) || may_catch(it));
         if is_worthwhile {
             (self.about.detail, self.options.detail, self.options.max_steps) =
                 (Detail::Frames, Detail::Frames, max_steps);

@@ -31,8 +31,8 @@ pub enum Action {
     /// A function without debug info returns, with this value in the register of this name.
     ReturnIn(String, Value),
     Unwind(Cause),
-    Throw(Box<Thrown>),
-    Catch(Box<Thrown>),
+    /// A C++ exception is thrown or caught.
+    Exception(Box<Thrown>),
     /// A `ret` goes to an address that no call pushed.
     Hijack,
     Line(RuntimeAddr, Option<Line>),
@@ -68,8 +68,7 @@ impl Action {
                 }
             }
             Kind::Unwind(cause) => Self::Unwind(cause),
-            Kind::Throw(exception) => Self::Throw(Thrown::of(event, exception).into()),
-            Kind::Catch(exception) => Self::Catch(Thrown::of(event, exception).into()),
+            Kind::Throw(exception) | Kind::Catch(exception) => Self::Exception(Thrown::of(event, exception).into()),
             Kind::Hijack { .. } => Self::Hijack,
             Kind::Line { pc, .. } => Self::Line(pc, event.modules.line_at(pc)),
             Kind::Instruction { pc } => Self::Instruction(pc),

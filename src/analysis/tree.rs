@@ -1,8 +1,11 @@
 //! The activation tree, or as much of it as is worth showing.
 
-use super::{label, objects::Locator};
+use super::{
+    label,
+    objects::{Locator, Thrown},
+};
 use crate::{
-    run::{Activation, Cause, Event, Kind, Observer},
+    run::{Activation, Cause, Event, Exception, Kind, Observer},
     value::Value,
 };
 use rustc_hash::FxHashMap;
@@ -56,6 +59,8 @@ pub struct Node {
     pub result_register: Option<Box<str>>,
     /// How it ended.
     pub end: End,
+    /// The first few C++ exceptions that it has thrown or caught.
+    pub(crate) exceptions: Vec<Thrown>,
     /// Its callees.
     pub family: Family,
     /// Its parent's id.
@@ -244,6 +249,7 @@ impl Tree {
             typed: routine.signature().is_some(),
             result_register: routine.result_register().map(Box::from),
             end: End::Unknown,
+            exceptions: Vec::new(),
             family: Family::default(),
             parent: parent_id,
             number: *kept,
@@ -251,6 +257,16 @@ impl Tree {
         };
         (*kept, self.kept) = (*kept + 1, self.kept + 1);
         if index == next_index { self.nodes.push(node) } else { self.nodes[index] = node }
+    }
+
+    fn note_exception(&mut self, event: &Event<'_>, exception: &Exception) {
+        const MAX_EXCEPTIONS: usize = 4;
+        let forest = self.forest_of(event);
+        let path = &self.forests[forest].path;
+        let top = path.last().filter(|_| path.len() == event.stack.depth()).map(|&top| &mut self.nodes[top]);
+        if let Some(node) = top.filter(|node| node.exceptions.len() < MAX_EXCEPTIONS) {
+            node.exceptions.push(Thrown::of(event, exception));
+        }
     }
 
     fn end(&mut self, event: &Event<'_>, end: impl FnOnce() -> End) {
@@ -273,6 +289,7 @@ impl Observer for Tree {
             (Kind::Call, Some(top)) => self.call(event, top),
             (Kind::Return(_), _) => self.end(event, || End::Returned(Locator::result(event))),
             (Kind::Unwind(cause), _) => self.end(event, || End::Unwound(cause)),
+            (Kind::Throw(exception) | Kind::Catch(exception), _) => self.note_exception(event, exception),
             _ => {}
         }
     }

@@ -47,8 +47,8 @@ pub(super) fn cxx(name: &str) -> String {
                 let (start, starts) = open.pop().unwrap_or_default();
                 let ends = starts[1..].iter().map(|next| next - 1).chain([short.len()]);
                 let arguments: Vec<_> =
-                    starts.iter().zip(ends).map(|(&from, to)| without_suffix(short[from..to].trim())).collect();
-                let whole = instance(&short[start..starts[0] - 1], arguments);
+                    starts.iter().zip(ends).map(|(&from, to)| argument(short[from..to].trim())).collect();
+                let whole = instance(&short[start..starts[0] - 1], arguments.iter().map(String::as_str).collect());
                 short.replace_range(start.., &whole);
                 continue;
             }
@@ -134,10 +134,13 @@ fn instance(template: &str, mut arguments: Vec<&str>) -> String {
     }
 }
 
-/// `3` for `3UL`.
-fn without_suffix(argument: &str) -> &str {
-    let is_number = argument.starts_with(|c: char| c.is_ascii_digit());
-    if is_number { argument.trim_end_matches(['U', 'L', 'u', 'l']) } else { argument }
+/// A template's argument: `3` for `3UL`, and `const int` for `int const`.
+fn argument(text: &str) -> String {
+    match text.strip_suffix(" const") {
+        Some(plain) if !plain.ends_with(['*', ')']) => format!("const {plain}"),
+        _ if text.starts_with(|c: char| c.is_ascii_digit()) => text.trim_end_matches(['U', 'L', 'u', 'l']).to_owned(),
+        _ => text.to_owned(),
+    }
 }
 
 /// A Rust type's name without its modules and its default arguments: `Vec<Box<Node>>`.
@@ -171,6 +174,7 @@ mod tests {
             ("(anonymous namespace)::Box<int, std::less<int> >::operator<", "Box<int, std::less<int>>::operator<"),
             ("Box<int>::operator->", "Box<int>::operator->"),
             ("operator<< <std::vector<int, std::allocator<int> > >", "operator<< <std::vector<int>>"),
+            ("std::pair<char const, std::array<int, 3UL> >", "std::pair<const char, std::array<int, 3>>"),
             ("greet[abi:cxx11]", "greet"),
             ("a>b,<(é", "a>b,<(é"),
         ] {

@@ -2,13 +2,13 @@
 
 use super::{
     columns::{Measured, printable},
+    exceptions,
     wording::{BLANK, SHORT_BLANK, Wording},
     words::{counted, grouped},
 };
 use crate::{
-    analysis::{finder::Miss, layout::Content, moment::NeverCame, objects::Thrown, summary::Action},
+    analysis::{finder::Miss, moment::NeverCame, summary::Action},
     run::{About, Origin, Status, Stream, signal_name},
-    value::Value,
 };
 
 /// The headings of the columns, but for that of the register.
@@ -39,12 +39,7 @@ pub fn describe(action: &Action, label: &str, wording: Wording<'_>) -> String {
         Action::ReturnIn(register, result) => format!("return {label}, {register}={}", brief(result)),
         Action::Return(None) => ["return ", label].concat(),
         Action::Unwind(cause) => format!("unwind {label} [{}]", cause.name()),
-        Action::Throw(it) if it.is_from_library => {
-            format!("throw {} in a library call of {label}", thrown(it, wording))
-        }
-        Action::Throw(it) if it.is_rethrown => format!("throw {} again in {label}{}", thrown(it, wording), at_line(it)),
-        Action::Throw(it) => format!("throw {} in {label}{}", thrown(it, wording), at_line(it)),
-        Action::Catch(it) => format!("catch {} in {label}{}", thrown_type(it), at_line(it)),
+        Action::Exception(thrown) => exceptions::event(thrown, label, wording),
         Action::Hijack => format!("the ret of {label}"),
         Action::Line(_, Some(line)) => format!("line {line}"),
         Action::Line(pc, None) => format!("line {pc:#x}"),
@@ -70,28 +65,6 @@ pub fn blank_label(function: &str, has_arguments: bool) -> String {
 /// What a worksheet has for a control stack, in about `width` columns.
 pub fn blank_stack(width: usize) -> String {
     "_".repeat(width.clamp(BLANK.len(), 40))
-}
-
-/// Such as `std::runtime_error{what = "no"}` or `int 42`.
-pub fn thrown(exception: &Thrown, wording: Wording<'_>) -> String {
-    let (name, value) = (thrown_type(exception), &exception.value);
-    let text = wording.content(&Content::Value(value.clone()));
-    match value {
-        _ if !value.is_known() || wording.blank => name.to_owned(),
-        Value::Record { fields, .. } if fields.is_empty() => name.to_owned(),
-        Value::Record { .. } => format!("{name}{text}"),
-        _ => format!("{name} {text}"),
-    }
-}
-
-/// The name of an exception's type, as far as that is known.
-pub fn thrown_type(exception: &Thrown) -> &str {
-    exception.type_name.as_deref().unwrap_or("an exception")
-}
-
-/// Such as `, line 14`.
-pub fn at_line(exception: &Thrown) -> String {
-    exception.line.as_ref().map(|line| format!(", line {}", line.number)).unwrap_or_default()
 }
 
 /// How an activation began, if not by a plain call.

@@ -9,6 +9,7 @@ pub(crate) mod compare;
 pub(crate) mod damage;
 pub(crate) mod depth;
 pub(crate) mod events;
+pub(crate) mod exceptions;
 pub(crate) mod findings;
 pub(crate) mod laws;
 pub(crate) mod log_end;

@@ -1,7 +1,7 @@
 //! What a drawing of a tree says, entry by entry. The text and the figures only place it.
 
 use super::{
-    events,
+    events, exceptions,
     log_end::LogEnd,
     wording::SHORT_BLANK,
     words::{counted, grouped},
@@ -52,7 +52,7 @@ pub struct Entry {
     pub value: Option<String>,
     /// What stands before the number in that.
     value_lead: String,
-    /// How it ended, if not by returning.
+    /// What it threw and caught, and how it ended if not by returning.
     pub ending: Option<String>,
     /// How it began, if not by a plain call.
     pub origin: Option<String>,
@@ -67,11 +67,12 @@ impl Entry {
 
     fn call(node: &Node) -> Self {
         let kind = if let End::Unwound(_) = node.end { Kind::Unwound } else { Kind::Call };
+        let remarks: Vec<_> = node.exceptions.iter().map(exceptions::remark).chain(ending(&node.end)).collect();
         Self {
             name_length: node.function.len(),
             value: result(&node.end, node.result_register.as_deref()),
             value_lead: result_lead(node.result_register.as_deref()),
-            ending: ending(&node.end),
+            ending: (!remarks.is_empty()).then(|| remarks.join("; ")),
             origin: events::origin(node.activation.origin, node.activation.inherited),
             ..Self::new(kind, node.label.clone())
         }

@@ -68,10 +68,10 @@ impl Pointer<'_> {
         let mut classes = std::iter::successors(Some(stated.clone()), primary);
         classes.find(|class| class.members().iter().any(|member| member.is_hidden))?;
         let vtable = Storage::at(self.address).word(space, 0)?;
-        let (image, at) = space.modules()?.locate(RuntimeAddr(vtable))?;
+        // A vtable has the distance to the object's start, then its `type_info`, and then any functions.
+        let (image, at) = space.modules()?.locate(RuntimeAddr(vtable.wrapping_sub(8)))?;
         let class = image.class_with_vtable_at(at).filter(|class| class.short_name() != stated.short_name())?;
-        // The distance to the object's start and its `type_info` come before the functions of each vtable.
-        let is_first = at - image.object_at(at)?.range.start == 16;
+        let is_first = at - image.object_at(at)?.range.start == 8;
         let to_top = if is_first { 0 } else { Storage::at(vtable.wrapping_sub(16)).word(space, 0)? };
         Some((class, self.address.wrapping_add(to_top)))
     }

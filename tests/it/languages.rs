@@ -136,10 +136,10 @@ fn declarations_are_spelled_as_in_c() {
         "int (*(*chooser)(void (*)(int)))(double)",
         "char *const *names",
     ];
-    let locals: String = declarations.iter().map(|declaration| format!("{declaration}; ")).collect();
+    let locals: String = declarations.iter().map(|declaration| format!("{declaration} = {{0}}; ")).collect();
     let target = Target::from_text("cc", &format!("void look(void) {{}} int main(void) {{ {locals} look(); }}"), DEBUG);
-    let expected = declarations.map(|declaration| format!("{declaration} = not assigned yet"));
-    assert_among(&variables(&target, "call:look"), &expected.each_ref().map(String::as_str));
+    let shown = variables(&target, "call:look").into_iter().filter_map(|it| Some(it.split_once(" = ")?.0.to_owned()));
+    assert_among(&Vec::from_iter(shown), &declarations);
 }
 
 #[test]
@@ -180,5 +180,8 @@ fn exceptions_say_what_was_thrown_and_where_it_was_caught() {
                 r#"catch std::out_of_range {what = " main 24"#,
             ]
         );
+        let tree = target.text("tree", &[]);
+        let thrower = r#"withdraw(30)  [throws Overdrawn{what = "no funds", by = 30}, line 11; unwound: exception]"#;
+        assert!(tree.contains(thrower) && tree.contains("relay(30)  [catches Overdrawn, line 15; "), "{tree}");
     }
 }

@@ -3,7 +3,7 @@
 use super::Locator;
 use crate::{
     binary::{Line, RuntimeAddr, Type},
-    run::{Event, Exception},
+    run::{Event, Exception, Kind},
     value::{self, AddressSpace, Storage, Value, Why},
 };
 use std::rc::Rc;
@@ -17,6 +17,8 @@ pub struct Thrown {
     pub value: Value,
     /// That of the `throw` or the `catch`.
     pub line: Option<Line>,
+    /// It is being caught, and not thrown.
+    pub is_caught: bool,
     /// Untraced code has thrown it.
     pub is_from_library: bool,
     /// A `throw;` has thrown it again.
@@ -39,6 +41,7 @@ impl Thrown {
             type_name,
             value: value.unwrap_or(Value::Unknown(Why::UnknownType)),
             line: exception.pc.and_then(|pc| event.modules.line_at(pc)),
+            is_caught: matches!(event.kind, Kind::Catch(_)),
             is_from_library: exception.pc.is_none(),
             is_rethrown: exception.is_rethrown,
         }

@@ -62,7 +62,7 @@ pub fn write(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
         }
         (Kind::Throw(exception) | Kind::Catch(exception), top) => {
             let thrown = Thrown::of(event, exception);
-            line(if let Kind::Throw(_) = event.kind { "throw" } else { "catch" })
+            line(if thrown.is_caught { "catch" } else { "throw" })
                 .field("id", top.map(|(top, _)| top.id))
                 .field("function", top.map(|(_, function)| function))
                 .field("type", &thrown.type_name)

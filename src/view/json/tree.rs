@@ -5,6 +5,7 @@ use super::{Began, LogEnded, Named, Valued, reorder::Reorder};
 use crate::{
     analysis::{
         merged::Merged,
+        objects::Thrown,
         tree::{End, Limits, Tree},
     },
     report::log_end::LogEnd,
@@ -33,8 +34,26 @@ struct Node<'a> {
     register: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unwound: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exceptions: Vec<Exception<'a>>,
     #[serde(skip_serializing_if = "is_zero")]
     folded_calls: u64,
+}
+
+#[derive(Serialize)]
+struct Exception<'a> {
+    kind: &'static str,
+    r#type: Option<&'a str>,
+    #[serde(flatten)]
+    value: Valued<'a>,
+    line: Option<u32>,
+}
+
+impl<'a> From<&'a Thrown> for Exception<'a> {
+    fn from(Thrown { type_name, value, line, is_caught, .. }: &'a Thrown) -> Self {
+        let (kind, line) = (if *is_caught { "catch" } else { "throw" }, line.as_ref().map(|line| line.number));
+        Self { kind, r#type: type_name.as_deref(), value: Valued(Some(value)), line }
+    }
 }
 
 #[derive(Serialize)]
@@ -105,6 +124,7 @@ impl Activations {
                 .as_deref()
                 .filter(|_| matches!(&node.end, End::Returned(Some(it)) if it.is_known())),
             unwound: if let End::Unwound(cause) = node.end { Some(cause.name()) } else { None },
+            exceptions: node.exceptions.iter().map(Exception::from).collect(),
             folded_calls: node.family.folded_calls,
         };
         self.text.clear();

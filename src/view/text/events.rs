@@ -36,7 +36,7 @@ pub fn style_of(action: &Action) -> Style {
         Action::Call { .. } => CALL,
         Action::Return(_) | Action::ReturnIn(..) => RETURN,
         Action::Output(_) => NOTE,
-        Action::Unwind(_) | Action::Throw(_) | Action::Catch(_) | Action::Signal(_) => ALARM,
+        Action::Unwind(_) | Action::Exception(_) | Action::Signal(_) => ALARM,
         _ => Style::new(),
     }
 }
