@@ -42,11 +42,6 @@ impl Candidate {
         }
     }
 
-    /// Whether its oldest activation has a caller on another stack.
-    pub fn has_caller_elsewhere(&self) -> bool {
-        self.first > 0
-    }
-
     /// Keeps the files that are loaded now, whether or not its stack is ever copied.
     pub fn keep_modules(&mut self, event: &Event<'_>) {
         self.modules = event.modules.clone();

@@ -33,6 +33,7 @@ pub use path::FrameClass;
 pub use thread_locals::ThreadLocals;
 
 use crate::process::UNLIMITED;
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 /// The stack use of a program.
@@ -89,8 +90,6 @@ pub struct ThreadUse {
     pub estimate: Option<Estimate>,
     /// The most bytes in use in each of some equal runs of calls.
     pub plot: Vec<u64>,
-    /// Its first frame was called from one on another stack.
-    is_entered_by_call: bool,
 }
 
 /// Where a stack comes from.
@@ -192,7 +191,6 @@ impl ThreadUse {
             other_stacks: Vec::new(),
             budget: None,
             is_sampled: false,
-            is_entered_by_call: false,
             limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|&bytes| bytes < UNLIMITED),
             traced_bytes: bounds.end.saturating_sub(lowest),
             bounds,
@@ -242,11 +240,13 @@ impl ThreadUse {
     /// Adds its use of `others`. One that has overflowed takes the place of a stack that has not.
     fn add_other_stacks(&mut self, mut others: Vec<Self>) {
         others.iter_mut().for_each(|it| (it.name, it.executable) = (self.name.clone(), self.executable.clone()));
-        // A recursion that goes on elsewhere does not fill this stack.
-        let recursive = |it: &Self| it.path.recursion().map(|recursion| recursion.first.function.clone());
-        let hops: Vec<_> = others.iter().filter(|it| it.is_entered_by_call).filter_map(recursive).collect();
-        for stack in others.iter_mut().chain([&mut *self]) {
-            stack.estimate.take_if(|estimate| hops.contains(&estimate.recursion.first.function));
+        // A recursion that moves on to stacks which the program maps does not fill the one that it began on.
+        let is_segment = |it: &&Self| matches!(it.stack, StackKind::Mapped | StackKind::Unknown);
+        let turns = others.iter().filter(is_segment).filter_map(|it| it.path.recursion()).flat_map(|it| &it.turn);
+        let moving: FxHashSet<_> = turns.map(|frame| frame.function.clone()).collect();
+        let moves = |estimate: &mut Estimate| moving.contains(&estimate.recursion.first.function);
+        if self.estimate.take_if(moves).is_some() {
+            others.iter_mut().for_each(|other| _ = other.estimate.take_if(moves));
         }
         if let Some(overflowed) = others.iter_mut().find(|it| it.overflow.is_some() && self.overflow.is_none()) {
             std::mem::swap(self, overflowed);

@@ -8,7 +8,7 @@ use crate::{
     run::{Activation, Event, Origin, Program, RoutineId, StackNote},
 };
 use rustc_hash::FxHashMap;
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 /// Untraced frames and a signal's are taken to need less than this.
 const MAX_GAP: u64 = 16 << 10;
@@ -245,7 +245,6 @@ impl OtherStacks {
             };
             (usage.stack, usage.max_depth, usage.limit) = (*kind, meter.max_depth, start.and(usage.limit));
             usage.below = if meter.counts_libraries { Below::Measured(0) } else { Below::Unknown };
-            usage.is_entered_by_call = peak.has_caller_elsewhere() && *kind != StackKind::Signal;
             let recursion = usage.path.recursion().zip(usage.limit).filter(|_| usage.overflow.is_none());
             usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
             usage
@@ -256,7 +255,7 @@ impl OtherStacks {
     /// A mapping may hold many stacks. The size of its highest is then as unknown as that of the others.
     fn split_shared_mappings(&mut self) {
         let unknown = self.meters.iter().filter(|meter| meter.extent.kind == StackKind::Unknown);
-        let tops: std::collections::BTreeSet<_> = unknown.map(|meter| (meter.process, meter.extent.top)).collect();
+        let tops: BTreeSet<_> = unknown.map(|meter| (meter.process, meter.extent.top)).collect();
         for StackMeter { process, extent, .. } in &mut self.meters {
             let holds_another = |start| tops.range((*process, start)..(*process, extent.top)).next().is_some();
             if extent.kind == StackKind::Mapped && extent.start.is_some_and(holds_another) {

@@ -130,7 +130,7 @@ impl<'a> Path<'a> {
     pub fn walked(machine: &'a Machine) -> Self {
         let mut path = Self::new(&machine.modules, Some(machine), machine.registers.rsp());
         path.walk((machine.registers, true), None);
-        path.trim_startup();
+        path.trim_startup(None);
         path
     }
 
@@ -149,7 +149,7 @@ impl<'a> Path<'a> {
         if let Some(root) = frames.first().filter(|_| range.start == 0) {
             path.walk((root.caller(), false), None);
             path.broken = None;
-            path.drop_oldest(if path.is_startup(path.steps.len(), root.cfa()) { path.steps.len() } else { 0 });
+            path.trim_startup(Some(root.cfa()));
         }
         let mut kinds = vec![None; program.routines().len()];
         for (index, activation) in frames.iter().enumerate() {
@@ -185,7 +185,7 @@ impl<'a> Path<'a> {
         if let Some(machine) = machine {
             path.reaches_bottom = path.walk((machine.registers, true), frames.last().as_ref().map(Activation::cfa));
             if frames.is_empty() {
-                path.trim_startup();
+                path.trim_startup(None);
             }
         }
         path
@@ -228,22 +228,18 @@ impl<'a> Path<'a> {
         true
     }
 
-    /// Whether the first `steps`, which end at `end`, are few and small enough to be only what starts a thread.
-    fn is_startup(&self, steps: usize, end: u64) -> bool {
+    /// Drops the steps before the program's own, if they are few and small enough to be only what starts a thread.
+    /// `root` is where an activation will follow the last step, if one will.
+    fn trim_startup(&mut self, root: Option<u64>) {
         const MAX_FRAMES: usize = 32;
         const MAX_BYTES: u64 = 4096;
-        steps <= MAX_FRAMES
-            && self.steps.as_slice().first().is_none_or(|first| first.cfa.saturating_sub(end) <= MAX_BYTES)
-    }
-
-    fn trim_startup(&mut self) {
-        let first_own = (0..self.steps.len()).find(|&index| self.kind(index).nature == FrameClass::Function);
-        self.drop_oldest(first_own.filter(|&own| self.is_startup(own, self.top(own))).unwrap_or(0));
-    }
-
-    fn drop_oldest(&mut self, steps: usize) {
-        self.steps = self.steps.as_slice().slice(steps..).iter().collect();
-        self.kind_of.drain(..steps);
+        let is_own = |&index: &usize| self.kind(index).code.as_ref().is_some_and(|(_, function)| function.own);
+        let first_own = (0..self.steps.len()).find(is_own).map(|index| (index, self.top(index)));
+        let Some((steps, end)) = first_own.or(root.map(|cfa| (self.steps.len(), cfa))) else { return };
+        if (1..=MAX_FRAMES).contains(&steps) && self.top(0).saturating_sub(end) <= MAX_BYTES {
+            self.steps = self.steps.as_slice().slice(steps..).iter().collect();
+            self.kind_of.drain(..steps);
+        }
     }
 
     /// Ends the path with something that is no function's frame, from `top` down.
