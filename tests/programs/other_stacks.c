@@ -9,7 +9,7 @@
 #include <ucontext.h>
 
 enum { SIZE = 64 << 10 };
-static struct { char below[SIZE], stack[SIZE]; } area;
+static struct { char below[SIZE]; void *callers[8]; char stack[SIZE]; } area;
 static int levels, uses_library;
 static void *lowest;
 
@@ -21,8 +21,13 @@ static void descend(int level) {
     if (level == levels && uses_library) fprintf(stderr, "%d\n", level);
 }
 
+static void *caller(void) { return __builtin_return_address(0); }
 static void task(void) { descend(1); }
-static void handler(int number) { descend(1); }
+static void handler(int number) {
+    descend(1);
+    // Return addresses in a variable just past the end of the stack are no frames.
+    for (int i = 0; i < 8; i++) area.callers[i] = caller();
+}
 
 void call_on(char *top, void (*function)(void));
 __asm__(".text; .type call_on, @function; call_on: push %rbp; mov %rsp, %rbp; mov %rdi, %rsp; call *%rsi; leave; ret;"

@@ -75,7 +75,7 @@ impl Session<'_> {
         if let Some(before) = task.other_stacks.below_handler.take_if(|_| ends_handler && is_in_handler) {
             self.drain(task);
             let (top, lowest) = (task.other_stacks.signal_stack.end, task.lowest_use_by_handler(&before));
-            self.note_stack(task, StackNote::HandlerWrote { top, lowest: lowest.unwrap_or(top) });
+            self.note_stack(task, StackNote::HandlerWrote { top, lowest });
         } else if self.options.sampling && !task.bounds.contains(&rsp) {
             self.drain(task);
             self.note_stack(task, StackNote::Reached(rsp));
@@ -84,17 +84,34 @@ impl Session<'_> {
 }
 
 impl Task {
-    /// The lowest word that has changed since `before`. Past the end of the stack only a return address counts, since
-    /// a handler may well write to the variables there.
-    fn lowest_use_by_handler(&self, before: &Region) -> Option<u64> {
+    /// The lowest word that a handler has used, given what was there `before`.
+    ///
+    /// Past the end of the stack lie variables that it may well write, and perhaps stacks that other threads use. So
+    /// only a trail of return addresses counts there, which goes on from the stack without a gap.
+    fn lowest_use_by_handler(&self, before: &Region) -> u64 {
+        /// `printf` leaves a buffer of 8 KiB mostly unwritten.
+        const MAX_GAP: u64 = 10 << 10;
         let (space, now) = (self.space.borrow(), self.memory().bytes(before.start, before.bytes.len()));
-        let is_return_address = |word: [u8; 8]| {
-            let place = space.modules.locate(RuntimeAddr(u64::from_le_bytes(word)));
-            place.is_some_and(|(image, address)| image.follows_call(address))
+        let (old, new) = (before.bytes.as_chunks::<8>().0, now.as_chunks::<8>().0);
+        let address = |index: usize| before.start + 8 * index as u64;
+        let is_return_address = |index: usize| {
+            let place = new.get(index).and_then(|&word| space.modules.locate(RuntimeAddr(u64::from_le_bytes(word))));
+            place.is_some_and(|(image, to)| image.follows_call(to) && image.cfi().start_of(to) != Some(to))
         };
-        let words = (before.start..).step_by(8).zip(before.bytes.as_chunks::<8>().0.iter().zip(now.as_chunks().0));
-        let mut changed = words.filter(|(_, (old, new))| old != new);
-        let is_on_stack = |address| self.other_stacks.signal_stack.contains(&address);
-        changed.find(|&(address, (_, new))| is_on_stack(address) || is_return_address(*new)).map(|(address, _)| address)
+        // Return addresses side by side are a saved backtrace.
+        let is_in_frame = |index: usize| {
+            index % 2 == 1 && is_return_address(index) && !is_return_address(index - 1) && !is_return_address(index + 1)
+        };
+
+        let changed = (0..new.len()).rev().filter(|&index| old[index] != new[index]);
+        let (on_stack, past_end): (Vec<_>, Vec<_>) =
+            changed.partition(|&it| address(it) >= self.other_stacks.signal_stack.start);
+        let lowest_on_stack = on_stack.last().map_or(address(new.len()), |&index| address(index));
+        let mut trail = vec![lowest_on_stack];
+        for slot in past_end.into_iter().filter(|&index| is_in_frame(index)).map(address) {
+            trail.extend((trail[trail.len() - 1] - slot <= MAX_GAP).then_some(slot));
+        }
+        // One alone may be a variable.
+        if trail.len() > 2 { trail[trail.len() - 1] } else { lowest_on_stack }
     }
 }
