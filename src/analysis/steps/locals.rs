@@ -197,8 +197,8 @@ impl Watch {
     pub fn changes(&mut self, event: &Event<'_>) -> Changes {
         let is_in_memory = |variable: &Variable| matches!(&variable.location, Location::Fixed(at) if !at.is_register());
         let code = event.routine().and_then(|routine| routine.code.as_ref());
-        let is_plain =
-            code.is_some_and(|(image, it)| !it.optimised && it.body(image).variables.iter().all(is_in_memory));
+        let is_plain = code
+            .is_some_and(|(image, it)| it.typed && !it.optimised && it.body(image).variables.iter().all(is_in_memory));
         let is_logged = event.machine.is_some_and(|machine| machine.is_logged);
         if is_plain && is_logged { self.stores(event) } else { self.update(event).1 }
     }
