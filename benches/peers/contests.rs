@@ -33,6 +33,7 @@ pub const ALL: &[(&str, Contest)] = &[
     ("overflow-growth", overflow_growth),
     ("overflow-memory", overflow_memory),
     ("peak", peak),
+    ("bound", bound),
 ];
 
 const UFTRACE_OPTIONS: &str = "--no-libcall -P . -a";
@@ -217,6 +218,34 @@ fn overflow_memory() -> Result<Vec<Row>> {
         ),
         Row::at_most("show of 128 MiB, against 4 times that", Unit::Bytes, show.peak_memory()?, 512.0 * MIB),
     ])
+}
+
+fn bound() -> Result<Vec<Row>> {
+    const FUNCTIONS: usize = 10_000;
+    let of = |program: &Path| Job::stacklens("bound --format json").arg(program);
+    let [sqlite, python] = race([&of(&workloads::sqlite()), &of(Path::new("/usr/bin/python3.11d"))])?;
+    let [small, large] = race([&of(&tangle(FUNCTIONS)?), &of(&tangle(8 * FUNCTIONS)?)])?;
+    [&sqlite, &python, &small, &large].iter().try_for_each(|run| run.must_print("\"kind\": \"main\"", 1))?;
+    let linear = 8.0 * small.seconds * TOLERANCE;
+    Ok(vec![
+        Row::at_most("bound of SQLite, against 1 s", Unit::Seconds, sqlite.seconds, 1.0),
+        Row::at_most("bound of python3.11d, against 5 s", Unit::Seconds, python.seconds, 5.0),
+        Row::at_most("80,000 functions, against 8 x 10,000 + 25%", Unit::Seconds, large.seconds, linear),
+    ])
+}
+
+/// A program whose functions each call the next, one at random, and any of them through a pointer.
+fn tangle(functions: usize) -> Result<PathBuf> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut source = ".globl main; main: jmp f0; .size main,.-main\n".to_owned();
+    for number in 0..functions {
+        let (next, other) = ((number + 1) % functions, random.usize(..functions));
+        let calls = format!("call f{next}; call f{other}; lea f{number}(%rip),%rdi; call *(%rbx)");
+        source += &format!("f{number}: push %rbx; {calls}; pop %rbx; ret; .size f{number},.-f{number}\n");
+    }
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("tangle-{functions}.s"));
+    std::fs::write(&path, source + ".section .note.GNU-stack\n")?;
+    compile(&path.to_string_lossy(), "")
 }
 
 fn peak() -> Result<Vec<Row>> {

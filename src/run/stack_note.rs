@@ -37,4 +37,6 @@ pub enum StackNote {
         /// An address on it, or past its end.
         lowest: u64,
     },
+    /// The dynamic linker has found the libraries, and what it wrote on the way has been reported.
+    Loaded,
 }

@@ -37,7 +37,7 @@ fn the_size_of_the_environment_does_not_move_a_budget() {
     let target = Target::from_text("cc", source, DEBUG);
     let counted = [0, 1000, 2000, 3008, 40_000].map(|length| {
         let mut depth = target.command("depth", &["--budget", "32K", "--format", "json"]);
-        let report = depth.env_clear().env("FILLER", "x".repeat(length)).run().succeeds().stdout;
+        let report = depth.env_clear().env("LD_LIBRARY_PATH", "/none:".repeat(length / 6 + 1)).run().succeeds().stdout;
         let thread = &serde_json::from_str::<Value>(&report).unwrap()["threads"][0];
         assert!(number(&thread["environment_bytes"]) > length as u64);
         number(&thread["exact_bytes"])

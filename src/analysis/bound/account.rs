@@ -7,7 +7,7 @@ use super::{
     longest::{Longest, Visit},
     observer::Observed,
     program::Program,
-    state::Value,
+    value::Value,
 };
 use crate::binary::FileAddr;
 use rustc_hash::{FxHashMap, FxHashSet};

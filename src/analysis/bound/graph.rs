@@ -5,10 +5,10 @@ use super::{
     known::{self, Use},
     observer::Observed,
     program::Program,
-    state::Value,
     summary::{Call, Summary},
     tables::RUST_METHODS,
     taken::Taken,
+    value::Value,
 };
 use crate::binary::{FileAddr, Language};
 use indexmap::IndexMap;
@@ -190,9 +190,7 @@ impl<'a> Builder<'a> {
         let (program, taken) = (self.program, self.taken);
         let (mut members, others) = match choice {
             Choice::Any => (self.functions(taken.virtuals.iter().copied()), Some(Choice::Plain)),
-            Choice::Slot(offset) => {
-                (self.functions(taken.by_slot.get(&offset).into_iter().flatten().copied()), Some(Choice::Plain))
-            }
+            Choice::Slot(offset) => (self.functions(taken.at_offset(offset)), Some(Choice::Plain)),
             Choice::Plain => {
                 let mut members = self.functions(taken.plain.iter().copied());
                 members.extend(taken.may_be_foreign.then(|| self.node(Key::Foreign)));

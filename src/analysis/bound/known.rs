@@ -119,6 +119,15 @@ pub(super) fn formats(name: &str) -> bool {
         .any(|word| name.contains(word))
 }
 
+/// Where libstdc++'s `std::function` keeps a pointer to it, if it is one of the two functions that such an object has.
+pub(super) fn offset_in_std_function(name: &str) -> Option<i32> {
+    match name.strip_prefix("std::_Function_")?.rsplit("::").next()? {
+        "_M_manager" => Some(16),
+        "_M_invoke" => Some(24),
+        _ => None,
+    }
+}
+
 /// Whether a `std::thread` starts in it.
 pub(super) fn runs_cxx_thread(name: &str) -> bool {
     name.starts_with("std::thread::_State_impl<") && name.ends_with("::_M_run")

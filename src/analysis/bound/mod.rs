@@ -1,6 +1,7 @@
 //! The most stack that a program can use, from its file alone.
 //!
-//! `summary` walks each function with the interpreter of `state`. `tables` and `taken` find where pointers can lead.
+//! Each function gets a `summary` from a `walk` with the interpreter of `state`, and `program` holds them all.
+//! `tables` and `taken` find where pointers can lead.
 //! `graph` joins the functions from the `roots` on, `cycles` finds the recursions, `longest` the deepest paths, and
 //! `account` gathers what is said of each root.
 
@@ -17,6 +18,8 @@ mod state;
 mod summary;
 mod tables;
 mod taken;
+mod value;
+mod walk;
 
 pub use assumptions::{Assumptions, Targets, fits};
 pub use observer::Observed;

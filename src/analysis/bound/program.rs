@@ -2,14 +2,17 @@
 
 use super::{
     fits, known,
-    state::Value,
     summary::{Call, Summariser, Summary},
     tables::Tables,
+    value::Value,
 };
 use crate::binary::{FileAddr, Function, Image, Language, Links};
 use globset::GlobMatcher;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+/// By the entry of a function, those of the functions that call it or take its address.
+type Users = FxHashMap<FileAddr, Vec<FileAddr>>;
 
 /// The code of one file.
 pub(super) struct Program<'a> {
@@ -25,6 +28,7 @@ pub(super) struct Program<'a> {
     calls: FxHashMap<FileAddr, Vec<(FileAddr, usize)>>,
     /// The functions whose addresses any code or data has, or that other files can name.
     addressed: FxHashSet<FileAddr>,
+    has_libc: bool,
 }
 
 impl<'a> Program<'a> {
@@ -35,39 +39,47 @@ impl<'a> Program<'a> {
         let in_data = tables.plain.values().chain(in_vtables).filter_map(|function| function.entry());
         let for_loader = [&links.constructors, &links.destructors, &links.exports].into_iter().flatten().copied();
         let addressed: FxHashSet<_> = in_data.chain(for_loader).chain([image.entry]).collect();
-        let mut pending: Vec<_> =
-            image.functions().iter().map(|it| it.entry).chain(addressed.iter().copied()).collect();
-        let mut program = Self { file, summaries, tables, leads_to_own, precompiled, calls, addressed };
-        let mut users: FxHashMap<FileAddr, Vec<FileAddr>> = FxHashMap::default();
+        let pending: Vec<_> = image.functions().iter().map(|it| it.entry).chain(addressed.iter().copied()).collect();
+        let has_libc = image.functions().iter().any(|function| function.name.starts_with("__libc_start_main"));
+        let mut program = Self { file, summaries, tables, leads_to_own, precompiled, calls, addressed, has_libc };
+        let users = program.summarise(pending);
+        program.find_what_leads_to_own(users);
+        program.find_precompiled();
+        program
+    }
+
+    /// Summarises the functions at `pending` and all that they lead to.
+    fn summarise(&mut self, mut pending: Vec<FileAddr>) -> Users {
+        let mut users = Users::default();
         while let Some(entry) = pending.pop() {
-            if program.has_summary(entry) {
+            if self.has_summary(entry) {
                 continue;
             }
-            let summary = program.file.summarise(entry);
-            let mut used: Vec<_> = program.taken_by(&summary).filter_map(Value::entry).collect();
-            program.addressed.extend(&used);
-            for (index, call) in summary.calls.iter().enumerate().filter(|(_, it)| program.file.is_code(it.target)) {
+            let summary = self.file.summarise(entry);
+            let mut used: Vec<_> = self.taken_by(&summary).filter_map(Value::entry).collect();
+            self.addressed.extend(&used);
+            for (index, call) in summary.calls.iter().enumerate().filter(|(_, it)| self.file.is_code(it.target)) {
                 used.extend(call.target.entry());
-                call.target
-                    .entry()
-                    .into_iter()
-                    .for_each(|it| program.calls.entry(it).or_default().push((entry, index)));
+                call.target.entry().into_iter().for_each(|it| self.calls.entry(it).or_default().push((entry, index)));
             }
             used.iter().for_each(|&used| users.entry(used).or_default().push(entry));
             pending.extend(used);
-            program.summaries.insert(entry, summary);
+            self.summaries.insert(entry, summary);
         }
-        program.summaries.sort_unstable_keys();
-        pending.extend(program.summaries.keys().filter(|&&entry| program.is_own(entry)));
+        self.summaries.sort_unstable_keys();
+        users
+    }
+
+    fn find_what_leads_to_own(&mut self, mut users: Users) {
+        let mut pending: Vec<_> = self.summaries.keys().copied().filter(|&entry| self.is_own(entry)).collect();
         while let Some(entry) = pending.pop() {
             // All of a library would lead to an allocator of the program's own.
-            let is_hook = program.file.name(Value::Address(entry)).is_some_and(known::is_hook);
-            if (!is_hook || program.is_own(entry)) && program.leads_to_own.insert(entry) && !is_hook {
+            let is_hook = self.file.name(Value::Address(entry)).is_some_and(known::is_hook);
+            let is_new = (!is_hook || self.is_own(entry)) && self.leads_to_own.insert(entry);
+            if is_new && !is_hook {
                 pending.extend(users.remove(&entry).unwrap_or_default());
             }
         }
-        program.find_precompiled();
-        program
     }
 
     /// Templates and generic functions are compiled with the program, and count as its own frames do. What was compiled
@@ -94,9 +106,9 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Only in a stripped file can the program's own code lack a symbol.
+    /// Code that is in no function is the program's assembly, unless it may be that of a libc which is linked in.
     pub fn is_own(&self, entry: FileAddr) -> bool {
-        self.function(entry).map_or(self.file.image.is_stripped(), |function| function.own)
+        self.function(entry).map_or(!self.has_libc, |function| function.own)
     }
 
     /// Whether a constructor or a destructor is the program's. Those of the start-up code have no unwind tables.
@@ -191,7 +203,9 @@ impl<'a> Program<'a> {
         let unnamed = || {
             let entry = function.entry().unwrap_or_default();
             let around = self.function(entry).map(|it| format!("{}{:+}", it.name, entry.offset_from(it.entry)));
-            around.unwrap_or_else(|| self.file.image.name_by_address(entry))
+            let label =
+                self.file.image.symbol_at(entry).filter(|it| it.range.start == entry).map(|it| it.source_name());
+            label.or(around).unwrap_or_else(|| self.file.image.name_by_address(entry))
         };
         self.file.name(function).map_or_else(unnamed, str::to_owned)
     }

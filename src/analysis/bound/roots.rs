@@ -2,9 +2,9 @@
 
 use super::{
     RootKind,
-    graph::{Builder, Graph, Key},
+    graph::{Builder, Choice, Graph, Key},
     program::Program,
-    state::Value,
+    value::Value,
 };
 use crate::binary::{FileAddr, Language};
 use globset::GlobMatcher;
@@ -68,11 +68,14 @@ impl Builder<'_> {
         let chosen_nodes: IndexSet<_> = named.map(|function| self.function(function)).collect();
         self.expand();
 
+        // A start that may be any function does not decide the kind of one that is known to be something else.
+        let mut starts = Vec::from_iter(IndexSet::<_>::from_iter(self.starts.iter().copied()));
+        let is_vague =
+            |start| matches!(self.graph.get_index(start), Some((Key::OneOf(Choice::Any | Choice::Slot(_)), _)));
+        starts.sort_by_key(|&(start, kind)| (is_vague(start), kind));
         let mut roots = IndexMap::new();
-        for (start, kind) in IndexSet::<_>::from_iter(self.starts.iter().copied()) {
-            for root in self.candidates(start, kind) {
-                roots.entry(root).and_modify(|known: &mut RootKind| *known = kind.min(*known)).or_insert(kind);
-            }
+        for (start, kind) in starts {
+            self.candidates(start, kind).into_iter().for_each(|root| _ = roots.entry(root).or_insert(kind));
         }
         if !chosen.is_empty() {
             roots =
@@ -87,7 +90,7 @@ impl Builder<'_> {
         for next in 0.. {
             let Some(&index) = seen.get_index(next) else { break };
             match self.graph.get_index(index) {
-                Some((Key::OneOf(super::graph::Choice::Unknown), _)) => return vec![start],
+                Some((Key::OneOf(Choice::Unknown), _)) => return vec![start],
                 Some((Key::OneOf(_), node)) => seen.extend(node.edges.iter().map(|edge| edge.to)),
                 // A thread's own code may have been inlined into the library's wrapper.
                 Some((&Key::Function(entry), _))

@@ -1,6 +1,6 @@
 //! The function pointers in a file's data: which lie in vtables, and in which slots.
 
-use super::{state::Value, summary::Summariser};
+use super::{summary::Summariser, value::Value};
 use crate::binary::{FileAddr, Language, Link};
 use std::{collections::BTreeMap, ops::Range};
 

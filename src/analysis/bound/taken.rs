@@ -1,6 +1,6 @@
 //! The functions whose addresses the program takes. A call through a pointer that came from memory leads to one of them.
 
-use super::{known, program::Program, state::Value};
+use super::{known, program::Program, value::Value};
 use crate::binary::FileAddr;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -12,10 +12,12 @@ type Functions = IndexSet<Value, FxBuildHasher>;
 pub(super) struct Taken {
     /// The functions whose addresses are anywhere but in vtables.
     pub plain: Functions,
-    /// Those in vtables that an object can have, and Rust's formatters.
+    /// Those in vtables that an object can have, Rust's formatters, and those below that are `held`.
     pub virtuals: Functions,
-    /// The former, by the offset of their slot.
-    pub by_slot: FxHashMap<i32, Functions>,
+    /// Those of vtables, by the offset of their slot.
+    by_slot: FxHashMap<i32, Functions>,
+    /// Those that a `std::function` holds, each with the least offset from a pointer that it can be read at.
+    held: IndexSet<(i32, Value), FxBuildHasher>,
     /// It needs libraries whose ways with pointers are not known, or is one itself.
     pub has_other_libraries: bool,
     /// It may have pointers to functions of libraries, beyond those above.
@@ -70,7 +72,13 @@ impl Taken {
 
     /// The same, for one that was read at `offset` from another.
     pub fn has_targets_at(&self, offset: i32) -> bool {
-        !self.plain.is_empty() || self.by_slot.contains_key(&offset) || self.has_foreign_objects
+        !self.plain.is_empty() || self.at_offset(offset).next().is_some() || self.has_foreign_objects
+    }
+
+    /// The functions, other than the plain ones, that can be read at `offset` from a pointer.
+    pub fn at_offset(&self, offset: i32) -> impl Iterator<Item = Value> {
+        let held = self.held.iter().filter(move |(least, _)| *least <= offset).map(|&(_, function)| function);
+        self.by_slot.get(&offset).into_iter().flatten().copied().chain(held)
     }
 
     fn visit(&mut self, program: &Program<'_>, entry: FileAddr) {
@@ -103,9 +111,16 @@ impl Taken {
     /// Notes that `pointer`, which may be to anything, has been given away.
     fn add(&mut self, program: &Program<'_>, pointer: Value) {
         if let Some(function) = program.file.function(pointer) {
-            // Rust's `format_args!` takes the address of a `fmt`, and only the library calls through that.
-            let is_formatter = program.file.name(function).is_some_and(|name| name.ends_with(">::fmt"));
-            if is_formatter { &mut self.virtuals } else { &mut self.plain }.insert(function);
+            let name = program.file.name(function).unwrap_or_default();
+            match known::offset_in_std_function(name) {
+                Some(offset) => {
+                    self.held.insert((offset, function));
+                    self.virtuals.insert(function);
+                }
+                // Rust's `format_args!` takes the address of a `fmt`, and only the library calls through that.
+                None if name.ends_with(">::fmt") => _ = self.virtuals.insert(function),
+                None => _ = self.plain.insert(function),
+            }
             self.pending.push(function);
         } else if let Some(index) = program.vtable_behind(pointer).filter(|&index| self.vtables.insert(index)) {
             for &(offset, function) in &program.tables.vtables[index].slots {

@@ -50,6 +50,16 @@ impl Session<'_> {
         }
     }
 
+    /// The dynamic linker copies `LD_LIBRARY_PATH` to the stack, so what it writes is told from what comes after. It has
+    /// done with that when it first sets the thread pointer.
+    pub(super) fn report_loaded(&mut self, task: &mut Task) {
+        if self.options.growth && task.tracee.registers().is_ok_and(|registers| registers.fs_base == 0) {
+            self.report_written(task);
+            self.note_stack(task, StackNote::Loaded);
+            self.note_initial_stack(task);
+        }
+    }
+
     /// Follows a main thread that may have changed its own stack limit.
     pub(super) fn refresh_limit(&mut self, task: &mut Task) {
         if task.tracee.0 == task.process.borrow().pid {

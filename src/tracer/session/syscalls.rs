@@ -44,6 +44,7 @@ const COMPAT_CALL: i64 = -1;
 const STACK_LIMIT: u64 = libc::RLIMIT_STACK as u64;
 const SPACE_LIMIT: u64 = libc::RLIMIT_AS as u64;
 const ARCH_SET_GS: u64 = 0x1001;
+const ARCH_SET_FS: u64 = 0x1002;
 const ARCH_SHSTK_ENABLE: u64 = 0x5001;
 const UNTRACED: u64 = libc::CLONE_UNTRACED as u64;
 
@@ -96,6 +97,7 @@ impl Session<'_> {
                 self.report_written(task)
             }
             (libc::SYS_arch_prctl, ARCH_SET_GS) if task.buffer.is_some() => return Err(TraceError::UsesGs),
+            (libc::SYS_arch_prctl, ARCH_SET_FS) => self.report_loaded(task),
             (libc::SYS_ptrace, _) => self.ptrace_entry(task, arguments)?,
             // An untraced child would die at its first trap, and share its parent's buffer.
             (libc::SYS_clone, flags) if flags & UNTRACED != 0 => {

@@ -53,6 +53,8 @@ pub(super) struct ThreadMeter {
     /// The lowest byte that the thread has written, and the lowest that it found written.
     written: Option<u64>,
     stale: Option<u64>,
+    /// The former, since its libraries were loaded.
+    written_since_loading: Option<u64>,
     /// The last signal found no room for its handler.
     undelivered: bool,
     fault: Option<Fault>,
@@ -237,7 +239,10 @@ impl ThreadMeter {
             Kind::Written { lowest, stale } => {
                 let known = if stale { &mut self.stale } else { &mut self.written };
                 *known = Some(known.map_or(lowest, |known| known.min(lowest)));
+                let since = &mut self.written_since_loading;
+                *since = since.iter().copied().chain((!stale).then_some(lowest)).min();
             }
+            Kind::Stack(StackNote::Loaded) => self.written_since_loading = None,
             Kind::Stack(StackNote::Named(name)) => self.name = Some(name.clone()),
             Kind::Stack(StackNote::Began { executable, environment_bytes }) => {
                 (self.executable, self.environment_bytes) = (Some(executable.clone()), Some(*environment_bytes));

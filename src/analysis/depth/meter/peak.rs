@@ -17,7 +17,7 @@ impl ThreadMeter {
         usage.plot = points.map(|&lowest| self.bounds.end.saturating_sub(lowest)).collect();
         usage.max_depth = self.max_depth;
         usage.used_other_stacks |= self.used_other_stacks;
-        usage.written_bytes = self.written.map(|lowest| self.bounds.end.saturating_sub(lowest));
+        usage.written_bytes = self.written_since_loading.map(|lowest| self.bounds.end.saturating_sub(lowest));
         ThreadUse { name: self.name, executable: self.executable, environment_bytes: self.environment_bytes, ..usage }
     }
 
