@@ -3,7 +3,8 @@
 pub(crate) mod bound;
 pub(crate) mod compare;
 pub(crate) mod damage;
-pub(crate) mod dead_frames;
+#[doc(hidden)]
+pub mod dead_frames;
 pub(crate) mod depth;
 pub(crate) mod finder;
 pub(crate) mod findings;
@@ -12,14 +13,17 @@ pub(crate) mod gate;
 pub(crate) mod label;
 pub(crate) mod landmarks;
 pub(crate) mod laws;
-pub(crate) mod layout;
+#[doc(hidden)]
+pub mod layout;
 pub(crate) mod merged;
 pub mod moment;
-pub(crate) mod objects;
+#[doc(hidden)]
+pub mod objects;
 pub(crate) mod per_activation;
 pub(crate) mod provenance;
 pub(crate) mod register_table;
-pub(crate) mod scene;
+#[doc(hidden)]
+pub mod scene;
 pub(crate) mod steps;
 pub(crate) mod summary;
 pub mod tree;

@@ -21,5 +21,5 @@ pub(crate) mod steps;
 pub mod timeline;
 pub(crate) mod tree;
 pub(crate) mod unnamed;
-pub(crate) mod wording;
+pub mod wording;
 pub(crate) mod words;

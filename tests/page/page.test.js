@@ -229,7 +229,7 @@ test("looking at another thread and back changes nothing", async () => {
   await open(build("tests/programs/busy_lines.c", "--steps", "3000"));
   await page.select("#thread", "3");
   const seq = await press("c", "n", "n");
-  assert.match((await texts(".frame .label")).at(-1) ?? "", /triangle/);
+  assert.match((await texts("#frames .label")).at(-1) ?? "", /triangle/);
   await page.select("#thread", "1");
   assert.equal((await texts("#frames .label"))[0], "main");
   await page.select("#thread", "3");

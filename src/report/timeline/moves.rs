@@ -67,13 +67,12 @@ impl Timeline {
             kinds.contains(&action.kind) && self.places[action.place as usize].line == Some((file, line))
         };
         let next = |kinds| (at + 1..self.steps.len()).chain(0..=at).find(|&index| is_there(index, kinds));
-        next(&[StepKind::Line, StepKind::Call]).or_else(|| next(&[StepKind::Instruction])).ok_or_else(|| {
-            let first_run = self.files[file as usize].first_runs.iter().find(|(number, _)| *number == line);
-            match first_run {
-                Some((_, seq)) => filled(WORDS.line_left_out, &[&grouped(line.into()), &self.command_from(*seq)]),
-                None => filled(WORDS.line_never_runs, &[&grouped(line.into())]),
-            }
-        })
+        let first_run = self.files[file as usize].first_runs.iter().find(|(number, _)| *number == line);
+        match (next(&[StepKind::Line, StepKind::Call]), first_run) {
+            (Some(step), _) => Ok(step),
+            (_, Some((_, seq))) => Err(filled(WORDS.line_left_out, &[&grouped(line.into()), &self.command_from(*seq)])),
+            _ => next(&[StepKind::Instruction]).ok_or_else(|| filled(WORDS.line_never_runs, &[&grouped(line.into())])),
+        }
     }
 
     /// The stores of the step's process that `steps` are the first to show, each after its step.

@@ -63,15 +63,13 @@ impl Formatter for Hiding<'_> {
 
 /// The scripts as one module.
 fn script() -> String {
-    let mut is_import = false;
-    let is_kept = |line: &&str| {
-        is_import |= line.starts_with("import ");
-        !std::mem::replace(&mut is_import, false) || {
-            is_import = !line.trim_end().ends_with(';');
-            false
-        }
+    // An import may take several lines, and ends at its semicolon.
+    let without_imports = |script: &'static str| {
+        let mut parts = script.split("\nimport ");
+        let first = parts.next().into_iter();
+        first.chain(parts.map(|part| part.split_once(';').map_or("", |(_, rest)| rest)))
     };
-    SCRIPTS.iter().flat_map(|script| script.split_inclusive('\n')).filter(is_kept).collect()
+    SCRIPTS.into_iter().flat_map(without_imports).collect()
 }
 
 /// Writes the page. All that comes from the traced program is inside base64, where nothing can be markup.

@@ -11,6 +11,7 @@ mod process;
 mod prologues;
 mod provenance;
 mod rust_calls;
+mod timeline;
 
 use serde::Deserialize;
 

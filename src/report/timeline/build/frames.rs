@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::layout::Layouter,
-    binary::RuntimeAddr,
+    binary::{RuntimeAddr, register::RSP},
     report::{timeline::CardKind, words::counted},
     run::RoutineId,
     unwind::Registers,
@@ -93,7 +93,7 @@ impl Frames {
         level: &Level,
         before: Option<&Registers>,
     ) -> Option<Rc<Template>> {
-        let has_registers = level.registers.get(crate::binary::register::RSP).is_some();
+        let has_registers = level.registers.get(RSP).is_some();
         let is_logged = now.scene.machine.is_logged;
         if let Some(known) = self.known(level, has_registers).filter(|_| is_logged) {
             return Some(known);

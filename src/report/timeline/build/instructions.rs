@@ -18,6 +18,7 @@ use crate::{
     },
     unwind::Registers,
 };
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// An instruction that a thread was about to run.
@@ -27,6 +28,9 @@ pub(super) struct Pending {
     registers: Registers,
     transfer: Option<Transfer>,
 }
+
+/// The sentences of instructions that only set registers, which are most: by the instruction, and a bit for each register.
+pub(super) type Said = FxHashMap<(*const Listed, u32), Id>;
 
 /// The hole that shows a register.
 fn value_in(register: Register) -> Option<String> {
@@ -52,7 +56,7 @@ impl Pending {
     }
 
     /// What it did, unless other code has run since.
-    pub fn deed(&self, draft: &mut Draft, now: Now<'_>, memory: &Memory) -> Option<Id> {
+    pub fn deed(&self, draft: &mut Draft, now: Now<'_>, memory: &Memory, said: &mut Said) -> Option<Id> {
         let (Listed { text, instruction, .. }, before, after) =
             (self.listed(), &self.registers, &now.scene.machine.registers);
         let text = text.as_str();
@@ -79,14 +83,14 @@ impl Pending {
             (Mnemonic::Leave, _) => format!("leave dropped the frame and popped {PART} into rbp; {}.", rsp()),
             _ if moved != 0 => format!("{text} {} the frame: {}.", if moved < 0 { "grew" } else { "shrank" }, rsp()),
             (Mnemonic::Cmp | Mnemonic::Test, _) => [text, " compared its operands and set the flags."].concat(),
-            _ => return Some(self.effect(draft, now, memory)),
+            _ => return Some(self.effect(draft, now, memory, said)),
         };
         let word =
             self.transfer.map(|_| draft.text(&moving.map_or("a word".to_owned(), |word| now.wording.word(word))));
         Some(draft.say(&phrase, word.filter(|_| phrase.contains(PART)).as_slice()))
     }
 
-    fn effect(&self, draft: &mut Draft, now: Now<'_>, memory: &Memory) -> Id {
+    fn effect(&self, draft: &mut Draft, now: Now<'_>, memory: &Memory, said: &mut Said) -> Id {
         let Listed { text, instruction, .. } = self.listed();
         let text = text.as_str();
         match (memory.last_stored(draft, now.scene.process), memory.last_store) {
@@ -108,12 +112,17 @@ impl Pending {
         let is_set = |&r: &Register| {
             r != RSP && after.get(r).is_some() && (Some(r) == named || after.get(r) != self.registers.get(r))
         };
-        let set = (0..RIP.0).map(Register).filter(is_set).filter_map(|r| Some(format!("{r} to {}", value_in(r)?)));
-        let effect = match (set.collect::<Vec<_>>(), named) {
-            (set, _) if !set.is_empty() => ["set ", &listed(set)].concat(),
-            (_, Some(vector)) => format!("used {vector}"),
-            _ => "ran".to_owned(),
-        };
-        draft.say(&[text, " ", &effect, "."].concat(), &[])
+        let set = (0..RIP.0).map(Register).filter(is_set);
+        let key = (std::ptr::from_ref(self.listed()), set.clone().map(|register| 1 << register.0).sum());
+        *said.entry(key).or_insert_with(|| {
+            let set: Vec<_> =
+                set.filter_map(|register| Some(format!("{register} to {}", value_in(register)?))).collect();
+            let effect = match named {
+                _ if !set.is_empty() => format!("set {}", listed(set)),
+                Some(vector) => format!("used {vector}"),
+                None => "ran".to_owned(),
+            };
+            draft.say(&format!("{text} {effect}."), &[])
+        })
     }
 }

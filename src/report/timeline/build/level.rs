@@ -11,7 +11,7 @@ use crate::{
         layout::Content,
         objects::{Object, Region},
     },
-    binary::RuntimeAddr,
+    binary::{RuntimeAddr, register::RBP},
     code::RED_ZONE,
     report::timeline::{Arrow, CELL, Id},
     run::{Activation, Machine, RoutineId, Stamp, Writer},
@@ -48,7 +48,7 @@ pub(super) struct Stance {
 impl Stance {
     pub fn new(role: Role, cfa: u64, registers: &Registers) -> Self {
         let size = cfa.saturating_sub(registers.rsp());
-        let rbp = registers.get(crate::binary::register::RBP).and_then(|rbp| cfa.checked_sub(rbp));
+        let rbp = registers.get(RBP).and_then(|rbp| cfa.checked_sub(rbp));
         Self { role, pc: registers.pc(), size, rbp: rbp.filter(|&distance| (1..=size).contains(&distance)) }
     }
 }
@@ -102,6 +102,7 @@ pub(super) struct Level {
     pub writers: Writers,
     /// Counts its changes of size. An array on the stack may have another length each time.
     pub resizes: u32,
+    pub greatest_size: u64,
     pub template: Option<Rc<Template>>,
     /// The registers that it had when it last ran.
     pub registers: Registers,
@@ -133,6 +134,7 @@ impl Level {
     }
 
     pub fn take_stance(&mut self, stance: Stance) {
+        self.greatest_size = self.greatest_size.max(stance.size);
         self.resizes += u32::from(stance.size != self.stance.size);
         self.has_moved |= std::mem::replace(&mut self.stance, stance) != stance;
         if let Role::Waiting(_) = stance.role {
@@ -207,7 +209,8 @@ impl Level {
     }
 
     fn reader(&self, spec: &Spec, registers: &Registers) -> Option<Reader> {
-        let born = self.activation.map_or(0, |activation| activation.entered_at);
+        // A region that is born at step 0 has no leftovers, and `main` may be entered then.
+        let born = self.activation.map_or(0, |activation| activation.entered_at.max(1));
         Some(match &spec.source {
             Source::Variable { whole, ty, is_field } => {
                 let range = self.addresses(whole);

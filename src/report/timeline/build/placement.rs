@@ -2,9 +2,9 @@
 //! chain and a tree is a tree, and nothing moves when a pointer changes. A structure that has gone leaves its room to
 //! the next of its size.
 
-use crate::report::timeline::{Block, Card, Field, Timeline};
-use rustc_hash::FxHashMap;
-use std::{cmp::Reverse, collections::BinaryHeap};
+use crate::report::timeline::{Block, CELL, Card, CardKind, Field, Timeline, Track};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
 use unicode_width::UnicodeWidthStr;
 
 /// In characters: the width that structures are packed into, and the most that a value takes.
@@ -27,9 +27,8 @@ struct Edge {
 
 /// The width and the height of a block at its largest.
 fn measure(timeline: &Timeline, card: &Card) -> (u32, u32) {
-    let widest = |track: &crate::report::timeline::Track| {
-        track.0.iter().map(|[_, text]| timeline.texts[*text as usize].width()).max().unwrap_or(0)
-    };
+    let widest =
+        |track: &Track| track.0.iter().map(|[_, text]| timeline.texts[*text as usize].width()).max().unwrap_or(0);
     let value = |field: &Field| widest(&card.parts[field.cell]).min(MAX_VALUE);
     let (mut width, mut height) = (widest(&card.label) + 1, 1);
     for [_, shape] in &card.shape.0 {
@@ -50,7 +49,7 @@ fn edges(timeline: &Timeline) -> Vec<Edge> {
         timeline.blocks.iter().enumerate().map(|(index, block)| (block.card, index)).collect();
     let mut steps = FxHashMap::<_, usize>::default();
     for (from, block) in timeline.blocks.iter().enumerate() {
-        let cells = timeline.cards[block.card as usize].parts.iter().skip(2).step_by(crate::report::timeline::CELL);
+        let cells = timeline.cards[block.card as usize].parts.iter().skip(2).step_by(CELL);
         for (field, track) in cells.enumerate() {
             for (held, arrows) in track.spans(timeline.steps.len()) {
                 let targets = timeline.arrows[arrows as usize]
@@ -70,7 +69,7 @@ fn edges(timeline: &Timeline) -> Vec<Edge> {
 /// The edges that the layout follows: for each block at most one that leads to it, and no circle.
 fn spanning(count: usize, edges: &[Edge]) -> Vec<Vec<Edge>> {
     // Of two that lead back and forth, as to a child and to its parent, the one from the older block counts.
-    let pairs: rustc_hash::FxHashSet<_> = edges.iter().map(|edge| (edge.from, edge.to)).collect();
+    let pairs: FxHashSet<_> = edges.iter().map(|edge| (edge.from, edge.to)).collect();
     let is_back = |edge: &&Edge| edge.from > edge.to && pairs.contains(&(edge.to, edge.from));
     let (mut children, mut has_parent, mut roots) =
         (vec![Vec::new(); count], vec![false; count], Vec::from_iter(0..count));
@@ -120,8 +119,7 @@ impl Forest {
         });
         let (count, blocks) = (timeline.blocks.len(), sized.collect());
         let mut children = spanning(count, &edges(timeline));
-        let is_live =
-            |[_, shape]: &&[u64; 2]| timeline.shapes[*shape as usize].kind == crate::report::timeline::CardKind::Block;
+        let is_live = |[_, shape]: &&[u64; 2]| timeline.shapes[*shape as usize].kind == CardKind::Block;
         let types: Vec<_> = cards.map(|card| card.shape.0.iter().rfind(is_live).map(|[_, shape]| *shape)).collect();
         // A type is that of a list's links if only one of its fields ever leads to its like.
         let mut fields = FxHashMap::<_, (usize, usize)>::default();
@@ -238,7 +236,7 @@ struct Floor {
 
 impl Floor {
     /// The corner for a structure that is there during `steps`. Ask in the order of their starts.
-    fn take(&mut self, (width, height): (u32, u32), steps: std::ops::Range<u64>) -> (u32, u32) {
+    fn take(&mut self, (width, height): (u32, u32), steps: Range<u64>) -> (u32, u32) {
         let alike = self.used.entry((width, height)).or_default();
         let (x, y) = match alike.peek().copied().filter(|Reverse((free_from, ..))| *free_from <= steps.start) {
             Some(Reverse((_, x, y))) => alike.pop().map_or((x, y), |_| (x, y)),

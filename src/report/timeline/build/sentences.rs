@@ -4,7 +4,7 @@
 use super::{
     crash,
     draft::{Draft, Now, PART},
-    instructions::Pending,
+    instructions::{Pending, Said},
     memory::Memory,
     nodes::Nodes,
 };
@@ -39,6 +39,7 @@ pub(super) struct Sentences {
     watch: Watch,
     running: PerActivation<Running>,
     pending: FxHashMap<u32, Pending>,
+    said: Said,
 }
 
 fn quoted(output: &str) -> String {
@@ -137,7 +138,7 @@ impl Sentences {
     pub fn instruction(&mut self, draft: &mut Draft, now: Now<'_>, memory: &Memory, pc: RuntimeAddr) -> Option<Id> {
         let (listing, index) = draft.places.listings.at(&now.scene.machine.modules, pc)?;
         let next = Pending::new(now, listing, index);
-        let deed = self.pending.get(&now.scene.thread).and_then(|done| done.deed(draft, now, memory));
+        let deed = self.pending.get(&now.scene.thread).and_then(|done| done.deed(draft, now, memory, &mut self.said));
         let sentence = deed.unwrap_or_else(|| next.about_to_run(draft));
         self.pending.insert(now.scene.thread, next);
         Some(sentence)

@@ -14,6 +14,7 @@ use crate::{
         scene::Phase,
     },
     binary::RuntimeAddr,
+    code::RED_ZONE,
     report::{
         card,
         timeline::{CardKind, Id, Shape},
@@ -54,8 +55,7 @@ impl Stack {
         let Some(mut level) = self.levels.pop() else { return };
         level.hide(draft, cells);
         // A frame is smaller by the time that it returns.
-        let floor = level.template.as_ref().map_or(0, |_| level.cfa.saturating_sub(MAX_FRAME_BYTES));
-        cells.end_frame(floor.min(level.reach().start)..level.cfa);
+        cells.end_frame(level.cfa.saturating_sub(level.greatest_size + RED_ZONE)..level.cfa);
         self.list = None;
     }
 
@@ -301,11 +301,8 @@ impl Stack {
     /// What a saved rbp says of the frame that has `rbp` for its frame pointer, if one of `older` has.
     pub fn linked(older: &mut [Level], draft: &mut Draft, now: Now<'_>, rbp: u64) -> Id {
         let has_it = |level: &&mut Level| {
-            level.is_own
-                && level.stance.rbp.is_some_and(|distance| {
-                    level.cfa - distance == rbp && distance == 16
-                        || level.template.as_ref().and_then(|it| it.rbp) == Some(rbp.wrapping_sub(level.cfa) as i64)
-                })
+            let offset = level.template.as_ref().and_then(|template| template.rbp);
+            offset.is_some_and(|offset| level.cfa.wrapping_add_signed(offset) == rbp)
         };
         let Some(level) = older.iter_mut().rev().take(UNFOLDED).find(has_it) else { return 0 };
         *level.as_pointee.get_or_insert_with(|| {

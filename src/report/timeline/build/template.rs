@@ -14,7 +14,7 @@ use crate::{
     binary::{RuntimeAddr, Type, register::Register},
     report::{
         card,
-        timeline::{CELL, CardKind, Field, Id, Row, Shape, Table},
+        timeline::{Arrow, CELL, CardKind, Field, Id, Row, Shape, Table},
         words::counted,
     },
     unwind::Home,
@@ -173,9 +173,9 @@ impl<'a> Making<'a> {
         }
         let Maker { draft, now, .. } = &mut self.maker;
         let pointee = target.map(|target| format!(" → {}", now.wording.pointee(&target.pointee)));
-        let arrow = target.filter(|target| !is_constant && target.block().is_none()).and_then(|target| {
-            Some(crate::report::timeline::Arrow { address: target.anchor()?, block: None, dangles: target.dangling })
-        });
+        let arrow = target
+            .filter(|target| !is_constant && target.block().is_none())
+            .and_then(|target| Some(Arrow { address: target.anchor()?, block: None, dangles: target.dangling }));
         let arrows = intern(&mut draft.timeline.arrows, Vec::from_iter(arrow));
         Source::Fixed([draft.text(&now.wording.content(content)), draft.text(&pointee.unwrap_or_default()), arrows])
     }

@@ -98,3 +98,8 @@ export function isShown(element) {
 export function clamp(number, low, high) {
   return Math.max(low, Math.min(high, number));
 }
+
+/** The size of the page's text, which follows the window's. */
+export function rem() {
+  return Number.parseFloat(getComputedStyle(document.documentElement).fontSize);
+}

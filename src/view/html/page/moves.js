@@ -63,7 +63,8 @@ export function stepOf(seq) {
 
 /** The next run of a line, from the start again if need be. @param {number} file @param {number} line @param {number} at */
 export function visit(file, line, at) {
-  for (const kinds of [["line", "call"], ["instruction"]]) {
+  /** @param {string[]} kinds */
+  const next = (...kinds) => {
     const isThere = timeline.actions.map(({ kind, place }) => {
       const [itsFile, itsLine] = timeline.places[place].line ?? [];
       return kinds.includes(kind) && itsFile === file && itsLine === line;
@@ -72,9 +73,11 @@ export function visit(file, line, at) {
       const index = (at + distance) % depths.length;
       if (isThere[timeline.steps[index]]) return index;
     }
-  }
+    return undefined;
+  };
   const firstRun = timeline.files[file].first_runs.find(([number]) => number === line);
-  return firstRun ? say("line_left_out", line, commandFrom(firstRun[1])) : say("line_never_runs", line);
+  const elsewhere = firstRun && say("line_left_out", line, commandFrom(firstRun[1]));
+  return next("line", "call") ?? elsewhere ?? next("instruction") ?? say("line_never_runs", line);
 }
 
 /** The index of the first store that `step` or a later one shows. @param {number} step */

@@ -1,9 +1,9 @@
 // The plot of depth along the run, with its marks and its gaps.
 
-import { byId, fill, html, svg } from "./dom.js";
+import { byId, fill, html, rem, svg } from "./dom.js";
 import { depths, sentenceAt, threads, timeline } from "./timeline.js";
 
-const [COLUMNS, HEIGHT, MARK_PIXELS] = [1200, 40, 26];
+const [COLUMNS, HEIGHT] = [1200, 40];
 
 /** How far along the timeline a step is, from 0 to 1. @param {number} at */
 export function fraction(at) {
@@ -39,7 +39,7 @@ export function drawMarks() {
   }));
   const gaps = timeline.gaps.map(({ step }) => ({ step, text: sentenceAt(step), kind: "gap" }));
   const ranked = [...marks.filter(({ kind }) => kind === "mistake"), ...gaps, ...marks];
-  const apart = MARK_PIXELS / byId("timeline").clientWidth;
+  const apart = (1.6 * rem()) / byId("timeline").clientWidth;
   /** @type {typeof ranked} */
   const shown = [];
   for (const mark of ranked)

@@ -1,6 +1,6 @@
 // The activation tree, with the path from the root to the running activation lit.
 
-import { byId, clamp, classes, html, hue, svg, update } from "./dom.js";
+import { byId, clamp, classes, html, hue, rem, svg, update } from "./dom.js";
 import { countWhile, say, timeline, valueAt } from "./timeline.js";
 
 /** @import { View } from "./timeline.js" */
@@ -60,7 +60,7 @@ function drawDiagram(view, chosen) {
   const [pane, boxes] = [byId("tree"), timeline.diagrams[view.thread] ?? []];
   const width = Math.max(...boxes.map((box) => box.middle + box.width / 2)) + 4;
   const height = Math.max(...boxes.map(({ node }) => timeline.nodes[node].level)) * LEVEL_HEIGHT + BOX_HEIGHT + 8;
-  const usual = Number.parseFloat(getComputedStyle(document.documentElement).fontSize) / 15;
+  const usual = rem() / 15;
   const scale = Math.min((pane.clientWidth - 12) / width, (pane.clientHeight - 12) / height, 1.1 * usual);
   if (boxes.length === 0 || scale < MIN_DIAGRAM_SCALE * usual) return false;
   const size = { viewBox: `-2 0 ${width} ${height}`, width: width * scale, height: height * scale };
