@@ -31,7 +31,6 @@ impl Html {
             self.timeline.timeline(Place { path: self.output.as_deref(), is_text: false }, true)?;
         let written = html::write(&mut report, timeline, &folders);
         report.finish(written)?;
-        // The write log's end has been noted already.
         if let Some(gap) = timeline.gaps.iter().find(|gap| gap.step > timeline.start) {
             note(&timeline.sentence(gap.step));
         }

@@ -34,7 +34,7 @@ pub fn objects(player: Player<'_>, width: usize) -> Pane<'_> {
     let pointed_at = || {
         let cards = statics.iter().copied().chain(timeline.listed(&timeline.stack, at));
         let arrows = cards.flat_map(|card| fields(card).into_iter().flat_map(move |field| card.arrows(&field)));
-        let target = arrows.filter_map(|arrow| arrow.block).last()?;
+        let target = arrows.filter_map(|arrow| arrow.block).next_back()?;
         blocks.iter().position(|(block, _)| block.card == target)
     };
     let news = blocks.iter().position(|(block, card)| is_news(block.card, *card)).or_else(pointed_at);

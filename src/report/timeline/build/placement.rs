@@ -225,13 +225,16 @@ impl Forest {
     }
 }
 
+/// The step from which a corner is free, and its x and y.
+type Vacancy = (u64, u32, u32);
+
 /// The room of one process's heap.
 #[derive(Default)]
 struct Floor {
     /// For each column of characters, the first line that has never been used.
     skyline: Vec<u32>,
-    /// By size: the corners that have been used, each after the step from which it is free.
-    used: FxHashMap<(u32, u32), BinaryHeap<Reverse<(u64, u32, u32)>>>,
+    /// By size: the corners that have been used.
+    used: FxHashMap<(u32, u32), BinaryHeap<Reverse<Vacancy>>>,
 }
 
 impl Floor {

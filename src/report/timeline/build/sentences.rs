@@ -120,7 +120,7 @@ impl Sentences {
 
     /// The top activation, labelled `top`, is about to run line `number`.
     pub fn line(&mut self, draft: &mut Draft, now: Now<'_>, event: &Event<'_>, top: Id, number: u32) -> Id {
-        let (_, changes) = self.watch.update(event);
+        let changes = self.watch.changes(event);
         let next = Running { line: Some(number), ..Running::default() };
         let mut done = self.running.of(event).last_mut().map(|it| std::mem::replace(it, next)).unwrap_or_default();
         let Some(last) = done.line else { return draft.say(&format!("{PART} is about to run line {number}."), &[top]) };
