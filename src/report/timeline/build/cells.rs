@@ -175,8 +175,8 @@ impl Cells {
         ranges.filter(|range| !range.is_empty() && machine.written_at(range.clone()) > step).collect()
     }
 
-    /// A frame that had these addresses has ended.
-    pub fn end_frame(&mut self, addresses: Range<u64>) {
+    /// What had these addresses has ended, as a frame or an array of variable length does.
+    pub fn touch_pointers_to(&mut self, addresses: Range<u64>) {
         let pointers = self.by_target.range((addresses.start, 0)..(addresses.end.max(addresses.start), 0));
         Vec::from_iter(pointers.map(|(_, id)| *id)).into_iter().for_each(|id| self.mark(id));
     }

@@ -141,6 +141,9 @@ impl Frames {
                 } else if !is_same || !level.is_filled() || level.is_written {
                     level.fill(draft, now, cells, |draft, rbp| Stack::linked(older, draft, now, rbp));
                     cells.touch_dangling();
+                    if level.template.as_ref().is_some_and(|template| template.reach == Reach::Activation) {
+                        cells.touch_pointers_to(level.all_bytes());
+                    }
                 }
                 let waits_at = match level.stance.role {
                     Role::Waiting(_) => Some(level.stance.pc.call_site()),

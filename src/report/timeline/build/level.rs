@@ -125,6 +125,11 @@ impl Level {
         self.rsp().saturating_sub(red_zone)..self.cfa
     }
 
+    /// All the bytes that it has ever had.
+    pub fn all_bytes(&self) -> Range<u64> {
+        self.cfa.saturating_sub(self.greatest_size + RED_ZONE)..self.cfa
+    }
+
     fn offsets(&self, range: &Range<u64>) -> Range<i64> {
         range.start.wrapping_sub(self.cfa) as i64..range.end.wrapping_sub(self.cfa) as i64
     }

@@ -14,7 +14,6 @@ use crate::{
         scene::Phase,
     },
     binary::RuntimeAddr,
-    code::RED_ZONE,
     report::{
         card,
         timeline::{CardKind, Id, Shape},
@@ -54,8 +53,7 @@ impl Stack {
     fn pop(&mut self, draft: &mut Draft, cells: &mut Cells) {
         let Some(mut level) = self.levels.pop() else { return };
         level.hide(draft, cells);
-        // A frame is smaller by the time that it returns.
-        cells.end_frame(level.cfa.saturating_sub(level.greatest_size + RED_ZONE)..level.cfa);
+        cells.touch_pointers_to(level.all_bytes());
         self.list = None;
     }
 
@@ -203,7 +201,7 @@ impl Stack {
         }
         for mut gone in old.into_iter().rev() {
             gone.hide(draft, cells);
-            cells.end_frame(gone.reach());
+            cells.touch_pointers_to(gone.all_bytes());
         }
         self.list = None;
         (list.rsp(), list.rbp())

@@ -115,7 +115,14 @@ impl Maker<'_> {
         let is_sound = self.now.scene.machine.is_logged && frame.evidence == Evidence::Walked && depth > 0;
         let (shape, summary, specs, variables) = Default::default();
         let rbp = frame.rbp.map(|rbp| rbp.wrapping_sub(frame.cfa) as i64);
-        let reach = if is_sound { Reach::Function } else { Reach::Moment };
+        let code = frame.pc.and_then(|pc| self.now.scene.machine.modules.locate(pc));
+        let body = code.and_then(|(image, pc)| Some(image.function_at(pc)?.body(image)));
+        let has_vla = body.is_some_and(|body| body.variables.iter().any(|it| it.ty.is_variable_length()));
+        let reach = match (is_sound, has_vla) {
+            (false, _) => Reach::Moment,
+            (true, true) => Reach::Activation,
+            (true, false) => Reach::Function,
+        };
         let template = Template { shape, summary, specs, variables, rbp, has_registers: false, reach };
         Making { maker: self, objects, template, rows: Vec::new() }.finish()
     }
@@ -188,13 +195,6 @@ impl<'a> Making<'a> {
         // An optimiser lends a variable's bytes to others, so there a write proves nothing.
         let is_told = state != Some(State::Partly) || !function.optimised;
         (is_told && now.scene.machine.is_logged).then_some(())?;
-        let declared = object
-            .variable
-            .zip(now.scene.machine.modules.locate(frame.pc?))
-            .map(|(index, (image, _))| function.body(image).variables.get(index));
-        if declared.flatten().is_some_and(|variable| variable.ty.is_variable_length()) {
-            self.limit(Reach::Activation);
-        }
         let whole = self.offsets(&range);
         self.template.variables.push(whole.clone());
         let cells = fields(&ty, range.start).into_iter().map(|Piece { name: field, address, ty }| {
