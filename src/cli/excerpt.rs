@@ -24,9 +24,9 @@ impl ExcerptArgs {
         if self.from.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Calls }
     }
 
-    /// The excerpt, of `usual_steps` unless the user says otherwise. Finding its start may take a pass over the run.
-    pub fn excerpt(&self, target: &mut Target<'_>, usual_steps: u64) -> Result<Excerpt> {
+    /// The excerpt of a listing. Finding its start may take a pass over the run.
+    pub fn excerpt(&self, target: &mut Target<'_>) -> Result<Excerpt> {
         let from = self.from.as_ref().map(|moment| target.resolve(moment)).transpose()?;
-        Ok(Excerpt::new(from, self.steps.unwrap_or(usual_steps)))
+        Ok(Excerpt::new(from, self.steps.unwrap_or(u64::MAX)))
     }
 }

@@ -87,7 +87,7 @@ impl Trace {
             place: self.report.place(),
             ..Needs::default()
         })?;
-        let excerpt = self.excerpt.excerpt(&mut target, u64::MAX)?;
+        let excerpt = self.excerpt.excerpt(&mut target)?;
         let table = (self.report.format() == Format::Text).then(|| Table::new(report.look, target.about(), self.blank));
         let limit = self.limit.or((report.is_terminal && table.is_some()).then_some(TERMINAL_ROWS));
         let has_steps = target.about().detail >= Detail::Lines;
@@ -146,7 +146,7 @@ impl Trace {
         };
         let mut target = self.target.open(needs)?;
         let rows = self.limit.or(self.excerpt.steps).unwrap_or(REGISTER_ROWS);
-        let mut table = RegisterTable::new(self.excerpt.excerpt(&mut target, u64::MAX)?, rows as usize, self.syntax);
+        let mut table = RegisterTable::new(self.excerpt.excerpt(&mut target)?, rows as usize, self.syntax);
         target.observe(&mut table)?;
         table.excerpt.begun()?;
         ensure!(

@@ -29,7 +29,7 @@ pub fn remark(exception: &Thrown) -> String {
 }
 
 /// Its type, and its value when it is first thrown.
-fn subject(exception: &Thrown, wording: Wording<'_>) -> String {
+pub fn subject(exception: &Thrown, wording: Wording<'_>) -> String {
     let name = exception.type_name.as_deref().unwrap_or("an exception");
     let text = || wording.content(&Content::Value(exception.value.clone()));
     match &exception.value {

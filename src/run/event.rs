@@ -20,7 +20,8 @@ pub trait Observer {
         Some(Detail::Instructions)
     }
 
-    /// Whether it reads [`Event::stores`]. It is asked at each line, for the stores up to the next.
+    /// Whether it reads [`Event::stores`]. It is asked at each line, for the stores up to the next, and at each event
+    /// of code that has no lines.
     fn wants_stores(&self) -> bool {
         false
     }
@@ -221,6 +222,8 @@ pub enum Kind<'a> {
     LogEnds(Cutoff),
     /// Not numbered: the thread is about to read standard input.
     AwaitsInput,
+    /// Not numbered: it has read these bytes, as the write log tells.
+    Input(&'a [u8]),
     /// Not numbered: the thread begins, or begins again after an exec.
     ThreadStart,
     /// Not numbered: the thread ends. Unwinds for its live activations follow.
@@ -254,6 +257,7 @@ impl Kind<'_> {
                 | Overwrite { .. }
                 | LogEnds(_)
                 | AwaitsInput
+                | Input(_)
                 | ThreadStart
                 | ThreadEnd(_)
                 | Written { .. }

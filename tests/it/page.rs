@@ -214,6 +214,20 @@ fn a_mistake_far_into_a_run_is_kept_and_stops_every_key() {
     );
 }
 
+#[test]
+#[ignore = "needs g++"]
+fn a_throw_a_catch_and_a_destructors_output_have_their_own_steps() {
+    let source = "#include <cstdio>
+        struct Guard { ~Guard() { puts(\"bye\"); } };
+        void fail() { Guard guard;
+            throw 42; }
+        int main() { try { fail(); }
+            catch (int) {} }";
+    let (_, timeline) = page(&Target::source("guard.cpp", source), &[]);
+    let told = ["fail throws int 42 at line 4", "Line 2 printed “bye”", "main catches int"];
+    assert!(told.map(|words| step_saying(&timeline, words)).is_sorted());
+}
+
 fn block<'a>(timeline: &'a Timeline, at: usize, label: &str) -> Option<(&'a Block, CardAt<'a>)> {
     timeline.heap(at).find(|(_, card)| card.label() == label)
 }

@@ -130,6 +130,8 @@ pub enum StepKind {
     Line,
     Instruction,
     Signal,
+    Throw,
+    Catch,
     /// The program writes. No key stops here, but its number leads here.
     Output,
     /// A new process begins.

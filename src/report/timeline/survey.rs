@@ -166,6 +166,7 @@ impl Survey {
             }
             Kind::Output { stream: Stream::Stdout, text } => self.transcript.add(event.seq, Channel::Stdout, text),
             Kind::Output { stream: Stream::Stderr, text } => self.transcript.add(event.seq, Channel::Stderr, text),
+            Kind::Input(bytes) => self.transcript.add(event.seq + 1, Channel::Stdin, &String::from_utf8_lossy(bytes)),
             Kind::Exit(status) if event.process == 1 => self.exit = Some((event.seq, event.thread, status)),
             _ => {}
         }

@@ -427,6 +427,11 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
                 machine.step = machine.step.wrapping_add(1);
                 self.depart();
                 self.write(start, &bytes, self.stamp());
+                // A signal that breaks off the read has its frame written below rsp.
+                let is_signal_frame = (self.thread.bounds.start..self.thread.machine.registers.rsp()).contains(&start);
+                if self.thread.awaits_input && !is_signal_frame {
+                    self.emit(Kind::Input(&bytes));
+                }
             }
         }
         Some(())

@@ -97,6 +97,8 @@ struct Thread {
     machine: Machine,
     /// The machine shows the stop that is being reported.
     fresh: bool,
+    /// It is reading standard input, so what the kernel writes next is that.
+    awaits_input: bool,
     logged: log::Logged,
     stores: Stores,
     /// For each depth: the activation, and the line and address of its last line step.
@@ -252,7 +254,11 @@ impl<'o, O: Observer> Replay<'o, O> {
                 let text = self.whole_characters(stream, bytes)?;
                 self.cursor(thread)?.emit_last(Kind::Output { stream, text: &text });
             }
-            Record::AwaitsInput { thread } => self.cursor(thread)?.emit(Kind::AwaitsInput),
+            Record::AwaitsInput { thread } => {
+                let mut cursor = self.cursor(thread)?;
+                cursor.emit(Kind::AwaitsInput);
+                cursor.thread.awaits_input = true;
+            }
             Record::Written { thread, lowest, stale } => self.cursor(thread)?.emit(Kind::Written { lowest, stale }),
             Record::Stack { thread, note } => self.cursor(thread)?.emit(Kind::Stack(&note)),
             Record::Bounds { thread, stack } => self.cursor(thread)?.thread.bounds = stack,
@@ -353,6 +359,7 @@ impl<O: Observer> Sink for Replay<'_, O> {
         }
         if let Some(mut cursor) = self.cursor_with(thread, |observer| observer) {
             cursor.thread.fresh &= cursor.detail > Detail::Calls;
+            cursor.thread.awaits_input &= words.is_empty();
             cursor.hits(words);
             cursor.thread.fresh = false;
         }
@@ -390,6 +397,19 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         self.counts.events += u64::from(kind.is_numbered());
         self.counts.step_events += u64::from(kind.is_step());
         self.show(kind, O::event);
+        if self.observer.wants_stores() && kind.is_numbered() && !self.thread.stores.is_whole() {
+            self.restart_stores_without_lines();
+        }
+    }
+
+    /// A line starts the list of stores again. Where there are none, this does when it must.
+    #[cold]
+    fn restart_stores_without_lines(&mut self) {
+        let Thread { stack, lines, stores, machine, .. } = &mut *self.thread;
+        let last_line = stack.depth().checked_sub(1).and_then(|index| lines.get(index));
+        if last_line.zip(stack.top()).is_none_or(|((id, ..), top)| *id != top.id) {
+            stores.restart(machine.step, true);
+        }
     }
 
     /// Hands an event to one of the observer's methods.

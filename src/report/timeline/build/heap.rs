@@ -22,6 +22,8 @@ use std::rc::Rc;
 
 /// One step brings at most so many blocks into view. Only a timeline that starts in a large heap has more to bring.
 const MAX_AT_ONCE: usize = 5000;
+/// A block with more bytes before its value is the run-time library's, as that of an exception is.
+const MAX_HEADER: u64 = 96;
 /// A row has so many elements, or half as many of other fields.
 const ROW: usize = 8;
 /// A block without a type is drawn as its first so many words.
@@ -157,7 +159,8 @@ impl Blocks {
             return Some(known.card);
         }
         let object = now.locator.block(block, lead.target.address, lead.pointee.clone());
-        let is_libraries = block.number == 0 || object.ty.as_ref().is_some_and(|ty| ty.is_private());
+        let has_header = object.start - block.address > MAX_HEADER;
+        let is_libraries = block.number == 0 || has_header || object.ty.as_ref().is_some_and(|ty| ty.is_private());
         if is_libraries || self.brought == MAX_AT_ONCE {
             return None;
         }

@@ -11,12 +11,13 @@ use super::{
 use crate::{
     analysis::{
         label,
+        objects::Thrown,
         per_activation::PerActivation,
         scene::Phase,
         steps::{Changes, Watch},
     },
     binary::RuntimeAddr,
-    report::{events, timeline::Id, words::listed},
+    report::{events, exceptions, timeline::Id, words::listed},
     run::{Cause, Event, Kind, Origin, Status, Stream, signal_name},
 };
 use rustc_hash::FxHashMap;
@@ -205,6 +206,19 @@ pub(super) fn called(draft: &mut Draft, now: Now<'_>, nodes: &Nodes, frame: Opti
             draft.say(&phrase, &Vec::from_iter(caller.into_iter().chain([top]).chain(frame)))
         }
     }
+}
+
+/// The top activation throws or catches.
+pub(super) fn exception(draft: &mut Draft, now: Now<'_>, nodes: &Nodes, thrown: &Thrown) -> Id {
+    let (top, what) = (Labels::of(draft, now, nodes).top, draft.text(&exceptions::subject(thrown, now.wording)));
+    let place = thrown.line.as_ref().map(|line| format!(" at line {}", line.number)).unwrap_or_default();
+    let phrase = match thrown {
+        Thrown { is_caught: true, .. } => format!("{PART} catches {PART}{place}."),
+        Thrown { is_from_library: true, .. } => format!("A library function that {PART} has called throws {PART}."),
+        Thrown { is_rethrown: true, .. } => format!("{PART} throws {PART} again{place}."),
+        _ => format!("{PART} throws {PART}{place}."),
+    };
+    draft.say(&phrase, &[top, what])
 }
 
 /// A signal has come, or the program has been ended. `complaint` is what it has just written to stderr.

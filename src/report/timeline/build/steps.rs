@@ -2,7 +2,7 @@
 
 use super::{Builder, Origin, draft::Now, sentences};
 use crate::{
-    analysis::scene::Scene,
+    analysis::{objects::Thrown, scene::Scene},
     binary::RuntimeAddr,
     report::timeline::{Action, Channel, Grain, Id, StepKind, Thread},
     run::{Cause, Detail, Event, Kind, Stream},
@@ -105,6 +105,14 @@ impl Builder {
         }
     }
 
+    fn add_exception(&mut self, event: &Event<'_>, thrown: &Thrown) {
+        let kind = if thrown.is_caught { StepKind::Catch } else { StepKind::Throw };
+        self.sentences.interrupt(event.thread);
+        self.at(event, |this, now| {
+            this.add(now, event.seq, kind, |this, _, _| sentences::exception(&mut this.draft, now, &this.nodes, thrown))
+        });
+    }
+
     fn add_unwind(&mut self, event: &Event<'_>, cause: Cause) -> Option<()> {
         let node = self.nodes.end(&mut self.draft, event, self.nodes.gap)?;
         // When the whole process ends, one step says so.
@@ -159,6 +167,7 @@ impl Builder {
                 })
                 .unwrap_or_else(|| _ = self.nodes.end(&mut self.draft, event, self.nodes.gap));
             }
+            Kind::Throw(exception) | Kind::Catch(exception) => self.add_exception(event, &Thrown::of(event, exception)),
             Kind::Unwind(cause) => _ = self.add_unwind(event, cause),
             Kind::Output { stream, text } => self.add_output(event, stream, text),
             Kind::Signal(_) => _ = self.at(event, |this, now| this.add_stop(now, StepKind::Signal)),

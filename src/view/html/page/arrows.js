@@ -62,6 +62,20 @@ function acrossPanes(from, to, pane) {
   return curve([from.left, y], [-1, 0], [left, level], [1, 0]);
 }
 
+/** From a row to a block that has others on its left: down the heap's margin, and along the gap above the block.
+ * @param {DOMRect} from @param {DOMRect} to @param {DOMRect} pane @returns {Route} */
+function overBlocks(from, to, pane) {
+  const [y, x, lane] = [from.top + from.height / 2, to.left + 12, to.top - 1.5 * HEAD];
+  const isBeside = pane.left >= from.right;
+  const { line } = curve(
+    [isBeside ? from.right : from.left, y],
+    [isBeside ? 1 : -1, 0],
+    [pane.left + 26, lane],
+    [1, 0],
+  );
+  return { line: `${line}H${x - 4}q4 0 4 4`, tip: [x, to.top], heading: [0, 1] };
+}
+
 /** A cell's line, from edge to edge of its box. @param {Cell} cell */
 function rowOf({ element, box }) {
   const [own, edges] = [element, element?.closest(".slot") ?? box.element].map((it) => it?.getBoundingClientRect());
@@ -90,12 +104,14 @@ export function drawArrows({ blocks }, links) {
     if (source !== target && (start.top < panes[source].top - 4 || start.bottom > panes[source].bottom + 4)) continue;
     lanes[source] ??= Array.from({ length: LANES }, () => []);
     const field = /** @type {HTMLElement} */ (from.element).getBoundingClientRect();
-    const route =
-      source !== target
-        ? acrossPanes(start, end, panes[target])
-        : from.box.block
-          ? betweenBlocks(field, placeOf(from.box.block), end, from.row.fields.length === 1)
-          : byLane(start, end, lanes[source]);
+    const pane = panes[target];
+    const isClear = end.top > pane.top + 2 * HEAD && end.top < pane.bottom && end.left + 12 < pane.right;
+    const isBehind = block && end.left > pane.left + 40 && isClear && start.left < pane.right;
+    const within = () =>
+      from.box.block
+        ? betweenBlocks(field, placeOf(from.box.block), end, from.row.fields.length === 1)
+        : byLane(start, end, lanes[source]);
+    const route = source === target ? within() : (isBehind ? overBlocks : acrossPanes)(start, end, pane);
     const kind = arrow.dangles ? "dangling" : from.row.role === "saved_register" ? "chain" : "pointer";
     layers[source === target ? source : "across"].push([kind + route.line, () => arrowElement(route, kind)]);
   }

@@ -21,11 +21,14 @@ const TOKEN = new RegExp(
   "gm",
 );
 
-/** For each line: its tokens' classes and texts. @param {string[]} lines */
-function tokenise(lines) {
+const ASSEMBLY_TOKEN =
+  /(?<comment>[#;].*|\/\/.*|\/\*.*?\*\/)|(?<string>"(?:\\.|[^"\\\n])*")|(?<keyword>^[\w.]+:)|(?<number>\b\d\w*)|\w+|[\s\S]/gm;
+
+/** For each line: its tokens' classes and texts. @param {string[]} lines @param {RegExp} token */
+function tokenise(lines, token) {
   /** @type {[string, string][][]} */
   const tokens = [[]];
-  for (const match of lines.join("\n").matchAll(TOKEN)) {
+  for (const match of lines.join("\n").matchAll(token)) {
     const kind = Object.keys(match.groups ?? {}).find((name) => match.groups?.[name]) ?? "";
     for (const [index, text] of match[0].split("\n").entries()) {
       if (index > 0) tokens.push([]);
@@ -71,7 +74,7 @@ function numberedRow(number, ...cells) {
 function sourceRows(file, start, end) {
   if (file.missing) return [html("p", "empty", `${file.name}: ${file.missing}.`)];
   const lead = Math.min(start, AROUND);
-  return tokenise(file.lines.slice(start - lead, end))
+  return tokenise(file.lines.slice(start - lead, end), /\.(s|n?asm)$/i.test(file.name) ? ASSEMBLY_TOKEN : TOKEN)
     .slice(lead)
     .map((tokens, index) => {
       const code = html("code", "", ...tokens.map(([kind, text]) => (kind ? html("span", kind, text) : text)));
