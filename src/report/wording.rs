@@ -100,7 +100,7 @@ impl<'a> Wording<'a> {
             Pointee::Outside { of, is_just_past: true, .. } => format!("{}, one past the end", self.pointee(of)),
             Pointee::Outside { of, .. } => format!("{}, out of bounds", self.pointee(of)),
             Pointee::Freed { block, at, now } => {
-                let now = now.filter(|&number| number > 0).map(|number| format!(", now block #{number}"));
+                let now = now.as_ref().map(|newer| format!(", now {newer}"));
                 format!("{}, {}{}", self.pointee(block), deed_at("freed", at.as_ref()), now.unwrap_or_default())
             }
             Pointee::DeadFrame { function, now } => {

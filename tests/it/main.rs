@@ -38,6 +38,7 @@ mod marking;
 mod matrix;
 mod moments;
 mod nameless;
+mod objects;
 mod option_values;
 mod output;
 mod overwriting;

@@ -115,15 +115,16 @@ impl Locator<'_> {
                 || element_size == block.size
                 || object.element().is_none() && object.ty.as_ref().is_some_and(|ty| ty.size == block.size)
         };
-        if is_filled(&best) || block.number == 0 {
+        if is_filled(&best) || block.number == 0 || self.is_searching {
             return best;
         }
+        let searcher = Self { is_searching: true, ..*self };
         let holders = (0..self.thread.stack.depth()).rev().take(MAX_FRAMES).filter_map(|index| self.holder(index));
         let locals = holders.flat_map(|holder| self.roots(&holder, |it, pc| it.ty.has_pointers() && it.in_scope(pc)));
         let roots = locals.chain(self.statics(|it| it.ty.has_pointers()).into_iter().map(Root::InMemory));
         // Each has a share of the search, so that a long list or a large container does not hide the next variable.
         for root in roots.take(MAX_ROOTS) {
-            Reach::search(self, [root].into_iter(), MAX_POINTERS, &mut |_, hop| {
+            Reach::search(&searcher, [root].into_iter(), MAX_POINTERS, &mut |_, hop| {
                 if hop.leads_to(block) {
                     let seen = self.view(block, hop.address, hop.pointee.clone());
                     best = if seen.rank() > best.rank() { seen } else { best.clone() };

@@ -142,16 +142,15 @@ impl Locator<'_> {
 
     /// The first byte of each of the last few writes to `object` after `previous_step`.
     fn newest_writes(&self, object: &Object, previous_step: u32) -> Vec<u64> {
+        /// Only the newest few pieces of this size are looked at byte by byte.
+        const PIECE: u64 = 4096;
+        let Some(machine) = self.logged() else { return Vec::new() };
         let since = previous_step.max(object.block().map_or(0, |block| block.given_at));
-        let stamps = self.logged().into_iter().flat_map(|machine| machine.writes(object.range.clone()));
-        let mut newest = BTreeMap::new();
-        for (address, stamp) in object.range.clone().zip(stamps).filter(|(_, stamp)| stamp.step > since) {
-            newest.entry(stamp.step).or_insert(address);
-            if newest.len() > MAX_NEW_PARTS {
-                newest.pop_first();
-            }
-        }
-        newest.into_values().collect()
+        let piece = |start: u64| start..object.range.end.min(start.saturating_add(PIECE));
+        let starts = object.range.clone().step_by(PIECE as usize);
+        let pieces =
+            newest(starts.map(|start| (machine.written_at(piece(start)), start)), since).into_iter().map(piece);
+        newest(pieces.flat_map(|piece| machine.writes(piece.clone()).map(|stamp| stamp.step).zip(piece)), since)
     }
 
     /// Those `parts` of `object` that its value as `shown` leaves out, with their values.
@@ -168,6 +167,18 @@ impl Locator<'_> {
         hidden.dedup();
         hidden
     }
+}
+
+/// Of the last few steps after `since`, the first address that each comes with.
+fn newest(writes: impl Iterator<Item = (u32, u64)>, since: u32) -> Vec<u64> {
+    let mut newest = BTreeMap::new();
+    for (step, address) in writes.filter(|(step, _)| *step > since) {
+        newest.entry(step).or_insert(address);
+        if newest.len() > MAX_NEW_PARTS {
+            newest.pop_first();
+        }
+    }
+    newest.into_values().collect()
 }
 
 /// Whether it has a string in an array, which hides what follows its NUL.

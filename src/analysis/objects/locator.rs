@@ -29,6 +29,8 @@ pub struct Locator<'a> {
     pub(super) is_at_entry: bool,
     /// The id of an activation that counts as ended, since its result is being read.
     pub(super) returning: Option<u64>,
+    /// It is searching for a block's type. A map's keys are read on the way, and must not start another search.
+    pub(super) is_searching: bool,
     /// It answers for this earlier step: what has been written since is unknown.
     pub(super) until: Option<u32>,
 }
@@ -91,6 +93,7 @@ impl<'a> Locator<'a> {
             dead_frames: &[],
             is_at_entry: matches!(event.kind, Kind::Call),
             returning: None,
+            is_searching: false,
             until: None,
         }
     }
@@ -109,6 +112,7 @@ impl<'a> Locator<'a> {
             dead_frames: &scene.dead_frames,
             is_at_entry: scene.phase == Phase::Called && top.is_some_and(|top| top.entered_at == machine.step),
             returning: None,
+            is_searching: false,
             until: None,
         }
     }

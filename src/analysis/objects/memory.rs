@@ -117,7 +117,11 @@ impl<'a> Contents<'a> {
                 Value::Pointer { address: number as u64, target: None }
             }
             Some(number) if matches!(length, 1 | 2 | 4 | 8) => Value::Unsigned(number),
-            _ if bytes.iter().all(Option::is_none) => Value::Unknown(Why::NotAssigned),
+            _ if bytes.iter().all(Option::is_none)
+                && (length <= max_bytes as u64 || self.is_untouched(addresses.clone())) =>
+            {
+                Value::Unknown(Why::NotAssigned)
+            }
             _ => Value::Array { elements: bytes.iter().map(element).collect(), cut: (bytes.len() as u64) < length },
         }
     }
@@ -135,10 +139,9 @@ impl<'a> Contents<'a> {
         let is_known = self.locator.machine.is_some_and(|machine| machine.knows(span(address, 1)));
         let missing = if is_known { Why::NotAssigned } else { Why::NotRecorded };
         let value = read(ty, Storage::at(address), missing, self);
-        let is_untouched = || {
-            self.locator.machine.is_some_and(|machine| machine.written_at(address..address + ty.size) <= self.born())
-        };
-        if (value.is_blank() || value.why() == Some(missing)) && (!value.is_cut() || is_untouched()) {
+        if (value.is_blank() || value.why() == Some(missing))
+            && (!value.is_cut() || self.is_untouched(address..address + ty.size))
+        {
             Value::Unknown(missing)
         } else {
             value
@@ -148,6 +151,10 @@ impl<'a> Contents<'a> {
     /// The same with the usual limits.
     pub fn brief(&self, ty: &Type, address: u64) -> Value {
         self.value(ty, address, value::read)
+    }
+
+    fn is_untouched(&self, addresses: Range<u64>) -> bool {
+        self.locator.machine.is_some_and(|machine| machine.written_at(addresses) <= self.born())
     }
 
     /// The last step whose writes to the object are leftovers.

@@ -2,7 +2,7 @@
 
 use super::{Contents, Locator, Object, Region};
 use crate::{
-    binary::{Kind, Type},
+    binary::{Kind, Language, Type},
     run::HeapBlock,
     value::{self, Accessor, Link, Path, Storage},
 };
@@ -167,12 +167,13 @@ impl Hop {
             Link::Pointer(pointer, path) => (pointer.address, Some(pointer), path),
             Link::Internal(address, path) => (address, None, path),
         };
+        let home = pointer.and_then(|pointer| pointer.home);
         Self {
             from,
             path: path.clone(),
             address,
             pointee: pointer.and_then(|pointer| pointer.ty.pointee()),
-            block: locator.block_of(locator.origin(address, pointer.and_then(|pointer| pointer.home))).copied(),
+            block: (address != 0).then(|| locator.block_of(locator.origin(address, home)).copied()).flatten(),
             is_internal: pointer.is_none(),
             depth: 0,
             is_reference: pointer
@@ -197,7 +198,9 @@ impl Hop {
         {
             return Some(Path(vec![Accessor::Element(index.checked_sub(*first)?)]).join(rest));
         }
-        let dereference = Path(Vec::from_iter((!self.is_reference).then_some(Accessor::Dereference)));
-        Some(dereference.join(path.0.strip_prefix(&meant.path.0[..])?))
+        let rest = path.0.strip_prefix(&meant.path.0[..])?;
+        // Rust looks through a reference by itself only for a member or an element.
+        let has_star = !self.is_reference || pointee.language == Language::Rust && rest.is_empty();
+        Some(Path(Vec::from_iter(has_star.then_some(Accessor::Dereference))).join(rest))
     }
 }

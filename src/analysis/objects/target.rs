@@ -49,7 +49,7 @@ pub enum Pointee {
     /// A frame that has ended, and what has taken its place.
     DeadFrame { function: Option<String>, now: Option<Box<Pointee>> },
     /// A block that a line has freed, and the block that has taken its place.
-    Freed { block: Box<Pointee>, at: Option<Line>, now: Option<u32> },
+    Freed { block: Box<Pointee>, at: Option<Line>, now: Option<String> },
 }
 
 impl Target {
@@ -265,7 +265,11 @@ impl<'a> Locator<'a> {
             .heap()
             .and_then(|heap| heap.at(address))
             .filter(|it| it.serial != block.serial && it.range().contains(&address));
-        Pointee::Freed { block: part.into(), at: self.line_of(freed.writer()), now: newer.map(|it| it.number) }
+        Pointee::Freed {
+            block: part.into(),
+            at: self.line_of(freed.writer()),
+            now: newer.map(|it| self.block(it, it.address, None).name),
+        }
     }
 
     /// The line that made a write, or called the library that did.

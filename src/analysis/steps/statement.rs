@@ -44,6 +44,13 @@ impl<'a> Statement<'a> {
         Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::own_at(modules, pc)), index }
     }
 
+    /// Whether its own instruction made a write, and not a library or code that is inlined from one.
+    pub fn has_made(&self, event: &Event<'_>, writer: Writer) -> bool {
+        let line = || event.modules.line_at(event.program.address_of(writer)?);
+        matches!(writer, Writer::Instruction(_))
+            && self.source.as_ref().is_none_or(|own| line().as_ref() == Some(&own.line))
+    }
+
     /// The same, as if it named everything: an iterator leads into a container that its line does not name.
     pub fn without_text(&self) -> Self {
         Self { source: None, ..*self }

@@ -142,7 +142,7 @@ impl<'a> Reporter<'a> {
     fn untyped(&self, group: &Group<'a>, statement: &Statement<'a>) -> Option<Change> {
         let Group { object, writes, .. } = group;
         let is_own =
-            matches!(writes[0].stamp.writer(), Writer::Instruction(_)) || statement.view_of(object.block()?).is_some();
+            statement.has_made(self.event, writes[0].stamp.writer()) || statement.view_of(object.block()?).is_some();
         let start = writes.iter().map(|write| write.range.start).min()?.max(object.range.start);
         let end = writes.iter().map(|write| write.range.end).max()?.min(object.range.end);
         is_own.then(|| Change {

@@ -33,7 +33,7 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             },
             Input::Constant(number) => {
                 let value = i64::from(number) as u64;
-                (Some(value), Provenance::seen(value, machine.step))
+                (Some(value), Provenance::constant(value, at.number))
             }
             Input::Frame(base, distance) => {
                 let Some(frame) = machine.registers.get(base) else { return Default::default() };

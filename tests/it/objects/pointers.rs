@@ -36,7 +36,7 @@ fn a_pointer_keeps_its_origin_whoever_has_the_bytes_now() {
     let target = program("cc");
     let named = |slot: &Value| json!([slot["target"]["name"], slot["target"]["dangling"]]);
     let (report, _) = target.json("frames", &["--at", "call:look"], 0);
-    assert_eq!(named(variable(&report, "copy")), json!(["int#4, freed at objects.c:48, now block #5", true]));
+    assert_eq!(named(variable(&report, "copy")), json!(["int#4, freed at objects.c:48, now int#5", true]));
     assert_eq!(named(variable(&report, "young")), json!(["int#5", false]));
     assert_eq!(variable(&report, "copy")["value"], variable(&report, "young")["value"]);
     let inside: Vec<_> = list(&variable(&report, "span")["pointers"]).iter().map(named).collect();
@@ -73,6 +73,15 @@ fn an_older_call_has_its_arguments_as_they_were() {
         int main(void) { char a[] = \"abc\", b[] = \"def\"; drop(malloc(4), a, b); }";
     let (report, _) = Target::from_text("cc", source, DEBUG).json("frames", &["--at", "call:look"], 0);
     assert_eq!(report["frames"][1]["label"], r#"drop(→int#1, →main.a, "def")"#);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn the_keys_of_a_map_may_lead_into_one_block() {
+    let source = "#include <map>
+        void use(int *) {}
+        int main() { int *cells = new int[4]; std::map<int *, int *> next{{cells, cells + 1}}; use(cells + 2); }";
+    assert_reads(&Target::from_text("c++", source, DEBUG).text("tree", &[]), &["use(→int#1[2])"]);
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn a_blocks_variable_is_a_new_one_each_time_round() {
 fn rust_keeps_a_variables_first_value_and_names_its_own_lines() {
     let scratch =
         Target::source("own.rs", "fn main() {\nlet mut b = Box::new(1);\nlet mut n = 1;\nn += *b;\n*b = n;\n}\n");
-    let target = Target::compile("rustc", &scratch.path, &["-g"]);
+    let target = Target::compile("rustc", scratch.file("own.rs"), &["-g"]);
     assert_reads(&target.text("trace", &["--detail", "lines"]), &["n: 1 → 2", "*b: 1 → 2"]);
     assert_reads(&target.text("frames", &["--at", "line:own.rs:5"]), &["i32#1 4 1 allocated at own.rs:2"]);
 }
