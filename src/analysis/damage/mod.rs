@@ -259,6 +259,7 @@ impl Observer for DamageDetector {
             (Kind::Overwrite { address, bytes }, Some(machine)) if !is_hijacked() => {
                 return self.note_write(event, machine, address..address.saturating_add(bytes));
             }
+            (Kind::Hijack { .. }, _) if event.stack.top().is_some_and(|top| top.return_address.is_null()) => return,
             (Kind::Hijack { .. }, _) => return self.confirm(event),
             (Kind::Return(_), _) => {
                 let is_tail_called = event.stack.top().is_some_and(|top| top.origin == Origin::TailCall);

@@ -60,7 +60,7 @@ impl Rule {
 /// How a rule was broken.
 #[derive(Clone, Debug)]
 pub enum Mistake {
-    Assembly(AssemblyMistake),
+    Assembly(Box<AssemblyMistake>),
     /// A slot of a frame of `owner` is overwritten, perhaps by a library, and no other rule says how.
     Damage {
         content: Content,

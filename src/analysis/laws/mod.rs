@@ -278,7 +278,9 @@ impl Observer for Checker {
                         self.walk(event, machine);
                     }
                     (Kind::Signal(signal), ..) => self.thread(event).is_cancelled |= signal.cancels(event.modules),
-                    (Kind::Hijack { to }, Some(top), _) => self.hijacked(event, top, to),
+                    (Kind::Hijack { to }, Some(top), _) if !top.return_address.is_null() => {
+                        self.hijacked(event, top, to)
+                    }
                     _ => {}
                 }
             }

@@ -46,7 +46,7 @@ fn landing(event: &Event<'_>) -> Option<(Reason, String)> {
 /// Assembly can go anywhere by an indirect jump, or by a `ret` to an address that it has pushed.
 fn jump(event: &Event<'_>, top: &Activation) -> Option<(Reason, String)> {
     let (image, function) = event.program[top.routine].code.as_ref()?;
-    let evidence = || (Reason::Jump, "it left by a jump to an address of its own choosing".to_owned());
+    let evidence = || (Reason::Jump, "it left by a jump to an address that it had popped or pushed".to_owned());
     (image.author(function) == Author::Person && evidence::jumps_indirectly(image, function)).then(evidence)
 }
 

@@ -255,7 +255,8 @@ fn unbalanced(function: &str, Imbalance { bytes: excess, exit, target, unpopped,
 /// How each instruction has moved rsp, if that helps.
 pub fn moves(mistake: &Mistake) -> Option<String> {
     const MAX_MOVES: usize = 16;
-    let Mistake::Assembly(AssemblyMistake::Unbalanced(Imbalance { moves, .. })) = mistake else { return None };
+    let Mistake::Assembly(mistake) = mistake else { return None };
+    let AssemblyMistake::Unbalanced(Imbalance { moves, .. }) = &**mistake else { return None };
     let each = moves.iter().take(MAX_MOVES).map(|(at, bytes)| match &at.line {
         Some(line) => format!("{bytes:+} at line {}", line.number),
         None => format!("{bytes:+} at {}", place(at)),

@@ -203,7 +203,8 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let mut cause = cause;
         while let Some(top) = self.thread.stack.top().filter(|_| self.thread.stack.depth() > depth) {
             let cause = match cause {
-                _ if top.hijacked => Cause::Overwritten,
+                // A program's first function has no return address to lose.
+                _ if top.hijacked && !top.return_address.is_null() => Cause::Overwritten,
                 None | Some(Cause::Longjmp | Cause::Exit) if self.thread.exiting => Cause::PthreadExit,
                 _ => *cause.get_or_insert_with(|| self.likely_cause(depth)),
             };

@@ -146,6 +146,7 @@ fn the_first_function_has_nowhere_to_return_to() {
         let (report, _) = target.json("check", &[], 1);
         let [(line, found, _)] = &findings(&report)[..] else { panic!("{report}") };
         assert_eq!((*line, &**found), (Some(4), kind));
+        assert_eq!(list(&report["damage"]).len(), 0);
     }
 }
 

@@ -172,6 +172,14 @@ private_leaf_unaligned:
     call idle
     ret
 
+.globl helper_without_a_symbol
+helper_without_a_symbol:
+    call .Lunlisted
+    ret
+.Lunlisted:
+    mov rax, rdi
+    ret
+
 aligns_for_itself:
     call twice
     ret

@@ -7,7 +7,7 @@ use crate::{
         Author, Function, Image, Modules, RuntimeAddr, Source,
         register::{ARGUMENTS, RAX, RDX, Register, XMM0},
     },
-    code::{Code, Mnemonic},
+    code::{self, Code, FlowControl},
 };
 
 const XMM1: Register = Register(XMM0.0 + 1);
@@ -22,6 +22,8 @@ pub enum CalleeKind {
     Label,
     /// C, or a library.
     Compiled,
+    /// Code that nothing describes, such as a helper under a label that the assembler has left out.
+    Unknown,
 }
 
 pub struct Callee {
@@ -44,6 +46,11 @@ impl Callee {
         let own = target.and_then(|target| modules.locate_traced(target)).and_then(|(image, address)| {
             Some((image, image.function_at(address).filter(|function| function.own)?, address))
         });
+        let is_undescribed = target.and_then(|target| modules.locate_traced(target)).is_some_and(|(image, address)| {
+            let is_sized = image.symbol_at(address).is_some_and(|symbol| !symbol.range.is_empty());
+            let is_import = name.is_some() && image.function_at(address).is_none();
+            !is_sized && !is_import && image.cfi().start_of(address).is_none()
+        });
         let name = name.map(str::to_owned).or_else(|| modules.name_at(target?));
         let name = name.map_or("a function".to_owned(), |name| name_in_source(&name).to_owned());
         let is_transparent = matches!(name.trim_start_matches('_'), "mcount" | "fentry__" | "morestack");
@@ -57,6 +64,7 @@ impl Callee {
             Some((image, function, _)) => {
                 Self { kind: CalleeKind::Assembly, results: possible_results(&Code::of(function, image)), ..unknown }
             }
+            None if is_undescribed => Self { kind: CalleeKind::Unknown, ..unknown },
             None => unknown.in_library(),
         }
     }
@@ -74,10 +82,9 @@ impl Callee {
 
     fn compiled(self, image: &Image, function: &Function) -> Self {
         let (code, signature) = (Code::of(function, image), function.signature(image));
-        let may_return = code.branches().any(|(_, branch)| {
-            branch.mnemonic() == Mnemonic::Ret
-                || branch.mnemonic() == Mnemonic::Jmp && !crate::code::is_direct_branch(branch)
-                || branch.mnemonic() != Mnemonic::Call && code.leaves(branch)
+        let may_return = code.branches().any(|(_, branch)| match branch.flow_control() {
+            FlowControl::Return | FlowControl::IndirectBranch => true,
+            _ => !code::is_call(branch) && code.leaves(branch),
         });
         let returns = (!may_return).then_some(false);
         if !signature.known {

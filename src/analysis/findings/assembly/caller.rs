@@ -1,13 +1,13 @@
 //! What lies above a frame's return address. Assembly has no prototype, so only its caller tells what was passed.
 
-use super::{Slot, shadow::Origin, step::Step};
+use super::{Slot, code_at, shadow::Origin, step::Step};
 use crate::{
     analysis::{
         layout::{Layouter, Role},
         scene::Scene,
     },
     binary::register::{ARGUMENTS, CALLEE_SAVED},
-    code::{self, Code},
+    code,
     run::{Activation, Event, Program, StoreKind, Writer},
 };
 use std::ops::Range;
@@ -23,8 +23,11 @@ pub enum Above {
     Taken(Slot, String),
 }
 
-/// The variables and the saved registers in the frame that holds `address`, by their offsets from `origin`.
-pub fn slots_around(event: &Event<'_>, address: u64, origin: u64) -> Vec<(Range<i64>, Slot)> {
+/// Variables and saved registers, each with its offsets.
+pub type Slots = Vec<(Range<i64>, Slot)>;
+
+/// Those of the frame that holds `address`, counted from `origin`.
+pub fn slots_around(event: &Event<'_>, address: u64, origin: u64) -> Slots {
     let mut scene = Scene::default();
     let frame = scene.capture(event, 0).then(|| Layouter::default().frame_at(&scene, event.program, address)).flatten();
     let named = frame.iter().flat_map(|frame| frame.all_slots()).filter_map(|slot| {
@@ -101,10 +104,8 @@ impl Step<'_> {
     pub fn takes_stack_arguments(&mut self) -> bool {
         let (index, top, modules) = (self.frames.all.len() - 1, self.frames.top(), self.event.modules);
         let (entry, first, is_given_r9) = (top.entry, top.rsp.wrapping_add(8), top.is_given_r9);
-        let reads_r9 = *self.knowledge.readers_of_r9.entry(entry).or_insert_with(|| {
-            let (function, image) = (modules.function_at(entry), modules.locate(entry));
-            function.zip(image).is_some_and(|(it, (image, _))| Code::of(it, image).reads_at_entry(ARGUMENTS[5]))
-        });
+        let study = || code_at(modules, entry).is_some_and(|code| code.reads_at_entry(ARGUMENTS[5]));
+        let reads_r9 = *self.knowledge.readers_of_r9.entry(entry).or_insert_with(study);
         let writer = self.writer_of(first..first.saturating_add(8));
         let caller = self.caller_of(index).map(|caller| &self.event.program[caller.routine]);
         let is_from_caller = caller.zip(writer).is_some_and(|(caller, writer)| caller.contains(writer.pc))

@@ -7,7 +7,7 @@ use super::{
     frames::Call,
     instruction::Target,
     library::{self, Rest},
-    shadow::{Al, Cause, Origin, Undefined, Value},
+    shadow::{Al, Cause, FrameId, Origin, Undefined, Value},
     step::Step,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
         RuntimeAddr,
         register::{self, ARGUMENTS, CALLEE_SAVED, RAX, RCX, RDI, RDX, RIP, RSI, RSP, Register},
     },
-    code::{Code, Effects, Mnemonic},
+    code::{Code, Effects, Instruction, Mnemonic, Use},
     unwind::Memory,
 };
 use std::rc::Rc;
@@ -71,7 +71,7 @@ impl Step<'_> {
 
     /// Control passes to compiled code, which will have its return address just below `cfa`.
     pub fn check_handover(&mut self, callee: &Callee, cfa: u64) {
-        if callee.is_transparent {
+        if callee.is_transparent || callee.kind == CalleeKind::Unknown {
             return;
         }
         if !cfa.is_multiple_of(ALIGNMENT) {
@@ -215,7 +215,7 @@ impl Step<'_> {
     }
 }
 
-fn clobbered(frame: u32, register: Register, call: At) -> Value {
+fn clobbered(frame: FrameId, register: Register, call: At) -> Value {
     let undefined = Undefined { cause: Cause::Call(frame, register, call.pc), read_at: None };
     Value { undefined: Some(undefined), ..Value::default() }
 }
@@ -235,10 +235,10 @@ impl AroundCall {
         let before = code.instructions[..next.saturating_sub(1)].iter().rev().take(12);
         let mut before = before.take_while(|it| it.mnemonic() != Mnemonic::Call);
         let setter = before.find(|it| Effects::of(it).writes.contains(RAX));
-        let is_number = |it: &crate::code::Instruction| {
+        let is_number = |it: &Instruction| {
             it.mnemonic() == Mnemonic::Xor || it.mnemonic() == Mnemonic::Mov && it.try_immediate(1).is_ok()
         };
-        let is_read = |register: &Register| code.is_used(next, *register, |found| found == crate::code::Use::Read);
+        let is_read = |register: &Register| code.is_used(next, *register, |found| found == Use::Read);
         Self {
             sets_al: setter.is_some_and(is_number),
             results: [RAX, register::XMM0].into_iter().filter(is_read).collect(),

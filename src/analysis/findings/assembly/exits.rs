@@ -3,20 +3,23 @@
 use super::{
     AssemblyMistake, Imbalance, Restoration, Slot,
     callee::{Callee, CalleeKind},
-    frames::{MoveKind, Save, Source},
+    code_at,
+    frames::{Frames, MoveKind, Save, Source},
     instruction::Target,
-    shadow::{Cause, Origin},
+    shadow::{Cause, Origin, Undefined},
     step::Step,
 };
 use crate::{
     analysis::{
         damage::callee_at,
-        findings::{At, Rule},
+        findings::{At, Findings, Rule},
     },
     binary::{
         RuntimeAddr,
-        register::{RAX, RBP, Register},
+        register::{RAX, RBP, Register, XMM0},
     },
+    code::{Effects, Mnemonic},
+    run::Event,
     unwind::Memory,
 };
 
@@ -40,6 +43,7 @@ impl Step<'_> {
                 self.go_to(address);
             }
             _ if is_taken.is_none() => {}
+            (_, CalleeKind::Unknown) => self.frames.previous = None,
             // It may be a jump through a table of labels that could not be read.
             (None, _) if matches!(target, Target::Indirect(_)) && rsp != top.rsp => self.frames.previous = None,
             _ if callee.returns == Some(false) || top.return_address.is_none() || self.has_pushed_target() => {
@@ -123,9 +127,15 @@ impl Step<'_> {
         if is_set && modules.function_at(top.entry).is_some_and(|function| function.name == "main") {
             self.rely_on(undefined.filter(|_| !self.was_popped(undefined.and_then(|it| it.read_at))));
         } else if let Some(return_address) = top.return_address.filter(|_| self.is_by_hand()) {
-            for index in 0..self.knowledge.around_call(modules, return_address).results.len() {
-                let register = self.knowledge.around_call(modules, return_address).results[index];
-                self.rely_on_register(register);
+            for register in [RAX, XMM0] {
+                // Compiled code fills a vector piece by piece, which reads it too.
+                let is_meant = |it: &Undefined| register == RAX || it.read_at.is_some();
+                let undefined = self.frames.registers[register].undefined.filter(is_meant);
+                if undefined.is_some()
+                    && self.knowledge.around_call(modules, return_address).results.contains(&register)
+                {
+                    self.rely_on(undefined);
+                }
             }
         }
     }
@@ -189,7 +199,7 @@ impl Step<'_> {
         let mut lacks_push = false;
         for index in 0..self.frames.saves().len() {
             let save = &self.frames.saves()[index];
-            let (Some(at), None, false) = (save.changed_at, save.saved_at, save.is_excused) else { continue };
+            let Some(at) = save.unsaved_write() else { continue };
             let (register, popped_at) = (save.register, save.last_write.filter(|it| it.1 == Source::Pop));
             // A pop too many is reported as that.
             if !(is_unbalanced && popped_at.is_some_and(|(pop, _)| pop.pc == at.pc)) {
@@ -277,5 +287,23 @@ impl Step<'_> {
                 moves: step.frames.moves().iter().map(|it| (step.place(it.at), it.bytes)).collect(),
             })
         });
+    }
+}
+
+/// A function that crashes or hangs never shows what it hands back, but if it has a `ret` it was meant to return.
+pub fn check_unfinished(event: &Event<'_>, frames: &Frames, findings: &mut Findings) {
+    let top = frames.top();
+    for save in frames.saves().iter().filter(|_| !top.is_lost && top.return_address.is_some()) {
+        let Some(at) = save.unsaved_write().filter(|at| !findings.count_again(Rule::CalleeSaved, at.pc)) else {
+            continue;
+        };
+        let instructions = code_at(event.modules, top.entry).map(|code| code.instructions).unwrap_or_default();
+        let of_kind = |mnemonic| instructions.iter().filter(move |instruction| instruction.mnemonic() == mnemonic);
+        if of_kind(Mnemonic::Ret).next().is_some() {
+            findings.report(event, at, Rule::CalleeSaved, || AssemblyMistake::Unsaved(save.register).into());
+        }
+        if of_kind(Mnemonic::Pop).any(|pop| Effects::of(pop).destination == Some(save.register)) {
+            findings.withdraw(Rule::Misaligned, &event.modules.name_at(top.entry).unwrap_or_default());
+        }
     }
 }

@@ -79,6 +79,13 @@ pub struct Save {
     pub during_call: Value,
 }
 
+impl Save {
+    /// The write that has destroyed the register's entry value, if there is no copy of that.
+    pub fn unsaved_write(&self) -> Option<At> {
+        self.changed_at.filter(|_| self.saved_at.is_none() && !self.is_excused)
+    }
+}
+
 /// Where a register's new value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {

@@ -2,11 +2,10 @@
 
 use super::{AssemblyMistake, Slot, caller::slots_around, dataflow::Access};
 use crate::{
-    analysis::findings::{At, Findings, Mistake, Place, Rule},
+    analysis::findings::{At, Findings, Place, Rule},
     binary::{FileAddr, Function, Image, register::RSP},
     code::{self, Code, Effects, Instruction, Mnemonic, RspChange},
-    run::{Event, Machine, Writer},
-    unwind::Memory,
+    run::{Event, Machine, Stamp, Writer},
 };
 use iced_x86::Register::{RBP, RSP as STACK_POINTER};
 
@@ -93,13 +92,12 @@ impl Suspect {
     ) -> Option<()> {
         let (top, rsp, at) = (event.stack.top()?, machine.registers.rsp(), At::new(event, machine.registers.pc()));
         let routine = &event.program[top.routine];
-        let mut report = |rule, mistake: &dyn Fn() -> AssemblyMistake| {
-            findings.report(event, at, rule, || Mistake::Assembly(mistake()))
-        };
+        let mut report =
+            |rule, mistake: &dyn Fn() -> AssemblyMistake| findings.report(event, at, rule, || mistake().into());
         match self {
             Self::Store(offset, bytes) => {
                 let start = rsp.wrapping_add_signed(offset);
-                let is_local = |write: &crate::run::Stamp| {
+                let is_local = |write: &Stamp| {
                     let writer = event.program.address_of(write.writer()).filter(|&pc| routine.contains(pc));
                     write.step > top.entered_at
                         && matches!(write.writer(), Writer::Instruction(_))
@@ -121,7 +119,7 @@ impl Suspect {
                     until: Place::of(event.modules, until),
                 });
             }
-            Self::Return if top.return_address.is_null() && machine.word(rsp).is_some() => {
+            Self::Return if top.return_address.is_null() => {
                 report(Rule::ReturnFromStart, &|| AssemblyMistake::ReturnFromStart);
             }
             Self::Return => {}

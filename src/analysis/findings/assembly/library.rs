@@ -62,7 +62,7 @@ const PROTOTYPES: &[(Prototype, &str)] = &[
     (Prototype(2, 0, Rest::Scanned, Gives::Integer), "fscanf sscanf"),
     (Prototype(1, 0, Rest::None, Gives::Never), "exit Exit quick_exit pthread_exit"),
     (Prototype(2, 0, Rest::None, Gives::Never), "longjmp siglongjmp"),
-    (Prototype(0, 0, Rest::None, Gives::Never), "abort assert_fail stack_chk_fail cxa_throw Unwind_Resume"),
+    (Prototype(0, 0, Rest::None, Gives::Never), "abort err errx assert_fail stack_chk_fail cxa_throw Unwind_Resume"),
 ];
 
 impl Prototype {

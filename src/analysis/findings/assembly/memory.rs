@@ -4,6 +4,7 @@ use super::{
     AssemblyMistake, Slot,
     caller::Above,
     dataflow::{Access, AccessKind, Operand, Operation},
+    instruction::Flow,
     shadow::{Cause, Origin, Undefined, Value},
     step::Step,
     values::sum,
@@ -119,7 +120,6 @@ impl Step<'_> {
                     callee: call.callee.name.clone(),
                 });
             }
-            // `leave` moves rsp before it loads.
             None if range.start.saturating_add(RED_ZONE) < self.rsp && !self.is_probe() => {
                 let bytes = self.rsp - range.start;
                 self.report_in(frame.entry, 0, (self.at, Rule::RedZone), |_| AssemblyMistake::BeyondRedZone(bytes));
@@ -189,8 +189,8 @@ impl Step<'_> {
         if overlaps(&range, frame_rsp) {
             // Code may copy its return address, and changing it is reported as a store.
             let is_copy = dataflow.operation == Operation::Copy && access.bytes == 8;
-            let is_misread = if is_copy { self.is_by_hand() && self.takes_stack_arguments() } else { true };
-            let is_returning = matches!(self.decoded.flow, super::instruction::Flow::Jump(..));
+            let is_misread = !is_copy || self.is_by_hand() && self.takes_stack_arguments();
+            let is_returning = matches!(self.decoded.flow, Flow::Jump(..));
             if is_misread && !is_returning && !dataflow.outputs.contains(&Operand::Memory(*access)) {
                 self.report_misread(access, Slot::ReturnAddress, None);
             }
@@ -226,8 +226,8 @@ impl Step<'_> {
         let owner = self.owner_of(&access, &range);
         // What is handed to other code is as good as used.
         let is_handed_over = owner.is_none() && !self.frames.top().is_lost && self.is_by_hand();
-        let used = value.undefined.filter(|it| is_handed_over && !matches!(it.cause, Cause::Unset(..)));
-        self.rely_on(used.filter(|it| matches!(it.cause, Cause::Call(..))));
+        let used = value.undefined.filter(|it| is_handed_over && matches!(it.cause, Cause::Call(..)));
+        self.rely_on(used);
         if is_on_stack || value.origin != Origin::Unknown {
             let undefined = value.undefined.filter(|_| used.is_none());
             self.frames.stored.set(self.machine, range.start, Value { undefined, ..value });

@@ -1,6 +1,9 @@
 //! The mistakes that assembly makes.
 
-use crate::{analysis::findings::Place, binary::register::Register};
+use crate::{
+    analysis::findings::{Mistake, Place},
+    binary::register::Register,
+};
 
 /// A word of a frame that is not the function's to use as it did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,4 +120,10 @@ pub enum AssemblyMistake {
     },
     /// A part of the frame is used before anything is stored there. It lies at an offset from a register.
     Unset(Register, i64),
+}
+
+impl From<AssemblyMistake> for Mistake {
+    fn from(mistake: AssemblyMistake) -> Self {
+        Self::Assembly(mistake.into())
+    }
 }

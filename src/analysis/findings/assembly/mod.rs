@@ -21,19 +21,20 @@ mod values;
 
 pub use mistake::{AssemblyMistake, Imbalance, Restoration, Slot};
 
-use super::{At, Findings, Mistake, Rule};
+use super::{At, Findings, Rule};
 use crate::{
     binary::{Author, FileAddr, Function, Modules, RuntimeAddr},
-    code::{Code, Mnemonic},
+    code::Code,
     run::{Cause, Event, Kind},
 };
 use callee::Callee;
+use caller::Slots;
 use calls::AroundCall;
 use frames::Frames;
 use inline::Suspect;
 use instruction::Decoded;
 use rustc_hash::FxHashMap;
-use std::{ops::Range, rc::Rc};
+use std::rc::Rc;
 use step::Step;
 
 /// What has been worked out from the code of one set of loaded files.
@@ -44,7 +45,7 @@ pub struct Knowledge {
     /// By return address.
     around_calls: FxHashMap<RuntimeAddr, AroundCall>,
     /// What a compiled caller keeps in its frame, by the return address and the frame's size.
-    caller_slots: FxHashMap<(Option<RuntimeAddr>, u64), Vec<(Range<i64>, Slot)>>,
+    caller_slots: FxHashMap<(Option<RuntimeAddr>, u64), Slots>,
     /// By entry.
     readers_of_r9: FxHashMap<RuntimeAddr, bool>,
     /// The calls that end their functions, by return address.
@@ -56,9 +57,8 @@ pub struct Knowledge {
 impl Knowledge {
     fn around_call(&mut self, modules: &Modules, return_address: RuntimeAddr) -> &AroundCall {
         let study = || {
-            let (image, address) = modules.locate_traced(return_address)?;
-            let code = Code::of(image.function_at(address)?, image);
-            Some(AroundCall::of(&code, code.index_of(address)?))
+            let code = code_at(modules, return_address)?;
+            Some(AroundCall::of(&code, code.index_of(modules.locate(return_address)?.1)?))
         };
         self.around_calls.entry(return_address).or_insert_with(|| study().unwrap_or_default())
     }
@@ -69,6 +69,12 @@ impl Knowledge {
             modules.function_at(pc).zip(modules.at(pc)).map(|(function, module)| module.to_runtime(function.entry));
         entry.unwrap_or(pc)
     }
+}
+
+/// The code of the traced function that holds `pc`.
+fn code_at(modules: &Modules, pc: RuntimeAddr) -> Option<Code> {
+    let (image, address) = modules.locate_traced(pc)?;
+    Some(Code::of(image.function_at(address)?, image))
 }
 
 /// What is watched in a function.
@@ -84,6 +90,28 @@ enum Watched {
     Nothing,
 }
 
+/// The frames of each machine stack.
+#[derive(Default)]
+struct Stacks {
+    /// The number and the frames of the stack that the last watched instruction ran on.
+    current: (u32, Frames),
+    others: FxHashMap<u32, Frames>,
+}
+
+impl Stacks {
+    fn of(&mut self, event: &Event<'_>) -> &mut Frames {
+        if self.current.0 != event.stack.number {
+            let frames = self.others.remove(&event.stack.number).unwrap_or_default();
+            let (number, frames) = std::mem::replace(&mut self.current, (event.stack.number, frames));
+            // A run can use up any number of stacks.
+            if frames.all.iter().any(|frame| !frame.is_lost) {
+                self.others.insert(number, frames);
+            }
+        }
+        &mut self.current.1
+    }
+}
+
 /// Applies the rules.
 #[derive(Default)]
 pub struct AssemblyRules {
@@ -93,9 +121,7 @@ pub struct AssemblyRules {
     modules: Modules,
     instructions: FxHashMap<RuntimeAddr, Watched>,
     knowledge: Knowledge,
-    /// The number of the machine stack that the last watched instruction ran on, and its frames.
-    current: (u32, Frames),
-    others: FxHashMap<u32, Frames>,
+    stacks: Stacks,
 }
 
 impl AssemblyRules {
@@ -127,31 +153,17 @@ impl AssemblyRules {
         self.instructions.insert(pc, watched.unwrap_or(Watched::Nothing));
     }
 
-    /// Turns to the event's process and machine stack.
-    fn turn_to(&mut self, event: &Event<'_>) {
+    pub fn watched(&mut self, event: &Event<'_>, findings: &mut Findings) {
+        let Some(machine) = event.machine.filter(|_| !findings.is_astray(event)) else { return };
         if !self.modules.is_same(event.modules) {
             (self.modules, self.instructions, self.knowledge) =
                 (event.modules.clone(), Default::default(), Default::default());
         }
-        if self.current.0 != event.stack.number {
-            let frames = self.others.remove(&event.stack.number).unwrap_or_default();
-            let (number, frames) = std::mem::replace(&mut self.current, (event.stack.number, frames));
-            // A run can use up any number of stacks.
-            if frames.all.iter().any(|frame| !frame.is_lost) {
-                self.others.insert(number, frames);
-            }
-        }
-    }
-
-    pub fn watched(&mut self, event: &Event<'_>, findings: &mut Findings) {
-        let Some(machine) = event.machine else { return };
         let pc = machine.registers.pc();
-        self.turn_to(event);
-        let (knowledge, frames) = (&mut self.knowledge, &mut self.current.1);
         match self.instructions.get(&pc) {
-            _ if findings.is_astray(event) => {}
             Some(Watched::Assembly(decoded)) => {
                 let (at, rsp) = (At::new(event, pc), machine.registers.rsp());
+                let (frames, knowledge) = (self.stacks.of(event), &mut self.knowledge);
                 Step { event, machine, decoded, at, rsp, frames, knowledge, findings }.run();
             }
             Some(&Watched::Inline(suspect)) => {
@@ -183,36 +195,15 @@ impl AssemblyRules {
         if let Some(&at) = call.filter(|_| self.modules.is_same(event.modules))
             && let Some(Watched::Assembly(Decoded { end: Some(end), .. })) = self.instructions.get(&at.pc)
         {
-            findings.report(event, at, Rule::MissingRet, || Mistake::Assembly(end.mistake(event)));
+            findings.report(event, at, Rule::MissingRet, || end.mistake(event).into());
         }
     }
 
-    /// A function that crashes or hangs never shows what it hands back, but one that has a `ret` was meant to.
     #[inline(never)]
     fn end_thread(&mut self, event: &Event<'_>, cause: Cause, findings: &mut Findings) {
-        self.turn_to(event);
-        let mut frames = std::mem::take(&mut self.current.1);
-        while matches!(cause, Cause::Signal | Cause::Stopped) && !findings.is_astray(event) && !frames.all.is_empty() {
-            let (top, modules) = (frames.top(), event.modules);
-            let code = || Some(Code::of(modules.function_at(top.entry)?, modules.locate(top.entry)?.0));
-            for save in frames.saves().iter().filter(|_| !top.is_lost && top.return_address.is_some()) {
-                let (Some(at), None, false) = (save.changed_at, save.saved_at, save.is_excused) else { continue };
-                if findings.count_again(Rule::CalleeSaved, at.pc) {
-                    continue;
-                }
-                let instructions = code().map(|code| code.instructions).unwrap_or_default();
-                if instructions.iter().any(|instruction| instruction.mnemonic() == Mnemonic::Ret) {
-                    findings.report(event, at, Rule::CalleeSaved, || {
-                        Mistake::Assembly(AssemblyMistake::Unsaved(save.register))
-                    });
-                }
-                let pops = |it: &crate::code::Instruction| {
-                    it.mnemonic() == Mnemonic::Pop && crate::code::Effects::of(it).destination == Some(save.register)
-                };
-                if instructions.iter().any(pops) {
-                    findings.withdraw(Rule::Misaligned, &modules.name_at(top.entry).unwrap_or_default());
-                }
-            }
+        let mut frames = std::mem::take(self.stacks.of(event));
+        while matches!(cause, Cause::Signal | Cause::Stopped) && !frames.all.is_empty() {
+            exits::check_unfinished(event, &frames, findings);
             frames.pop();
         }
     }

@@ -8,7 +8,7 @@ use super::{
     shadow::{Al, Registers},
 };
 use crate::{
-    analysis::findings::{At, Findings, Mistake, Place, Rule},
+    analysis::findings::{At, Findings, Place, Rule},
     binary::{RuntimeAddr, register::RAX},
     code::{Mnemonic, RspChange},
     run::{Event, Machine},
@@ -33,7 +33,7 @@ impl Step<'_> {
 
     pub fn report(&mut self, at: At, rule: Rule, mistake: impl FnOnce(&Self) -> AssemblyMistake) {
         if !self.findings.count_again(rule, at.pc) {
-            let mistake = Mistake::Assembly(mistake(self));
+            let mistake = mistake(self).into();
             self.findings.report(self.event, at, rule, || mistake);
         }
     }
