@@ -3,7 +3,7 @@
 use super::{
     Body, FileAddr, Image, Line, RegisterUse, Signature, Symbol, disasm,
     dwarf::{DieRef, Prototype},
-    ownership::Ownership,
+    ownership::{Ownership, is_system},
     stripped,
     symbols::{self, Symbols},
 };
@@ -129,7 +129,23 @@ impl Function {
     /// Its variables and inlined calls.
     pub fn body(&self, image: &Image) -> &Body {
         let read = || image.debug().zip(self.die).and_then(|(debug, die)| debug.body(die));
-        self.body.get_or_init(|| read().unwrap_or_default().into())
+        self.body.get_or_init(|| {
+            let mut body = read().unwrap_or_default();
+            if self.is_own_debug_rust() {
+                body.keep_own_variables();
+            }
+            body.into()
+        })
+    }
+
+    /// Whether the code at `address` is of Rust's standard library, though the function is the program's own and
+    /// unoptimised: `Box::new` and `vec!` are inlined regardless.
+    pub fn has_library_code_at(&self, image: &Image, address: FileAddr) -> bool {
+        self.is_own_debug_rust() && image.line_at(address).is_some_and(|line| is_system(&line.file))
+    }
+
+    fn is_own_debug_rust(&self) -> bool {
+        self.own && !self.optimised && self.compiler.language == Language::Rust
     }
 }
 

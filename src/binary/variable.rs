@@ -133,6 +133,16 @@ pub struct Body {
 }
 
 impl Body {
+    /// Forgets the variables of Rust's standard library, which inlines even into a debug build, and those of its
+    /// formatting macros. Large ones stay, since they explain the size of the frame.
+    pub(super) fn keep_own_variables(&mut self) {
+        const LARGE: u64 = 256;
+        let is_format = |it: &&Variable| it.name == "args" && it.ty.name().starts_with("[Argument;");
+        let formats: Vec<_> = self.variables.iter().filter(is_format).map(|it| it.declared.clone()).collect();
+        let is_of_macro = |it: &Variable| it.name == "args" && !it.parameter && formats.contains(&it.declared);
+        self.variables.retain(|it| it.ty.size >= LARGE || it.is_own() && !is_of_macro(it));
+    }
+
     /// The inlined calls that are under way at `address`, outermost first.
     pub fn inlined_at(&self, address: FileAddr) -> impl Iterator<Item = &Inlined> {
         self.inlined.iter().filter(move |call| call.ranges.iter().any(|range| range.contains(&address)))

@@ -185,3 +185,17 @@ fn exceptions_say_what_was_thrown_and_where_it_was_caught() {
         assert!(tree.contains(thrower) && tree.contains("relay(30)  [catches Overdrawn, line 15; "), "{tree}");
     }
 }
+
+#[test]
+fn a_rust_debug_build_has_no_steps_or_variables_of_the_library() {
+    let text = "fn main() {\nlet boxed = Box::new(1);\nlet all = vec![*boxed];\nprintln!(\"{all:?}\");\n}\n";
+    let target = Target::compile("rustc", Target::source("own.rs", text).file("own.rs"), &["-g", "--edition=2021"]);
+    let steps = target.text("trace", &["--detail", "lines", "--format", "jsonl"]);
+    let steps = steps.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let mut lines: Vec<_> = steps.filter(|it| it["kind"] == "line").map(|it| it["line"].as_u64().unwrap()).collect();
+    lines.dedup();
+    assert_eq!(lines, [1, 2, 3, 4, 5]);
+    let mut shown = variables(&target, "line:5");
+    shown.sort();
+    assert_eq!(shown, ["all: Vec<i32> = [1]", "boxed: Box<i32> = Box(1)"]);
+}

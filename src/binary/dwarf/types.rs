@@ -103,7 +103,8 @@ fn lower(die: &Die<'_>) -> Type {
         gimli::DW_TAG_array_type => return array(die, inner(), opaque),
         gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
             // Few units define the standard exceptions, and their definitions hide the message.
-            if let Some(known) = Type::standard(&opaque.name()).filter(|it| stated.is_none_or(|size| size == it.size)) {
+            let known = (language == Language::Cxx).then(|| Type::standard(&opaque.name())).flatten();
+            if let Some(known) = known.filter(|it| stated.is_none_or(|size| size == it.size)) {
                 return Rc::unwrap_or_clone(known);
             }
             return if stated.is_some() { records::lower(die, opaque) } else { defined_elsewhere(die, opaque) };

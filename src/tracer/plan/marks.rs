@@ -35,7 +35,7 @@ fn line_starts(image: &Image, function: &Function, code: &Code) -> Vec<usize> {
     let is_assembly = rows.first().is_some_and(|(_, line)| line.is_assembly());
     let first = if is_assembly { 0 } else { code.body_start() };
     starts.push(first);
-    starts.retain(|&index| index >= first);
+    starts.retain(|&index| index >= first && !function.has_library_code_at(image, code.instructions[index].ip()));
     starts.sort_unstable();
     starts.dedup();
     starts

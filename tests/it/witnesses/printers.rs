@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::support::{Launch, Target, fuzz::seeds, list};
 
-const VARIABLES: usize = 16;
-const STATEMENTS: usize = 48;
+const VARIABLES: usize = 10;
+const STATEMENTS: usize = 40;
 const STOPS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -74,18 +74,23 @@ fn vector(it: &Candidate<'_>) -> Option<Layout> {
 /// `&str`, `&[T]`, `&dyn Trait`, and the same in a `Box`.
 fn wide_pointer(it: &Candidate<'_>) -> Option<Form> {
     let name = it.raw.name();
+    if name.starts_with('*') {
+        return address(it.offset(&["data_ptr", "pointer"])?);
+    }
     let prefixes = ["&mut ", "&", "Box<"];
     let target = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix))?;
     let slice = || Some(Layout::Slice { data: it.offset(&["data_ptr"])?, length: it.offset(&["length"])?, skip: 0 });
     match target.trim_end_matches('>') {
         "str" | "Path" | "OsStr" => container(Meaning::Text, byte(), slice()?),
         _ if target.starts_with('[') => container(Meaning::Sequence, pointee(it, "data_ptr")?, slice()?),
-        _ => {
-            it.offset(&["vtable"])?;
-            let kind = Kind::Pointer { text: false, reference: false, to: LazyType::default() };
-            Some(Form::Wrapper(it.offset(&["pointer"])?, Type::new("@: *const ()", 8, kind, Language::Rust)))
-        }
+        _ => it.offset(&["vtable"]).and_then(|_| address(it.offset(&["pointer"])?)),
     }
+}
+
+/// Only the address at `offset`.
+fn address(offset: u64) -> Option<Form> {
+    let kind = Kind::Pointer { text: false, reference: false, to: LazyType::default() };
+    Some(Form::Wrapper(offset, Type::new("@: *const ()", 8, kind, Language::Rust)))
 }
 
 fn shared(it: &Candidate<'_>) -> Option<Form> {
