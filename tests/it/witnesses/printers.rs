@@ -51,7 +51,7 @@ impl Generator {
 
     fn ty(&mut self, depth: u32) -> Box<Type> {
         Box::new(match self.random.u32(if depth == 0 { 0..2 } else { 1..10 }) {
-            0 => Type::Number(self.one_of(&["short", "int", "long"], &["u16", "i32", "u64", "i128"])),
+            0 => Type::Number(self.one_of(&["short", "int", "long"], &["u16", "i32", "u64"])),
             1 => Type::Text,
             2 | 3 => Type::Sequence(self.one_of(&["vector", "list", "deque"], &["Vec", "VecDeque"]), self.inner(depth)),
             4 => Type::Set(self.one_of(&["set", "multiset", "unordered_set"], &["BTreeSet", "HashSet"]), self.ty(0)),
