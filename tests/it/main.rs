@@ -11,6 +11,7 @@ mod workloads;
 mod assembly;
 mod bad_input;
 mod binaries;
+mod bound;
 mod building;
 mod cases;
 mod compare;

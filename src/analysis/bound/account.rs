@@ -102,6 +102,7 @@ impl<'a> Accounts<'a> {
             function: self.name(visit.node),
             bytes: visit.bytes,
             times: visit.times,
+            is_indirect: visit.is_chosen,
             is_library: is_library(key(self.graph, visit.node)),
             line: function.and_then(|function| function.declared.clone()),
         }

@@ -35,6 +35,8 @@ pub(super) struct Visit {
     pub node: usize,
     pub bytes: u64,
     pub times: u64,
+    /// It is one of several that a pointer may lead to.
+    pub is_chosen: bool,
 }
 
 impl<'a> Longest<'a> {
@@ -135,9 +137,12 @@ impl<'a> Longest<'a> {
             let bytes = self.out[node].own;
             match last_turn.next().map(|index| &mut path[index]).filter(|it| (it.node, it.bytes) == (node, bytes)) {
                 Some(repeated) => repeated.times += 1,
-                None => path.push(Visit { node, bytes, times: 1 }),
+                None => path.push(Visit { node, bytes, times: 1, is_chosen: false }),
             }
             next = self.out[node].next;
+        }
+        for index in 1..path.len() {
+            path[index].is_chosen = matches!(self.graph.get_index(path[index - 1].node), Some((Key::OneOf(_), _)));
         }
         let is_shown = |visit: &Visit| match self.graph.get_index(visit.node) {
             Some((Key::OneOf(_), _)) => false,
@@ -152,7 +157,7 @@ impl<'a> Longest<'a> {
     fn push_turn(&self, start: usize, times: u64, path: &mut Vec<Visit>) {
         let mut node = start;
         while let Some(way) = self.round[node] {
-            path.push(Visit { node, bytes: way.own, times });
+            path.push(Visit { node, bytes: way.own, times, is_chosen: false });
             let Some(next) = way.next.filter(|&next| !self.graph[next].is_limited) else { break };
             node = next;
         }

@@ -96,6 +96,8 @@ pub struct Step {
     pub bytes: u64,
     /// How many such frames there are, in a recursion.
     pub times: u64,
+    /// It is the deepest of the functions that a pointer may lead to.
+    pub is_indirect: bool,
     /// It stands for a library, and its size is the user's.
     pub is_library: bool,
     /// Where the function is declared.

@@ -242,19 +242,23 @@ impl State {
         }
         let displacement = instruction.memory_displacement64();
         let base = general(instruction.memory_base()).map(|base| self.get(base));
+        let index = general(instruction.memory_index()).map(|index| self.get(index));
+        let is_sum = instruction.memory_index_scale() == 1;
         Some(match (base, instruction.memory_index() != iced_x86::Register::None) {
             _ if matches!(instruction.segment_prefix(), iced_x86::Register::FS | iced_x86::Register::GS) => {
                 Value::Computed
             }
             (None, false) => literal(displacement, links),
             (Some(base), false) => base.plus(displacement as i64),
+            // The large code model finds each function as a sum of two constants.
+            (Some(base), true) if is_sum && let Some(sum @ Value::Address(_)) = index.map(|index| base.sum(index)) => {
+                sum.plus(displacement as i64)
+            }
             (Some(Value::Address(start) | Value::Within(start)), true) => Value::Within(start),
             (Some(Value::Frame(offset)), true) => Value::Lowered(offset.saturating_add(displacement as i64)),
+            (_, true) if is_sum && let Some(Value::Address(start)) = index => Value::Within(start),
             // A compiler folds a constant index into an absolute address, which may then lie in another array.
-            (_, true) => match general(instruction.memory_index()).map(|index| self.get(index)) {
-                Some(Value::Address(start)) if instruction.memory_index_scale() == 1 => Value::Within(start),
-                _ => Value::Computed,
-            },
+            (_, true) => Value::Computed,
         })
     }
 

@@ -132,7 +132,7 @@ pub fn step(step: &Step) -> String {
         (_, 0) => " (makes a tail call)".to_owned(),
         _ => String::new(),
     };
-    short(&step.function) + &remark
+    short(&step.function) + &remark + if step.is_indirect { " (by pointer)" } else { "" }
 }
 
 /// A gap in the program's own code, open or closed.

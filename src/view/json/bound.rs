@@ -16,6 +16,7 @@ fn root(root: &Root) -> Value {
             "function": it.function,
             "bytes": it.total(),
             "times": it.times,
+            "indirect": it.is_indirect,
             "library": it.is_library,
             "line": it.line.as_ref().map(ToString::to_string),
         })
