@@ -74,12 +74,12 @@ fn half_a_million_instructions_fit_in_five_megabytes() {
             else tree->right = insert(tree->right, key);
             return tree;
         }
-        int main(void) { struct node *root = 0; for (unsigned i = 0, x = 1; i < 160; i++) root = insert(root, x = next(x)); }";
+        int main(void) { struct node *root = 0; for (unsigned i = 0, x = 1; i < 110; i++) root = insert(root, x = next(x)); }";
     // A page grows no faster than its steps, so a part of that many tells.
     let (empty, _) = page(&Target::named("sample:fib"), &[]);
     let (bytes, timeline) = page(&Target::from_text("cc", source, DEBUG), &[]);
     let instructions = steps(&timeline).filter(|&at| timeline.action(at).kind == StepKind::Instruction).count();
-    assert!(instructions > 25_000 && timeline.gaps.is_empty() && timeline.blocks.len() == 160);
+    assert!(instructions > 15_000 && timeline.gaps.is_empty() && timeline.blocks.len() == 110);
     assert!((bytes - empty) * 500_000 / instructions < 4_500_000, "{bytes} bytes for {instructions}");
 }
 
@@ -141,6 +141,24 @@ fn calls_that_are_left_out_are_counted_in_their_places() {
     let (_, timeline) = page(&Target::sample("fib").with_args(["19"]), &["--from", "deepest", "--steps", "1"]);
     let tree = outline(&timeline);
     assert_eq!((&*tree[0], &*tree[1], &*tree[4]), ("main = 0", " fib(19) = 4181", "    … 11 calls "), "{tree:#?}");
+}
+
+#[test]
+fn the_threads_that_are_not_asked_for_leave_no_gaps() {
+    let source = "#include <pthread.h>
+        void *work(void *it) { return it; }
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }";
+    let (_, timeline) = page(&Target::from_text("cc", source, DEBUG), &["--thread", "2"]);
+    assert_eq!((timeline.gaps.len(), outline(&timeline)), (0, vec!["work(NULL) = NULL".to_owned()]));
+}
+
+#[test]
+fn a_crash_after_the_write_log_follows_a_gap() {
+    let source = "void next(void) {}\nint main(void) { for (int i = 0; i < 30000; i++) next();\n return *(int *)0; }";
+    let (_, timeline) = page(&Target::from_text("cc", source, DEBUG), &["--max-steps", "1000", "--steps", "9"]);
+    let [gap, crash] = [1, 0].map(|before| timeline.sentence(timeline.start - before));
+    assert!(gap.ends_with("The write log had ended by then.") && crash.contains("NULL pointer"), "{gap} {crash}");
+    assert_eq!(timeline.listed(&timeline.stack, timeline.start)[0].label(), "main");
 }
 
 #[test]

@@ -105,7 +105,7 @@ impl FrameCode<'_> {
         if self.context.machine.written_at(gap.clone()) <= entered_at {
             return Vec::new();
         }
-        let low = gap.start..gap.end.min(gap.start + MAX_BYTES);
+        let low = gap.start..gap.end.min(gap.start.saturating_add(MAX_BYTES));
         let high = low.end.max(gap.end - MAX_BYTES.min(gap.end))..gap.end;
         let mut runs: Vec<(Range<u64>, Stamp)> = Vec::new();
         let stamps = [low.clone(), high.clone()]

@@ -108,10 +108,11 @@ impl Survey {
     /// After the run, whose routines are `program`. It fails if the timeline would never begin.
     pub fn plan(self, program: Program, log_end: Option<LogEnd>) -> Result<Plan, NeverCame> {
         let ([last_known, events], (_, deepest)) = (self.last, self.deepest);
-        let ending = self
-            .landmarks
-            .default_moment()
-            .map_err(|never| NeverCame { instead: log_end.map_or(never.instead, LogEnd::clause), ..never });
+        if deepest == 0 {
+            let instead = log_end.map_or("no traced function was called".to_owned(), LogEnd::clause);
+            return Err(NeverCame { moment: Moment::Deepest, instead });
+        }
+        let ending = self.landmarks.default_moment();
         let ending = match ending? {
             (found, landmarks::Reason::Crash) => found.scene.map(|scene| (scene, true)),
             (found, landmarks::Reason::Stopped) => found.scene.map(|scene| (scene, false)),

@@ -38,15 +38,16 @@ fn pin(timeline: &mut Timeline, Mark { seq, thread, is_mistake, text }: Mark) ->
 impl Builder {
     /// Adds the crash and the exit, if they came after the write log had ended.
     fn add_ending(&mut self) {
-        if let Some((scene, _)) = self.plan.ending.clone() {
+        self.left_out.get_or_insert(self.seen + 1);
+        if let Some((scene, _)) =
+            self.plan.ending.clone().filter(|(scene, _)| scene.seq >= self.seen || self.plan.exit.is_some())
+        {
             self.close_gap(scene.seq + u64::from(!matches!(scene.phase, Phase::Interrupted(_))));
             self.memory.forget(&mut self.draft, None);
             let kind = if let Phase::Interrupted(_) = scene.phase { StepKind::Signal } else { StepKind::End };
             let program = std::mem::take(&mut self.plan.program);
             self.memory.frames.forget();
             Now::with(&scene, &program, |now| self.add_stop(now, kind));
-            // The activations end one by one before the process does.
-            self.kept = self.kept.max(self.plan.exit.map_or(scene.seq, |(seq, ..)| seq - 1));
         }
         match self.plan.exit {
             Some((seq, number, status)) => {

@@ -127,7 +127,7 @@ impl Level {
 
     /// All the bytes that it has ever had.
     pub fn all_bytes(&self) -> Range<u64> {
-        self.cfa.saturating_sub(self.greatest_size + RED_ZONE)..self.cfa
+        self.cfa.saturating_sub(self.greatest_size.saturating_add(RED_ZONE))..self.cfa
     }
 
     fn offsets(&self, range: &Range<u64>) -> Range<i64> {

@@ -55,8 +55,9 @@ pub struct Builder {
     detail: Detail,
     /// The last numbered event is kept.
     is_open: bool,
-    /// The greatest number that is kept so far, and the greatest that has come.
-    kept: u64,
+    /// The first number that is left out since the last step. Those of threads that `--thread` hides do not count.
+    left_out: Option<u64>,
+    /// The greatest number that has come.
     seen: u64,
     /// The write log has ended, and nothing more can be shown.
     is_done: bool,
@@ -94,7 +95,7 @@ impl Builder {
     pub fn new(about: &About, plan: Plan, Style { syntax, orientation, command }: Style) -> Self {
         let (name, build, command) = (about.name.clone(), about.build.clone(), Some(command));
         let timeline = Timeline { name, build, command, upwards: orientation.upwards, ..Timeline::default() };
-        let (is_open, kept, seen, is_done, threads, in_prologue) = Default::default();
+        let (is_open, left_out, seen, is_done, threads, in_prologue) = Default::default();
         let (scenes, dead_frames, mut memory, nodes, sentences): (_, _, Memory, _, _) = Default::default();
         memory.frames.csapp = orientation.csapp;
         let (draft, detail) = (Draft::new(timeline, syntax), about.detail);
@@ -103,7 +104,7 @@ impl Builder {
             plan,
             detail,
             is_open,
-            kept,
+            left_out,
             seen,
             is_done,
             threads,
@@ -151,10 +152,8 @@ impl Builder {
 
     /// Adds the step of the events that are left out before `next`, if there are any.
     fn close_gap(&mut self, next: u64) {
-        let (first, last, step) = (self.kept + 1, next.saturating_sub(1), self.draft.step());
-        if first > last {
-            return;
-        }
+        let (last, step) = (next.saturating_sub(1), self.draft.step());
+        let Some(first) = self.left_out.take().filter(|&first| first <= last) else { return };
         let is_logged = self.plan.log_end.and_then(|end| end.seq).is_none_or(|end| first <= end);
         let remedy = match is_logged {
             true => format!("This shows them: {}", self.draft.timeline.command_from(first)),
@@ -163,7 +162,7 @@ impl Builder {
         let sentence =
             self.draft.say_once(&format!("Steps {} to {} are left out. {remedy}", grouped(first), grouped(last)));
         self.memory.forget(&mut self.draft, None);
-        (self.sentences, self.nodes.gap, self.kept) = (Sentences::default(), step, last);
+        (self.sentences, self.nodes.gap) = (Sentences::default(), step);
         self.in_prologue.clear();
         self.draft.timeline.gaps.push(Gap { step, first, last });
         let origin = Origin { seq: first, thread: Thread { number: 0, process: 0 }, depth: 0 };
@@ -184,7 +183,8 @@ impl Observer for Builder {
             self.seen = event.seq;
             if self.is_open {
                 self.close_gap(event.seq);
-                self.kept = event.seq;
+            } else {
+                self.left_out.get_or_insert(event.seq);
             }
         }
         match event.kind {

@@ -167,7 +167,7 @@ impl<'a> Making<'a> {
             Source::Fixed(_) | Source::Link | Source::Result => 0,
             Source::Saved => 3,
         };
-        let size = (range.end - range.start).unsigned_abs();
+        let size = range.end.abs_diff(range.start);
         let part = CELL * self.maker.numbering.insert_full((range.start, size, how)).0;
         self.template.specs.push(Spec { part, name: part_name(owner, &name), offsets: range.clone(), source });
         Field { name, offset: range.start, size, cell: part }
