@@ -56,6 +56,7 @@ fn a_small_run_makes_a_small_page_that_tells_its_story() {
     for sentence in [
         "Line 17 set rc to 1; line 18 is next.",
         "Line 18 printed “abacus one”; line 19 is next.",
+        "movl $1,-4(%rbp) set rc to 1.",
         "abacus(0) returns 3 to main, and gives up its frame.",
         "The process exited with status 0.",
     ] {

@@ -52,7 +52,7 @@ pub(super) struct Memory {
     threads: FxHashMap<u32, Thread>,
     /// By their numbers.
     stacks: FxHashMap<u32, Stack>,
-    /// Where the traced instruction before the last step has stored, if it has.
+    /// Where the last traced instruction has stored, until its sentence is told. A line or a call may come between.
     pub last_store: Option<u64>,
 }
 
@@ -122,7 +122,6 @@ impl Memory {
         let Process { cells, blocks, .. } = self.processes.entry(scene.process).or_default();
         let thread = self.threads.entry(scene.thread).or_default();
         let (since, has_missed) = (thread.step.replace(machine.step), std::mem::take(&mut thread.has_missed));
-        self.last_store = None;
         for write in thread.writes.drain(..) {
             let stacks = self.stacks.values_mut().filter(|stack| stack.process == scene.process);
             let is_in_frame = stacks.fold(false, |is_in_frame, stack| stack.note_store(&write) | is_in_frame);

@@ -148,6 +148,7 @@ impl Builder {
                 _ = self.at(event, |this, now| {
                     this.add(now, event.seq, StepKind::Instruction, |this, _, _| {
                         let told = this.sentences.instruction(&mut this.draft, now, &this.memory, pc);
+                        this.memory.last_store = None;
                         told.unwrap_or_else(|| this.draft.say_once("An instruction is about to run."))
                     })
                 })

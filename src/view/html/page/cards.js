@@ -8,7 +8,7 @@ import { phraseAt, say, textAt, timeline, valueAt } from "./timeline.js";
 /** @import { Box, Cell, Memory } from "./memory.js" */
 
 /** A value with more characters than the first needs a wide column, and with more than the second a row of its own. */
-const [WIDE, LONG] = [11, 17];
+const [WIDE, LONG] = [10, 17];
 /** An array with more elements than the first shows as many as the second, and those that matter now. */
 const [UNFOLDED, LEADING] = [40, 12];
 /** The addresses of the arrays that have been unfolded. @type {Set<number>} */
