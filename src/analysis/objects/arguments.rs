@@ -3,44 +3,11 @@
 use super::{Holder, Locator, target::Origin};
 use crate::{
     analysis::label::{self, Call},
-    binary::{Modules, Parameter, Source},
+    binary::{Parameter, Source},
     run::{Activation, Argument, Event, Kind},
     unwind::Memory,
-    value::{AddressSpace, Destination, Pointer, Value},
+    value::Value,
 };
-use std::{ops::Range, rc::Rc};
-
-/// The memory behind one argument or result. Its own words have no address, so `origin` tells of their pointers.
-struct Passed<'a> {
-    locator: Locator<'a>,
-    origin: &'a dyn Fn(u64) -> Option<Origin>,
-}
-
-impl AddressSpace for Passed<'_> {
-    fn fill(&self, address: u64, into: &mut [Option<u8>]) {
-        self.locator.fill(address, into);
-    }
-
-    fn text_at(&self, address: u64) -> Vec<u8> {
-        self.locator.text_at(address)
-    }
-
-    fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
-        self.locator.block_at(address, home)
-    }
-
-    fn modules(&self) -> Option<&Modules> {
-        self.locator.modules()
-    }
-
-    fn target(&self, pointer: &Pointer<'_>) -> Option<Rc<Destination>> {
-        let is_passed = pointer.home.is_none() && pointer.address != 0;
-        match is_passed.then(|| (self.origin)(pointer.address)).flatten() {
-            Some(origin) => self.locator.destination(pointer, origin),
-            None => self.locator.target(pointer),
-        }
-    }
-}
 
 impl<'a> Locator<'a> {
     /// The arguments of one of the thread's activations, as they read when it was called.
@@ -58,7 +25,7 @@ impl<'a> Locator<'a> {
                 true => self.origin_in(parameter, address),
                 false => self.origin_at_home(activation, parameter, address),
             };
-            captured.value(parameter, &Passed { locator, origin: &origin })
+            captured.value(parameter, &Locator { passed: Some(&origin), ..locator })
         })
     }
 
@@ -77,7 +44,7 @@ impl<'a> Locator<'a> {
         let (Kind::Return(_), Some(top)) = (event.kind, event.stack.top()) else { return None };
         let result = event.routine()?.signature().and_then(|signature| signature.result.as_ref());
         let locator = Locator { returning: Some(top.id), ..Locator::of(event) };
-        event.result_in(&Passed { locator, origin: &|address| locator.origin_in(result?, address) })
+        event.result_in(&Locator { passed: Some(&|address| locator.origin_in(result?, address)), ..locator })
     }
 
     /// Of the pointer to `address` among the words in which `parameter` is being passed.

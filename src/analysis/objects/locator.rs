@@ -1,6 +1,6 @@
 //! One moment of a process, as far as naming its memory takes.
 
-use super::{Holder, Object};
+use super::{Holder, Object, target::Origin};
 use crate::{
     analysis::{
         dead_frames::DeadFrame,
@@ -31,6 +31,8 @@ pub struct Locator<'a> {
     pub(super) returning: Option<u64>,
     /// It is searching for a block's type. A map's keys are read on the way, and must not start another search.
     pub(super) is_searching: bool,
+    /// For the words of an argument or a result, which have no address: where the pointer to an address comes from.
+    pub(super) passed: Option<&'a dyn Fn(u64) -> Option<Origin>>,
     /// It answers for this earlier step: what has been written since is unknown.
     pub(super) until: Option<u32>,
 }
@@ -94,6 +96,7 @@ impl<'a> Locator<'a> {
             is_at_entry: matches!(event.kind, Kind::Call),
             returning: None,
             is_searching: false,
+            passed: None,
             until: None,
         }
     }
@@ -113,6 +116,7 @@ impl<'a> Locator<'a> {
             is_at_entry: scene.phase == Phase::Called && top.is_some_and(|top| top.entered_at == machine.step),
             returning: None,
             is_searching: false,
+            passed: None,
             until: None,
         }
     }

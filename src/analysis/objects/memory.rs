@@ -81,7 +81,9 @@ impl AddressSpace for Locator<'_> {
     }
 
     fn target(&self, pointer: &Pointer<'_>) -> Option<Rc<Destination>> {
-        self.destination(pointer, self.origin(pointer.address, pointer.home))
+        let passed = self.passed.filter(|_| pointer.home.is_none() && pointer.address != 0);
+        let origin = passed.and_then(|origin_of| origin_of(pointer.address));
+        self.destination(pointer, origin.unwrap_or_else(|| self.origin(pointer.address, pointer.home)))
     }
 }
 

@@ -9,8 +9,8 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::{ops::ControlFlow, rc::Rc};
 
-/// What a container's own pointer takes of a budget. A long run of nodes seldom leads to what is looked for.
-const INTERNAL_COST: usize = 32;
+/// What each further node of one container takes of a budget. A long run of them seldom leads to what is looked for.
+const NODE_COST: usize = 512;
 
 /// A variable that a search starts from.
 #[derive(Clone, Debug)]
@@ -78,10 +78,13 @@ impl Reach {
         mut budget: usize,
         visit: &mut Visitor<'_>,
     ) -> Self {
-        let mut reach = Self::default();
+        let (mut reach, mut last_container) = (Self::default(), None);
         let mut take = |reach: &mut Self, mut hop: Hop| {
             hop.depth = reach.nodes[hop.from].hop.as_ref().map_or(0, |earlier| earlier.depth + 1);
-            let cost = if hop.is_internal { INTERNAL_COST } else { 1 };
+            let container = hop.is_internal.then(|| (hop.from, hop.path.clone()));
+            let is_further_node = container.is_some() && container == last_container;
+            last_container = container.or(last_container.take());
+            let cost = if is_further_node { NODE_COST } else { 1 };
             budget = budget.checked_sub(cost).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
             if hop.address != 0 && visit(reach, &hop)? {
                 reach.add(locator, hop);

@@ -51,7 +51,7 @@ fn a_pointer_keeps_its_origin_whoever_has_the_bytes_now() {
 #[test]
 fn json_keeps_the_address_and_names_the_target_beside_it() {
     let (tree, _) = Target::sample("linked_list").json("tree", &[], 0);
-    let [_, first, second, ..] = &list(&tree["activations"])[..] else { panic!("{tree}") };
+    let [_, first, second, ..] = list(&tree["activations"]) else { panic!("{tree}") };
     assert_eq!(first["args"][0], json!({"name": "list", "value": "0x0"}));
     assert_eq!(first["target"], json!({"address": first["value"], "dangling": false, "name": "node#1"}));
     assert_eq!(second["args"][0]["target"], first["target"]);
