@@ -12,7 +12,7 @@ fn generate(random: &mut Rng) -> Vec<String> {
     let mut saved = CALLEE_SAVED.to_vec();
     random.shuffle(&mut saved);
     saved.truncate(random.usize(2..=6));
-    let locals = 2 * random.usize(1..3) + usize::from(saved.len() % 2 == 0);
+    let locals = 2 * random.usize(1..3) + usize::from(saved.len().is_multiple_of(2));
     let mut lines: Vec<_> = saved.iter().map(|register| format!("push {register}")).collect();
     lines.push(format!("sub rsp, {}", 8 * locals));
     lines.extend(saved.iter().map(|register| format!("lea {register}, [r9 + {}]", random.u8(..))));

@@ -150,7 +150,8 @@ impl LibraryCalls {
         if site.symbol.contains("setjmp") {
             // A jump to it leaves the frame to this function's caller.
             let target = JumpTarget { pc, routine: top.routine, entered_at: top.entered_at, rsp: top.rsp };
-            return (site.pushed == 0).then(|| drop(self.jump_targets.insert((event.process, buffer), target)));
+            self.jump_targets.extend((site.pushed == 0).then_some(((event.process, buffer), target)));
+            return Some(());
         }
         let target = self.jump_targets.get(&(event.process, buffer)).filter(|_| site.symbol.contains("longjmp"))?;
         let filled_by = event.program.address_of(machine.last_write(buffer..buffer.saturating_add(8))?.writer());
