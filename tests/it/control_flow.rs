@@ -37,7 +37,7 @@ fn small_stacks_side_by_side_are_told_apart() {
 #[test]
 fn labels_that_run_on_loop_or_share_an_epilogue_lose_no_frame() {
     let text = r#"__asm__(".text; .globl main, twice, once, count, again, outer, other\n"
-        "main: push %rbx; mov $3, %edi; call twice; call count; call outer; pop %rbx; xor %eax, %eax; ret\n"
+        "main: push %rbx; mov $3, %edi; call twice; mov %eax, %edi; call count; call outer; pop %rbx; xor %eax, %eax; ret\n"
         "twice: add %edi, %edi\n"
         "once: lea 1(%rdi), %eax; ret\n"
         "count: push %rbx; mov %edi, %ebx\n"

@@ -96,7 +96,7 @@ fn keys_step_through_the_run_at_any_size() {
     terminal.press("\x1b[C", &["fib(1) returns 1", "fib(1) = 1"]);
     terminal.press("UU", &["depth 3", "called fib(2)"]);
     terminal.press("o", &["fib(2) returns 1"]);
-    terminal.press("\t\t\t\t\x1b[B\x1b[B\r", &["called fib(0)", "┌ fib(0)", "●"]);
+    terminal.press("\t\t\t\t\x1b[B\x1b[B\r", &["called fib(0)", "┌ fib(0)", "●", "saved rbp → fib(2)", "◄ rsp"]);
     let screen = terminal.screen().contents();
     let link = screen.lines().find(|row| row.contains("saved rbp → fib(2)")).unwrap();
     assert!(link.contains('●'), "it is new, though fib(1) had the same word there: {screen}");

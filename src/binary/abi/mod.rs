@@ -347,7 +347,8 @@ mod tests {
             Source::BehindRegister(register, 0) => Some(format!("*{register}")),
             _ => None,
         };
-        place.sources().filter_map(word).collect::<Vec<_>>().join("+")
+        let own = place.sources().filter(|&source| Some(source) != place.hidden_pointer());
+        own.filter_map(word).collect::<Vec<_>>().join("+")
     }
 
     fn arguments(convention: Convention, types: &[Type], result: Option<&Type>) -> Vec<String> {

@@ -41,6 +41,8 @@ pub fn abandon() {
 }
 
 fn show(terminal: &mut DefaultTerminal, mut screen: Screen<'_>, colour: bool) -> io::Result<()> {
+    // Resizes are noticed only from the first poll on, so that comes before the first drawing.
+    event::poll(Duration::ZERO)?;
     loop {
         terminal.draw(|frame| {
             let (area, buffer) = (frame.area(), frame.buffer_mut());

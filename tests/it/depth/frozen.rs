@@ -247,5 +247,7 @@ fn a_core_whose_handler_had_no_stack_is_of_an_overflow() {
     gdb.args(["-ex", "gcore core"]).arg(&target.path).run().succeeds();
     let (report, _) = target.json("depth", CORE, 1);
     let thread = overflowed(&report);
-    assert_eq!((&thread["overflow"]["cycle"], &thread["stack_bytes"]), (&json!(["down"]), &json!(256 << 10)));
+    assert_eq!(thread["overflow"]["cycle"], json!(["down"]));
+    // With no fault address, a core gives the limit only to within a page.
+    assert!([256 << 10, 260 << 10].contains(&thread["stack_bytes"].as_u64().unwrap()), "{thread}");
 }

@@ -75,6 +75,8 @@ impl Sink for Logged {
     fn record(&mut self, record: Record) {
         match record {
             Record::Memory { content: Content::Loaded(bytes) | Content::Written(bytes), .. } => self.0.extend(bytes),
+            // What comes before is `env`, which has the value among its arguments.
+            Record::Exec { .. } => self.0.clear(),
             Record::Fragment { thread, words, .. } => self.hits(thread, &words),
             _ => {}
         }

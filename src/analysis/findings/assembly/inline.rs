@@ -27,7 +27,8 @@ pub fn suspects(image: &Image, function: &Function) -> Vec<(FileAddr, Suspect)> 
     for instruction in function.ranges.iter().flat_map(|range| image.instructions(range)) {
         let displacement = instruction.memory_displacement64() as i64;
         has_red_zone |= match instruction.memory_base() {
-            STACK_POINTER => displacement < 0,
+            // gcc makes room for an argument with a `lea`.
+            STACK_POINTER => displacement < 0 && instruction.op0_register() != STACK_POINTER,
             RBP => frame_pointer.is_some_and(|at: i64| at.saturating_add(displacement) < depth),
             _ => false,
         };
