@@ -108,5 +108,9 @@ impl Callee {
 /// A function has no result in a register that it never changes, unless it hands back a floating-point argument.
 fn possible_results(code: &Code) -> Vec<Register> {
     let may_hand_back = |register: Register| register.is_xmm() && (code.reads_at_entry(register) || !code.writes(RAX));
-    RESULTS.into_iter().filter(|&register| code.may_change(register) || may_hand_back(register)).collect()
+    let runs_into_next = code.instructions.last().is_some_and(|last| code::falls_through(last));
+    RESULTS
+        .into_iter()
+        .filter(|&register| runs_into_next || code.may_change(register) || may_hand_back(register))
+        .collect()
 }
