@@ -97,6 +97,7 @@ impl Trace {
             excerpt,
             stopper: target.subject.stopper().clone(),
             owes_output: target.lists_output(),
+            has_steps,
             lists_earlier_calls: has_steps && limit.is_none(),
             listings: Listings::new(self.syntax),
             lines: SourceLines::default(),
@@ -182,6 +183,8 @@ struct Lister {
     stopper: Stopper,
     /// Output that is not listed must reach the user in another way.
     owes_output: bool,
+    /// It lists lines or instructions, and so what they store.
+    has_steps: bool,
     /// `--from` moves only the steps, and the whole run's calls are listed.
     lists_earlier_calls: bool,
     listings: Listings,
@@ -287,7 +290,7 @@ impl Observer for Lister {
     }
 
     fn wants_stores(&self) -> bool {
-        self.excerpt.has_begun() && !self.excerpt.is_full() && self.room > 0
+        self.has_steps && self.excerpt.has_begun() && !self.excerpt.is_full() && self.room > 0
     }
 
     fn needs(&self) -> Option<Detail> {

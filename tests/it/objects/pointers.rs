@@ -58,6 +58,14 @@ fn json_keeps_the_address_and_names_the_target_beside_it() {
 }
 
 #[test]
+fn a_plain_trace_names_targets_and_lists_no_stores() {
+    let source = "void set(int *to) { *to = 7; }\nint main(void) { int cell = 1; set(&cell); }";
+    let trace = Target::from_text("cc", source, DEBUG).text("trace", &[]);
+    assert!(trace.contains("call set(→main.cell)") && !trace.contains("1 → 7"), "{trace}");
+    assert!(trace.trim_end().lines().skip(3).all(|row| row.trim_start().starts_with(char::is_numeric)), "{trace}");
+}
+
+#[test]
 fn a_label_names_its_moment() {
     for moment in ["call:insert(→node#1, 30)", "call:insert(node#1, 30)", "call:insert(NULL, 30)"] {
         let (report, _) = Target::sample("linked_list").json("frames", &["--at", moment], 0);
