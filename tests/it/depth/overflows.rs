@@ -142,7 +142,7 @@ fn pythons_json_module_overflows_between_traced_frames() {
 }
 
 #[test]
-fn a_deep_overflow_takes_little_more_memory_than_its_stack() {
+fn a_deep_overflow_takes_memory_for_two_copies_of_its_stack_at_most() {
     const STACK_MIB: u64 = 64;
     let source = "int down(int n) { return down(n + 1) + 1; }\nint main(void) { return down(0); }";
     let target = Target::from_text("cc", source, DEBUG);
@@ -151,5 +151,6 @@ fn a_deep_overflow_takes_little_more_memory_than_its_stack() {
     let turns = number(&overflow["repeats"]);
     assert!((number(&overflow["bytes_before"]) + 32 * turns).abs_diff(STACK_MIB << 20) <= 32, "{overflow:#}");
     assert_eq!((&overflow["first"], &overflow["last"]), (&json!("down(0)"), &json!(format!("down({})", turns - 1))));
-    assert!(outcome.peak_kib >> 10 < STACK_MIB + 100, "{} MiB", outcome.peak_kib >> 10);
+    // The stack may have been sampled on the way down, and a sample is a second copy.
+    assert!(outcome.peak_kib >> 10 < 2 * STACK_MIB + 100, "{} MiB", outcome.peak_kib >> 10);
 }
