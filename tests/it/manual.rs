@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use regex_lite::Regex;
@@ -27,6 +27,47 @@ fn every_command_has_an_example_a_man_page_and_completions() {
         let help = stacklens().args([&command, "--help"]).run().succeeds().stdout;
         assert!(help.contains("Example") && help.contains(&format!("  stacklens {command}")), "{help}");
         assert!(scratch.file(&format!("man1/stacklens-{command}.1")).exists() && completions.contains(&command));
+    }
+}
+
+fn pages() -> Vec<PathBuf> {
+    let docs = fs::read_dir(project_file("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.extension().is_some_and(|kind| kind == "md"));
+    pages.chain(["README.md", "CHANGELOG.md"].map(project_file)).collect()
+}
+
+/// The text of a page, without its blocks of code.
+fn prose(page: &Path) -> String {
+    fs::read_to_string(page).unwrap().split("```").step_by(2).collect()
+}
+
+/// The anchor of each heading, as GitHub spells it.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)).collect()
+    };
+    prose(page).lines().filter(|line| line.starts_with('#')).map(anchor).collect()
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
+    let mut faults = Vec::new();
+    for page in pages() {
+        for found in link.captures_iter(&prose(&page)) {
+            let file = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has = |anchor: &str| anchors(&file).iter().any(|known| known == anchor);
+            if !file.exists() || found.get(2).is_some_and(|anchor| !has(anchor.as_str())) {
+                faults.push(format!("{}: {}", page.display(), &found[0]));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+
+    let readme = prose(&project_file("README.md"));
+    for name in pages().iter().filter_map(|page| page.strip_prefix(project_file("docs")).ok()) {
+        assert!(readme.contains(&format!("](docs/{})", name.display())), "{}", name.display());
     }
 }
 
@@ -144,11 +185,9 @@ fn the_docs_show_what_their_commands_print() {
     let toolchain = Toolchain::installed();
     let folder = Path::new(env!("CARGO_BIN_EXE_stacklens")).parent().unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
-    let docs = fs::read_dir(project_file("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.extension().is_some_and(|kind| kind == "md"));
 
     let (mut compared_lines, mut faults) = (0, Vec::new());
-    for page in pages.chain([project_file("README.md")]) {
+    for page in pages() {
         let scratch = Target::named("");
         symlink(project_file("samples"), scratch.file("samples")).unwrap();
         for example in examples(&fs::read_to_string(&page).unwrap()) {
