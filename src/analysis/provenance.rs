@@ -6,11 +6,10 @@ use crate::{
         cfi::CfaRule,
         register::{RBP, RIP, RSP},
     },
-    code::{Anchor, Code},
+    code::Anchor,
     run::{Derivation, Machine, Program, Provenance, RoutineId, Writer},
     unwind::{Frame, Registers, Scope},
 };
-use rustc_hash::FxHashMap;
 use std::{ops::Range, rc::Rc};
 
 /// An instruction that makes pointers into its frame, or that uses its frame directly.
@@ -55,7 +54,6 @@ impl Local {
 pub struct Makers {
     /// By the instruction's number.
     known: Vec<Option<Rc<Maker>>>,
-    code: FxHashMap<RoutineId, Code>,
 }
 
 impl Makers {
@@ -66,7 +64,7 @@ impl Makers {
             return None;
         };
         if self.known.get(number as usize).is_none_or(Option::is_none) {
-            let maker = self.study(program, modules, program.address_of(writer)?)?;
+            let maker = Self::study(program, modules, program.address_of(writer)?)?;
             self.known.resize(self.known.len().max(number as usize + 1), None);
             self.known[number as usize] = Some(maker.into());
         }
@@ -74,10 +72,10 @@ impl Makers {
     }
 
     #[inline(never)]
-    fn study(&mut self, program: &Program, modules: &Modules, pc: RuntimeAddr) -> Option<Maker> {
+    fn study(program: &Program, modules: &Modules, pc: RuntimeAddr) -> Option<Maker> {
         let routine = program.routine_at(modules, pc)?;
         let ((image, function), address) = program[routine].code.as_ref().zip(program[routine].to_file(pc))?;
-        let code = self.code.entry(routine).or_insert_with(|| Code::of(function, image));
+        let code = program[routine].decoded()?;
         let anchor = code.index_of(address).and_then(|index| code.anchor(index));
         let local = anchor.and_then(|anchor| local_at(modules, pc, address, anchor));
         let has_dynamic_arrays = function.body(image).variables.iter().any(|it| it.ty.is_variable_length());

@@ -23,6 +23,14 @@ pub const RDI: Register = Register(5);
 pub const RBP: Register = Register(6);
 /// rsp, the stack pointer.
 pub const RSP: Register = Register(7);
+/// r8: the fifth integer argument.
+pub const R8: Register = Register(8);
+/// r9: the sixth integer argument.
+pub const R9: Register = Register(9);
+/// r10: a nested function's static chain, and the fourth argument of a system call.
+pub const R10: Register = Register(10);
+/// r11, which any call or system call may change.
+pub const R11: Register = Register(11);
 /// rip. Call frame information uses its number for the return address.
 pub const RIP: Register = Register(16);
 /// xmm0: the first floating-point argument, and a floating-point result.
@@ -31,7 +39,9 @@ pub const XMM0: Register = Register(17);
 pub const COUNT: usize = 33;
 
 /// The registers that carry integer arguments, in order.
-pub const ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, Register(8), Register(9)];
+pub const ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+/// How many xmm registers carry arguments.
+pub const VECTOR_ARGUMENTS: usize = 8;
 /// The registers that a function must hand back unchanged, apart from rsp.
 pub const CALLEE_SAVED: [Register; 6] = [RBX, RBP, Register(12), Register(13), Register(14), Register(15)];
 

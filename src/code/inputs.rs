@@ -1,16 +1,17 @@
 //! Which registers and words of the stack a function takes from its caller, as its code alone tells.
 
-use super::{Code, Effects, FlowControl, Instruction, Mnemonic, is_call};
+use super::{
+    Code, Effects, FlowControl, Instruction, Mnemonic,
+    contracts::{Contract, system_calls},
+    is_call,
+};
 use crate::binary::{
     Image, RegisterUse,
-    register::{ARGUMENTS, RAX, Register, XMM0},
+    register::{ARGUMENTS, R10, RAX, Register},
 };
 use iced_x86::{MemorySize, OpKind};
-use nix::libc;
 use std::collections::BTreeMap;
 
-/// r10 carries a nested function's static chain, and the fourth argument of a system call.
-pub const R10: Register = Register(10);
 /// A larger callee is taken to change every caller-saved register.
 const MAX_LEAF_BYTES: u64 = 512;
 /// Stack arguments beyond these bytes are left out.
@@ -50,22 +51,6 @@ fn ignores_destination(instruction: &Instruction) -> bool {
         Mnemonic::Sbb | Mnemonic::Pcmpeqd => instruction.op0_register() == instruction.op1_register(),
         Mnemonic::Or => instruction.try_immediate(1).is_ok_and(|bits| bits as i32 == -1),
         _ => false,
-    }
-}
-
-/// The registers that the commonest functions of libc take at least.
-fn library_arguments(name: &str) -> &'static [Register] {
-    match name {
-        "puts" | "putchar" | "printf" | "scanf" | "__isoc99_scanf" | "__isoc23_scanf" | "strlen" | "strdup"
-        | "atoi" | "malloc" | "free" | "exit" | "perror" | "fclose" | "fflush" | "toupper" | "tolower" | "srand"
-        | "_Znwm" | "_Znam" | "_ZdlPv" | "_ZdaPv" => &ARGUMENTS[..1],
-        "strcpy" | "strcat" | "strcmp" | "strchr" | "strstr" | "calloc" | "realloc" | "fopen" | "fputs" | "fputc"
-        | "putc" | "fprintf" | "sprintf" => &ARGUMENTS[..2],
-        "memcpy" | "memmove" | "memset" | "memcmp" | "strncpy" | "strncmp" | "strtol" | "fgets" | "snprintf"
-        | "read" | "write" => &ARGUMENTS[..3],
-        "qsort" | "fread" | "fwrite" => &ARGUMENTS[..4],
-        "sqrt" | "sin" | "cos" | "exp" | "log" | "pow" => &[XMM0],
-        _ => &[],
     }
 }
 
@@ -135,7 +120,7 @@ impl Code {
         let branch = &self.instructions[index];
         let is_live = |register: &Register| live & bit(*register) != 0;
         if branch.mnemonic() == Mnemonic::Syscall {
-            let taken = ARGUMENTS.into_iter().take(self.system_call_arguments(index));
+            let taken = self.system_call_arguments(index).iter().copied();
             found.given_away.extend(taken.filter(is_live));
             return live & !bit(RAX);
         }
@@ -143,9 +128,9 @@ impl Code {
             return live;
         }
         let Some(callee) = image.callee(branch).filter(|callee| callee.own) else {
-            let listed = image.callee_name(branch).map(library_arguments).unwrap_or_default();
-            let taken = listed.iter().chain(&ARGUMENTS[..self.arguments_set_for(index)]);
-            found.given_away.extend(taken.copied().filter(is_live));
+            let listed = image.callee_name(branch).and_then(Contract::of).into_iter().flat_map(Contract::registers);
+            let taken = listed.chain(ARGUMENTS.into_iter().take(self.arguments_set_for(index)));
+            found.given_away.extend(taken.filter(is_live));
             return if is_call(branch) { 0 } else { live };
         };
         found.passes.push((callee.entry, among(live).collect()));
@@ -170,19 +155,14 @@ impl Code {
         ARGUMENTS.iter().rposition(is_set).map_or(0, |last| last + 1)
     }
 
-    /// How many arguments the `syscall` at `index` takes in rdi, rsi and rdx, if it is a common one.
-    fn system_call_arguments(&self, index: usize) -> usize {
+    /// The registers that the `syscall` at `index` takes, if it is a common one.
+    fn system_call_arguments(&self, index: usize) -> &'static [Register] {
         let mut run = self.straight_run_before(index).map(|at| &self.instructions[at]);
         let number = run.find(|it| Effects::of(it).writes.contains(RAX)).and_then(|setter| match setter.mnemonic() {
             Mnemonic::Xor => Some(0),
             _ => setter.try_immediate(1).ok(),
         });
-        match number.map(|number| number as i64) {
-            Some(libc::SYS_read | libc::SYS_write | libc::SYS_lseek) => 3,
-            Some(libc::SYS_open | libc::SYS_nanosleep) => 2,
-            Some(libc::SYS_close | libc::SYS_brk | libc::SYS_exit | libc::SYS_exit_group) => 1,
-            _ => 0,
-        }
+        number.map_or(&[], system_calls::arguments)
     }
 
     /// For a variadic function, tells the instructions that put every unnamed argument register where `va_arg` looks.

@@ -42,6 +42,7 @@ pub use untyped::untyped_word;
 pub(crate) use arithmetic::holds;
 pub(crate) use packed::{Packable, PackedSlice, PackedVec};
 pub(crate) use record::{Escape, Landing, Region};
+pub(crate) use shadow::span;
 pub(crate) use signal::signal_name;
 
 // What goes into a replay is no part of the library's interface. Tests forge it, and hold it against a real process.

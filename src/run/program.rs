@@ -1,7 +1,10 @@
 //! The traced functions of a run, and what each probe means.
 
 use super::{Activation, Detail, Op, Probe, Role, Writer, script::Script};
-use crate::binary::{FileAddr, Function, Image, Language, Module, Modules, RuntimeAddr, Signature, Source};
+use crate::{
+    binary::{FileAddr, Function, Image, Language, Module, Modules, RuntimeAddr, Signature, Source},
+    code::Code,
+};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{cell::OnceCell, ops::Index, rc::Rc};
@@ -16,6 +19,7 @@ pub struct Routine {
     pub name: String,
     /// The function and its file. A library call has neither.
     pub code: Option<(Rc<Image>, Rc<Function>)>,
+    decoded: OnceCell<Box<Code>>,
     /// Where that file is loaded.
     pub(super) module: Option<Rc<Module>>,
     /// Its activations report [`super::Kind::Built`], once their prologue is over.
@@ -28,6 +32,12 @@ impl Routine {
     /// Its arguments and result, if DWARF describes them.
     pub fn signature(&self) -> Option<&Signature> {
         self.code.as_ref().map(|(image, function)| function.signature(image)).filter(|signature| signature.known)
+    }
+
+    /// The model of its code, which is kept once it has been asked for.
+    pub(crate) fn decoded(&self) -> Option<&Code> {
+        let (image, function) = self.code.as_ref()?;
+        Some(self.decoded.get_or_init(|| Code::of(function, image).into()))
     }
 
     /// The run-time address of its first instruction.
@@ -134,6 +144,7 @@ impl Program {
                 let routine = Routine {
                     name: function.name.clone(),
                     code,
+                    decoded: OnceCell::new(),
                     module: Some(module.clone()),
                     has_prologue: false,
                     keeps_result,
@@ -150,6 +161,7 @@ impl Program {
                     let routine = Routine {
                         name: name.clone(),
                         code: None,
+                        decoded: OnceCell::new(),
                         module: None,
                         has_prologue: false,
                         keeps_result: true,

@@ -1,26 +1,18 @@
 //! What the functions of the system's libraries do with the stack and with the functions that they are given.
 
 use super::RootKind;
-
-/// What a walk through a caller must know.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Behaviour {
-    NeverReturns,
-    /// It touches the pages of a large frame, and keeps every register.
-    Probes,
-}
+use crate::code::contracts::{Contract, Gives};
 
 /// Leaving out a function that never returns can only make a bound larger.
-pub(super) fn behaviour(name: &str) -> Option<Behaviour> {
-    match name {
-        "abort" | "exit" | "_exit" | "_Exit" | "quick_exit" | "pthread_exit" | "thrd_exit" | "err" | "errx"
-        | "verr" | "verrx" | "__assert_fail" | "__stack_chk_fail" | "longjmp" | "_longjmp" | "siglongjmp"
-        | "__longjmp_chk" | "__cxa_throw" | "__cxa_rethrow" | "_Unwind_Resume" | "std::terminate" => {
-            Some(Behaviour::NeverReturns)
-        }
-        "__rust_probestack" => Some(Behaviour::Probes),
-        _ => name.starts_with("std::__throw_").then_some(Behaviour::NeverReturns),
-    }
+pub(super) fn never_returns(name: &str) -> bool {
+    Contract::of(name).is_some_and(|contract| contract.gives == Gives::Never)
+        || name == "std::terminate"
+        || name.starts_with("std::__throw_")
+}
+
+/// Whether it only touches the pages of a large frame, and keeps every register.
+pub(super) fn is_stack_probe(name: &str) -> bool {
+    name == "__rust_probestack"
 }
 
 /// What becomes of a function that is passed to a library.

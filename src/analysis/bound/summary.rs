@@ -1,11 +1,6 @@
 //! What one function does to the stack, and what it calls.
 
-use super::{
-    known::{self, Behaviour},
-    state::Usage,
-    value::Value,
-    walk::walk,
-};
+use super::{known, state::Usage, value::Value, walk::walk};
 use crate::{
     binary::{FileAddr, Function, Image, Link, Links},
     code::{Code, FlowControl, direct_target, is_call},
@@ -100,7 +95,7 @@ impl<'a> Summariser<'a> {
     /// False only if a call of `target` is sure never to return.
     pub fn may_return(&mut self, target: Value) -> bool {
         let Value::Address(entry) = target else {
-            return self.name(target).and_then(known::behaviour) != Some(Behaviour::NeverReturns);
+            return !self.name(target).is_some_and(known::never_returns);
         };
         let (image, function) = (self.image, self.starting_at(entry));
         let Some(function) = function else { return true };

@@ -4,7 +4,7 @@
 //! call. So it needs no symbols, and takes in the cold parts of stripped code and the shared endings of assembly.
 
 use super::{
-    known::{self, Behaviour},
+    known,
     state::{State, Usage, general},
     summary::{Call, Site, Summariser},
     value::Value,
@@ -193,7 +193,7 @@ impl Walk<'_, '_> {
             // A caller that knows its callee may keep a value in any register.
             [RAX, Register(10), Register(11)].into_iter().for_each(|register| self.usage.escape(state.get(register)));
         }
-        if self.file.name(target).and_then(known::behaviour) == Some(Behaviour::Probes) {
+        if self.file.name(target).is_some_and(known::is_stack_probe) {
             return true;
         }
         state.after_call();

@@ -10,6 +10,7 @@ use crate::{
         summary::Summary,
     },
     binary::{Line, RuntimeAddr, register::Register},
+    code::contracts::name_in_source,
     run::{Event, Kind, Origin},
 };
 
@@ -190,11 +191,6 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
 pub fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
     let (image, inside) = event.modules.locate(pc)?;
     Some(name_in_source(image.callee_name(&image.instruction_at(inside)?)?).to_owned())
-}
-
-/// glibc's headers redirect `scanf` and the like to a version for each standard.
-pub fn name_in_source(symbol: &str) -> &str {
-    ["__isoc99_", "__isoc23_"].iter().find_map(|prefix| symbol.strip_prefix(prefix)).unwrap_or(symbol)
 }
 
 /// The line at `pc`, and its text if the source is at hand.

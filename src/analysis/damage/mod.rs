@@ -7,7 +7,7 @@ mod account;
 mod last_event;
 mod slots;
 
-pub use account::{Callers, Content, EventRef, Incident, Slot, callee_at, name_in_source};
+pub use account::{Callers, Content, EventRef, Incident, Slot, callee_at};
 
 use crate::{
     analysis::findings::Place,

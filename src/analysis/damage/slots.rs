@@ -8,7 +8,6 @@ use crate::{
         cfi::Rule,
         register::{CALLEE_SAVED, RBP},
     },
-    code::{Code, Prologue},
     run::{Activation, Event, Machine, RoutineId},
     unwind::Memory,
 };
@@ -37,7 +36,6 @@ struct Saves {
 /// Finds the guards of live frames.
 #[derive(Default)]
 pub(super) struct Slots {
-    prologues: FxHashMap<RoutineId, Prologue>,
     /// By function and instruction.
     saves: FxHashMap<(RoutineId, Option<FileAddr>), Saves>,
 }
@@ -71,9 +69,9 @@ impl Slots {
         }
         let pc = frames.get(index + 1).map_or(machine.registers.pc(), |callee| callee.call_site());
         let pc = routine.to_file(pc).filter(|&pc| function.contains(pc));
+        let code = routine.decoded()?;
         let saves = self.saves.entry((owner.routine, pc)).or_insert_with(|| {
-            let prologue =
-                self.prologues.entry(owner.routine).or_insert_with(|| Code::of(function, image).prologue().clone());
+            let prologue = code.prologue();
             // Under a callback it waits at some call, and has at least what its prologue saves.
             let pc = pc.unwrap_or(prologue.end);
             let mut saves = Saves::default();
@@ -99,7 +97,7 @@ impl Slots {
             }
             let frame = walk.find(|frame| frame.cfa == owner.cfa())?;
             let saved = CALLEE_SAVED.into_iter().find(|&register| frame.slot_of(register) == Some(address));
-            let is_canary = || canary_address(&Code::of(function, image), &frame, pc?).filter(|&at| at == address);
+            let is_canary = || canary_address(code, &frame, pc?).filter(|&at| at == address);
             saved.map(Content::Saved).or_else(|| is_canary().map(|_| Content::Canary))
         };
         let content = listed.or_else(|| saves.is_realigned.then(walked)?).filter(|_| !owner.left)?;

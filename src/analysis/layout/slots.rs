@@ -1,7 +1,7 @@
 //! Tiles a frame. Claims are made in order of certainty, and each gap that is left gets its reason.
 
 use super::{
-    Content, Gap, Local, Pointee, Purpose, Remarks, Role, Slot, Target,
+    Content, Gap, Local, Pointee, Purpose, Remarks, Role, Slot, Target, canary_address,
     context::{self, Context},
     locals::Stores,
     stored::FrameCode,
@@ -60,11 +60,8 @@ impl Context<'_> {
             tiling.claim(self.saved(index, register, address));
         }
         tiling.extend(self.argc(matched));
-        let canary = written.as_ref().and_then(|written| {
-            let range = word_at(written.address(code.as_ref()?.canary()?)?);
-            (!written.certain(&range).is_empty()).then(|| self.canary(matched, range))
-        });
-        tiling.extend(canary);
+        let canary = code.as_ref().and_then(|code| canary_address(code, frame, address));
+        tiling.extend(canary.map(|address| self.canary(matched, word_at(address))));
         self.claim_elements(&mut tiling, matched);
         let is_callee = |newer: &&Matched| newer.frame.cfa == rsp && !frame.interrupted;
         let callee = index.checked_sub(1).map(|newer| &self.frames[newer]).filter(is_callee);

@@ -8,9 +8,9 @@ use crate::{
     analysis::walk::Matched,
     binary::{
         RuntimeAddr, Source,
-        register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RDI, Register},
+        register::{ARGUMENTS, CALLEE_SAVED, R10, RAX, RBP, RDI, Register},
     },
-    code::{Code, Effects, FrameUse, Instruction, Mnemonic, R10, is_call},
+    code::{Code, Effects, FrameUse, Instruction, Mnemonic, is_call},
     run::{Stamp, Writer},
     unwind::Scope,
     value::Value,

@@ -3,7 +3,7 @@
 use super::{Locator, Object, Region, frames::index_holding};
 use crate::{
     binary::{Modules, Type},
-    run::{HeapBlock, Machine, Stamp},
+    run::{HeapBlock, Machine, Stamp, span},
     value::{self, AddressSpace, Destination, MAX_TEXT, Pointer, Storage, Value, Why},
 };
 use std::{ops::Range, rc::Rc};
@@ -43,10 +43,6 @@ impl Locator<'_> {
             }
         }
     }
-}
-
-fn span(address: u64, length: usize) -> Range<u64> {
-    address..address.saturating_add(length as u64)
 }
 
 impl AddressSpace for Locator<'_> {

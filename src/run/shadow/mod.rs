@@ -57,7 +57,7 @@ fn parts(range: Range<u64>) -> impl Iterator<Item = (u64, Range<usize>)> {
 }
 
 /// The addresses of `length` bytes, as far as there are any.
-pub(super) fn span(start: u64, length: usize) -> Range<u64> {
+pub(crate) fn span(start: u64, length: usize) -> Range<u64> {
     start..start.saturating_add(length as u64)
 }
 

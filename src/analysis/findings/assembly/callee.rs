@@ -1,13 +1,14 @@
 //! What the calling convention lets a caller know of the code that a call or a jump leads to.
 
-use super::library::{Gives, Prototype, Rest};
 use crate::{
-    analysis::damage::name_in_source,
     binary::{
         Author, Function, Image, Modules, RuntimeAddr, Source,
         register::{ARGUMENTS, RAX, RDX, Register, XMM0},
     },
-    code::{self, Code, FlowControl},
+    code::{
+        self, Code, FlowControl,
+        contracts::{Contract, Format, Gives, name_in_source},
+    },
 };
 
 const XMM1: Register = Register(XMM0.0 + 1);
@@ -31,7 +32,9 @@ pub struct Callee {
     pub kind: CalleeKind,
     /// The registers that it is known to need, if its instructions are not watched.
     pub arguments: Vec<Register>,
-    pub rest: Rest,
+    pub is_variadic: bool,
+    /// Its last argument is a format, which tells the unnamed ones.
+    pub format: Option<Format>,
     /// The registers that may hold its result.
     pub results: Vec<Register>,
     /// Whether it returns, if that is the same every time.
@@ -55,7 +58,8 @@ impl Callee {
         let name = name.map_or("a function".to_owned(), |name| name_in_source(&name).to_owned());
         let is_transparent = matches!(name.trim_start_matches('_'), "mcount" | "fentry__" | "morestack");
         let (kind, arguments, results) = (CalleeKind::Compiled, Vec::new(), RESULTS.into());
-        let unknown = Self { name, kind, arguments, rest: Rest::None, results, returns: None, is_transparent };
+        let unknown =
+            Self { name, kind, arguments, is_variadic: false, format: None, results, returns: None, is_transparent };
         match own {
             Some((image, function, address)) if image.author(function) == Author::Compiler => {
                 if address == function.entry { unknown.compiled(image, function) } else { unknown }
@@ -70,14 +74,15 @@ impl Callee {
     }
 
     fn in_library(self) -> Self {
-        let Some(Prototype(integers, floats, rest, gives)) = Prototype::of(&self.name) else { return self };
-        let arguments = ARGUMENTS[..integers.into()].iter().copied().chain((0..floats).map(Register::xmm)).collect();
-        let results = match gives {
+        let Some(contract) = Contract::of(&self.name) else { return self };
+        let (arguments, format) = (contract.registers().collect(), contract.format());
+        let results = match contract.gives {
             Gives::Integer => vec![RAX],
             Gives::Float => vec![XMM0],
             Gives::Nothing | Gives::Never => Vec::new(),
         };
-        Self { arguments, rest, results, returns: Some(gives != Gives::Never), ..self }
+        let returns = Some(contract.gives != Gives::Never);
+        Self { arguments, is_variadic: format.is_some(), format, results, returns, ..self }
     }
 
     fn compiled(self, image: &Image, function: &Function) -> Self {
@@ -101,7 +106,7 @@ impl Callee {
             let registers: Vec<_> = result.place.sources().filter_map(Source::register).collect();
             if registers.is_empty() || result.place.is_indirect() { RESULTS.into() } else { registers }
         });
-        Self { arguments, rest: if signature.variadic { Rest::Unknown } else { Rest::None }, results, returns, ..self }
+        Self { arguments, is_variadic: signature.variadic, results, returns, ..self }
     }
 }
 

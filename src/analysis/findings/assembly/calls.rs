@@ -6,7 +6,6 @@ use super::{
     dataflow::Operand,
     frames::Call,
     instruction::Target,
-    library::{self, Rest},
     shadow::{Al, Cause, FrameId, Origin, Undefined, Value},
     step::Step,
 };
@@ -14,16 +13,18 @@ use crate::{
     analysis::findings::{At, Rule},
     binary::{
         RuntimeAddr,
-        register::{self, ARGUMENTS, CALLEE_SAVED, RAX, RCX, RDI, RDX, RIP, RSI, RSP, Register},
+        register::{self, ARGUMENTS, CALLEE_SAVED, R11, RAX, RCX, RIP, RSP, Register, VECTOR_ARGUMENTS},
     },
-    code::{Code, Effects, Instruction, Mnemonic, Use},
+    code::{
+        Code, Effects, Instruction, Mnemonic, Use,
+        contracts::{Conversion, system_calls},
+    },
     unwind::Memory,
 };
 use std::rc::Rc;
 
 /// The ABI's alignment of rsp before a call.
 const ALIGNMENT: u64 = 16;
-const VECTOR_ARGUMENTS: usize = 8;
 /// No more of a format is read.
 const MAX_FORMAT: usize = 512;
 
@@ -78,8 +79,10 @@ impl Step<'_> {
             self.report_misalignment(callee, cfa % ALIGNMENT);
         }
         self.check_direction();
-        let (integers, floats) = self.formatted_arguments(callee);
-        if callee.rest != Rest::None {
+        let conversions = self.conversions(callee).unwrap_or_default();
+        let integers = conversions.iter().filter(|it| matches!(it, Conversion::Integer(_))).count();
+        let floats = conversions.iter().filter(|&&it| it == Conversion::Double).count();
+        if callee.is_variadic {
             let named = callee.arguments.iter().filter(|register| register.is_xmm()).count();
             self.check_al(callee, (named + floats).min(VECTOR_ARGUMENTS) as u8);
         }
@@ -91,14 +94,13 @@ impl Step<'_> {
         }
     }
 
-    /// How many integer and floating-point arguments the callee's format asks for, if it takes one.
-    fn formatted_arguments(&self, callee: &Callee) -> (usize, usize) {
-        let format = callee.arguments.last().filter(|_| matches!(callee.rest, Rest::Printed | Rest::Scanned));
-        let Some(address) = format.and_then(|register| self.machine.registers.get(*register)) else { return (0, 0) };
-        match self.event.modules.constant_at(address) {
-            [] => library::conversions(&self.machine.bytes(address, MAX_FORMAT), callee.rest),
-            constant => library::conversions(constant, callee.rest),
-        }
+    /// The arguments that the callee's format asks for, if it takes one.
+    fn conversions(&self, callee: &Callee) -> Option<Vec<Conversion>> {
+        let (format, address) = (callee.format?, self.machine.registers.get(*callee.arguments.last()?)?);
+        Some(match self.event.modules.constant_at(address) {
+            [] => format.conversions(&self.machine.bytes(address, MAX_FORMAT)),
+            constant => format.conversions(constant),
+        })
     }
 
     fn check_pointer_argument(&mut self, callee: &Callee, register: Register) {
@@ -203,13 +205,11 @@ impl Step<'_> {
     }
 
     pub fn system_call(&mut self, number: u64) {
-        const SYSTEM_CALL_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, Register(10), Register(8), Register(9)];
         self.rely_on_register(RAX);
-        let arguments = &SYSTEM_CALL_ARGUMENTS[..library::system_call_arguments(number)];
-        arguments.iter().for_each(|&register| self.rely_on_register(register));
+        system_calls::arguments(number).iter().for_each(|&register| self.rely_on_register(register));
         let (id, registers) = (self.frames.top().id, &mut self.frames.registers);
         (registers[RAX], registers.al) = (Value::default(), Al::Leftover);
-        for register in [RCX, Register(11)] {
+        for register in [RCX, R11] {
             registers[register].undefined = clobbered(id, register, self.at).undefined;
         }
     }

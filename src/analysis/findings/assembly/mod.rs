@@ -12,7 +12,6 @@ mod exits;
 mod frames;
 mod inline;
 mod instruction;
-mod library;
 mod memory;
 mod mistake;
 mod shadow;

@@ -4,13 +4,12 @@ use super::{
     AssemblyMistake, Knowledge,
     frames::{Frames, MoveKind, Previous},
     instruction::{Decoded, Flow},
-    library,
     shadow::{Al, Registers},
 };
 use crate::{
     analysis::findings::{At, Findings, Place, Rule},
     binary::{RuntimeAddr, register::RAX},
-    code::{Mnemonic, RspChange},
+    code::{Mnemonic, RspChange, contracts::system_calls},
     run::{Event, Machine},
     unwind::Memory,
 };
@@ -89,7 +88,7 @@ impl Step<'_> {
                 let number = self.machine.registers.get(RAX).filter(|_| is_native);
                 number
                     .inspect(|&number| self.system_call(number))
-                    .is_some_and(|number| !library::may_end_thread(number))
+                    .is_some_and(|number| !system_calls::may_end_thread(number))
             }
         };
         if runs_on {

@@ -1,17 +1,16 @@
 //! Checks the pointers that traced code hands to a library: before the call, and by what was written when it is over.
 
-use super::{
-    Found, LocalMistake, Misuse, Object, Objects,
-    contracts::{self, Use},
-    is_unset, report,
-};
+use super::{Found, LocalMistake, Misuse, Object, Objects, is_unset, report};
 use crate::{
     analysis::findings::{At, Findings},
     binary::{
         Modules, RuntimeAddr,
-        register::{ARGUMENTS, RDI},
+        register::{ARGUMENTS, RDI, VECTOR_ARGUMENTS},
     },
-    code::{self, FlowControl},
+    code::{
+        self, FlowControl,
+        contracts::{ArgumentUse, Contract, Conversion},
+    },
     run::{Derivation, Event, Kind, Machine, Provenance, RoutineId, Stamp, Writer},
     unwind::Memory,
 };
@@ -24,7 +23,7 @@ const MAX_BYTES: u64 = 4096;
 /// A call of a library function, or a jump to one.
 struct Site {
     symbol: String,
-    uses: &'static [Use],
+    contract: Option<Contract>,
     /// The bytes between rsp and the first argument on the stack.
     pushed: u64,
 }
@@ -33,7 +32,7 @@ struct Site {
 struct Lent {
     object: Object,
     pointer: u64,
-    purpose: Use,
+    purpose: ArgumentUse,
     thread: u32,
     at: At,
     step: u32,
@@ -61,7 +60,7 @@ fn site_at(modules: &Modules, pc: RuntimeAddr) -> Option<(Site, usize)> {
     let branch = image.instruction_at(address).filter(|it| it.flow_control() != FlowControl::Next)?;
     let symbol = image.callee_name(&branch).filter(|_| image.callee(&branch).is_none_or(|callee| !callee.own))?;
     let pushed = if code::is_call(&branch) { 0 } else { 8 };
-    Some((Site { symbol: symbol.to_owned(), uses: contracts::of(symbol), pushed }, branch.len()))
+    Some((Site { symbol: symbol.to_owned(), contract: Contract::of(symbol), pushed }, branch.len()))
 }
 
 impl LibraryCalls {
@@ -92,22 +91,22 @@ impl LibraryCalls {
         if site.symbol.ends_with("jmp") || site.symbol == "__longjmp_chk" {
             return self.jump(event, machine, &site, findings);
         }
-        let is_format = |purpose: &Use| matches!(purpose, Use::PrintFormat | Use::ScanFormat);
-        let format = site.uses.last().filter(|purpose| is_format(purpose));
+        let format = site.contract.and_then(Contract::format);
         let is_in_frame = |register| machine.provenance_in(register).is_some_and(is_made_in_frame);
         // Nearly every call has no such pointer, and a format is not worth reading then.
         let has_stack_arguments = || format.is_some() && argument(machine, &site, ARGUMENTS.len()).is_some();
         (ARGUMENTS.into_iter().any(is_in_frame) || has_stack_arguments()).then_some(())?;
 
-        let mut uses = if site.uses.is_empty() { vec![Use::None; ARGUMENTS.len()] } else { site.uses.to_vec() };
-        if let Some(&kind) = format {
+        let mut uses =
+            site.contract.map_or(vec![ArgumentUse::Plain; ARGUMENTS.len()], |contract| contract.integers.to_vec());
+        if let Some(format) = format {
             let text = string_at(machine, machine.registers.get(ARGUMENTS[uses.len() - 1])?);
-            uses.extend(contracts::of_format(kind, &text));
+            uses.extend(placed_integers(&format.conversions(&text)));
         }
         for (index, purpose) in uses.into_iter().enumerate() {
             let Some((pointer, provenance)) = argument(machine, &site, index) else { continue };
             match objects.find(event, provenance, &(pointer..pointer)) {
-                Some(Found::Dead(maker)) if purpose != Use::None => {
+                Some(Found::Dead(maker)) if purpose != ArgumentUse::Plain => {
                     let mistake = || LocalMistake::dangling(event, &maker, Some(at.pc));
                     report(findings, event, at, Misuse::Dangling, mistake);
                 }
@@ -117,7 +116,7 @@ impl LibraryCalls {
                         report(findings, event, at, Misuse::Unset, mistake);
                     }
                     // Without a contract, a register may only happen to hold the pointer.
-                    let is_given = purpose != Use::None || object.ty.is_array() && !object.is_optimised;
+                    let is_given = purpose != ArgumentUse::Plain || object.ty.is_array() && !object.is_optimised;
                     let (thread, step) = (event.thread, machine.step);
                     self.lent.extend(is_given.then_some(Lent { object, pointer, purpose, thread, at, step }));
                 }
@@ -181,14 +180,27 @@ impl Lent {
                 && !machine.bytes(text.start, (text.end - text.start) as usize).contains(&0)
         };
         let is_certain = match self.purpose {
-            Use::Writes | Use::Appends => true,
-            Use::Scans => is_one_store || is_unterminated(),
+            ArgumentUse::Writes | ArgumentUse::Appends => true,
+            ArgumentUse::Scans => is_one_store || is_unterminated(),
             // The library may have been given the neighbour too, but no one store can be meant for both.
             _ => is_one_store,
         };
         let written = machine.writes(end..end.saturating_add(MAX_BYTES)).take_while(is_by_call).count();
         is_certain.then(|| end..end + written as u64)
     }
+}
+
+/// The integer arguments up to the first floating-point one that goes on the stack, where it moves the later ones.
+fn placed_integers(conversions: &[Conversion]) -> Vec<ArgumentUse> {
+    let (mut uses, mut doubles) = (Vec::new(), 0);
+    for conversion in conversions {
+        match conversion {
+            Conversion::Integer(purpose) => uses.push(*purpose),
+            Conversion::Double if doubles < VECTOR_ARGUMENTS => doubles += 1,
+            Conversion::Double | Conversion::LongDouble => break,
+        }
+    }
+    uses
 }
 
 fn is_made_in_frame(provenance: Provenance) -> bool {
@@ -216,11 +228,17 @@ fn string_at(machine: &Machine, address: u64) -> Vec<u8> {
 }
 
 /// The first byte of `object` that a library will read at `pointer`, though nothing has been stored there.
-fn first_unset(event: &Event<'_>, provenance: Provenance, object: &Object, pointer: u64, purpose: Use) -> Option<u64> {
+fn first_unset(
+    event: &Event<'_>,
+    provenance: Provenance,
+    object: &Object,
+    pointer: u64,
+    purpose: ArgumentUse,
+) -> Option<u64> {
     let machine = event.machine.filter(|_| !object.is_optimised && !object.variable().parameter)?;
     let read = match purpose {
-        Use::Reads => 1,
-        Use::String | Use::Appends | Use::PrintFormat | Use::ScanFormat => {
+        ArgumentUse::Reads => 1,
+        ArgumentUse::String | ArgumentUse::Appends | ArgumentUse::Format(_) => {
             let mut bytes = (pointer..object.range.end).map(|address| machine.bytes(address, 1));
             bytes
                 .position(|byte| byte.first().is_none_or(|&byte| byte == 0))

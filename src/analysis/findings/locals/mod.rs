@@ -1,7 +1,6 @@
 //! The rules for local variables, in any language: each is set before it is used, used only while its frame lives, and
 //! written only within its bounds. They rest on the provenance of pointers, and say nothing where that is in doubt.
 
-mod contracts;
 mod library;
 mod model;
 mod object;
@@ -18,7 +17,6 @@ use crate::{
 use library::LibraryCalls;
 use object::{Object, Objects};
 use std::{ops::Range, rc::Rc};
-use unset::Loads;
 
 /// A pointer that has strayed further than this from where it was made is taken for a coincidence.
 const MAX_STRAY: u64 = 1 << 20;
@@ -27,7 +25,6 @@ const MAX_STRAY: u64 = 1 << 20;
 #[derive(Default)]
 pub struct LocalRules {
     objects: Objects,
-    loads: Loads,
     calls: LibraryCalls,
 }
 
@@ -62,7 +59,7 @@ impl LocalRules {
             None => return 0..u64::MAX,
         };
         let misuse = if object.range.start <= range.start && range.end <= object.range.end {
-            (access.is_unset && self.loads.is_use(event, &object, range)).then_some(Misuse::Unset)
+            (access.is_unset && unset::is_use(event, &object, range)).then_some(Misuse::Unset)
         } else {
             overrun(event, &object, access)
         };

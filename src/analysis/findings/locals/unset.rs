@@ -3,52 +3,40 @@
 use super::Object;
 use crate::{
     binary::{Kind, Language, RuntimeAddr, Type},
-    code::Code,
-    run::{Event, RoutineId},
+    run::Event,
     value::{Part, parts_holding},
 };
-use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// The largest record that travels in registers.
 const MAX_BYTES_IN_REGISTERS: u64 = 16;
 
-#[derive(Default)]
-pub struct Loads {
-    code: FxHashMap<RoutineId, Code>,
+/// Whether the running instruction uses the unset bytes `range` of `object`.
+#[inline(never)]
+pub fn is_use(event: &Event<'_>, object: &Object, range: &Range<u64>) -> bool {
+    event.machine.and_then(|machine| judge(event, machine.registers.pc(), object, range)).unwrap_or(false)
 }
 
-impl Loads {
-    /// Whether the running instruction uses the unset bytes `range` of `object`.
-    #[inline(never)]
-    pub fn is_use(&mut self, event: &Event<'_>, object: &Object, range: &Range<u64>) -> bool {
-        event.machine.and_then(|machine| self.judge(event, machine.registers.pc(), object, range)).unwrap_or(false)
-    }
+fn judge(event: &Event<'_>, pc: RuntimeAddr, object: &Object, range: &Range<u64>) -> Option<bool> {
+    let routine = &event.program[event.stack.top()?.routine];
+    let (_, function) = routine.code.as_ref()?;
+    // An optimiser loads ahead of need, and Rust moves values whole, whatever parts of them are set.
+    let is_plain = function.typed && !function.optimised && function.compiler.language != Language::Rust;
+    (is_plain && !object.is_optimised && !object.variable().parameter).then_some(())?;
+    let offsets = range.start - object.range.start..range.end - object.range.start;
+    let parts: Vec<Part> = parts_holding(&object.ty, offsets).collect();
+    let (scalar, around) = parts.split_last()?;
+    let bytes = if matches!(scalar.ty.kind, Kind::X87) { 10 } else { scalar.ty.size };
+    (scalar.ty.is_scalar() && bytes == range.end - range.start && event.machine?.knows(range.clone())).then_some(())?;
 
-    fn judge(&mut self, event: &Event<'_>, pc: RuntimeAddr, object: &Object, range: &Range<u64>) -> Option<bool> {
-        let routine = event.stack.top()?.routine;
-        let (image, function) = event.program[routine].code.as_ref()?;
-        // An optimiser loads ahead of need, and Rust moves values whole, whatever parts of them are set.
-        let is_plain = function.typed && !function.optimised && function.compiler.language != Language::Rust;
-        (is_plain && !object.is_optimised && !object.variable().parameter).then_some(())?;
-        let offsets = range.start - object.range.start..range.end - object.range.start;
-        let parts: Vec<Part> = parts_holding(&object.ty, offsets).collect();
-        let (scalar, around) = parts.split_last()?;
-        let bytes = if matches!(scalar.ty.kind, Kind::X87) { 10 } else { scalar.ty.size };
-        (scalar.ty.is_scalar() && bytes == range.end - range.start && event.machine?.knows(range.clone()))
-            .then_some(())?;
-
-        let code = self.code.entry(routine).or_insert_with(|| Code::of(function, image));
-        let index = code.index_of(event.program[routine].to_file(pc)?)?;
-        let records = || around.iter().map(|part| &*part.ty).filter(|ty| matches!(ty.kind, Kind::Record { .. }));
-        Some(match () {
-            () if around.is_empty() || !code.is_plain_load(index) => true,
-            () if code.is_only_stored(index) => false,
-            () => {
-                records().next().is_none() || !code.loads_next_word(index) && !records().any(|ty| moves_as(ty, bytes))
-            }
-        })
-    }
+    let code = routine.decoded()?;
+    let index = code.index_of(routine.to_file(pc)?)?;
+    let records = || around.iter().map(|part| &*part.ty).filter(|ty| matches!(ty.kind, Kind::Record { .. }));
+    Some(match () {
+        () if around.is_empty() || !code.is_plain_load(index) => true,
+        () if code.is_only_stored(index) => false,
+        () => records().next().is_none() || !code.loads_next_word(index) && !records().any(|ty| moves_as(ty, bytes)),
+    })
 }
 
 /// Whether a compiler passes a `record` by loading so many `bytes` of it, with no load of a whole word beside that.
