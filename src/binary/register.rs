@@ -45,6 +45,11 @@ pub const VECTOR_ARGUMENTS: usize = 8;
 /// The registers that a function must hand back unchanged, apart from rsp.
 pub const CALLEE_SAVED: [Register; 6] = [RBX, RBP, Register(12), Register(13), Register(14), Register(15)];
 
+/// The registers that can carry an argument: [`ARGUMENTS`], and then xmm0 to xmm7.
+pub fn all_arguments() -> impl Iterator<Item = Register> {
+    ARGUMENTS.into_iter().chain((0..VECTOR_ARGUMENTS as u8).map(Register::xmm))
+}
+
 /// The first eight registers' numbers in machine code.
 const ENCODINGS: [u8; 8] = [0, 2, 1, 3, 6, 7, 5, 4];
 

@@ -103,7 +103,7 @@ impl Code {
             prologue.rbp.is_none_or(|rbp| facts.offset_in(RBP) == Some(rbp) || self.optimised)
                 && facts.offset_in(RSP).is_none_or(is_deep_enough)
         };
-        !(self.entry()..prologue.end).contains(&address) && self.facts_at(address).is_none_or(is_intact)
+        !self.is_in_prologue(address) && self.facts_at(address).is_none_or(is_intact)
     }
 
     /// Whether any instruction mentions a byte of `slots`, or takes its address.

@@ -3,11 +3,12 @@
 use super::{
     Code, Effects, FlowControl, Instruction, Mnemonic,
     contracts::{Contract, system_calls},
+    effects::RegisterSet,
     is_call,
 };
 use crate::binary::{
     Image, RegisterUse,
-    register::{ARGUMENTS, R10, RAX, Register},
+    register::{ARGUMENTS, R10, RAX, Register, all_arguments},
 };
 use iced_x86::{MemorySize, OpKind};
 use std::collections::BTreeMap;
@@ -19,15 +20,12 @@ const MAX_STACK_BYTES: i64 = 128;
 
 /// The registers that may carry an argument, in the order of a label. Hand-written code often passes one in rax.
 pub(super) fn candidates() -> impl Iterator<Item = Register> {
-    ARGUMENTS.into_iter().chain((0..8).map(Register::xmm)).chain([R10, RAX])
+    all_arguments().chain([R10, RAX])
 }
 
-fn bit(register: Register) -> u64 {
-    1 << register.0
-}
-
-fn among(registers: u64) -> impl Iterator<Item = Register> {
-    candidates().filter(move |&register| registers & bit(register) != 0)
+/// The [`candidates`] that are in `registers`, in their own order.
+fn among(registers: RegisterSet) -> impl Iterator<Item = Register> {
+    candidates().filter(move |&register| registers.contains(register))
 }
 
 /// How many bytes of `register` an instruction names. For an xmm register that it takes whole, 0.
@@ -60,28 +58,29 @@ impl Code {
         let (blocks, save_area) = (self.blocks(), self.register_save_area());
         let mut found = RegisterUse { is_variadic: save_area.is_some(), ..RegisterUse::default() };
         // For each block, the registers that are known to reach it unchanged.
-        let mut reached = vec![0; blocks.len()];
-        let mut pending = vec![(0, candidates().map(bit).sum::<u64>())];
+        let mut reached = vec![RegisterSet::default(); blocks.len()];
+        let mut pending = vec![(0, RegisterSet::from_iter(candidates()))];
         while let Some((block, arriving)) = pending.pop() {
             let Some(known) = reached.get_mut(block) else { continue };
-            let mut live = arriving & !*known;
-            *known |= arriving;
+            let mut live = arriving.without(*known);
+            *known = known.union(arriving);
             for index in blocks[block].instructions.clone() {
-                if live == 0 {
+                if live.is_empty() {
                     break;
                 }
                 let instruction = &self.instructions[index];
                 let effects = Effects::of(instruction);
-                let is_routine = save_area.as_ref().is_some_and(|saves| saves(instruction));
-                for register in among(live).filter(|&register| effects.reads.contains(register) && !is_routine) {
+                let is_saved_for_va_arg = save_area.as_ref().is_some_and(|saves| saves(instruction));
+                for register in among(live).filter(|&register| effects.reads.contains(register) && !is_saved_for_va_arg)
+                {
                     found.reads.extend(self.read_width(index, register).map(|bytes| (register, bytes)));
                 }
-                live &= !effects.writes.iter().map(bit).sum::<u64>();
+                live = live.without(effects.writes);
                 if instruction.flow_control() != FlowControl::Next {
                     live = self.pass_on(index, live, image, &mut found);
                 }
             }
-            if live != 0 {
+            if !live.is_empty() {
                 pending.extend(blocks[block].successors.iter().map(|&next| (next, live)));
             }
         }
@@ -116,13 +115,13 @@ impl Code {
     }
 
     /// Notes what the branch at `index` hands on of the `live` registers, and gives those that are live after it.
-    fn pass_on(&self, index: usize, live: u64, image: &Image, found: &mut RegisterUse) -> u64 {
+    fn pass_on(&self, index: usize, live: RegisterSet, image: &Image, found: &mut RegisterUse) -> RegisterSet {
         let branch = &self.instructions[index];
-        let is_live = |register: &Register| live & bit(*register) != 0;
+        let is_live = |register: &Register| live.contains(*register);
         if branch.mnemonic() == Mnemonic::Syscall {
             let taken = self.system_call_arguments(index).iter().copied();
             found.given_away.extend(taken.filter(is_live));
-            return live & !bit(RAX);
+            return live.without(RegisterSet::from_iter([RAX]));
         }
         if !self.leaves(branch) && !branch.is_ip_rel_memory_operand() {
             return live;
@@ -131,7 +130,7 @@ impl Code {
             let listed = image.callee_name(branch).and_then(Contract::of).into_iter().flat_map(Contract::registers);
             let taken = listed.chain(ARGUMENTS.into_iter().take(self.arguments_set_for(index)));
             found.given_away.extend(taken.filter(is_live));
-            return if is_call(branch) { 0 } else { live };
+            return if is_call(branch) { RegisterSet::default() } else { live };
         };
         found.passes.push((callee.entry, among(live).collect()));
         if !is_call(branch) {
@@ -139,9 +138,10 @@ impl Code {
         }
         // gcc, like a person, leaves a value in a caller-saved register that the callee is seen not to touch.
         let is_small = callee.ranges.iter().map(|part| part.end - part.start).sum::<u64>() <= MAX_LEAF_BYTES;
-        let leaf = is_small.then(|| Self::of(callee, image)).filter(|code| code.exits().is_empty());
-        let changed = |leaf: Self| leaf.instructions.iter().flat_map(|it| Effects::of(it).writes.iter()).collect();
-        leaf.map(changed).map_or(0, |changed: Vec<_>| changed.into_iter().fold(live, |live, it| live & !bit(it)))
+        let Some(leaf) = is_small.then(|| Self::of(callee, image)).filter(|code| code.exits().is_empty()) else {
+            return RegisterSet::default();
+        };
+        leaf.instructions.iter().fold(live, |live, instruction| live.without(Effects::of(instruction).writes))
     }
 
     /// How many arguments the call at `index` has at least: up to the last that is set for nothing else.

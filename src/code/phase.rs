@@ -3,7 +3,7 @@
 use super::{Code, Effects, FlowControl, Instruction, Mnemonic, RspChange, direct_target, is_call};
 use crate::binary::{
     Function, Image, Parameter, Source,
-    register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RSP, Register},
+    register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RSP, Register, all_arguments},
 };
 use iced_x86::OpKind;
 
@@ -165,7 +165,7 @@ fn argument_places(image: &Image, call: &Instruction) -> (Vec<Register>, u64) {
             let ends = sources.map(|source| if let Source::Stack(offset) = source { offset as u64 } else { 0 });
             (registers_of(&signature.parameters), ends.max().unwrap_or(0))
         }
-        None => (ARGUMENTS.into_iter().chain([RAX]).chain((0..8).map(Register::xmm)).collect(), 0),
+        None => (all_arguments().chain([RAX]).collect(), 0),
     }
 }
 

@@ -274,11 +274,6 @@ pub struct Captured<'a> {
 }
 
 impl<'a> Captured<'a> {
-    /// Pairs each source with its word.
-    pub fn new(sources: &'a [Source], words: &'a [u64]) -> Self {
-        Self { sources, words }
-    }
-
     /// The word from `source`, if it was captured.
     pub fn word(&self, source: Source) -> Option<u64> {
         self.words.get(self.sources.iter().position(|captured| *captured == source)?).copied()

@@ -89,11 +89,6 @@ impl Heap {
         })
     }
 
-    /// The blocks that have not been freed, by address.
-    pub fn live(&self) -> impl Iterator<Item = &HeapBlock> {
-        self.blocks.values().filter(|block| block.freed.is_none())
-    }
-
     /// Grows whenever a block is allocated, resized or freed.
     pub fn changes(&self) -> u64 {
         self.changes

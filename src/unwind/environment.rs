@@ -149,11 +149,6 @@ impl Environment {
     pub fn text_at(&self, address: u64) -> Option<Vec<u8>> {
         self.variable_at(address).map(|variable| [&variable.name, WITHHELD].concat())
     }
-
-    /// Whether `text` is one that [`Self::text_at`] gave.
-    pub fn is_withheld(text: &[u8]) -> bool {
-        text.ends_with(WITHHELD)
-    }
 }
 
 /// Which words of `stack` are the kernel's `argv`: the highest that point upwards, between their count and a null.

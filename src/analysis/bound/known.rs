@@ -2,6 +2,7 @@
 
 use super::RootKind;
 use crate::code::contracts::{Contract, Gives};
+use nix::libc::PROT_EXEC;
 
 /// Leaving out a function that never returns can only make a bound larger.
 pub(super) fn never_returns(name: &str) -> bool {
@@ -60,9 +61,9 @@ pub(super) fn exits(name: &str) -> bool {
 
 /// Whether a call of it may give the program code that its file does not show. `protection` is the third argument.
 pub(super) fn loads_code(name: &str, protection: Option<i64>) -> bool {
-    const PROT_EXEC: i64 = 4;
     matches!(name, "dlsym" | "dlvsym")
-        || matches!(name, "mmap" | "mmap64" | "mprotect") && protection.is_some_and(|bits| bits & PROT_EXEC != 0)
+        || matches!(name, "mmap" | "mmap64" | "mprotect")
+            && protection.is_some_and(|bits| bits & i64::from(PROT_EXEC) != 0)
 }
 
 /// Whether a library calls only the functions that [`function_arguments`] lists, and C++'s virtual functions.

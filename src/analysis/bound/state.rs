@@ -4,7 +4,7 @@ use super::value::Value;
 use crate::{
     binary::{
         FileAddr, Links,
-        register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RCX, RSP, Register},
+        register::{ARGUMENTS, CALLEE_SAVED, R11, RAX, RBP, RCX, RSP, Register},
     },
     code::{Effects, Instruction, Mnemonic, RspChange},
 };
@@ -115,7 +115,7 @@ impl State {
     }
 
     pub fn after_system_call(&mut self) {
-        [RAX, RCX, Register(11)].into_iter().for_each(|register| self.registers[register.index()] = Value::ANY);
+        [RAX, RCX, R11].into_iter().for_each(|register| self.registers[register.index()] = Value::ANY);
         self.forget_exposed_slots();
     }
 

@@ -13,11 +13,12 @@ use crate::{
     binary::{
         FileAddr, Link,
         cfi::CfaRules,
-        register::{RAX, RBP, RDX, RSP, Register},
+        register::{R10, R11, RAX, RBP, RDX, RSP, Register},
     },
     code::{Code, FlowControl, Instruction, Mnemonic, direct_target, is_call, landing_pads},
 };
 use indexmap::IndexSet;
+use nix::libc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::BTreeSet, ops::Range, rc::Rc};
 
@@ -173,14 +174,12 @@ impl Walk<'_, '_> {
     }
 
     fn enter_kernel(&mut self, instruction: &Instruction, state: &mut State) -> bool {
-        const EXIT: i64 = 60;
-        const EXIT_GROUP: i64 = 231;
         if instruction.mnemonic() != Mnemonic::Syscall {
             // gcc and lld pad with `int3`, but a program with a handler goes on after one.
             return instruction.mnemonic() != Mnemonic::Int3 || self.file.image.function_at(instruction.ip()).is_some();
         }
         state.arguments().into_iter().for_each(|argument| self.usage.escape(argument));
-        let exits = matches!(state.get(RAX), Value::Number(EXIT | EXIT_GROUP));
+        let exits = matches!(state.get(RAX), Value::Number(libc::SYS_exit | libc::SYS_exit_group));
         state.after_system_call();
         !exits
     }
@@ -191,7 +190,7 @@ impl Walk<'_, '_> {
         self.note_call(instruction, target, state);
         if direct == Some(target) {
             // A caller that knows its callee may keep a value in any register.
-            [RAX, Register(10), Register(11)].into_iter().for_each(|register| self.usage.escape(state.get(register)));
+            [RAX, R10, R11].into_iter().for_each(|register| self.usage.escape(state.get(register)));
         }
         if self.file.name(target).is_some_and(known::is_stack_probe) {
             return true;

@@ -84,7 +84,7 @@ impl Slots {
                 }
             }
             saves.is_realigned |= prologue.rsp.is_none();
-            let canary = prologue.canary.filter(|_| !(function.entry..prologue.end).contains(&pc));
+            let canary = prologue.canary.filter(|_| !code.is_in_prologue(pc));
             saves.slots.extend(canary.map(|offset| (offset, Content::Canary)));
             saves
         });

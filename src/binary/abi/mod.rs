@@ -4,11 +4,11 @@ mod rust;
 
 use super::{
     Count, Kind, Place, Source, Type, Why,
-    register::{self, RAX, RCX, RDX, Register, XMM0},
+    register::{self, R8, R9, RAX, RCX, RDX, Register, XMM0},
 };
 
 /// The registers of the Microsoft convention's first four arguments, unless they are floating-point.
-pub const MICROSOFT_ARGUMENTS: [Register; 4] = [RCX, RDX, Register(8), Register(9)];
+pub const MICROSOFT_ARGUMENTS: [Register; 4] = [RCX, RDX, R8, R9];
 
 /// A set of rules for placing arguments and results.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -227,7 +227,6 @@ pub fn may_hide_bit_field(ty: &Type) -> bool {
 }
 
 fn system_v_arguments(types: &[&Type], hidden_pointer: bool, wide: WideIntegers) -> Vec<Place> {
-    const XMM_ARGUMENTS: u8 = 8;
     let mut integers = register::ARGUMENTS.into_iter().skip(hidden_pointer.into());
     let (mut xmm, mut stack_bytes, mut lost) = (0, 0_u64, false);
     let mut push = |size: u64, align: u64| {
@@ -252,7 +251,7 @@ fn system_v_arguments(types: &[&Type], hidden_pointer: bool, wide: WideIntegers)
         let (mut integers_after, mut xmm_after) = (integers.clone(), xmm);
         let classes = classify(ty).filter(|classes| !classes.contains(&Class::X87));
         let place = classes.and_then(|classes| in_registers(ty, &classes, &mut integers_after, &mut xmm_after));
-        if let Some(place) = place.filter(|_| xmm_after <= XMM_ARGUMENTS) {
+        if let Some(place) = place.filter(|_| usize::from(xmm_after) <= register::VECTOR_ARGUMENTS) {
             (integers, xmm) = (integers_after, xmm_after);
             return place;
         }

@@ -50,14 +50,14 @@ pub struct Contract {
 }
 
 impl Contract {
-    /// The contract of the library function with this symbol, if it is a usual one.
-    pub fn of(symbol: &str) -> Option<Self> {
+    /// The contract of the library function of this demangled name, if it is a usual one.
+    pub fn of(name: &str) -> Option<Self> {
         use {ArgumentUse::*, Gives::*};
         const PRINT: ArgumentUse = Format(format::Format::Print);
         const SCAN: ArgumentUse = Format(format::Format::Scan);
         let maths = |floats| Some(Self { integers: &[], floats, gives: Float });
 
-        let (integers, gives): (&[_], _) = match name_in_source(symbol).trim_start_matches('_') {
+        let (integers, gives): (&[_], _) = match name_in_source(name).trim_start_matches('_') {
             // Strings and memory.
             "strlen" | "strdup" => (&[String], Integer),
             "strrchr" => (&[String, Plain], Integer),
@@ -89,11 +89,11 @@ impl Contract {
             "pow" | "fmod" | "atan2" | "hypot" | "fmin" | "fmax" | "powf" => return maths(2),
 
             // The heap, with C++'s `new` and `delete`, and arrays.
-            "malloc" | "Znwm" | "Znam" => (&[Plain], Integer),
+            "malloc" | "operator new" | "operator new[]" => (&[Plain], Integer),
             "calloc" => (&[Plain, Plain], Integer),
             "realloc" => (&[Touches, Plain], Integer),
             "free" => (&[Touches], Nothing),
-            "ZdlPv" | "ZdaPv" => (&[Plain], Nothing),
+            "operator delete" | "operator delete[]" => (&[Plain], Nothing),
             "qsort" => (&[Touches, Plain, Plain, Plain], Nothing),
             "bsearch" => (&[Plain; 5], Integer),
 
@@ -124,8 +124,8 @@ impl Contract {
             "fread" => (&[Writes, Plain, Plain, Plain], Integer),
             "fwrite" => (&[Touches, Plain, Plain, Plain], Integer),
             // `stream << text` and `stream >> text`, for a `char` pointer.
-            name if name.starts_with("ZStls") && name.ends_with("PKc") => (&[Plain, String], Integer),
-            name if name.starts_with("ZStrs") && name.ends_with("PS3_") => (&[Plain, Scans], Integer),
+            "std::operator<< <std::char_traits<char>>" => (&[Plain, String], Integer),
+            "std::operator>><char, std::char_traits<char>>" => (&[Plain, Scans], Integer),
 
             // The system.
             "clock" | "getpid" | "fork" | "errno_location" => (&[], Integer),
