@@ -199,3 +199,15 @@ fn a_rust_debug_build_has_no_steps_or_variables_of_the_library() {
     shown.sort();
     assert_eq!(shown, ["all: Vec<i32> = [1]", "boxed: Box<i32> = Box(1)"]);
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn streams_read_and_write_through_char_pointers() {
+    let source = "#include <iostream>\n#include <sstream>\nint main() {\n\
+                  char unset[8], word[4], letter;\n std::string text;\n std::istringstream in(\"a be toolong\");\n\
+                  in >> letter >> text;\n std::cout << letter << text;\n std::cout << unset;\n in >> word;\n}";
+    let (report, _) = Target::from_text("g++", source, &["-g", "-w", "-std=c++17"]).json("check", &[], 1);
+    let findings = report["findings"].as_array().unwrap().iter();
+    let found: Vec<_> = findings.map(|it| format!("{} {} {}", it["line"], it["kind"], it["subject"])).collect();
+    assert_eq!(found, [r#"9 "unset_local" "unset""#, r#"10 "overrun" "word""#]);
+}
