@@ -97,12 +97,17 @@ impl Cfi {
     pub(super) fn ranges(&self) -> impl Iterator<Item = Range<FileAddr>> {
         let mut entries: Vec<&Fde> = self.eh_entries.iter().collect();
         entries.sort_unstable_by_key(|entry| entry.offset());
-        entries.into_iter().map(|entry| FileAddr(entry.initial_address())..FileAddr(entry.end_address()))
+        entries.into_iter().map(code_of)
     }
 
     /// The start of the function, or of the piece of one, that holds `address`.
     pub fn start_of(&self, address: FileAddr) -> Option<FileAddr> {
-        entry_at(&self.eh_entries, address).map(|entry| FileAddr(entry.initial_address()))
+        self.piece_at(address).map(|piece| piece.start)
+    }
+
+    /// The function, or the piece of one, that holds `address`.
+    pub fn piece_at(&self, address: FileAddr) -> Option<Range<FileAddr>> {
+        entry_at(&self.eh_entries, address).map(code_of)
     }
 
     /// The piece of code around `address`, and each place in it from which the CFA has a new rule. Rules that are no
@@ -120,7 +125,7 @@ impl Cfi {
             };
             rules.push((FileAddr(row.start_address()), rule));
         }
-        Some((FileAddr(entry.initial_address())..FileAddr(entry.end_address()), rules))
+        Some((code_of(entry), rules))
     }
 
     /// The start of the code around `address` and the address of its exception table, if it has one.
@@ -169,6 +174,10 @@ fn entries<S: UnwindSection<Bytes>>(section: &S, bases: &BaseAddresses) -> Vec<F
     }
     entries.sort_by_key(|entry: &Fde| (entry.initial_address(), entry.len()));
     entries
+}
+
+fn code_of(entry: &Fde) -> Range<FileAddr> {
+    FileAddr(entry.initial_address())..FileAddr(entry.end_address())
 }
 
 fn entry_at(entries: &[Fde], FileAddr(address): FileAddr) -> Option<&Fde> {

@@ -161,6 +161,14 @@ impl Image {
         self.segments.iter().filter(|segment| segment.executable).map(|it| it.range.end - it.range.start).sum()
     }
 
+    /// Its sections of instructions, unless it lists none.
+    pub fn code_sections(&self) -> Option<Vec<Range<FileAddr>>> {
+        let elf = self.elf();
+        let code = elf.sections().filter(|section| section.kind() == object::SectionKind::Text);
+        let ranges: Vec<_> = code.map(|it| FileAddr(it.address())..FileAddr(it.address()) + it.size()).collect();
+        (!ranges.is_empty()).then_some(ranges)
+    }
+
     /// Whether the file needs no loader, and so carries its own libc.
     pub fn is_static(&self) -> bool {
         self.elf().dynamic_symbols().all(|symbol| !symbol.is_undefined() || symbol.name() == Ok(""))
@@ -221,6 +229,11 @@ impl Image {
     /// Whether it names only the functions that it exports.
     pub fn is_stripped(&self) -> bool {
         self.symbols().stripped && self.debug().is_none()
+    }
+
+    /// Whether DWARF describes any of it.
+    pub fn has_debug_info(&self) -> bool {
+        self.debug().is_some()
     }
 
     /// The function symbol that covers `address`.

@@ -23,6 +23,7 @@ mod prologue;
 mod scopes;
 mod signature;
 mod spans;
+mod system_calls;
 mod untyped;
 
 pub use crate::binary::disasm::{
@@ -41,6 +42,7 @@ pub use liveness::Use;
 pub use phase::{CallPhase, FunctionPart};
 pub use prologue::Prologue;
 pub use spans::Spans;
+pub use system_calls::{SystemCall, system_calls};
 
 use crate::binary::{FileAddr, Function, Image, Prototype, disasm};
 use std::{cell::OnceCell, ops::Range};

@@ -1,6 +1,7 @@
 //! Linux processes: starting, stopping, reading and steering them. Nothing here knows of DWARF.
 
 mod attach;
+pub(crate) mod calls;
 mod capture;
 mod core;
 mod halted;
@@ -20,6 +21,7 @@ mod signals;
 mod stack;
 mod stopper;
 mod userfault;
+mod waiter;
 
 pub(crate) use attach::{AttachError, Attached};
 pub(crate) use capture::Capture;
@@ -32,13 +34,14 @@ pub(crate) use maps::{Area, loaded_files};
 pub(crate) use memory::ProcessMemory;
 pub(crate) use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};
 pub(crate) use pages::{InitialStack, Written, above_guard, touched};
-pub(crate) use ptrace::{SignalInfo, Stop, Tracee, Waiter, register_mut, registers_of};
+pub(crate) use ptrace::{SignalInfo, Stop, Tracee, register_mut, registers_of};
 pub use refusal::Refusal;
 pub(crate) use registrations::Registrations;
 pub(crate) use shared::SharedMemory;
 pub(crate) use stack::{UNLIMITED, area_around, grow_stack, is_glibc_thread, main_stack, thread_mapping, thread_stack};
 pub use stopper::Stopper;
 pub(crate) use userfault::Userfault;
+pub(crate) use waiter::Waiter;
 
 /// The kernel maps and guards memory in pages of this size.
 pub const PAGE: u64 = 4096;

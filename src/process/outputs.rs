@@ -7,6 +7,15 @@ use std::ops::Range;
 /// The kernel takes no more buffers than this in one call.
 const MAX_BUFFERS: u64 = 1024;
 
+#[rustfmt::skip]
+const WITHOUT_OUTPUT: &[i64] = &[
+    SYS_write, SYS_writev, SYS_pwrite64, SYS_pwritev, SYS_sendto, SYS_sendmsg, SYS_connect, SYS_epoll_ctl,
+    SYS_open, SYS_openat, SYS_close, SYS_lseek, SYS_access, SYS_flock, SYS_fsync, SYS_semop,
+    SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_madvise, SYS_brk, SYS_rt_sigreturn,
+    SYS_clone, SYS_clone3, SYS_fork, SYS_vfork, SYS_execve, SYS_exit, SYS_exit_group, SYS_set_robust_list,
+    SYS_getpid, SYS_gettid, SYS_getppid, SYS_kill, SYS_tgkill, SYS_sched_yield, SYS_pause, SYS_rt_sigsuspend,
+];
+
 /// A call that has returned.
 pub struct Returned<'a> {
     pub number: i64,
@@ -15,15 +24,23 @@ pub struct Returned<'a> {
     pub memory: &'a dyn Memory,
 }
 
+/// Memory that cannot be read, for questions about a call that has not been made.
+struct Nothing;
+
+impl Memory for Nothing {
+    fn read(&self, _: u64, _: &mut [u8]) -> usize {
+        0
+    }
+}
+
 /// Whether [`Returned::outputs`] knows what call `number` writes.
 pub fn is_known(number: i64, arguments: [u64; 6]) -> bool {
-    struct Nothing;
-    impl Memory for Nothing {
-        fn read(&self, _: u64, _: &mut [u8]) -> usize {
-            0
-        }
-    }
     Returned { number, arguments, result: 0, memory: &Nothing }.outputs().is_some()
+}
+
+/// Whether call `number` may write any memory.
+pub fn may_write(number: i64) -> bool {
+    !WITHOUT_OUTPUT.contains(&number)
 }
 
 /// How much the common requests of terminals and files write at their argument.
@@ -152,14 +169,8 @@ impl Returned<'_> {
                 SYS_timer_create => vec![(c, 4)],
                 SYS_prctl if a as i32 == PR_GET_NAME => vec![(b, 16)],
                 SYS_ioctl => vec![(c, ioctl_bytes(b as u32)?)],
-                SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg | SYS_connect => vec![],
-                SYS_open | SYS_openat | SYS_close | SYS_lseek | SYS_access | SYS_flock | SYS_fsync | SYS_semop => {
-                    vec![]
-                }
-                SYS_mmap | SYS_munmap | SYS_mprotect | SYS_mremap | SYS_madvise | SYS_brk | SYS_rt_sigreturn => vec![],
-                SYS_clone | SYS_clone3 | SYS_fork | SYS_vfork | SYS_execve | SYS_exit | SYS_exit_group => vec![],
-                SYS_getpid | SYS_gettid | SYS_getppid | SYS_kill | SYS_tgkill | SYS_sched_yield | SYS_wait4 => vec![],
-                SYS_pause | SYS_rt_sigsuspend | SYS_clock_nanosleep | SYS_set_robust_list | SYS_epoll_ctl => vec![],
+                SYS_wait4 | SYS_clock_nanosleep => vec![],
+                number if !may_write(number) => vec![],
                 _ => return None,
             })
         };

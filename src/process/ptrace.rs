@@ -10,11 +10,7 @@ use nix::{
     sys::ptrace::{self, Options},
     unistd::Pid,
 };
-use std::{
-    collections::VecDeque,
-    fs,
-    time::{Duration, Instant},
-};
+use std::fs;
 
 /// A thread that this thread traces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,87 +55,8 @@ impl Stop {
     }
 }
 
-/// Waits for the stops of this thread's tracees.
-#[derive(Default)]
-pub struct Waiter {
-    put_back: VecDeque<(Tracee, Stop)>,
-    /// How many more waits sleep at once, because polling has just been in vain.
-    sleeps: u32,
-    /// How many stops it has waited for.
-    waits: u64,
-}
-
-impl Waiter {
-    /// The next stop of any tracee.
-    pub fn any(&mut self) -> Result<(Tracee, Stop)> {
-        const STOPS_PER_ROUND: u64 = 64;
-        if let Some(stop) = self.put_back.pop_front() {
-            return Ok(stop);
-        }
-        let stop = self.wait()?;
-        self.waits += 1;
-        // The kernel always reports tracees in one order. A thread that spins through probes would starve the
-        // thread that it waits for, so now and then all that have stopped get their turn.
-        if self.waits.is_multiple_of(STOPS_PER_ROUND) {
-            self.put_back.extend(std::iter::from_fn(|| wait_for(-1, libc::WNOHANG).ok().flatten()));
-        }
-        Ok(stop)
-    }
-
-    /// The same, unless none comes before `deadline`.
-    pub fn any_before(&mut self, deadline: Instant) -> Result<Option<(Tracee, Stop)>> {
-        const NAP: Duration = Duration::from_micros(50);
-        let start = Instant::now();
-        loop {
-            let stop = self.put_back.pop_front().map_or_else(|| wait_for(-1, libc::WNOHANG), |stop| Ok(Some(stop)))?;
-            if stop.is_some() || Instant::now() >= deadline {
-                return Ok(stop);
-            }
-            if start.elapsed() > NAP {
-                std::thread::sleep(NAP);
-            }
-        }
-    }
-
-    /// Waking up costs a third of a stop, so it polls while stops come in quick succession.
-    fn wait(&mut self) -> Result<(Tracee, Stop)> {
-        const POLL: Duration = Duration::from_micros(30);
-        const SLEEPS: u32 = 16;
-        let start = Instant::now();
-        while self.sleeps == 0 {
-            match wait_for(-1, libc::WNOHANG)? {
-                Some(stop) => return Ok(stop),
-                None if start.elapsed() > POLL => self.sleeps = SLEEPS,
-                None => {}
-            }
-        }
-        self.sleeps -= 1;
-        wait_for(-1, 0)?.ok_or(Errno::ECHILD)
-    }
-
-    /// The next stop of `tracee`. Others' stops are kept for later.
-    pub fn only(&mut self, tracee: Tracee) -> Result<Stop> {
-        loop {
-            if let Some(found) = self.put_back.iter().position(|(who, _)| *who == tracee) {
-                return Ok(self.put_back.remove(found).expect("it was just found").1);
-            }
-            // A main thread's end is not reported while another thread is held at its own.
-            let may_be_held_up = self.put_back.iter().any(|(_, stop)| *stop == Stop::Exiting);
-            match wait_for(-1, if may_be_held_up { libc::WNOHANG } else { 0 })? {
-                None if tracee.has_ended() => return Err(Errno::ESRCH),
-                None => std::thread::yield_now(),
-                Some(stop) => self.put_back.push_back(stop),
-            }
-        }
-    }
-
-    /// Makes a stop be reported again.
-    pub fn put_back(&mut self, tracee: Tracee, stop: Stop) {
-        self.put_back.push_front((tracee, stop));
-    }
-}
-
-fn wait_for(pid: i32, flags: i32) -> Result<Option<(Tracee, Stop)>> {
+/// The next stop of the thread `pid`, or with -1 of any tracee.
+pub(super) fn wait_for(pid: i32, flags: i32) -> Result<Option<(Tracee, Stop)>> {
     let mut status = 0;
     loop {
         // SAFETY: `status` outlives the call.
@@ -205,6 +122,11 @@ impl Tracee {
     /// Runs on to the next system call or signal, delivering `signal` unless it is 0.
     pub fn resume(self, signal: i32) -> Result<()> {
         self.request(libc::PTRACE_SYSCALL as _, 0, signal as usize)
+    }
+
+    /// Runs on to the next signal, delivering `signal` unless it is 0.
+    pub fn resume_past_calls(self, signal: i32) -> Result<()> {
+        self.request(libc::PTRACE_CONT as _, 0, signal as usize)
     }
 
     /// Delivers `signal`, and stops again at its handler's first instruction.

@@ -104,12 +104,19 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Whether a TARGET that is stripped gets probes. With `--lib` it is only the libraries' host. Where samples will
-    /// do, a large one is not worth the time that its probes take.
-    fn takes_stripped(&self, program: &Image) -> bool {
-        const MAX_SAMPLED_CODE_BYTES: u64 = 512 << 10;
-        let is_left_to_samples = self.sampling && program.code_bytes() > MAX_SAMPLED_CODE_BYTES;
-        !self.selection.only.is_empty() || self.selection.libraries.is_empty() && !is_left_to_samples
+    /// Whether an executable gets probes. A stripped one that is not the TARGET is most often a shell or a tool, whose
+    /// calls would bury those that matter, and with `--lib` it is only the libraries' host. Where samples will do, a
+    /// large one without debug info is not worth the time that its probes take.
+    fn takes_executable(&self, program: &Image, is_subject: bool) -> bool {
+        const MAX_STRIPPED_BYTES: u64 = 512 << 10;
+        const MAX_NAMED_BYTES: u64 = 4 << 20;
+        let is_chosen = !self.selection.only.is_empty();
+        let is_left_to_samples = |max_bytes| self.sampling && program.code_bytes() > max_bytes;
+        if program.is_stripped() {
+            is_subject && (is_chosen || self.selection.libraries.is_empty() && !is_left_to_samples(MAX_STRIPPED_BYTES))
+        } else {
+            is_chosen || !is_left_to_samples(MAX_NAMED_BYTES) || program.has_debug_info()
+        }
     }
 
     fn jumps(&self) -> bool {

@@ -17,7 +17,7 @@ use crate::{
     unwind::Memory,
 };
 use nix::{Result, errno::Errno, libc};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 
 /// An area starts with a page for injected calls: a `syscall`, a loop, a name, and room for a structure.
@@ -55,6 +55,26 @@ pub(super) struct Space {
     /// Above `--detail calls`, this takes the patches' place until it ends.
     pub log: Option<Log>,
     log_has_ended: bool,
+    pub stops: SystemCallStops,
+    /// The `syscall` instructions whose first byte is an `int3` of ours.
+    pub system_call_traps: FxHashSet<u64>,
+}
+
+/// At which system calls its threads stop.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SystemCallStops {
+    /// At all, so far. Traps would have saved so many stops.
+    Weighing {
+        saved: u64,
+    },
+    AtTraps,
+    Always,
+}
+
+impl Default for SystemCallStops {
+    fn default() -> Self {
+        Self::Weighing { saved: 0 }
+    }
 }
 
 /// What patching a space needs: a stopped thread to inject system calls into, and the run's counts of probes.
@@ -90,6 +110,7 @@ impl Space {
     pub fn set_modules(&mut self, modules: Modules) {
         self.patches.retain(|(start, _)| modules.iter().any(|module| module.mapping.range.start == *start));
         self.returns.retain(|address, _| modules.at(RuntimeAddr(*address)).is_some());
+        self.system_call_traps.retain(|address| modules.at(RuntimeAddr(*address)).is_some());
         self.log.iter_mut().for_each(|log| log.set_modules(&modules));
         self.modules = modules;
     }
@@ -102,8 +123,11 @@ impl Space {
         if let Some(call_page) = self.call_page {
             return Injector::with(context.tracee, context.waiter, call_page, work);
         }
-        // The first area is mapped while the program has one thread, so its next instruction can be borrowed.
         let (memory, pc) = (self.memory.clone(), context.tracee.registers()?.rip);
+        if memory.bytes(pc - SYSCALL.len() as u64, SYSCALL.len()) == SYSCALL {
+            return Injector::after_call(context.tracee, context.waiter, work);
+        }
+        // The program is at its start and has one thread, so its next instruction can be borrowed.
         let displaced = memory.bytes(pc, SYSCALL.len());
         memory.write(pc, &SYSCALL)?;
         let result = Injector::with(context.tracee, context.waiter, pc, work);
@@ -212,20 +236,23 @@ impl Space {
         !self.patches.is_empty() || self.log.is_some()
     }
 
+    /// The address of a `syscall` instruction, once there is any code of ours.
+    pub fn system_call_address(&self) -> Option<u64> {
+        self.call_page
+    }
+
     /// The address of an instruction that jumps to itself, once there is any code of ours.
     pub fn idle_loop(&self) -> Option<u64> {
         self.call_page.map(|call_page| call_page + IDLE_LOOP)
     }
 
-    /// The loaded files that are to have probes. A stripped program that the user has not named is most often a shell
-    /// or a tool, whose calls would bury those that matter.
+    /// The loaded files that are to have probes.
     pub fn traced_modules(&self, options: &Options) -> Vec<Rc<Module>> {
-        let is_launcher = |module: &Module| {
-            let is_wanted = |image| self.is_subject && options.takes_stripped(image);
-            let is_executable = module.mapping.path == self.executable;
-            module.image().is_none_or(|image| is_executable && image.is_stripped() && !is_wanted(image))
+        let is_taken = |module: &&Rc<Module>| {
+            let is_library = module.mapping.path != self.executable;
+            module.image().is_some_and(|image| is_library || options.takes_executable(image, self.is_subject))
         };
-        self.modules.iter().filter(|module| module.mapping.traced && !is_launcher(module)).cloned().collect()
+        self.modules.iter().filter(|module| module.mapping.traced).filter(is_taken).cloned().collect()
     }
 
     /// Whether threads have run in the cache, and so may be anywhere in the program's code when they stop.
@@ -304,9 +331,7 @@ impl Space {
             self.map_area(context, &module.mapping.range, PAGE + RETURN_TABLE_BYTES + Assembler::max_bytes(&plan))?;
         let assembler = Assembler::new(area + PAGE + RETURN_TABLE_BYTES, area + PAGE, *context.next_probe);
         let built = assembler.plan(module, image, &plan);
-        let memory = self.memory.clone();
-        memory.write(built.patch.start, &built.stubs)?;
-        memory.write(built.springboards.0, &built.springboards.1)?;
+        built.write(&self.memory)?;
 
         for region in &plan.regions {
             let probes = plan.functions[region.function as usize].probes_in(&region.code());
@@ -354,8 +379,7 @@ impl Space {
             moved,
         );
         free.start += STUB_BYTES;
-        memory.write(built.patch.start, &built.stubs)?;
-        memory.write(built.springboards.0, &built.springboards.1)?;
+        built.write(&memory)?;
         self.returns.insert(address, Rc::new(built.patch));
         *context.next_probe += 1;
         context.summary.sites += 1;

@@ -1,10 +1,9 @@
 //! Every program of `tests/cases` against its expectation, with traps and with jumps.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use crate::support::case::Case;
-use crate::support::{Trace, project_file};
+use crate::support::project_file;
 
 macro_rules! define {
     ($($(#[$ignore:meta])? $name:ident)*) => {
@@ -41,34 +40,10 @@ fn passes_both_ways(name: &str) {
         assert_eq!(trace.outcome.stdout, case.expect.stdout);
         assert_eq!(trace.end(), case.expect.status.event());
         trace.assert_balanced();
-        assert_activations(&case, &trace);
+        case.assert_activations(&trace);
         trace
     });
     if case.expect.repeatable != Some(false) {
         jumped.assert_repeats(&trapped);
-    }
-}
-
-fn assert_activations(Case { expect, .. }: &Case, trace: &Trace) {
-    if let Some(forests) = &expect.threads {
-        assert_eq!(&trace.forests(), forests);
-    }
-    if let Some(counts) = &expect.counts {
-        assert_eq!(&trace.counts(), counts);
-    }
-    if let Some(unwinds) = &expect.unwinds {
-        assert_eq!(&trace.unwinds(), unwinds);
-    }
-    if let Some(overflow) = &expect.overflow {
-        let mut calls: Vec<_> = trace.calls().collect();
-        calls.sort_by_key(|call| call.depth);
-        let deepest: BTreeSet<_> = calls.iter().rev().take(100).map(|call| &call.function).collect();
-        assert_eq!(deepest, overflow.cycle.iter().collect());
-    }
-    for values in &expect.values {
-        values.assert_in(trace, true);
-    }
-    for values in &expect.values_if_known {
-        values.assert_in(trace, false);
     }
 }

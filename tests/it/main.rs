@@ -56,6 +56,7 @@ mod steps;
 mod stress;
 mod stripped;
 mod students;
+mod system_calls;
 mod toolchains;
 mod tui;
 mod unchanged;

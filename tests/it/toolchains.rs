@@ -19,6 +19,15 @@ fn assert_imports_are_known(flags: &[&str]) {
 const PLT_STYLES: [&[&str]; 4] = [&[], &["-fno-plt"], &["-Wl,-z,now"], &["-fcf-protection", "-Wl,-z,ibt"]];
 
 #[test]
+fn code_in_two_distant_segments() {
+    let source = r#"__attribute__((section(".distant"))) int far(int n) { return n + 1; }
+        int main(void) { return far(1) - 2; }"#;
+    let target = Target::from_text("cc", source, &["-g", "-no-pie", "-Wl,--section-start=.distant=0x600000"]);
+    let trace = target.trace(&["--detail", "calls"]);
+    assert_eq!(trace.result(trace.call("far", 1)), Some("2"));
+}
+
+#[test]
 fn each_style_of_plt() {
     PLT_STYLES.into_iter().for_each(assert_imports_are_known);
 }

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     binary::{FileAddr, Image, Module, RuntimeAddr},
     code::{self, JMP},
+    process::ProcessMemory,
     run::Probe,
     tracer::{
         plan::{PatchRegion, Plan, Springboard},
@@ -16,6 +17,7 @@ use crate::{
 };
 use iced_x86::Instruction;
 use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 /// Builds a [`Patch`].
 pub struct Assembler {
@@ -30,9 +32,17 @@ pub struct Assembler {
 pub struct Assembled {
     pub patch: Patch,
     /// For [`Patch::start`].
-    pub stubs: Vec<u8>,
-    /// For the program's own code: an address, and what replaces the bytes there.
-    pub springboards: (u64, Vec<u8>),
+    stubs: Vec<u8>,
+    /// For the program's own code: addresses, and what replaces the bytes there.
+    springboards: Vec<(u64, Vec<u8>)>,
+}
+
+impl Assembled {
+    /// Puts them in place, the stubs first.
+    pub fn write(&self, memory: &ProcessMemory) -> nix::Result<()> {
+        memory.write(self.patch.start, &self.stubs)?;
+        self.springboards.iter().try_for_each(|(address, bytes)| memory.write(*address, bytes))
+    }
 }
 
 impl Assembler {
@@ -59,7 +69,13 @@ impl Assembler {
             self.region(module, image, plan, region, next);
         }
         self.link();
-        let springboards = self.springboards(module, image, plan);
+        // Code can lie in several segments, with nothing mapped between them.
+        let segment_end = |region: &PatchRegion| region.bytes.start + image.bytes_at(region.bytes.start).len() as u64;
+        let (mut springboards, mut first) = (Vec::new(), 0);
+        for regions in plan.regions.chunk_by(|one, next| segment_end(one) == segment_end(next)) {
+            springboards.push(self.springboards(module, image, plan, first..first + regions.len()));
+            first += regions.len();
+        }
         Assembled { patch: self.patch, stubs: self.code.bytes, springboards }
     }
 
@@ -81,7 +97,7 @@ impl Assembler {
             moved.unwrap_or(instruction.next_ip()),
         );
         self.link();
-        Assembled { patch: self.patch, stubs: self.code.bytes, springboards: (address, vec![INT3]) }
+        Assembled { patch: self.patch, stubs: self.code.bytes, springboards: vec![(address, vec![INT3])] }
     }
 
     fn stretch(&mut self, offset: usize, original: u64, kind: Kind) {
@@ -173,20 +189,18 @@ impl Assembler {
         }
     }
 
-    fn springboards(&mut self, module: &Module, image: &Image, plan: &Plan) -> (u64, Vec<u8>) {
-        let (Some(first), Some(last)) = (plan.regions.first(), plan.regions.last()) else { return (0, Vec::new()) };
-        let start = first.bytes.start;
-        let mut text = Vec::new();
-        // Code can lie in several segments, with nothing of the file between them.
-        while let Some(rest) = (last.bytes.end - start).checked_sub(text.len() as u64).filter(|&rest| rest > 0) {
-            let bytes = image.bytes_at(start + text.len() as u64);
-            text.extend(if bytes.is_empty() { &[0] } else { &bytes[..bytes.len().min(rest as usize)] });
-        }
+    /// The code that holds the plan's regions at these `indices`, as it is to be, and its address.
+    fn springboards(&mut self, module: &Module, image: &Image, plan: &Plan, indices: Range<usize>) -> (u64, Vec<u8>) {
+        let regions = &plan.regions[indices.clone()];
+        let (start, end) = (regions[0].bytes.start, regions[regions.len() - 1].bytes.end);
+        let mut text: Vec<u8> = image.bytes_at(start).iter().copied().take((end - start) as usize).collect();
+        // The padding after a segment's last function may lie past its end.
+        text.resize((end - start) as usize, 0);
         let at = |address: FileAddr| (address - start) as usize;
-        for region in plan.regions.iter().filter(|region| region.springboard != Springboard::Trap) {
+        for region in regions.iter().filter(|region| region.springboard != Springboard::Trap) {
             text[at(region.bytes.start)..at(region.bytes.end)].fill(INT3);
         }
-        for (region, moved_region) in plan.regions.iter().zip(&self.patch.moved_regions) {
+        for (region, moved_region) in regions.iter().zip(&self.patch.moved_regions[indices]) {
             let springboard = region.bytes.start;
             let jump = match region.springboard {
                 Springboard::Trap => {
@@ -230,7 +244,7 @@ impl Assembler {
             if let Some(callee) = call.callee.filter(|callee| trapped.contains(callee))
                 && let Some(stub) = self.patch.moved_to(module.to_runtime(callee).0)
                 && self.patch.moved_region(next - 1).is_none()
-                && let Some(at) = (call.returns_to - start).checked_sub(4)
+                && let Some(at) = call.returns_to.0.checked_sub(start.0 + 4)
                 && let Some(field) = text.get_mut(at as usize..).and_then(|rest| rest.first_chunk_mut())
             {
                 *field = distance(next, stub);

@@ -53,6 +53,7 @@ impl Session<'_> {
             trap_blocked: false,
             has_stale_trap: false,
             entering,
+            handlers: 0,
             resume_points,
             skips,
             early_words,
@@ -85,6 +86,10 @@ impl Session<'_> {
             Some((libc::SYS_vfork, _)) => (libc::CLONE_VM, None),
             _ => (0, None),
         };
+        // The calls that a thread by itself could make unseen now need traps too.
+        if parent.is_alone() && flags & libc::CLONE_THREAD != 0 {
+            self.weigh_again(parent);
+        }
         if flags & libc::CLONE_THREAD != 0 {
             self.begin_log(parent)?;
         }
@@ -111,7 +116,7 @@ impl Session<'_> {
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
-            child.environment_bytes = parent.environment_bytes;
+            (child.environment_bytes, child.handlers) = (parent.environment_bytes, parent.handlers);
             (child.resume_points, child.skips) = (parent.resume_points.clone(), parent.skips.clone());
             if flags & libc::CLONE_VM != 0 && child.space.borrow().log.is_some() {
                 self.sink.record(Record::SharesMemory { thread: child.number, with: parent.number });
@@ -167,7 +172,7 @@ impl Session<'_> {
 
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
-        (task.buffer, task.syscall, task.initial_stack, task.watch) = Default::default();
+        (task.buffer, task.syscall, task.initial_stack, task.watch, task.handlers) = Default::default();
         task.resume_points.clear();
         task.skips.clear();
         (task.segment_bases, task.registrations, task.other_stacks) = Default::default();

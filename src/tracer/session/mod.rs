@@ -10,6 +10,7 @@ mod pool;
 mod retry;
 mod sampling;
 mod signals;
+mod sparing;
 mod stack;
 mod syscalls;
 mod turns;
@@ -91,6 +92,8 @@ struct Task {
     has_stale_trap: bool,
     /// The signal whose handler it is about to enter.
     entering: Option<Signal>,
+    /// How many handlers it has entered and not returned from.
+    handlers: u32,
     /// For each handler that was shown the program's pc: that pc and rsp, and where the thread really was.
     resume_points: Vec<((u64, u64), u64)>,
     /// The same for the log: the probes that must not fire when it goes on at that pc and rsp.
@@ -201,7 +204,7 @@ impl Session<'_> {
                 return Ok(());
             }
             Stop::Signal(signal) => self.signal(&mut task, signal),
-            Stop::Syscall => self.syscall(&mut task),
+            Stop::Syscall => tracee.registers().map_err(Into::into).and_then(|now| self.syscall(&mut task, now)),
             Stop::Spawned => self.spawn(&mut task),
             Stop::Exec => self.exec(&mut task),
             Stop::Exiting => self.exiting(&mut task),
@@ -284,13 +287,10 @@ impl Session<'_> {
         if is_waiting || task.space.borrow().log.is_none() {
             self.turns.release(task.tracee, &mut self.waiter);
         }
-        Ok(self.release(task.tracee, signal)?)
-    }
-
-    /// A thread that the stopper has killed has gone on to its last stop by itself. Resuming it would skip that
-    /// stop, and with it the snapshot of where the thread was.
-    fn release(&self, tracee: Tracee, signal: i32) -> nix::Result<()> {
-        self.options.stopper.unless_stopped(|| tracee.resume(signal)).unwrap_or(Ok(()))
+        let resume = if task.is_spared() { Tracee::resume_past_calls } else { Tracee::resume };
+        // A thread that the stopper has killed has gone on to its last stop by itself. Resuming it would skip that
+        // stop, and with it the snapshot of where the thread was.
+        Ok(self.options.stopper.unless_stopped(|| resume(task.tracee, signal)).unwrap_or(Ok(()))?)
     }
 
     fn patch_context(&mut self, task: &Task) -> PatchContext<'_> {

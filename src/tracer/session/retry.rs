@@ -71,23 +71,32 @@ impl Task {
     }
 
     /// Whether a signal has cut short a call that would else have moved all of its bytes.
-    fn is_cut_short(&self, call: &RawRegisters) -> bool {
+    fn is_cut_short(&self, call: &RawRegisters, is_signalled: bool) -> bool {
         let moves_all = match call.orig_rax as i64 {
             libc::SYS_write | libc::SYS_sendto => true,
             libc::SYS_recvfrom => call.r10 as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL,
             _ => false,
         };
-        moves_all && (1..call.rdx as i64).contains(&(call.rax as i64)) && self.tracee.has_signal_pending()
+        moves_all
+            && (1..call.rdx as i64).contains(&(call.rax as i64))
+            && (is_signalled || self.tracee.has_signal_pending())
     }
 }
 
 impl Session<'_> {
-    /// At the exit of call `number`, gives its result, or None if it will be made again.
-    pub(super) fn conclude(&mut self, task: &mut Task, number: i64, now: RawRegisters) -> Result<Option<i64>> {
-        let result = now.rax as i64;
+    /// At the exit of call `number`, gives its result, or None if it will be made again. It `is_signalled` if it has
+    /// gone on to a signal's stop.
+    pub(super) fn conclude(
+        &mut self,
+        task: &mut Task,
+        number: i64,
+        now: RawRegisters,
+        is_signalled: bool,
+    ) -> Result<Option<i64>> {
+        let (result, is_cut_short) = (now.rax as i64, task.is_cut_short(&now, is_signalled));
         let mut retry = match task.retry.take() {
             Some(retry) => retry,
-            None if now.orig_rax as i64 == number && (restart::is_broken_off(&now) || task.is_cut_short(&now)) => {
+            None if now.orig_rax as i64 == number && (restart::is_broken_off(&now) || is_cut_short) => {
                 let timeout = if result < 0 { self.timeout(task, &now) } else { None };
                 let deadline = timeout.and_then(|timeout| task.entered_at.checked_add(timeout));
                 Retry { interrupted: now, done: 0, deadline, polls: false, displaced: Vec::new() }
@@ -99,7 +108,7 @@ impl Session<'_> {
         }
 
         let is_broken_off = restart::is_broken_off(&now) || RESTARTS.contains(&result);
-        let (polled, is_cut_short) = (retry.polls, task.is_cut_short(&now));
+        let polled = retry.polls;
         if !polled && result > 0 && (is_cut_short || retry.done > 0) {
             retry.done += result as u64;
             retry.interrupted.rax = retry.done;

@@ -93,6 +93,10 @@ impl Session<'_> {
         // A real SIGTRAP that was already pending swallows ours. It gets through a mask only because of ours.
         let is_int3 = number == SIGTRAP && (info.code == libc::SI_KERNEL || task.trap_blocked);
         let at = registers.rip.wrapping_sub(u64::from(number == SIGTRAP));
+        if is_int3 && task.space.borrow().system_call_traps.contains(&at) {
+            self.repair_trap(task, info)?;
+            return self.trapped_call(task, RawRegisters { rip: at, ..registers });
+        }
         let begins_log = is_int3 && task.space.borrow().log.as_ref().is_some_and(|log| log.begins_at(at));
         let probe_faulted =
             info.address.is_some() && task.phase(at).is_some_and(|phase| !matches!(phase, Phase::At(_)));
@@ -145,6 +149,8 @@ impl Session<'_> {
         let caught = task.tracee.catches(number);
         if let Some(retry) = task.retry.take_if(|_| caught) {
             registers = retry.interrupted;
+        } else if !caught {
+            registers = self.retry_missed_call(task, registers)?;
         }
         let (tracee, thread, interrupted_at) = (task.tracee, task.number, registers.rip);
         self.leave_cache(task, &mut registers, info.address.is_some());
@@ -203,6 +209,7 @@ impl Session<'_> {
     fn handler_entered(&mut self, task: &mut Task, signal: Signal) -> Result {
         let registers = task.tracee.registers()?;
         task.note_mask()?;
+        task.handlers += 1;
         let mut process = task.process.borrow_mut();
         if signal.number == SIGTRAP && process.trap_action[1] & libc::SA_RESETHAND as u32 as u64 != 0 {
             process.trap_action = DEFAULT_ACTION;

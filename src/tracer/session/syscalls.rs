@@ -22,23 +22,6 @@ const WRITES: [i64; 8] = [
     libc::SYS_splice,
     libc::SYS_copy_file_range,
 ];
-/// Common calls that add nothing to a run's records.
-const UNRECORDED_CALLS: [i64; 14] = [
-    libc::SYS_read,
-    libc::SYS_pread64,
-    libc::SYS_openat,
-    libc::SYS_close,
-    libc::SYS_lseek,
-    libc::SYS_fstat,
-    libc::SYS_newfstatat,
-    libc::SYS_statx,
-    libc::SYS_getdents64,
-    libc::SYS_ioctl,
-    libc::SYS_fcntl,
-    libc::SYS_brk,
-    libc::SYS_rt_sigaction,
-    libc::SYS_rt_sigprocmask,
-];
 /// Stands for any 32-bit call, which may be a write too.
 const COMPAT_CALL: i64 = -1;
 const STACK_LIMIT: u64 = libc::RLIMIT_STACK as u64;
@@ -49,26 +32,29 @@ const ARCH_SHSTK_ENABLE: u64 = 0x5001;
 const UNTRACED: u64 = libc::CLONE_UNTRACED as u64;
 
 impl Session<'_> {
-    pub(super) fn syscall(&mut self, task: &mut Task) -> Result {
-        let registers = task.tracee.registers()?;
+    pub(super) fn syscall(&mut self, task: &mut Task, registers: RawRegisters) -> Result {
         // Entries and exits alternate. Only Linux 5.3 and later can be asked which one a stop is.
         match task.syscall.take() {
             Some((number, arguments)) => {
-                if let Some(result) = self.conclude(task, number, registers)? {
+                if let Some(result) = self.conclude(task, number, registers, false)? {
                     self.syscall_exit(task, number, arguments, result)?;
+                    if self.can_miss(task, number) {
+                        self.spare_if_due(task)?;
+                    }
                 }
             }
             None => {
                 let (number, arguments) = task.entered_call(&registers);
                 self.clear_stack_for_call(task, (number, arguments), registers.rsp);
                 self.report_use_elsewhere(task, number, registers.rsp);
+                self.weigh_call(task, number, arguments, registers.rsp);
                 // `mlockall` counts every mapping against a limit of a few megabytes, and would fill ours in.
                 let locks = (number == libc::SYS_mlockall).then_some(0);
                 let limit = locks.or_else(|| task.retry.is_none().then(|| task.new_limit())?);
                 if let Some(kept) = limit.and_then(|limit| self.smaller_pool(task, limit)) {
                     Injector::postpone_call(task.tracee, &mut self.waiter)?;
                     self.shrink_pool(task, kept)?;
-                } else {
+                } else if !(task.is_spared() && self.can_miss(task, number)) {
                     task.shorten_retry(registers)?;
                     self.syscall_entry(task, number, arguments)?;
                 }
@@ -79,9 +65,9 @@ impl Session<'_> {
 
     fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
         // Reading hits here would keep the program waiting, and nothing has to come after them yet.
-        let is_unrecorded = UNRECORDED_CALLS.contains(&number) && (number, arguments[0]) != (libc::SYS_read, 0);
-        if !(is_unrecorded && self.tasks.is_empty() && self.options.detail == Detail::Calls && !self.options.streaming)
-        {
+        let is_unrecorded = self.can_miss(task, number) && (number, arguments[0]) != (libc::SYS_read, 0)
+            || [libc::SYS_rt_sigaction, libc::SYS_rt_sigprocmask].contains(&number) && !self.options.streaming;
+        if !(is_unrecorded && self.tasks.is_empty() && self.options.detail == Detail::Calls) {
             self.drain(task);
         }
         task.registrations.note_call(number, arguments);
@@ -123,6 +109,7 @@ impl Session<'_> {
         match number {
             libc::SYS_rt_sigreturn => {
                 task.note_mask()?;
+                task.handlers = task.handlers.saturating_sub(1);
                 self.sink.record(Record::SignalReturn { thread: task.number, rsp: task.leave_handler()? });
             }
             libc::SYS_ptrace => self.ptrace_exit(task, arguments, result),
@@ -165,6 +152,7 @@ impl Session<'_> {
 
     /// Reports the loaded files, and puts probes into any new one that is traced.
     pub(super) fn refresh_modules(&mut self, task: &mut Task) -> Result {
+        self.weigh_again(task);
         let (shared, process) = (task.space.clone(), task.process.borrow().number);
         let mut space = shared.borrow_mut();
         let files = process::loaded_files(&space.memory.areas());

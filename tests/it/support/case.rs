@@ -1,6 +1,6 @@
 //! The programs of `tests/cases` and their expectations, which the README there describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -146,6 +146,32 @@ impl Case {
         };
         let flags: Vec<_> = self.flags.iter().map(String::as_str).collect();
         Target::compile(compiler, &self.source, &[&flags, overrides, &["-w"]].concat())
+    }
+
+    /// Fails unless `trace` has the calls and values that the case expects.
+    pub fn assert_activations(&self, trace: &Trace) {
+        let expect = &self.expect;
+        if let Some(forests) = &expect.threads {
+            assert_eq!(&trace.forests(), forests);
+        }
+        if let Some(counts) = &expect.counts {
+            assert_eq!(&trace.counts(), counts);
+        }
+        if let Some(unwinds) = &expect.unwinds {
+            assert_eq!(&trace.unwinds(), unwinds);
+        }
+        if let Some(overflow) = &expect.overflow {
+            let mut calls: Vec<_> = trace.calls().collect();
+            calls.sort_by_key(|call| call.depth);
+            let deepest: BTreeSet<_> = calls.iter().rev().take(100).map(|call| &call.function).collect();
+            assert_eq!(deepest, overflow.cycle.iter().collect());
+        }
+        for values in &expect.values {
+            values.assert_in(trace, true);
+        }
+        for values in &expect.values_if_known {
+            values.assert_in(trace, false);
+        }
     }
 
     fn compiler(&self) -> &'static str {

@@ -1,0 +1,111 @@
+//! Where a file's code enters the kernel.
+
+use super::{Effects, FlowControl, Instruction, Mnemonic, direct_target, falls_through, is_call};
+use crate::binary::{
+    FileAddr, Image,
+    register::{RAX, RSP, Register},
+};
+use iced_x86::{Code, OpKind};
+use std::ops::Range;
+
+/// `syscall`, `int 0x80` and `sysenter`.
+const OPCODES: [[u8; 2]; 3] = [[0x0f, 0x05], [0xcd, 0x80], [0x0f, 0x34]];
+/// glibc's `clone` ends its CFI just before its system call.
+const MAX_BYTES_PAST_CFI: u64 = 16;
+
+/// A `syscall` instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SystemCall {
+    /// Where it is.
+    pub address: FileAddr,
+    /// The call that it makes, if that is always the same.
+    pub number: Option<i64>,
+    /// Its function takes an address in its own frame, and so may pass one.
+    pub may_pass_frame: bool,
+}
+
+/// Every system call in the file. None if it may enter the kernel in some other place or way.
+pub fn system_calls(image: &Image) -> Option<Vec<SystemCall>> {
+    let mut calls = Vec::new();
+    for section in image.code_sections()? {
+        let bytes = image.bytes_at(section.start).get(..(section.end - section.start) as usize)?;
+        for offset in OPCODES.iter().flat_map(|opcode| memchr::memmem::find_iter(bytes, opcode)) {
+            let address = section.start + offset as u64;
+            let function: Vec<_> = image.instructions(&code_around(image, address)?).collect();
+            let index = function.partition_point(|instruction| instruction.next_ip() <= address);
+            let (before, found) = (&function[..index], function.get(index)?);
+            match found.mnemonic() {
+                _ if found.is_invalid() || before.iter().any(|instruction| instruction.is_invalid()) => return None,
+                // A return address may be given a probe of its own.
+                Mnemonic::Syscall if found.ip() == address && !before.last().is_some_and(|it| is_call(it)) => {
+                    let may_pass_frame = function.iter().any(takes_frame_address);
+                    calls.push(SystemCall { address, number: number_at(&function, index), may_pass_frame });
+                }
+                Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int => return None,
+                // The bytes are part of another instruction.
+                _ => {}
+            }
+        }
+    }
+    Some(calls)
+}
+
+/// A stretch of instructions that holds `address`. CFI is asked first, since a library's functions are dear to index.
+fn code_around(image: &Image, address: FileAddr) -> Option<Range<FileAddr>> {
+    let runs_on_to_it = |piece: Range<FileAddr>| {
+        let mut rest = image.instructions(&(piece.end..address + 1));
+        rest.all(|instruction| falls_through(&instruction)).then(|| piece.start..address + 2)
+    };
+    let cfi = image.cfi();
+    let just_before = || (1..=MAX_BYTES_PAST_CFI).find_map(|back| cfi.piece_at(address - back)).and_then(runs_on_to_it);
+    let in_function = || image.function_at(address)?.ranges.iter().find(|range| range.contains(&address)).cloned();
+    cfi.piece_at(address).or_else(just_before).or_else(in_function)
+}
+
+/// The constant that every path puts in eax before the instruction at `index`.
+fn number_at(function: &[Instruction], index: usize) -> Option<i64> {
+    let is_plain = |instruction: &&Instruction| instruction.flow_control() == FlowControl::Next;
+    let setter = function[..index].iter().rev().take_while(is_plain).find(|it| Effects::of(it).writes.contains(RAX))?;
+    let between = setter.next_ip()..=function[index].ip();
+    let may_enter_between = |branch: &Instruction| {
+        branch.flow_control() == FlowControl::IndirectBranch
+            || direct_target(branch).is_some_and(|target| between.contains(&target))
+    };
+    match setter.code() {
+        _ if function.iter().any(may_enter_between) => None,
+        Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64 => Some(setter.immediate(1) as i64),
+        Code::Xor_rm32_r32 | Code::Xor_r32_rm32 if setter.op0_register() == setter.op1_register() => Some(0),
+        _ => None,
+    }
+}
+
+fn takes_frame_address(instruction: &Instruction) -> bool {
+    let is_rsp = |register| Register::from_operand(register) == Some(RSP);
+    let copies_rsp = instruction.op1_kind() == OpKind::Register && is_rsp(instruction.op1_register());
+    copies_rsp || instruction.mnemonic() == Mnemonic::Lea && is_rsp(instruction.memory_base())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::number_at;
+    use crate::code::{Code, bytes::*};
+
+    const SYSCALL: &[u8] = &[0x0f, 0x05];
+    const MOV_39_EAX: &[u8] = &[0xb8, 39, 0, 0, 0];
+    const MOV_RDI_RAX: &[u8] = &[0x48, 0x89, 0xf8];
+
+    /// The number of the call that follows `before`.
+    fn number(before: &[&[u8]]) -> Option<i64> {
+        number_at(&Code::assembled(&[before, &[SYSCALL, RET]].concat()).instructions, before.len())
+    }
+
+    #[test]
+    fn a_number_is_known_only_if_every_path_sets_it() {
+        assert_eq!(number(&[MOV_39_EAX, TEST_EDI]), Some(39));
+        assert_eq!(number(&[&[0x31, 0xc0]]), Some(0));
+        assert_eq!(number(&[MOV_39_EAX, MOV_RDI_RAX]), None);
+        assert_eq!(number(&[MOV_39_EAX, CALL_AWAY, TEST_EDI]), None);
+        let skip_five_bytes = &[0x74, 5];
+        assert_eq!(number(&[MOV_RDI_RAX, skip_five_bytes, MOV_39_EAX]), None);
+    }
+}

@@ -1,0 +1,57 @@
+//! The system calls that change nothing that a tracer follows, by what else they may do.
+#![allow(non_upper_case_globals)]
+
+use nix::libc::*;
+
+/// What such a call does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlainCall {
+    /// It returns soon.
+    Brief,
+    /// It may wait, and the kernel goes on with it after a stop.
+    Waits,
+    /// It may wait too, but a signal that a traced program ignores can break it off.
+    Reads,
+    /// The same, and its bytes may be the program's output.
+    Writes,
+}
+
+impl PlainCall {
+    /// None for any call that maps memory, makes or ends a thread, or has to do with signals or limits.
+    pub fn of(number: i64) -> Option<Self> {
+        Some(match number {
+            SYS_stat | SYS_fstat | SYS_lstat | SYS_newfstatat | SYS_statx | SYS_statfs | SYS_fstatfs => Self::Brief,
+            SYS_access | SYS_faccessat | SYS_faccessat2 | SYS_readlink | SYS_readlinkat | SYS_getcwd => Self::Brief,
+            SYS_open | SYS_openat | SYS_creat | SYS_close | SYS_lseek | SYS_getdents64 | SYS_pread64 => Self::Brief,
+            SYS_dup | SYS_dup2 | SYS_dup3 | SYS_pipe | SYS_pipe2 | SYS_chdir | SYS_fchdir | SYS_umask => Self::Brief,
+            SYS_mkdir | SYS_mkdirat | SYS_rmdir | SYS_unlink | SYS_unlinkat | SYS_rename | SYS_renameat => Self::Brief,
+            SYS_link | SYS_linkat | SYS_symlink | SYS_symlinkat | SYS_ftruncate | SYS_fadvise64 => Self::Brief,
+            SYS_chmod | SYS_fchmod | SYS_fchmodat | SYS_fchown | SYS_fchownat | SYS_utimensat => Self::Brief,
+            SYS_getxattr | SYS_lgetxattr | SYS_fgetxattr | SYS_listxattr | SYS_llistxattr => Self::Brief,
+            SYS_getpid | SYS_getppid | SYS_gettid | SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => Self::Brief,
+            SYS_clock_gettime | SYS_clock_getres | SYS_gettimeofday | SYS_getrusage | SYS_times => Self::Brief,
+            SYS_uname | SYS_sysinfo | SYS_getrandom | SYS_sched_getaffinity | SYS_sched_yield | SYS_brk => Self::Brief,
+            SYS_socket | SYS_getsockname | SYS_getpeername | SYS_getsockopt | SYS_epoll_ctl => Self::Brief,
+            SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_ppoll | SYS_select => Self::Waits,
+            SYS_pselect6 | SYS_fsync | SYS_fdatasync | SYS_flock | SYS_fcntl | SYS_ioctl => Self::Waits,
+            SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => Self::Reads,
+            SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg => Self::Writes,
+            _ => return None,
+        })
+    }
+}
+
+/// Whether the call can give a program code that no file holds.
+pub fn makes_code(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {
+    let is_of_no_file = match number {
+        SYS_mmap => flags as i32 & MAP_ANONYMOUS != 0,
+        SYS_mprotect | SYS_pkey_mprotect => true,
+        _ => false,
+    };
+    is_of_no_file && protection as i32 & PROT_EXEC != 0
+}
+
+/// Whether the call gives a socket a timeout.
+pub fn sets_timeout(number: i64, [_, level, option, ..]: [u64; 6]) -> bool {
+    number == SYS_setsockopt && level as i32 == SOL_SOCKET && [SO_RCVTIMEO, SO_SNDTIMEO].contains(&(option as i32))
+}

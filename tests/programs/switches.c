@@ -1,0 +1,37 @@
+/* Makes 20,000 system calls of the kind that argv[1] names, and says whether most of them stopped it. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CALLS 20000
+
+static int turn(int copies, int null) {
+    struct stat root;
+    return copies ? write(null, "x", 1) + read(null, &root, 1) == 1 : stat("/", &root) == 0;
+}
+
+static void *work(void *way) {
+    int null = open("/dev/null", O_RDWR), done = 0;
+    for (int i = 0; i < CALLS; i++) {
+        done += turn(!strcmp(way, "copy"), null);
+        if (i == CALLS / 2 && !strcmp(way, "dlopen"))
+            done -= !dlopen("libm.so.6", RTLD_NOW);
+    }
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    printf("%d %s\n", done, usage.ru_nvcsw < CALLS / 4 ? "ran" : "stopped");
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    pthread_t thread;
+    if (strcmp(argv[1], "thread"))
+        return work(argv[1]) != NULL;
+    return pthread_create(&thread, NULL, work, argv[1]) || pthread_join(thread, NULL);
+}
