@@ -47,9 +47,9 @@ pub struct Bound {
     #[arg(long)]
     run: bool,
     #[command(flatten)]
-    assumed: AssumptionArgs,
-    #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    assumed: AssumptionArgs,
 }
 
 #[derive(clap::Args)]

@@ -51,7 +51,7 @@ enum Format {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens frames sample:abacus --at return:computer --record
-  stacklens frames sample:swap --blank -o worksheet.pdf")]
+  stacklens frames sample:swap --blank --preface sample:swap --paper a4 -o worksheet.pdf")]
 pub struct Frames {
     #[command(flatten)]
     report: ReportArgs<Format>,

@@ -3,7 +3,7 @@
 use super::note;
 use crate::view::{
     ascii,
-    figure::{self, Canvas},
+    figure::{self, Canvas, pdf::Paper},
 };
 use anyhow::{Result, ensure};
 use std::io::{self, Write};
@@ -24,6 +24,7 @@ pub enum Medium {
 pub struct Converter {
     medium: Option<Medium>,
     is_ascii: bool,
+    paper: Option<Paper>,
     /// The start of a line.
     pending: Vec<u8>,
     /// How many have come.
@@ -35,8 +36,9 @@ pub struct Converter {
 
 impl Converter {
     /// None if there is nothing to convert.
-    pub fn new(medium: Option<Medium>, is_ascii: bool) -> Option<Self> {
-        let converter = Self { medium, is_ascii, pending: Vec::new(), count: 0, lines: Vec::new(), figure: None };
+    pub fn new(medium: Option<Medium>, is_ascii: bool, paper: Option<Paper>) -> Option<Self> {
+        let converter =
+            Self { medium, is_ascii, paper, pending: Vec::new(), count: 0, lines: Vec::new(), figure: None };
         (medium.is_some() || is_ascii).then_some(converter)
     }
 
@@ -85,6 +87,12 @@ impl Converter {
                 "the font of {name} lacks characters such as {character}, and shows boxes; SVG and text keep them"
             ));
         }
-        Ok(if medium == Medium::Pdf { figure::pdf::write(out, &canvas) } else { figure::png::write(out, &canvas) })
+        if self.paper.is_some_and(|paper| !figure::pdf::is_legible(&canvas, paper)) {
+            note(&format!("{name} fits on one sheet only in very small type; ask for less, as with --limit"));
+        }
+        Ok(match medium {
+            Medium::Pdf => figure::pdf::write(out, &canvas, self.paper),
+            _ => figure::png::write(out, &canvas),
+        })
     }
 }

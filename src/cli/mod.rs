@@ -4,6 +4,7 @@ mod bound;
 mod build;
 mod check;
 mod compare;
+mod course;
 mod depth;
 mod destination;
 mod excerpt;
@@ -17,6 +18,7 @@ mod interrupt;
 mod manual;
 mod marking;
 mod medium;
+mod preface;
 mod progress;
 mod record;
 mod report;
@@ -36,7 +38,18 @@ use std::{io, process::ExitCode};
 
 /// See the real control stack and activation tree of a native x86-64 Linux program
 #[derive(Parser)]
-#[command(version, max_term_width = 100, after_help = "Example:\n  stacklens show sample:fib")]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Most commands take a TARGET: an executable, source files, sample:NAME or a recording. The program's own arguments \
+follow --. `stacklens COMMAND -h` lists a command's options.
+
+Examples:
+  stacklens show sample:fib -- 4
+  stacklens check driver.c sum.s
+  stacklens depth ./server -- input.txt"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -48,14 +61,15 @@ enum Command {
     Trace(trace::Trace),
     Tree(tree::Tree),
     Frames(frames::Frames),
-    Depth(depth::Depth),
-    Bound(bound::Bound),
     Html(html::Html),
     Tui(tui::Tui),
-    Record(record::Record),
     Check(check::Check),
     Compare(compare::Compare),
+    Depth(depth::Depth),
+    Bound(bound::Bound),
+    Record(record::Record),
     Samples(samples::Samples),
+    Course(course::Course),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -78,6 +92,7 @@ fn run(command: Command, form: runner::Form) -> Exit {
         Command::Check(command) => command.run(),
         Command::Compare(command) => command.run(),
         Command::Samples(command) => command.run(),
+        Command::Course(command) => command.run(),
         Command::Completions(command) => command.run(),
         Command::Man(command) => command.run(),
     }

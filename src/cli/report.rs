@@ -1,13 +1,15 @@
 //! Where a report goes. A file appears only once it is complete, so a failure never damages an older one.
 
 use super::{
-    destination, interrupt,
+    destination::{self, OldFile},
+    interrupt,
     medium::{Converter, Medium},
+    preface,
 };
 use crate::{
     report::words::listed,
     view::{
-        figure::{self, Canvas},
+        figure::{self, Canvas, pdf::Paper},
         text::Look,
     },
 };
@@ -48,8 +50,14 @@ pub struct ReportArgs<F: ValueEnum + Clone + Send + Sync + 'static> {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Write text or Markdown in plain ASCII
-    #[arg(long)]
+    #[arg(long, help_heading = "Handouts")]
     ascii: bool,
+    /// Put this file above the report: a worksheet's questions, or source with its line numbers; repeat it
+    #[arg(long, value_name = "FILE", help_heading = "Handouts")]
+    preface: Vec<PathBuf>,
+    /// Fit a PDF on a sheet of this size, for printing [default: cut to the report's size]
+    #[arg(long, help_heading = "Handouts")]
+    paper: Option<Paper>,
     #[arg(skip)]
     own: PhantomData<F>,
 }
@@ -108,6 +116,17 @@ impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
             "--ascii is for text and Markdown, and this is {}; leave it out",
             self.asked()
         );
+        ensure!(
+            self.paper.is_none() || self.medium() == Some(Medium::Pdf),
+            "--paper is for a PDF; leave it out, or name a file such as -o sheet.pdf"
+        );
+        ensure!(
+            self.preface.is_empty() || ["text", "md", "svg"].iter().any(|format| self.writes(format)),
+            "--preface is for text, Markdown and pictures, and this is {}; leave it out",
+            self.asked()
+        );
+        OldFile::at(self.output.as_deref()).map_or(Ok(()), |old| old.spare(&self.preface))?;
+        let preface = preface::lines(&self.preface, HANDOUT_COLUMNS)?;
         let mut report = Report::open(self.output.as_deref())?;
         ensure!(
             !report.is_terminal || !self.is_picture(),
@@ -117,7 +136,15 @@ impl<F: ValueEnum + Clone + Send + Sync + 'static> ReportArgs<F> {
         if self.medium().is_some() {
             report.look = Look { colour: false, width: HANDOUT_COLUMNS };
         }
-        report.converter = Converter::new(self.medium(), self.ascii);
+        report.converter = Converter::new(self.medium(), self.ascii, self.paper);
+        if self.writes("svg") {
+            report.preface = preface;
+        } else {
+            // In Markdown, so much indentation makes a block of code.
+            let indent = if self.writes("md") { "    " } else { "" };
+            let mut lines = preface.iter().map(|line| format!("{indent}{line}"));
+            lines.try_for_each(|line| writeln!(report, "{}", line.trim_end()))?;
+        }
         Ok(report)
     }
 }
@@ -128,6 +155,8 @@ pub struct Report {
     /// A person is reading it as it comes.
     pub is_terminal: bool,
     converter: Option<Converter>,
+    /// The lines that go above a figure.
+    preface: Vec<String>,
     out: BufWriter<File>,
     name: String,
     /// The file that is being written, and the one that it will become.
@@ -161,6 +190,7 @@ impl Report {
             look: Look { colour, width },
             is_terminal: file.is_terminal(),
             converter: None,
+            preface: Vec::new(),
             out: BufWriter::with_capacity(1 << 16, file),
             name,
             draft,
@@ -186,6 +216,7 @@ impl Report {
 
     /// Makes a figure the report.
     pub fn draw(&mut self, canvas: Canvas) -> io::Result<()> {
+        let canvas = canvas.under(&self.preface);
         let Some(converter) = &mut self.converter else { return figure::svg::write(self, &canvas) };
         converter.figure = Some(canvas);
         Ok(())

@@ -63,7 +63,7 @@ pub fn remarks(frame: &FrameLayout, wording: Wording<'_>) -> Vec<String> {
         let callers = folded_stack(frame.tail_callers.len(), TAIL_CALLERS, label);
         remarks.push(taken_over(&callers));
     }
-    if frame.evidence != Evidence::Walked {
+    if frame.evidence != Evidence::Walked && !wording.blank {
         remarks.push("the stack no longer leads here; known from its call".to_owned());
     }
     remarks

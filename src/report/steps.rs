@@ -1,6 +1,9 @@
 //! What the rows of lines and instructions say.
 
-use super::{addresses::ShortAddresses, wording::SHORT_BLANK};
+use super::{
+    addresses::ShortAddresses,
+    wording::{BLANK, SHORT_BLANK},
+};
 use crate::{
     analysis::steps::{Change, Changes, Listed, SourceLine},
     binary::{RuntimeAddr, register::RBP},
@@ -60,7 +63,8 @@ pub fn phase(listed: &Listed) -> &'static str {
     }
 }
 
-/// The cells of an instruction, with the machine from before it. A worksheet, which is `blank`, asks for that.
+/// The cells of an instruction, with the machine from before it. A worksheet, which is `blank`, asks for that
+/// and for the phase.
 pub fn instruction(event: &Event<'_>, listed: &Listed, addresses: ShortAddresses, blank: bool) -> [String; 5] {
     let spell = |word: Option<u64>| word.map_or("?".to_owned(), |word| addresses.spell(word));
     let registers = event.machine.map(|machine| machine.registers);
@@ -72,5 +76,6 @@ pub fn instruction(event: &Event<'_>, listed: &Listed, addresses: ShortAddresses
     let stored = || Some(addresses.spell(listed.stored_word(event.machine?, event.bounds)?));
     let ask = |answer: String| if blank && !answer.is_empty() { SHORT_BLANK.to_owned() } else { answer };
     let word = moved.or_else(stored).unwrap_or_default();
-    [format!("{:<+4} {}", listed.offset, listed.text), ask(rsp), ask(rbp), ask(word), phase(listed).to_owned()]
+    let phase = if blank { BLANK.repeat(2) } else { phase(listed).to_owned() };
+    [format!("{:<+4} {}", listed.offset, listed.text), ask(rsp), ask(rbp), ask(word), phase]
 }

@@ -66,9 +66,9 @@ impl<'a> Wording<'a> {
         }
     }
 
-    /// Such as `fib(3)`.
+    /// Such as `fib(3)`. A worksheet asks for the arguments.
     pub fn label(self, call: &Call) -> String {
-        call.spelled(self.style())
+        if self.blank { events::blank_label(&call.function, call.has_arguments()) } else { call.spelled(self.style()) }
     }
 
     /// The label, or `fib(…)` if it has more than `max` characters in the wording `measure`.
@@ -115,6 +115,7 @@ impl<'a> Wording<'a> {
         let name = slot.name.as_deref();
         let mut text = match &slot.purpose {
             Purpose::Gap(gap) => return unnamed::gap(gap),
+            Purpose::Overrun(_) if self.blank => return "no variable's bytes".to_owned(),
             Purpose::Variable { is_part, .. } => {
                 let declaration = slot.declaration.as_deref().unwrap_or_default();
                 [if *is_part { "part of " } else { "" }, declaration].concat()
@@ -132,9 +133,9 @@ impl<'a> Wording<'a> {
         if let Some(int) = unnamed::as_int(slot).filter(|_| !self.blank && slot.write.is_some()) {
             text.extend([", as an int ", &int.to_string()]);
         }
-        if slot.overwritten {
+        if slot.overwritten && !self.blank {
             text.push_str(", overwritten");
-            text.extend(slot.text.clone().filter(|_| !self.blank).map(|bytes| format!(" with {}", as_text(bytes))));
+            text.extend(slot.text.clone().map(|bytes| format!(" with {}", as_text(bytes))));
         }
         if let Some(original) = slot.original.filter(|_| !self.blank) {
             text.extend(["; was ", &self.word(original)]);

@@ -16,7 +16,7 @@ pub enum Detail {
     /// Calls and returns, with registers, arguments and results
     #[default]
     Calls,
-    /// Also stack memory, and the strings that pointers lead to
+    /// Also every write to memory, and so the frames, the statics and the heap
     Frames,
     /// Also each source line
     Lines,

@@ -31,6 +31,59 @@ fn a_png_is_the_figure_at_twice_its_size() {
 }
 
 #[test]
+fn a_preface_stands_above_the_report_however_it_was_saved() {
+    let target = Target::sample("nested");
+    let saved: [&[u8]; 3] =
+        [b"Caf\xc3\xa9\tb\n<c>\n", b"\xef\xbb\xbfCaf\xc3\xa9\tb\r\n<c>\r\n\r\n", b"Caf\xe9\tb\r<c>"];
+    for bytes in saved {
+        fs::write(target.file("task.txt"), bytes).unwrap();
+        let page = target.text("tree", &["--preface", "task.txt", "--preface", "sample:nested"]);
+        assert!(page.starts_with("Café    b\n<c>\n\nnested.c\n  1  // The smallest"), "{page}");
+        assert!(page.ends_with(&format!(" 14  }}\n\n{}", target.text("tree", &[]))), "{page}");
+    }
+    let markdown = target.text("tree", &["--preface", "task.txt", "--format", "md"]);
+    assert!(markdown.starts_with("    Café    b\n    <c>\n\n- `main`"), "{markdown}");
+
+    let svg = target.text("tree", &["--preface", "task.txt", "--format", "svg"]);
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let height_of = |text| {
+        let node = document.descendants().find(|node| node.has_tag_name("text") && node.text() == Some(text));
+        node.unwrap().attribute("y").unwrap().parse::<u32>().unwrap()
+    };
+    assert!(height_of("<c>") + 20 < height_of("main"));
+}
+
+#[test]
+fn a_preface_or_a_paper_that_cannot_apply_is_refused() {
+    let target = Target::sample("nested");
+    fs::write(target.file("task.txt"), "mine").unwrap();
+    for (options, reason) in [
+        (&["--preface", "task.txt", "-o", "task.txt"][..], "would be replaced"),
+        (&["--preface", "task.txt", "--format", "json"], "--preface is for"),
+        (&["--preface", "absent.txt"], "absent.txt"),
+        (&["--preface", "/dev/zero"], "not plain text"),
+        (&["--paper", "a4", "-o", "tree.png"], "--paper is for"),
+    ] {
+        let refusal = target.command("tree", options).run().exits(2);
+        assert!(refusal.stderr.contains(reason) && refusal.stdout.is_empty(), "{}", refusal.stderr);
+    }
+    assert_eq!(fs::read_to_string(target.file("task.txt")).unwrap(), "mine");
+}
+
+#[test]
+fn a_pdf_takes_the_size_of_its_paper_and_says_when_that_is_too_small() {
+    let sheet = |paper, argument| {
+        let target = Target::sample("fib").with_args([argument]);
+        let notes = target.command("trace", &["--paper", paper, "-o", "sheet.pdf"]).run().succeeds().stderr;
+        (String::from_utf8_lossy(&fs::read(target.file("sheet.pdf")).unwrap()).into_owned(), notes)
+    };
+    let (pdf, notes) = sheet("a4", "3");
+    assert!(pdf.contains("/MediaBox [0 0 595.276 841.89]") && notes.is_empty(), "{notes}");
+    let (pdf, notes) = sheet("letter", "9");
+    assert!(pdf.contains("/MediaBox [0 0 612 792]") && notes.contains("very small type"), "{notes}");
+}
+
+#[test]
 #[ignore = "needs Poppler"]
 fn a_pdf_has_the_figures_text_and_looks_like_the_png() {
     let target = Target::sample("swap");

@@ -1,7 +1,6 @@
 //! The help, the man pages and the docs say what the program does.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -78,7 +77,11 @@ struct Example {
 }
 
 fn examples(page: &str) -> Vec<Example> {
-    let mut examples: Vec<Example> = Vec::new();
+    // A command on a sample in the prose or in a table shows no output, but must run.
+    let inline = Regex::new("`(stacklens [^`]*sample:[a-z][^`]*)`").unwrap();
+    let commands = inline.captures_iter(page).map(|found| found[1].to_owned());
+    let commands = commands.filter(|command| !command.starts_with("stacklens tui"));
+    let mut examples: Vec<_> = commands.map(|command| Example { command, shown: Vec::new() }).collect();
     for block in page.split("```console\n").skip(1) {
         for line in block.lines().take_while(|line| *line != "```") {
             match line.strip_prefix("$ ") {
@@ -189,10 +192,15 @@ fn the_docs_show_what_their_commands_print() {
     let (mut compared_lines, mut faults) = (0, Vec::new());
     for page in pages() {
         let scratch = Target::named("");
-        symlink(project_file("samples"), scratch.file("samples")).unwrap();
+        let mut folder = scratch.file("");
         for example in examples(&fs::read_to_string(&page).unwrap()) {
             let (command, page) = (&example.command, page.display());
-            let outcome = scratch.tool("sh").args(["-c", &format!("exec 2>&1; {command}")]).env("PATH", &path).run();
+            if let Some(inner) = command.strip_prefix("cd ") {
+                folder.push(inner);
+                continue;
+            }
+            let script = format!("exec 2>&1; {command}");
+            let outcome = scratch.tool("sh").args(["-c", &script]).current_dir(&folder).env("PATH", &path).run();
             let printed = outcome.stdout;
             assert!(matches!(outcome.status.code(), Some(0 | 1)), "{page}: {command}\n{printed}");
             if toolchain == Toolchain::Documented || !shows_machine_code(command) {

@@ -9,7 +9,7 @@ fn check(target: &Target, command: &str, options: &[&str], questions: &[&str], a
     assert!(questions.iter().all(|question| sheet.contains(question)), "{sheet}");
     assert!(answers.iter().all(|answer| key.contains(answer) && !sheet.contains(answer)), "{key}\n{sheet}");
     let is_numbered = |line: &&str| line.split_whitespace().next().is_some_and(|first| first.parse::<u8>().is_ok());
-    let rows = |page: &str| page.lines().filter(is_numbered).count();
+    let rows = |page: &str| page.lines().filter(is_numbered).filter(|line| !line.contains(" | ")).count();
     assert_eq!(rows(&sheet), rows(&key), "{key}\n{sheet}");
 }
 
@@ -22,6 +22,26 @@ fn an_event_table_asks_for_arguments_results_and_stacks() {
     }
     check(&Target::sample("abacus"), "trace", &["--detail", "lines"], &["rc = _____"], &["rc: 1 → 3"]);
     check(&Target::sample("assembly"), "trace", &[], &["rax=_____"], &["rax=6", "rdi=3"]);
+}
+
+#[test]
+fn one_part_of_a_worksheet_does_not_answer_another() {
+    check(&Target::sample("fib"), "show", &[], &["return address → ____"], &["fib+", "main+"]);
+    check(&Target::sample("fib"), "frames", &[], &["call fib(_____)"], &["fib(1)"]);
+    check(&Target::sample("tail_call"), "frames", &[], &["square_next(_____)"], &["square_next(3)"]);
+    let instructions = ["--detail", "instructions", "--from", "call:b", "--limit", "20"];
+    check(&Target::sample("nested"), "trace", &instructions, &["main+"], &["b+", "epilogue", "restore"]);
+}
+
+#[test]
+fn a_worksheet_does_not_tell_what_has_gone_wrong() {
+    let answers = [", overwritten", "no longer leads", "past the end"];
+    check(&Target::sample("overrun"), "show", &[], &["char buffer[8]"], &answers);
+    check(&Target::sample("endless"), "show", &["--stack-size", "64K"], &["sum_even(_____)"], &["sum_even(7)"]);
+    let red = "#fde3e0";
+    for (sample, moment) in [("overrun", "crash"), ("dangling", "line:17"), ("linked_list", "line:29#2")] {
+        check(&Target::sample(sample), "frames", &["--at", moment, "--format", "svg"], &[], &[red]);
+    }
 }
 
 #[test]

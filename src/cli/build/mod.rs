@@ -3,7 +3,7 @@
 mod assembly;
 mod source;
 
-pub use source::{Language, is_source_file};
+pub use source::{Language, is_source_file, is_utf16};
 
 use super::{destination::OldFile, interrupt, samples::Sample};
 use crate::view::privacy::public_flags;

@@ -23,6 +23,8 @@ mod row;
 
 pub use row::Row;
 
+const HOW_TO_FILL_IN: &str = "Write ? for a value that is not assigned yet, or that the source does not tell.";
+
 /// Which way round a course draws its frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Orientation {
@@ -257,7 +259,10 @@ impl<'a> Writer<'a> {
     fn footnotes(&self, objects: &[Block]) -> Vec<(String, String)> {
         let mut notes = Vec::new();
         let own = || self.layout.frames.iter().enumerate().filter(|(_, frame)| frame.own);
-        for (index, frame) in own() {
+        if self.handout.blank {
+            notes.push((String::new(), HOW_TO_FILL_IN.to_owned()));
+        }
+        for (index, frame) in own().filter(|_| !self.handout.blank) {
             let (size, return_address) = self.measure(index);
             let mut terms = vec![("return address".to_owned(), return_address)];
             for role in Role::ALL.into_iter().filter(|&role| role != Role::ReturnAddress) {

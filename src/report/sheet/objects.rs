@@ -26,7 +26,8 @@ impl Writer<'_> {
             listing.blocks.iter().partition(|entry| entry.container.is_some() && !self.handout.unfolded);
         let mut heap = self.boxed("heap", "block", &blocks);
         heap.notes.remarks.extend(containers(&held, self.wording));
-        heap.size = counted(bytes(listing.blocks.iter()), "byte");
+        // The sum would tell a student which blocks have been freed.
+        heap.size = if self.handout.blank { String::new() } else { counted(bytes(listing.blocks.iter()), "byte") };
         let statics = self.boxed("globals and static variables", "variable", &shared);
         let all = [statics, self.boxed("thread-local variables", "variable", &own), heap];
         all.into_iter().filter(|block| !block.rows.is_empty() || !block.notes.remarks.is_empty()).collect()
@@ -64,7 +65,7 @@ impl Writer<'_> {
             // Arrows go to whatever has a freed block's bytes now.
             range: if entry.is_replaced { 0..0 } else { object.range.clone() },
             role: Role::Variable,
-            is_gap: is_freed,
+            is_gap: is_freed && !blank,
             address: format!("{:#x}", object.range.start),
             offset: object.full_name(),
             size: grouped(object.range.end - object.range.start),
@@ -73,7 +74,7 @@ impl Writer<'_> {
             registers: String::new(),
             targets: if blank { Vec::new() } else { anchors(entry.target.as_ref(), Some(&entry.value)) },
             marked: entry.changed && self.handout.changes,
-            damaged: entry.target.as_ref().is_some_and(|target| target.dangling),
+            damaged: !blank && entry.target.as_ref().is_some_and(|target| target.dangling),
             bytes: Vec::new(),
         }
     }

@@ -66,7 +66,7 @@ impl Writer<'_> {
             registers: here.join(", "),
             targets: if blank || slot.overwritten { Vec::new() } else { anchors(slot.target.as_ref(), value) },
             marked: self.is_marked(slot),
-            damaged: slot.is_damaged(),
+            damaged: slot.is_damaged() && !blank,
             bytes: slot.bytes.iter().copied().take(if blank { 0 } else { MAX_RAW_BYTES }).collect(),
         }
     }

@@ -1,7 +1,7 @@
 //! A drawing in one monospace font, which grows to hold whatever is put on it.
 
 use crate::{
-    report::log_end::LogEnd,
+    report::{log_end::LogEnd, wording::SHORT_BLANK},
     view::text::{Width, lines, printable},
 };
 
@@ -9,6 +9,8 @@ use crate::{
 pub const LINE: i64 = 20;
 /// How far under the top of its line text stands.
 pub const BASELINE: i64 = 15;
+/// How much taller a line is made if a student is to write in it.
+pub const HANDWRITING: i64 = 12;
 pub const MARGIN: i64 = 16;
 /// The lengths of a dash and of a gap.
 pub const DASHES: [f32; 2] = [5.0, 3.0];
@@ -81,6 +83,15 @@ pub struct Outline {
 }
 
 impl Shape {
+    fn lowered(mut self, drop: i64) -> Self {
+        let points = match &mut self {
+            Self::Text(corner, ..) | Self::Rectangle(corner, ..) => std::slice::from_mut(corner),
+            Self::Line(points, _) | Self::Polygon(points, _) => points,
+        };
+        points.iter_mut().for_each(|(_, y)| *y += drop);
+        self
+    }
+
     /// Text has none.
     pub fn outline(&self) -> Outline {
         let (points, fill, stroke) = match *self {
@@ -126,8 +137,27 @@ impl Canvas {
         /// At this distance the font's rules join up.
         const SPACING: i64 = 17;
         let mut canvas = Self { title: lines.first().cloned().unwrap_or_default(), ..Self::default() };
-        (0..).zip(lines).for_each(|(index, line)| canvas.text((0, index * SPACING), PLAIN, line));
+        let mut y = 0;
+        for line in lines {
+            let joins_rules = line.trim_start().starts_with(['├', '└', '│']);
+            if y > 0 && line.contains(SHORT_BLANK) && !joins_rules {
+                y += HANDWRITING;
+            }
+            canvas.text((0, y), PLAIN, line);
+            y += SPACING;
+        }
         canvas
+    }
+
+    /// The same drawing, below these lines of text.
+    pub fn under(self, lines: &[String]) -> Self {
+        if lines.is_empty() {
+            return self;
+        }
+        let above = Self::of_lines(lines);
+        let (drop, mut shapes) = (above.bottom + LINE, above.shapes);
+        shapes.extend(self.shapes.into_iter().map(|shape| shape.lowered(drop)));
+        Self { title: self.title, shapes, right: self.right.max(above.right), bottom: self.bottom + drop }
     }
 
     /// Its width and its height, with the margins.

@@ -1,8 +1,8 @@
 //! A laid-out stack as a figure: a box for each frame, a cell of memory for each slot, and arrows between the cells.
 
 use super::canvas::{
-    BLUE, BOLD, Canvas, FAINT, GREY, INK, LINE, PALE_BLUE, PALE_GREY, PALE_RED, PLAIN, Pen, RED, RULE, Stroke, WHITE,
-    columns, widest, width,
+    BLUE, BOLD, Canvas, FAINT, GREY, HANDWRITING, INK, LINE, PALE_BLUE, PALE_GREY, PALE_RED, PLAIN, Pen, RED, RULE,
+    Stroke, WHITE, columns, widest, width,
 };
 use crate::{
     analysis::layout::Role,
@@ -17,13 +17,15 @@ use crate::{
 /// Longer texts are broken into lines.
 const MEANING_COLUMNS: usize = 44;
 const VALUE_COLUMNS: usize = 24;
-/// Room for handwriting on a worksheet, and for any code address.
+/// Room for any code address.
 const MIN_VALUE: i64 = columns(14);
 const PADDING: i64 = 10;
 const ROW_PADDING: i64 = 3;
 const GAP: i64 = 16;
 const POINTER: i64 = 26;
 const LANE: i64 = 11;
+/// Beside the boxes of a worksheet.
+const ROOM_FOR_ARROWS: i64 = 5 * LANE;
 
 /// Where the columns start, and where the boxes end.
 struct Columns {
@@ -61,7 +63,8 @@ impl Columns {
         let has_record = sheet.blocks.iter().any(|block| !block.notes.record.is_empty());
         let meanings = widest(rows().flat_map(meaning)).max(columns(if has_record { 40 } else { 28 }));
         let value_at = meaning_at + meanings + GAP + column("size", |row| &row.size) + PADDING;
-        let right = value_at + widest(rows().flat_map(value)).max(MIN_VALUE) + 2 * PADDING;
+        let least = if rows().any(|row| row.value == BLANK) { columns(VALUE_COLUMNS) } else { MIN_VALUE };
+        let right = value_at + widest(rows().flat_map(value)).max(least) + 2 * PADDING;
         Self { left, address, offset, meaning: meaning_at, value: value_at, right }
     }
 }
@@ -83,11 +86,11 @@ impl<'a> Figure<'a> {
         self.canvas.bottom += ROW_PADDING;
     }
 
-    /// A band across the box, for so many lines. Gives where the first of them goes.
-    fn band(&mut self, lines: usize, fill: &'static str) -> i64 {
-        let (top, height) = (self.canvas.bottom, lines as i64 * LINE + 2 * ROW_PADDING);
+    /// A band across the box, for so many lines with `padding` above and below. Gives where the first of them goes.
+    fn band(&mut self, lines: usize, padding: i64, fill: &'static str) -> i64 {
+        let (top, height) = (self.canvas.bottom, lines as i64 * LINE + 2 * padding);
         self.canvas.rectangle((self.x.left, top), (self.x.right - self.x.left, height), fill, Stroke::Thin(RULE));
-        top + ROW_PADDING
+        top + padding
     }
 
     fn block(&mut self, block: &'a Block) {
@@ -98,7 +101,7 @@ impl<'a> Figure<'a> {
             Kind::RedZone | Kind::Fold => (PALE_GREY, PLAIN, Stroke::Dashed(INK)),
             Kind::Other | Kind::Objects => (PALE_GREY, PLAIN, Stroke::Thin(INK)),
         };
-        let y = self.band(title.len(), fill);
+        let y = self.band(title.len(), ROW_PADDING, fill);
         self.canvas.lines((self.x.address, y), pen, &title);
         self.canvas.text_before((end, y), PLAIN, &block.size);
         block.rows.iter().for_each(|row| self.row(row));
@@ -114,8 +117,9 @@ impl<'a> Figure<'a> {
 
     fn row(&mut self, row: &'a Row) {
         let (value, meaning) = (value(row), meaning(row));
-        let y = self.band(value.len().max(meaning.len()), WHITE);
-        let (Self { canvas, x, .. }, top, middle) = (&mut *self, y - ROW_PADDING, y + LINE / 2);
+        let padding = ROW_PADDING + if row.value == BLANK { HANDWRITING / 2 } else { 0 };
+        let y = self.band(value.len().max(meaning.len()), padding, WHITE);
+        let (Self { canvas, x, .. }, top, middle) = (&mut *self, y - padding, y + LINE / 2);
         let (fill, pen) = match row.role {
             _ if row.damaged => (PALE_RED, Pen(RED, true)),
             _ if row.is_gap => (PALE_GREY, FAINT),
@@ -141,7 +145,7 @@ impl<'a> Figure<'a> {
     fn cells(&mut self, fill: &'static str, cells: &[(i64, Pen, &str)]) {
         let ends = cells.iter().skip(1).map(|(x, ..)| x - PADDING).chain([self.x.right - PADDING]);
         let texts: Vec<_> = cells.iter().zip(ends).map(|((x, _, text), end)| between(*x, end, text)).collect();
-        let y = self.band(texts.iter().map(Vec::len).max().unwrap_or(1), fill);
+        let y = self.band(texts.iter().map(Vec::len).max().unwrap_or(1), ROW_PADDING, fill);
         cells.iter().zip(&texts).for_each(|((x, pen, _), text)| self.canvas.lines((*x, y), *pen, text));
     }
 
@@ -206,6 +210,9 @@ pub fn figure(Captioned { name, moment, origin, sheet, log_end }: &Captioned) ->
     figure.canvas.bottom += if sheet.objects.is_empty() { 0 } else { GAP };
     sheet.objects.iter().for_each(|block| figure.block(block));
     let (legend, mut canvas) = (figure.arrows(), figure.canvas);
+    if sheet.rows().any(|row| row.value == BLANK) {
+        canvas.right += ROOM_FOR_ARROWS;
+    }
     canvas.bottom += PADDING;
     sheet.warning.iter().for_each(|warning| canvas.paragraph(Pen(RED, true), warning, room));
     sheet.footnotes.iter().for_each(|(lead, text)| canvas.paragraph(FAINT, &format!("{lead}{text}"), canvas.right));

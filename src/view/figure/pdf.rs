@@ -1,4 +1,4 @@
-//! A canvas as a PDF of one page, cut to its size, for LaTeX. Text stays text, and its glyphs are embedded.
+//! A canvas as a PDF of one page, cut to its size for LaTeX, or on a sheet of paper. Text stays text, and its glyphs are embedded.
 
 use super::{
     canvas::{BASELINE, Canvas, DASHES, MARGIN, Outline, Pen, Point, Shape, Stroke, WHITE, rgb},
@@ -21,6 +21,56 @@ const MAX_SIDE: f32 = 14_400.0;
 /// Fonts are measured in thousandths of their size.
 const EM: f32 = 1000.0;
 const IDENTITY: SystemInfo<'_> = SystemInfo { registry: Str(b"Adobe"), ordering: Str(b"Identity"), supplement: 0 };
+
+/// What a printer leaves at each edge, in points.
+const PAPER_MARGIN: f32 = 24.0;
+/// The smallest type that a photocopy keeps readable, in points.
+const MIN_TYPE: f32 = 6.0;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Paper {
+    A4,
+    Letter,
+}
+
+/// Where a canvas goes, in points.
+struct Page {
+    width: f32,
+    height: f32,
+    /// Points for each pixel.
+    scale: f32,
+    /// From the top of the page to that of the canvas, which is centred from side to side.
+    top: f32,
+}
+
+impl Page {
+    fn new(canvas: &Canvas, paper: Option<Paper>) -> Self {
+        let (across, down) = (canvas.size().0 as f32, canvas.size().1 as f32);
+        let (short, long) = match paper {
+            Some(Paper::A4) => (595.276, 841.89),
+            Some(Paper::Letter) => (612.0, 792.0),
+            None => {
+                let scale = POINTS_PER_PIXEL.min(MAX_SIDE / across.max(down));
+                return Self { width: across * scale, height: down * scale, scale, top: 0.0 };
+            }
+        };
+        let on_sheet = |width: f32, height: f32| {
+            let fitting = ((width - 2.0 * PAPER_MARGIN) / across).min((height - 2.0 * PAPER_MARGIN) / down);
+            Self { width, height, scale: fitting.min(POINTS_PER_PIXEL), top: PAPER_MARGIN }
+        };
+        let upright = on_sheet(short, long);
+        if across > down && !upright.is_legible() { on_sheet(long, short) } else { upright }
+    }
+
+    fn is_legible(&self) -> bool {
+        self.scale * SIZE >= MIN_TYPE
+    }
+}
+
+/// Whether the type is still large enough once `canvas` fits on `paper`.
+pub fn is_legible(canvas: &Canvas, paper: Paper) -> bool {
+    Page::new(canvas, Some(paper)).is_legible()
+}
 
 fn deflated(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
@@ -128,16 +178,18 @@ fn draw(content: &mut Content, Outline { points, is_closed, fill, stroke }: Outl
 }
 
 /// Writes the file.
-pub fn write(out: &mut impl Write, canvas: &Canvas) -> io::Result<()> {
+pub fn write(out: &mut impl Write, canvas: &Canvas, paper: Option<Paper>) -> io::Result<()> {
     let (width, height) = canvas.size();
-    let scale = POINTS_PER_PIXEL.min(MAX_SIDE / width.max(height) as f32);
-    let (page_size, margin) = (Rect::new(0.0, 0.0, width as f32 * scale, height as f32 * scale), MARGIN as f32 * scale);
+    let page = Page::new(canvas, paper);
+    let (page_size, scale) = (Rect::new(0.0, 0.0, page.width, page.height), page.scale);
+    let left = (page.width - canvas.right as f32 * scale) / 2.0;
+    let top = page.height - page.top - MARGIN as f32 * scale;
     let mut subsets =
         Font::both().map(|font| Subset { font, numbers: GlyphRemapper::new(), characters: BTreeMap::new() });
 
     let mut content = Content::new();
     // A page's coordinates start at the bottom.
-    content.transform([scale, 0.0, 0.0, -scale, margin, page_size.y2 - margin]).set_line_join(LineJoinStyle::RoundJoin);
+    content.transform([scale, 0.0, 0.0, -scale, left, top]).set_line_join(LineJoinStyle::RoundJoin);
     let background = Shape::Rectangle((-MARGIN, -MARGIN), (width, height), WHITE, Stroke::Thin(WHITE));
     for shape in [&background].into_iter().chain(&canvas.shapes) {
         match shape {

@@ -76,6 +76,8 @@ pub struct Table {
     has_instructions: bool,
     /// It is a worksheet.
     blank: bool,
+    /// A worksheet has given its first instruction, to start from, and asks for the machine from there on.
+    asks_machine: bool,
     /// A step's row waits for what the step changes.
     open: Option<Row>,
 }
@@ -92,6 +94,7 @@ impl Table {
             owner: Owner::FIRST,
             has_instructions: about.detail == Detail::Instructions,
             blank,
+            asks_machine: false,
             open: None,
         }
     }
@@ -163,9 +166,10 @@ impl Table {
     /// Writes the row of an instruction.
     pub fn instruction(&mut self, out: &mut impl Write, event: &Event<'_>, listed: &Listed) -> io::Result<()> {
         let addresses = self.make_way(out, event)?;
+        let is_asked = std::mem::replace(&mut self.asks_machine, self.blank);
         self.open
             .insert(Row::start(out, self.look, &event.seq.to_string())?)
-            .instruction(out, event, listed, addresses, self.blank)
+            .instruction(out, event, listed, addresses, is_asked)
     }
 
     /// Writes the row of a numbered event that is no step.
@@ -210,7 +214,9 @@ impl Table {
                 clipped(&event.modules.describe_return(top.return_address).unwrap_or_default(), 2 * RETURNS_TO);
             Measured::new(addresses.spell(top.rsp) + "  " + &padded(&returns_to, RETURNS_TO))
         });
-        line.extend([" ", &columns.text, " "]);
+        // The instructions around a call ask for these.
+        let hidden = self.asks_machine.then(|| " ".repeat(columns.width));
+        line.extend([" ", hidden.as_deref().unwrap_or(&columns.text), " "]);
         let after = depth - usize::from(!matches!(event.kind, Kind::Call));
         let fold = |line: &mut String, room: usize| {
             push_stack(line, after, room, |index| label(index).cut(room.max(24) * 2 / 3))

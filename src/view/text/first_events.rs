@@ -9,13 +9,13 @@ use crate::{
     analysis::{
         findings::Finding,
         first_events::{FirstEvents, Framed, Row},
-        summary::{Action, Summary},
+        summary::Action,
     },
     report::{
         addresses::ShortAddresses,
         events::{self, Owner},
         findings,
-        wording::{BLANK, Wording},
+        wording::{BLANK, SHORT_BLANK, Wording},
     },
 };
 use std::io::{self, Write};
@@ -121,9 +121,13 @@ impl<'a> Table<'a> {
             write!(out, "\n{:1$}", "", lead.len() + self.event)?;
         }
         let address = if self.has_rbp { frame.rbp } else { Some(frame.rsp) };
-        let address = padded(&address.map_or("–".to_owned(), |at| self.addresses.spell(at)), self.address);
-        let columns =
-            format!("  {address}  {}  ", padded(&clipped(&frame.returns_to, self.returns_to), self.returns_to));
+        let (address, returns_to) = match self.blank {
+            // They are answers to the frames further down the page.
+            true => ("_".repeat(self.address), SHORT_BLANK.repeat(2)),
+            false => (address.map_or("–".to_owned(), |at| self.addresses.spell(at)), frame.returns_to.clone()),
+        };
+        let returns_to = padded(&clipped(&returns_to, self.returns_to), self.returns_to);
+        let columns = format!("  {}  {returns_to}  ", padded(&address, self.address));
         let mut used = lead.len() + self.event + columns.width();
         let room = look.width.saturating_sub(used);
         if self.blank {
@@ -147,9 +151,7 @@ impl<'a> Table<'a> {
 }
 
 fn describe(row: &Row, addresses: ShortAddresses, blank: bool) -> String {
-    let (Summary { action, call }, wording) = (&row.event, Wording { shorten: &|word| addresses.shorten(word), blank });
-    let label = if blank { events::blank_label(&call.function, call.has_arguments()) } else { wording.label(call) };
-    events::describe(action, &label, wording)
+    Wording { shorten: &|word| addresses.shorten(word), blank }.event(&row.event)
 }
 
 /// Long arguments go before any activation does.

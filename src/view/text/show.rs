@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     analysis::{
-        damage::Incident, depth::Depth, findings::Finding, first_events::FirstEvents, label::Call, landmarks::Reason,
-        layout::Layout, scene::Scene, summary::Summary, tree::Tree,
+        damage::Incident, depth::Depth, findings::Finding, first_events::FirstEvents, landmarks::Reason,
+        layout::Layout, scene::Scene, tree::Tree,
     },
     report::addresses::ShortAddresses,
     report::{depth::overflows, sheet::Handout, tree::Outline},
@@ -49,7 +49,7 @@ impl Page<'_> {
             out,
             self.events,
             self.deepest_seq,
-            &self.findings,
+            if handout.blank { &[] } else { &self.findings },
         )?;
 
         if !self.tree.nodes.is_empty() {
@@ -66,15 +66,17 @@ impl Page<'_> {
         }
 
         if self.depth.overflowed() {
-            depth::write(out, look, None, &overflows(&self.depth))?;
+            if !handout.blank {
+                depth::write(out, look, None, &overflows(&self.depth))?;
+            }
         } else if let Some((scene, reason)) = &self.drawn {
-            // On a worksheet, the event's arguments are an answer to the table above.
-            let call = if handout.blank { Call::named(&scene.event.call.function) } else { scene.event.call.clone() };
-            let scene = &Scene { event: Summary { call, ..scene.event.clone() }, ..scene.clone() };
             writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;
             drawing.write(out)?;
         }
+        if handout.blank {
+            return Ok(());
+        }
         findings::write(out, look, &self.findings)?;
-        damage::write(out, look, if handout.blank { &[] } else { &self.damage })
+        damage::write(out, look, &self.damage)
     }
 }

@@ -1,5 +1,7 @@
 //! The built-in samples, which are what a new user sees first.
 
+mod course;
+
 use std::fs;
 
 use crate::support::{Launch, Target, project_file, stacklens};

@@ -1,7 +1,0 @@
-        .globl  sum
-sum:    xor     %eax
-next:   dec     %rsi
-        js      done
-        add     (%rdi,%rsi,8), %rax
-        jmp     next
-done:   ret
