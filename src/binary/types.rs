@@ -152,6 +152,11 @@ impl Type {
         Rc::new(Self { pattern, size, align, kind, language, virtual_bases: Vec::new() })
     }
 
+    /// A pointer that the debug info does not describe, and that is not shown as a string.
+    pub(super) fn pointer(pattern: &str, to: LazyType, reference: bool, language: Language) -> Rc<Self> {
+        Self::new(pattern, 8, Kind::Pointer { text: false, reference, to }, language)
+    }
+
     /// A type without a name.
     pub(crate) fn unnamed(size: u64, kind: Kind) -> Self {
         Self { align: 1, ..Rc::unwrap_or_clone(Self::new("@", size, kind, Language::C)) }

@@ -1,122 +1,14 @@
-//! What an analysis sees of a run. Values stay raw words until something asks for them.
+//! What an analysis sees of a run.
 
 use super::{
-    Access, Activation, Cause, ControlStack, Cutoff, Detail, Exception, Machine, OtherThreads, Program, Routine,
-    RoutineId, Signal, StackNote, Status, Stores, Stream,
+    Activation, Argument, Captured, Cause, ControlStack, Cutoff, Exception, Machine, OtherThreads, Program, Routine,
+    Signal, StackNote, Status, Stores, Stream,
 };
 use crate::{
-    binary::{Modules, Parameter, Place, RuntimeAddr, Source},
-    value::{self, AddressSpace, Storage, Value, Why},
+    binary::{Modules, RuntimeAddr},
+    value::{AddressSpace, Value, Why},
 };
 use std::{collections::BTreeMap, ops::Range};
-
-/// Consumes a run as it comes, live or from a recording.
-pub trait Observer {
-    /// Sees one event.
-    fn event(&mut self, event: &Event<'_>);
-
-    /// The most that it still has a use for, if anything. The replay saves the work of the rest, and for good.
-    fn needs(&self) -> Option<Detail> {
-        Some(Detail::Instructions)
-    }
-
-    /// Whether it reads [`Event::stores`]. It is asked at each line, for the stores up to the next, and at each event
-    /// of code that has no lines.
-    fn wants_stores(&self) -> bool {
-        false
-    }
-
-    /// Whether it is worth offering [`Observer::count_call`], which costs a third of an event.
-    fn counts_calls(&self) -> bool {
-        false
-    }
-
-    /// Is offered a plain call in place of its event. If it declines, it must change nothing, and gets the event.
-    fn count_call(&mut self, _call: CountedCall) -> bool {
-        false
-    }
-
-    /// Sees the return of a call that it has counted. It may get the event instead.
-    fn count_return(&mut self, _routine: RoutineId) {}
-
-    /// Whether it wants to see the traced instruction at `pc` each time that it runs, at any detail above calls.
-    /// It is asked before the instruction first runs, so the others cost nothing.
-    fn watches(&mut self, _modules: &Modules, _pc: RuntimeAddr) -> bool {
-        false
-    }
-
-    /// Sees a [`Kind::Instruction`] that it, or an observer beside it, watches. That takes no number of its own.
-    fn watched(&mut self, _event: &Event<'_>) {}
-
-    /// Whether it wants to see each [`Access`], at any detail above calls.
-    fn checks_accesses(&self) -> bool {
-        false
-    }
-
-    /// Sees one, with the [`Kind::Instruction`] that is about to make it. That takes no number of its own.
-    /// Gives the bytes in which the same pointer is fine, and need not be shown again unless they are unset.
-    fn accessed(&mut self, _event: &Event<'_>, _access: &Access) -> Range<u64> {
-        0..u64::MAX
-    }
-}
-
-/// A call without its arguments, for analyses that only count.
-#[derive(Clone, Copy, Debug)]
-pub struct CountedCall {
-    /// The thread, from 1.
-    pub thread: u32,
-    /// The function.
-    pub routine: RoutineId,
-    /// At its first instruction.
-    pub rsp: u64,
-    /// How many activations are live with it.
-    pub depth: usize,
-}
-
-/// No observer.
-impl Observer for () {
-    fn event(&mut self, _event: &Event<'_>) {}
-
-    fn needs(&self) -> Option<Detail> {
-        None
-    }
-}
-
-/// Two observers of one run, which gets whatever either wants.
-impl<A: Observer, B: Observer> Observer for (A, B) {
-    #[inline(always)]
-    fn event(&mut self, event: &Event<'_>) {
-        self.0.event(event);
-        self.1.event(event);
-    }
-
-    fn needs(&self) -> Option<Detail> {
-        self.0.needs().max(self.1.needs())
-    }
-
-    fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {
-        self.0.watches(modules, pc) | self.1.watches(modules, pc)
-    }
-
-    fn watched(&mut self, event: &Event<'_>) {
-        self.0.watched(event);
-        self.1.watched(event);
-    }
-
-    fn checks_accesses(&self) -> bool {
-        self.0.checks_accesses() || self.1.checks_accesses()
-    }
-
-    #[inline]
-    fn accessed(&mut self, event: &Event<'_>, access: &Access) -> Range<u64> {
-        let (first, second) = (self.0.accessed(event, access), self.1.accessed(event, access));
-        first.start.max(second.start)..first.end.min(second.end)
-    }
-
-    fn wants_stores(&self) -> bool {
-        self.0.wants_stores() || self.1.wants_stores()
-    }
-}
 
 /// One thing that happened, with the state that it happened in.
 #[derive(Clone, Copy)]
@@ -141,7 +33,7 @@ pub struct Event<'a> {
     pub modules: &'a Modules,
     /// Registers and memory, if they are known at this very event.
     pub machine: Option<&'a Machine>,
-    /// What the thread has written since its last line, if the observer [wants that](Observer::wants_stores).
+    /// What the thread has written since its last line, if the observer [wants that](super::Observer::wants_stores).
     pub stores: &'a Stores,
     /// The rest of the process.
     pub other_threads: OtherThreads<'a>,
@@ -263,114 +155,6 @@ impl Kind<'_> {
                 | Written { .. }
                 | Stack(_)
         )
-    }
-}
-
-/// The words that one hit captured.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Captured<'a> {
-    pub(super) sources: &'a [Source],
-    pub(super) words: &'a [u64],
-}
-
-impl<'a> Captured<'a> {
-    /// The word from `source`, if it was captured.
-    pub fn word(&self, source: Source) -> Option<u64> {
-        self.words.get(self.sources.iter().position(|captured| *captured == source)?).copied()
-    }
-
-    /// Where an argument or a result is, if it travels by its address.
-    fn address_of(&self, parameter: &Parameter) -> Option<u64> {
-        self.word(parameter.place.hidden_pointer()?)
-    }
-
-    /// The value of an argument or a result.
-    pub fn value(&self, parameter: &Parameter, space: &dyn AddressSpace) -> Value {
-        let address = self.address_of(parameter);
-        let read =
-            |bytes: &[Option<u8>]| value::read(&parameter.ty, Storage::of(bytes, address), Why::OptimisedOut, space);
-        let pieces = match &parameter.place {
-            Place::Unavailable(why) => return Value::Unknown(*why),
-            Place::Constant(bytes) => return read(&bytes.iter().copied().map(Some).collect::<Vec<_>>()),
-            Place::Pieces(pieces) => pieces,
-        };
-        // Most values fit in two registers, and need no allocation.
-        let (mut small, mut large) = ([None; 16], Vec::new());
-        let length = pieces.iter().map(|&(_, length)| usize::from(length)).sum();
-        let bytes = small.get_mut(..length).unwrap_or_else(|| {
-            large.resize(length, None);
-            &mut large
-        });
-        let mut unfilled = bytes.iter_mut();
-        for &(source, length) in pieces {
-            let word = source.map(|source| self.word(source));
-            if word == Some(None) {
-                return Value::Unknown(Why::NotRecorded);
-            }
-            for (index, byte) in (0..length).zip(&mut unfilled) {
-                *byte = word.flatten().map(|word| (word >> (8 * index)) as u8);
-            }
-        }
-        read(bytes)
-    }
-}
-
-/// One argument of a call. The unnamed ones of a variadic function stand as one, named `...`.
-#[derive(Clone, Debug)]
-pub struct Argument<'a> {
-    /// The parameter's name, or else where it is passed: `edi` or `[rsp+8]`.
-    pub name: &'a str,
-    /// What was passed.
-    pub value: Value,
-}
-
-impl Argument<'_> {
-    pub(super) fn unnamed() -> Self {
-        Self { name: "...", value: Value::Unknown(Why::UnknownType) }
-    }
-}
-
-impl Program {
-    /// The arguments that an activation of `stack` was called with.
-    pub fn arguments<'a>(
-        &'a self,
-        stack: &ControlStack,
-        activation: &Activation,
-        space: &dyn AddressSpace,
-    ) -> Vec<Argument<'a>> {
-        self.arguments_by(stack, activation, space, |parameter, captured| captured.value(parameter, space))
-    }
-
-    /// The same, where `read` gives the value of each parameter that has a type.
-    pub fn arguments_by<'a>(
-        &'a self,
-        stack: &ControlStack,
-        activation: &Activation,
-        space: &dyn AddressSpace,
-        read: impl Fn(&Parameter, Captured<'_>) -> Value,
-    ) -> Vec<Argument<'a>> {
-        let sources = self.argument_sources(activation);
-        let captured = Captured { sources, words: &stack.words_of(activation, sources.len()) };
-        let routine = &self[activation.routine];
-        let Some(signature) = routine.signature() else { return routine.untyped_arguments(captured, space) };
-        let named = signature.parameters.iter().map(|p| Argument { name: &p.name, value: read(p, captured) });
-        named.chain(signature.variadic.then(Argument::unnamed)).collect()
-    }
-
-    /// Where the caller has put an activation's `parameter`, if that travels by its address.
-    pub fn argument_address(
-        &self,
-        stack: &ControlStack,
-        activation: &Activation,
-        parameter: &Parameter,
-    ) -> Option<u64> {
-        let sources = self.argument_sources(activation);
-        Captured { sources, words: &stack.words_of(activation, sources.len()) }.address_of(parameter)
-    }
-
-    fn argument_sources(&self, activation: &Activation) -> &[Source] {
-        // The first two are rbp and the return address, which the activation has itself.
-        self.sites[activation.probe as usize].sources.get(2..).unwrap_or_default()
     }
 }
 

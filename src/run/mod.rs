@@ -1,6 +1,7 @@
 //! A run as data. The tracer or a recording supplies [`Record`]s and raw hits; [`Replay`] rebuilds the
 //! control stacks, registers and memory from them, and shows each [`Event`] to an [`Observer`].
 
+mod arguments;
 mod arithmetic;
 mod event;
 mod exception;
@@ -9,6 +10,7 @@ pub mod header;
 mod heap;
 mod log;
 mod machine;
+mod observer;
 mod packed;
 mod program;
 mod provenance;
@@ -22,12 +24,14 @@ mod stack_note;
 mod stores;
 mod untyped;
 
+pub use arguments::{Argument, Captured};
 pub use arithmetic::Flags;
-pub use event::{Argument, Captured, CountedCall, Event, Kind, Observer};
+pub use event::{Event, Kind};
 pub use exception::Exception;
 pub use heap::{Heap, HeapBlock};
 pub use log::Cutoff;
 pub use machine::Machine;
+pub use observer::{CountedCall, Observer};
 pub use program::{Program, Routine, RoutineId};
 pub use provenance::{Access, Derivation, Provenance};
 pub use record::{About, Cause, Detail, Status, Stream};

@@ -83,9 +83,9 @@ impl Value {
             }
             Self::Indirect(indirect) => {
                 // Only C++'s smart pointers and iterators need a `*` or an `->`.
-                let step =
+                let accessor =
                     (indirect.name.ends_with("_ptr") || indirect.name == "iterator").then_some(Accessor::Dereference);
-                indirect.content.iter().map(|content| (Vec::from_iter(step.clone()), content)).collect()
+                indirect.content.iter().map(|content| (Vec::from_iter(accessor.clone()), content)).collect()
             }
             Self::Record { fields, .. } => {
                 let all: Vec<_> = fields.iter().map(|field| (field, field.parts())).collect();

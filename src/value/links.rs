@@ -173,8 +173,8 @@ impl Walker<'_> {
             }
             for offset in (0..run.count).take_while(|_| has_pointers && content.element.has_pointers()) {
                 self.spend()?;
-                let step = self.accessor(&content, run, index + offset);
-                self.part(step, &content.element, run.first.skip(offset.saturating_mul(content.element.size)))?;
+                let accessor = self.accessor(&content, run, index + offset);
+                self.part(accessor, &content.element, run.first.skip(offset.saturating_mul(content.element.size)))?;
             }
             index += run.count;
         }
@@ -196,9 +196,9 @@ impl Walker<'_> {
             let offset = addresses.start.checked_sub(first)?.checked_div(size).filter(|&it| it < run.count)?;
             let start = first + offset * size;
             let inside = Some(addresses.start - start..addresses.end - start).filter(|inside| inside.end <= size)?;
-            let (step, part) =
+            let (accessor, part) =
                 (self.accessor(content, run, index + offset)?, parts_holding(&content.element, inside).last()?);
-            Some(Part { path: self.path.join(&[step]).join(&part.path.0), ty: part.ty, start: start + part.start })
+            Some(Part { path: self.path.join(&[accessor]).join(&part.path.0), ty: part.ty, start: start + part.start })
         });
         match self.search.as_mut().filter(|_| found.is_some()) {
             Some(search) => {
@@ -223,9 +223,9 @@ impl Walker<'_> {
         (self.visit)(Link::Pointer(pointer, &self.path))
     }
 
-    fn part(&mut self, step: Option<Accessor>, ty: &Type, storage: Storage<'_>) -> ControlFlow<()> {
+    fn part(&mut self, accessor: Option<Accessor>, ty: &Type, storage: Storage<'_>) -> ControlFlow<()> {
         let length = self.path.0.len();
-        self.path.0.extend(step);
+        self.path.0.extend(accessor);
         self.value(ty, storage)?;
         self.path.0.truncate(length);
         ControlFlow::Continue(())

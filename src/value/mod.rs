@@ -184,9 +184,9 @@ impl Value {
     }
 
     fn visit_pointers(&self, path: &mut Path, visit: &mut dyn FnMut(&Path, u64, Option<&Destination>)) {
-        let mut visit_part = |step: Option<Accessor>, part: &Self| {
+        let mut visit_part = |accessor: Option<Accessor>, part: &Self| {
             let length = path.0.len();
-            path.0.extend(step);
+            path.0.extend(accessor);
             part.visit_pointers(path, visit);
             path.0.truncate(length);
         };

@@ -32,8 +32,8 @@ impl Path {
         // A `*` is held back, because the next step may need it as `->` or in brackets.
         let (mut text, mut stars) = (root.to_owned(), 0);
         let bracketed = |text: String, stars| if stars == 0 { text } else { format!("({}{text})", "*".repeat(stars)) };
-        for step in &self.0 {
-            text = match step {
+        for accessor in &self.0 {
+            text = match accessor {
                 Accessor::Dereference => {
                     stars += 1;
                     continue;
@@ -72,7 +72,7 @@ pub fn parts_holding(ty: &Rc<Type>, offsets: Range<u64>) -> impl Iterator<Item =
     let whole = Part { path: Path::default(), ty: ty.clone(), start: 0 };
     std::iter::successors(Some(whole), move |outer| {
         let inside = offsets.start - outer.start..offsets.end.saturating_sub(outer.start);
-        let (step, ty, offset) = match &outer.ty.kind {
+        let (accessor, ty, offset) = match &outer.ty.kind {
             Kind::Array { element, .. } => {
                 let index = inside.start.checked_div(element.size)?;
                 let offset = index * element.size;
@@ -91,7 +91,7 @@ pub fn parts_holding(ty: &Rc<Type>, offsets: Range<u64>) -> impl Iterator<Item =
             },
             _ => return None,
         };
-        Some(Part { path: outer.path.join(step.as_slice()), ty: ty.clone(), start: outer.start + offset })
+        Some(Part { path: outer.path.join(accessor.as_slice()), ty: ty.clone(), start: outer.start + offset })
     })
 }
 

@@ -22,7 +22,7 @@ pub(super) fn open<'a>(header: &Header<'a, '_>, layout: &Layout) -> Result<Opene
         Layout::LlvmDeque { table, chunks, start, length } => return llvm_deque(header, table, chunks, start, length),
         _ => return Err(Why::UnknownType),
     };
-    Ok((Some(run.count), None, Box::new([Ok(run)].into_iter())))
+    Ok(Opened::new(run.count, [Ok(run)]))
 }
 
 impl<'a> Header<'a, '_> {
@@ -76,6 +76,7 @@ fn vector<'a>(header: &Header<'a, '_>, data: u64, length: Extent, capacity: Exte
     Ok(Run { block: run.block.filter(|_| room > 0), ..run })
 }
 
+/// A pointer, a length, and then a short text itself or else the capacity.
 fn gnu_string<'a>(header: &Header<'a, '_>) -> Result<Run<'a>, Why> {
     const BUFFER: u64 = 16;
     let (data, length) = (header.word(0)?, header.word(8)?);
@@ -87,6 +88,7 @@ fn gnu_string<'a>(header: &Header<'a, '_>) -> Result<Run<'a>, Why> {
     }
 }
 
+/// A short one has its length, doubled, in its first byte. A long one has its capacity, its length and a pointer.
 fn llvm_string<'a>(header: &Header<'a, '_>) -> Result<Run<'a>, Why> {
     let first = header.storage.bits(header.space, 0, 8).ok_or(header.missing)? as u64;
     if first & 1 == 0 {
@@ -119,11 +121,12 @@ fn ring<'a>(header: &Header<'a, '_>, data: u64, capacity: u64, head: u64, length
     let front = header.run(block.wrapping_add(header.bytes_of(head)), before_wrap)?;
     let runs = [front, header.run(block, length - before_wrap)?];
     let owned = runs.map(|run| Ok(Run { block: (capacity > 0).then_some(block), ..run }));
-    Ok((Some(length), None, Box::new(owned.into_iter())))
+    Ok(Opened::new(length, owned))
 }
 
 fn gnu_deque<'a>(header: &Header<'a, '_>, table: u64, start: u64, finish: u64) -> Result<Opened<'a>, Why> {
-    let per_chunk = 512_u64.checked_div(header.element.size).ok_or(Why::UnknownType)?.max(1);
+    const CHUNK_BYTES: u64 = 512;
+    let per_chunk = CHUNK_BYTES.checked_div(header.element.size).ok_or(Why::UnknownType)?.max(1);
     // An iterator has its element, the two ends of its chunk, and that chunk's place in the table.
     let position = |iterator: u64| {
         let index = header.distance(header.word(iterator + 8)?, header.word(iterator)?)?;
@@ -145,7 +148,9 @@ fn llvm_deque<'a>(
     start: u64,
     length: u64,
 ) -> Result<Opened<'a>, Why> {
-    let per_chunk = 4096_u64.checked_div(header.element.size).ok_or(Why::UnknownType)?.max(16);
+    const CHUNK_BYTES: u64 = 4096;
+    const MIN_PER_CHUNK: u64 = 16;
+    let per_chunk = CHUNK_BYTES.checked_div(header.element.size).ok_or(Why::UnknownType)?.max(MIN_PER_CHUNK);
     let (chunks, skipped, length) = (header.word(chunks)?, header.word(start)?, header.word(length)?);
     let table = header.follow(table, length.min(8))?;
     require(table <= chunks && skipped <= 2 * per_chunk)?;
@@ -170,5 +175,5 @@ fn chunked<'a>(
         Ok(Run { block: Some(block), first, count: used.end - used.start, key: None })
     };
     let numbers = skipped / per_chunk..end.div_ceil(per_chunk);
-    (Some(length), (table != 0).then_some(table), Box::new(numbers.map(run)))
+    Opened { table: (table != 0).then_some(table), ..Opened::new(length, numbers.map(run)) }
 }

@@ -8,6 +8,8 @@ use crate::{
 
 /// Control bytes are read in groups of this many, and the table is aligned for that.
 const GROUP: u64 = 16;
+/// This bit is set in the control byte of an empty or a deleted bucket.
+const VACANT: u8 = 0x80;
 
 pub(super) fn open<'a>(header: &Header<'a, '_>, layout: &Layout) -> Result<Opened<'a>, Why> {
     let Layout::Swiss { control, mask, length, ref entry } = *layout else { return Err(Why::UnknownType) };
@@ -17,7 +19,7 @@ pub(super) fn open<'a>(header: &Header<'a, '_>, layout: &Layout) -> Result<Opene
     let (mask, length) = (header.word(mask)?, header.word(length)?);
     require(mask < 1 << 32 && (mask + 1).is_power_of_two() && length <= mask)?;
     if mask == 0 {
-        return Ok((Some(0), None, Box::new(std::iter::empty())));
+        return Ok(Opened::new(0, []));
     }
     let (buckets, control) = (mask + 1, header.follow(control, mask + 1)?);
     let below = buckets.saturating_mul(size).checked_next_multiple_of(entry.align.max(GROUP));
@@ -29,10 +31,10 @@ pub(super) fn open<'a>(header: &Header<'a, '_>, layout: &Layout) -> Result<Opene
     let group = move |start: u64| {
         let bytes = Storage::at(control + start).prefix(space, GROUP.min(buckets) as usize);
         let unread = (bytes.len() < GROUP.min(buckets) as usize).then_some(Err(Why::NotRecorded));
-        let full = (start..).zip(bytes).filter(|(_, byte)| byte & 0x80 == 0);
+        let full = (start..).zip(bytes).filter(|(_, byte)| byte & VACANT == 0);
         full.map(move |(bucket, _)| run(bucket)).chain(unread)
     };
     // A table that is nearly empty need not be searched to its end.
     let runs = (0..buckets).step_by(GROUP as usize).flat_map(group).take(length as usize);
-    Ok((Some(length), Some(block), Box::new(runs)))
+    Ok(Opened { table: Some(block), ..Opened::new(length, runs) })
 }

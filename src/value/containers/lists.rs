@@ -15,8 +15,7 @@ pub(super) fn open<'a>(header: &Header<'a, '_>, layout: &Layout) -> Result<Opene
             let table = table
                 .filter(|&table| table != 0 && header.space.block_at(table, None).is_some_and(|it| it.start == table));
             let links = Links { next, previous, is_circular: previous.is_some() };
-            let (length, _, runs) = walk(header, first, length, links, header.node(before_element))?;
-            Ok((length, table, runs))
+            Ok(Opened { table, ..walk(header, first, length, links, header.node(before_element))? })
         }
         Layout::RustList { first, length, ref node } => {
             let ty = node.get().ok_or(Why::UnknownType)?;
@@ -62,7 +61,7 @@ fn walk<'a>(
         address = load(space, address, links.next)?;
         Ok(Some(run))
     };
-    Ok((length, None, Box::new(std::iter::from_fn(move || step().transpose()))))
+    Ok(Opened { length, table: None, runs: Box::new(std::iter::from_fn(move || step().transpose())) })
 }
 
 /// How many links lead from `node` to `other`, unless they are very many.

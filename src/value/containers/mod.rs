@@ -53,7 +53,7 @@ pub(super) fn open<'a>(
         (key, element) = (Some(first.ty.clone()), second.ty.clone());
     }
     let header = Header { storage, missing, space, element: &element, key: key.as_deref() };
-    let (length, table, runs) = match &container.layout {
+    let Opened { length, table, runs } = match &container.layout {
         Layout::List { .. } | Layout::RustList { .. } => lists::open(&header, &container.layout),
         Layout::Tree { .. } | Layout::BTree { .. } => trees::open(&header, &container.layout),
         Layout::Swiss { .. } => hashed::open(&header, &container.layout),
@@ -104,8 +104,19 @@ pub(super) fn node_at<'a>(
     }
 }
 
-/// A container's length if it states one, its table if it has one, and its runs.
-type Opened<'a> = (Option<u64>, Option<u64>, Runs<'a>);
+/// What each layout tells of a container. The fields are those of [`Content`].
+struct Opened<'a> {
+    length: Option<u64>,
+    table: Option<u64>,
+    runs: Runs<'a>,
+}
+
+impl<'a> Opened<'a> {
+    /// A container that states its `length`, and has no table.
+    fn new(length: u64, runs: impl IntoIterator<Item = Result<Run<'a>, Why>, IntoIter: 'a>) -> Self {
+        Self { length: Some(length), table: None, runs: Box::new(runs.into_iter()) }
+    }
+}
 
 /// Fails where `runs` turn out to hold more or fewer elements than `length`.
 fn counted(mut runs: Runs<'_>, length: Option<u64>) -> Runs<'_> {

@@ -39,7 +39,7 @@ fn red_black<'a>(header: &Header<'a, '_>, anchor: u64, length: u64, links: TreeN
         require(subtree == 0 || subtree != load(space, next, links.left)?)?;
         Ok(Some(node.run(next)))
     };
-    Ok((Some(header.word(length)?), None, Box::new(std::iter::from_fn(move || step().transpose()))))
+    Ok(Opened::new(header.word(length)?, std::iter::from_fn(move || step().transpose())))
 }
 
 /// Whether the root can be reached by climbing from `node`.
@@ -88,5 +88,5 @@ fn b_tree<'a>(header: &Header<'a, '_>, root: u64, height: u64, length: u64, leaf
             }
         }
     };
-    Ok((Some(header.word(length)?), None, Box::new(std::iter::from_fn(move || step().transpose()))))
+    Ok(Opened::new(header.word(length)?, std::iter::from_fn(move || step().transpose())))
 }

@@ -145,8 +145,8 @@ fn owner(it: &Candidate<'_>) -> Option<Form> {
     // The pointer's own type is right for `T[]` too.
     let stated = it.member(&["_M_head_impl", "_M_ptr", "__value_", "__ptr_"]).map(|(_, ty)| ty);
     let stated = stated.and_then(|ty| if let Kind::Pointer { to, .. } = &ty.kind { Some(to.clone()) } else { None });
-    let kind = Kind::Pointer { text: false, reference: false, to: stated.unwrap_or(to) };
-    let pointer = Type::new("void *@", 8, kind, Language::Cxx);
+    let to = stated.unwrap_or(to);
+    let pointer = Type::pointer("void *@", to, false, Language::Cxx);
     // Nothing says how long an array is, and its first element alone would mislead.
     let is_array = it.raw.name().ends_with("[]>");
     Some(match is_array {
@@ -161,8 +161,8 @@ fn iterator(it: &Candidate<'_>, header: u64) -> Option<Form> {
         let alias = it.children.iter().find(|child| child.name().as_deref() == Some("reference"))?;
         Some(LazyType::new(alias.debug, alias.type_die()?.type_ref()))
     };
-    let kind = Kind::Pointer { text: false, reference: false, to: it.argument(0).or_else(by_reference)? };
-    (it.raw.size == 8).then(|| Form::Iterator(header, Type::new("void *@", 8, kind, Language::Cxx)))
+    let to = it.argument(0).or_else(by_reference)?;
+    (it.raw.size == 8).then(|| Form::Iterator(header, Type::pointer("void *@", to, false, Language::Cxx)))
 }
 
 /// One of the `variants` at offset 0, chosen by the member that has one of these `tags` as its name.

@@ -40,10 +40,10 @@ pub(super) fn form(it: &Candidate<'_>) -> Option<Form> {
         "BinaryHeap" | "Mutex" | "RwLock" => it.wrapper(&["data"]),
         "NonNull" => it.wrapper(&["pointer"]),
         "Ref" | "RefMut" => {
-            let kind = Kind::Pointer { text: false, reference: true, to: it.argument(0)? };
+            let to = it.argument(0)?;
             it.member(&["pointer"])
                 .filter(|(_, pointer)| pointer.size == 8)
-                .map(|(offset, _)| Form::Wrapper(offset, Type::new("@: &_", 8, kind, Language::Rust)))
+                .map(|(offset, _)| Form::Wrapper(offset, Type::pointer("@: &_", to, true, Language::Rust)))
         }
         name if name.starts_with("Atomic") => it.wrapper(&["v", "p"]),
         "Rc" | "Arc" | "Weak" => shared(it),
@@ -89,16 +89,16 @@ fn wide_pointer(it: &Candidate<'_>) -> Option<Form> {
 
 /// Only the address at `offset`.
 fn address(offset: u64) -> Option<Form> {
-    let kind = Kind::Pointer { text: false, reference: false, to: LazyType::default() };
-    Some(Form::Wrapper(offset, Type::new("@: *const ()", 8, kind, Language::Rust)))
+    let to = LazyType::default();
+    Some(Form::Wrapper(offset, Type::pointer("@: *const ()", to, false, Language::Rust)))
 }
 
 fn shared(it: &Candidate<'_>) -> Option<Form> {
     const COUNTS: u64 = 16;
     let name = ["Rc", "Arc", "Weak"].into_iter().find(|name| *name == it.name)?;
     if it.raw.size == 8 {
-        let kind = Kind::Pointer { text: false, reference: true, to: it.argument(0)? };
-        let pointer = Type::new("@: &_", 8, kind, Language::Rust);
+        let to = it.argument(0)?;
+        let pointer = Type::pointer("@: &_", to, true, Language::Rust);
         return Some(Form::Owner(Owner { name, pointer, counter: Some(Counter::Rust), is_weak: name == "Weak" }));
     }
     let layout = Layout::Slice { data: it.offset(&["data_ptr"])?, length: it.offset(&["length"])?, skip: COUNTS };
