@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Launch, Target};
+use crate::support::{Launch, Target, words};
 
 fn report(target: &Target, options: &[&str]) -> Value {
     target.json("frames", options, 0).0
@@ -18,7 +18,7 @@ fn slot<'a>(report: &'a Value, key: &str, value: &str) -> &'a Value {
 
 #[track_caller]
 fn assert_has(page: &str, parts: &[&str]) {
-    let words = page.split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = words(page);
     parts.iter().for_each(|part| assert!(words.contains(part), "no {part:?} in\n{page}"));
 }
 

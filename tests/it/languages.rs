@@ -157,8 +157,7 @@ fn clang_keeps_a_vla_during_calls_and_after_its_last_use() {
 #[ignore = "needs g++, clang and libc++"]
 fn exceptions_say_what_was_thrown_and_where_it_was_caught() {
     for target in cxx_builds("exceptions.cpp") {
-        let events = target.text("trace", &["--format", "jsonl"]);
-        let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let events = target.events(&[]).into_iter();
         let told = events.filter(|event| event["kind"] == "throw" || event["kind"] == "catch").map(|event| {
             let [kind, ty, value, function] =
                 ["kind", "type", "value", "function"].map(|key| event[key].as_str().unwrap());
@@ -190,8 +189,7 @@ fn exceptions_say_what_was_thrown_and_where_it_was_caught() {
 fn a_rust_debug_build_has_no_steps_or_variables_of_the_library() {
     let text = "fn main() {\nlet boxed = Box::new(1);\nlet all = vec![*boxed];\nprintln!(\"{all:?}\");\n}\n";
     let target = Target::compile("rustc", Target::source("own.rs", text).file("own.rs"), &["-g", "--edition=2021"]);
-    let steps = target.text("trace", &["--detail", "lines", "--format", "jsonl"]);
-    let steps = steps.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let steps = target.events(&["--detail", "lines"]).into_iter();
     let mut lines: Vec<_> = steps.filter(|it| it["kind"] == "line").map(|it| it["line"].as_u64().unwrap()).collect();
     lines.dedup();
     assert_eq!(lines, [1, 2, 3, 4, 5]);

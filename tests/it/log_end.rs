@@ -3,22 +3,13 @@
 use serde_json::Value;
 
 use crate::page::page;
-use crate::support::{DEBUG, Launch, Target};
+use crate::support::{DEBUG, Launch, Target, words, words_in_svg};
 
 const LIMIT: [&str; 2] = ["--max-steps", "20000"];
 const SAYS: &str = "The write log ended at the limit of 20,000 steps, so after ";
 
 fn long_run() -> Target {
     Target::compile("cc", "samples/fib.c", DEBUG).with_args(["22"])
-}
-
-/// The words of a text or a figure, however they were broken into lines.
-pub fn words(report: &str, is_svg: bool) -> String {
-    let texts: Vec<_> = match is_svg {
-        true => report.split('<').filter_map(|element| Some(element.split_once('>')?.1)).collect(),
-        false => vec![report],
-    };
-    texts.iter().flat_map(|text| text.split_whitespace()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -39,19 +30,19 @@ fn text_and_figures_say_it_once() {
     ] {
         let (command, options) = line.split_once(' ').unwrap_or((line, ""));
         let options: Vec<_> = options.split_whitespace().chain(LIMIT).collect();
-        let report = words(&target.text(command, &options), line.ends_with("svg"));
+        let report = target.text(command, &options);
+        let report = if line.ends_with("svg") { words_in_svg(&report) } else { words(&report) };
         assert_eq!(report.matches(SAYS).count(), 1, "{line}: {report}");
     }
     let compared = Target::sample("fib").with_args(["22"]).text("compare", &["--detail", "frames", LIMIT[0], LIMIT[1]]);
-    assert!(words(&compared, false).contains(&format!("Build 1: {SAYS}")), "{compared}");
+    assert!(words(&compared).contains(&format!("Build 1: {SAYS}")), "{compared}");
     assert!(page(&target, &LIMIT).1.notices.iter().any(|notice| notice.starts_with(SAYS)));
 }
 
 #[test]
 fn json_says_it_and_is_null_for_a_whole_run() {
     let (target, options) = (long_run(), ["--detail", "frames", LIMIT[0], LIMIT[1]]);
-    let lines = target.text("trace", &[&options[..], &["--format", "jsonl"]].concat());
-    let lines: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines = target.events(&options);
     let at = lines.iter().position(|line| line["kind"] == "log_ended").unwrap();
     assert_eq!(lines[at]["after"], lines[at - 1]["seq"]);
     assert!(lines[at]["message"].as_str().unwrap().starts_with(SAYS));
@@ -70,7 +61,7 @@ fn json_says_it_and_is_null_for_a_whole_run() {
 fn check_gives_no_verdict_on_the_part_that_it_did_not_see() {
     let target = long_run();
     let text = target.command("check", &LIMIT).run().exits(1).stdout;
-    assert!(words(&text, false).contains(SAYS) && text.lines().last().unwrap().starts_with("No verdict"), "{text}");
+    assert!(words(&text).contains(SAYS) && text.lines().last().unwrap().starts_with("No verdict"), "{text}");
     assert!(!text.lines().any(|line| line.ends_with("holds")), "{text}");
     let (report, _) = target.json("check", &LIMIT, 1);
     assert!(report["laws"].as_array().unwrap().iter().all(|law| law["holds"].is_null()), "{report}");

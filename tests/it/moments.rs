@@ -19,13 +19,6 @@ fn crashing_program(rounds: u64, depth: u64) -> Target {
     Target::program("moments.c").with_args([&rounds.to_string(), &depth.to_string(), "crash"])
 }
 
-fn recording_of(live: &Target, detail: &str) -> Target {
-    let recorded = Target::named("run.stacklens");
-    let file = recorded.file("run.stacklens");
-    live.command("record", &["--detail", detail, "-o", file.to_str().unwrap()]).run();
-    recorded
-}
-
 /// The number of `call look` in plain `trace`.
 fn seq_of_look(rounds: u64, depth: u64) -> u64 {
     let (main, ticks, first_descent, second_descent, wipe, subject) = (1, 2 * rounds, 2 * (depth + 1), depth + 1, 2, 1);
@@ -34,11 +27,6 @@ fn seq_of_look(rounds: u64, depth: u64) -> u64 {
 
 fn frames(target: &Target, options: &[&str]) -> Value {
     target.json("frames", options, 0).0
-}
-
-fn events(target: &Target, options: &[&str]) -> Vec<Value> {
-    let listing = target.text("trace", &[options, &["--format", "jsonl"]].concat());
-    listing.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn frames_of<'a>(report: &'a Value, function: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -74,7 +62,7 @@ fn a_moment_reads_the_same_early_or_late_shallow_or_deep_live_or_recorded() {
         let doubles: Vec<_> = frames_of(&report, "descend").map(|frame| variables(frame)["twice"].clone()).collect();
         assert_eq!(doubles, (0..=depth).rev().map(|levels| (2 * levels).to_string()).collect::<Vec<_>>());
 
-        let recorded = frames(&recording_of(&live, "frames"), &["--at", "call:look"]);
+        let recorded = frames(&live.recorded(&["--detail", "frames"]), &["--at", "call:look"]);
         assert_eq!(variables_of(&recorded, "subject"), expected);
         assert_eq!((changes(&recorded), &recorded["seq"]), (changes(&report), &report["seq"]));
     }
@@ -84,7 +72,7 @@ fn a_moment_reads_the_same_early_or_late_shallow_or_deep_live_or_recorded() {
 fn a_late_line_has_the_values_of_its_round() {
     let live = program(LATE, 0);
     let moment = format!("{TICK_LINE}#{LATE}");
-    for target in [&live, &recording_of(&live, "lines")] {
+    for target in [&live, &live.recorded(&["--detail", "lines"])] {
         let locals = variables_of(&frames(target, &["--at", &moment]), "main");
         assert_eq!((&locals["count"], &locals["later"]), (&json!((LATE - 1).to_string()), &json!("not assigned yet")));
     }
@@ -93,12 +81,12 @@ fn a_late_line_has_the_values_of_its_round() {
 #[test]
 fn deepest_is_exact_wherever_a_moment_is_taken() {
     let (live, seq) = (program(1_000, DEEP), seq_of_look(1_000, DEEP));
-    for target in [&live, &recording_of(&live, "frames")] {
+    for target in [&live, &live.recorded(&["--detail", "frames"])] {
         for options in [&[][..], &["--at", "deepest"]] {
             let report = frames(target, &[options, &["--limit", "4"]].concat());
             assert_eq!((number(&report["seq"]), &report["event"].as_str().unwrap()[..9]), (seq, "call look"));
         }
-        let first = &events(target, &["--from", "deepest", "--limit", "1"])[0];
+        let first = &target.events(&["--from", "deepest", "--limit", "1"])[0];
         assert_eq!((number(&first["seq"]), number(&first["depth"])), (seq, DEEP + 4));
         let (_, timeline) = page(target, &["--detail", "frames", "--from", "deepest", "--steps", "5"]);
         assert_eq!(timeline.step(timeline.start).seq, seq);
@@ -110,13 +98,13 @@ fn deepest_is_exact_wherever_a_moment_is_taken() {
 #[test]
 fn crash_is_exact_wherever_a_moment_is_taken() {
     let (live, seq) = (crashing_program(1_000, 3), seq_of_look(1_000, 3) + 1);
-    for target in [&live, &recording_of(&live, "frames")] {
+    for target in [&live, &live.recorded(&["--detail", "frames"])] {
         for options in [&[][..], &["--at", "crash"]] {
             let report = frames(target, options);
             assert_eq!((number(&report["seq"]), &report["event"]), (seq, &json!("signal SIGSEGV")));
             assert_eq!(variables_of(&report, "subject")["scanned"], "0");
         }
-        let first = &events(target, &["--from", "crash"])[0];
+        let first = &target.events(&["--from", "crash"])[0];
         assert_eq!((number(&first["seq"]), &first["kind"]), (seq, &json!("signal")));
         let (_, timeline) = page(target, &["--detail", "frames", "--from", "crash"]);
         assert_eq!(timeline.step(timeline.crash.unwrap()).seq, seq);
@@ -125,13 +113,13 @@ fn crash_is_exact_wherever_a_moment_is_taken() {
 
 #[test]
 fn a_number_leads_to_its_very_step_at_each_detail() {
-    let run = recording_of(&program(3, 1), "instructions");
+    let run = program(3, 1).recorded(&["--detail", "instructions"]);
     for detail in ["frames", "lines", "instructions"] {
-        let all = events(&run, &["--detail", detail]);
+        let all = run.events(&["--detail", detail]);
         // The last event is the exit, which has no stack.
         for event in all[..all.len() - 1].iter().step_by(all.len() / 7) {
             let seq = event["seq"].to_string();
-            let listed = &events(&run, &["--detail", detail, "--from", &seq, "--limit", "1"])[0];
+            let listed = &run.events(&["--detail", detail, "--from", &seq, "--limit", "1"])[0];
             let drawn = frames(&run, &["--detail", detail, "--at", &seq]);
             let (_, timeline) = page(&run, &["--detail", detail, "--from", &seq, "--steps", "1"]);
             let (newest, step) = (list(&drawn["frames"]).last().unwrap(), timeline.step(timeline.start));
@@ -150,7 +138,7 @@ fn a_number_leads_to_its_very_step_at_each_detail() {
 fn event_n_is_the_same_call_at_each_detail() {
     let (target, moment) = (program(3, 1), format!("event:{}", seq_of_look(3, 1)));
     for detail in ["calls", "lines", "instructions"] {
-        let first = &events(&target, &["--detail", detail, "--from", &moment, "--limit", "1"])[0];
+        let first = &target.events(&["--detail", detail, "--from", &moment, "--limit", "1"])[0];
         assert_eq!((&first["kind"], &first["function"]), (&json!("call"), &json!("look")), "{detail}");
     }
 }
@@ -164,19 +152,19 @@ fn a_number_is_taken_as_reports_group_its_digits() {
 fn the_advice_to_go_on_leads_to_the_next_step() {
     let target = program(3, 0);
     // Either cut leaves out the line of `tick`, which follows its call.
-    let next = &events(&target, &["--from", TICK_LINE, "--limit", "3"])[2];
+    let next = &target.events(&["--from", TICK_LINE, "--limit", "3"])[2];
     for cut in [["--limit", "2"], ["--steps", "1"]] {
         let note = target.command("trace", &[&["--from", TICK_LINE], &cut[..]].concat()).run().succeeds().stderr;
         let advice = note.split_once("go on with ").unwrap().1.split_once(", or").unwrap().0;
         let options: Vec<_> = advice.split(' ').chain(["--limit", "1"]).collect();
-        let first = &events(&target, &options)[0];
+        let first = &target.events(&options)[0];
         assert_eq!((&first["seq"], &first["pc"]), (&next["seq"], &next["pc"]), "{note}");
     }
 }
 
 #[test]
 fn no_local_of_unoptimised_code_is_in_doubt() {
-    let lines = events(&program(2, 1), &["--detail", "lines"]);
+    let lines = program(2, 1).events(&["--detail", "lines"]);
     let locals = lines.iter().filter(|event| event["kind"] == "line").flat_map(|event| list(&event["locals"]));
     let mut reasons: Vec<_> = locals.filter_map(|local| local["unavailable"].as_str()).collect();
     reasons.dedup();

@@ -262,11 +262,10 @@ fn each_store_of_a_prologue_shows_at_its_own_instruction() {
     {
         let target = Target::sample(sample);
         let from = format!("call:{function}");
-        let options = ["--detail", "instructions", "--format", "jsonl", "--from", &from, "--limit", "12"];
-        let listing = target.text("trace", &options);
-        let steps = listing.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let options = ["--detail", "instructions", "--from", &from, "--limit", "12"];
+        let steps = target.events(&options).into_iter();
         let steps: Vec<_> = steps.filter(|step| step["kind"] == "instruction" && step["part"] == "prologue").collect();
-        assert!(steps.len() >= 3, "{listing}");
+        assert!(steps.len() >= 3, "{steps:#?}");
         for step in &steps {
             let text = step["text"].as_str().unwrap();
             let after = (number(&step["seq"]) + 1).to_string();

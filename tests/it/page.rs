@@ -1,7 +1,6 @@
 //! `html`, as far as it can be tested without a browser. `tests/page` drives the page in one.
 
 use base64::Engine;
-use serde_json::Value;
 use stacklens::report::timeline::{Block, CardAt, CardKind, Channel, Field, Grain, StepKind, Timeline};
 
 use crate::support::{DEBUG, Launch, Target};
@@ -165,8 +164,7 @@ fn a_crash_after_the_write_log_follows_a_gap() {
 #[test]
 fn a_recording_gives_the_same_timeline_with_what_detail_it_has() {
     let target = Target::named("sample:fib");
-    target.command("record", &["--detail", "lines", "-o", "run"]).run().succeeds();
-    let (_, recorded) = page(&Target::named(target.file("run")), &[]);
+    let (_, recorded) = page(&target.recorded(&["--detail", "lines"]), &[]);
     assert_eq!(recorded.grains, [Grain::Call, Grain::Line]);
     let json = |timeline: &Timeline| serde_json::to_value(timeline).unwrap();
     assert_eq!(json(&recorded), json(&page(&target, &["--detail", "lines"]).1));
@@ -175,8 +173,7 @@ fn a_recording_gives_the_same_timeline_with_what_detail_it_has() {
 #[test]
 fn a_page_opens_at_the_very_step_that_from_names() {
     let target = Target::compile("cc", "samples/fib.c", DEBUG).with_args(["9"]);
-    let listed = target.text("trace", &["--detail", "instructions", "--format", "jsonl"]);
-    let events: Vec<Value> = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events = target.events(&["--detail", "instructions"]);
     for kind in ["call", "return", "line", "instruction", "output"] {
         let seq = &events.iter().rfind(|event| event["kind"] == kind).unwrap()["seq"];
         let (_, timeline) = page(&target, &["--from", &seq.to_string(), "--steps", "20"]);

@@ -1,26 +1,21 @@
 //! A recording gives what the live run gave, without the program, and survives what files suffer.
 
 use std::fs;
-use std::path::PathBuf;
 
 use crate::support::{DEBUG, Launch, Target, case::Case, project_file};
 
-fn record(target: &Target, options: &[&str]) -> Target {
-    target.command("record", &[options, &["-o", "run.stacklens"]].concat()).run();
-    Target::named(target.file("run.stacklens"))
-}
-
 /// A recording of many blocks.
-fn long_recording(target: &Target) -> (PathBuf, Vec<u8>) {
-    let path = record(target, &["--detail", "frames"]).path;
-    (path.clone(), fs::read(path).unwrap())
+fn long_recording(target: &Target) -> (Target, Vec<u8>) {
+    let recording = target.recorded(&["--detail", "frames"]);
+    let bytes = fs::read(&recording.path).unwrap();
+    (recording, bytes)
 }
 
 #[test]
 fn every_detail_replays_the_live_events() {
     for name in ["longjmp_then_deeper", "tail_chain", "coroutines", "own_sigtrap", "struct_by_value", "dwarf5_split"] {
         let target = Case::load(name).build();
-        let recording = record(&target, &["--detail", "lines", "--streams", "capture"]);
+        let recording = target.recorded(&["--detail", "lines", "--streams", "capture"]);
         for detail in ["calls", "frames"] {
             let options = ["--detail", detail];
             println!("{name} {detail}");
@@ -35,7 +30,7 @@ fn it_opens_after_the_program_and_its_source_are_gone() {
     fs::copy(project_file("samples/abacus.c"), scratch.file("abacus.c")).unwrap();
     let target = Target::compile("cc", scratch.file("abacus.c"), DEBUG);
     let reports = |of: &Target| [of.text("trace", &["--detail", "lines"]), of.text("tree", &[]), of.text("show", &[])];
-    let (live, recording) = (reports(&target), record(&target, &["--detail", "lines"]));
+    let (live, recording) = (reports(&target), target.recorded(&["--detail", "lines"]));
     fs::remove_file(&target.path).unwrap();
     drop(scratch);
     assert!(live[0].contains("computer(info)"), "{}", live[0]);
@@ -52,14 +47,14 @@ fn record_passes_on_the_programs_status_and_streams() {
 #[test]
 fn too_little_detail_says_how_to_record_more() {
     let target = Target::named("sample:fib");
-    let message = record(&target, &[]).command("trace", &["--detail", "lines"]).run().exits(2).stderr;
+    let message = target.recorded(&[]).command("trace", &["--detail", "lines"]).run().exits(2).stderr;
     assert!(message.contains("run.stacklens") && message.contains("again with --detail lines"), "{message}");
 }
 
 #[test]
 fn a_recording_has_every_step_whatever_excerpt_was_asked_for() {
     let target = Target::sample("fib").with_args(["5"]);
-    let recording = record(&target, &["--detail", "lines", "--from", "10", "--steps", "8", "--streams", "capture"]);
+    let recording = target.recorded(&["--detail", "lines", "--from", "10", "--steps", "8", "--streams", "capture"]);
     let options = ["--detail", "lines", "--format", "jsonl"];
     let numbers = |of: &Target| of.text("trace", &options).lines().filter(|line| line.contains(r#""line""#)).count();
     assert_eq!(numbers(&recording), numbers(&target));
@@ -70,7 +65,7 @@ fn a_recording_has_every_step_whatever_excerpt_was_asked_for() {
 #[test]
 fn options_that_only_steer_a_live_run_are_said_to_do_nothing() {
     let target = Target::sample("fib");
-    let recording = record(&target, &[]);
+    let recording = target.recorded(&[]);
     let outcome = recording.command("tree", &["--streams", "capture", "--probes", "trap"]).run().succeeds();
     assert_eq!(outcome.stdout, recording.text("tree", &[]));
     assert!(["--streams has no effect", "--probes has no effect"].iter().all(|note| outcome.stderr.contains(note)));
@@ -82,27 +77,27 @@ fn a_cut_off_file_opens_up_to_its_last_whole_block() {
     let source = "long mix(long n) { return n * 6364136223846793005 + 1; }
         int main(void) { long n = 1; for (int i = 0; i < 20000; i++) n = mix(n); }";
     let target = Target::from_text("cc", source, &["-g", "-fwrapv"]);
-    let (path, whole) = long_recording(&target);
-    let all = Target::named(&path).trace_once(&[]).script(1);
-    fs::write(&path, &whole[..whole.len() - 5]).unwrap();
-    let cut = Target::named(&path).trace_once(&[]);
+    let (recording, whole) = long_recording(&target);
+    let all = recording.trace_once(&[]).script(1);
+    fs::write(&recording.path, &whole[..whole.len() - 5]).unwrap();
+    let cut = recording.trace_once(&[]);
     assert!(cut.outcome.stderr.contains("cut off"), "{:?}", cut.outcome);
     assert!((100..all.len()).contains(&cut.events.len()) && all.starts_with(&cut.script(1)));
 
-    fs::write(&path, &whole[..20]).unwrap();
-    assert!(Target::named(&path).command("tree", &[]).run().exits(2).stderr.contains("cut off"));
+    fs::write(&recording.path, &whole[..20]).unwrap();
+    assert!(recording.command("tree", &[]).run().exits(2).stderr.contains("cut off"));
 }
 
 #[test]
 fn any_damaged_byte_is_refused() {
     let target = Target::named("sample:fib");
-    let (path, whole) = long_recording(&target);
+    let (recording, whole) = long_recording(&target);
     let mut random = fastrand::Rng::with_seed(7);
     for at in (8..40).chain(std::iter::repeat_with(|| random.usize(40..whole.len())).take(20)) {
         let mut damaged = whole.clone();
         damaged[at] ^= 0x10;
-        fs::write(&path, damaged).unwrap();
-        let outcome = Target::named(&path).command("trace", &[]).run().exits(2);
+        fs::write(&recording.path, damaged).unwrap();
+        let outcome = recording.command("trace", &[]).run().exits(2);
         assert!(outcome.stderr.contains(if at < 12 { "newer stacklens" } else { "corrupt" }), "{at}: {outcome:?}");
         assert_eq!(outcome.stdout, "");
     }

@@ -8,10 +8,9 @@ use serde_json::Value;
 use crate::support::{DEBUG, Launch, Target, address};
 
 fn events(target: &Target, options: &[&str]) -> Vec<Value> {
-    let report = target.text("trace", &[options, &["--format", "jsonl"]].concat());
-    let events: Vec<Value> = report.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events = target.events(options);
     let is_whole = !options.contains(&"--steps");
-    assert!(!is_whole || events.iter().zip(1..).all(|(event, number)| event["seq"] == number), "{report}");
+    assert!(!is_whole || events.iter().zip(1..).all(|(event, number)| event["seq"] == number), "{events:#?}");
     events
 }
 

@@ -8,9 +8,7 @@ use crate::support::{Launch, Target};
 
 /// The kind and rsp of each call and return.
 fn calls_and_returns(target: &Target) -> Vec<(Value, Value)> {
-    target.command("trace", &["--format", "jsonl", "-o", "events"]).run().succeeds();
-    let text = fs::read_to_string(target.file("events")).unwrap();
-    let events = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let events = target.events(&[]).into_iter();
     let calls = events.filter(|event| ["call", "return", "unwind"].iter().any(|kind| event["kind"] == *kind));
     calls.map(|event| (event["kind"].clone(), event["rsp"].clone())).collect()
 }

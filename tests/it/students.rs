@@ -57,8 +57,7 @@ fn a_flood_of_output_arrives_whole() {
                  for (int i = 0; i < sizeof block; i++) block[i] = 'a' + i % 26;\n\
                  fwrite(block, 1, sizeof block, stdout); }";
     let target = Target::from_text("cc", flood, DEBUG);
-    let events = target.text("trace", &["--format", "jsonl"]);
-    let events = events.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let events = target.events(&[]).into_iter();
     let text: String = events.filter_map(|event| event["text"].as_str().map(str::to_owned)).collect();
     assert!(text == target.native().stdout);
     assert!(target.text("show", &[]).len() < 20_000);
@@ -84,8 +83,7 @@ fn source_that_has_moved_or_changed_is_not_shown_as_if_it_were_right() {
 fn files_give_the_same_result_however_they_are_saved() {
     let clean = fs::read_to_string(project_file("samples/abacus.c")).unwrap();
     let events = |name: &str, bytes: &[u8]| {
-        let report = Target::source(name, bytes).text("trace", &["--detail", "lines", "--format", "jsonl"]);
-        let events = report.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        let events = Target::source(name, bytes).events(&["--detail", "lines"]).into_iter();
         let keys = ["kind", "function", "line", "source", "text", "value", "rsp"];
         events.map(|event| keys.map(|key| event[key].to_string())).collect::<Vec<_>>()
     };

@@ -2,9 +2,8 @@
 
 use regex_lite::Regex;
 
-use crate::log_end::words;
 use crate::page::page;
-use crate::support::{DEBUG, Target};
+use crate::support::{DEBUG, Target, words, words_in_svg};
 use crate::tui::Terminal;
 
 /// At the call of `last`, the stack has a slot of each kind that views have worded differently.
@@ -25,16 +24,16 @@ const SOURCE: &str = r#"
     }"#;
 
 /// The words of a report, without what only places them: marks, rules, and all but the last digits of an address.
-fn plain(report: &str, is_svg: bool) -> String {
-    let text = words(report, is_svg).replace("&quot;", "\"").replace("&amp;", "&").replace("&gt;", ">");
+fn plain(report: &str) -> String {
+    let text = words(report).replace("&quot;", "\"").replace("&amp;", "&").replace("&gt;", ">");
     let marks = Regex::new(r"[│●✖]|(◄ )(rbp,? rsp|rbp|rsp)").unwrap();
     let address = Regex::new(r"0x(?:…|[0-9a-f]{8})([0-9a-f]{4})|\b([0-9a-f]{4})\*").unwrap();
-    words(&address.replace_all(&marks.replace_all(&text, ""), "$1$2"), false)
+    words(&address.replace_all(&marks.replace_all(&text, ""), "$1$2"))
 }
 
 #[track_caller]
 fn assert_says(view: &str, report: &str, cells: &[&str]) {
-    let wanted = plain(&cells.join(" "), false);
+    let wanted = plain(&cells.join(" "));
     assert!(report.contains(&wanted), "the {view} lacks «{wanted}»:\n{report}");
 }
 
@@ -42,13 +41,13 @@ fn assert_says(view: &str, report: &str, cells: &[&str]) {
 fn slots_read_alike_in_every_view() {
     let target = Target::from_text("cc", SOURCE, DEBUG);
     let (_, timeline) = page(&target, &["--from", "call:last"]);
-    let table = plain(&target.text("frames", &["--at", "call:last"]), false);
-    let figure = plain(&target.text("frames", &["--at", "call:last", "--format", "svg"]), true);
+    let table = plain(&target.text("frames", &["--at", "call:last"]));
+    let figure = plain(&words_in_svg(&target.text("frames", &["--at", "call:last", "--format", "svg"])));
     let mut terminal = Terminal::with_options(&target, &["--from", "call:last"]);
     terminal.resize(160, 70);
     terminal.press("z", &["┌ main", "┌ last"]);
     terminal.press("", &["q quit"]);
-    let screen = plain(&terminal.screen().contents(), false);
+    let screen = plain(&terminal.screen().contents());
 
     let mut said = Vec::new();
     for frame in timeline.listed(&timeline.stack, timeline.start) {
@@ -94,12 +93,12 @@ fn calls_and_their_ends_read_alike_in_every_view() {
     let target = Target::from_text("cc", SOURCE, DEBUG);
     let (_, timeline) = page(&target, &[]);
     let (tree, figure) = (target.text("tree", &[]), target.text("tree", &["--format", "svg"]));
-    let (tree, figure) = (plain(&tree.replace(['[', ']'], ""), false), plain(&figure, true));
-    let [trace, show] = ["trace", "show"].map(|command| plain(&target.text(command, &[]), false));
+    let (tree, figure) = (plain(&tree.replace(['[', ']'], "")), plain(&words_in_svg(&figure)));
+    let [trace, show] = ["trace", "show"].map(|command| plain(&target.text(command, &[])));
     let mut terminal = Terminal::with_options(&target, &[]);
     terminal.resize(240, 50);
     terminal.press("\x1b[F", &["exited", "main = 0"]);
-    let screen = plain(&terminal.screen().contents(), false);
+    let screen = plain(&terminal.screen().contents());
 
     let nodes = &timeline.nodes[1..];
     assert_eq!(nodes.len(), 6);

@@ -77,8 +77,7 @@ fn sizes_close_alloca_pointers_and_libraries() {
 #[test]
 fn a_recording_resolves_what_the_code_cannot_and_says_so() {
     let target = kinds("-O0").with_args(["by_number"]);
-    target.command("record", &["-o", "run.stacklens"]).run().succeeds();
-    let main = root(&Target::named(target.file("run.stacklens")), "main", &["--recursion", "expr=1"]);
+    let main = root(&target.recorded(&[]), "main", &["--recursion", "expr=1"]);
     assert_eq!((path(&main), &main["own_bytes"]), ("main > by_number > huge".to_owned(), &main["measured_bytes"]));
     assert!(
         list(&main["assumed"]).contains(&json!({"kind": "indirect", "function": "by_number", "targets": "recorded"}))

@@ -59,8 +59,7 @@ fn calls_and_depths_are_counted_and_a_recording_gives_the_same() {
     assert_eq!(report["threads"][0]["path"][1]["last"], "fib(1)");
     assert_eq!(target.json("depth", &["--probes", "trap"], 0).0, report);
 
-    target.command("record", &["-o", "run"]).run().succeeds();
-    assert_eq!(Target::named(target.file("run")).json("depth", &[], 0).0, report);
+    assert_eq!(target.recorded(&[]).json("depth", &[], 0).0, report);
 }
 
 #[test]

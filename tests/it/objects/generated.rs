@@ -91,8 +91,7 @@ fn stores_blocks_and_targets_are_those_of_the_model() {
     for seed in 0..6 {
         let model = Model::generate(seed);
         let target = Target::source("graph.c", model.source());
-        let trace = target.text("trace", &["--detail", "lines", "--format", "jsonl"]);
-        let events = trace.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let events = target.events(&["--detail", "lines"]).into_iter();
         let told = |change: &Value| json!([change["name"], change["target"].get("name").unwrap_or(&change["value"])]);
         let changes = events.filter(|event| event["line"].as_u64() > Some(5)).take(model.lines.len());
         let changes: Vec<Value> = changes.map(|event| list(&event["changed"]).iter().map(told).collect()).collect();

@@ -7,7 +7,7 @@ mod stores;
 
 use serde_json::Value;
 
-use crate::support::{DEBUG, Target, list};
+use crate::support::{DEBUG, Target, list, words};
 
 fn program(compiler: &str) -> Target {
     Target::compile(compiler, "tests/programs/objects.c", &[DEBUG, &["-w", "-pthread"]].concat())
@@ -31,7 +31,7 @@ fn object<'a>(report: &'a Value, label: &str) -> &'a Value {
 /// Asserts that `page` has the `parts` in this order, however it spaces them.
 #[track_caller]
 fn assert_reads(page: &str, parts: &[&str]) {
-    let words = page.split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = words(page);
     parts
         .iter()
         .fold(&*words, |rest, part| rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in\n{page}")).1);

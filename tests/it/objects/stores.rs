@@ -1,7 +1,7 @@
 //! What `trace --detail lines` says that each line has stored.
 
 use super::{assert_reads, variable};
-use crate::support::Target;
+use crate::support::{Target, words};
 
 /// Each line of `body` says after `//` what its row is to have beside it, which may be nothing.
 fn assert_told(file: &str, declarations: &str, body: &str, options: &[&str]) {
@@ -9,7 +9,7 @@ fn assert_told(file: &str, declarations: &str, body: &str, options: &[&str]) {
     let code: Vec<_> = lines.iter().map(|(code, _)| code.trim()).collect();
     let source = format!("{declarations}\nint main(void) {{\n{}\nreturn 0;\n}}\n", code.join("\n"));
     let page = Target::source(file, source).text("trace", &[&["--detail", "lines"], options].concat());
-    let words = page.split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = words(&page);
     let is_number = |word: &str| word.parse::<u32>().is_ok();
     let mut rest = &*words;
     for (code, told) in lines {

@@ -9,6 +9,12 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
 }
 
+/// The objects of a report in JSON Lines.
+#[track_caller]
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|why| panic!("{why}: {line}"))).collect()
+}
+
 /// A number, or an address as reports spell it.
 #[track_caller]
 pub fn number(value: &Value) -> u64 {

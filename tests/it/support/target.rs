@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Caps, Launch, Outcome, Trace};
+use super::{Caps, Launch, Outcome, Trace, json_lines};
 
 /// The flags with which stacklens itself builds source.
 pub const DEBUG: &[&str] = &["-g", "-O0", "-fno-omit-frame-pointer"];
@@ -129,6 +129,22 @@ impl Target {
         let outcome = self.command(command, &options).run().exits(code);
         let report = fs::read(self.file("report.json")).unwrap();
         (serde_json::from_slice(&report).unwrap(), outcome)
+    }
+
+    /// Each line of `trace --format jsonl`, with all of its keys.
+    #[track_caller]
+    pub fn events(&self, options: &[&str]) -> Vec<Value> {
+        json_lines(&self.text("trace", &[options, &["--format", "jsonl"]].concat()))
+    }
+
+    /// Records a run, however that ends, and gives the recording as a target.
+    #[track_caller]
+    pub fn recorded(&self, options: &[&str]) -> Self {
+        let mut recording = Self::named("");
+        recording.path = recording.file("run.stacklens");
+        let outcome = self.command("record", &[options, &["-o", recording.path.to_str().unwrap()]].concat()).run();
+        assert!(recording.path.exists(), "{}\nmade no recording: {}", outcome.command, outcome.stderr);
+        recording
     }
 
     /// Traces once, for a program whose events differ from run to run.

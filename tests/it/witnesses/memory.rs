@@ -6,7 +6,7 @@ use stacklens::tracer::{Firing, Options};
 use super::process::{Comparison, assert_replay_agrees};
 use super::{frames_from_main, testimony};
 use crate::support::case::Case;
-use crate::support::{Launch, Target, project_file};
+use crate::support::{Target, project_file};
 use crate::workloads;
 
 /// The kernel may write a thread's id and its `rseq` area at any time, and libc copies some of its own data.
@@ -194,8 +194,7 @@ fn locals_are_what_the_program_says_a_million_lines_in() {
     // Each round has more than 40 lines.
     let target = build("cc", 9, 25_000, 0, &["-O0"]);
     let said = target.native();
-    target.command("record", &["--detail", "lines", "-o", "run.stacklens"]).run().succeeds();
-    for subject in [&target, &Target::named(target.file("run.stacklens"))] {
+    for subject in [&target, &target.recorded(&["--detail", "lines"])] {
         let frames = frames_from_main(&subject.json("frames", &["--at", "call:moment"], 0).0);
         let shown = (0..4).map(|index| format!("v{index}")).map(|name| {
             // A `char` has its letter after its number.

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use regex_lite::Regex;
-use serde_json::Value;
 
 use crate::support::{Launch, Target, fuzz::seeds, list};
 
@@ -257,11 +256,9 @@ fn ask_debugger(debugger: &str, target: &Target, file: &str, program: &Program) 
 }
 
 fn ask_stacklens(target: &Target) -> Values {
-    let steps =
-        target.text("trace", &["--detail", "lines", "--format", "jsonl", "--steps", "100000", "--only", "*main"]);
+    let steps = target.events(&["--detail", "lines", "--steps", "100000", "--only", "*main"]);
     let mut values = Values::new();
-    for step in steps.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|it| it["kind"] == "line")
-    {
+    for step in steps.iter().filter(|it| it["kind"] == "line") {
         for local in list(&step["locals"]) {
             let key = (step["line"].as_u64().unwrap() as usize, local["name"].as_str().unwrap().to_owned());
             values.entry(key).or_insert(local["value"].as_str().unwrap_or("?").to_owned());
