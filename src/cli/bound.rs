@@ -13,7 +13,7 @@ use crate::{
         bound::{self, Assumptions, Observed, Targets},
         gate::Budget,
     },
-    report::bound::{blocks, failure, gap_kind},
+    report::bound::{blocks, caveat, failure, gap_kind},
     view::{json, text},
 };
 use anyhow::{Context, Result, anyhow, ensure};
@@ -126,6 +126,10 @@ impl Bound {
         }
         roots.iter_mut().for_each(|root| root.set_budget(&self.budgets));
         note_idle_budgets(&self.budgets, "root", |names| roots.iter().any(|root| root.goes_by(names)));
+        let caveats = roots.iter().filter_map(|root| Some((caveat(&target.about().name, root)?, root)));
+        if let Some((tightest, _)) = caveats.min_by_key(|(_, root)| root.budget.map(|budget| budget - root.at_least)) {
+            note(&tightest);
+        }
         let look = report.look;
         let written = match self.report.format() {
             Format::Text => text::depth::write(&mut report, look, Some(target.about()), &blocks(&roots)),

@@ -79,18 +79,21 @@ impl Depth {
                 let mut target = self.target.open(needs)?;
                 let mut gauge = DepthObserver::default();
                 let outcome = target.observe(&mut gauge)?;
-                if outcome.ending == Ending::Stopped {
-                    note("the program was stopped, so this is its peak so far");
-                }
                 (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending), target.log_end)
             }
         };
         // A build tool takes its runner's status for that of the test.
         let (budgets, is_gate) = (&self.gate.budgets, self.gate.is_set() || form == Form::Runner);
-        let doubt = ending.filter(|_| is_gate).and_then(|ending| match ending {
+        let mishap = ending.and_then(|ending| match ending {
             Ending::Exited(code) if code != 0 => Some(format!("the program exited with {code}")),
             _ => verdict::unfinished(ending),
         });
+        let is_explained = is_gate || depth.overflowed() || depth.crashed();
+        if let Some(why) = mishap.as_ref().filter(|_| !is_explained) {
+            let has_ended = matches!(ending, Some(Ending::Exited(_) | Ending::Killed { first: false, .. }));
+            note(&if has_ended { why.clone() } else { format!("{why}, so this is its peak so far") });
+        }
+        let doubt = mishap.filter(|_| is_gate);
         depth.set_budgets(budgets);
         note_idle_budgets(budgets, "thread", |names| depth.threads.iter().any(|thread| thread.goes_by(names)));
         // A run that went wrong can break a budget, but the text must not say that it kept one.

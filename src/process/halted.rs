@@ -1,6 +1,6 @@
 //! A process at one moment, as a core file or a short stop gives it.
 
-use super::{Area, SignalInfo};
+use super::{Area, SignalInfo, stack::may_be_descriptor, thread_stack};
 use crate::unwind::{Memory, Registers};
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use std::ops::Range;
 pub struct Halted {
     /// The id of its main thread.
     pub pid: i32,
-    /// In no particular order.
+    /// The main one must be the first by the time that stacks are looked for.
     pub threads: Vec<HaltedThread>,
     /// The areas that map files, lowest first.
     pub files: Vec<Area>,
@@ -54,7 +54,12 @@ impl Halted {
         if thread.id == self.pid {
             return self.area_around(self.in_main_stack);
         }
-        let from_libc = |area: Range<u64>| super::thread_stack(memory, area.clone(), area.start, thread.thread_pointer);
+        // A bare `clone` leaves a thread its parent's descriptor, and nothing then tells where its stack ends.
+        let is_shared = |it: &HaltedThread| it.id == self.pid && it.thread_pointer == thread.thread_pointer;
+        if self.threads.first().is_some_and(is_shared) || !may_be_descriptor(memory, thread.thread_pointer) {
+            return None;
+        }
+        let from_libc = |area: Range<u64>| thread_stack(memory, area.clone(), area.start, thread.thread_pointer, false);
         self.area_around(thread.thread_pointer).map(from_libc).or_else(|| self.area_around(thread.registers.rsp()))
     }
 }

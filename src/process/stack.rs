@@ -37,14 +37,29 @@ pub fn grow_stack(memory: &ProcessMemory, address: u64) {
 
 /// The stack of any other thread, which lies in `room` and is in use from `rsp` up.
 ///
-/// libc takes the thread's descriptor and its thread-local data from the top of the size that was asked for.
-pub fn thread_stack(memory: &dyn Memory, room: Range<u64>, rsp: u64, thread_pointer: u64) -> Range<u64> {
-    if !(rsp..room.end).contains(&thread_pointer) {
-        return room.start..rsp.saturating_add(16).min(room.end);
+/// libc takes the thread's descriptor and its thread-local data from the top of the size that was asked for. A bare
+/// `clone` may be given any piece of the heap, as Go's is. Unless the room `is_given` for it, its stack is then empty.
+pub fn thread_stack(
+    memory: &dyn Memory,
+    room: Range<u64>,
+    rsp: u64,
+    thread_pointer: u64,
+    is_given: bool,
+) -> Range<u64> {
+    if !(rsp..room.end).contains(&thread_pointer) || !may_be_descriptor(memory, thread_pointer) {
+        let top = rsp.saturating_add(16).min(room.end);
+        let fills_room = is_given || room.end - top <= 2 * PAGE;
+        return if fills_room { room.start..top } else { top..top };
     }
     let start = glibc_guard(memory, thread_pointer).map_or(room.start, |guard| guard.end.max(room.start));
     let top = if start.is_multiple_of(PAGE) { (thread_pointer | (PAGE - 1)).saturating_add(1) } else { thread_pointer };
     start..top.min(room.end)
+}
+
+/// libc starts a thread's descriptor with its own address. A core file may have zeros in its place.
+pub(super) fn may_be_descriptor(memory: &dyn Memory, thread_pointer: u64) -> bool {
+    let start = memory.bytes(thread_pointer, 256);
+    start.starts_with(&thread_pointer.to_le_bytes()) || start.iter().all(|&byte| byte == 0)
 }
 
 /// The mapping of a new thread's stack. Reading the process's map for each thread would take quadratic time, so that

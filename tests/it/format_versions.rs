@@ -27,6 +27,35 @@ fn keeps(now: &Value, then: &Value) -> bool {
     }
 }
 
+/// An event of `smash.c` as it reads now: a change is a store, and a string ends where the leftovers start.
+fn in_todays_words(then: &Value) -> Value {
+    let mut event = then.clone();
+    // `fill` has stored this many letters. Its last line has no `i`.
+    let locals = then["locals"].as_array().into_iter().flatten();
+    let turn =
+        locals.filter(|local| local["name"] == "i").map(|i| i["value"].as_str().map_or(0, |it| it.parse().unwrap()));
+    let letters: usize = turn.last().unwrap_or(if then["kind"] == "call" { 0 } else { 24 });
+    for key in ["args", "locals"] {
+        let variables = event.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten();
+        for to in variables.filter(|variable| variable["name"] == "to") {
+            match letters {
+                0 => to["value"] = "0x7fffffffee0c".into(),
+                1..8 | 20.. => to["value"] = format!("{:?}...", "A".repeat(letters)).into(),
+                _ => {}
+            }
+        }
+    }
+    if let Some(changes) = event.get_mut("changed").and_then(Value::as_array_mut) {
+        let was_filled = changes.iter().any(|change| change["name"] == "to");
+        changes.retain(|change| change["name"] != "to");
+        for name in changes.iter_mut().filter(|change| change["name"] == "greet.name") {
+            *name = json!({"name": format!("greet.name[{}]", letters - 1), "value": "65 'A'"});
+        }
+        changes.extend((was_filled && letters == 24).then(|| json!({"name": "i", "value": "24"})));
+    }
+    event
+}
+
 #[test]
 fn each_file_lists_the_events_that_its_own_release_listed() {
     let files = [
@@ -43,11 +72,7 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
         let then = json_lines(&fs::read_to_string(project_file(&format!("tests/recordings/{name}.jsonl"))).unwrap());
         assert_eq!(now.len(), then.len(), "{name}");
         for (now, then) in now.iter().zip(&then) {
-            // With a write log, changes are now stores, and the leftovers behind a `char *` are no string.
-            let mut then = then.clone();
-            then.as_object_mut()
-                .unwrap()
-                .retain(|key, _| !["changed", "args", "locals"].contains(&&**key) || name != "version-2-smash");
+            let then = if name == "version-2-smash" { in_todays_words(then) } else { then.clone() };
             assert!(keeps(now, &then), "{name}:\n{now}\n{then}");
         }
     }

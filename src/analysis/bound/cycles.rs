@@ -5,7 +5,7 @@ use super::{
     graph::{Choice, Edge, EdgeRole, Graph, Key},
 };
 use petgraph::{algo::kosaraju_scc, graph::DiGraph};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// Each turn that is worked out takes a pass over its recursion, so a tangle of them gets only so many.
 const MAX_TURNS: usize = 32;
@@ -71,7 +71,8 @@ fn cut_choices(graph: &mut Graph) {
         };
         let callers: Vec<_> = members.iter().copied().filter(chooses).collect();
         if let Some(&first) = callers.first() {
-            graph[first].recursion = Some(Some(partition.turn(graph, first, false)));
+            graph[first].recursion =
+                Some(Some(partition.subgraph(graph, number).turn(graph, partition.place[first], false)));
         }
         callers.iter().for_each(|&caller| _ = graph[caller].doubt.get_or_insert(Doubt::MayRecurse));
         partition.mark(graph, number, EdgeRole::Cut, |graph, from, _| is_choice(graph, from));
@@ -85,14 +86,17 @@ fn cut_back_edges(graph: &mut Graph) {
         if !partition.grows(graph, number) {
             continue;
         }
-        let postorder = partition.postorder(graph, members[0]);
-        let rank: FxHashMap<usize, usize> = postorder.iter().copied().zip(0..).collect();
-        let is_back_edge = |from: usize, to: usize| rank[&to] >= rank[&from];
-        let edges =
-            members.iter().flat_map(|&from| partition.inner_edges(graph, from).map(move |edge| (from, edge.to)));
-        let heads: FxHashSet<_> = edges.filter(|&(from, to)| is_back_edge(from, to)).map(|(_, to)| to).collect();
-        for (count, &head) in postorder.iter().rev().filter(|node| heads.contains(node)).enumerate() {
-            graph[head].recursion = Some((count < MAX_TURNS).then(|| partition.turn(graph, head, true)));
+        let subgraph = partition.subgraph(graph, number);
+        let (postorder, mut rank) = (subgraph.postorder(0), vec![0; members.len()]);
+        postorder.iter().enumerate().for_each(|(position, &place)| rank[place] = position);
+        let is_back_edge = |from: usize, to: usize| rank[partition.place[to]] >= rank[partition.place[from]];
+        let mut is_head = vec![false; members.len()];
+        for &from in members {
+            let back_edges = partition.inner_edges(graph, from).filter(|edge| is_back_edge(from, edge.to));
+            back_edges.for_each(|edge| is_head[partition.place[edge.to]] = true);
+        }
+        for (count, &head) in postorder.iter().rev().filter(|&&place| is_head[place]).enumerate() {
+            graph[members[head]].recursion = Some((count < MAX_TURNS).then(|| subgraph.turn(graph, head, true)));
         }
         partition.mark(graph, number, EdgeRole::Cut, |_, from, to| is_back_edge(from, to));
     }
@@ -103,6 +107,8 @@ struct Partition {
     /// Each is in the order of its nodes, which is that in which calls from the roots reach them.
     sets: Vec<Vec<usize>>,
     set_of: Vec<usize>,
+    /// By node: its index in its set.
+    place: Vec<usize>,
 }
 
 impl Partition {
@@ -112,14 +118,16 @@ impl Partition {
         for (from, node) in graph.values().enumerate() {
             plain.extend_with_edges(node.edges.iter().filter(|it| it.role == EdgeRole::Plain).map(|it| (from, it.to)));
         }
-        let (mut sets, mut set_of) = (Vec::new(), vec![0; graph.len()]);
+        let (mut sets, mut set_of, mut place) = (Vec::new(), vec![0; graph.len()], vec![0; graph.len()]);
         for set in kosaraju_scc(&plain) {
             let mut members: Vec<_> = set.iter().map(|node| node.index()).collect();
             members.sort_unstable();
-            members.iter().for_each(|&member| set_of[member] = sets.len());
+            for (index, &member) in members.iter().enumerate() {
+                (set_of[member], place[member]) = (sets.len(), index);
+            }
             sets.push(members);
         }
-        Self { sets, set_of }
+        Self { sets, set_of, place }
     }
 
     fn inner_edges<'a>(&'a self, graph: &'a Graph, from: usize) -> impl Iterator<Item = &'a Edge> {
@@ -144,13 +152,39 @@ impl Partition {
         }
     }
 
-    /// The set of `start`, in the order in which a depth-first search from there leaves its nodes.
-    fn postorder(&self, graph: &Graph, start: usize) -> Vec<usize> {
-        let (mut order, mut seen) = (Vec::new(), FxHashSet::from_iter([start]));
-        let mut path = vec![(start, self.inner_edges(graph, start))];
+    fn subgraph(&self, graph: &Graph, set: usize) -> Subgraph<'_> {
+        let (members, mut starts, mut edges) = (&self.sets[set], vec![0], Vec::new());
+        for &from in members {
+            let bytes = |edge: &Edge| if edge.is_tail { 0 } else { graph[from].frame };
+            edges.extend(self.inner_edges(graph, from).map(|edge| (self.place[edge.to], bytes(edge))));
+            starts.push(edges.len());
+        }
+        Subgraph { members, starts, edges }
+    }
+}
+
+/// One set, packed so that many passes over it stay in the cache. Its nodes go by their places in it.
+struct Subgraph<'a> {
+    members: &'a [usize],
+    /// Where each node's edges start, and where the last one's end.
+    starts: Vec<usize>,
+    /// Where each leads, and what the caller takes meanwhile.
+    edges: Vec<(usize, u64)>,
+}
+
+impl Subgraph<'_> {
+    fn edges_of(&self, node: usize) -> &[(usize, u64)] {
+        &self.edges[self.starts[node]..self.starts[node + 1]]
+    }
+
+    /// The order in which a depth-first search from `start` leaves the nodes.
+    fn postorder(&self, start: usize) -> Vec<usize> {
+        let (mut order, mut is_seen) = (Vec::with_capacity(self.members.len()), vec![false; self.members.len()]);
+        let mut path = vec![(start, self.edges_of(start).iter())];
+        is_seen[start] = true;
         while let Some((node, edges)) = path.last_mut() {
-            match edges.find(|edge| seen.insert(edge.to)) {
-                Some(edge) => path.push((edge.to, self.inner_edges(graph, edge.to))),
+            match edges.find(|&&(to, _)| !std::mem::replace(&mut is_seen[to], true)) {
+                Some(&(to, _)) => path.push((to, self.edges_of(to).iter())),
                 None => {
                     order.push(*node);
                     path.pop();
@@ -163,17 +197,17 @@ impl Partition {
     /// The dearest way from `head` back to it that goes round no other cycle.
     fn turn(&self, graph: &Graph, head: usize, is_certain: bool) -> Turn {
         // By node: the bytes from there to the head, and the next node on the way.
-        let mut ways: FxHashMap<usize, (u64, usize)> = FxHashMap::default();
-        for node in self.postorder(graph, head) {
-            let through = |edge: &Edge| {
-                let rest = if edge.to == head { 0 } else { ways.get(&edge.to)?.0 };
-                Some((rest.saturating_add(if edge.is_tail { 0 } else { graph[node].frame }), edge.to))
+        let mut ways: Vec<Option<(u64, usize)>> = vec![None; self.members.len()];
+        for node in self.postorder(head) {
+            let through = |&(to, bytes): &(usize, u64)| {
+                let rest = if to == head { 0 } else { ways[to]?.0 };
+                Some((rest.saturating_add(bytes), to))
             };
-            let best = self.inner_edges(graph, node).filter_map(through).max();
-            ways.extend(best.map(|best| (node, best)));
+            ways[node] = self.edges_of(node).iter().filter_map(through).max();
         }
-        let next = |node: &usize| ways.get(node).map(|way| way.1).filter(|&next| next != head);
-        let nodes = std::iter::successors(Some(head), next).filter(|&node| !is_choice(graph, node)).collect();
-        Turn { nodes, cycle: Vec::new(), bytes: ways.get(&head).map_or(0, |way| way.0), is_certain }
+        let next = |&node: &usize| ways[node].map(|way| way.1).filter(|&next| next != head);
+        let nodes = std::iter::successors(Some(head), next).map(|place| self.members[place]);
+        let nodes = nodes.filter(|&node| !is_choice(graph, node)).collect();
+        Turn { nodes, cycle: Vec::new(), bytes: ways[head].map_or(0, |way| way.0), is_certain }
     }
 }

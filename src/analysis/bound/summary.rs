@@ -38,12 +38,16 @@ pub(super) struct Summary {
 pub(super) struct Summariser<'a> {
     pub image: &'a Image,
     pub links: &'a Links<'a>,
+    /// By entry. A search of the image's list would miss the cache at each step.
+    functions: FxHashMap<FileAddr, &'a Rc<Function>>,
     returns: FxHashMap<FileAddr, bool>,
 }
 
 impl<'a> Summariser<'a> {
     pub fn new(image: &'a Image, links: &'a Links<'a>) -> Self {
-        Self { image, links, returns: FxHashMap::default() }
+        let at_entries = image.functions().iter().filter_map(|function| image.function_at(function.entry));
+        let functions = at_entries.map(|function| (function.entry, function)).collect();
+        Self { image, links, functions, returns: FxHashMap::default() }
     }
 
     /// Of the code that starts at `entry`.
@@ -89,7 +93,7 @@ impl<'a> Summariser<'a> {
     }
 
     pub fn starting_at(&self, entry: FileAddr) -> Option<&'a Rc<Function>> {
-        self.image.function_at(entry).filter(|function| function.entry == entry)
+        self.functions.get(&entry).copied()
     }
 
     /// False only if a call of `target` is sure never to return.

@@ -29,7 +29,7 @@ pub struct Local {
     pub declaration: String,
     /// Its size.
     pub bytes: u64,
-    /// Where it is declared.
+    /// Where it is declared, or else the line that calls the system header's function that has it.
     pub line: Option<Line>,
     /// The function that it belongs to, if that was inlined.
     pub inlined_from: Option<String>,
@@ -109,11 +109,18 @@ fn awaited_futures(body: &Body, unnamed: u64) -> Vec<Local> {
 }
 
 fn local(body: &Body, variable: &Variable, bytes: u64) -> Local {
+    let call = variable.inlined.and_then(|index| Some((index, body.inlined.get(index)?)));
+    // The user cannot change a system header's variable, but can change the line that brought it in.
+    let own_call = call.filter(|(_, call)| !call.own).and_then(|(index, call)| {
+        let start = call.ranges.first()?.start;
+        let around = body.inlined[..=index].iter().filter(|it| it.ranges.iter().any(|range| range.contains(&start)));
+        around.rev().take_while(|it| !it.own).last()
+    });
     Local {
         declaration: variable.ty.declare(&variable.name),
         bytes,
-        line: variable.declared.clone(),
-        inlined_from: variable.inlined.and_then(|index| Some(body.inlined.get(index)?.name.clone())),
+        line: own_call.map_or(&variable.declared, |call| &call.called_at).clone(),
+        inlined_from: own_call.or(call.map(|(_, call)| call)).map(|call| call.name.clone()),
         is_awaited: false,
     }
 }

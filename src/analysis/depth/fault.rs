@@ -1,7 +1,7 @@
 //! Tells a stack that ran out from any other crash.
 
 use super::{
-    OwnLine, PAGE,
+    FoldedPath, OwnLine, PAGE,
     path::{self, Path},
 };
 use crate::{
@@ -34,6 +34,33 @@ pub struct Fault {
     pub own_line: Option<OwnLine>,
     /// The program has a handler that ran.
     pub handled: bool,
+}
+
+/// A signal that is no overflow, and that the process died of.
+pub struct Crash {
+    /// The signal.
+    pub fault: Fault,
+    /// The frames then, of the stack that was in use.
+    pub path: FoldedPath,
+    /// rsp then.
+    pub rsp: u64,
+    /// Its event's number.
+    pub seq: u64,
+    /// A process sent it, and no instruction failed.
+    pub is_sent: bool,
+}
+
+impl Crash {
+    /// `path` holds the frames at the signal.
+    pub(super) fn of(signal: &Signal, path: &Path<'_>, seq: u64) -> Self {
+        Self {
+            fault: Fault::of(signal, path),
+            path: path.folded(path.top(0)),
+            rsp: signal.rsp,
+            seq,
+            is_sent: signal.code <= 0,
+        }
+    }
 }
 
 impl Fault {

@@ -6,7 +6,10 @@ use super::{
     fold::{self, Fold},
     path::Path,
 };
-use crate::{binary::Line, unwind::WalkEnd};
+use crate::{
+    binary::{FileAddr, Line},
+    unwind::WalkEnd,
+};
 use std::ops::Range;
 
 /// Of a longer run of frames that do not repeat, only both ends are kept.
@@ -48,8 +51,10 @@ pub struct PathFrame {
     pub nature: FrameClass,
     /// Its size. One that has made a tail call has none.
     pub bytes: u64,
-    /// The line that it has reached.
+    /// The line that it has reached: the user's own, if a system header's code has been inlined there.
     pub line: Option<Line>,
+    /// An address inside its current instruction, as its file has it and `addr2line` takes it.
+    pub address: Option<FileAddr>,
     /// The inlined calls that are under way in it, outermost first.
     pub inlined: Vec<String>,
 }
@@ -117,8 +122,11 @@ impl FoldedPath {
         all.max_by_key(|recursion| recursion.bytes)
     }
 
-    /// The oldest of the program's own functions.
+    /// The oldest of the program's own functions, unless the oldest frames are missing.
     pub fn root(&self) -> Option<&str> {
+        if self.broken.is_some() {
+            return None;
+        }
         let mut links = self.parts.iter().flat_map(|part| match part {
             Part::Frame(link) => std::slice::from_ref(link),
             Part::Recursion(recursion) => &recursion.turn,
@@ -170,12 +178,14 @@ impl Path<'_> {
         let inlined = self.code(index).zip(located).map(|((image, function), (_, at))| {
             function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
         });
+        let line = located.and_then(|(image, at)| image.line_at(at));
         PathFrame {
             function: kind.name.clone(),
             label: self.label(index),
             nature: kind.nature,
             bytes: self.bytes(index),
-            line: located.and_then(|(image, at)| image.line_at(at)),
+            line: line.map(|line| self.own_line(index, pc).map_or(line, |own| own.line)),
+            address: located.map(|(_, at)| at),
             inlined: inlined.unwrap_or_default(),
         }
     }

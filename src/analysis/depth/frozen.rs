@@ -1,7 +1,8 @@
 //! The stack use of a process at one moment, from a walk of each thread.
 
 use super::{
-    Below, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, StackKind, ThreadUse, bytes_below, fault, path::Path,
+    Below, Crash, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, StackKind, ThreadUse, bytes_below, fault,
+    path::Path,
 };
 use crate::{
     binary::{FileAddr, RuntimeAddr},
@@ -29,7 +30,7 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
     let overflow = handled.chain(last).find(|it| ran_off(it, thread) || fault::hit_walked_frame(it, machine));
 
     let mut path = Path::walked(machine);
-    let crash = thread.signal.filter(|_| overflow.is_none()).map(|signal| Fault::of(&signal, &path));
+    let crash = thread.signal.filter(|_| overflow.is_none()).map(|signal| Crash::of(&signal, &path, 0));
     // A handler on a stack of its own takes nothing from the thread's.
     let leaves = |&index: &usize| {
         path.kind(index).nature == FrameClass::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
@@ -84,12 +85,8 @@ fn in_use(thread: &Thread, path: &Path<'_>) -> ThreadUse {
     usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
     if !is_own {
         let other = ThreadUse::new(*number, 1, path.bottom..path.top(0), path.bottom, path.folded(path.top(0)));
-        usage.other_stacks.push(ThreadUse {
-            stack: StackKind::Unknown,
-            limit: None,
-            max_depth: path.steps.len(),
-            ..other
-        });
+        let other = ThreadUse { stack: StackKind::Unknown, limit: None, max_depth: path.steps.len(), ..other };
+        usage.add_other_stacks(vec![other]);
     }
     usage
 }

@@ -24,7 +24,7 @@ mod thread_locals;
 pub use crate::process::PAGE;
 pub use costs::{Cost, Hoisting, Local};
 pub use culprit::Culprit;
-pub use fault::{Fault, ran_off};
+pub use fault::{Crash, Fault, ran_off};
 pub use folded_path::{FoldedPath, Part, PathFrame, Recursion};
 pub use groups::ThreadGroup;
 pub use observer::DepthObserver;
@@ -44,6 +44,8 @@ pub struct Depth {
     pub functions: Vec<FunctionUse>,
     /// It is of one moment, so a path is of the frames that were in use then.
     pub frozen: bool,
+    /// It ran goroutines, whose stacks are left out. Go moves each to a larger place as it fills.
+    pub has_goroutines: bool,
 }
 
 /// One thread's use of one stack.
@@ -56,6 +58,8 @@ pub struct ThreadUse {
     pub name: Option<String>,
     /// The file that its process ran. Older recordings and stopped processes do not say.
     pub executable: Option<String>,
+    /// That is the file that the run began with.
+    pub runs_target: bool,
     /// What the kernel put at the top of its stack, if that is known: the environment and the arguments.
     pub environment_bytes: Option<u64>,
     /// From the top of the stack to the lowest byte that it was seen to change.
@@ -66,7 +70,7 @@ pub struct ThreadUse {
     pub other_stacks: Vec<ThreadUse>,
     /// The most that it should use.
     pub budget: Option<u64>,
-    /// The addresses that its stack may use.
+    /// The addresses that its stack may use. They are none if nothing tells where it ends.
     pub bounds: Range<u64>,
     /// How large that is, unless it is unlimited or not known.
     pub limit: Option<u64>,
@@ -84,8 +88,8 @@ pub struct ThreadUse {
     pub is_sampled: bool,
     /// Set if it ran out of stack.
     pub overflow: Option<Overflow>,
-    /// A fault that is no overflow, and that the process died of.
-    pub crash: Option<Fault>,
+    /// Set if it crashed in another way.
+    pub crash: Option<Crash>,
     /// What more of its recursion would do.
     pub estimate: Option<Estimate>,
     /// The most bytes in use in each of some equal runs of calls.
@@ -163,12 +167,17 @@ impl Depth {
             function.frame_bytes.saturating_mul(function.max_alive).saturating_add(function.red_zone_bytes)
         };
         functions.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.name.cmp(&b.name)));
-        Self { threads, functions, frozen }
+        Self { threads, functions, frozen, has_goroutines: false }
     }
 
     /// Each thread's use of each of its stacks.
     pub fn stacks(&self) -> impl Iterator<Item = &ThreadUse> {
         self.threads.iter().flat_map(ThreadUse::stacks)
+    }
+
+    /// Whether any thread crashed without an overflow.
+    pub fn crashed(&self) -> bool {
+        self.stacks().any(|stack| stack.crash.is_some())
     }
 
     /// Whether any thread ran out of stack.
@@ -185,13 +194,14 @@ impl ThreadUse {
             process,
             name: None,
             executable: None,
+            runs_target: process == 1,
             environment_bytes: None,
             written_bytes: None,
             stack: StackKind::Own,
             other_stacks: Vec::new(),
             budget: None,
             is_sampled: false,
-            limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|&bytes| bytes < UNLIMITED),
+            limit: Some(bounds.end.saturating_sub(bounds.start)).filter(|bytes| (1..UNLIMITED).contains(bytes)),
             traced_bytes: bounds.end.saturating_sub(lowest),
             bounds,
             below: Below::Unknown,
@@ -223,7 +233,12 @@ impl ThreadUse {
 
     /// The peak, unless the thread was seen only on another stack than its own.
     pub fn known_peak(&self) -> Option<u64> {
-        Some(self.peak_bytes()).filter(|&bytes| bytes > 0 || !self.used_other_stacks)
+        Some(self.peak_bytes()).filter(|&bytes| bytes > 0 || !self.used_other_stacks && !self.bounds.is_empty())
+    }
+
+    /// Whether its stack may grow without end, as opposed to having a limit that is not known.
+    pub fn is_unlimited(&self) -> bool {
+        self.bounds.end.saturating_sub(self.bounds.start) >= UNLIMITED
     }
 
     /// What was left at the peak.
@@ -239,7 +254,14 @@ impl ThreadUse {
 
     /// Adds its use of `others`. One that has overflowed takes the place of a stack that has not.
     fn add_other_stacks(&mut self, mut others: Vec<Self>) {
-        others.iter_mut().for_each(|it| (it.name, it.executable) = (self.name.clone(), self.executable.clone()));
+        for other in &mut others {
+            (other.name, other.executable) = (self.name.clone(), self.executable.clone());
+            other.runs_target = self.runs_target;
+        }
+        // A thread whose bounds are not known seems to begin on another stack.
+        if self.bounds.is_empty() && others.first().is_some_and(|first| first.stack == StackKind::Unknown) {
+            *self = Self { stack: StackKind::Own, crash: self.crash.take(), ..others.remove(0) };
+        }
         // A recursion that moves on to stacks which the program maps does not fill the one that it began on.
         let is_segment = |it: &&Self| matches!(it.stack, StackKind::Mapped | StackKind::Unknown);
         let turns = others.iter().filter(is_segment).filter_map(|it| it.path.recursion()).flat_map(|it| &it.turn);

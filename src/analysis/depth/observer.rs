@@ -3,9 +3,9 @@
 use super::{Depth, FunctionUse, ThreadUse, meter::ThreadMeter, other_stacks::OtherStacks};
 use crate::{
     code::{Code, Footprint},
-    run::{CountedCall, Detail, Event, Kind, Observer, Program, RoutineId},
+    run::{CountedCall, Detail, Event, Kind, Observer, Program, RoutineId, StackNote, Status},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Ordinary tools use less stack than this.
 const MIN_HELPER_BYTES: u64 = 512 << 10;
@@ -23,6 +23,10 @@ pub struct DepthObserver {
     threads: Vec<ThreadUse>,
     /// Processes whose program has run traced code.
     traced: Vec<u32>,
+    /// Processes that have exited with 0.
+    succeeded: FxHashSet<u32>,
+    /// The file that the run began with.
+    target: Option<String>,
 }
 
 impl DepthObserver {
@@ -33,20 +37,25 @@ impl DepthObserver {
             self.close(meter, program);
         }
         let function = |routine: RoutineId| self.functions.get(routine.0 as usize)?.as_ref();
+        let has_goroutines = self.other_stacks.has_goroutines();
         let mut by_thread = FxHashMap::<u32, Vec<_>>::default();
         for stack in self.other_stacks.finish(program, |routine| function(routine).map_or(0, |it| it.frame_bytes)) {
             by_thread.entry(stack.thread).or_default().push(stack);
         }
         for thread in &mut self.threads {
+            thread.runs_target &= thread.executable == self.target;
+            thread.crash.take_if(|_| self.succeeded.contains(&thread.process));
             thread.add_other_stacks(by_thread.remove(&thread.thread).unwrap_or_default());
         }
-        // A shell or a helper that the program runs is not what is being measured, unless it goes deeper.
+        forget_echoed_crashes(&mut self.threads);
+        // A shell or a helper that the program runs is not what is being measured, unless it fails or goes deeper.
         self.traced.sort_unstable();
         let matters = |process| self.traced.is_empty() || self.traced.binary_search(&process).is_ok();
         let measured = self.threads.iter().filter(|thread| matters(thread.process));
         let highest = measured.map(ThreadUse::peak_bytes).max().unwrap_or(0).max(MIN_HELPER_BYTES);
-        self.threads.retain(|it| it.overflow.is_some() || matters(it.process) || it.peak_bytes() > highest);
-        Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false)
+        let has_failed = |thread: &ThreadUse| thread.overflow.is_some() || thread.crash.is_some();
+        self.threads.retain(|it| has_failed(it) || matters(it.process) || it.peak_bytes() > highest);
+        Depth { has_goroutines, ..Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false) }
     }
 
     fn close(&mut self, meter: ThreadMeter, program: &Program) {
@@ -94,10 +103,33 @@ impl DepthObserver {
 
     #[cold]
     #[inline(never)]
+    fn other(&mut self, event: &Event<'_>) {
+        match event.kind {
+            Kind::Exit(Status::Code(0)) => _ = self.succeeded.insert(event.process),
+            Kind::Stack(StackNote::Began { executable, .. }) if self.target.is_none() => {
+                self.target = Some(executable.clone());
+            }
+            _ => {}
+        }
+        self.current.other(event, &mut self.other_stacks);
+    }
+
+    #[cold]
+    #[inline(never)]
     fn start_thread(&mut self, event: &Event<'_>) {
         let mut replaced = std::mem::replace(&mut self.current, ThreadMeter::new(event));
         replaced.replaced = true;
         self.close(replaced, event.program);
+    }
+}
+
+/// A wrapper such as `timeout` sends itself the signal that its child has died of, which is no second crash.
+fn forget_echoed_crashes(threads: &mut [ThreadUse]) {
+    let crashes =
+        threads.iter().filter_map(|it| it.crash.as_ref().map(|crash| (crash.seq, crash.fault.signal, it.process)));
+    let Some((_, signal, child)) = crashes.min() else { return };
+    for older in threads.iter_mut().filter(|thread| thread.process < child) {
+        older.crash.take_if(|crash| crash.is_sent && crash.fault.signal == signal && crash.fault.own_line.is_none());
     }
 }
 
@@ -122,7 +154,7 @@ impl Observer for DepthObserver {
             }
             (Kind::Grown { rsp }, Some(top)) => self.current.grow(event, top, rsp, &mut self.other_stacks),
             (Kind::ThreadStart, _) => self.start_thread(event),
-            _ => self.current.other(event, &mut self.other_stacks),
+            _ => self.other(event),
         }
     }
 

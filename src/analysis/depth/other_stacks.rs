@@ -43,6 +43,8 @@ struct StackMeter {
     has_faulted: bool,
     /// All that libraries have written on it has been seen.
     counts_libraries: bool,
+    /// Go's run-time library has made it, and moves the frames whenever they need more room.
+    is_go: bool,
 }
 
 /// The activations from one on.
@@ -150,6 +152,8 @@ impl OtherStacks {
     fn meter_of(&mut self, event: &Event<'_>, extent: Extent) -> usize {
         *self.by_extent.entry((event.process, extent.clone())).or_insert_with(|| {
             let (thread, process, peak) = (event.thread, event.process, Candidate::empty(extent.top));
+            let image = event.routine().and_then(|routine| Some(&routine.code.as_ref()?.0));
+            let is_go = extent.kind != StackKind::Signal && image.is_some_and(|image| image.is_go());
             self.meters.push(StackMeter {
                 thread,
                 process,
@@ -158,6 +162,7 @@ impl OtherStacks {
                 max_depth: 0,
                 has_faulted: false,
                 counts_libraries: false,
+                is_go,
             });
             self.meters.len() - 1
         })
@@ -229,6 +234,10 @@ impl OtherStacks {
         }
     }
 
+    pub fn has_goroutines(&self) -> bool {
+        self.meters.iter().any(|meter| meter.is_go)
+    }
+
     pub fn finish(mut self, program: &Program, frame_bytes: impl Fn(RoutineId) -> u64) -> Vec<ThreadUse> {
         self.split_shared_mappings();
         let measure = |meter: &StackMeter| {
@@ -249,7 +258,7 @@ impl OtherStacks {
             usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
             usage
         };
-        self.meters.iter().filter(|meter| !meter.has_faulted).map(measure).collect()
+        self.meters.iter().filter(|meter| !meter.has_faulted && !meter.is_go).map(measure).collect()
     }
 
     /// A mapping may hold many stacks. The size of its highest is then as unknown as that of the others.

@@ -22,7 +22,7 @@ impl Path<'_> {
         distinct.find_map(|index| self.own_line(index, self.steps.at(index).pc))
     }
 
-    fn own_line(&self, index: usize, pc: RuntimeAddr) -> Option<OwnLine> {
+    pub(super) fn own_line(&self, index: usize, pc: RuntimeAddr) -> Option<OwnLine> {
         let (image, function) = self.kind(index).code.as_ref()?;
         let at = self.modules.locate(pc).map(|(_, at)| at);
         // Each function has got to the line that calls the next.

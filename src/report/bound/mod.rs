@@ -2,14 +2,14 @@
 
 mod phrases;
 
-pub use phrases::{failure, gap_kind};
+pub use phrases::{caveat, failure, gap_kind};
 
 use super::{
     depth::{Block, FrameRow, MAX_DRAWN, short},
     words::{counted, grouped},
 };
 use crate::analysis::bound::{Closure, Gap, GapKind, Root, RootKind, Step};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use std::cmp::Reverse;
 
 /// Of a longer path, the largest frames are shown.
@@ -93,7 +93,8 @@ fn items(gaps: &[&Gap]) -> Vec<Block> {
         lead + &at_most(MAX_LIBRARY_CALLS, names).join(", ")
     });
     let others = gaps.iter().filter(|gap| gap.kind != GapKind::Library).map(|gap| phrases::gap(gap));
-    let lines = at_most(MAX_GAPS, others.collect()).into_iter().chain(libraries);
+    // A generic function may be compiled more than once, under one name.
+    let lines = at_most(MAX_GAPS, IndexSet::<_>::from_iter(others).into_iter().collect()).into_iter().chain(libraries);
     lines.map(|text| Block::Item { text, is_alarm: false }).collect()
 }
 

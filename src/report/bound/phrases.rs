@@ -92,6 +92,18 @@ pub fn failure(program: &str, root: &Root) -> Option<String> {
     ))
 }
 
+/// What a root that keeps its budget leaves unproved, if it leaves anything.
+pub fn caveat(program: &str, root: &Root) -> Option<String> {
+    let left = root.budget?.checked_sub(root.at_least)?;
+    let gap = root.open().next().filter(|_| root.own_bytes.is_some())?;
+    Some(format!(
+        "{program}, {} keeps its budget only if libraries take at most {}; count them with {}",
+        short(&root.function),
+        counted(left, "byte"),
+        option(gap)
+    ))
+}
+
 /// The word for a kind of gap, which is also the option that closes it.
 pub fn gap_kind(kind: GapKind) -> &'static str {
     match kind {

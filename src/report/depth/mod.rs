@@ -15,7 +15,10 @@ use super::{
 };
 use crate::analysis::depth::{Below, Depth, StackKind, ThreadUse};
 use page::Page;
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 /// How many stacks are drawn in full. JSON has them all.
 pub const MAX_DRAWN: usize = 3;
@@ -29,6 +32,8 @@ pub fn blocks(depth: &Depth) -> Vec<Block> {
     let mut blocks = if depth.overflowed() { overflows(depth) } else { peaks(depth) };
     let footnote = || Block::Footnote("Arguments are as they are now, not as they were passed.".to_owned());
     blocks.extend(depth.frozen.then(footnote));
+    let goroutines = "Goroutines are left out: Go moves each one's stack to a larger place as it fills.";
+    blocks.extend(depth.has_goroutines.then(|| Block::Footnote(goroutines.to_owned())));
     blocks
 }
 
@@ -44,31 +49,45 @@ pub fn overflows(depth: &Depth) -> Vec<Block> {
 fn peaks(depth: &Depth) -> Vec<Block> {
     let (mut page, threads) = (Page::default(), tightest_first(depth.threads.iter()));
     let others = tightest_first(depth.threads.iter().flat_map(|thread| &thread.other_stacks));
-    // A pool of like threads must not crowd out the rest.
-    let mut alike = HashMap::<_, usize>::new();
-    let is_among_first = |thread: &&&ThreadUse| {
-        let count = alike.entry(thread.path.root().map(str::to_owned)).or_default();
-        *count += 1;
-        *count <= MAX_DRAWN
-    };
-    let drawn_threads = threads.iter().filter(is_among_first).take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN });
-    let mut drawn: Vec<_> = drawn_threads.chain(others.first()).collect();
-    drawn.sort_by_key(|it| (!it.is_over_budget(), it.crash.is_none(), it.thread));
-    drawn.into_iter().for_each(|stack| page.peak(stack, depth.frozen));
+    for stack in drawn(depth, &threads, others.first().copied()) {
+        page.peak(stack, depth.frozen);
+    }
     if threads.len() > 1 {
         page.threads(&threads);
     }
     let groups = depth.groups();
-    if groups.len() < threads.len() || depth.frozen && threads.len() > 1 {
+    if !depth.crashed() && (groups.len() < threads.len() || depth.frozen && threads.len() > 1) {
         page.groups(&groups);
     }
     if others.len() > 1 {
         page.other_stacks(&others);
     }
-    if !depth.functions.is_empty() {
+    if !depth.functions.is_empty() && !depth.crashed() {
         page.functions(depth);
     }
     page.0
+}
+
+/// The stacks that get an account of their own. After a crash, those are only the ones that failed.
+fn drawn<'a>(depth: &Depth, threads: &[&'a ThreadUse], other: Option<&'a ThreadUse>) -> Vec<&'a ThreadUse> {
+    // A pool of like threads must not crowd out the rest, and most of one that is idle have the same frames.
+    let (mut by_root, mut paths) = (HashMap::<_, usize>::new(), HashSet::new());
+    let is_among_first = |thread: &&ThreadUse| {
+        if depth.frozen && !thread.is_over_budget() && !paths.insert(path::outline(&thread.path)) {
+            return false;
+        }
+        let count = by_root.entry(thread.path.root().map(str::to_owned)).or_default();
+        *count += 1;
+        *count <= MAX_DRAWN
+    };
+    let first = threads.iter().copied().filter(is_among_first).take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN });
+    let mut drawn = tightest_first(first.chain(other));
+    if depth.crashed() {
+        drawn.retain(|stack| stack.crash.is_some() || stack.is_over_budget());
+    }
+    // A small stack for signals is always tight, and is seldom what is asked about.
+    drawn.sort_by_key(|it| (!it.is_over_budget(), it.stack != StackKind::Own));
+    drawn
 }
 
 /// The `stacks`, those that failed first, and then by how little room they had left.
@@ -77,7 +96,8 @@ pub fn tightest_first<'a>(stacks: impl Iterator<Item = &'a ThreadUse>) -> Vec<&'
     // Margins are compared in steps, so that stacks with about as much room stay in their order.
     let room = |stack: &ThreadUse| stack.margin().unwrap_or(u64::MAX).checked_ilog2();
     stacks.sort_by_key(|it| {
-        (it.overflow.is_none(), !it.is_over_budget(), it.crash.is_none(), room(it), Reverse(it.peak_bytes()))
+        let crashed_at = it.crash.as_ref().map_or(u64::MAX, |crash| crash.seq);
+        (it.overflow.is_none(), !it.is_over_budget(), crashed_at, room(it), Reverse(it.peak_bytes()))
     });
     stacks
 }
@@ -91,7 +111,7 @@ pub fn headline(thread: &ThreadUse) -> String {
         _ => "Stack use of",
     };
     // The title names only the first program.
-    let is_named = thread.process > 1 || thread.is_over_budget();
+    let is_named = !thread.runs_target || thread.is_over_budget();
     let program = thread.program().filter(|_| is_named).map(|program| format!(" in {program}")).unwrap_or_default();
     format!("{verdict} {}{program}", thread_name(thread))
 }

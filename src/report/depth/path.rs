@@ -33,6 +33,12 @@ pub(super) fn turn_cost(recursion: &Recursion) -> String {
     format!("{}{}", counted(recursion.bytes_per_repeat, "byte"), if recursion.steady { "" } else { " on average" })
 }
 
+/// The functions and the sizes of its parts, by which two paths can be told apart.
+pub(super) fn outline(path: &FoldedPath) -> Vec<(String, u64)> {
+    let function = |part: &Part| if let Part::Frame(frame) = part { frame.function.clone() } else { String::new() };
+    path.parts.iter().map(|part| (function(part), part.bytes())).collect()
+}
+
 /// `parts`, with the middle of each run of more than `most` plain frames left out.
 fn shortened(parts: &[Part], most: usize) -> Vec<Part> {
     let is_plain = |part: &Part| !matches!(part, Part::Recursion(_));
@@ -97,7 +103,8 @@ fn frame_row(frame: &PathFrame) -> FrameRow {
         _ => "",
     };
     let line = frame.line.as_ref().map(|line| clipped(&line.to_string(), MAX_NAME));
-    FrameRow { bytes: Some(frame.bytes), pieces: vec![text], line }
+    let address = || frame.address.filter(|_| frame.nature != FrameClass::Signal).map(|it| format!("at {:#x}", it.0));
+    FrameRow { bytes: Some(frame.bytes), pieces: vec![text], line: line.or_else(address) }
 }
 
 /// A row or two for each frame or recursion of `path`.

@@ -6,7 +6,7 @@ use super::{
     path, short,
 };
 use crate::{
-    analysis::depth::{Below, Estimate, Part, StackKind, ThreadUse},
+    analysis::depth::{Below, Crash, Estimate, PAGE, Part, StackKind, ThreadUse},
     report::words::{counted, grouped},
 };
 
@@ -17,15 +17,41 @@ impl Page {
             is_alarm: thread.is_over_budget() || thread.crash.is_some(),
         });
         if let Some(crash) = &thread.crash {
-            self.fault("Crash", crash, "");
-            self.field("", "`stacklens frames` draws the stack there");
+            self.fault("Crash", &crash.fault, "");
         }
-        let Some(peak) = thread.known_peak() else {
-            return self.field("Peak", "not known: it was seen only on a coroutine's or a signal handler's stack");
-        };
-        self.bytes_used(thread, peak, frozen);
-        self.room_left(thread, frozen);
-        self.depth(thread, frozen);
+        let peak = thread.known_peak();
+        match peak {
+            Some(peak) => {
+                self.bytes_used(thread, peak, frozen);
+                self.room_left(thread, frozen);
+                self.depth(thread, frozen);
+            }
+            None if thread.bounds.is_empty() => self.field("Peak", "not known: nothing says where this stack ends"),
+            None => self.field("Peak", "not known: it was seen only on a coroutine's or a signal handler's stack"),
+        }
+        if let Some(crash) = &thread.crash {
+            self.crash(crash, frozen);
+        }
+        // Of a crash, the frames at an earlier peak are worth a table only if they tell of much more stack.
+        let went_deeper =
+            |crash: &Crash| thread.path.bytes() > thread.bounds.end.saturating_sub(crash.rsp).saturating_add(4 * PAGE);
+        if peak.is_some() && (thread.crash.as_ref().is_none_or(went_deeper) || thread.is_over_budget() && !frozen) {
+            self.way_to_peak(thread, frozen);
+        }
+    }
+
+    fn crash(&mut self, crash: &Crash, frozen: bool) {
+        if !crash.path.parts.is_empty() {
+            self.section("Bytes in each frame at the crash");
+            self.add(Block::Frames(path::frame_rows(&crash.path)));
+        }
+        self.broken(&crash.path);
+        let check = if frozen { "" } else { ", and `stacklens check` looks for a line that damaged them" };
+        self.add(Block::Gap);
+        self.sentence(format!("`stacklens frames` draws these frames{check}."));
+    }
+
+    fn way_to_peak(&mut self, thread: &ThreadUse, frozen: bool) {
         self.frames(thread, frozen);
         let is_flat = thread.plot.iter().min() == thread.plot.iter().max();
         // The plot would leave out a peak that is mostly in untraced code.
@@ -42,6 +68,7 @@ impl Page {
         let found = thread.traced_bytes.max(thread.path.bytes());
         let seen = |bytes: u64| match (thread.traced_bytes + bytes).saturating_sub(found) {
             0 => "exactly; no library wrote lower".to_owned(),
+            _ if found == 0 => "in the pages that it wrote; none of its code is traced".to_owned(),
             rest if found > thread.traced_bytes => {
                 format!("{} in the last sample, and {} more in pages written below it", grouped(found), grouped(rest))
             }
@@ -88,10 +115,11 @@ impl Page {
                 self.field("Limit", counted(limit, "byte"));
                 self.field("Margin", format!("{}, {percent}% of the limit", counted(margin, "byte")));
             }
-            None if thread.stack != StackKind::Own => {
-                self.field("Limit", "not known: nothing says where this stack ends")
+            None if thread.is_unlimited() => self.field("Limit", "unlimited"),
+            None if frozen && thread.thread == 1 && thread.stack == StackKind::Own => {
+                self.field("Limit", "not known: a core file does not record the main thread's")
             }
-            None => self.field("Limit", if frozen { "unlimited, or not recorded" } else { "unlimited" }),
+            None => self.field("Limit", "not known: nothing says where this stack ends"),
         }
     }
 
@@ -107,8 +135,9 @@ impl Page {
             Part::Frame(frame) => frame.line.as_ref(),
             _ => None,
         });
-        let is_named = thread.crash.as_ref().is_some_and(|crash| crash.own_line.is_some());
-        if let Some(own) = thread.path.own_line.as_ref().filter(|own| Some(&own.line) != last_line && !is_named) {
+        if let Some(own) =
+            thread.path.own_line.as_ref().filter(|own| Some(&own.line) != last_line && thread.crash.is_none())
+        {
             self.field("Yours", path::own_line(own));
         }
     }

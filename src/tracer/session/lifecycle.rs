@@ -111,7 +111,8 @@ impl Session<'_> {
             let memory = parent.memory();
             let mapping = process::thread_mapping(&memory, rsp, thread_pointer);
             let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
-            let bounds = process::above_guard(&memory, process::thread_stack(&memory, room, rsp, thread_pointer));
+            let stack = process::thread_stack(&memory, room, rsp, thread_pointer, given_stack.is_some());
+            let bounds = process::above_guard(&memory, stack);
             self.new_task(tracee, parent.process.clone(), space, bounds, None)
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);

@@ -91,7 +91,11 @@ impl Task {
     fn lowest_use_by_handler(&self, before: &Region) -> u64 {
         /// `printf` leaves a buffer of 8 KiB mostly unwritten.
         const MAX_GAP: u64 = 10 << 10;
-        let (space, now) = (self.space.borrow(), self.memory().bytes(before.start, before.bytes.len()));
+        let (space, memory, mut now) = (self.space.borrow(), self.memory(), before.bytes.clone());
+        // The handler may have unmapped some pages past the end, which then count as unchanged.
+        for (page, bytes) in (before.start..).step_by(PAGE as usize).zip(now.chunks_mut(PAGE as usize)) {
+            memory.read(page, bytes);
+        }
         let (old, new) = (before.bytes.as_chunks::<8>().0, now.as_chunks::<8>().0);
         let address = |index: usize| before.start + 8 * index as u64;
         let is_return_address = |index: usize| {

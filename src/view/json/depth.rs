@@ -3,8 +3,8 @@
 use super::Address;
 use crate::{
     analysis::depth::{
-        Below, Cost, Culprit, Depth, Estimate, Fault, FrameClass, Local, Overflow, OwnLine, Part, PathFrame, Recursion,
-        StackKind, ThreadGroup, ThreadLocals, ThreadUse,
+        Below, Cost, Crash, Culprit, Depth, Estimate, Fault, FrameClass, Local, Overflow, OwnLine, Part, PathFrame,
+        Recursion, StackKind, ThreadGroup, ThreadLocals, ThreadUse,
     },
     analysis::gate::Growth,
     report::log_end::LogEnd,
@@ -77,7 +77,7 @@ fn thread(it: &ThreadUse) -> Value {
         "thread_local": it.path.thread_locals.as_ref().map(thread_locals),
         "path_broken": it.path.broken.map(|why| why.to_string()),
         "overflow": it.overflow.as_ref().map(|found| overflow(it, found)),
-        "crash": it.crash.as_ref().map(fault),
+        "crash": it.crash.as_ref().map(crash),
         "estimate": it.estimate.as_ref().map(estimate),
         "plot": it.plot,
     })
@@ -131,6 +131,12 @@ fn estimate(it: &Estimate) -> Value {
     })
 }
 
+fn crash(it: &Crash) -> Value {
+    let mut value = fault(&it.fault);
+    value["path"] = it.path.parts.iter().map(part).collect();
+    value
+}
+
 fn fault(it: &Fault) -> Value {
     json!({
         "signal": signal_name(it.signal),
@@ -159,7 +165,10 @@ fn link(it: &PathFrame) -> Value {
         FrameClass::RedZone => "red_zone",
     };
     let line = it.line.as_ref().map(ToString::to_string);
-    json!({"kind": kind, "function": it.function, "call": it.label, "bytes": it.bytes, "line": line, "inlined": it.inlined})
+    json!({
+        "kind": kind, "function": it.function, "call": it.label, "bytes": it.bytes, "line": line,
+        "file_address": it.address.map(|address| Address(address.0)), "inlined": it.inlined,
+    })
 }
 
 fn cycle(recursion: &Recursion) -> Vec<&str> {

@@ -242,12 +242,12 @@ fn a_core_whose_handler_had_no_stack_is_of_an_overflow() {
         int down(int n) { return down(n + 1) + 1; }
         int main(void) { signal(SIGSEGV, handler); return down(0); }";
     let target = Target::from_text("cc", source, &["-g"]);
-    let mut gdb = target.tool("gdb");
-    gdb.args(["-batch", "-nx", "-ex", "set exec-wrapper prlimit --stack=262144", "-ex", "run", "-ex", "continue"]);
+    // gdb needs the same limit. It reads below the full stack, and the kernel then grows that within the reader's limit.
+    let mut gdb = target.tool("prlimit");
+    gdb.args(["--stack=1048576", "gdb", "-batch", "-nx", "-ex", "run", "-ex", "continue"]);
     gdb.args(["-ex", "gcore core"]).arg(&target.path).run().succeeds();
     let (report, _) = target.json("depth", CORE, 1);
     let thread = overflowed(&report);
     assert_eq!(thread["overflow"]["cycle"], json!(["down"]));
-    // With no fault address, a core gives the limit only to within a page.
-    assert!([256 << 10, 260 << 10].contains(&thread["stack_bytes"].as_u64().unwrap()), "{thread}");
+    assert_eq!(thread["stack_bytes"], 1 << 20);
 }

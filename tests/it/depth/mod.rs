@@ -1,5 +1,6 @@
 //! `depth`, against what programs, compilers and valgrind say of the same stacks.
 
+mod crashes;
 mod frozen;
 mod other_stacks;
 mod overflows;

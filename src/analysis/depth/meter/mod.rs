@@ -4,14 +4,15 @@ mod peak;
 mod signals;
 
 use super::{
-    Fault, ThreadUse,
+    ThreadUse,
     candidate::Candidate,
     other_stacks::{Call, OtherStacks},
 };
 use crate::{
     code::Footprint,
-    run::{Activation, Cause, ControlStack, CountedCall, Event, Kind, Machine, RoutineId, Snapshot, StackNote},
+    run::{Activation, ControlStack, CountedCall, Event, Kind, Machine, RoutineId, Snapshot, StackNote},
 };
+use signals::LastFault;
 use std::ops::Range;
 
 /// When the plot has this many points, each two become one.
@@ -57,8 +58,7 @@ pub(super) struct ThreadMeter {
     written_since_loading: Option<u64>,
     /// The last signal found no room for its handler.
     undelivered: bool,
-    fault: Option<Fault>,
-    killed: bool,
+    fault: Option<LastFault>,
     overflow: Option<Box<ThreadUse>>,
     /// The last sample of the growing stack, or else a crash below it: its activations, and its memory.
     sample: Candidate,
@@ -219,6 +219,11 @@ impl ThreadMeter {
         self.crossing.is_some_and(|(index, id)| stack.frames().get(index).is_some_and(|frame| frame.id == id))
     }
 
+    /// How many calls it has made.
+    fn calls(&self) -> u64 {
+        (self.points.len() as u64 + 1).wrapping_mul(self.stride).wrapping_sub(self.calls_left)
+    }
+
     #[cold]
     #[inline(never)]
     fn next_point(&mut self) {
@@ -272,7 +277,10 @@ impl ThreadMeter {
             }
             Kind::Fork { parent } => others.start_process(event.process, Some(parent)),
             Kind::Exec { .. } => others.start_process(event.process, None),
-            Kind::ThreadEnd(cause) => (self.ended, self.killed) = (true, cause == Cause::Signal),
+            Kind::ThreadEnd(cause) => {
+                self.ended = true;
+                self.forget_survived_fault(event, cause);
+            }
             _ => {}
         }
     }

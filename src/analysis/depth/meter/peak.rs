@@ -2,7 +2,9 @@
 
 use super::ThreadMeter;
 use crate::{
-    analysis::depth::{Below, Estimate, FrameClass, PAGE, ThreadUse, bytes_below, candidate::Candidate, path::Path},
+    analysis::depth::{
+        Below, Crash, Estimate, FrameClass, PAGE, ThreadUse, bytes_below, candidate::Candidate, path::Path,
+    },
     run::{Machine, Program, RoutineId},
 };
 
@@ -49,9 +51,14 @@ impl ThreadMeter {
         path.filter(|path| path.reaches_bottom)
     }
 
+    fn crash(&self, program: &Program) -> Option<Crash> {
+        let fault = self.fault.as_ref().filter(|_| self.ended)?;
+        Some(Crash::of(&fault.signal, &self.path(&fault.moment, program, fault.machine.as_ref()), fault.seq))
+    }
+
     fn at_peak(&self, program: &Program) -> ThreadUse {
         let (mut path, bounds, lowest) = (self.path(&self.peak, program, None), self.bounds.clone(), self.peak.lowest);
-        let crash = self.fault.clone().filter(|_| self.killed);
+        let crash = self.crash(program);
         if self.peak.rsp < bounds.start {
             return ThreadUse { crash, ..ThreadUse::overflowed(self.thread, self.process, bounds, &path, None) };
         }

@@ -3,12 +3,42 @@
 use super::ThreadMeter;
 use crate::{
     analysis::depth::{
-        Fault, StackKind, ThreadUse, fault,
+        Fault, StackKind, ThreadUse,
+        candidate::Candidate,
+        fault,
         other_stacks::{Extent, OtherStacks},
         path::{Activations, Path},
     },
-    run::{Activation, Event, Machine, Signal},
+    run::{Activation, Cause, Event, Machine, Origin, Signal},
 };
+
+/// The last signal of a kind that crashes a program. One may handle those by the million, so none is explained yet.
+pub(super) struct LastFault {
+    pub signal: Signal,
+    pub seq: u64,
+    pub moment: Candidate,
+    pub machine: Option<Machine>,
+    /// The id of the newest activation then, and how many calls the thread had made.
+    progress: Option<(u64, u64)>,
+    /// Its handler has raised another such signal.
+    is_raised_again: bool,
+}
+
+impl LastFault {
+    /// Whether `signal` is how this one's handler ends the program.
+    fn is_ended_by(&self, signal: &Signal, machine: Option<&Machine>) -> bool {
+        if self.signal.handler.is_none() || signal.code > 0 {
+            return false;
+        }
+        // A signal that is blocked in the handler comes once that has returned.
+        let is_at_same_place = (signal.pc, signal.rsp) == (self.signal.pc, self.signal.rsp);
+        let may_be_in_handler = |machine: &Machine| {
+            let mut walk = machine.walk();
+            walk.any(|frame| frame.signal && frame.cfa == self.signal.rsp) || walk.failure().is_some()
+        };
+        is_at_same_place || machine.is_none_or(may_be_in_handler)
+    }
+}
 
 impl ThreadMeter {
     pub(super) fn signal(&mut self, event: &Event<'_>, signal: &Signal, others: &mut OtherStacks) {
@@ -19,14 +49,16 @@ impl ThreadMeter {
         if let Some(machine) = event.machine.filter(|_| signal.is_crash()) {
             self.overflow = self.overflow_at(event, signal, machine, undelivered, others).map(Box::new);
             if self.overflow.is_some() {
-                (self.peak, self.deepest, self.sample, self.sampled) = Default::default();
+                (self.peak, self.deepest, self.sample, self.sampled, self.fault) = Default::default();
                 return;
             }
         }
-        // The first fault says more than the signal that its handler ends the program with.
-        let in_handler = self.fault.as_ref().is_some_and(|fault| fault.handled) && signal.code <= 0;
-        if signal.is_crash() && !in_handler {
-            self.crash(event, signal);
+        if signal.is_crash() {
+            // The first fault says more than the signal that its handler ends the program with.
+            match self.fault.as_mut().filter(|fault| fault.is_ended_by(signal, event.machine)) {
+                Some(first) => first.is_raised_again = true,
+                None => self.note_fault(event, signal, others),
+            }
         }
         let Some(handler) = signal.handler else { return };
         others.handle_signal(event, handler.rsp);
@@ -36,11 +68,32 @@ impl ThreadMeter {
         }
     }
 
-    fn crash(&mut self, event: &Event<'_>, signal: &Signal) {
-        /// A program may handle faults by the million, so only the newest activations are looked at.
-        const NEWEST: usize = 64;
-        let first = event.stack.depth().saturating_sub(NEWEST);
-        self.fault = Some(Fault::of(signal, &self.path_at(event, signal, first)));
+    /// At the thread's end, keeps its last fault only if it never went on from there.
+    pub(super) fn forget_survived_fault(&mut self, event: &Event<'_>, cause: Cause) {
+        let progress = self.progress(event);
+        self.fault.take_if(|fault| {
+            let Some(handler) = fault.signal.handler else { return cause != Cause::Signal };
+            let is_handler = |it: Activation| matches!(it.origin, Origin::Signal(_)) && it.rsp == handler.rsp;
+            let is_in_traced_handler = event.stack.frames().iter().rev().any(is_handler);
+            // A handler without probes, as a sanitizer's is, shows only by the traced code's standing still.
+            let stands_still = progress.is_some() && progress == fault.progress && cause == Cause::Exit;
+            !(fault.is_raised_again || is_in_traced_handler || stands_still)
+        });
+    }
+
+    fn progress(&self, event: &Event<'_>) -> Option<(u64, u64)> {
+        event.stack.top().map(|top| (top.id, self.calls()))
+    }
+
+    fn note_fault(&mut self, event: &Event<'_>, signal: &Signal, others: &mut OtherStacks) {
+        // The last one's copy of the stack is brought up to date, which costs only what differs.
+        let mut moment = self.fault.take().map(|last| last.moment).unwrap_or_default();
+        let first = others.in_use(event).map_or(0, |(_, first)| first);
+        moment.set(event.stack, first, signal.rsp, signal.rsp);
+        moment.save(event);
+        let (machine, progress) = (event.machine.cloned(), self.progress(event));
+        self.fault =
+            Some(LastFault { signal: *signal, seq: event.seq, moment, machine, progress, is_raised_again: false });
         let is_lowest = self.sampled.is_none() || signal.rsp <= self.sample.lowest;
         if let Some(machine) = event.machine.filter(|_| is_lowest && self.bounds.contains(&signal.rsp)) {
             self.sample.set(event.stack, 0, signal.rsp, signal.rsp);
