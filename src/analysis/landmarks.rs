@@ -47,12 +47,18 @@ pub struct Landmarks {
     deepest: (usize, u64, u64),
     /// The same when the write log ended, if it has.
     deepest_logged: Option<(usize, u64, u64)>,
-    history: History,
+    /// None if no scene will be drawn.
+    history: Option<History>,
 }
 
 impl Landmarks {
     /// Above [`Detail::Calls`] the pass takes longer, and a crash needs no second one.
     pub fn new(detail: Detail) -> Self {
+        Self { history: Some(History::default()), ..Self::without_history(detail) }
+    }
+
+    /// The same at less cost, with scenes that know neither what is new in them nor the frames that have ended.
+    pub fn without_history(detail: Detail) -> Self {
         let (crash, is_handled, stopped, deepest, deepest_logged, history) = Default::default();
         Self { detail, crash, is_handled, stopped, deepest, deepest_logged, history }
     }
@@ -79,6 +85,11 @@ impl Landmarks {
         self.crash.take().filter(|_| !self.is_handled)
     }
 
+    /// The scene of the crash, or else of where the program was stopped.
+    pub fn last_scene(&self) -> Option<&Scene> {
+        self.crash.as_ref().filter(|_| !self.is_handled).or(self.stopped.as_ref())?.scene.as_ref()
+    }
+
     /// `deepest` or `crash`.
     pub fn find(mut self, moment: &Moment) -> Result<Landmark, NeverCame> {
         self.deepest_logged = None;
@@ -103,7 +114,8 @@ impl Landmarks {
 
     fn landmark(&self, event: &Event<'_>) -> Option<Landmark> {
         let moment = if event.kind.is_numbered() { Moment::Plain(event.plain_seq) } else { Moment::End(event.thread) };
-        Some(Landmark { moment, scene: self.history.scene(event), thread: event.thread, depth: event.stack.depth() })
+        let scene = self.history.as_ref().unwrap_or(&History::default()).scene(event);
+        Some(Landmark { moment, scene, thread: event.thread, depth: event.stack.depth() })
     }
 
     /// A crash is the fault that the process dies of: the first one, if its handler ends in another signal.
@@ -145,8 +157,8 @@ impl Observer for Landmarks {
             Kind::Return(_) | Kind::Unwind(_) if self.is_handled => self.watch_for_end(event),
             _ => {}
         }
-        if self.crash.is_none() || self.is_handled {
-            self.history.event(event);
+        if let Some(history) = self.history.as_mut().filter(|_| self.crash.is_none() || self.is_handled) {
+            history.event(event);
         }
     }
 

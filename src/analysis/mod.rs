@@ -2,6 +2,7 @@
 
 pub(crate) mod bound;
 pub(crate) mod compare;
+pub(crate) mod crash;
 pub(crate) mod damage;
 #[doc(hidden)]
 pub mod dead_frames;

@@ -50,7 +50,7 @@ pub(crate) use signature::{Parameter, Place, Signature, Source};
 pub use source::Line;
 pub(crate) use source::{NoSource, SourceText};
 pub(crate) use statics::{Static, Statics};
-pub(crate) use symbols::Symbol;
+pub(crate) use symbols::{Symbol, short_name};
 pub(crate) use types::{Count, Kind, Member, Type, Variant, Variants};
 pub(crate) use variable::{Body, Expression, Inlined, Location, Variable};
 pub use why::Why;

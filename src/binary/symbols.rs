@@ -54,6 +54,20 @@ pub(super) fn is_rust(symbol: &str) -> bool {
         || symbol.starts_with("_ZN") && symbol.rsplit_once("17h").is_some_and(hashed)
 }
 
+/// A library function as prose names it, without template arguments: `std::vector::at`.
+pub fn short_name(name: &str) -> String {
+    let (scope, operator) = name.split_at(name.find("operator").unwrap_or(name.len()));
+    let mut depth = 0;
+    let is_outside_template = |letter: &char| {
+        let was_outside = depth == 0;
+        depth += i32::from(*letter == '<') - i32::from(*letter == '>');
+        was_outside && depth == 0
+    };
+    // What follows an operator's own `<<` or `>` is not worth parsing.
+    let operator = operator.split(" <").next().unwrap_or(operator);
+    scope.chars().filter(is_outside_template).collect::<String>().replace("::__cxx11", "") + operator
+}
+
 pub(super) fn source_name(symbol: &str) -> String {
     if is_rust(symbol) {
         let name = format!("{:#}", rustc_demangle::demangle(symbol));

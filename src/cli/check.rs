@@ -9,12 +9,14 @@ use super::{
 };
 use crate::{
     analysis::{
+        crash::Crash,
         findings::{Finding, Inspector},
+        landmarks::Landmarks,
         laws::Checker,
     },
     report::{events, laws::Verdict, marks::Standing},
     run::{Detail, Observer},
-    subject::Outcome,
+    subject::{Ending, Outcome},
     view::{
         csv, json,
         text::{self, Look},
@@ -50,6 +52,7 @@ pub struct Check {
 pub struct Checked {
     checker: Checker,
     pub findings: Vec<Finding>,
+    pub crash: Option<Crash>,
     pub verdict: Verdict,
     pub outcome: Outcome,
 }
@@ -57,22 +60,28 @@ pub struct Checked {
 impl Checked {
     /// Checks the run, which the observer `beside` sees too.
     pub fn of<O: Observer>(target: &mut Target<'_>, beside: O) -> Result<(Self, O)> {
-        let mut observers = ((Checker::default(), Inspector::default()), beside);
+        let mut observers =
+            ((Checker::default(), Inspector::default()), (Landmarks::without_history(Detail::Calls), beside));
         let outcome = target.observe(&mut observers)?;
-        let ((checker, inspector), beside) = observers;
+        let ((checker, inspector), (landmarks, beside)) = observers;
+        let crash =
+            Crash::found(&landmarks, &outcome.totals.program).filter(|_| !matches!(outcome.ending, Ending::Exited(_)));
         let mut findings = inspector.finish();
         Finding::add_damage(&mut findings, &checker.damage.incidents);
         let verdict = Verdict::new(&checker, &findings, verdict::unfinished(outcome.ending), target.log_end);
-        Ok((Self { checker, findings, verdict, outcome }, beside))
+        Ok((Self { checker, findings, crash, verdict, outcome }, beside))
     }
 
     pub fn ending(&self) -> Option<String> {
         self.outcome.status.map(events::status)
     }
 
+    fn found(&self) -> (&Checker, &[Finding], Option<&Crash>) {
+        (&self.checker, &self.findings, self.crash.as_ref())
+    }
+
     pub fn write_text(&self, out: &mut impl Write, look: Look, target: &Target<'_>) -> io::Result<()> {
-        let found = (&self.checker, &self.findings[..]);
-        text::laws::write(out, look, target.about(), self.ending(), found, target.log_end, &self.verdict)
+        text::laws::write(out, look, target.about(), self.ending(), self.found(), target.log_end, &self.verdict)
     }
 }
 
@@ -87,11 +96,10 @@ impl Check {
         }
         let (mut report, place) = (self.report.open()?, self.report.place());
         let mut target = self.target.open(Needs { detail: Detail::Frames, place, ..Needs::default() })?;
+        target.note_warnings();
         let (checked, look) = (Checked::of(&mut target, ())?.0, report.look);
         let written = match format {
-            Format::Json => {
-                json::laws::write(&mut report, checked.ending(), &checked.checker, &checked.findings, target.log_end)
-            }
+            Format::Json => json::laws::write(&mut report, checked.ending(), checked.found(), target.log_end),
             _ => checked.write_text(&mut report, look, &target),
         };
         // Text ends with the reason.

@@ -1,6 +1,5 @@
 //! A line that shows a long run to be alive.
 
-use crate::view::text::grouped;
 use std::{
     io::{self, IsTerminal, Write},
     sync::{
@@ -16,7 +15,7 @@ const DELAY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(200);
 const WIDTH: usize = 48;
 
-/// Does `work`. After a second, the terminal on standard error shows `hits` for as long as it keeps growing.
+/// Does `work`. After a second, the terminal on standard error says so for as long as `hits` keeps growing.
 pub fn during<T>(hits: Option<&Arc<AtomicU64>>, work: impl FnOnce() -> T) -> T {
     let Some(hits) = hits else { return work() };
     thread::scope(|scope| {
@@ -28,7 +27,7 @@ pub fn during<T>(hits: Option<&Arc<AtomicU64>>, work: impl FnOnce() -> T) -> T {
                 let now = hits.load(Ordering::Relaxed);
                 let is_due = is_working && now > std::mem::replace(&mut last, now) && start.elapsed() >= DELAY;
                 if is_due {
-                    draw(&format!("{} probe hits in {} s; Ctrl-C stops", grouped(now), start.elapsed().as_secs()));
+                    draw(&format!("running for {} s; Ctrl-C stops it and reports", start.elapsed().as_secs()));
                 } else if is_shown {
                     draw("");
                 }

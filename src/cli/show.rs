@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     analysis::{
+        crash::Crash,
         damage::DamageDetector,
         depth::DepthObserver,
         findings::{Finding, Inspector},
@@ -54,6 +55,7 @@ impl Show {
         let (mut report, place) = (self.report.open()?, self.report.place());
         let needs = Needs { detail: Detail::Frames, output: Output::Listed, place, ..Needs::default() };
         let mut target = self.target.open(needs)?;
+        target.note_warnings();
         // It lists no steps, so it counts none.
         target.subject.about.detail = Detail::Frames;
         let mut observers = (
@@ -64,6 +66,7 @@ impl Show {
         let ((first_events, (watch, inspector)), (tree, (landmarks, gauge))) = observers;
 
         let (deepest_seq, depth) = (landmarks.deepest_seq(), gauge.finish(&totals.program));
+        let crash = Crash::found(&landmarks, &totals.program).filter(|_| !depth.overflowed());
         let (mut drawn, mut layout) = Default::default();
         // An overflow is explained instead of drawn.
         if let Some((found, reason)) = landmarks.default_moment().ok().filter(|_| !depth.overflowed()) {
@@ -75,8 +78,20 @@ impl Show {
         let mut findings = inspector.finish();
         Finding::add_damage(&mut findings, &damage);
         let handout = Handout { orientation: self.orientation.orientation(), blank: self.blank, ..Handout::default() };
-        let page =
-            Page { about, handout, first_events, events, deepest_seq, tree, drawn, layout, findings, damage, depth };
+        let page = Page {
+            about,
+            handout,
+            first_events,
+            events,
+            deepest_seq,
+            tree,
+            drawn,
+            layout,
+            findings,
+            crash,
+            damage,
+            depth,
+        };
         let look = report.look;
         let written =
             page.write(&mut report, look).and_then(|()| text::write_log_end(&mut report, look, target.log_end));

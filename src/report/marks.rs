@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Pass,
-    /// It ran to its end, and did not pass.
+    /// It has no mistake that a check finds, but its driver exits with another code than 0.
+    Wrong,
+    /// It ran to its end, and failed the check.
     Fail,
     Crash,
     Timeout,
@@ -22,6 +24,7 @@ impl Standing {
     pub fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",
+            Self::Wrong => "wrong",
             Self::Fail => "fail",
             Self::Crash => "crash",
             Self::Timeout => "timeout",

@@ -6,6 +6,7 @@ pub(crate) mod bound;
 pub(crate) mod card;
 pub(crate) mod columns;
 pub(crate) mod compare;
+pub(crate) mod crash;
 pub(crate) mod damage;
 pub(crate) mod depth;
 pub(crate) mod events;

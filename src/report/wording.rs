@@ -47,9 +47,14 @@ impl<'a> Wording<'a> {
         (self.shorten)(word).unwrap_or_else(|| format!("{word:#x}"))
     }
 
-    /// A value for a label or a sentence, cut if it is long.
+    /// A value whose pointers say where they lead.
+    pub fn value(self, value: &Value) -> String {
+        value.spelled(self.style())
+    }
+
+    /// The same for a label or a sentence, cut if it is long.
     pub fn brief(self, value: &Value) -> String {
-        label::cut(value.spelled(self.style()))
+        label::cut(self.value(value))
     }
 
     /// What a slot or a variable holds. If that is `?`, its meaning says why.

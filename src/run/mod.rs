@@ -33,6 +33,7 @@ pub use log::Cutoff;
 pub use machine::Machine;
 pub use observer::{CountedCall, Observer};
 pub use program::{Program, Routine, RoutineId};
+pub(crate) use provenance::floor_since;
 pub use provenance::{Access, Derivation, Provenance};
 pub use record::{About, Cause, Detail, Status, Stream};
 pub use replay::{OtherThreads, ThreadStack, Totals};

@@ -1,7 +1,7 @@
 //! Where a pointer comes from. An address alone cannot tell one past the end of an array from the next variable, or a
 //! dangling pointer from a pointer to whatever lives there now.
 
-use super::Writer;
+use super::{ControlStack, Machine, Program, StoreKind, Writer, shadow::span};
 use std::ops::Range;
 
 /// A constant leads to the same object at every step.
@@ -32,8 +32,8 @@ pub enum Derivation {
     Seen(u32),
 }
 
-/// A use of memory by traced code: through a pointer into a frame, or a read of its own frame where nothing has been
-/// written.
+/// A use of memory by traced code: through a pointer into a frame or to what may be a dead one, or a read of its own
+/// frame where nothing has been written.
 #[derive(Clone, Debug)]
 pub struct Access {
     /// The bytes.
@@ -83,6 +83,24 @@ impl Provenance {
         const MAX_DISTANCE: u64 = 1 << 32;
         may_be_address(self.base) && value.abs_diff(self.base) < MAX_DISTANCE
     }
+}
+
+/// Where the frames end that were on `stack` at `step`, and still are. What lay below has ended, or is a red zone.
+pub(crate) fn floor_since(step: u32, stack: &ControlStack, program: &Program, machine: &Machine) -> u64 {
+    if stack.top().is_none_or(|top| top.entered_at <= step) {
+        return machine.registers.rsp();
+    }
+    let older = stack.frames().partition_point(|older| older.entered_at <= step);
+    // A library's frames lie between the two, and are newer than `step` if the call of the library is.
+    let call_of_library = || {
+        let caller = stack.frames().get(older.checked_sub(1)?)?;
+        let built = program[caller.routine].decoded()?.prologue().rsp?;
+        let return_address = caller.cfa().wrapping_add_signed(built).wrapping_sub(8);
+        let pushed = machine.last_write(span(return_address, 8))?;
+        let is_by_caller = program.address_of(pushed.writer()).is_some_and(|pc| program[caller.routine].contains(pc));
+        (pushed.step > step && pushed.kind() == Some(StoreKind::Push) && is_by_caller).then_some(return_address)
+    };
+    call_of_library().or(stack.frames().get(older).map(|newer| newer.rsp)).unwrap_or(0)
 }
 
 /// Whether a program can have memory at `value`.

@@ -62,6 +62,7 @@ fn nasm_is_built_with_its_includes_and_its_own_start() {
     assert_eq!((trace.outcome.stdout.as_str(), trace.end().as_str()), ("321\n", "exit 5"));
     let lines = target.text("trace", &["--detail", "lines"]);
     assert!(lines.contains("digits.asm:13  dec edi") && lines.contains("digits.inc:12  ret"), "{lines}");
+    assert!(lines.contains("digits.asm:18  write digit, 1") && lines.contains("digits.inc:11  write"), "{lines}");
 }
 
 /// Each way of saving `text` under each of `names` gives the same run, on the same lines.

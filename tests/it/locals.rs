@@ -85,3 +85,18 @@ fn a_function_that_jumps_into_a_dead_frame_does_not_return() {
     let trace = Target::from_text("cc", source, &["-g"]).text("trace", &[]);
     assert!(trace.lines().any(|line| line.contains("leave") && line.contains("longjmp")), "{trace}");
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn a_dead_local_is_not_reached_through_the_standard_library() {
+    let source = "#include <functional>\n#include <iostream>\n#include <string>\n\
+        std::function<int()> counter() { int n = 0;\n return [&n] { return n; }; }\n\
+        std::string *word() { std::string text = \"a\", *address = &text; return address; }\n\
+        int main() { int live = 1; std::function<int()> sound = [&] { return live; }; sound(); counter()();\n\
+        std::cout << word();\n return word()->size() * 0; }";
+    let target = Target::source("dead.cpp", source);
+    let dangling = |line, subject: &str| (line, "dangling_pointer".to_owned(), subject.to_owned());
+    assert_eq!(findings(&target, 1), [dangling(5, "-"), dangling(9, "text")]);
+    let message = &target.json("check", &[], 1).0["findings"][1]["message"];
+    assert!(message.as_str().unwrap().contains("string::size, which uses a pointer"), "{message}");
+}

@@ -17,6 +17,7 @@ mod cases;
 mod compare;
 mod control_flow;
 mod convention;
+mod crashes;
 mod damaged_files;
 mod depth;
 mod environment;

@@ -118,3 +118,21 @@ fn a_missing_tool_is_not_held_against_a_submission() {
     let table = class.command("check", &[]).env("PATH", "/nowhere").run().exits(1).stdout;
     assert!(table.contains("install the package nasm") && table.ends_with("1 submission: 1 error\n"), "{table}");
 }
+
+#[test]
+fn a_driver_that_does_not_exit_with_0_has_found_wrong_answers() {
+    let class = class(&[("right.s", RIGHT), ("wrong.s", &RIGHT.replace("42", "41"))]);
+    fs::write(class.file("driver.c"), "int answer(void);\nint main(void) { return answer() != 42; }").unwrap();
+    let (report, _) = class.json("check", &["--driver", "driver.c"], 1);
+    assert_eq!(column(&report, "result"), ["right.s pass", "wrong.s wrong"]);
+    assert!(column(&report, "feedback")[1].ends_with("the driver did not exit with 0."));
+}
+
+#[test]
+fn a_folder_that_is_one_program_gets_the_command_for_that() {
+    let class =
+        class(&[("main.c", "int f(void);\nint main(void) { return f(); }"), ("f.c", "int f(void) { return 0; }")]);
+    assert!(class.command("check", &[]).run().exits(1).stderr.contains("give --each if the folder is one program"));
+    class.command("check", &["--each"]).run().succeeds();
+    assert!(class.command("show", &[]).run().exits(2).stderr.contains("class is a folder; give the source files"));
+}

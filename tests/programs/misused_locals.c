@@ -101,6 +101,17 @@ static void variable_length(int n) {
     for (int i = 0; i <= n; i++) cells[i] = 0; /* overrun cells */
 }
 
+static void copy_address(int **to, size_t bytes) {
+    int local = 1, *address = &local;
+    memcpy(to, &address, bytes);
+}
+
+static void copied_by_a_library(void) {
+    int *copy;
+    copy_address(&copy, sizeof copy);
+    sink = *copy; /* dangling_pointer - */
+}
+
 static jmp_buf place;
 
 static int remember(void) {
@@ -113,6 +124,7 @@ int main(void) {
     parts(2);
     strings();
     dead_frames();
+    copied_by_a_library();
     indexed(4);
     nested(4);
     by_libraries("too long");

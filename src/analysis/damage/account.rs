@@ -5,13 +5,14 @@ use crate::{
         findings::Place,
         label,
         layout::{Layouter, Role},
+        objects::Locator,
         scene::{Phase, Scene},
         steps::SourceLine,
         summary::Summary,
     },
-    binary::{Line, RuntimeAddr, register::Register},
+    binary::{Line, Modules, RuntimeAddr, register::Register, short_name},
     code::contracts::name_in_source,
-    run::{Event, Kind, Origin},
+    run::{Event, Frames, Kind, Origin, Program},
 };
 
 const MAX_CALLERS: usize = 16;
@@ -86,10 +87,19 @@ impl Callers {
     /// The oldest `depth` of the event's activations.
     pub fn of(event: &Event<'_>, depth: usize) -> Self {
         let frames = event.stack.frames().slice(..depth.min(event.stack.depth()));
+        Self::new(frames, event.program, event.modules, &Locator::of(event))
+    }
+
+    /// All the activations of a scene.
+    pub fn in_scene(scene: &Scene, program: &Program) -> Self {
+        Self::new(scene.stack.frames(), program, &scene.machine.modules, &Locator::in_scene(scene, program, &[]))
+    }
+
+    fn new(frames: Frames<'_>, program: &Program, modules: &Modules, locator: &Locator<'_>) -> Self {
         let newest = frames.iter().rev().take(MAX_CALLERS).map(|activation| Caller {
-            function: event.program[activation.routine].name.clone(),
-            label: label::activation(event, &activation),
-            called_at: event.modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
+            function: program[activation.routine].name.clone(),
+            label: label::call(&program[activation.routine], &locator.arguments(&activation)),
+            called_at: modules.line_at(activation.call_site()).filter(|_| activation.origin == Origin::Call),
         });
         Self { newest: newest.collect(), older: frames.len().saturating_sub(MAX_CALLERS) }
     }
@@ -188,9 +198,9 @@ pub(super) fn code_at(event: &Event<'_>, address: u64) -> Option<String> {
 }
 
 /// The name of the function that the instruction at `pc` calls.
-pub fn callee_at(event: &Event<'_>, pc: RuntimeAddr) -> Option<String> {
-    let (image, inside) = event.modules.locate(pc)?;
-    Some(name_in_source(image.callee_name(&image.instruction_at(inside)?)?).to_owned())
+pub fn callee_at(modules: &Modules, pc: RuntimeAddr) -> Option<String> {
+    let (image, inside) = modules.locate(pc)?;
+    Some(short_name(name_in_source(image.callee_name(&image.instruction_at(inside)?)?)))
 }
 
 /// The line at `pc`, and its text if the source is at hand.

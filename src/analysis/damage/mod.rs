@@ -205,7 +205,7 @@ impl DamageDetector {
         let writer_pc = writer.and_then(|writer| event.program.address_of(writer));
         let line = writer_pc.or(suspect.line_start).and_then(|pc| source_line(event, pc));
         let is_library = matches!(writer, Some(Writer::Library(_)));
-        let library_call = writer_pc.filter(|_| is_library).and_then(|pc| callee_at(event, pc));
+        let library_call = writer_pc.filter(|_| is_library).and_then(|pc| callee_at(event.modules, pc));
         let found_at = EventRef::of(event);
         // A loop overwrites slot after slot, at one line or between its calls.
         let continues = |last: &Incident| {

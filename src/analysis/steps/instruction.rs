@@ -45,8 +45,14 @@ impl Listed {
 
     /// The address that its first operand names, unless that is thread-local.
     fn first_operand(&self, machine: &Machine) -> Option<u64> {
-        let instruction = Some(&self.instruction).filter(|instruction| instruction.op0_kind() == OpKind::Memory)?;
-        let address = instruction.virtual_address(0, 0, |operand, _, _| {
+        (self.instruction.op0_kind() == OpKind::Memory).then(|| self.memory_operand(machine))?
+    }
+
+    /// The same for whichever operand is in memory.
+    pub fn memory_operand(&self, machine: &Machine) -> Option<u64> {
+        let instruction = &self.instruction;
+        let number = instruction.op_kinds().position(|kind| kind == OpKind::Memory)?;
+        let address = instruction.virtual_address(number as u32, 0, |operand, _, _| {
             let is_flat = operand.is_segment_register() && operand < iced_x86::Register::FS;
             if is_flat { Some(0) } else { machine.registers.get(Register::from_operand(operand)?) }
         })?;

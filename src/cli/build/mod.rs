@@ -3,7 +3,7 @@
 mod assembly;
 mod source;
 
-pub use source::{Language, is_source_file, is_utf16};
+pub use source::{Language, included_names, is_source_file, is_utf16};
 
 use super::{destination::OldFile, interrupt, samples::Sample};
 use crate::view::privacy::public_flags;
@@ -17,6 +17,9 @@ use std::{
 use tempfile::TempDir;
 
 const FLAGS: [&str; 2] = ["-g", "-O0"];
+/// These mistakes leave a wrong value and no other trace, and gcc does not warn of them in C unless it is asked.
+const WARNINGS: [&str; 2] = ["-Wreturn-type", "-Wformat"];
+const MAX_WARNINGS: usize = 5;
 
 /// How source is compiled.
 #[derive(Clone, Default, clap::Args)]
@@ -46,6 +49,8 @@ pub struct Built {
     pub path: PathBuf,
     /// The flags that differ from the usual ones, as a title may show them.
     pub flags: Vec<String>,
+    /// The compiler's first warnings, in a line each.
+    pub warnings: Vec<String>,
     _folder: TempDir,
 }
 
@@ -111,10 +116,12 @@ impl Toolchain {
             flags: &[&flags[..], &column_flags, &includes].concat(),
             folder: folder.path(),
         };
-        build.make(&path)?;
+        let mut warnings = build.make(&path)?;
+        // A sample's mistakes are its point.
+        warnings.retain(|line| !line.starts_with(&*folder.path().to_string_lossy()));
         old.map_or(Ok(()), |old| build.spare(old))?;
         let flags = [public_flags(flags.iter().map(String::as_str)), column_flags].concat();
-        Ok(Built { path, flags, _folder: folder })
+        Ok(Built { path, flags, warnings, _folder: folder })
     }
 }
 
@@ -172,7 +179,8 @@ impl Build<'_> {
         command
     }
 
-    fn make(&self, executable: &Path) -> Result<()> {
+    /// Gives the first warnings about lines of C or C++.
+    fn make(&self, executable: &Path) -> Result<Vec<String>> {
         for (number, source) in self.sources.iter().enumerate() {
             let Some(language) = source.assembly() else { continue };
             let mut assembler = self.assembler(source.path, language, number)?;
@@ -185,13 +193,19 @@ impl Build<'_> {
         if !self.flags.iter().any(|flag| flag == "-nostdlib") {
             linker.args(["-Wl,--as-needed", "-lm"]);
         }
+        if !self.flags.iter().any(|flag| flag.starts_with("-Werror") || flag.starts_with("-Wno-")) {
+            linker.args(WARNINGS);
+        }
         let mut done = run(&mut linker, self.name)?;
         // The program's own `_start` replaces the C library's.
         if !done.status.success() && is_defined_twice(&String::from_utf8_lossy(&done.stderr), "_start") {
             done = run(linker.arg("-nostartfiles"), self.name)?;
         }
         ensure!(done.status.success(), self.failure(self.name, "compile", &linker, &done));
-        Ok(())
+        let said = String::from_utf8_lossy(&done.stderr);
+        let has_line = |place: &str| place.rsplit(':').next().is_some_and(|number| number.parse::<u32>().is_ok());
+        let is_warning = |line: &&str| line.split_once(": warning: ").is_some_and(|(place, _)| has_line(place));
+        Ok(said.lines().filter(is_warning).take(MAX_WARNINGS).map(str::to_owned).collect())
     }
 
     /// Why `tool` could not `verb` the file `name`: a cause that its own words would hide, or else those words.
@@ -214,6 +228,7 @@ impl Build<'_> {
             return error;
         }
         let lacks_main = errors.lines().any(|line| line.contains("undefined") && last_symbol(line) == "main");
+        let missing = errors.lines().find_map(|line| line.split_once("undefined reference to `")?.1.strip_suffix('\''));
         let cause = match () {
             _ if assembly::is_32_bit(&errors) => "seems to be 32-bit code, and only x86-64 is traced\n".to_owned(),
             _ if is_defined_twice(&errors, "main") => {
@@ -221,6 +236,9 @@ impl Build<'_> {
                     .to_owned()
             }
             _ if lacks_main => "has no main; give the file that has it too\n".to_owned(),
+            _ if let Some(name) = missing => {
+                format!("needs {name}, which none of its files defines; check the name, or give the file that has it\n")
+            }
             _ => format!("does not {verb}; "),
         };
         // The linker's remarks on an executable stack are never the cause.

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::Read,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 /// Extensions, in any case. A capital `C` alone is C++ too.
@@ -96,6 +96,15 @@ pub fn no_break_space(errors: &str) -> Option<String> {
     let text = fs::read_to_string(Some(file).filter(|file| Path::new(file).is_file())?).ok()?;
     let code = text.lines().nth(number.checked_sub(1)?)?.split(['"', ';', '#', '/']).next()?;
     code.contains('\u{a0}').then(|| format!("{file}:{number}"))
+}
+
+/// The files that `text` includes, in C, GAS or NASM.
+pub fn included_names(text: &str) -> Vec<PathBuf> {
+    let name = |line: &str| {
+        let directive = line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix(['#', '.', '%'])?;
+        Some(directive.strip_prefix("include")?.split(['"', '\'']).nth(1)?.into())
+    };
+    text.split(['\n', '\r']).filter_map(name).collect()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 mod submissions;
 mod worker;
 
-use super::{build, destination::OldFile, input::Input, interrupt, progress, report::Report, target::TargetArgs};
+use super::{build, destination::OldFile, input::Input, interrupt, note, progress, report::Report, target::TargetArgs};
 use crate::report::marks::{Mark, Standing};
 use anyhow::{Context, Result, ensure};
 use globset::{Glob, GlobSet};
@@ -62,7 +62,7 @@ impl MarkingArgs {
         // The driver and the submission may each include a header of the other's.
         let folders = args.targets.iter().filter_map(|file| file.parent());
         args.toolchain.includes = folders.map(|folder| Path::new(".").join(folder)).collect();
-        Some(worker::run(&args, path))
+        Some(worker::run(&args, !self.driver.is_empty(), path))
     }
 
     /// Whether the command line asks for a row for each submission.
@@ -118,6 +118,10 @@ impl MarkingArgs {
         progress::show("");
         let marks: Vec<_> = marks.into_iter().filter_map(OnceLock::into_inner).collect();
         marks.iter().try_for_each(|mark| self.write_feedback(mark))?;
+        let are_parts = marks.len() > 1 && marks.iter().all(|mark| mark.result == Standing::NotBuilt);
+        if are_parts && !self.each && self.driver.is_empty() {
+            note("each file was taken for a submission; give --each if the folder is one program, or else a --driver");
+        }
         Ok(marks)
     }
 

@@ -1,6 +1,6 @@
 //! Finds the submissions among a marker's files and folders.
 
-use crate::cli::build::Language;
+use crate::cli::build::{Language, included_names};
 use anyhow::{Context, Result};
 use globset::GlobSet;
 use std::{
@@ -69,13 +69,4 @@ impl Submission {
         sources.retain(|path| !included.iter().any(|name| path.file_name() == name.file_name()));
         Ok(sources)
     }
-}
-
-/// The files that `text` includes, in C, GAS or NASM.
-fn included_names(text: &str) -> Vec<PathBuf> {
-    let name = |line: &str| {
-        let directive = line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix(['#', '.', '%'])?;
-        Some(directive.strip_prefix("include")?.split(['"', '\'']).nth(1)?.into())
-    };
-    text.split(['\n', '\r']).filter_map(name).collect()
 }

@@ -1,14 +1,13 @@
 //! Checks one submission, in a process of its own, and leaves its row in a file.
 
 use crate::{
-    binary::Line,
     cli::{
         build::NotBuilt,
         check::Checked,
         target::{Needs, TargetArgs},
     },
     report::{
-        findings,
+        crash, findings,
         marks::{Mark, Standing},
     },
     run::{Detail, Event, Kind, Observer, Status, Stream},
@@ -17,29 +16,20 @@ use crate::{
 };
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::{fs, path::Path};
+use std::{fs, io::Write, path::Path};
 
 const MAX_OUTPUT: usize = 1 << 16;
 const MAX_MEMORY: u64 = 4 << 30;
 const MAX_FILE: u64 = 256 << 20;
 
-/// What a row tells of a run, beside its check.
+/// The start of the program's standard output.
 #[derive(Default)]
-struct Extras {
-    /// The start of the program's standard output.
-    output: Vec<u8>,
-    /// Where a signal came that nothing handles.
-    signalled_at: Option<Line>,
-}
+struct Output(Vec<u8>);
 
-impl Observer for Extras {
+impl Observer for Output {
     fn event(&mut self, event: &Event<'_>) {
-        match event.kind {
-            Kind::Output { stream: Stream::Stdout, text } => {
-                self.output.extend(text.bytes().take(MAX_OUTPUT - self.output.len()));
-            }
-            Kind::Signal(signal) if signal.handler.is_none() => self.signalled_at = event.modules.line_at(signal.pc),
-            _ => {}
+        if let Kind::Output { stream: Stream::Stdout, text } = event.kind {
+            self.0.extend(text.bytes().take(MAX_OUTPUT - self.0.len()));
         }
     }
 
@@ -62,31 +52,40 @@ fn limit_resources(args: &TargetArgs) -> Result<()> {
     Ok(())
 }
 
-fn check(args: &TargetArgs) -> Result<Mark> {
+fn check(args: &TargetArgs, has_driver: bool) -> Result<Mark> {
     limit_resources(args)?;
     let mut target = args.open(Needs { detail: Detail::Frames, ..Needs::default() })?;
     target.subject.echo = None;
-    let (checked, Extras { output, signalled_at }) = Checked::of(&mut target, Extras::default())?;
+    let (checked, Output(output)) = Checked::of(&mut target, Output::default())?;
     let mut feedback = Vec::new();
     checked.write_text(&mut feedback, Look::default(), &target)?;
-    let Checked { findings, verdict, outcome, .. } = &checked;
+    let Checked { findings, crash, verdict, outcome, .. } = &checked;
     let result = match outcome.ending {
         Ending::Stopped => Standing::Timeout,
         Ending::Killed { .. } => Standing::Crash,
-        _ if verdict.passes => Standing::Pass,
-        _ => Standing::Fail,
+        _ if !verdict.passes => Standing::Fail,
+        // Without a driver, nothing says what an exit code means.
+        Ending::Exited(code) if code != 0 && has_driver => Standing::Wrong,
+        _ => Standing::Pass,
     };
-    let fault = || match (result, args.timeout, &verdict.doubt, &signalled_at) {
-        (Standing::Timeout, Some(limit), ..) => format!("it was still running after {} s", limit.as_secs_f64()),
-        (Standing::Crash, _, Some(doubt), Some(line)) => format!("{line}: {doubt}"),
+    let fault = || match (result, args.timeout, crash) {
+        (Standing::Wrong, ..) => "the driver did not exit with 0".to_owned(),
+        (Standing::Timeout, Some(limit), _) => {
+            let function = crash.as_ref().and_then(|it| it.place.as_ref()).map(|it| format!(", in {}", it.function));
+            format!("it was still running after {} s{}", limit.as_secs_f64(), function.unwrap_or_default())
+        }
+        (Standing::Crash, _, Some(crash)) => crash::headline(crash),
         _ => verdict.doubt.clone().unwrap_or_else(|| verdict.sentence.clone()),
     };
+    if result == Standing::Wrong {
+        writeln!(feedback, "But the answers are wrong: {}.", fault())?;
+    }
     Ok(Mark {
         submission: String::new(),
         result,
         ending: checked.ending(),
         exit_code: if let Some(Status::Code(code)) = outcome.status { Some(code) } else { None },
-        reason: (!verdict.passes).then(|| findings.first().map_or_else(fault, findings::headline)),
+        reason: (result != Standing::Pass).then(|| findings.first().map_or_else(fault, findings::headline)),
         findings: findings.iter().map(json::findings::finding).collect(),
         output: String::from_utf8_lossy(&output).into_owned(),
         feedback: String::from_utf8_lossy(&feedback).into_owned(),
@@ -94,8 +93,8 @@ fn check(args: &TargetArgs) -> Result<Mark> {
 }
 
 /// Checks the program of `args`, and writes its [`Mark`] to `path`.
-pub fn run(args: &TargetArgs, path: &Path) -> Result<()> {
-    let mark = check(args).unwrap_or_else(|error| {
+pub fn run(args: &TargetArgs, has_driver: bool, path: &Path) -> Result<()> {
+    let mark = check(args, has_driver).unwrap_or_else(|error| {
         let result = if error.is::<NotBuilt>() { Standing::NotBuilt } else { Standing::Error };
         Mark::unchecked(result, &format!("{error:#}"))
     });

@@ -13,7 +13,7 @@ use crate::{
     tracer::{Firing, MAX_STEPS, Options, Selection},
     view::privacy::public_flags,
 };
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use globset::{Glob, GlobSet};
 use std::{
     ffi::OsString,
@@ -118,6 +118,7 @@ impl TargetArgs {
             bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
         }
         if built.is_none() {
+            ensure_runnable(first)?;
             self.toolchain.ensure_unused(first.display())?;
         }
         let path = built.as_ref().map_or_else(|| find_program(first), |built| Ok(built.path.clone()))?;
@@ -180,7 +181,7 @@ impl TargetArgs {
             log_end: None,
             reports_to_terminal: needs.place.is_text && needs.place.path.is_none() && io::stdout().is_terminal(),
             old,
-            _built: built,
+            built,
         })
     }
 
@@ -251,6 +252,19 @@ fn echo(stream: Stream, bytes: &[u8]) {
 
 fn echo_aside(_: Stream, bytes: &[u8]) {
     echo(Stream::Stderr, bytes);
+}
+
+/// Fails for what is easily taken for a TARGET, and is none.
+fn ensure_runnable(target: &Path) -> Result<()> {
+    let name = target.display();
+    ensure!(
+        !target.is_dir() || find_program(target).is_ok_and(|program| program.is_file()),
+        "{name} is a folder; give the source files in it, as in {}",
+        target.join("*.c").display()
+    );
+    let is_rust = target.extension().is_some_and(|extension| extension == "rs");
+    ensure!(!is_rust, "{name} is Rust source; build it with `rustc -g` or `cargo build`, and give the executable");
+    Ok(())
 }
 
 /// A bare name is a file here if there is one, and else a program on PATH.

@@ -84,7 +84,7 @@ pub struct Target<'a> {
     /// The report is text on a terminal, where a note that repeats it would be in the way.
     reports_to_terminal: bool,
     old: Option<OldFile>,
-    _built: Option<Built>,
+    built: Option<Built>,
 }
 
 /// The folders of `files`, and the user's home and working folders.
@@ -102,6 +102,11 @@ impl Target<'_> {
     /// Whether the program runs now, and its output reaches the user only through the report.
     pub fn lists_output(&self) -> bool {
         self.lists_output
+    }
+
+    /// Passes on what the compiler has said of the source.
+    pub fn note_warnings(&self) {
+        self.built.iter().flat_map(|built| &built.warnings).for_each(|warning| note(warning));
     }
 
     /// After the run: says so if a report whose last event is `last_seq` has pointers that could not be followed.

@@ -12,6 +12,7 @@ pub fn account(function: &str, mistake: &LocalMistake) -> Account {
     let (name, declaration) = variable.as_ref().map_or(("a local", "a local"), |(name, whole)| (name, whole));
     let actor =
         library_call.as_ref().map_or_else(|| function.to_owned(), |call| format!("{function} calls {call}, which"));
+    let owner = owner.as_deref().unwrap_or("a function");
     let whose = if owner == function { String::new() } else { format!(" in {owner}") };
     let local = variable.as_ref().map_or_else(|| "a local".to_owned(), |(name, _)| format!("the local {name}"));
     let at_line = declared.as_ref().map(|line| format!(" at {line}")).unwrap_or_default();
@@ -21,13 +22,21 @@ pub fn account(function: &str, mistake: &LocalMistake) -> Account {
             "A local starts with whatever an earlier call left on the stack, so it must be set before it is used.",
             match library_call {
                 Some(_) => format!("Give {name} a value{at_line}, or end its string with '\\0'."),
+                None if let Some(member) = part.as_ref().filter(|part| mistake.is_cxx && part.contains('.')) => {
+                    format!("Set {member} first, as a rule in the constructor.")
+                }
                 None => format!("Give {name} a value where it is declared{at_line}."),
             },
         ),
         Misuse::Dangling => (
             format!("{actor} uses a pointer to {local} of {owner} after that call has ended"),
             "A local lives only until its function returns; later calls use its bytes for their own frames.",
-            format!("Move {declaration}{at_line} to the caller's frame, or to the heap with malloc."),
+            match mistake.owner {
+                Some(_) if !mistake.is_cxx => {
+                    format!("Move {declaration}{at_line} to the caller's frame, or to the heap with malloc.")
+                }
+                _ => format!("Return or keep a copy of {local}{at_line}, and not its address or a reference to it."),
+            },
         ),
         Misuse::DeadJump => (
             format!(

@@ -85,14 +85,19 @@ impl Survey {
 
     fn marks((checker, inspector): (Checker, Inspector)) -> Vec<Mark> {
         let mistake = |seq, thread, text| Mark { seq, thread, is_mistake: true, text };
-        let findings = inspector.finish().into_iter().map(|finding| {
+        let findings = inspector.finish();
+        let first_mistake = findings.first().map(|finding| finding.seq);
+        let findings = findings.into_iter().map(|finding| {
             let Account { message, cure, .. } = Account::of(&finding);
             mistake(finding.seq, finding.thread, format!("{message}. {cure}"))
         });
-        let incidents =
-            checker.damage.incidents.iter().map(|it| mistake(it.found_at.seq, it.thread, damage::summary(it)));
-        // Damage has an account of its own, and a crash a step.
-        let departures = checker.results.departures.iter();
+        let incidents = checker.damage.incidents.iter().map(|it| Mark {
+            // Damage that a finding has led to is no second mistake.
+            is_mistake: first_mistake.is_none_or(|seq| it.found_at.seq < seq),
+            ..mistake(it.found_at.seq, it.thread, damage::summary(it))
+        });
+        // Damage has an account of its own, and a crash a step. Beside a mistake, a departure would only distract.
+        let departures = checker.results.departures.iter().filter(|_| first_mistake.is_none());
         let departures = departures.filter(|it| !matches!(it.reason, Reason::Overwritten | Reason::Killed));
         let departures = departures.map(|it| Mark {
             seq: it.seq,

@@ -4,8 +4,8 @@ use super::Cursor;
 use crate::{
     binary::register::{CALLEE_SAVED, RAX, RBP, RDI, RSP, Register},
     run::{
-        Access, Derivation, Input, Kind, Observer, Operand, Provenance, StoreKind, Writer, script::Position,
-        shadow::span,
+        Access, Derivation, Input, Kind, Observer, Operand, Provenance, StoreKind, Writer, floor_since,
+        script::Position, shadow::span,
     },
 };
 use std::ops::Range;
@@ -134,6 +134,19 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
             if is_unset || !is_direct && !self.is_approved(provenance, &range, at) {
                 self.show_access(Access { range, provenance, writes, is_unset }, at);
             }
+        } else if self.thread.bounds.contains(&provenance.base) && self.checks_accesses {
+            self.check_copied_pointer((address, provenance), bytes, writes, at);
+        }
+    }
+
+    /// A library's copy of a pointer into the stack keeps no frame, but its age tells whether that frame can be live.
+    #[inline(never)]
+    fn check_copied_pointer(&mut self, pointer: (Option<u64>, Provenance), bytes: u8, writes: bool, at: &Position) {
+        let (address, provenance) = pointer;
+        if let (Derivation::Seen(step), Some(address)) = (provenance.derivation(), address)
+            && address < floor_since(step, &self.thread.stack, self.program, &self.thread.machine)
+        {
+            self.show_access(Access { range: span(address, bytes.into()), provenance, writes, is_unset: false }, at);
         }
     }
 

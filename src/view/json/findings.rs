@@ -1,8 +1,9 @@
-//! A finding, for autograders.
+//! A finding and a crash, for autograders.
 
 use crate::{
-    analysis::{damage::Callers, findings::Finding},
-    report::findings::Account,
+    analysis::{crash::Crash, damage::Callers, findings::Finding},
+    report::{crash, findings::Account},
+    run::signal_name,
 };
 use serde_json::{Value, json};
 
@@ -31,5 +32,26 @@ pub fn finding(finding: &Finding) -> Value {
         "cure": cure,
         "thread": finding.thread,
         "callers": callers(&finding.callers),
+    })
+}
+
+/// Where the program died or was stopped.
+pub fn crash(crash: &Crash) -> Value {
+    let line = crash.place.as_ref().and_then(|place| place.line.as_ref());
+    let values = crash
+        .values
+        .iter()
+        .map(|(name, value)| json!({"name": name, "value": value.is_known().then(|| value.to_string())}));
+    json!({
+        "kind": crash::kind(&crash.cause),
+        "signal": crash.signal.map(signal_name),
+        "file": line.map(|line| line.file_name()),
+        "line": line.map(|line| line.number),
+        "function": crash.place.as_ref().map(|place| &place.function),
+        "library_call": crash.library_call,
+        "message": crash::message(crash),
+        "values": Value::from_iter(values),
+        "thread": crash.thread,
+        "callers": callers(&crash.callers),
     })
 }

@@ -3,6 +3,7 @@
 use super::{Address, LogEnded, findings};
 use crate::{
     analysis::{
+        crash::Crash,
         damage::{Content, EventRef, Incident},
         findings::Finding,
         laws::Checker,
@@ -46,8 +47,7 @@ fn incident(incident: &Incident) -> Value {
 pub fn write(
     out: &mut impl Write,
     ending: Option<String>,
-    checker: &Checker,
-    found: &[Finding],
+    (checker, found, crash): (&Checker, &[Finding], Option<&Crash>),
     log_end: Option<LogEnd>,
 ) -> io::Result<()> {
     let (results, incidents) = (&checker.results, &checker.damage.incidents);
@@ -69,6 +69,7 @@ pub fn write(
     let report = json!({
         "ending": ending,
         "findings": Value::from_iter(found.iter().map(findings::finding)),
+        "crash": crash.map(findings::crash),
         "log_ended": log_end.map(LogEnded::from),
         "laws": Value::from_iter(laws),
         "departures": Value::from_iter(departures),

@@ -5,6 +5,7 @@ use super::{
 };
 use crate::{
     analysis::{
+        crash::Crash,
         findings::Finding,
         laws::{Checker, Departure, Reason, Results},
     },
@@ -65,14 +66,14 @@ pub fn write(
     look: Look,
     about: &About,
     ending: Option<String>,
-    (checker, found): (&Checker, &[Finding]),
+    (checker, found, crash): (&Checker, &[Finding], Option<&Crash>),
     log_end: Option<LogEnd>,
     verdict: &Verdict,
 ) -> io::Result<()> {
     let (results, incidents) = (&checker.results, &checker.damage.incidents);
     let ending = ending.map(|ending| format!(" · {ending}")).unwrap_or_default();
     writeln!(out, "{}{ending}", look.paint(STRONG, title(about)))?;
-    findings::write(out, look, found)?;
+    findings::write(out, look, found, crash)?;
     writeln!(out)?;
     table(out, look, results, log_end.is_none())?;
     let listed = results.departures.iter().filter(|departure| departure.reason != Reason::Overwritten);

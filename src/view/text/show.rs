@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        damage::Incident, depth::Depth, findings::Finding, first_events::FirstEvents, landmarks::Reason,
+        crash::Crash, damage::Incident, depth::Depth, findings::Finding, first_events::FirstEvents, landmarks::Reason,
         layout::Layout, scene::Scene, tree::Tree,
     },
     report::addresses::ShortAddresses,
@@ -28,6 +28,7 @@ pub struct Page<'a> {
     pub drawn: Option<(Scene, Reason)>,
     pub layout: Layout,
     pub findings: Vec<Finding>,
+    pub crash: Option<Crash>,
     pub damage: Vec<Incident>,
     pub depth: Depth,
 }
@@ -76,7 +77,7 @@ impl Page<'_> {
         if handout.blank {
             return Ok(());
         }
-        findings::write(out, look, &self.findings)?;
+        findings::write(out, look, &self.findings, self.crash.as_ref())?;
         damage::write(out, look, &self.damage)
     }
 }

@@ -576,3 +576,14 @@ local_at_another_offset:
     mov rax, [rbp - 16] #! unset_local rbp-16
     pop rbp
     ret
+
+squared:
+    mov rax, rdi
+    mul rdi
+    ret
+.globl rdx_across_mul
+rdx_across_mul:
+    mov edx, 5
+    call squared
+    add rax, rdx #! caller_saved rdx
+    ret

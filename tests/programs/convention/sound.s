@@ -438,6 +438,36 @@ on_another_stack:
     pop rbx
     ret
 
+keeps_all:
+    push rcx
+    push rsi
+    mov ecx, 1
+    mov esi, 2
+    lea eax, [rcx + rsi]
+    pop rsi
+    pop rcx
+    ret
+.globl counts_on_a_helper_that_keeps_all
+counts_on_a_helper_that_keeps_all:
+    mov ecx, 3
+once_more:
+    call keeps_all
+    loop once_more
+    ret
+
+quotient_and_rest:
+    mov rax, rdi
+    cqo
+    idiv rsi
+    ret
+.globl takes_a_second_result
+takes_a_second_result:
+    mov edx, 2
+    mov rsi, rdx
+    call quotient_and_rest
+    add rax, rdx
+    ret
+
 .globl comes_back_by_longjmp
 comes_back_by_longjmp:
     push rbx

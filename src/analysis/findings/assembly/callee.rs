@@ -6,7 +6,7 @@ use crate::{
         register::{ARGUMENTS, RAX, RDX, Register, XMM0},
     },
     code::{
-        self, Code, FlowControl,
+        self, Code, FlowControl, Instruction, Mnemonic,
         contracts::{Contract, Format, Gives, name_in_source},
     },
 };
@@ -32,11 +32,15 @@ pub struct Callee {
     pub kind: CalleeKind,
     /// The registers that it is known to need, if its instructions are not watched.
     pub arguments: Vec<Register>,
+    /// It is assembly that may read rdx, or hand it on.
+    pub takes_rdx: bool,
     pub is_variadic: bool,
     /// Its last argument is a format, which tells the unnamed ones.
     pub format: Option<Format>,
     /// The registers that may hold its result.
     pub results: Vec<Register>,
+    /// The caller-saved registers that it goes out of its way to hand back.
+    pub kept: Vec<Register>,
     /// Whether it returns, if that is the same every time.
     pub returns: Option<bool>,
     /// It is a profiler's hook or the loader's, which keeps every register and needs no alignment.
@@ -58,15 +62,34 @@ impl Callee {
         let name = name.map_or("a function".to_owned(), |name| name_in_source(&name).to_owned());
         let is_transparent = matches!(name.trim_start_matches('_'), "mcount" | "fentry__" | "morestack");
         let (kind, arguments, results) = (CalleeKind::Compiled, Vec::new(), RESULTS.into());
-        let unknown =
-            Self { name, kind, arguments, is_variadic: false, format: None, results, returns: None, is_transparent };
+        let unknown = Self {
+            name,
+            kind,
+            arguments,
+            takes_rdx: false,
+            is_variadic: false,
+            format: None,
+            results,
+            kept: Vec::new(),
+            returns: None,
+            is_transparent,
+        };
         match own {
             Some((image, function, address)) if image.author(function) == Author::Compiler => {
                 if address == function.entry { unknown.compiled(image, function) } else { unknown }
             }
             Some((_, function, address)) if address != function.entry => Self { kind: CalleeKind::Label, ..unknown },
             Some((image, function, _)) => {
-                Self { kind: CalleeKind::Assembly, results: possible_results(&Code::of(function, image)), ..unknown }
+                let code = Code::of(function, image);
+                let mut sources = function.signature(image).parameters.iter().flat_map(|it| it.place.sources());
+                let takes_rdx = sources.any(|source| source.register() == Some(RDX));
+                Self {
+                    kind: CalleeKind::Assembly,
+                    takes_rdx,
+                    results: possible_results(&code),
+                    kept: kept(&code),
+                    ..unknown
+                }
             }
             None if is_undescribed => Self { kind: CalleeKind::Unknown, ..unknown },
             None => unknown.in_library(),
@@ -118,4 +141,21 @@ fn possible_results(code: &Code) -> Vec<Register> {
         .into_iter()
         .filter(|&register| runs_into_next || code.may_change(register) || may_hand_back(register))
         .collect()
+}
+
+/// The registers that a function pushes before anything else, and pops last of all before each `ret`.
+fn kept(code: &Code) -> Vec<Register> {
+    fn moved<'a>(run: impl Iterator<Item = &'a Instruction>, mnemonic: Mnemonic) -> Vec<Register> {
+        let is_base = |it: &Instruction| [it.op0_register(), it.op1_register()].contains(&iced_x86::Register::RSP);
+        let run = run.filter(|it| !is_base(it) && it.mnemonic() != Mnemonic::Leave);
+        run.take_while(|it| it.mnemonic() == mnemonic)
+            .filter_map(|it| Register::from_operand(it.op0_register()))
+            .collect()
+    }
+    let mut kept = moved(code.instructions.iter(), Mnemonic::Push);
+    for exit in code.returns() {
+        let popped = moved(code.instructions[..exit].iter().rev(), Mnemonic::Pop);
+        kept.retain(|register| popped.contains(register));
+    }
+    kept
 }

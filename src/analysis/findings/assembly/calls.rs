@@ -13,7 +13,7 @@ use crate::{
     analysis::findings::{At, Rule},
     binary::{
         RuntimeAddr,
-        register::{self, ARGUMENTS, CALLEE_SAVED, R11, RAX, RCX, RIP, RSP, Register, VECTOR_ARGUMENTS},
+        register::{self, ARGUMENTS, CALLEE_SAVED, R11, RAX, RCX, RDX, RIP, RSP, Register, VECTOR_ARGUMENTS},
     },
     code::{
         Code, Effects, Instruction, Mnemonic, Use,
@@ -66,7 +66,12 @@ impl Step<'_> {
             self.knowledge.last_calls.insert(return_address, at);
         }
         self.frames.keep_registers();
-        self.frames.top_mut().call = Some(Call { at, rsp, return_address, callee, returned: None, is_watched: false });
+        // Zero may be meant as the callee's result, should it set none.
+        let has_own_rdx =
+            std::mem::take(&mut self.frames.registers.is_rdx_unread) && self.machine.registers.get(RDX) != Some(0);
+        let leaves_rdx_unread = has_own_rdx && callee.kind == CalleeKind::Assembly && !callee.takes_rdx;
+        self.frames.top_mut().call =
+            Some(Call { at, rsp, return_address, callee, returned: None, is_watched: false, leaves_rdx_unread });
         returns == Some(true)
     }
 
@@ -180,7 +185,7 @@ impl Step<'_> {
         let (id, step) = (self.frames.top().id, self.machine.step);
         let Some(call) = &mut self.frames.top_mut().call else { return };
         call.returned = Some(step);
-        let Call { at, callee, is_watched, .. } = call.clone();
+        let Call { at, callee, is_watched, leaves_rdx_unread, .. } = call.clone();
         self.frames.restore_registers();
         if callee.is_transparent {
             return;
@@ -188,11 +193,12 @@ impl Step<'_> {
         // A compiler knows which registers its own functions leave alone.
         let is_by_hand = self.is_by_hand();
         let registers = &mut self.frames.registers;
-        (registers.al, registers.has_set_r9) = (Al::Leftover, false);
+        (registers.al, registers.has_set_r9, registers.is_rdx_unread) = (Al::Leftover, false, false);
         let scratch = (0..register::COUNT as u8).map(Register);
         for register in scratch.filter(|it| !CALLEE_SAVED.contains(it) && ![RSP, RIP].contains(it)) {
             let value = &mut registers[register];
-            if callee.results.contains(&register) {
+            let is_result = callee.results.contains(&register) && !(register == RDX && leaves_rdx_unread);
+            if is_result || is_watched && callee.kept.contains(&register) {
                 *value = if is_watched { *value } else { Value::default() };
             } else if is_by_hand {
                 // If it holds a saved register, then using it is the one mistake.

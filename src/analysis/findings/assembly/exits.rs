@@ -114,7 +114,7 @@ impl Step<'_> {
         self.report(at, Rule::Overwrite, |step| AssemblyMistake::Overwrite {
             slot,
             owner: step.event.modules.name_at(step.frames.top().entry).unwrap_or_default(),
-            callee: callee_at(step.event, at.pc),
+            callee: callee_at(step.event.modules, at.pc),
         });
     }
 

@@ -27,6 +27,8 @@ pub struct Call {
     pub returned: Option<u32>,
     /// The callee has got a frame of its own here.
     pub is_watched: bool,
+    /// The caller has put a value in rdx that it has not used yet, and that is no argument. So it expects no result there.
+    pub leaves_rdx_unread: bool,
 }
 
 pub struct Frame {

@@ -83,11 +83,19 @@ pub struct Registers {
     pub direction: Option<At>,
     /// r9, which takes the last argument that does not go on the stack, has been set since the last call.
     pub has_set_r9: bool,
+    /// An instruction has named rdx as its destination since the last call, and none has read it since.
+    pub is_rdx_unread: bool,
 }
 
 impl Default for Registers {
     fn default() -> Self {
-        Self { values: [Value::default(); register::COUNT], al: Al::Leftover, direction: None, has_set_r9: false }
+        Self {
+            values: [Value::default(); register::COUNT],
+            al: Al::Leftover,
+            direction: None,
+            has_set_r9: false,
+            is_rdx_unread: false,
+        }
     }
 }
 

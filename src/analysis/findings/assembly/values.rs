@@ -15,7 +15,7 @@ use crate::{
     },
     binary::{
         Author,
-        register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RSP, Register},
+        register::{ARGUMENTS, CALLEE_SAVED, RAX, RBP, RDX, RSP, Register},
     },
     code::{Mnemonic, RspChange},
 };
@@ -117,6 +117,7 @@ impl Step<'_> {
             let call = caller.and_then(|index| self.frames.all[index].call.as_ref());
             *read_at = Some(call.map_or(self.at, |call| call.at));
         }
+        self.frames.registers.is_rdx_unread &= register != RDX;
         let al = &mut self.frames.registers.al;
         if register == RAX && *al != Al::Known {
             let is_tested = matches!(self.decoded.instruction.mnemonic(), Mnemonic::Test | Mnemonic::Cmp);
@@ -172,6 +173,11 @@ impl Step<'_> {
         let registers = &mut self.frames.registers;
         if register == RAX {
             registers.al = if inputs.iter().all(|input| *input == Operand::Other) { Al::Known } else { Al::Unread };
+        }
+        if register == RDX {
+            // A `pop` may only clear the stack, and a division sets rdx in passing.
+            let is_named = self.decoded.dataflow.outputs.len() == 1 && self.decoded.instruction.op_count() >= 1;
+            registers.is_rdx_unread = is_named && !self.decoded.instruction.is_stack_instruction();
         }
         registers.has_set_r9 |= register == ARGUMENTS[5];
         registers[register] = value;
@@ -229,7 +235,8 @@ impl Step<'_> {
                 self.report_in(function, register.0.into(), (at, Rule::CallerSaved), |step| {
                     let is_call = modules.locate(call).and_then(|(image, call)| image.instruction_at(call));
                     let is_call = is_call.is_some_and(|it| it.mnemonic() == Mnemonic::Call);
-                    let callee = is_call.then(|| callee_at(step.event, call).unwrap_or("a function".to_owned()));
+                    let callee =
+                        is_call.then(|| callee_at(step.event.modules, call).unwrap_or("a function".to_owned()));
                     AssemblyMistake::CallerSaved { register, callee, call: Place::of(modules, call) }
                 })
             }

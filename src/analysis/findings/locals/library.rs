@@ -4,11 +4,12 @@ use super::{Found, LocalMistake, Misuse, Object, Objects, is_unset, report};
 use crate::{
     analysis::findings::{At, Findings},
     binary::{
-        Modules, RuntimeAddr,
+        Language, Modules, RuntimeAddr,
         register::{ARGUMENTS, RDI, VECTOR_ARGUMENTS},
+        short_name,
     },
     code::{
-        self, FlowControl,
+        self, Effects, FlowControl,
         contracts::{ArgumentUse, Contract, Conversion},
     },
     run::{Derivation, Event, Kind, Machine, Provenance, RoutineId, Stamp, Writer},
@@ -63,6 +64,22 @@ fn site_at(modules: &Modules, pc: RuntimeAddr) -> Option<(Site, usize)> {
     Some((Site { symbol: symbol.to_owned(), contract: Contract::of(symbol), pushed }, branch.len()))
 }
 
+/// Whether a call at `pc` surely passes the argument at `index` to a function of C++, which no table has. Unoptimised
+/// code sets rdi and rsi just before a call only to pass them.
+#[cold]
+fn is_passed_to_cxx(event: &Event<'_>, site: &Site, pc: RuntimeAddr, index: usize) -> Option<bool> {
+    let (routine, symbol) = (event.routine()?, &site.symbol);
+    let (code, (_, function)) = routine.decoded().zip(routine.code.as_ref())?;
+    let is_cxx = routine.language() == Language::Cxx && symbol.starts_with("std::");
+    // The stream's own operator takes no string, so it only prints an address.
+    let prints_address = || short_name(symbol).ends_with("ostream::operator<<");
+    let register = *ARGUMENTS[..2].get(index)?;
+    let before = code.instructions[..code.index_of(routine.to_file(pc)?)?].iter().rev();
+    let mut straight_run = before.take_while(|it| it.flow_control() == FlowControl::Next);
+    let is_set = straight_run.any(|it| Effects::of(it).destination == Some(register));
+    Some(is_set && is_cxx && !function.optimised && !prints_address())
+}
+
 impl LibraryCalls {
     pub fn watches(&mut self, modules: &Modules, pc: RuntimeAddr) -> bool {
         let follows_call =
@@ -92,9 +109,9 @@ impl LibraryCalls {
             return self.jump(event, machine, &site, findings);
         }
         let format = site.contract.and_then(Contract::format);
-        let is_in_frame = |register| machine.provenance_in(register).is_some_and(is_made_in_frame);
+        let is_in_frame = |register| machine.provenance_in(register).is_some_and(|it| leads_to_frame(event, it));
         // Nearly every call has no such pointer, and a format is not worth reading then.
-        let has_stack_arguments = || format.is_some() && argument(machine, &site, ARGUMENTS.len()).is_some();
+        let has_stack_arguments = || format.is_some() && argument(event, &site, ARGUMENTS.len()).is_some();
         (ARGUMENTS.into_iter().any(is_in_frame) || has_stack_arguments()).then_some(())?;
 
         let mut uses =
@@ -104,10 +121,12 @@ impl LibraryCalls {
             uses.extend(placed_integers(&format.conversions(&text)));
         }
         for (index, purpose) in uses.into_iter().enumerate() {
-            let Some((pointer, provenance)) = argument(machine, &site, index) else { continue };
+            let Some((pointer, provenance)) = argument(event, &site, index) else { continue };
             match objects.find(event, provenance, &(pointer..pointer)) {
-                Some(Found::Dead(maker)) if purpose != ArgumentUse::Plain => {
-                    let mistake = || LocalMistake::dangling(event, &maker, Some(at.pc));
+                Some(Found::Dead(maker))
+                    if purpose != ArgumentUse::Plain || is_passed_to_cxx(event, &site, at.pc, index) == Some(true) =>
+                {
+                    let mistake = || LocalMistake::dangling(event, maker.as_deref(), Some(at.pc));
                     report(findings, event, at, Misuse::Dangling, mistake);
                 }
                 Some(Found::Live(object)) if object.range.contains(&pointer) => {
@@ -203,12 +222,13 @@ fn placed_integers(conversions: &[Conversion]) -> Vec<ArgumentUse> {
     uses
 }
 
-fn is_made_in_frame(provenance: Provenance) -> bool {
-    matches!(provenance.derivation(), Derivation::Frame { .. })
+fn leads_to_frame(event: &Event<'_>, provenance: Provenance) -> bool {
+    matches!(provenance.derivation(), Derivation::Frame { .. }) || event.bounds.contains(&provenance.base)
 }
 
 /// The integer argument at `index`, if it points into a frame.
-fn argument(machine: &Machine, site: &Site, index: usize) -> Option<(u64, Provenance)> {
+fn argument(event: &Event<'_>, site: &Site, index: usize) -> Option<(u64, Provenance)> {
+    let machine = event.machine?;
     let found = match ARGUMENTS.get(index) {
         Some(&register) => machine.registers.get(register).zip(machine.provenance_in(register)),
         None => {
@@ -216,7 +236,7 @@ fn argument(machine: &Machine, site: &Site, index: usize) -> Option<(u64, Proven
             machine.word(home).zip(machine.provenance_at(home))
         }
     };
-    found.filter(|(_, provenance)| is_made_in_frame(*provenance))
+    found.filter(|(_, provenance)| leads_to_frame(event, *provenance))
 }
 
 /// The bytes before the NUL, as far as they are known.

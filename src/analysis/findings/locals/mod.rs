@@ -53,7 +53,7 @@ impl LocalRules {
         let object = match self.objects.find(event, access.provenance, range) {
             Some(Found::Live(object)) => object,
             Some(Found::Dead(maker)) => {
-                report(findings, event, at, Misuse::Dangling, || LocalMistake::dangling(event, &maker, None));
+                report(findings, event, at, Misuse::Dangling, || LocalMistake::dangling(event, maker.as_deref(), None));
                 return 0..0;
             }
             None => return 0..u64::MAX,
@@ -73,8 +73,8 @@ impl LocalRules {
 /// Where a pointer into a frame leads.
 enum Found {
     Live(Object),
-    /// Its frame has ended.
-    Dead(Rc<Maker>),
+    /// Its frame has ended. Nothing tells which that was if a library has copied the pointer.
+    Dead(Option<Rc<Maker>>),
 }
 
 /// What is wrong with an access outside `object`, if that is certain.

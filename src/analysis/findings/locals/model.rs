@@ -8,7 +8,7 @@ use crate::{
         layout::canary_address,
         provenance::Maker,
     },
-    binary::{Line, RuntimeAddr, Variable, register::RIP},
+    binary::{Language, Line, RuntimeAddr, Variable, register::RIP},
     code::Code,
     run::{Event, RoutineId},
     unwind::Scope,
@@ -51,12 +51,14 @@ pub enum Victim {
 #[derive(Clone, Debug)]
 pub struct LocalMistake {
     pub misuse: Misuse,
-    /// The function whose frame it is.
-    pub owner: String,
+    /// The function whose frame it is, if that is known.
+    pub owner: Option<String>,
     /// The variable's name and its declaration, if debug info has them.
     pub variable: Option<(String, String)>,
     /// Where that is declared. Without one: where the pointer was made, or `setjmp` called.
     pub declared: Option<Line>,
+    /// The code that uses it is C++, which has cures of its own.
+    pub is_cxx: bool,
     /// The element or member that is used, such as `total[4]`, if it is less than the whole.
     pub part: Option<String>,
     /// How many bytes are used outside the variable.
@@ -68,10 +70,12 @@ pub struct LocalMistake {
 }
 
 impl LocalMistake {
-    fn in_frame_of(event: &Event<'_>, misuse: Misuse, owner: RoutineId, call: Option<RuntimeAddr>) -> Self {
+    fn in_frame_of(event: &Event<'_>, misuse: Misuse, owner: Option<RoutineId>, call: Option<RuntimeAddr>) -> Self {
         let (variable, declared, part, excess, victims) = Default::default();
-        let (owner, library_call) = (event.program[owner].name.clone(), call.and_then(|pc| callee_at(event, pc)));
-        Self { misuse, owner, variable, declared, part, excess, victims, library_call }
+        let is_cxx = event.routine().is_some_and(|routine| routine.language() == Language::Cxx);
+        let (owner, library_call) =
+            (owner.map(|owner| event.program[owner].name.clone()), call.and_then(|pc| callee_at(event.modules, pc)));
+        Self { misuse, owner, variable, declared, is_cxx, part, excess, victims, library_call }
     }
 
     /// Of the bytes `range`, used by traced code or else by the library `call` at this address.
@@ -104,23 +108,23 @@ impl LocalMistake {
             part: part.filter(|part| part != name),
             excess: outside.end - outside.start,
             victims: victims(event, object, &outside).unwrap_or_default(),
-            ..Self::in_frame_of(event, misuse, object.maker.routine, call)
+            ..Self::in_frame_of(event, misuse, Some(object.maker.routine), call)
         }
     }
 
-    pub(super) fn dangling(event: &Event<'_>, maker: &Maker, call: Option<RuntimeAddr>) -> Self {
-        let variable = maker.local.as_ref().map(|local| &local.variable);
+    pub(super) fn dangling(event: &Event<'_>, maker: Option<&Maker>, call: Option<RuntimeAddr>) -> Self {
+        let variable = maker.and_then(|maker| Some(&maker.local.as_ref()?.variable));
         Self {
             variable: variable.map(|it| (it.name.clone(), it.ty.declare(&it.name))),
-            declared: variable.map_or_else(|| event.modules.line_at(maker.pc), |it| it.declared.clone()),
-            ..Self::in_frame_of(event, Misuse::Dangling, maker.routine, call)
+            declared: variable.map_or_else(|| event.modules.line_at(maker?.pc), |it| it.declared.clone()),
+            ..Self::in_frame_of(event, Misuse::Dangling, maker.map(|maker| maker.routine), call)
         }
     }
 
     pub(super) fn dead_jump(event: &Event<'_>, owner: RoutineId, setjmp: RuntimeAddr, longjmp: RuntimeAddr) -> Self {
         Self {
             declared: event.modules.line_at(setjmp),
-            ..Self::in_frame_of(event, Misuse::DeadJump, owner, Some(longjmp))
+            ..Self::in_frame_of(event, Misuse::DeadJump, Some(owner), Some(longjmp))
         }
     }
 }

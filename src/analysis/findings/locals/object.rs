@@ -4,7 +4,8 @@ use super::{Found, MAX_STRAY};
 use crate::{
     analysis::provenance::{Maker, Makers},
     binary::{Kind, Type, Variable},
-    run::{Activation, Derivation, Event, Provenance},
+    code::RED_ZONE,
+    run::{Activation, Derivation, Event, Origin, Provenance, floor_since},
     unwind::{Frame, Scope},
 };
 use std::{ops::Range, rc::Rc};
@@ -62,11 +63,16 @@ impl Objects {
     /// Where a pointer leads, as it is used for the bytes of `range`.
     #[inline(always)]
     pub fn find(&mut self, event: &Event<'_>, provenance: Provenance, range: &Range<u64>) -> Option<Found> {
-        let Derivation::Frame { entered_at, .. } = provenance.derivation() else { return None };
+        let entered_at = match provenance.derivation() {
+            Derivation::Frame { entered_at, .. } => entered_at,
+            Derivation::Seen(step) => {
+                return has_outlived_frame(event, step, [provenance.base, range.start])?.then_some(Found::Dead(None));
+            }
+        };
         let maker = self.makers.of(event.program, event.modules, provenance)?;
         (range.start.abs_diff(provenance.base) < MAX_STRAY).then_some(())?;
         let Some(owner) = event.activation_entered_at(entered_at, provenance.base) else {
-            return (!is_in_older_frame(event, entered_at, range.start)).then(|| Found::Dead(maker.clone()));
+            return (!is_in_older_frame(event, entered_at, range.start)).then(|| Found::Dead(Some(maker.clone())));
         };
         let (_, function) = event.program[maker.routine].code.as_ref()?;
         let Some(local) = &maker.local else {
@@ -140,4 +146,20 @@ fn is_in_older_frame(event: &Event<'_>, entered_at: u32, address: u64) -> bool {
     let older = frames.partition_point(|activation| activation.entered_at < entered_at);
     let floor = frames.get(older).map(|newer| newer.cfa()).or_else(|| Some(event.machine?.registers.rsp()));
     floor.zip(frames.first()).is_some_and(|(floor, root)| (floor..root.cfa()).contains(&address))
+}
+
+/// Whether a pointer that has had one of these `addresses` since `step`, and is used at the other, leads to a frame that
+/// has ended.
+#[inline(never)]
+fn has_outlived_frame(event: &Event<'_>, step: u32, addresses: [u64; 2]) -> Option<bool> {
+    let (routine, frames) = (event.routine()?, event.stack.frames());
+    let (_, function) = routine.code.as_ref()?;
+    let red_zone = if routine.decoded()?.is_leaf() { RED_ZONE } else { 0 };
+    let floor = floor_since(step, event.stack, event.program, event.machine?);
+    let floor = if floor == event.machine?.registers.rsp() { floor.saturating_sub(red_zone) } else { floor };
+    let is_below = addresses.iter().all(|address| (event.bounds.start..floor).contains(address));
+    // The stack of a coroutine or of a signal handler may be an array in a frame, above frames that are live.
+    let is_in_handler = || frames.iter().rev().take(MAX_FRAMES).any(|it| matches!(it.origin, Origin::Signal(_)));
+    let is_native = event.parked.is_empty() && event.bounds.contains(&frames.first()?.rsp);
+    Some(is_below && function.typed && !function.optimised && is_native && !is_in_handler())
 }

@@ -4,7 +4,6 @@
 
 mod addresses;
 mod cells;
-mod crash;
 mod draft;
 mod finish;
 mod frames;

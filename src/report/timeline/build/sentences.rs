@@ -2,7 +2,6 @@
 //! to the next goes in the holes of a phrase.
 
 use super::{
-    crash,
     draft::{Draft, Now, PART},
     instructions::{Pending, Said},
     memory::Memory,
@@ -10,6 +9,7 @@ use super::{
 };
 use crate::{
     analysis::{
+        crash::{Crash, CrashCause},
         label,
         objects::Thrown,
         per_activation::PerActivation,
@@ -17,7 +17,7 @@ use crate::{
         steps::{Changes, Watch},
     },
     binary::RuntimeAddr,
-    report::{events, exceptions, timeline::Id, words::listed},
+    report::{crash, events, exceptions, timeline::Id, words::listed},
     run::{Cause, Event, Kind, Origin, Status, Stream, signal_name},
 };
 use rustc_hash::FxHashMap;
@@ -226,10 +226,14 @@ pub(super) fn stopped(draft: &mut Draft, now: Now<'_>, nodes: &Nodes, complaint:
     let top = Labels::of(draft, now, nodes).top;
     let top = &draft.timeline.texts[top as usize];
     let sentence = match &now.scene.phase {
+        Phase::Interrupted(signal) if !signal.is_crash() => {
+            format!("{} interrupted {top}.", signal_name(signal.number))
+        }
         Phase::Interrupted(signal) => {
-            let faulted =
-                draft.places.listings.at(&now.scene.machine.modules, signal.pc).map(|(all, index)| &all[index]);
-            crash::sentence(now, top, signal, faulted, complaint)
+            let found = Crash::of(now.scene, now.program);
+            let complaint = complaint.filter(|_| matches!(found.cause, CrashCause::Aborted(_)));
+            let quoted = complaint.map(|text| format!(": “{text}”")).unwrap_or_default();
+            format!("{}: {}{quoted}.", signal_name(signal.number), crash::clause(&found, top))
         }
         Phase::Ended(Cause::Stopped) | Phase::Frozen => format!("stacklens stopped the program here, in {top}."),
         _ => format!("The program was killed here, in {top}."),
