@@ -77,9 +77,9 @@ impl Depth {
                     ..Needs::default()
                 };
                 let mut target = self.target.open(needs)?;
-                let mut gauge = DepthObserver::default();
-                let outcome = target.observe(&mut gauge)?;
-                (target.about().clone(), gauge.finish(&outcome.totals.program), Some(outcome.ending), target.log_end)
+                let mut observer = DepthObserver::default();
+                let outcome = target.observe(&mut observer)?;
+                (target.about().clone(), observer.finish(&outcome.totals.program), Some(outcome.ending), target.log_end)
             }
         };
         // A build tool takes its runner's status for that of the test.

@@ -1,7 +1,7 @@
 //! The account of one root: its path, what it leaves open, and what would shorten it.
 
 use super::{
-    Closure, FOREIGN, Gap, GapKind, Root, RootKind, Saving, Step, Turn,
+    Closure, FOREIGN, Gap, GapKind, Root, RootKind, Saving, PathFrame, Turn,
     cycles::Component,
     graph::{Choice, Graph, Key},
     longest::{Longest, Visit},
@@ -79,7 +79,7 @@ impl<'a> Accounts<'a> {
             bytes: is_closed(None).then(|| self.bytes(start)),
             at_least: self.bytes(start),
             savings: if suggests { self.savings(start, &path) } else { Vec::new() },
-            path: path.iter().map(|visit| self.step(visit)).collect(),
+            path: path.iter().map(|visit| self.frame(visit)).collect(),
             gaps,
             measured: self.entry(named).and_then(|entry| observed.peak(entry)),
             budget: None,
@@ -96,9 +96,9 @@ impl<'a> Accounts<'a> {
         self.reach(start, is_exact).into_iter().map(|(node, _)| node).find(is_own).unwrap_or(start)
     }
 
-    fn step(&self, visit: &Visit) -> Step {
+    fn frame(&self, visit: &Visit) -> PathFrame {
         let function = self.entry(visit.node).and_then(|entry| self.program.function(entry));
-        Step {
+        PathFrame {
             function: self.name(visit.node),
             bytes: visit.bytes,
             times: visit.times,

@@ -53,7 +53,7 @@ pub struct Root {
     /// What the path takes. Open gaps count as nothing, and each open recursion is gone through once.
     pub at_least: u64,
     /// The deepest path.
-    pub path: Vec<Step>,
+    pub path: Vec<PathFrame>,
     /// What the analysis cannot see, by kind.
     pub gaps: Vec<Gap>,
     /// What is worth shrinking, the greatest saving first.
@@ -89,7 +89,7 @@ pub enum RootKind {
 }
 
 /// A frame of a path.
-pub struct Step {
+pub struct PathFrame {
     /// Whose it is.
     pub function: String,
     /// Its size. One that makes a tail call has none.
@@ -182,7 +182,7 @@ pub struct Turn {
     nodes: std::rc::Rc<[usize]>,
 }
 
-impl Step {
+impl PathFrame {
     /// What all its frames take.
     pub fn total(&self) -> u64 {
         self.bytes.saturating_mul(self.times)

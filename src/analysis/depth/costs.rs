@@ -174,7 +174,7 @@ impl Hoisting {
         let (mut functions, mut bytes) = (Vec::new(), 0);
         for index in turn {
             let (Some((image, function)), Some((_, pc))) =
-                (path.code(index), path.modules.locate(path.steps.at(index).pc))
+                (path.code(index), path.modules.locate(path.entries.at(index).pc))
             else {
                 continue;
             };

@@ -30,7 +30,7 @@ impl Path<'_> {
         let unwalked = if folded.broken.is_some() { folded.base_bytes } else { 0 };
         let room = limit.saturating_sub(folded.base_bytes - unwalked);
         let recursive = folded.recursion().map_or(0, |recursion| recursion.bytes);
-        let frames = (0..self.steps.len()).filter(|&index| !self.kind(index).is_run);
+        let frames = (0..self.entries.len()).filter(|&index| !self.kind(index).is_run);
         let largest = frames.map(|index| (self.bytes(index), index)).max().filter(|(bytes, _)| *bytes > 0);
         let largest_bytes = largest.map_or(0, |(bytes, _)| bytes);
         match largest {
@@ -41,7 +41,7 @@ impl Path<'_> {
             _ if self.bytes_in_runs() > limit / 2 => Culprit::Untraced(self.bytes_in_runs()),
             _ if unwalked.saturating_add(self.bytes_in_runs()) > limit / 2 => Culprit::Unknown,
             _ => {
-                let mut costs = self.shares(0..self.steps.len());
+                let mut costs = self.shares(0..self.entries.len());
                 costs.sort_by_key(|share| Reverse(share.bytes));
                 Culprit::Chain(costs.iter().take(LISTED).map(|share| self.cost_of(share, 1)).collect())
             }

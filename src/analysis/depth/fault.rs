@@ -68,8 +68,8 @@ impl Fault {
     pub(super) fn of(signal: &Signal, path: &Path<'_>) -> Self {
         let modules = path.modules;
         let is_code = |pc| modules.locate(pc).is_some_and(|(image, at)| image.is_code(at));
-        let is_in_bad_call = |&caller: &usize| path.steps.at(caller + 1).pc == signal.pc && !is_code(signal.pc);
-        let caller = path.steps.len().checked_sub(2).filter(is_in_bad_call).map(|caller| path.steps.at(caller).pc);
+        let is_in_bad_call = |&caller: &usize| path.entries.at(caller + 1).pc == signal.pc && !is_code(signal.pc);
+        let caller = path.entries.len().checked_sub(2).filter(is_in_bad_call).map(|caller| path.entries.at(caller).pc);
         let pc = caller.unwrap_or(signal.pc);
         Self {
             signal: signal.number,
@@ -77,7 +77,7 @@ impl Fault {
             function: path::name_at(modules, pc),
             line: modules.locate(pc).and_then(|(image, at)| image.line_at(at)),
             is_bad_call: caller.is_some(),
-            own_line: path.own_line_before(path.steps.len()),
+            own_line: path.own_line_before(path.entries.len()),
             handled: signal.handler.is_some(),
         }
     }

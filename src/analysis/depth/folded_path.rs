@@ -48,7 +48,7 @@ pub struct PathFrame {
     /// The name with the arguments.
     pub label: String,
     /// What it is.
-    pub nature: FrameClass,
+    pub class: FrameClass,
     /// Its size. One that has made a tail call has none.
     pub bytes: u64,
     /// The line that it has reached: the user's own, if a system header's code has been inlined there.
@@ -103,7 +103,7 @@ impl Part {
     /// How much of the stack it takes.
     pub fn bytes(&self) -> u64 {
         match self {
-            Self::Frame(link) => link.bytes,
+            Self::Frame(frame) => frame.bytes,
             Self::Recursion(recursion) => recursion.bytes,
             Self::Omitted { bytes, .. } => *bytes,
         }
@@ -127,12 +127,12 @@ impl FoldedPath {
         if self.broken.is_some() {
             return None;
         }
-        let mut links = self.parts.iter().flat_map(|part| match part {
-            Part::Frame(link) => std::slice::from_ref(link),
+        let mut frames = self.parts.iter().flat_map(|part| match part {
+            Part::Frame(frame) => std::slice::from_ref(frame),
             Part::Recursion(recursion) => &recursion.turn,
             Part::Omitted { .. } => &[],
         });
-        links.find(|link| link.nature == FrameClass::Function).map(|link| link.function.as_str())
+        frames.find(|frame| frame.class == FrameClass::Function).map(|frame| frame.function.as_str())
     }
 }
 
@@ -145,20 +145,20 @@ impl Path<'_> {
             done = fold.range.end;
             parts.push(Part::Recursion(Box::new(self.recursion(&fold, top))));
         }
-        self.list(done..self.steps.len(), &mut parts);
+        self.list(done..self.entries.len(), &mut parts);
         let base_bytes = top.saturating_sub(self.top(0));
         FoldedPath {
             base_bytes,
             thread_locals: self.has_thread_locals.then(|| ThreadLocals::within(base_bytes, self.modules)).flatten(),
             parts,
             broken: self.broken,
-            own_line: self.own_line_before(self.steps.len()),
-            frames: self.steps.len() as u64,
+            own_line: self.own_line_before(self.entries.len()),
+            frames: self.entries.len() as u64,
         }
     }
 
     fn list(&self, range: Range<usize>, parts: &mut Vec<Part>) {
-        let frame = |index| Part::Frame(self.link(index));
+        let frame = |index| Part::Frame(self.frame(index));
         if range.len() <= MAX_FRAMES {
             return parts.extend(range.map(frame));
         }
@@ -172,8 +172,8 @@ impl Path<'_> {
         self.top(range.start).saturating_sub(self.top(range.end))
     }
 
-    fn link(&self, index: usize) -> PathFrame {
-        let (kind, pc) = (self.kind(index), self.steps.at(index).pc);
+    fn frame(&self, index: usize) -> PathFrame {
+        let (kind, pc) = (self.kind(index), self.entries.at(index).pc);
         let located = self.modules.locate(pc);
         let inlined = self.code(index).zip(located).map(|((image, function), (_, at))| {
             function.body(image).inlined_at(at).map(|call| call.name.clone()).collect()
@@ -182,7 +182,7 @@ impl Path<'_> {
         PathFrame {
             function: kind.name.clone(),
             label: self.label(index),
-            nature: kind.nature,
+            class: kind.class,
             bytes: self.bytes(index),
             line: line.map(|line| self.own_line(index, pc).map_or(line, |own| own.line)),
             address: located.map(|(_, at)| at),
@@ -195,21 +195,21 @@ impl Path<'_> {
         let mut costs: Vec<_> = self.shares(whole.clone()).iter().map(|share| self.cost_of(share, turns)).collect();
         costs.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.function.cmp(&b.function)));
         // A depth counts activations, unless the recursion has none.
-        let is_traced = |&index: &usize| self.kind(index).nature == FrameClass::Function;
+        let is_traced = |&index: &usize| self.kind(index).class == FrameClass::Function;
         let counts_all = !fold.sample.clone().any(|index| is_traced(&index));
         let functions = |range: Range<usize>| range.filter(|index| counts_all || is_traced(index)).count();
         Recursion {
-            turn: fold.sample.clone().take(MAX_FRAMES).map(|index| self.link(index)).collect(),
+            turn: fold.sample.clone().take(MAX_FRAMES).map(|index| self.frame(index)).collect(),
             shapes: fold.shapes,
             repeats: fold.turns as u64,
             bytes_per_repeat: mean(self.span(&whole), turns),
             steady: fold.shapes == 1 && self.span(&fold.sample).checked_mul(turns) == Some(self.span(&whole)),
             bytes: self.span(&fold.range),
             bytes_before: top.saturating_sub(self.top(whole.start)),
-            caller: whole.start.checked_sub(1).map(|caller| self.link(caller)),
+            caller: whole.start.checked_sub(1).map(|caller| self.frame(caller)),
             own_line: self.own_line_before(whole.start),
-            first: self.link(whole.start),
-            last: self.link(fold.last),
+            first: self.frame(whole.start),
+            last: self.frame(fold.last),
             costs,
             hoisting: Hoisting::of(self, fold.sample.clone()),
             frames_before: functions(0..whole.start) as u64,

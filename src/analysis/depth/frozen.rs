@@ -33,9 +33,9 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
     let crash = thread.signal.filter(|_| overflow.is_none()).map(|signal| Crash::of(&signal, &path, 0));
     // A handler on a stack of its own takes nothing from the thread's.
     let leaves = |&index: &usize| {
-        path.kind(index).nature == FrameClass::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
+        path.kind(index).class == FrameClass::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))
     };
-    if let Some(handler) = (0..path.steps.len()).rfind(leaves) {
+    if let Some(handler) = (0..path.entries.len()).rfind(leaves) {
         path.bottom = path.top(handler);
         path.truncate(handler);
     }
@@ -48,7 +48,7 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
         None => ThreadUse { crash, ..in_use(thread, &path) },
     };
     count(&path, functions);
-    ThreadUse { name: thread.name.clone(), max_depth: path.steps.len(), ..usage }
+    ThreadUse { name: thread.name.clone(), max_depth: path.entries.len(), ..usage }
 }
 
 fn ran_off(signal: &Signal, thread: &Thread) -> bool {
@@ -85,7 +85,7 @@ fn in_use(thread: &Thread, path: &Path<'_>) -> ThreadUse {
     usage.estimate = recursion.and_then(|(it, limit)| Estimate::of(it, usage.peak_bytes(), limit));
     if !is_own {
         let other = ThreadUse::new(*number, 1, path.bottom..path.top(0), path.bottom, path.folded(path.top(0)));
-        let other = ThreadUse { stack: StackKind::Unknown, limit: None, max_depth: path.steps.len(), ..other };
+        let other = ThreadUse { stack: StackKind::Unknown, limit: None, max_depth: path.entries.len(), ..other };
         usage.add_other_stacks(vec![other]);
     }
     usage

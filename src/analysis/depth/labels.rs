@@ -12,7 +12,7 @@ impl Path<'_> {
     /// Such as `fib(3)`. An activation has the arguments that it was called with, a walked frame their present values.
     pub fn label(&self, index: usize) -> String {
         let name = &self.kind(index).name;
-        match (self.steps.at(index).source, self.traced) {
+        match (self.entries.at(index).source, self.traced) {
             (Source::Activation(index), Some((program, stack))) => {
                 let activation = &stack.frames().at(index as usize);
                 let arguments = program.arguments(stack, activation, self.modules);

@@ -18,8 +18,8 @@ impl Path<'_> {
     pub(super) fn own_line_before(&self, end: usize) -> Option<OwnLine> {
         let mut seen = FxHashSet::default();
         let with_code = (0..end).rev().filter(|&index| self.kind(index).code.is_some());
-        let mut distinct = with_code.filter(|&index| seen.insert((self.kind_of[index], self.steps.at(index).pc)));
-        distinct.find_map(|index| self.own_line(index, self.steps.at(index).pc))
+        let mut distinct = with_code.filter(|&index| seen.insert((self.kind_of[index], self.entries.at(index).pc)));
+        distinct.find_map(|index| self.own_line(index, self.entries.at(index).pc))
     }
 
     pub(super) fn own_line(&self, index: usize, pc: RuntimeAddr) -> Option<OwnLine> {

@@ -30,7 +30,7 @@ pub enum FrameClass {
 /// What frames of one kind share.
 pub(super) struct Kind {
     pub name: String,
-    pub nature: FrameClass,
+    pub class: FrameClass,
     /// The function, if its file is traced.
     pub code: Option<(Rc<Image>, Rc<Function>)>,
     /// It stands for any number of untraced frames, which could not be walked.
@@ -45,6 +45,7 @@ pub(super) struct Activations<'a> {
 }
 
 #[derive(Clone, Copy)]
+/// A frame, or a run of untraced frames.
 pub(super) struct Entry {
     /// Its top. It ends where the next begins.
     pub cfa: u64,
@@ -54,6 +55,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Copy)]
+/// Where an entry's arguments can be found.
 pub(super) enum Source {
     /// This index of the control stack.
     Activation(u32),
@@ -86,11 +88,11 @@ impl Packable for Entry {
 
 pub(super) struct Path<'a> {
     pub modules: &'a Modules,
-    pub steps: PackedVec<Entry>,
-    /// For each step, its index in `kinds`.
+    pub entries: PackedVec<Entry>,
+    /// For each entry, its index in `kinds`.
     pub kind_of: Vec<u32>,
     pub kinds: Vec<Kind>,
-    /// Where the last step ends.
+    /// Where the last entry ends.
     pub bottom: u64,
     /// Why the oldest frames are missing, if they are.
     pub broken: Option<WalkEnd>,
@@ -108,10 +110,10 @@ pub(super) struct Path<'a> {
 
 impl<'a> Path<'a> {
     fn new(modules: &'a Modules, machine: Option<&'a Machine>, bottom: u64) -> Self {
-        let (steps, kind_of, kinds, named, by_pc, checkpoints) = Default::default();
+        let (entries, kind_of, kinds, named, by_pc, checkpoints) = Default::default();
         Self {
             modules,
-            steps,
+            entries,
             kind_of,
             kinds,
             bottom,
@@ -135,7 +137,7 @@ impl<'a> Path<'a> {
     }
 
     /// The frames of some activations, down to `bottom`. With a `machine`, the untraced frames around them are
-    /// walked. Else each run of those is one step, and `frame_bytes` tells where a routine's frame ends.
+    /// walked. Else each run of those is one entry, and `frame_bytes` tells where a routine's frame ends.
     pub fn traced(
         Activations { program, stack, range }: Activations<'a>,
         modules: &'a Modules,
@@ -157,7 +159,7 @@ impl<'a> Path<'a> {
             let kind = *kinds[activation.routine.0 as usize].get_or_insert_with(|| {
                 path.add_kind(Kind {
                     name: routine.name.clone(),
-                    nature: FrameClass::Function,
+                    class: FrameClass::Function,
                     code: routine.code.clone(),
                     is_run: false,
                 })
@@ -191,8 +193,8 @@ impl<'a> Path<'a> {
         path
     }
 
-    /// Adds the frames from `start` up to the last step, which has the CFA `until`, or else up to the oldest.
-    /// Says whether it did: a walk that misses the last step is left out.
+    /// Adds the frames from `start` up to the last entry, which has the CFA `until`, or else up to the oldest.
+    /// Says whether it did: a walk that misses the last entry is left out.
     fn walk(&mut self, start: (Registers, bool), until: Option<u64>) -> bool {
         let Some(machine) = self.machine else { return false };
         let (mut walk, mut met) = (walk_from(machine, start), None);
@@ -212,8 +214,8 @@ impl<'a> Path<'a> {
         match (until, met) {
             (None, _) => self.broken = walk.failure(),
             (_, None) => return false,
-            (_, Some(pc)) if self.is_in(self.steps.len() - 1, pc) => {
-                if let Some(last) = self.steps.last_mut() {
+            (_, Some(pc)) if self.is_in(self.entries.len() - 1, pc) => {
+                if let Some(last) = self.entries.last_mut() {
                     last.pc = pc;
                 }
             }
@@ -223,35 +225,35 @@ impl<'a> Path<'a> {
                 self.push(kind, Entry { cfa, pc, source: Source::None });
             }
         }
-        newest_first.as_slice().iter().rev().for_each(|step| self.steps.push(step));
+        newest_first.as_slice().iter().rev().for_each(|entry| self.entries.push(entry));
         self.kind_of.extend(kinds.iter().rev());
         true
     }
 
-    /// Drops the steps before the program's own, if they are few and small enough to be only what starts a thread.
-    /// `root` is where an activation will follow the last step, if one will.
+    /// Drops the entries before the program's own, if they are few and small enough to be only what starts a thread.
+    /// `root` is where an activation will follow the last entry, if one will.
     fn trim_startup(&mut self, root: Option<u64>) {
         const MAX_FRAMES: usize = 32;
         const MAX_BYTES: u64 = 4096;
         let is_own = |&index: &usize| self.kind(index).code.as_ref().is_some_and(|(_, function)| function.own);
-        let first_own = (0..self.steps.len()).find(is_own).map(|index| (index, self.top(index)));
-        let Some((steps, end)) = first_own.or(root.map(|cfa| (self.steps.len(), cfa))) else { return };
-        if (1..=MAX_FRAMES).contains(&steps) && self.top(0).saturating_sub(end) <= MAX_BYTES {
-            self.steps = self.steps.as_slice().slice(steps..).iter().collect();
-            self.kind_of.drain(..steps);
+        let first_own = (0..self.entries.len()).find(is_own).map(|index| (index, self.top(index)));
+        let Some((count, end)) = first_own.or(root.map(|cfa| (self.entries.len(), cfa))) else { return };
+        if (1..=MAX_FRAMES).contains(&count) && self.top(0).saturating_sub(end) <= MAX_BYTES {
+            self.entries = self.entries.as_slice().slice(count..).iter().collect();
+            self.kind_of.drain(..count);
         }
     }
 
     /// Ends the path with something that is no function's frame, from `top` down.
-    pub fn end_with(&mut self, nature: FrameClass, top: u64) {
-        let kind = self.marker(nature);
+    pub fn end_with(&mut self, class: FrameClass, top: u64) {
+        let kind = self.marker(class);
         self.push(kind, Entry { cfa: top, pc: RuntimeAddr::NULL, source: Source::None });
     }
 
     /// A fault can come while the newest frame is being built. This gives it the size that it was to have,
     /// with its red zone.
     pub fn complete_newest_frame(&mut self) {
-        let Some(newest) = self.steps.len().checked_sub(1) else { return };
+        let Some(newest) = self.entries.len().checked_sub(1) else { return };
         if let Some((image, function)) = self.code(newest) {
             let Footprint { frame, red_zone, .. } = Code::of(function, image).footprint();
             self.bottom = self.bottom.min(self.top(newest).saturating_sub(frame.saturating_add(red_zone)));
@@ -259,7 +261,7 @@ impl<'a> Path<'a> {
     }
 
     pub fn truncate(&mut self, length: usize) {
-        self.steps.truncate(length);
+        self.entries.truncate(length);
         self.kind_of.truncate(length);
     }
 
@@ -269,8 +271,8 @@ impl<'a> Path<'a> {
     }
 
     #[inline]
-    fn push(&mut self, kind: u32, step: Entry) {
-        self.steps.push(step);
+    fn push(&mut self, kind: u32, entry: Entry) {
+        self.entries.push(entry);
         self.kind_of.push(kind);
     }
 
@@ -284,15 +286,15 @@ impl<'a> Path<'a> {
         *self.named.entry(key).or_insert(number)
     }
 
-    fn marker(&mut self, nature: FrameClass) -> u32 {
-        let name = match nature {
+    fn marker(&mut self, class: FrameClass) -> u32 {
+        let name = match class {
             FrameClass::Signal => "signal frame",
             FrameClass::RedZone => "red zone",
             FrameClass::Function | FrameClass::Untraced => "library code",
         };
         self.intern(
             name.to_owned(),
-            Kind { name: name.to_owned(), nature, code: None, is_run: nature == FrameClass::Untraced },
+            Kind { name: name.to_owned(), class, code: None, is_run: class == FrameClass::Untraced },
         )
     }
 
@@ -300,7 +302,7 @@ impl<'a> Path<'a> {
     fn run_at(&mut self, pc: RuntimeAddr) -> u32 {
         let own = self.modules.function_at(pc).map(|function| function.name.clone());
         let name = own.or_else(|| Some(self.modules.at(pc)?.name())).unwrap_or_else(|| format!("{pc:#x}"));
-        self.intern(name.clone(), Kind { name, nature: FrameClass::Untraced, code: None, is_run: true })
+        self.intern(name.clone(), Kind { name, class: FrameClass::Untraced, code: None, is_run: true })
     }
 
     /// The kind of a walked frame.
@@ -320,7 +322,7 @@ impl<'a> Path<'a> {
             key,
             Kind {
                 name,
-                nature: if is_own { FrameClass::Function } else { FrameClass::Untraced },
+                class: if is_own { FrameClass::Function } else { FrameClass::Untraced },
                 code,
                 is_run: false,
             },
@@ -332,24 +334,24 @@ impl<'a> Path<'a> {
         &self.kinds[self.kind_of[index] as usize]
     }
 
-    /// The function of a step. A library's is looked up only now, since that reads its debug info.
+    /// The function of an entry. A library's is looked up only now, since that reads its debug info.
     pub fn code(&self, index: usize) -> Option<(&Rc<Image>, &Rc<Function>)> {
         let in_library = || {
-            let (image, at) = self.modules.locate(self.steps.at(index).pc)?;
+            let (image, at) = self.modules.locate(self.entries.at(index).pc)?;
             Some((image, image.function_at(at)?))
         };
         self.kind(index).code.as_ref().map(|(image, function)| (image, function)).or_else(in_library)
     }
 
-    /// What the steps take that stand for frames which could not be walked.
+    /// What the entries take that stand for frames which could not be walked.
     pub fn bytes_in_runs(&self) -> u64 {
-        let runs = (0..self.steps.len()).filter(|&index| self.kind(index).is_run);
+        let runs = (0..self.entries.len()).filter(|&index| self.kind(index).is_run);
         runs.fold(0, |sum, index| sum.saturating_add(self.bytes(index)))
     }
 
-    /// Where a step begins, or the path ends.
+    /// Where an entry begins, or the path ends.
     pub fn top(&self, index: usize) -> u64 {
-        self.steps.as_slice().get(index).map_or(self.bottom, |step| step.cfa)
+        self.entries.as_slice().get(index).map_or(self.bottom, |entry| entry.cfa)
     }
 
     pub fn bytes(&self, index: usize) -> u64 {

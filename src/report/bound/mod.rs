@@ -8,7 +8,7 @@ use super::{
     depth::{Block, FrameRow, MAX_DRAWN, short},
     words::{counted, grouped},
 };
-use crate::analysis::bound::{Closure, Gap, GapKind, Root, RootKind, Step};
+use crate::analysis::bound::{Closure, Gap, GapKind, Root, RootKind, PathFrame};
 use indexmap::{IndexMap, IndexSet};
 use std::cmp::Reverse;
 
@@ -59,7 +59,7 @@ fn table(title: &str, heading: &[&str], rows: impl Iterator<Item = Vec<String>>)
     [Block::Section(title.to_owned()), Block::Table([heading].into_iter().chain(rows).collect())]
 }
 
-fn frames(path: &[Step]) -> Vec<FrameRow> {
+fn frames(path: &[PathFrame]) -> Vec<FrameRow> {
     let mut largest: Vec<_> = (1..path.len()).collect();
     largest.sort_by_key(|&index| Reverse(path[index].total()));
     largest.truncate(if path.len() > MAX_FRAMES { MAX_FRAMES / 2 } else { MAX_FRAMES });
@@ -67,7 +67,7 @@ fn frames(path: &[Step]) -> Vec<FrameRow> {
     let row = |run: &[usize]| {
         let bytes = Some(run.iter().map(|&index| path[index].total()).fold(0, u64::saturating_add));
         let (text, line) = match run {
-            [index] => (phrases::step(&path[*index]), path[*index].line.as_ref().map(ToString::to_string)),
+            [index] => (phrases::frame(&path[*index]), path[*index].line.as_ref().map(ToString::to_string)),
             _ => (format!("… {}", counted(run.len() as u64, "smaller frame")), None),
         };
         FrameRow { bytes, pieces: vec![text], line }

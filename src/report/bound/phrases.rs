@@ -1,7 +1,7 @@
 //! The phrases for a root, a frame and a gap.
 
 use crate::{
-    analysis::bound::{Closure, Doubt, Gap, GapKind, Root, RootKind, Saving, Step, Turn},
+    analysis::bound::{Closure, Doubt, Gap, GapKind, Root, RootKind, Saving, PathFrame, Turn},
     report::{
         depth::short,
         words::{counted, grouped},
@@ -136,15 +136,15 @@ pub fn gap_heading(kind: GapKind) -> &'static str {
 }
 
 /// A frame of a path.
-pub fn step(step: &Step) -> String {
-    let remark = match (step.times, step.bytes) {
-        (2.., bytes) => format!(" × {}, {} each", grouped(step.times), grouped(bytes)),
-        (_, 0) if step.is_library => " (a library's, not counted)".to_owned(),
-        _ if step.is_library => " (a library's, as assumed)".to_owned(),
+pub fn frame(frame: &PathFrame) -> String {
+    let remark = match (frame.times, frame.bytes) {
+        (2.., bytes) => format!(" × {}, {} each", grouped(frame.times), grouped(bytes)),
+        (_, 0) if frame.is_library => " (a library's, not counted)".to_owned(),
+        _ if frame.is_library => " (a library's, as assumed)".to_owned(),
         (_, 0) => " (makes a tail call)".to_owned(),
         _ => String::new(),
     };
-    short(&step.function) + &remark + if step.is_indirect { " (by pointer)" } else { "" }
+    short(&frame.function) + &remark + if frame.is_indirect { " (by pointer)" } else { "" }
 }
 
 /// A gap in the program's own code, open or closed.

@@ -151,14 +151,14 @@ fn fault(it: &Fault) -> Value {
 
 fn part(part: &Part) -> Value {
     match part {
-        Part::Frame(frame) => link(frame),
+        Part::Frame(frame) => path_frame(frame),
         Part::Recursion(it) => recursion(it),
         Part::Omitted { frames, bytes } => json!({"kind": "omitted", "frames": frames, "bytes": bytes}),
     }
 }
 
-fn link(it: &PathFrame) -> Value {
-    let kind = match it.nature {
+fn path_frame(it: &PathFrame) -> Value {
+    let kind = match it.class {
         FrameClass::Function => "frame",
         FrameClass::Untraced => "untraced",
         FrameClass::Signal => "signal_frame",
@@ -172,7 +172,7 @@ fn link(it: &PathFrame) -> Value {
 }
 
 fn cycle(recursion: &Recursion) -> Vec<&str> {
-    recursion.turn.iter().map(|link| link.function.as_str()).collect()
+    recursion.turn.iter().map(|frame| frame.function.as_str()).collect()
 }
 
 fn recursion(it: &Recursion) -> Value {
@@ -185,11 +185,11 @@ fn recursion(it: &Recursion) -> Value {
         "routes": it.shapes,
         "bytes": it.bytes,
         "bytes_before": it.bytes_before,
-        "began_in": it.caller.as_ref().map(link),
+        "began_in": it.caller.as_ref().map(path_frame),
         "own_line": it.own_line.as_ref().map(own_line),
         "first": it.first.label,
         "last": it.last.label,
-        "turn": it.turn.iter().map(link).collect::<Vec<_>>(),
+        "turn": it.turn.iter().map(path_frame).collect::<Vec<_>>(),
         "costs": costs(&it.costs),
         "noinline": it.hoisting.as_ref().map(|it| json!({"functions": it.functions, "saves_bytes": it.bytes})),
     })

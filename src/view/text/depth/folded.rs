@@ -62,7 +62,7 @@ fn frames(thread: &ThreadUse) -> Vec<(String, u64)> {
 }
 
 fn name(frame: &PathFrame) -> String {
-    let is_function = matches!(frame.nature, FrameClass::Function | FrameClass::Untraced);
+    let is_function = matches!(frame.class, FrameClass::Function | FrameClass::Untraced);
     if is_function { frame.function.clone() } else { format!("[{}]", frame.function) }
 }
 
