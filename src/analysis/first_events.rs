@@ -149,8 +149,10 @@ impl FirstEvents {
             Kind::Output { stream, text } => return self.output(event, stream, text),
             Kind::Built { .. } => {
                 let rbp = event.machine.and_then(|machine| machine.walk().next()?.frame_pointer());
-                let row = self.building(event.stack).and_then(|index| self.first[index].frame.as_mut());
-                return row.into_iter().for_each(|frame| frame.rbp = rbp);
+                if let Some(frame) = self.building(event.stack).and_then(|index| self.first[index].frame.as_mut()) {
+                    frame.rbp = rbp;
+                }
+                return;
             }
             Kind::Call | Kind::Return(_) => self.framed(event),
             kind if kind.is_numbered() => None,

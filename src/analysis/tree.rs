@@ -277,7 +277,9 @@ impl Tree {
         {
             self.nodes[node].end = end();
             self.just_ended = Some((forest, node));
-            self.spare.iter_mut().for_each(|spare| spare.push(node));
+            if let Some(spare) = &mut self.spare {
+                spare.push(node);
+            }
         }
     }
 }

@@ -41,7 +41,9 @@ pub(super) fn cxx(name: &str) -> String {
             '(' => brackets.push(c),
             ')' => _ = brackets.pop_if(|last| *last == '('),
             ',' if brackets.last() == Some(&'<') => {
-                open.last_mut().into_iter().for_each(|it| it.1.push(short.len() + 1))
+                if let Some(it) = open.last_mut() {
+                    it.1.push(short.len() + 1);
+                }
             }
             '>' if !is_operator() && brackets.pop_if(|last| *last == '<').is_some() => {
                 let (start, starts) = open.pop().unwrap_or_default();

@@ -99,9 +99,9 @@ impl Bound {
         let mut observed = Observed::default();
         let image = if self.run || target.subject.recorded_detail().is_some() {
             let outcome = target.observe(&mut observed)?;
-            verdict::unfinished(outcome.ending)
-                .into_iter()
-                .for_each(|why| note(&format!("{why}; it was measured so far")));
+            if let Some(why) = verdict::unfinished(outcome.ending) {
+                note(&format!("{why}; it was measured so far"));
+            }
             observed.image.clone().with_context(|| format!("{name} made no call; give its executable as TARGET"))?
         } else {
             if let Some(option) = self.target.live_option() {

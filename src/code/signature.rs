@@ -143,9 +143,11 @@ fn rust_conventions(function: &Function, prototype: &Prototype) -> Vec<Conventio
     let is_closure = function.name.rsplit("::").next().is_some_and(|last| last.contains("{closure"));
     let lists_captures =
         prototype.parameters.first().is_some_and(|it| it.name == "_" && it.ty.name().contains("{closure"));
-    match () {
-        () if is_closure && !lists_captures => [1, 2, 0].map(own).into(),
-        () if function.name.contains("::") => vec![own(0), of_c],
-        () => vec![of_c, own(0)],
+    if is_closure && !lists_captures {
+        [1, 2, 0].map(own).into()
+    } else if function.name.contains("::") {
+        vec![own(0), of_c]
+    } else {
+        vec![of_c, own(0)]
     }
 }

@@ -18,11 +18,11 @@ pub fn anchors(target: Option<&Target>, value: Option<&Value>) -> Vec<u64> {
         return Vec::from_iter(target.anchor());
     }
     let mut found = Vec::new();
-    value.into_iter().for_each(|value| {
+    if let Some(value) = value {
         value.for_each_pointer(&mut |_, address, destination| {
             found.extend(destination.map_or(Some(address), |it| it.anchor))
-        })
-    });
+        });
+    }
     found
 }
 

@@ -23,7 +23,7 @@ pub struct Pointer<'a> {
     pub address: u64,
     /// The address of the word that holds it, unless that is a register or is not known.
     pub home: Option<u64>,
-    /// The pointer's own type, which knows its [`Type::pointee`].
+    /// The pointer's own type, which knows what it points to.
     pub ty: &'a Type,
 }
 

@@ -9,7 +9,7 @@ pub trait AddressSpace {
     /// Sets each of the bytes from `address` on that is known. The others come as `None`, and are left so.
     fn fill(&self, address: u64, into: &mut [Option<u8>]);
 
-    /// The bytes that a `char` pointer leads to: at most [`MAX_TEXT`], and none if they are not known.
+    /// The bytes that a `char` pointer leads to: at most `MAX_TEXT`, and none if they are not known.
     fn text_at(&self, address: u64) -> Vec<u8> {
         let mut bytes = [None; MAX_TEXT];
         self.fill(address, &mut bytes);

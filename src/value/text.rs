@@ -57,7 +57,9 @@ impl Value {
             }
             Self::Pointer { target: Some(target), .. } if style.targets => {
                 out.extend(["→", &target.name]);
-                target.ended.into_iter().for_each(|ended| out.extend([" (", ended, ")"]));
+                if let Some(ended) = target.ended {
+                    out.extend([" (", ended, ")"]);
+                }
             }
             Self::Pointer { address: 0, .. } if style.targets => out.push_str("NULL"),
             Self::Pointer { address, .. } => match style.address.and_then(|shorten| shorten(*address)) {

@@ -4,14 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Target, list, project_file};
+use crate::support::{Target, json_lines, list, project_file};
 
 fn recording(name: &str) -> Target {
     Target::named(project_file(&format!("tests/recordings/{name}.stacklens")))
-}
-
-fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// Whether `now` says all that `then` did. A later release may add keys.
@@ -32,9 +28,9 @@ fn in_todays_words(then: &Value) -> Value {
     let mut event = then.clone();
     // `fill` has stored this many letters. Its last line has no `i`.
     let locals = then["locals"].as_array().into_iter().flatten();
-    let turn =
+    let mut turn =
         locals.filter(|local| local["name"] == "i").map(|i| i["value"].as_str().map_or(0, |it| it.parse().unwrap()));
-    let letters: usize = turn.last().unwrap_or(if then["kind"] == "call" { 0 } else { 24 });
+    let letters: usize = turn.next_back().unwrap_or(if then["kind"] == "call" { 0 } else { 24 });
     for key in ["args", "locals"] {
         let variables = event.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten();
         for to in variables.filter(|variable| variable["name"] == "to") {
@@ -68,7 +64,7 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
         ("version-2-smash", "lines"),
     ];
     for (name, detail) in files {
-        let now = json_lines(&recording(name).text("trace", &["--detail", detail, "--format", "jsonl"]));
+        let now = recording(name).events(&["--detail", detail]);
         let then = json_lines(&fs::read_to_string(project_file(&format!("tests/recordings/{name}.jsonl"))).unwrap());
         assert_eq!(now.len(), then.len(), "{name}");
         for (now, then) in now.iter().zip(&then) {

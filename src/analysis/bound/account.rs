@@ -1,7 +1,7 @@
 //! The account of one root: its path, what it leaves open, and what would shorten it.
 
 use super::{
-    Closure, FOREIGN, Gap, GapKind, Root, RootKind, Saving, PathFrame, Turn,
+    Closure, FOREIGN, Gap, GapKind, PathFrame, Root, RootKind, Saving, Turn,
     cycles::Component,
     graph::{Choice, Graph, Key},
     longest::{Longest, Visit},

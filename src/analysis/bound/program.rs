@@ -60,7 +60,9 @@ impl<'a> Program<'a> {
             self.addressed.extend(&used);
             for (index, call) in summary.calls.iter().enumerate().filter(|(_, it)| self.file.is_code(it.target)) {
                 used.extend(call.target.entry());
-                call.target.entry().into_iter().for_each(|it| self.calls.entry(it).or_default().push((entry, index)));
+                if let Some(it) = call.target.entry() {
+                    self.calls.entry(it).or_default().push((entry, index));
+                }
             }
             used.iter().for_each(|&used| users.entry(used).or_default().push(entry));
             pending.extend(used);

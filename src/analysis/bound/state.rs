@@ -83,7 +83,9 @@ impl State {
                 {
                     self.exposed = self.exposed.min(offset);
                 }
-                self.registers.get_mut(register.index()).into_iter().for_each(|held| *held = value);
+                if let Some(held) = self.registers.get_mut(register.index()) {
+                    *held = value;
+                }
             }
         }
     }
@@ -148,7 +150,9 @@ impl State {
             }
             _ if instruction.is_stack_instruction() => {
                 self.move_rsp(change, usage);
-                Effects::of(instruction).destination.into_iter().for_each(|it| self.set(it, Value::ANY, usage));
+                if let Some(it) = Effects::of(instruction).destination {
+                    self.set(it, Value::ANY, usage);
+                }
             }
             _ => match (self.result(instruction, links, usage), general(instruction.op0_register())) {
                 (Some(value), Some(register)) => self.set(register, narrowed(value, instruction.op0_register()), usage),

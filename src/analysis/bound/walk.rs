@@ -105,7 +105,9 @@ impl Walk<'_, '_> {
         let function = image.function_at(start);
         let own_range = function.and_then(|function| function.ranges.iter().find(|range| range.contains(&start)));
         let end = own_range.map_or(FileAddr::MAX, |range| range.end);
-        function.into_iter().for_each(|function| _ = self.parts.entry(function.entry).or_default());
+        if let Some(function) = function {
+            self.parts.entry(function.entry).or_default();
+        }
         let (mut previous, is_code) = (None::<Instruction>, image.is_code(start));
         for instruction in image.instructions(&(start..end)).take_while(|_| is_code) {
             if !self.step(&instruction, previous.as_ref(), &mut state) {
@@ -147,12 +149,18 @@ impl Walk<'_, '_> {
             FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend => {
                 match previous.and_then(|compare| probed_down_to(compare, instruction, state)) {
                     Some(bottom) => state.set(RSP, bottom, &mut self.usage),
-                    None => target.into_iter().for_each(|target| self.jump(instruction, target, state)),
+                    None => {
+                        if let Some(target) = target {
+                            self.jump(instruction, target, state);
+                        }
+                    }
                 }
                 true
             }
             FlowControl::UnconditionalBranch => {
-                target.into_iter().for_each(|target| self.jump(instruction, target, state));
+                if let Some(target) = target {
+                    self.jump(instruction, target, state);
+                }
                 false
             }
             FlowControl::IndirectBranch => {

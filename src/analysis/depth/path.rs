@@ -320,12 +320,7 @@ impl<'a> Path<'a> {
         let is_own = !has_probes && code.as_ref().is_some_and(|(_, function)| function.own);
         let kind = self.intern(
             key,
-            Kind {
-                name,
-                class: if is_own { FrameClass::Function } else { FrameClass::Untraced },
-                code,
-                is_run: false,
-            },
+            Kind { name, class: if is_own { FrameClass::Function } else { FrameClass::Untraced }, code, is_run: false },
         );
         *self.by_pc.entry(pc).or_insert(kind)
     }

@@ -19,7 +19,7 @@ pub struct Object {
     pub ty: Option<Rc<Type>>,
     /// Where the value of that type starts. A block may have a header before it.
     pub start: u64,
-    /// For a local: its index in its function's [`Body::variables`](crate::binary::Body::variables).
+    /// For a local: its index in its function's variables.
     pub variable: Option<usize>,
 }
 

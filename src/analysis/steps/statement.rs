@@ -111,16 +111,13 @@ impl<'a> Statement<'a> {
     pub fn way_to(&self, object: &Object, path: &Path, slice: Option<u64>) -> Option<String> {
         let way = |reach: &Reach, hop: &Hop| {
             let leads_there = object.block().map_or(object.range.contains(&hop.address), |block| hop.leads_to(block));
-            let mut steps = leads_there.then(|| hop.through(object, path))??;
+            let mut accessors = leads_there.then(|| hop.through(object, path))??;
             let has_index = slice.is_some() || self.text().is_none_or(|text| text.contains('['));
-            steps
-                .0
-                .first_mut()
-                .filter(|first| **first == Accessor::Element(0) && !has_index)
-                .into_iter()
-                .for_each(|first| *first = Accessor::Dereference);
+            if let Some(first @ Accessor::Element(0)) = accessors.0.first_mut().filter(|_| !has_index) {
+                *first = Accessor::Dereference;
+            }
             let (root, way) = reach.way_to(hop.from, &hop.path)?;
-            Some(spelled(&root.name, &way.join(&steps.0), slice))
+            Some(spelled(&root.name, &way.join(&accessors.0), slice))
         };
         self.search(way, |_| None)
     }

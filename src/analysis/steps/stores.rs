@@ -198,12 +198,14 @@ impl<'a> Reporter<'a> {
         // What a container led to then is not kept, so its bytes tell only whether it had a value at all.
         let is_container = !part.ty.is_scalar() && part.ty.reads_memory();
         let old = contents().before(self.since, &earlier);
-        let before = match () {
-            () if self.is_leftover(group, part) == Some(true) => Value::Unknown(Why::NotAssigned),
-            () if is_container => Value::Unknown(
+        let before = if self.is_leftover(group, part) == Some(true) {
+            Value::Unknown(Why::NotAssigned)
+        } else if is_container {
+            Value::Unknown(
                 old.untyped(part.start..part.start + part.ty.size, MAX_TEXT).why().unwrap_or(Why::NotRecorded),
-            ),
-            () => old.brief(&part.ty, part.start),
+            )
+        } else {
+            old.brief(&part.ty, part.start)
         };
         let after = contents().brief(&part.ty, part.start);
         Change { name, alias: None, is_on_heap: group.object.block().is_some(), before, after }

@@ -8,7 +8,7 @@ use super::{
     depth::{Block, FrameRow, MAX_DRAWN, short},
     words::{counted, grouped},
 };
-use crate::analysis::bound::{Closure, Gap, GapKind, Root, RootKind, PathFrame};
+use crate::analysis::bound::{Closure, Gap, GapKind, PathFrame, Root, RootKind};
 use indexmap::{IndexMap, IndexSet};
 use std::cmp::Reverse;
 

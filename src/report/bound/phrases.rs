@@ -1,7 +1,7 @@
 //! The phrases for a root, a frame and a gap.
 
 use crate::{
-    analysis::bound::{Closure, Doubt, Gap, GapKind, Root, RootKind, Saving, PathFrame, Turn},
+    analysis::bound::{Closure, Doubt, Gap, GapKind, PathFrame, Root, RootKind, Saving, Turn},
     report::{
         depth::short,
         words::{counted, grouped},

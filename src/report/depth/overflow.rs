@@ -45,7 +45,11 @@ impl Page {
         self.chain(&thread.path);
 
         match &overflow.culprit {
-            Culprit::Recursion => recursion.into_iter().for_each(|recursion| self.recursion(recursion, limit)),
+            Culprit::Recursion => {
+                if let Some(recursion) = recursion {
+                    self.recursion(recursion, limit);
+                }
+            }
             Culprit::Frame(cost) => {
                 self.section(format!("One frame is the cause: it takes {}", counted(cost.bytes, "byte")));
                 self.costs(std::slice::from_ref(cost), cost.bytes);
@@ -81,7 +85,9 @@ impl Page {
              {remedy} turns that into a crash"
         );
         self.field("Fault", text);
-        thread.path.own_line.iter().for_each(|own| self.field("Yours", path::own_line(own)));
+        if let Some(own) = &thread.path.own_line {
+            self.field("Yours", path::own_line(own));
+        }
     }
 
     /// The signal and its address, of which `whereabouts` says more, and below them the code that it interrupted.

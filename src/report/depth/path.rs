@@ -87,7 +87,9 @@ fn bracketed(recursion: &Recursion) -> Vec<String> {
     }
     names[0].insert_str(0, "[ ");
     let or_others = if recursion.shapes > 1 { " | …" } else { "" };
-    names.last_mut().into_iter().for_each(|last| *last += &format!("{or_others} ] × {}", grouped(recursion.repeats)));
+    if let Some(last) = names.last_mut() {
+        *last += &format!("{or_others} ] × {}", grouped(recursion.repeats));
+    }
     names
 }
 
@@ -146,7 +148,9 @@ impl Page {
     }
 
     pub(super) fn broken(&mut self, path: &FoldedPath) {
-        path.broken.iter().for_each(|why| self.sentence(format!("The older frames are not known: {why}.")));
+        if let Some(why) = &path.broken {
+            self.sentence(format!("The older frames are not known: {why}."));
+        }
     }
 
     /// Each function's bytes, and beside them the variables that take a good share of `total`.

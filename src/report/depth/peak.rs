@@ -59,7 +59,9 @@ impl Page {
             self.section("Bytes in traced code, from the first call to the last");
             self.add(Block::Plot(thread.plot.clone()));
         }
-        thread.estimate.iter().for_each(|estimate| self.estimate(estimate));
+        if let Some(estimate) = &thread.estimate {
+            self.estimate(estimate);
+        }
     }
 
     fn bytes_used(&mut self, thread: &ThreadUse, peak: u64, frozen: bool) {

@@ -171,7 +171,9 @@ impl<'a> Writer<'a> {
                 }
                 // It is the callee's code that refers to it, as 8(%rbp) or (%rsp).
                 let row = self.row(Some(frame).filter(|frame| frame.own || self.handout.all), slot);
-                blocks.last_mut().into_iter().for_each(|caller| caller.rows.push(row.clone()));
+                if let Some(caller) = blocks.last_mut() {
+                    caller.rows.push(row.clone());
+                }
             }
             let is_library = |frame: &FrameLayout| !frame.own && !self.handout.all;
             let follows = |index: usize| index > 0 && fold.is_none_or(|fold| fold.before != index);

@@ -55,11 +55,14 @@ impl Writer<'_> {
         let (object, blank) = (&entry.object, self.handout.blank);
         let is_freed = object.block().is_some_and(|block| block.freed.is_some());
         let is_private = object.ty.as_ref().is_some_and(|ty| ty.is_private());
-        let value = match () {
-            () if blank => BLANK.to_owned(),
-            () if is_freed => "(freed)".to_owned(),
-            () if is_private && !self.handout.unfolded => "{...}".to_owned(),
-            () => self.wording.content(&Content::from(entry.value.clone())),
+        let value = if blank {
+            BLANK.to_owned()
+        } else if is_freed {
+            "(freed)".to_owned()
+        } else if is_private && !self.handout.unfolded {
+            "{...}".to_owned()
+        } else {
+            self.wording.content(&Content::from(entry.value.clone()))
         };
         Row {
             // Arrows go to whatever has a freed block's bytes now.

@@ -158,7 +158,10 @@ impl<O: Observer + ?Sized> Cursor<'_, O> {
         let Thread { machine, logged, .. } = &mut *self.thread;
         let (Some(left), Some(right)) = (left, right) else {
             machine.flags = Flags::Unknown;
-            return to.into_iter().for_each(|to| machine.registers.set(to, None));
+            if let Some(to) = to {
+                machine.registers.set(to, None);
+            }
+            return;
         };
         machine.flags = Flags::Of(operation, bytes, [left, right]);
         // Of the terms of a sum, the pointer is the larger.

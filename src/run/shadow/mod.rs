@@ -260,7 +260,9 @@ impl ShadowMemory {
                 None => {
                     let page = self.page_mut(number);
                     page.bytes[part.clone()].copy_from_slice(these);
-                    page.unknown.iter_mut().for_each(|unknown| unknown[part.clone()].fill(false));
+                    if let Some(unknown) = &mut page.unknown {
+                        unknown[part.clone()].fill(false);
+                    }
                     Self::stamp(page, part, stamp);
                 }
             }
@@ -323,10 +325,9 @@ impl ShadowMemory {
             Self::stamp(self.page_mut(number), part, Stamp::default());
         }
         for number in self.pages_in(&range) {
-            self.pages
-                .get_mut(number)
-                .into_iter()
-                .for_each(|page| Rc::make_mut(page).stamps = Stamps::uniform(Stamp::default()));
+            if let Some(page) = self.pages.get_mut(number) {
+                Rc::make_mut(page).stamps = Stamps::uniform(Stamp::default());
+            }
         }
     }
 

@@ -212,7 +212,9 @@ impl Canvas {
 
     /// Says so in a paragraph, if the write log has ended early.
     pub fn log_end(&mut self, log_end: Option<LogEnd>, room: i64) {
-        log_end.into_iter().for_each(|log_end| self.paragraph(Pen(RED, false), &log_end.sentence(), room));
+        if let Some(log_end) = log_end {
+            self.paragraph(Pen(RED, false), &log_end.sentence(), room);
+        }
     }
 
     /// The finished figure.

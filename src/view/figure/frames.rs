@@ -214,7 +214,9 @@ pub fn figure(Captioned { name, moment, origin, sheet, log_end }: &Captioned) ->
         canvas.right += ROOM_FOR_ARROWS;
     }
     canvas.bottom += PADDING;
-    sheet.warning.iter().for_each(|warning| canvas.paragraph(Pen(RED, true), warning, room));
+    if let Some(warning) = &sheet.warning {
+        canvas.paragraph(Pen(RED, true), warning, room);
+    }
     sheet.footnotes.iter().for_each(|(lead, text)| canvas.paragraph(FAINT, &format!("{lead}{text}"), canvas.right));
     canvas.paragraph(FAINT, &legend.join("; "), room);
     canvas.log_end(*log_end, room);

@@ -66,7 +66,9 @@ impl Picture {
             });
             let (left, baseline) = (x as f32 + glyph.column as f32 * ADVANCE * SIZE, (y + BASELINE) as f32);
             let place = self.transform.pre_translate(left, baseline).pre_scale(scale, -scale);
-            path.iter().for_each(|path| self.pixels.fill_path(path, &paint, FillRule::Winding, place, None));
+            if let Some(path) = &path {
+                self.pixels.fill_path(path, &paint, FillRule::Winding, place, None);
+            }
         }
     }
 

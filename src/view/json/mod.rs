@@ -55,9 +55,15 @@ impl Serialize for Valued<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("value", &self.known().map(|value| value.spelled(Style::default())))?;
-        self.unavailable().iter().try_for_each(|why| map.serialize_entry("unavailable", why))?;
-        self.known().and_then(Target::of).iter().try_for_each(|target| map.serialize_entry("target", target))?;
-        self.pointers().iter().try_for_each(|pointers| map.serialize_entry("pointers", pointers))?;
+        if let Some(why) = self.unavailable() {
+            map.serialize_entry("unavailable", why)?;
+        }
+        if let Some(target) = self.known().and_then(Target::of) {
+            map.serialize_entry("target", &target)?;
+        }
+        if let Some(pointers) = self.pointers() {
+            map.serialize_entry("pointers", &pointers)?;
+        }
         map.end()
     }
 }

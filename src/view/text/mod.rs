@@ -122,7 +122,9 @@ pub fn lines(text: &str, width: usize) -> Vec<String> {
             lines.push(String::new());
             used = 0;
         }
-        lines.last_mut().filter(|_| c != '\n').into_iter().for_each(|line| line.push(c));
+        if let Some(line) = lines.last_mut().filter(|_| c != '\n') {
+            line.push(c);
+        }
         used += columns;
     }
     lines

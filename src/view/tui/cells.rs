@@ -6,11 +6,14 @@ use ratatui::prelude::*;
 
 /// The sign and the style of a cell.
 pub fn look_of(card: CardAt<'_>, field: &Field, stored: &Stored) -> (&'static str, Style) {
-    match () {
-        () if card.arrows(field).iter().any(|arrow| arrow.dangles) => ("✖", ALARM),
-        () if !card.is_known(field) => (" ", FAINT),
-        () if stored.touches(&card.range(field.offset, field.size)) => ("●", CHANGED),
-        () => (" ", PLAIN),
+    if card.arrows(field).iter().any(|arrow| arrow.dangles) {
+        ("✖", ALARM)
+    } else if !card.is_known(field) {
+        (" ", FAINT)
+    } else if stored.touches(&card.range(field.offset, field.size)) {
+        ("●", CHANGED)
+    } else {
+        (" ", PLAIN)
     }
 }
 

@@ -22,7 +22,7 @@ const MIN_SIZE: Size = Size::new(60, 16);
 const WIDE: u16 = 140;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Name {
+enum PaneName {
     Source,
     Assembly,
     Stack,
@@ -37,9 +37,9 @@ pub struct Screen<'a> {
     tree: tree::Siblings,
     /// The room for the panes, as last drawn.
     body: Rect,
-    /// The first row in sight, by [`Name`].
+    /// The first row in sight, by [`PaneName`].
     tops: [usize; 7],
-    focus: Name,
+    focus: PaneName,
     /// A row of the pane that has the focus.
     chosen: Option<usize>,
     /// A slot or a field in it, which stays chosen from step to step.
@@ -59,8 +59,8 @@ fn under<const N: usize>(area: Rect, heights: [Constraint; N]) -> [Rect; N] {
 }
 
 /// The panes that there is room for. One that has the `focus` takes the place of another if need be.
-fn arrange(body: Rect, player: Player<'_>, focus: Name) -> Vec<(Name, Rect)> {
-    use Name::{Assembly, Objects, Output, Registers, Source, Stack, Tree};
+fn arrange(body: Rect, player: Player<'_>, focus: PaneName) -> Vec<(PaneName, Rect)> {
+    use PaneName::{Assembly, Objects, Output, Registers, Source, Stack, Tree};
     let (timeline, with_assembly) = (player.timeline, player.assembly);
     let (has_heap, has_objects) = (!timeline.blocks.is_empty(), has_objects(timeline));
     let all = if body.width >= WIDE {
@@ -96,10 +96,10 @@ fn has_objects(timeline: &Timeline) -> bool {
     !timeline.blocks.is_empty() || !timeline.statics.0.is_empty()
 }
 
-fn exists(name: Name, player: Player<'_>) -> bool {
+fn exists(name: PaneName, player: Player<'_>) -> bool {
     match name {
-        Name::Assembly => player.assembly,
-        Name::Objects => has_objects(player.timeline),
+        PaneName::Assembly => player.assembly,
+        PaneName::Objects => has_objects(player.timeline),
         _ => true,
     }
 }
@@ -108,23 +108,23 @@ impl<'a> Screen<'a> {
     pub fn new(timeline: &'a Timeline) -> Self {
         let (body, tops, chosen, choice, note, is_zoomed, shows_help) = Default::default();
         let (player, tree) = (Player::new(timeline), tree::Siblings::new(timeline));
-        Self { player, tree, body, tops, focus: Name::Stack, chosen, choice, note, is_zoomed, shows_help }
+        Self { player, tree, body, tops, focus: PaneName::Stack, chosen, choice, note, is_zoomed, shows_help }
     }
 
-    fn pane(&self, name: Name, area: Rect) -> Pane<'_> {
+    fn pane(&self, name: PaneName, area: Rect) -> Pane<'_> {
         let (player, width) = (self.player, area.width.into());
         match name {
-            Name::Source => source::source(player, width),
-            Name::Assembly => source::assembly(player, width),
-            Name::Stack => stack::stack(player, width),
-            Name::Objects => objects::objects(player, width),
-            Name::Tree => self.tree.pane(player, width),
-            Name::Registers => machine::registers(player, width),
-            Name::Output => machine::output(player, width),
+            PaneName::Source => source::source(player, width),
+            PaneName::Assembly => source::assembly(player, width),
+            PaneName::Stack => stack::stack(player, width),
+            PaneName::Objects => objects::objects(player, width),
+            PaneName::Tree => self.tree.pane(player, width),
+            PaneName::Registers => machine::registers(player, width),
+            PaneName::Output => machine::output(player, width),
         }
     }
 
-    fn panes(&self) -> Vec<(Name, Rect)> {
+    fn panes(&self) -> Vec<(PaneName, Rect)> {
         if self.is_zoomed { vec![(self.focus, self.body)] } else { arrange(self.body, self.player, self.focus) }
     }
 
@@ -151,7 +151,7 @@ impl<'a> Screen<'a> {
         Text::from(footer).render(below, buffer);
         self.body = body;
         if !exists(self.focus, self.player) {
-            (self.focus, self.chosen) = (Name::Stack, None);
+            (self.focus, self.chosen) = (PaneName::Stack, None);
         }
         let (panes, mut tops) = (self.panes(), self.tops);
         for (name, area) in panes {
@@ -198,7 +198,7 @@ impl<'a> Screen<'a> {
     }
 
     fn move_focus(&mut self, forwards: bool) {
-        use Name::{Assembly, Objects, Output, Registers, Source, Stack, Tree};
+        use PaneName::{Assembly, Objects, Output, Registers, Source, Stack, Tree};
         let all = [Stack, Objects, Registers, Output, Source, Assembly, Tree];
         let names: Vec<_> = all.into_iter().filter(|name| exists(*name, self.player)).collect();
         let now = names.iter().position(|name| *name == self.focus).unwrap_or(0);

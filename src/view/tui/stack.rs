@@ -16,7 +16,7 @@ const VALUE: usize = 8;
 const FIELD: usize = 20;
 
 /// What the rows of all frames have in common.
-struct Sheet<'a> {
+struct Columns<'a> {
     player: Player<'a>,
     stored: Stored,
     /// How wide the pane is without a frame's edge, and its column of offsets.
@@ -24,7 +24,7 @@ struct Sheet<'a> {
     offset: usize,
 }
 
-impl Sheet<'_> {
+impl Columns<'_> {
     /// The lines of a slot. A long value pushes the meaning along or down, and members and elements go under it.
     fn slot(&self, card: CardAt<'_>, row: &Row, rows: &mut Rows) {
         let (timeline, range) = (self.player.timeline, card.range(row.offset, row.size));
@@ -48,7 +48,9 @@ impl Sheet<'_> {
         let rest = Some(text[first.len()..].trim_start()).filter(|rest| !rest.is_empty());
         let indent = 1 + lead.width() + VALUE;
         let line = Line::from(vec![span(sign, style), span(lead, FAINT), span(&first, style)]);
-        whole.into_iter().for_each(|field| rows.note(card, field, &row.declaration, &self.stored));
+        if let Some(field) = whole {
+            rows.note(card, field, &row.declaration, &self.stored);
+        }
         rows.lines.push(spread(line, span(" ", PLAIN), span(marker, STRONG), self.width));
         let rest = rest.into_iter().flat_map(|rest| lines(rest, room - VALUE));
         rows.lines.extend(rest.map(|text| span(format!("{:indent$}{text}", ""), style).into()));
@@ -84,7 +86,9 @@ impl Sheet<'_> {
         }
         let first = rows.lines.len();
         if self.player.textbook {
-            card.into_iter().for_each(|card| self.record(card, rows));
+            if let Some(card) = card {
+                self.record(card, rows);
+            }
         } else {
             let own =
                 card.into_iter().flat_map(|it| it.shape.rows[it.shape.given_up..].iter().map(move |row| (it, row)));
@@ -110,7 +114,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
     }
     let in_memory = cards.iter().flat_map(|card| &card.shape.rows).filter(|row| row.size > 0);
     let offset = in_memory.map(|row| row.position.len()).fold("rbp-16".len(), usize::max);
-    let sheet = Sheet { player, stored: player.stored(), width: width - 1, offset };
+    let columns = Columns { player, stored: player.stored(), width: width - 1, offset };
     // The oldest frame's caller has no box, but may have a row.
     let mut pairs: Vec<_> =
         (0..=cards.len()).map(|at| (at.checked_sub(1).map(|it| cards[it]), cards.get(at).copied())).collect();
@@ -118,7 +122,7 @@ pub fn stack(player: Player<'_>, width: usize) -> Pane<'_> {
         pairs.reverse();
     }
     let mut rows = Rows::default();
-    pairs.into_iter().for_each(|(card, callee)| sheet.frame(card, callee, &mut rows));
+    pairs.into_iter().for_each(|(card, callee)| columns.frame(card, callee, &mut rows));
     // Starting from the oldest frame each time shows as many callers as there is room for.
     let ends = if timeline.upwards { [rows.lines.len() - 1, 0] } else { [0, rows.lines.len() - 1] };
     let record = rows.headings.last().copied().filter(|_| player.textbook && !timeline.upwards);

@@ -44,12 +44,16 @@ impl Siblings {
             let mut guides: Vec<_> = ancestors.take(level.saturating_sub(hidden).min(width)).map(guide).collect();
             guides.extend((level < hidden).then_some("‹ "));
             let has_ended = node.end.is_some_and(|end| end <= player.at);
-            let (sign, style) = match () {
-                () if id == running => ("▶", hue(node.depth).bold()),
-                () if node.depth == 0 => (" ", CHANGED),
-                () if id > running && node.call > player.at => (" ", FAINT),
-                () if has_ended => (" ", PLAIN),
-                () => ("▷", hue(node.depth)),
+            let (sign, style) = if id == running {
+                ("▶", hue(node.depth).bold())
+            } else if node.depth == 0 {
+                (" ", CHANGED)
+            } else if id > running && node.call > player.at {
+                (" ", FAINT)
+            } else if has_ended {
+                (" ", PLAIN)
+            } else {
+                ("▷", hue(node.depth))
             };
             let guides = span(guides.into_iter().rev().collect::<String>(), FAINT);
             let label = Line::from(vec![span(sign, style), guides, span(&timeline.texts[node.label as usize], style)]);

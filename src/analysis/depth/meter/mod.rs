@@ -264,7 +264,9 @@ impl ThreadMeter {
             }
             Kind::Stack(&StackNote::Reached(rsp)) => {
                 let frame_end = event.stack.top().map(|top| top.cfa().saturating_sub(self.frame_bytes(top.routine)));
-                frame_end.into_iter().for_each(|frame_end| others.reach_in_library(event, frame_end, rsp));
+                if let Some(frame_end) = frame_end {
+                    others.reach_in_library(event, frame_end, rsp);
+                }
             }
             Kind::Stack(&StackNote::HandlerWrote { top, lowest }) => others.end_handler(event, top, lowest),
             Kind::Stack(note) => {

@@ -32,10 +32,12 @@ fn judge(event: &Event<'_>, pc: RuntimeAddr, object: &Object, range: &Range<u64>
     let code = routine.decoded()?;
     let index = code.index_of(routine.to_file(pc)?)?;
     let records = || around.iter().map(|part| &*part.ty).filter(|ty| matches!(ty.kind, Kind::Record { .. }));
-    Some(match () {
-        () if around.is_empty() || !code.is_plain_load(index) => true,
-        () if code.is_only_stored(index) => false,
-        () => records().next().is_none() || !code.loads_next_word(index) && !records().any(|ty| moves_as(ty, bytes)),
+    Some(if around.is_empty() || !code.is_plain_load(index) {
+        true
+    } else if code.is_only_stored(index) {
+        false
+    } else {
+        records().next().is_none() || !code.loads_next_word(index) && !records().any(|ty| moves_as(ty, bytes))
     })
 }
 

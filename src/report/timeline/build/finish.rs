@@ -107,7 +107,9 @@ impl Builder {
             first_runs.sort_by_key(|(_, seq)| *seq);
             for (line, seq) in first_runs {
                 let file = self.draft.places.files.get(&line.file);
-                file.into_iter().for_each(|&file| timeline.files[file as usize].first_runs.push((line.number, seq)));
+                if let Some(&file) = file {
+                    timeline.files[file as usize].first_runs.push((line.number, seq));
+                }
             }
             timeline.notices.push("Part of a longer run: ⋯ marks what is left out.".to_owned());
         }

@@ -208,7 +208,9 @@ impl Blocks {
         while let Some(serial) = cells.released.pop() {
             let known =
                 self.known.get_mut(&serial).filter(|known| known.state == State::Freed && !cells.leads_to(serial));
-            known.into_iter().for_each(|known| known.hide(draft));
+            if let Some(known) = known {
+                known.hide(draft);
+            }
         }
     }
 
