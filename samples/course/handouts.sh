@@ -35,5 +35,5 @@ lesson 1-activations pick.c    tree  trace
 lesson 2-call        square.c  ''    trace --detail instructions
 lesson 3-pointers    boxes.c   ''    frames --at line:14 $book
 lesson 4-lab         warm_up.s ''    trace --registers=rdi,rbx,rax,rsp --from line:7
-lesson 5-overrun     door.c    ''    frames --at line:7 $book
+lesson 5-overrun     door.c    ''    frames --at line:9 $book
 lesson 6-overflow    digits.c  depth frames --at 'call:digits#3' $book

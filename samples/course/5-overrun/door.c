@@ -1,6 +1,8 @@
 #include <string.h>
 
-int admit(const char *typed) {
+const char *typed = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
+int admit(void) {
     int allowed = 0;
     char name[8];
     strcpy(name, typed);
@@ -8,5 +10,5 @@ int admit(const char *typed) {
 }
 
 int main(void) {
-    return admit("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    return admit();
 }

@@ -45,7 +45,7 @@ fn each_key_has_the_answers_that_its_worksheet_keeps_back() {
         ("2-call", "  2      return x * x;", &["square(5) = 25", "epilogue: undo frame", "main+1"]),
         ("3-pointers", " 13      free(f);", &["→ main.x", "freed at boxes.c:13", "dead frame of blue", "7   "]),
         ("4-lab", "  1  triple: mov", &["4   12", "4   16"]),
-        ("5-overrun", "  6      strcpy", &["overwritten", "\"ABCDEFGH\"", "no longer leads"]),
+        ("5-overrun", "  8      strcpy", &["overwritten", "\"ABCDEFGH\"", "no longer leads"]),
         ("6-overflow", "  2      if (n == 1)", &["digits(2)", "digits(0)", "One turn costs 32 bytes"]),
     ];
     for (folder, source_line, answers) in lessons {
@@ -77,6 +77,17 @@ fn the_written_answers_hold() {
     assert_eq!(ending(door("ABCDEFGHI"), 1), format!("exit {}", b'I'));
 
     assert_eq!(ending(edited(&course, "6-overflow/digits.c", "n == 1", "n < 10"), 0), "exit 2");
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn the_overrun_lands_alike_with_either_compiler() {
+    let course = unpacked();
+    for compiler in ["gcc", "clang"] {
+        let options = ["--at", "line:9", "--cc", compiler, "--cflags=-fno-stack-protector"];
+        let page = Target::named(course.file("my course/5-overrun/door.c")).text("frames", &options);
+        assert!(page.contains("allowed, as text \"IJKL\"") && page.contains("with \"UVWXYZ\""), "{page}");
+    }
 }
 
 #[test]
