@@ -33,6 +33,9 @@ enum Format {
 }
 
 /// Name the line of each stack and calling-convention mistake, and test the textbook's laws
+///
+/// Each mistake comes with its rule and its cure, in assembly, C and C++. Given a folder of submissions as TARGET, it
+/// marks them, with a row for each.
 #[derive(clap::Args)]
 #[command(
     after_help = "Exits with 1 if it finds a mistake, damage or a departure that nothing explains, if the program crashes or is stopped, or if the write log ends early.\n\n\

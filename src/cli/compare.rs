@@ -29,6 +29,8 @@ enum Format {
 }
 
 /// Line up several builds of one source, or several executables
+///
+/// It shows which calls the optimiser has inlined or made into loops, and what has become of each frame and variable.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stacklens compare sample:fib --build -O0 --build 'clang -O2'")]
 pub struct Compare {

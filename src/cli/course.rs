@@ -31,7 +31,10 @@ const LESSONS: &str = include_str!("../../docs/teaching.md");
 /// From this heading on, the page links to others, which the folder lacks.
 const END_OF_LESSONS: &str = "\n## In the rest of the manual";
 
-/// Write a course of six lessons into a folder, with worksheets, keys and an assembly lab
+/// Write six lessons into a folder, with worksheets, keys and an assembly lab
+///
+/// The lessons are on the control stack and the activation tree, the phases of a call, pointers and lifetimes, the
+/// calling convention, a buffer overrun and a stack overflow.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stacklens course stack-course && sh stack-course/handouts.sh")]
 pub struct Course {

@@ -48,6 +48,8 @@ enum Format {
 }
 
 /// Draw every byte of the stack at one moment
+///
+/// Each byte has a name or a reason, and each pointer says where it leads. The statics and the heap are drawn too.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens frames sample:abacus --at return:computer --record
@@ -55,7 +57,7 @@ enum Format {
 pub struct Frames {
     #[command(flatten)]
     report: ReportArgs<Format>,
-    /// deepest, crash, a number at this --detail, event:4, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
+    /// The moment: deepest, crash, a number at this --detail, event:4, call:fib, call:fib(1), return:fib(1)#5 or line:fib.c:4
     /// [default: the crash if there is one, else deepest]
     #[arg(long, value_name = "MOMENT", conflicts_with_all = ["core", "pid"])]
     at: Option<Moment>,

@@ -31,27 +31,45 @@ impl Completions {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stacklens man ~/.local/share/man/man1")]
 pub struct Man {
-    /// The folder
+    /// The folder for the pages [default: print the main page]
     folder: Option<PathBuf>,
 }
 
 impl Man {
     pub fn run(self) -> Exit {
-        match self.folder {
-            None => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
-            Some(folder) => {
-                fs::create_dir_all(&folder)
-                    .with_context(|| format!("cannot write into {}; check its permissions", folder.display()))?;
-                let mut root = Cli::command().disable_help_subcommand(true);
-                root.build();
-                for command in root.get_subcommands().chain([&root]) {
-                    let page = clap_mangen::Man::new(command.clone());
-                    let mut report = Report::open(Some(&folder.join(page.get_filename())))?;
-                    let written = page.render(&mut report);
-                    report.finish(written)?;
-                }
-            }
+        let mut root = Cli::command().disable_help_subcommand(true);
+        root.build();
+        let Some(folder) = self.folder else {
+            write_page(&mut io::stdout(), &root)?;
+            return Ok(ExitCode::SUCCESS);
+        };
+        fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot write into {}; check its permissions", folder.display()))?;
+        for command in root.get_subcommands().chain([&root]) {
+            let name = clap_mangen::Man::new(command.clone()).get_filename();
+            let mut report = Report::open(Some(&folder.join(name)))?;
+            let written = write_page(&mut report, command);
+            report.finish(written)?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn write_page(out: &mut impl Write, command: &clap::Command) -> io::Result<()> {
+    let page = clap_mangen::Man::new(command.clone()).source(concat!("stacklens ", env!("CARGO_PKG_VERSION")));
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    // clap_mangen's own synopsis lists each option without its value, and leaves out the `--`.
+    let usage = command.clone().render_usage().to_string();
+    writeln!(out, ".SH SYNOPSIS\n{}", usage.trim_start_matches("Usage: ").replace('-', r"\-"))?;
+    page.render_description_section(out)?;
+    page.render_options_section(out)?;
+    if command.has_subcommands() {
+        page.render_subcommands_section(out)?;
+    }
+    let mut examples = Vec::new();
+    page.render_extra_section(&mut examples)?;
+    out.write_all(String::from_utf8_lossy(&examples).replace(".SH EXTRA", ".SH NOTES").as_bytes())?;
+    let overview = if command.has_subcommands() { "" } else { "stacklens(1). " };
+    writeln!(out, ".SH \"SEE ALSO\"\n{overview}The manual is in docs/ of the source, or in /usr/share/doc/stacklens.")
 }

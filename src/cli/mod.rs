@@ -12,6 +12,7 @@ mod filter;
 mod frames;
 mod frozen;
 mod handout;
+mod hints;
 mod html;
 mod input;
 mod interrupt;
@@ -37,6 +38,10 @@ use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};
 
 /// See the real control stack and activation tree of a native x86-64 Linux program
+///
+/// stacklens runs a program in C, C++, Rust or assembly, and shows its calls and each byte of its stack. It names the
+/// line that misuses the stack, and explains an overflow. The program needs no rebuild, but only -g gives names, types
+/// and lines.
 #[derive(Parser)]
 #[command(
     version,
@@ -44,6 +49,8 @@ use std::{io, process::ExitCode};
     after_help = "\
 Most commands take a TARGET: an executable, source files, sample:NAME or a recording. The program's own arguments \
 follow --. `stacklens COMMAND -h` lists a command's options.
+
+The exit status is 0 if a report was made, 1 if check, depth or bound found a fault, and 2 if stacklens could not run.
 
 Examples:
   stacklens show sample:fib -- 4
@@ -105,9 +112,19 @@ pub fn main() -> ExitCode {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
-        note(&format!("{error:#}"));
+        note(&explained(&error));
         ExitCode::from(2)
     })
+}
+
+/// What failed, then why, and last the remedy that follows its semicolon.
+fn explained(error: &anyhow::Error) -> String {
+    let failure = error.to_string();
+    let causes: String = error.chain().skip(1).map(|cause| format!(": {cause}")).collect();
+    match failure.rsplit_once("; ") {
+        Some((what, remedy)) => format!("{what}{causes}; {remedy}"),
+        None => failure + &causes,
+    }
 }
 
 /// Whether the error only says that whoever reads the report has seen enough.

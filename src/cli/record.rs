@@ -16,6 +16,10 @@ use crate::{
 use std::{path::PathBuf, process::ExitCode};
 
 /// Save a run; every other command then takes the file as its TARGET
+///
+/// The file holds the executable and its source. trace, tree, depth and compare need only the calls, which is the
+/// default; the others need --detail frames or more, which also saves all that the program wrote to memory. The exit
+/// status is the program's.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  stacklens record sample:fib -o fib.stacklens -- 25\n  stacklens tree fib.stacklens --merge"

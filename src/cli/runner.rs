@@ -1,5 +1,6 @@
 //! The runner form, `stacklens COMMAND [options] -- PROGRAM [arguments]`, in which a build tool can append any command.
 
+use super::hints;
 use clap::{ArgMatches, Parser};
 use std::{ffi::OsString, path::Path};
 
@@ -15,7 +16,7 @@ pub enum Form {
 /// Parses the process's arguments. The runner form is parsed as the usual one that means the same.
 pub fn parse<P: Parser>() -> (P, Form) {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    let matches = P::command().get_matches_from(&words);
+    let matches = P::command().try_get_matches_from(&words).unwrap_or_else(|error| hints::improve(error).exit());
     let Some(length) = matches.subcommand().and_then(|(_, options)| runner_words(options)) else {
         return (P::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), Form::Usual);
     };

@@ -61,7 +61,7 @@ impl Sample {
 
 /// List the built-in samples, or print one's source
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stacklens samples fib > fib.c")]
+#[command(after_help = "Examples:\n  stacklens samples fib > fib.c\n  stacklens show sample:fib")]
 pub struct Samples {
     /// The sample to print
     name: Option<String>,

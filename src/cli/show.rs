@@ -33,6 +33,8 @@ enum Format {
 }
 
 /// One page: the events, the activation tree, and the frames at the deepest point or the crash
+///
+/// Start here. It also names any mistake that `check` would, and explains a crash or an overflow.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stacklens show sample:fib -- 4")]
 pub struct Show {

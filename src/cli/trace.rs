@@ -41,6 +41,9 @@ enum Format {
 }
 
 /// List each call and return, with the control stack after it
+///
+/// --detail lines adds each source line with what it stores, and --detail instructions each instruction with its phase
+/// of the call.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens trace sample:fib --from 'call:fib(2)' --limit 10 -- 5

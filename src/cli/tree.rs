@@ -49,6 +49,8 @@ enum Format {
 }
 
 /// Draw the activation tree
+///
+/// Each call is under its caller, with its arguments and its result. For a long run, --merge counts the calls instead.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens tree sample:fib --merge -- 20

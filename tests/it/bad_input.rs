@@ -41,6 +41,30 @@ fn without_system_call(forbid: &Target, number: libc::c_long) -> Command {
 }
 
 #[test]
+fn a_newcomers_slips_are_told_what_was_meant() {
+    let scratch = Target::source("main.c", "int main(void) { return 0; }");
+    fs::create_dir(scratch.file("project")).unwrap();
+    for file in ["main.rs", "input.txt"] {
+        fs::write(scratch.file(file), "text").unwrap();
+    }
+    for (line, hint) in [
+        ("main.c", "stacklens show main.c"),
+        ("sample:fib", "stacklens show sample:fib"),
+        ("show main.c -O2", "--cflags=-o2"),
+        ("show main.c -lm", "--cflags"),
+        ("show main.c 5", "arguments after --"),
+        ("show main.c input.txt", "arguments after --"),
+        ("show linked_list", "sample:linked_list"),
+        ("show samples:fib", "is sample:fib"),
+        ("show project", "is a folder"),
+        ("show main.rs", "cargo build"),
+        ("show main.c --cc absent-cc", "absent-cc: no such file or directory (os error 2); install"),
+    ] {
+        assert_refused(scratch.tool(stacklens().get_program()).args(line.split(' ')), &[hint]);
+    }
+}
+
+#[test]
 fn a_missing_file() {
     for name in ["./absent", "absent", "absent.c"] {
         assert_refused(&mut Target::named(name).command("show", &[]), &["absent"]);

@@ -25,7 +25,9 @@ fn every_command_has_an_example_a_man_page_and_completions() {
     for command in commands() {
         let help = stacklens().args([&command, "--help"]).run().succeeds().stdout;
         assert!(help.contains("Example") && help.contains(&format!("  stacklens {command}")), "{help}");
-        assert!(scratch.file(&format!("man1/stacklens-{command}.1")).exists() && completions.contains(&command));
+        let page = fs::read_to_string(scratch.file(&format!("man1/stacklens-{command}.1"))).unwrap();
+        assert!(page.contains(&format!(".SH SYNOPSIS\nstacklens {command} ")), "{page}");
+        assert!(completions.contains(&command));
     }
 }
 
@@ -102,6 +104,8 @@ const OF_THE_MACHINE: &[Mask] = &[
     // Addresses, whole and shortened. Other words of memory are compared.
     (r"0x(0000)?(7fff|5555)[0-9a-f]+", "0x¤"),
     (r"\b[a-f][0-9a-f]{3,4}\b", "¤"),
+    // The environment takes a part of the stack, and so decides the last turn of `sample:endless`.
+    (r"\b2[56]\d,\d{3}\b|-5[12]\d{4}\b", "¤"),
     // The dynamic linker saves the vector registers on the stack, so its share follows the CPU.
     (r"(Peak|exactly, and|Up to) +[\d,]+", "$1 ¤"),
     (r"Margin [\d,]+ bytes, [\d.]+%", "Margin ¤ bytes, ¤%"),
@@ -199,7 +203,7 @@ fn the_docs_show_what_their_commands_print() {
                 folder.push(inner);
                 continue;
             }
-            let script = format!("exec 2>&1; {command}");
+            let script = format!("exec 2>&1; ulimit -S -s 8192; {command}");
             let outcome = scratch.tool("sh").args(["-c", &script]).current_dir(&folder).env("PATH", &path).run();
             let printed = outcome.stdout;
             assert!(matches!(outcome.status.code(), Some(0 | 1)), "{page}: {command}\n{printed}");

@@ -5,7 +5,7 @@ use crate::{
     cli::{
         build::{self, Toolchain},
         destination::{self, OldFile},
-        note,
+        hints, note,
     },
     process::{Launch, Streams},
     run::{Detail, Stream},
@@ -61,7 +61,7 @@ pub struct TargetArgs {
     /// Log registers and memory for about N instructions, and only calls after them [default: 1,000,000,000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=4_000_000_000), help_heading = "Tracing")]
     max_steps: Option<u64>,
-    /// How probes fire
+    /// How the probes in the program record what it does
     #[arg(long, default_value = "auto", help_heading = "Tracing")]
     probes: Firing,
     /// Report on this thread only; threads are numbered from 1
@@ -110,6 +110,7 @@ fn seconds(text: &str) -> Result<Duration> {
 impl TargetArgs {
     /// Builds or finds the program, or opens the recording.
     pub fn open(&self, needs: Needs<'_>) -> Result<Target<'_>> {
+        hints::check_targets(&self.targets)?;
         let first = &self.targets[0];
         let old = OldFile::at(needs.place.path);
         old.iter().try_for_each(|old| self.spare_inputs(old))?;
@@ -275,7 +276,5 @@ pub fn find_program(target: &Path) -> Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut places =
         [PathBuf::from(".")].into_iter().chain(std::env::split_paths(&path)).map(|folder| folder.join(target));
-    places
-        .find(|place| place.is_file())
-        .with_context(|| format!("{} is not a file here or on PATH; check the name", target.display()))
+    places.find(|place| place.is_file()).with_context(|| hints::no_program(target))
 }
