@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::job::{Job, Run, race};
+use crate::job::{Job, Run, median, race};
 use crate::row::{Row, Unit};
-use crate::workloads;
+use crate::{cores, workloads};
 
 type Contest = fn() -> Result<Vec<Row>>;
 
@@ -21,12 +21,19 @@ pub const ALL: &[(&str, Contest)] = &[
     ("check-calls", || check(&fib(32)?)),
     ("check-loops", || check(&Job::program(compile("benches/peers/merge.c", "-O2")?).arg("1000000"))),
     ("check-library", || check(&Job::program(compile("benches/peers/words.c", "")?).arg("100000"))),
-    ("record-fib", || record(&fib(32)?)),
+    ("record-fib", || record_faster_by(25.0, &fib(32)?)),
+    ("record-cores", cores),
+    ("record-arguments", || record(&Job::program(compile("benches/peers/queens.c", "")?).arg("10"))),
+    ("record-duktape", || record(&Job::program(workloads::duktape()).arg(workloads::file("orders.js")).arg("15"))),
     ("record-lua-O0", || record(&lua("-O0", 150))),
     ("record-lua-O2", || record(&lua("-O2", 200))),
     ("record-sqlite", || record(&sqlite(40_000))),
     ("record-threads", || record(&Job::program(compile("benches/peers/threads.c", "-pthread")?))),
     ("record-python", python),
+    ("system-calls", system_calls),
+    ("crowd", crowd),
+    ("compare", compare),
+    ("json-memory", json_memory),
     ("memory", memory),
     ("overflow", overflow),
     ("overflow-stripped", overflow_stripped),
@@ -125,14 +132,18 @@ fn recorders(program: &Job) -> [Job; 2] {
 }
 
 fn record(program: &Job) -> Result<Vec<Row>> {
+    record_faster_by(10.0, program)
+}
+
+fn record_faster_by(target: f64, program: &Job) -> Result<Vec<Row>> {
     let [ours, uftrace] = recorders(program);
     let [ours, uftrace, native] = race([&ours, &uftrace, program])?;
     // Nobody can be ten times as fast as a peer that adds little to the program's own time.
     let speed = if uftrace.seconds < 30.0 * native.seconds {
         let added = [&ours, &uftrace].map(|run| run.seconds - native.seconds);
-        Row::new("time added by record, against uftrace", Unit::Seconds, added, 10.0)
+        Row::new("time added by record, against uftrace", Unit::Seconds, added, target)
     } else {
-        faster("record, against uftrace", &ours, &uftrace, 10.0)
+        faster("record, against uftrace", &ours, &uftrace, target)
     };
     let sizes = [ours.bytes_written()?, uftrace.bytes_written()?];
     let [tree, report] = race([
@@ -150,7 +161,73 @@ fn record(program: &Job) -> Result<Vec<Row>> {
 
 fn python() -> Result<Vec<Row>> {
     let [ours, uftrace] = race(recorders(&Job::new("/usr/bin/python3.11d -c pass")).each_ref())?;
-    Ok(vec![faster("record python3.11d -c pass, against uftrace", &ours, &uftrace, 4.0)])
+    Ok(vec![faster("record python3.11d -c pass, against uftrace", &ours, &uftrace, 10.0)])
+}
+
+/// Sorts runs by where the cores were just before and after them. There is a row for each placing that came up.
+fn cores() -> Result<Vec<Row>> {
+    const RUNS: usize = 100;
+    let [ours, uftrace] = recorders(&fib(32)?);
+    let [uftrace] = race([&uftrace])?;
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..RUNS {
+        let (before, run, after) = (cores::are_far_apart(), ours.run()?, cores::are_far_apart());
+        times[usize::from(before)].extend((before == after).then_some(run.seconds));
+    }
+    let seen = ["share a cache", "share none"].into_iter().zip(times).filter(|(_, times)| !times.is_empty());
+    let row = |(place, times): (&str, Vec<f64>)| {
+        let what = format!("{} runs on cores that {place}", times.len());
+        Row::new(&what, Unit::Seconds, [median(times), uftrace.seconds], 10.0)
+    };
+    Ok(seen.map(row).collect())
+}
+
+fn system_calls() -> Result<Vec<Row>> {
+    let program = Job::program(compile("benches/peers/stats.c", "")?).arg("200000");
+    let [recorded, measured, native] =
+        race([&recorders(&program)[0], &Job::stacklens("depth").tracing(&program), &program])?;
+    measured.must_print("size_of", 1)?;
+    let row = |what, run: &Run| Row::at_most(what, Unit::Seconds, run.seconds, 1.2 * native.seconds);
+    Ok(vec![row("record, against 1.2 x untraced", &recorded), row("depth, against 1.2 x untraced", &measured)])
+}
+
+fn crowd() -> Result<Vec<Row>> {
+    let program = Job::program(compile("benches/peers/crowd.c", "-pthread")?);
+    let [few, many] = ["2500", "10000"].map(|threads| program.clone().arg(threads));
+    let depth = |program| Job::stacklens("depth").tracing(program);
+    let [native, small, large] = race([&few, &depth(&few), &depth(&many)])?;
+    small.must_print("descend", 1)?;
+    let linear = 4.0 * small.seconds * TOLERANCE;
+    Ok(vec![
+        Row::at_most(
+            "depth of 2,500 threads, against 5 x untraced",
+            Unit::Seconds,
+            small.seconds,
+            5.0 * native.seconds,
+        ),
+        Row::at_most("10,000 threads, against 4 x 2,500 + 25%", Unit::Seconds, large.seconds, linear),
+    ])
+}
+
+fn compare() -> Result<Vec<Row>> {
+    let of = |functions: usize| {
+        let definitions =
+            (0..functions).map(|n| format!("__attribute__((noipa)) int f{n}(int x) {{ return x + {n}; }}\n"));
+        let calls = (0..functions).map(|n| format!("f{n}(1);"));
+        let source = definitions.chain(["int main(void) {".into()]).chain(calls).chain(["}".into()]).collect();
+        let source = write_source(&format!("many-{functions}.c"), source)?;
+        anyhow::Ok(Job::stacklens("compare --format json").arg(compile(&source, "")?).arg(compile(&source, "-Og")?))
+    };
+    let [small, large] = race([&of(2_000)?, &of(20_000)?])?;
+    large.must_print("f19999", 1)?;
+    let linear = 10.0 * small.seconds * TOLERANCE;
+    Ok(vec![Row::at_most("20,000 functions, against 10 x 2,000 + 25%", Unit::Seconds, large.seconds, linear)])
+}
+
+/// fib(31) makes 4.4 million calls.
+fn json_memory() -> Result<Vec<Row>> {
+    let peak = Job::stacklens("tree --format json -o tree.json").tracing(&fib(31)?).peak_memory()?;
+    Ok(vec![Row::at_most("tree --format json, 4M calls, against the limit", Unit::Bytes, peak, MEMORY_LIMIT)])
 }
 
 /// fib(33) makes 11 million calls and fib(38) 126 million.
@@ -243,9 +320,14 @@ fn tangle(functions: usize) -> Result<PathBuf> {
         let calls = format!("call f{next}; call f{other}; lea f{number}(%rip),%rdi; call *(%rbx)");
         source += &format!("f{number}: push %rbx; {calls}; pop %rbx; ret; .size f{number},.-f{number}\n");
     }
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("tangle-{functions}.s"));
-    std::fs::write(&path, source + ".section .note.GNU-stack\n")?;
-    compile(&path.to_string_lossy(), "")
+    compile(&write_source(&format!("tangle-{functions}.s"), source + ".section .note.GNU-stack\n")?, "")
+}
+
+/// Gives the file's path.
+fn write_source(name: &str, text: String) -> Result<String> {
+    let path = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(&path, text)?;
+    Ok(path)
 }
 
 fn peak() -> Result<Vec<Row>> {

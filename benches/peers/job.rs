@@ -166,8 +166,12 @@ pub fn race<const N: usize>(jobs: [&Job; N]) -> Result<[Run; N]> {
         }
     }
     Ok(std::array::from_fn(|index| {
-        let times = &mut times[index];
-        times.sort_by(f64::total_cmp);
-        Run { seconds: times[times.len() / 2], ..last[index].take().expect("one round or more") }
+        let seconds = median(std::mem::take(&mut times[index]));
+        Run { seconds, ..last[index].take().expect("one round or more") }
     }))
+}
+
+pub fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
 }

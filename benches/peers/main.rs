@@ -1,10 +1,11 @@
 //! Runs stacklens beside its peers and holds each ratio against its target.
 //!
 //! `cargo bench [FILTER]` runs the contests whose names contain FILTER, and fails on a miss. It
-//! needs Debian's gcc, gdb, ltrace, uftrace, valgrind, python3.11-dbg and time.
+//! needs Debian's duktape-dev, gcc, gdb, ltrace, uftrace, valgrind, python3.11-dbg and time.
 
 mod commands;
 mod contests;
+mod cores;
 mod job;
 mod row;
 #[path = "../../tests/workloads/mod.rs"]

@@ -20,6 +20,8 @@ pub struct SystemCall {
     pub address: FileAddr,
     /// The call that it makes, if that is always the same.
     pub number: Option<i64>,
+    /// The instruction before it, if every path runs that, and a jump to a copy could take its place.
+    pub movable: Option<FileAddr>,
     /// Its function takes an address in its own frame, and so may pass one.
     pub may_pass_frame: bool,
 }
@@ -39,7 +41,8 @@ pub fn system_calls(image: &Image) -> Option<Vec<SystemCall>> {
                 // A return address may be given a probe of its own.
                 Mnemonic::Syscall if found.ip() == address && !before.last().is_some_and(|it| is_call(it)) => {
                     let may_pass_frame = function.iter().any(takes_frame_address);
-                    calls.push(SystemCall { address, number: number_at(&function, index), may_pass_frame });
+                    let (number, movable) = (number_at(&function, index), movable_before(&function, index));
+                    calls.push(SystemCall { address, number, movable, may_pass_frame });
                 }
                 Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int => return None,
                 // The bytes are part of another instruction.
@@ -66,17 +69,28 @@ fn code_around(image: &Image, address: FileAddr) -> Option<Range<FileAddr>> {
 fn number_at(function: &[Instruction], index: usize) -> Option<i64> {
     let is_plain = |instruction: &&Instruction| instruction.flow_control() == FlowControl::Next;
     let setter = function[..index].iter().rev().take_while(is_plain).find(|it| Effects::of(it).writes.contains(RAX))?;
-    let between = setter.next_ip()..=function[index].ip();
-    let may_enter_between = |branch: &Instruction| {
-        branch.flow_control() == FlowControl::IndirectBranch
-            || direct_target(branch).is_some_and(|target| between.contains(&target))
-    };
     match setter.code() {
-        _ if function.iter().any(may_enter_between) => None,
+        _ if !leads_alone_to(function, setter, index) => None,
         Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64 => Some(setter.immediate(1) as i64),
         Code::Xor_rm32_r32 | Code::Xor_r32_rm32 if setter.op0_register() == setter.op1_register() => Some(0),
         _ => None,
     }
+}
+
+fn movable_before(function: &[Instruction], index: usize) -> Option<FileAddr> {
+    const JUMP_BYTES: usize = 5;
+    let before = function[..index].last().filter(|it| it.flow_control() == FlowControl::Next)?;
+    let can_move = before.len() >= JUMP_BYTES && !before.is_ip_rel_memory_operand();
+    (can_move && leads_alone_to(function, before, index)).then(|| before.ip())
+}
+
+/// Whether no branch enters the instructions after `earlier`, up to the one at `index`.
+fn leads_alone_to(function: &[Instruction], earlier: &Instruction, index: usize) -> bool {
+    let between = earlier.next_ip()..=function[index].ip();
+    !function.iter().any(|branch| {
+        branch.flow_control() == FlowControl::IndirectBranch
+            || direct_target(branch).is_some_and(|target| between.contains(&target))
+    })
 }
 
 fn takes_frame_address(instruction: &Instruction) -> bool {

@@ -1,9 +1,12 @@
-//! The system calls that change nothing that a tracer follows, by what else they may do.
+//! What a system call means to a tracer.
 #![allow(non_upper_case_globals)]
 
 use nix::libc::*;
 
-/// What such a call does.
+/// Makes pages a guard without a mapping of their own, since Linux 6.13.
+pub const MADV_GUARD_INSTALL: i32 = 102;
+
+/// A call that changes nothing that a tracer follows, by what else it may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PlainCall {
     /// It returns soon.
@@ -32,6 +35,7 @@ impl PlainCall {
             SYS_clock_gettime | SYS_clock_getres | SYS_gettimeofday | SYS_getrusage | SYS_times => Self::Brief,
             SYS_uname | SYS_sysinfo | SYS_getrandom | SYS_sched_getaffinity | SYS_sched_yield | SYS_brk => Self::Brief,
             SYS_socket | SYS_getsockname | SYS_getpeername | SYS_getsockopt | SYS_epoll_ctl => Self::Brief,
+            SYS_rseq | SYS_set_robust_list => Self::Brief,
             SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_ppoll | SYS_select => Self::Waits,
             SYS_pselect6 | SYS_fsync | SYS_fdatasync | SYS_flock | SYS_fcntl | SYS_ioctl => Self::Waits,
             SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => Self::Reads,

@@ -22,13 +22,16 @@ const DISTANCE: u8 = 6;
 /// A count that stands for one in the next 3 bytes, with no miss after it.
 const LONG_RUN: usize = 31;
 const TABLE_BITS: u32 = 14;
-/// So many words are compared at once.
-const STRETCH: usize = 64;
+/// So many words are compared at once. Only the run before the first miss among them can be a long one.
+const STRETCH: usize = LONG_RUN + 1;
 /// How far ahead words are fetched. The program's core has written them, and may share no cache with this one.
 const PREFETCH_WORDS: usize = 256;
 const CACHE_LINE_WORDS: usize = 8;
 /// The most bytes that one miss takes, with a long run before it.
 const LONGEST_OPERATION: usize = 16;
+const STRETCH_BYTES: usize = STRETCH * LONGEST_OPERATION;
+/// An operation is written as a byte and a whole word, of which the next one overwrites what is not needed.
+const WRITTEN_BYTES: usize = 9;
 
 /// Packs batches. Each unpacks by itself.
 pub struct Packer {
@@ -39,78 +42,139 @@ pub struct Packer {
 
 impl Default for Packer {
     fn default() -> Self {
-        Self { seen: Box::new([0; 1 << TABLE_BITS]), bytes: vec![0; (MAX_WORDS + 1) * LONGEST_OPERATION] }
+        let bytes = vec![0; MAX_WORDS * LONGEST_OPERATION + 2 * STRETCH_BYTES];
+        Self { seen: Box::new([0; 1 << TABLE_BITS]), bytes }
     }
 }
 
-/// A bit for each of the first [`STRETCH`] words that differ. Searching for each miss by itself would have to
-/// wait for the search before it.
+/// The operations of one stretch. Its fixed size spares each of them a check of bounds.
+struct Operations<'a> {
+    bytes: &'a mut [u8; STRETCH_BYTES + WRITTEN_BYTES],
+    length: usize,
+}
+
+impl<'a> Operations<'a> {
+    fn at(bytes: &'a mut [u8]) -> Self {
+        Self { bytes: bytes.first_chunk_mut().expect("there is room for the longest batch"), length: 0 }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, count: usize, code: u8, number: u64, bytes: usize) {
+        let slot = &mut self.bytes[self.length % STRETCH_BYTES..][..WRITTEN_BYTES];
+        slot[0] = (count as u8) << 3 | code;
+        slot[1..].copy_from_slice(&number.to_le_bytes());
+        self.length += 1 + bytes;
+    }
+
+    #[inline(always)]
+    fn put_run(&mut self, count: usize) {
+        self.put(LONG_RUN, 0, count as u64, 3);
+    }
+
+    #[inline(always)]
+    fn put_difference(&mut self, count: usize, word: u64, predicted: u64) {
+        let difference = zigzag(word.wrapping_sub(predicted));
+        let code = (difference | 1).ilog2() as u8 / 8;
+        let code = code | u8::from(code == DISTANCE);
+        self.put(count, code, difference, usize::from(code) + 1);
+    }
+}
+
+/// A bit for each of the words that differ. Searching for each miss by itself would have to wait for the search
+/// before it.
 #[inline(always)]
-fn misses(these: &[u64], those: &[u64]) -> u64 {
-    let (Some(these), Some(those)) = (these.first_chunk::<STRETCH>(), those.first_chunk::<STRETCH>()) else {
-        return these.iter().zip(those).rev().fold(0, |bits, (a, b)| bits << 1 | u64::from(a != b));
-    };
+fn misses(these: &[u64; STRETCH], those: &[u64; STRETCH]) -> u32 {
     // SSE2 compares halves of words. The answers are narrowed, joined in pairs, and narrowed again to a byte each.
     let two = |at: usize| cmp_eq_mask_i32_m128i([these[at], these[at + 1]].into(), [those[at], those[at + 1]].into());
     let four = |at| pack_i32_to_i16_m128i(two(at), two(at + 2));
     let eight = |at| cmp_eq_mask_i16_m128i(pack_i16_to_i8_m128i(four(at), four(at + 4)), m128i::from(u128::MAX));
-    let sixteen = |at| (move_mask_i8_m128i(pack_i16_to_i8_m128i(eight(at), eight(at + 8))) as u64) << at;
-    !(sixteen(0) | sixteen(16) | sixteen(32) | sixteen(48))
+    let sixteen = |at| (move_mask_i8_m128i(pack_i16_to_i8_m128i(eight(at), eight(at + 8))) as u32) << at;
+    !(sixteen(0) | sixteen(16))
 }
 
-/// An earlier hit like the one at `start`, which has the word that was missed `at`.
-#[inline(always)]
-fn recall(seen: &mut [u32; 1 << TABLE_BITS], words: &[u64], start: usize, at: usize) -> Option<usize> {
-    let &[first, rsp] = words[start..].first_chunk().filter(|[first, _]| header::is_one(*first))?;
+/// How far back a hit lies that is like the one whose header or rsp was missed `at`.
+#[inline(never)]
+fn recall(seen: &mut [u32; 1 << TABLE_BITS], words: &[u64], at: usize) -> Option<usize> {
+    let start = at - usize::from(header::is_one(words[at - 1]));
+    let &[first, rsp] = words[start..].first_chunk()?;
     let guesses = [first ^ rsp << 20, first].map(|key| {
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - TABLE_BITS);
         std::mem::replace(&mut seen[hash as usize], start as u32) as usize
     });
-    guesses.into_iter().find(|&hit| hit < start && words[hit] == first && words[hit + at - start] == words[at])
+    let is_like = |&hit: &usize| hit < start && words[hit] == first && words[hit + at - start] == words[at];
+    guesses.into_iter().find(is_like).map(|hit| start - hit)
+}
+
+/// How far a batch has been packed.
+struct Progress {
+    /// The first word of the next stretch.
+    from: usize,
+    /// The first word that no operation stands for yet.
+    packed: usize,
+    distance: usize,
+    /// The bytes so far.
+    length: usize,
 }
 
 impl Packer {
     /// Packs at most [`MAX_WORDS`] words.
     pub fn pack(&mut self, words: &[u64]) -> &[u8] {
-        let (out, mut length) = (&mut self.bytes[..], 0);
-        let mut put = |operation: u8, number: u64, bytes: usize| {
-            let slot = &mut out[length..length + 9];
-            slot[0] = operation;
-            slot[1..].copy_from_slice(&number.to_le_bytes());
-            length += 1 + bytes;
-        };
         let Some(&first) = words.first() else { return &[] };
-        put(WHOLE_DIFFERENCE, zigzag(first), 8);
-        let (mut packed, mut from, mut distance, mut fetched) = (1, 1, 1, 0);
-        'stretches: while from < words.len() {
-            while fetched < words.len().min(from + PREFETCH_WORDS) {
-                prefetch_t0(&words[fetched]);
-                fetched += CACHE_LINE_WORDS;
+        Operations::at(&mut self.bytes).put(0, WHOLE_DIFFERENCE, zigzag(first), 8);
+        let mut progress = Progress { from: 1, packed: 1, distance: 1, length: WRITTEN_BYTES };
+        while let Some(these) = words[progress.from - 1..].first_chunk() {
+            if let Some(ahead) = words.get(progress.from + PREFETCH_WORDS..).and_then(<[u64]>::first_chunk::<STRETCH>) {
+                ahead.iter().step_by(CACHE_LINE_WORDS).for_each(prefetch_t0);
             }
-            let mut missed = misses(&words[from..], &words[from - distance..]);
-            while missed != 0 {
-                let at = from + missed.trailing_zeros() as usize;
-                missed &= missed - 1;
-                let mut run = at - std::mem::replace(&mut packed, at + 1);
-                let start = at - usize::from((run > 0) & header::is_one(words[at - 1]));
-                if run >= LONG_RUN {
-                    put((LONG_RUN as u8) << 3, std::mem::take(&mut run) as u64, 3);
-                }
-                let count = (run as u8) << 3;
-                if let Some(earlier) = recall(&mut self.seen, words, start, at) {
-                    (distance, from) = (start - earlier, packed);
-                    put(count | DISTANCE, distance as u64, 3);
-                    continue 'stretches;
-                }
-                let difference = zigzag(words[at].wrapping_sub(words[at - distance]));
-                let code = (difference | 1).ilog2() as u8 / 8;
-                let code = code | u8::from(code == DISTANCE);
-                put(count | code, difference, usize::from(code) + 1);
-            }
-            from += STRETCH;
+            let those = words[progress.from - progress.distance..].first_chunk().expect("they lie before these");
+            self.pack_stretch(words, these, those, &mut progress);
         }
-        put((LONG_RUN as u8) << 3, (words.len() - packed) as u64, 3);
+        while let Some(left) = words.len().checked_sub(progress.from).filter(|&left| left > 0) {
+            let (mut these, mut those) = ([0; 1 + STRETCH], [0; STRETCH]);
+            these[..=left].copy_from_slice(&words[progress.from - 1..]);
+            those[..left].copy_from_slice(&words[progress.from - progress.distance..][..left]);
+            self.pack_stretch(words, &these, &those, &mut progress);
+        }
+        let mut last = Operations::at(&mut self.bytes[progress.length..]);
+        last.put_run(words.len() - progress.packed);
+        let length = progress.length + last.length;
         &self.bytes[..length]
+    }
+
+    /// Packs the misses of a stretch, until the distance changes. `these` begin with the word before it, and `those`
+    /// are its predictions.
+    #[inline(always)]
+    fn pack_stretch(
+        &mut self,
+        words: &[u64],
+        these: &[u64; 1 + STRETCH],
+        those: &[u64; STRETCH],
+        progress: &mut Progress,
+    ) {
+        let [_, stretch @ ..] = these;
+        let (from, mut missed) = (progress.from, misses(stretch, those));
+        progress.from += STRETCH;
+        if missed == 0 {
+            return;
+        }
+        let mut operations = Operations::at(&mut self.bytes[progress.length..]);
+        let first_miss = from + missed.trailing_zeros() as usize;
+        if first_miss - progress.packed >= LONG_RUN {
+            operations.put_run(first_miss - std::mem::replace(&mut progress.packed, first_miss));
+        }
+        while missed != 0 {
+            let index = missed.trailing_zeros() as usize;
+            missed &= missed - 1;
+            let run = from + index - std::mem::replace(&mut progress.packed, from + index + 1);
+            let is_on_new_path = header::is_one(stretch[index]) || header::is_one(these[index]);
+            if let Some(distance) = is_on_new_path.then(|| recall(&mut self.seen, words, from + index)).flatten() {
+                operations.put(run, DISTANCE, distance as u64, 3);
+                (progress.distance, progress.from) = (distance, progress.packed);
+                break;
+            }
+            operations.put_difference(run, stretch[index], those[index]);
+        }
+        progress.length += operations.length;
     }
 }
 

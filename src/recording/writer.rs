@@ -1,6 +1,7 @@
 //! Writes a live run to a file. Hits are packed as they come, and another thread compresses and writes.
 //!
-//! The write log takes longer to pack than to make, so that thread packs some of it whenever it has caught up.
+//! The program and the packing may keep two cores busy. So that thread compresses only for as long as the tracer has
+//! had to wait for the program, and packs some hits itself when the program has to wait for the tracer.
 
 use super::{
     Item,
@@ -11,15 +12,17 @@ use crate::{
     binary::{Catalog, Contents, Mapping},
     run::{About, Record, Sink, Status},
 };
+use rustc_hash::FxHashSet;
 use std::{
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     rc::Rc,
     sync::{
-        Arc, Weak,
+        Arc,
         mpsc::{self, SyncSender},
     },
     thread::{Scope, ScopedJoinHandle},
+    time::{Duration, Instant},
 };
 
 /// A crash of the machine loses about this much.
@@ -28,6 +31,12 @@ const QUEUED_BLOCKS: usize = 32;
 
 /// A shorter batch is not worth handing over.
 const MIN_SHARED_WORDS: usize = 1 << 14;
+
+/// If the next batch comes sooner than this, the program had filled it already.
+const ONE_STOP: Duration = Duration::from_micros(50);
+const COMPRESSION_PER_KIB: Duration = Duration::from_nanos(2200);
+/// What is left of a long wait is no reason to compress later, at full speed.
+const MAX_SPARE: Duration = Duration::from_millis(5);
 
 /// Hits that the writing thread is to pack, and their thread.
 type Batch = Arc<(u32, Vec<u64>)>;
@@ -41,11 +50,16 @@ pub struct Recorder<'scope> {
     sent_bytes: u64,
     /// Loaded files that are saved only if a stack is: nothing else needs their CFI and symbols.
     libraries: Vec<Mapping>,
-    /// Traced files whose source has not been saved yet.
-    traced: Vec<Mapping>,
-    is_logging: bool,
-    /// The last batch that was handed over, until it is packed.
-    shared: Weak<(u32, Vec<u64>)>,
+    /// Traced files whose source has been saved.
+    traced: FxHashSet<PathBuf>,
+    /// When the last batch was done with.
+    idle_since: Instant,
+    /// The time that the tracer has waited, less what has gone to compressing.
+    spare: Duration,
+    /// The last batch that it packed itself took longer than a copy would have.
+    is_packing_slow: bool,
+    /// The last batch that was handed over. Once that is packed, its memory takes the next.
+    shared: Batch,
     /// Each piece, with any batch that follows it.
     queue: SyncSender<(Piece, Option<Batch>)>,
     writer: ScopedJoinHandle<'scope, io::Result<()>>,
@@ -68,10 +82,22 @@ impl<'scope> Recorder<'scope> {
             piece
         };
         let writer = scope.spawn(move || blocks::write(out, pieces.into_iter().map(complete)));
-        let (packer, pending, sent_bytes, libraries, traced, is_logging, shared) = Default::default();
-        let catalog = catalog.cloned();
-        let mut recorder =
-            Self { catalog, packer, pending, sent_bytes, libraries, traced, is_logging, shared, queue, writer };
+        let (packer, pending, sent_bytes, libraries, traced, spare, is_packing_slow, shared) = Default::default();
+        let (catalog, idle_since) = (catalog.cloned(), Instant::now());
+        let mut recorder = Self {
+            catalog,
+            packer,
+            pending,
+            sent_bytes,
+            libraries,
+            traced,
+            idle_since,
+            spare,
+            is_packing_slow,
+            shared,
+            queue,
+            writer,
+        };
         append(&mut recorder.pending, &Item::About(about.clone()));
         recorder.send();
         recorder
@@ -98,6 +124,19 @@ impl<'scope> Recorder<'scope> {
         self.sent_bytes = self.bytes();
         // If the writer has failed, `finish` says why.
         self.queue.send((std::mem::take(&mut self.pending), batch)).ok();
+    }
+
+    fn pack(&mut self, thread: u32, words: &[u64]) {
+        let before = self.pending.bytes.len();
+        append_hits(&mut self.pending, &mut self.packer, thread, words);
+        let bytes = self.pending.bytes.len();
+        // The time goes to the words that are not as predicted, and so do the bytes.
+        self.is_packing_slow = 2 * (bytes - before) > words.len();
+        if bytes >= BLOCK_BYTES {
+            let left = self.spare.checked_sub(COMPRESSION_PER_KIB * (bytes >> 10) as u32);
+            (self.pending.is_urgent, self.spare) = (left.is_none(), left.unwrap_or(self.spare));
+            self.send();
+        }
     }
 
     fn send_if_full(&mut self) {
@@ -131,14 +170,10 @@ impl<'scope> Recorder<'scope> {
                 let new = |mapping: &&Mapping| self.libraries.iter().all(|known| known.path != mapping.path);
                 let (traced, libraries): (Vec<_>, Vec<_>) =
                     mappings.iter().filter(new).cloned().partition(|mapping| mapping.traced);
-                self.traced = traced;
                 self.libraries.extend(libraries);
-            }
-            Record::Probes { .. } => {
-                self.traced
-                    .drain(..)
-                    .filter_map(|mapping| catalog.image(&mapping.path).ok())
-                    .for_each(|image| image.read_sources());
+                // Before the probes are planned, so that compressing them has the other core to itself.
+                let new = traced.into_iter().filter(|mapping| self.traced.insert(mapping.path.clone()));
+                new.filter_map(|mapping| catalog.image(&mapping.path).ok()).for_each(|image| image.read_sources());
             }
             Record::Snapshot { .. } | Record::Memory { .. } => {
                 // Debug files that go by a build id are large, and can be found again.
@@ -156,9 +191,6 @@ fn serialize<V: Write>(value: &impl serde::Serialize, vector: V) -> V {
 
 /// Appends an item after its length.
 fn append(piece: &mut Piece, item: &Item<'_>) {
-    /// Fewer words than this come from a thread that keeps stopping anyway.
-    const FULL_SPEED: u32 = 4096;
-    piece.is_urgent |= matches!(item, Item::Hits { words: FULL_SPEED.., .. });
     let stream = &mut piece.bytes;
     let start = stream.len();
     stream.extend([0; 4]);
@@ -173,8 +205,6 @@ fn append_hits(piece: &mut Piece, packer: &mut Packer, thread: u32, words: &[u64
 
 impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
-        self.is_logging |= matches!(record, Record::LogBegins { .. });
-        self.is_logging &= !matches!(record, Record::LogEnds { .. });
         if let Some(catalog) = self.catalog.clone() {
             self.gather_files(&catalog, &record);
             catalog.files.newly_read().into_iter().for_each(|(path, contents)| self.save_file(&path, contents));
@@ -184,13 +214,18 @@ impl Sink for Recorder<'_> {
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        if self.is_logging && words.len() >= MIN_SHARED_WORDS && self.shared.strong_count() == 0 {
-            let batch = Arc::new((thread, words.to_vec()));
-            self.shared = Arc::downgrade(&batch);
-            return self.send_with(Some(batch));
+        let waited = self.idle_since.elapsed();
+        self.spare = MAX_SPARE.min(self.spare + waited);
+        let needs_help = waited < ONE_STOP && self.is_packing_slow && words.len() >= MIN_SHARED_WORDS;
+        if let Some(batch) = Arc::get_mut(&mut self.shared).filter(|_| needs_help) {
+            batch.0 = thread;
+            words.clone_into(&mut batch.1);
+            self.pending.is_urgent = true;
+            self.send_with(Some(self.shared.clone()));
+        } else {
+            self.pack(thread, words);
         }
-        append_hits(&mut self.pending, &mut self.packer, thread, words);
-        self.send_if_full();
+        self.idle_since = Instant::now();
     }
 
     fn is_done(&self) -> bool {

@@ -44,7 +44,8 @@ const SMALL_START: usize = LARGE_COUNT * pair_bytes(LARGE);
 
 /// The size of the shared mapping, unless limits on file size or address space leave no room for a useful one.
 pub fn pool_bytes() -> Option<usize> {
-    const MAX_BYTES: u64 = 512 << 20;
+    /// Enough for as many threads as the kernel's usual limit on mappings allows. Only touched pages take memory.
+    const MAX_BYTES: u64 = 4 << 30;
     const MIN_BYTES: u64 = 32 << 20;
     let limit = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft);
     let bytes = MAX_BYTES.min(limit(Resource::RLIMIT_FSIZE)).min(limit(Resource::RLIMIT_AS) / 16);

@@ -4,6 +4,7 @@
 //! it, `log` translates all the code that runs. `session` installs either, and serves the program's stops.
 
 mod buffer;
+mod call_traps;
 mod log;
 mod patch;
 mod plan;

@@ -3,6 +3,7 @@
 use super::{
     Firing, Options, Summary,
     buffer::{self, Pool},
+    call_traps::CallTraps,
     log::{Layout, Log, Numbering, Point, Skip},
     patch::{Assembler, Patch},
     plan::{Plan, RESULT_REGISTERS, Springboard},
@@ -17,7 +18,7 @@ use crate::{
     unwind::Memory,
 };
 use nix::{Result, errno::Errno, libc};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::{fs::File, ops::Range, path::PathBuf, rc::Rc};
 
 /// An area starts with a page for injected calls: a `syscall`, a loop, a name, and room for a structure.
@@ -25,6 +26,8 @@ const IDLE_LOOP: u64 = 8;
 const NAME: u64 = 16;
 const SCRATCH: u64 = 64;
 const STUB_AREA_BYTES: u64 = 256 << 10;
+/// Room for one moved instruction and a few of ours.
+pub(super) const STUB_BYTES: u64 = 64;
 
 /// An address space. A fork copies it, and a vfork or a thread shares it.
 #[derive(Clone, Default)]
@@ -55,26 +58,7 @@ pub(super) struct Space {
     /// Above `--detail calls`, this takes the patches' place until it ends.
     pub log: Option<Log>,
     log_has_ended: bool,
-    pub stops: SystemCallStops,
-    /// The `syscall` instructions whose first byte is an `int3` of ours.
-    pub system_call_traps: FxHashSet<u64>,
-}
-
-/// At which system calls its threads stop.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum SystemCallStops {
-    /// At all, so far. Traps would have saved so many stops.
-    Weighing {
-        saved: u64,
-    },
-    AtTraps,
-    Always,
-}
-
-impl Default for SystemCallStops {
-    fn default() -> Self {
-        Self::Weighing { saved: 0 }
-    }
+    pub call_traps: CallTraps,
 }
 
 /// What patching a space needs: a stopped thread to inject system calls into, and the run's counts of probes.
@@ -110,7 +94,7 @@ impl Space {
     pub fn set_modules(&mut self, modules: Modules) {
         self.patches.retain(|(start, _)| modules.iter().any(|module| module.mapping.range.start == *start));
         self.returns.retain(|address, _| modules.at(RuntimeAddr(*address)).is_some());
-        self.system_call_traps.retain(|address| modules.at(RuntimeAddr(*address)).is_some());
+        self.call_traps.retain(|address| modules.at(RuntimeAddr(address)).is_some());
         self.log.iter_mut().for_each(|log| log.set_modules(&modules));
         self.modules = modules;
     }
@@ -345,6 +329,18 @@ impl Space {
         Ok(probes)
     }
 
+    /// Sets `bytes` of code aside within a jump's reach of `address`, and gives where.
+    pub fn reserve_stub(&mut self, context: &mut PatchContext<'_>, address: u64, bytes: u64) -> Result<u64> {
+        let serves = |free: &Range<u64>| free.end - free.start >= bytes && free.start.abs_diff(address) < 0x7800_0000;
+        if !self.stub_areas.iter().any(serves) {
+            let area = self.map_area(context, &(address..address), STUB_AREA_BYTES)?;
+            self.stub_areas.push(area + PAGE..area + STUB_AREA_BYTES);
+        }
+        let free = self.stub_areas.iter_mut().find(|free| serves(free)).ok_or(Errno::ENOMEM)?;
+        free.start += bytes;
+        Ok(free.start - bytes)
+    }
+
     /// Makes sure that a return to `address` is seen, and gives the probe if that takes a new one. Only one byte
     /// of the program changes, so other threads may be running.
     pub fn probe_return(&mut self, context: &mut PatchContext<'_>, address: u64) -> Result<Option<Probe>> {
@@ -362,23 +358,15 @@ impl Space {
             return Ok(None);
         };
 
-        const STUB_BYTES: u64 = 64;
-        let serves =
-            |free: &Range<u64>| free.end - free.start >= STUB_BYTES && free.start.abs_diff(address) < 0x7800_0000;
-        if !self.stub_areas.iter().any(serves) {
-            let area = self.map_area(context, &(address..address), STUB_AREA_BYTES)?;
-            self.stub_areas.push(area + PAGE..area + STUB_AREA_BYTES);
-        }
-        let free = self.stub_areas.iter_mut().find(|free| serves(free)).ok_or(Errno::ENOMEM)?;
+        let stub = self.reserve_stub(context, address, STUB_BYTES)?;
         let probe = Probe { address: RuntimeAddr(address), role: Role::Resume, sources: RESULT_REGISTERS.into() };
         let moved = self.patches.iter().find_map(|(_, patch)| patch.moved_to(address));
-        let built = Assembler::new(free.start, 0, *context.next_probe).single(
+        let built = Assembler::new(stub, 0, *context.next_probe).single(
             probe.clone(),
             &instruction,
             &bytes[..instruction.len()],
             moved,
         );
-        free.start += STUB_BYTES;
         built.write(&memory)?;
         self.returns.insert(address, Rc::new(built.patch));
         *context.next_probe += 1;

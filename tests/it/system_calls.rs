@@ -29,7 +29,10 @@ fn printed_under_depth(target: &Target) -> String {
 fn plain_calls_make_no_stops() {
     for flags in [&[][..], &["-static"]] {
         let mut target = Target::compile("cc", "tests/programs/switches.c", &[DEBUG, &["-pthread"], flags].concat());
-        for way in ["stat", "copy", "thread", "dlopen"].into_iter().filter(|&way| way != "dlopen" || flags.is_empty()) {
+        for way in ["stat", "copy", "number", "thread", "dlopen"]
+            .into_iter()
+            .filter(|&way| way != "dlopen" || flags.is_empty())
+        {
             target = target.with_args([way]);
             assert_eq!(record(&target).succeeds().stdout, "20000 ran\n", "{way} {flags:?}");
             assert_eq!(recorded_trace(&target).counts()["turn"], 20_000, "{way} {flags:?}");
@@ -62,6 +65,17 @@ fn an_ignored_signal_breaks_off_no_call_that_the_tracer_has_missed() {
     {
         target = target.with_args([way]);
         assert_eq!(record(&target).succeeds().stdout, expected, "{way}");
+    }
+}
+
+#[test]
+fn calls_by_number_are_followed_in_a_storm_of_signals() {
+    let target = after_many_calls("forks_by_number.c", DEBUG);
+    assert_eq!(record(&target).succeeds().stdout, "40 children, 0 foreign pcs, SIGTRAP still blocked\n");
+    let trace = recorded_trace(&target);
+    assert_eq!(trace.counts()["in_parent"], 40);
+    for child in 2..=41 {
+        assert!(trace.script(child).iter().any(|event| event.starts_with("call in_child")), "process {child}");
     }
 }
 

@@ -7,19 +7,22 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define CALLS 20000
 
-static int turn(int copies, int null) {
+static int turn(const char *way, int null) {
     struct stat root;
-    return copies ? write(null, "x", 1) + read(null, &root, 1) == 1 : stat("/", &root) == 0;
+    if (!strcmp(way, "copy"))
+        return write(null, "x", 1) + read(null, &root, 1) == 1;
+    return !strcmp(way, "number") ? syscall(SYS_getppid) > 0 : stat("/", &root) == 0;
 }
 
 static void *work(void *way) {
     int null = open("/dev/null", O_RDWR), done = 0;
     for (int i = 0; i < CALLS; i++) {
-        done += turn(!strcmp(way, "copy"), null);
+        done += turn(way, null);
         if (i == CALLS / 2 && !strcmp(way, "dlopen"))
             done -= !dlopen("libm.so.6", RTLD_NOW);
     }

@@ -1,4 +1,4 @@
-//! Real programs for the tests and the benchmark: Lua and SQLite, built from their crates' sources.
+//! Real programs for the tests and the benchmark: Lua and SQLite from their crates' sources, Duktape from Debian's.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -31,6 +31,12 @@ pub fn lua_with(compiler: &str, flags: &[&str]) -> PathBuf {
 pub fn sqlite() -> PathBuf {
     let folder = crate_folder("libsqlite3-sys").join("sqlite3");
     build("cc", "sqlite", &folder, &["-O0", "-DSQLITE_OMIT_LOAD_EXTENSION", "-pthread"])
+}
+
+/// Duktape, a JavaScript engine of 100,000 lines, at -O2; its arguments are a script and its number of rounds.
+#[allow(dead_code, reason = "only the benchmark runs it")]
+pub fn duktape() -> PathBuf {
+    build("cc", "duktape", Path::new("/usr/share/duktape"), &["-O2"])
 }
 
 /// Compiles the driver `NAME.c` with the library in `folder`, unless an earlier run has.

@@ -53,8 +53,7 @@ impl Image {
             let slot = instruction.rip_relative_address()?;
             self.is_offset_table(slot).then(|| self.pointer_at(slot))?
         };
-        let target = direct_target(instruction).or_else(through_word)?;
-        self.function_at(target).filter(|function| function.entry == target)
+        self.functions().starting_at(direct_target(instruction).or_else(through_word)?)
     }
 
     /// The name of what a call or jump leads to: a function of this file, or an import.

@@ -15,6 +15,8 @@ pub struct Functions {
     all: Vec<Rc<Function>>,
     /// Each address range of a function, in order, with the index of that function in `all`.
     parts: Vec<(Range<FileAddr>, usize)>,
+    /// The index in `all` of the function at each entry.
+    by_entry: FxHashMap<FileAddr, usize>,
 }
 
 impl Functions {
@@ -56,12 +58,18 @@ impl Functions {
             kept.push(Rc::new(function));
         }
         let parts = parts.into_iter().map(|(start, (end, function))| (start..end, function)).collect();
-        Self { all: kept, parts }
+        let by_entry = kept.iter().map(|function| function.entry).zip(0..).collect();
+        Self { all: kept, parts, by_entry }
     }
 
     /// Each function.
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Function>> {
         self.all.iter()
+    }
+
+    /// The function whose first instruction is at `entry`.
+    pub fn starting_at(&self, entry: FileAddr) -> Option<&Rc<Function>> {
+        self.by_entry.get(&entry).map(|&index| &self.all[index])
     }
 
     /// The function whose code holds `address`.

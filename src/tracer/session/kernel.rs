@@ -3,7 +3,7 @@
 
 use super::{Result, Session, Task};
 use crate::{
-    process::{self, Area, PAGE, outputs},
+    process::{self, Area, PAGE, calls::MADV_GUARD_INSTALL, outputs},
     run::{Content, Record},
     unwind::Memory,
 };
@@ -272,7 +272,6 @@ impl Session<'_> {
     }
 
     fn report_other_change(&mut self, task: &Task, number: i64, [first, second, third, ..]: [u64; 6], result: u64) {
-        const MADV_GUARD_INSTALL: i32 = 102;
         match (number, third as i32) {
             (libc::SYS_brk, _) => {
                 let now = heap(&task.memory().areas());

@@ -54,6 +54,7 @@ impl Session<'_> {
             has_stale_trap: false,
             entering,
             handlers: 0,
+            may_pass_filter: false,
             resume_points,
             skips,
             early_words,

@@ -94,6 +94,8 @@ struct Task {
     entering: Option<Signal>,
     /// How many handlers it has entered and not returned from.
     handlers: u32,
+    /// It may go on at a `syscall` without coming through the filter before it.
+    may_pass_filter: bool,
     /// For each handler that was shown the program's pc: that pc and rsp, and where the thread really was.
     resume_points: Vec<((u64, u64), u64)>,
     /// The same for the log: the probes that must not fire when it goes on at that pc and rsp.

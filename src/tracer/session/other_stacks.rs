@@ -3,7 +3,7 @@
 use super::{Session, Task};
 use crate::{
     binary::RuntimeAddr,
-    process::PAGE,
+    process::{PAGE, calls::MADV_GUARD_INSTALL},
     run::{Region, StackNote},
     unwind::Memory,
 };
@@ -23,7 +23,6 @@ pub(super) struct OtherStacks {
 impl Session<'_> {
     /// Reports what a system call that has succeeded tells of where they lie.
     pub(super) fn report_stack_areas(&mut self, task: &mut Task, number: i64, arguments: [u64; 6], result: u64) {
-        const MADV_GUARD_INSTALL: u64 = 102;
         const MIN_STACK_BYTES: u64 = 2 * PAGE;
         let [address, bytes, third, flags, ..] = arguments;
         let pages_from = |start: u64| start..start.saturating_add(bytes).next_multiple_of(PAGE);
@@ -41,7 +40,7 @@ impl Session<'_> {
                 task.other_stacks.last_mapping = pages_from(result);
                 StackNote::Mapped(pages_from(result))
             }
-            libc::SYS_madvise if last.contains(&address) && third == MADV_GUARD_INSTALL => {
+            libc::SYS_madvise if last.contains(&address) && third as i32 == MADV_GUARD_INSTALL => {
                 StackNote::Guard(pages_from(address))
             }
             libc::SYS_mprotect if last.contains(&address) && !is_writable => StackNote::Guard(pages_from(address)),

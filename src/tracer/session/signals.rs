@@ -35,6 +35,7 @@ impl Task {
 
     /// Takes an interrupted thread out of any probe. Its rip becomes the program's; gives where it must go on.
     pub(super) fn settle(&self, registers: &mut RawRegisters, faulted: bool) -> u64 {
+        registers.rip = self.space.borrow().call_traps.leave_filter(registers.rip).unwrap_or(registers.rip);
         let pc = registers.rip;
         let Some(position) = self.space.borrow().patches(pc).find_map(|patch| patch.position(pc)) else { return pc };
         self.restore(registers, &position);
@@ -93,9 +94,8 @@ impl Session<'_> {
         // A real SIGTRAP that was already pending swallows ours. It gets through a mask only because of ours.
         let is_int3 = number == SIGTRAP && (info.code == libc::SI_KERNEL || task.trap_blocked);
         let at = registers.rip.wrapping_sub(u64::from(number == SIGTRAP));
-        if is_int3 && task.space.borrow().system_call_traps.contains(&at) {
-            self.repair_trap(task, info)?;
-            return self.trapped_call(task, RawRegisters { rip: at, ..registers });
+        if is_int3 && self.serve_call_trap(task, RawRegisters { rip: at, ..registers }, info)? {
+            return Ok(());
         }
         let begins_log = is_int3 && task.space.borrow().log.as_ref().is_some_and(|log| log.begins_at(at));
         let probe_faulted =
@@ -126,7 +126,7 @@ impl Session<'_> {
     }
 
     /// An `int3` under a mask that blocks SIGTRAP makes the kernel unblock it and drop its handler.
-    fn repair_trap(&mut self, task: &Task, info: SignalInfo) -> Result {
+    pub(super) fn repair_trap(&mut self, task: &Task, info: SignalInfo) -> Result {
         if task.trap_blocked {
             task.tracee.set_blocked(task.tracee.blocked()? | TRAP_BIT)?;
             self.restore_trap_handler(task)?;
@@ -152,6 +152,7 @@ impl Session<'_> {
         } else if !caught {
             registers = self.retry_missed_call(task, registers)?;
         }
+        task.may_pass_filter = true;
         let (tracee, thread, interrupted_at) = (task.tracee, task.number, registers.rip);
         self.leave_cache(task, &mut registers, info.address.is_some());
         let resume = task.settle(&mut registers, info.address.is_some());

@@ -1,27 +1,27 @@
 //! Spares a program that makes many plain system calls its two stops at each.
 //!
-//! Each `syscall` instruction that may make any other call gets a trap, and the threads then run without stops at
-//! system calls. At such a trap a thread enters the kernel from our own page, and is given back its own pc at the stop
-//! there, so the call is served as usual. The traps stay for good: only the way of resuming threads changes.
+//! Its code is given [`call_traps`](crate::tracer::call_traps), and its threads then run without stops at system calls.
+//! From a trap a thread goes on to the call's usual stops. The traps stay for good, whichever way threads are resumed.
 
 use super::{Result, Session, Task};
 use crate::{
-    binary::{Module, RuntimeAddr},
+    binary::{FileAddr, Module},
     code::{self, SystemCall},
     process::{
-        self, RawRegisters, SYSCALL, Stop,
+        self, RawRegisters, SYSCALL, SignalInfo, Stop,
         calls::{self, PlainCall},
         outputs,
     },
     run::Detail,
     tracer::{
-        space::{Space, SystemCallStops},
+        call_traps::{Filter, Stops, TABLE_BYTES},
+        space::{STUB_BYTES, Space},
         x86::INT3,
     },
     unwind::Memory,
 };
 use nix::libc;
-use std::{rc::Rc, time::Instant};
+use std::{ops::Range, rc::Rc, time::Instant};
 
 /// Setting the traps takes as long as so many stops, and one more for each stretch of code that is searched.
 const SETUP_STOPS: u64 = 200;
@@ -36,8 +36,8 @@ impl Task {
     /// Whether it can go on without stopping at its next system call. A handler's `sigreturn` has no trap, because
     /// unwinders know it by its bytes.
     pub(super) fn is_spared(&self) -> bool {
-        let is_busy = self.syscall.is_some() || self.retry.is_some() || self.handlers > 0;
-        !is_busy && self.space.borrow().stops == SystemCallStops::AtTraps
+        let is_busy = self.syscall.is_some() || self.retry.is_some() || self.handlers > 0 || self.may_pass_filter;
+        !is_busy && self.space.borrow().call_traps.stops == Stops::AtTraps
     }
 }
 
@@ -59,8 +59,8 @@ impl Session<'_> {
     pub(super) fn weigh_call(&mut self, task: &Task, number: i64, arguments: [u64; 6], rsp: u64) {
         let shows_other_stack = self.options.sampling && !task.bounds.contains(&rsp) && task.handlers == 0;
         if calls::makes_code(number, arguments) || calls::sets_timeout(number, arguments) || shows_other_stack {
-            self.stop_at_calls(task, SystemCallStops::Always);
-        } else if let SystemCallStops::Weighing { saved } = &mut task.space.borrow_mut().stops {
+            self.stop_at_calls(task, Stops::Always);
+        } else if let Stops::Weighing { saved } = &mut task.space.borrow_mut().call_traps.stops {
             // A trap adds one stop to a call's two.
             *saved = if self.can_miss(task, number) { *saved + 2 } else { saved.saturating_sub(1) };
         }
@@ -68,13 +68,13 @@ impl Session<'_> {
 
     /// Stops at every call again until new traps have paid, since the code or the threads have changed.
     pub(super) fn weigh_again(&mut self, task: &Task) {
-        if task.space.borrow().stops == SystemCallStops::AtTraps {
-            self.stop_at_calls(task, SystemCallStops::default());
+        if task.space.borrow().call_traps.stops == Stops::AtTraps {
+            self.stop_at_calls(task, Stops::default());
         }
     }
 
-    fn stop_at_calls(&mut self, task: &Task, stops: SystemCallStops) {
-        if std::mem::replace(&mut task.space.borrow_mut().stops, stops) == SystemCallStops::AtTraps {
+    fn stop_at_calls(&mut self, task: &Task, stops: Stops) {
+        if std::mem::replace(&mut task.space.borrow_mut().call_traps.stops, stops) == Stops::AtTraps {
             let running = self.tasks.values().filter(|it| Rc::ptr_eq(&it.space, &task.space) && it.syscall.is_none());
             // One that has ended will report that.
             running.for_each(|other| _ = other.tracee.interrupt());
@@ -84,53 +84,102 @@ impl Session<'_> {
     /// At the exit of a call, sets the traps if they would have paid by now.
     pub(super) fn spare_if_due(&mut self, task: &Task) -> Result {
         let mut space = task.space.borrow_mut();
-        let SystemCallStops::Weighing { saved: saved @ SETUP_STOPS.. } = space.stops else { return Ok(()) };
+        let Stops::Weighing { saved: saved @ SETUP_STOPS.. } = space.call_traps.stops else { return Ok(()) };
         let code_bytes: u64 = space.modules.iter().filter_map(|it| Some(it.image()?.code_bytes())).sum();
         if saved < SETUP_STOPS + code_bytes / CODE_BYTES_PER_STOP {
             return Ok(());
         }
-        space.stops = SystemCallStops::Always;
+        space.call_traps.stops = Stops::Always;
         // A filter of the program's own may kill it for the call that maps our page.
         if self.options.detail != Detail::Calls || process::has_own_seccomp_filter(task.tracee.0) {
             return Ok(());
         }
-        let Some(traps) = self.needed_traps(task, &space) else { return Ok(()) };
-        let near = space.modules.iter().next().map(|module| module.mapping.range.clone()).unwrap_or_default();
-        if space.prepare(&mut self.patch_context(task), &near, false).is_ok() {
-            for address in traps {
-                space.system_call_traps.insert(address);
-                space.memory.write(address, &[INT3])?;
-            }
-            space.stops = SystemCallStops::AtTraps;
+        let Some(sites) = self.sites(task, &space) else { return Ok(()) };
+        // A program that has no room for our code, under a limit of its own, keeps its stops.
+        if self.set_traps(task, &mut space, sites).is_ok() {
+            space.call_traps.stops = Stops::AtTraps;
         }
         Ok(())
     }
 
-    /// The `syscall` instructions that need a trap and have none. None if some cannot be found, or be given one.
-    fn needed_traps(&self, task: &Task, space: &Space) -> Option<Vec<u64>> {
-        // The kernel cannot write to a page of a watched stack that the thread has not touched.
-        let may_meet_watch =
-            |call: &SystemCall, number| space.userfault.is_some() && call.may_pass_frame && outputs::may_write(number);
-        let needs_trap = |call: &SystemCall| match call.number {
-            Some(libc::SYS_rt_sigreturn) => false,
-            Some(number) => !self.can_miss(task, number) || may_meet_watch(call, number),
-            None => true,
-        };
-        let in_module = |module: &Rc<Module>| {
-            let calls = code::system_calls(module.image()?)?.into_iter().filter(needs_trap);
-            Some(calls.map(|call| module.to_runtime(call.address)).collect::<Vec<_>>())
-        };
-        let addresses = space.modules.iter().map(in_module).collect::<Option<Vec<_>>>()?.into_iter().flatten();
-        let new = addresses.map(|RuntimeAddr(address)| address).filter(|it| !space.system_call_traps.contains(it));
-        let is_in_place = |&address: &u64| {
-            let has_moved = space.patches(address).any(|patch| patch.moved_to(address).is_some());
-            !has_moved && space.memory.bytes(address, SYSCALL.len()) == SYSCALL
-        };
-        new.map(|address| Some(address).filter(is_in_place)).collect()
+    /// The `syscall` instructions that need a trap or a filter and have none, each with the instruction that a filter
+    /// would move. None if some cannot be found, or be changed.
+    fn sites(&self, task: &Task, space: &Space) -> Option<Vec<(u64, Option<u64>)>> {
+        let mut sites = Vec::new();
+        for module in space.modules.iter() {
+            let loaded = |address| module.to_runtime(address).0;
+            for SystemCall { address, number, movable, may_pass_frame } in code::system_calls(module.image()?)? {
+                // The kernel cannot write to a page of a watched stack that the thread has not touched.
+                let may_meet_watch =
+                    space.userfault.is_some() && may_pass_frame && number.is_none_or(outputs::may_write);
+                let is_free =
+                    |number| number == libc::SYS_rt_sigreturn || self.can_miss(task, number) && !may_meet_watch;
+                if number.is_some_and(is_free) || space.call_traps.covers(loaded(address)) {
+                    continue;
+                }
+                let is_as_in_file = |start| is_unchanged(space, module, start..address + SYSCALL.len() as u64);
+                let moved = movable.filter(|&start| number.is_none() && !may_meet_watch && is_as_in_file(start));
+                is_as_in_file(address).then(|| sites.push((loaded(address), moved.map(loaded))))?;
+            }
+        }
+        Some(sites)
     }
 
-    /// Serves the trap on the `syscall` at `registers.rip`.
-    pub(super) fn trapped_call(&mut self, task: &mut Task, registers: RawRegisters) -> Result {
+    fn set_traps(&mut self, task: &Task, space: &mut Space, sites: Vec<(u64, Option<u64>)>) -> nix::Result<()> {
+        const NUMBERS: i64 = 512;
+        let (memory, pc) = (space.memory.clone(), task.tracee.registers()?.rip);
+        let passes: Vec<u8> = (0..NUMBERS).map(|number| self.can_miss(task, number).into()).collect();
+        let context = &mut self.patch_context(task);
+        let table = space.call_traps.table.map_or_else(|| space.reserve_stub(context, pc, TABLE_BYTES), Ok)?;
+        space.call_traps.table = Some(table);
+        memory.write(table, &passes)?;
+        for (address, moved) in sites {
+            let Some(moved) = moved.map(|start| start..address) else {
+                space.call_traps.traps.insert(address);
+                memory.write(address, &[INT3])?;
+                continue;
+            };
+            let stub = space.reserve_stub(context, address, STUB_BYTES)?;
+            let filter = Filter { moved: moved.clone(), stub: stub..stub + STUB_BYTES };
+            memory.write(stub, &filter.code(&memory.bytes(moved.start, (address - moved.start) as usize), table))?;
+            let jump = filter.springboard();
+            space.call_traps.filters.push(filter);
+            // Another thread may come by, and must not meet half a jump.
+            for (offset, bytes) in [(0, &[INT3][..]), (1, &jump[1..]), (0, &jump[..1])] {
+                memory.write(moved.start + offset, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Serves an `int3` at `registers.rip` if it is one of these, and says whether it is.
+    pub(super) fn serve_call_trap(
+        &mut self,
+        task: &mut Task,
+        registers: RawRegisters,
+        info: SignalInfo,
+    ) -> Result<bool> {
+        let space = task.space.borrow();
+        let (is_trap, next) =
+            (space.call_traps.traps.contains(&registers.rip), space.call_traps.leave_filter(registers.rip));
+        drop(space);
+        if !is_trap && next.is_none() {
+            return Ok(false);
+        }
+        self.repair_trap(task, info)?;
+        match next {
+            Some(rip) => {
+                task.may_pass_filter = true;
+                self.go_on(task, &RawRegisters { rip, ..registers })?;
+            }
+            None => self.enter_call(task, registers)?,
+        }
+        Ok(true)
+    }
+
+    /// Makes the call of the trapped `syscall` at `registers.rip`. The thread enters the kernel from our own page, and is
+    /// given back its own pc at the stop there.
+    fn enter_call(&mut self, task: &mut Task, registers: RawRegisters) -> Result {
         let (tracee, next) = (task.tracee, registers.rip + SYSCALL.len() as u64);
         let ours = task.space.borrow().system_call_address().ok_or(nix::Error::ESRCH)?;
         tracee.set_registers(&RawRegisters { rip: ours, ..registers })?;
@@ -154,8 +203,16 @@ impl Session<'_> {
         }
         task.entered_at = Instant::now();
         if self.conclude(task, number, registers, true)?.is_none() {
-            self.stop_at_calls(task, SystemCallStops::Always);
+            self.stop_at_calls(task, Stops::Always);
         }
         Ok(task.tracee.registers()?)
     }
+}
+
+/// Whether these instructions of `module` still run where they are, as its file has them.
+fn is_unchanged(space: &Space, module: &Module, code: Range<FileAddr>) -> bool {
+    let (start, length) = (module.to_runtime(code.start).0, (code.end - code.start) as usize);
+    let in_file = module.image().and_then(|image| image.bytes_at(code.start).get(..length));
+    let has_moved = space.patches(start).any(|patch| patch.moved_to(start).is_some());
+    !has_moved && in_file == Some(&space.memory.bytes(start, length))
 }

@@ -4,7 +4,7 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::{Mapping, Module},
-    process::{self, Capture, Injector, RawRegisters},
+    process::{self, Capture, Injector, RawRegisters, restart::RESTARTS},
     run::{Detail, Record, Stream, header},
     tracer::{TraceError, space::Space},
     unwind::Memory,
@@ -38,7 +38,8 @@ impl Session<'_> {
             Some((number, arguments)) => {
                 if let Some(result) = self.conclude(task, number, registers, false)? {
                     self.syscall_exit(task, number, arguments, result)?;
-                    if self.can_miss(task, number) {
+                    task.may_pass_filter = number == libc::SYS_rt_sigreturn || RESTARTS.contains(&result);
+                    if !task.may_pass_filter && self.can_miss(task, number) {
                         self.spare_if_due(task)?;
                     }
                 }
@@ -53,6 +54,7 @@ impl Session<'_> {
                 let limit = locks.or_else(|| task.retry.is_none().then(|| task.new_limit())?);
                 if let Some(kept) = limit.and_then(|limit| self.smaller_pool(task, limit)) {
                     Injector::postpone_call(task.tracee, &mut self.waiter)?;
+                    task.may_pass_filter = true;
                     self.shrink_pool(task, kept)?;
                 } else if !(task.is_spared() && self.can_miss(task, number)) {
                     task.shorten_retry(registers)?;
