@@ -1,11 +1,11 @@
 //! Where a file's code enters the kernel.
 
 use super::{Effects, FlowControl, Instruction, Mnemonic, direct_target, falls_through, is_call};
-use crate::binary::{
-    FileAddr, Image,
-    register::{RAX, RSP, Register},
+use crate::binary::{FileAddr, Image, register::RAX};
+use iced_x86::{
+    Code,
+    Register::{RBP, RSP},
 };
-use iced_x86::{Code, OpKind};
 use std::ops::Range;
 
 /// `syscall`, `int 0x80` and `sysenter`.
@@ -22,7 +22,7 @@ pub struct SystemCall {
     pub number: Option<i64>,
     /// The instruction before it, if every path runs that, and a jump to a copy could take its place.
     pub movable: Option<FileAddr>,
-    /// Its function takes an address in its own frame, and so may pass one.
+    /// Its function may have taken an address in its own frame by then, and so may pass one.
     pub may_pass_frame: bool,
 }
 
@@ -40,7 +40,7 @@ pub fn system_calls(image: &Image) -> Option<Vec<SystemCall>> {
                 _ if found.is_invalid() || before.iter().any(|instruction| instruction.is_invalid()) => return None,
                 // A return address may be given a probe of its own.
                 Mnemonic::Syscall if found.ip() == address && !before.last().is_some_and(|it| is_call(it)) => {
-                    let may_pass_frame = function.iter().any(takes_frame_address);
+                    let may_pass_frame = takes_frame_address_before(&function, index);
                     let (number, movable) = (number_at(&function, index), movable_before(&function, index));
                     calls.push(SystemCall { address, number, movable, may_pass_frame });
                 }
@@ -93,15 +93,26 @@ fn leads_alone_to(function: &[Instruction], earlier: &Instruction, index: usize)
     })
 }
 
-fn takes_frame_address(instruction: &Instruction) -> bool {
-    let is_rsp = |register| Register::from_operand(register) == Some(RSP);
-    let copies_rsp = instruction.op1_kind() == OpKind::Register && is_rsp(instruction.op1_register());
-    copies_rsp || instruction.mnemonic() == Mnemonic::Lea && is_rsp(instruction.memory_base())
+/// Whether an instruction that can run before the one at `index` takes an address in the function's frame.
+fn takes_frame_address_before(function: &[Instruction], index: usize) -> bool {
+    let (before, after) = function.split_at(index);
+    let goes_back = |branch: &Instruction| {
+        branch.flow_control() == FlowControl::IndirectBranch
+            || direct_target(branch).is_some_and(|target| (function[0].ip()..=after[0].ip()).contains(&target))
+    };
+    let earlier = if after.iter().any(goes_back) { function } else { before };
+    let sets_rbp =
+        |it: &Instruction| it.mnemonic() == Mnemonic::Mov && (it.op0_register(), it.op1_register()) == (RBP, RSP);
+    let has_frame_pointer = earlier.iter().any(sets_rbp);
+    earlier.iter().filter(|it| !sets_rbp(it)).any(|it| {
+        let source = if it.mnemonic() == Mnemonic::Lea { it.memory_base() } else { it.op1_register() };
+        source == RSP || source == RBP && has_frame_pointer
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::number_at;
+    use super::{number_at, takes_frame_address_before};
     use crate::code::{Code, bytes::*};
 
     const SYSCALL: &[u8] = &[0x0f, 0x05];
@@ -111,6 +122,18 @@ mod tests {
     /// The number of the call that follows `before`.
     fn number(before: &[&[u8]]) -> Option<i64> {
         number_at(&Code::assembled(&[before, &[SYSCALL, RET]].concat()).instructions, before.len())
+    }
+
+    #[test]
+    fn an_address_in_the_frame_counts_if_it_can_be_taken_before_the_call() {
+        let (local_to_rsi, back_eight_bytes): (&[u8], &[u8]) = (&[0x48, 0x8d, 0x75, 0xf0], &[0x74, 0xf8]);
+        let passes_frame = |before: &[&[u8]], after: &[&[u8]]| {
+            let code = Code::assembled(&[&[PUSH_RBP, MOV_RSP_RBP], before, &[SYSCALL], after].concat());
+            takes_frame_address_before(&code.instructions, 2 + before.len())
+        };
+        assert!(passes_frame(&[local_to_rsi], &[RET]));
+        assert!(!passes_frame(&[], &[local_to_rsi, RET]));
+        assert!(passes_frame(&[], &[local_to_rsi, back_eight_bytes]));
     }
 
     #[test]
