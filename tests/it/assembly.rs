@@ -190,3 +190,14 @@ fn generated_assembly_has_its_functions_and_keeps_its_data() {
         assert_eq!((trace.forests().concat(), trace.end()), (tree, format!("exit {sum}")), "seed {seed}:\n{text}");
     }
 }
+
+#[test]
+fn a_line_of_several_instructions_tells_all_that_they_change() {
+    let source = ".globl main\nmain: mov $1, %ecx; mov $2, %edx; inc %edx\n\
+                  push %rcx; mov $-7, %edi; call abs; pop %rcx\n ret\n";
+    let events = Target::source("a.s", source).text("trace", &["--detail", "lines", "--format", "jsonl"]);
+    let events = events.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let changes = events.flat_map(|event| event["changed"].as_array().cloned().unwrap_or_default());
+    let changes: Vec<_> = changes.map(|it| format!("{} {}", it["name"], it["value"]).replace('"', "")).collect();
+    assert_eq!(changes, ["edx 3", "ecx 1", "rax 7"]);
+}

@@ -209,3 +209,20 @@ fn streams_read_and_write_through_char_pointers() {
     let found: Vec<_> = findings.map(|it| format!("{} {} {}", it["line"], it["kind"], it["subject"])).collect();
     assert_eq!(found, [r#"9 "unset_local" "unset""#, r#"10 "overrun" "word""#]);
 }
+
+#[test]
+#[ignore = "needs g++, clang and libc++"]
+fn a_stream_has_its_place_in_the_frame_though_only_the_library_defines_it() {
+    let source = "#include <cstdio>\n#include <fstream>\n#include <sstream>\nusing namespace std;\nvoid look() {}\n\
+        int main() { stringstream a; istringstream b; ostringstream c; fstream d; ifstream e; ofstream f;\n\
+        printf(\"a %zu b %zu c %zu d %zu e %zu f %zu\", sizeof a, sizeof b, sizeof c, sizeof d, sizeof e, sizeof f);\n look(); }";
+    for (compiler, flag) in CXX_BUILDS {
+        let target = Target::from_text(compiler, source, &["-g", "-w", flag]);
+        let (report, _) = target.json("frames", &["--at", "call:look"], 0);
+        let variables = list(&report["frames"][0]["slots"]).iter().filter(|slot| slot["role"] == "variable");
+        let mut sizes: Vec<_> =
+            variables.map(|it| format!("{} {}", it["name"].as_str().unwrap(), it["size"])).collect();
+        sizes.sort();
+        assert_eq!(sizes.join(" "), target.native().stdout, "{compiler} {flag}");
+    }
+}

@@ -191,7 +191,8 @@ impl Hop {
 
     /// The steps from this pointer to the part of `object` that is at `path` there, such as `->next` or `[2].x`.
     pub fn through(&self, object: &Object, path: &Path) -> Option<Path> {
-        let pointee = self.pointee.as_ref()?;
+        // The length of a row of `int a[n][n]` is not in its type.
+        let pointee = self.pointee.as_ref().filter(|ty| !ty.is_variable_length())?;
         let meant = object
             .part_at(self.address, Some(pointee))
             .filter(|part| part.start == self.address && part.ty.size >= pointee.size)?;

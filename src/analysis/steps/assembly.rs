@@ -12,15 +12,19 @@ use crate::{
     value::{Value, Why},
 };
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 
 /// A string instruction can write any number of words.
 const MAX_WORDS: usize = 4;
+/// A macro can have any number of instructions.
+const MAX_INSTRUCTIONS: usize = 64;
 
 /// A line that is about to run.
 struct Begun {
     activation: u64,
     step: u32,
-    instruction: Instruction,
+    /// Only a macro has more than one.
+    instructions: Vec<Instruction>,
     registers: Registers,
 }
 
@@ -43,11 +47,17 @@ impl AssemblyLines {
                 .modules
                 .locate_traced(pc)
                 .filter(|_| event.routine().is_some_and(|it| it.signature().is_none()))?;
-            let instruction = image.line_at(at).filter(|line| line.is_assembly()).and(image.instruction_at(at))?;
+            let line = image.line_at(at).filter(|line| line.is_assembly())?;
+            let next = |last: &Instruction| {
+                Some(last.next_ip())
+                    .filter(|&at| image.line_at(at).as_ref() == Some(&line))
+                    .and_then(|at| image.instruction_at(at))
+            };
+            let instructions = std::iter::successors(image.instruction_at(at), next).take(MAX_INSTRUCTIONS).collect();
             Some(Begun {
                 activation: event.stack.top()?.id,
                 step: machine.step,
-                instruction,
+                instructions,
                 registers: machine.registers,
             })
         };
@@ -60,14 +70,14 @@ impl AssemblyLines {
 
 impl Begun {
     fn changes(&self, event: &Event<'_>, machine: &Machine, pc: RuntimeAddr) -> Option<Vec<Change>> {
-        let (module, instruction) = (event.modules.at(pc)?, &self.instruction);
+        let (module, instructions) = (event.modules.at(pc)?, &self.instructions);
         let value = |word, bytes| untyped_word(word, bytes, module);
-        if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
+        if instructions.iter().any(|it| matches!(it.flow_control(), FlowControl::Call | FlowControl::IndirectCall)) {
             return Some(vec![change(RAX.to_string(), None, value(machine.registers.get(RAX)?, 8))]);
         }
         let (rsp, rbp) = (machine.registers.rsp(), machine.registers.get(RBP));
-        let base =
-            rbp.filter(|_| instruction.memory_base() == iced_x86::Register::RBP).map_or((RSP, rsp), |rbp| (RBP, rbp));
+        let is_by_rbp = instructions.iter().any(|it| it.memory_base() == iced_x86::Register::RBP);
+        let base = rbp.filter(|_| is_by_rbp).map_or((RSP, rsp), |rbp| (RBP, rbp));
         let writes = event.stores.since(self.step).iter().filter(|write| {
             event.bounds.contains(&write.range.start) && matches!(write.stamp.writer(), Writer::Instruction(_))
         });
@@ -77,17 +87,22 @@ impl Begun {
             Some(change(name, None, value(machine.word(write.range.start)?, bytes)))
         });
         // That a push or a pop moves rsp goes without saying.
-        let is_news = |register| register < RIP && !(register == RSP && instruction.is_stack_instruction());
-        let registers =
-            Effects::of(instruction).writes.iter().filter(|&register| is_news(register)).filter_map(|register| {
-                let bytes = register_width(instruction, register).into();
-                let (before, after) = (self.registers.get(register), machine.registers.get(register)?);
-                let is_of_stack = [RSP, RBP].contains(&register) && event.bounds.contains(&after);
-                let after =
-                    if is_of_stack { Value::Pointer { address: after, target: None } } else { value(after, bytes) };
-                let was_read = Effects::of(instruction).reads.contains(register);
-                Some(change(register.part(bytes), before.filter(|_| was_read).map(|word| value(word, bytes)), after))
-            });
+        let writes_register = |instruction: &&Instruction, register| {
+            Effects::of(instruction).writes.contains(register)
+                && !(register == RSP && instruction.is_stack_instruction())
+        };
+        let written = instructions.iter().flat_map(|instruction| Effects::of(instruction).writes.iter());
+        let registers = BTreeSet::from_iter(written).into_iter().filter(|&it| it < RIP).filter_map(|register| {
+            let writer = instructions.iter().rfind(|it| writes_register(it, register))?;
+            let bytes = register_width(writer, register).into();
+            let (before, after) = (self.registers.get(register), machine.registers.get(register)?);
+            // A macro may have jumped over its write, or have put the old value back.
+            (instructions.len() == 1 || before != Some(after)).then_some(())?;
+            let is_of_stack = [RSP, RBP].contains(&register) && event.bounds.contains(&after);
+            let after = if is_of_stack { Value::Pointer { address: after, target: None } } else { value(after, bytes) };
+            let was_read = Effects::of(writer).reads.contains(register);
+            Some(change(register.part(bytes), before.filter(|_| was_read).map(|word| value(word, bytes)), after))
+        });
         Some(words.chain(registers).collect())
     }
 }

@@ -134,7 +134,7 @@ fn pointer(die: &Die<'_>, opaque: Type) -> Type {
 /// A record that its unit only declares.
 fn defined_elsewhere(die: &Die<'_>, declared: Type) -> Type {
     let definition = || Some(Type::clone(&die.debug.ty(die.debug.record_named(&die.type_name()?)?)));
-    library::declared_string(die, &declared).or_else(definition).unwrap_or(declared)
+    library::declared(die, &declared).or_else(definition).unwrap_or(declared)
 }
 
 fn base(die: &Die<'_>, size: u64) -> Kind {

@@ -122,3 +122,11 @@ fn a_store_is_told_before_its_function_returns() {
     let page = Target::source("set.c", source).text("trace", &["--detail", "lines"]);
     assert_reads(&page, &["call set(→main.x)", "main.x: 1 → 2, as *to", "return set(→main.x)"]);
 }
+
+#[test]
+fn a_store_through_rows_of_variable_length_has_no_false_alias() {
+    let source =
+        "void set(int n, int rows[n][n]) {\n rows[1][0] = 7;\n}\nint main(void) { int grid[2][2]; set(2, grid); }";
+    let lines = Target::from_text("cc", source, &["-g"]).text("trace", &["--detail", "lines"]);
+    assert!(lines.contains("main.grid[1][0]: unassigned → 7\n"), "{lines}");
+}

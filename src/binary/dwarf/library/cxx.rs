@@ -52,6 +52,26 @@ pub(super) fn form(it: &Candidate<'_>) -> Option<Form> {
     })
 }
 
+/// The size of the stream of `char` that has this `name`.
+pub(super) fn stream_size(die: &Die<'_>, name: &str) -> Option<u64> {
+    let (gnu, llvm) = match name {
+        "stringstream" => (392, 280),
+        "istringstream" => (384, 272),
+        "ostringstream" => (376, 264),
+        "fstream" => (528, 344),
+        "ifstream" => (520, 336),
+        "ofstream" => (512, 328),
+        _ => return None,
+    };
+    match die.scope_names().get(1).map(String::as_str) {
+        Some("__1") => Some(llvm),
+        Some("__cxx11") => Some(gnu),
+        // Only the streams that hold a string changed with libstdc++'s second ABI.
+        None if name.ends_with("fstream") => Some(gnu),
+        _ => None,
+    }
+}
+
 /// The size and the form of a string of `char`.
 pub(super) fn string(die: &Die<'_>) -> Option<(u64, Form)> {
     let (size, layout) = match die.scope_names().get(1)?.as_str() {

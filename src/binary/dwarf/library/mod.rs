@@ -34,9 +34,13 @@ pub(super) fn recognise(die: &Die<'_>, children: &[Die<'_>], raw: Type) -> Type 
     }
 }
 
-/// clang leaves the definition of `std::string` to the library, but its layout is fixed.
-pub(super) fn declared_string(die: &Die<'_>, declared: &Type) -> Option<Type> {
-    let (size, form) = cxx::string(die).filter(|_| declared.name() == "std::string")?;
+/// Compilers leave the definitions of the streams to the library, and clang that of `std::string` too. But their
+/// layouts are fixed.
+pub(super) fn declared(die: &Die<'_>, declared: &Type) -> Option<Type> {
+    let (size, form) = match declared.name().strip_prefix("std::")? {
+        "string" => cxx::string(die)?,
+        other => (cxx::stream_size(die, other)?, Form::Hidden),
+    };
     let raw = Rc::new(Type {
         size,
         align: 8,
