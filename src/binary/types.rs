@@ -187,6 +187,11 @@ impl Type {
         words.join(" ").replace(" *", "*").replace(" [", "[")
     }
 
+    /// Whether it is an array of `char`, which reads as a string.
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(&self.kind, Kind::Array { element, .. } if matches!(element.kind, Kind::Char { signed: true }))
+    }
+
     /// What a pointer, a smart pointer or a reference points to, unless that is `void`.
     pub fn pointee(&self) -> Option<Rc<Self>> {
         match &self.kind {

@@ -50,7 +50,9 @@ impl Record {
         let mut target = self.target.open(Needs { detail, growth: true, output, place, ..Needs::default() })?;
         let (summary, ending, written) = target.record(&mut report)?;
         report.finish(written)?;
-        summary.cutoff.into_iter().for_each(|cutoff| note(&LogEnd { cutoff, seq: None }.clause()));
+        if let Some(cutoff) = summary.cutoff {
+            note(&LogEnd { cutoff, seq: None }.clause());
+        }
         let code = match summary.status {
             Some(Status::Code(code)) if ending != Ending::Stopped => code,
             Some(Status::Signal(signal)) => KILLED + signal,

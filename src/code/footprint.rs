@@ -8,6 +8,8 @@ use iced_x86::{
 
 /// The ABI lets a function use this many bytes below rsp.
 pub const RED_ZONE: u64 = 128;
+/// The ABI has rsp a multiple of this before a call.
+pub const STACK_ALIGNMENT: u64 = 16;
 
 /// A function's use of the stack.
 #[derive(Clone, Copy, Debug)]

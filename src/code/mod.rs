@@ -34,7 +34,7 @@ pub use anchor::Anchor;
 pub use blocks::Block;
 pub use effects::{Effects, RspChange, reads, writes};
 pub use facts::Facts;
-pub use footprint::{Footprint, RED_ZONE};
+pub use footprint::{Footprint, RED_ZONE, STACK_ALIGNMENT};
 pub use frame_use::FrameUse;
 pub use inputs::register_width;
 pub use interpreter::REALIGNED;

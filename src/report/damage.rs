@@ -57,7 +57,7 @@ pub fn circumstances(incident: &Incident) -> Vec<(&'static str, String)> {
     if let Some((line, text)) = &incident.line {
         rows.push(("Line", format!("{line}  {}", text.as_deref().unwrap_or_default())));
     } else {
-        let since = incident.intact_at.as_ref().map(|mark| format!("after {}, ", cite(mark))).unwrap_or_default();
+        let since = incident.intact_at.as_ref().map(|event| format!("after {}, ", cite(event))).unwrap_or_default();
         rows.push(("When", format!("{since}before {}", cite(&incident.found_at))));
     }
     if let Some(callee) = &incident.library_call {
@@ -90,11 +90,11 @@ pub fn callers(heading: &'static str, callers: &Callers) -> Vec<(&'static str, S
     [heading].into_iter().chain(std::iter::repeat("")).zip(newest.chain(older)).collect()
 }
 
-fn cite(mark: &EventRef) -> String {
-    match mark.what.as_ref().map(|what| Wording::FULL.event(what)) {
-        Some(what) if mark.is_numbered => format!("event {} ({what})", mark.seq),
+fn cite(event: &EventRef) -> String {
+    match event.what.as_ref().map(|what| Wording::FULL.event(what)) {
+        Some(what) if event.is_numbered => format!("event {} ({what})", event.seq),
         Some(what) => what,
-        None => format!("event {}", mark.seq),
+        None => format!("event {}", event.seq),
     }
 }
 

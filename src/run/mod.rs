@@ -14,6 +14,7 @@ mod observer;
 mod packed;
 mod program;
 mod provenance;
+mod ranges;
 mod record;
 mod replay;
 mod script;
@@ -46,6 +47,7 @@ pub use untyped::untyped_word;
 
 pub(crate) use arithmetic::holds;
 pub(crate) use packed::{Packable, PackedSlice, PackedVec};
+pub(crate) use ranges::{overlap, word_at};
 pub(crate) use record::{Escape, Landing, Region};
 pub(crate) use shadow::span;
 pub(crate) use signal::signal_name;

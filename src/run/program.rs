@@ -60,6 +60,11 @@ impl Routine {
         Some(self.module.as_ref()?.to_file(address))
     }
 
+    /// Whether its code is known to be optimised.
+    pub fn is_optimised(&self) -> bool {
+        self.code.as_ref().is_some_and(|(_, function)| function.optimised)
+    }
+
     /// The language that it was written in.
     pub fn language(&self) -> Language {
         self.code.as_ref().map(|(_, function)| function.compiler.language).unwrap_or_default()

@@ -57,11 +57,11 @@ impl LastEvent {
     }
 
     /// The event, as an account cites it. `now` is a later event of its thread.
-    pub fn mark(&self, now: &Event<'_>) -> Option<EventRef> {
+    pub fn cite(&self, now: &Event<'_>) -> Option<EventRef> {
         let named = |routine: &RoutineId| Call::named(&now.program[*routine].name);
         let what = match &self.kept {
             Kept::Nothing => return None,
-            Kept::Whole(mark) => return Some(EventRef::clone(mark)),
+            Kept::Whole(event) => return Some(EventRef::clone(event)),
             Kept::Call { depth, id, routine, origin } => {
                 let live = now.stack.frames().get(depth - 1).filter(|live| live.id == *id);
                 let call = live.map_or_else(|| named(routine), |activation| Call::of(now, &activation));

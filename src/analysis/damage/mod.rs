@@ -12,7 +12,7 @@ pub use account::{Callers, Content, EventRef, Incident, Slot, callee_at};
 use crate::{
     analysis::findings::Place,
     binary::RuntimeAddr,
-    run::{ControlStack, Event, Kind, Machine, Observer, Origin, StoreKind, Writer},
+    run::{ControlStack, Event, Kind, Machine, Observer, Origin, StoreKind, Writer, word_at},
     unwind::Memory,
 };
 use account::{code_at, source_line};
@@ -65,10 +65,6 @@ pub struct DamageDetector {
     is_mid_return: bool,
 }
 
-fn word_at(address: u64) -> Range<u64> {
-    address..address.saturating_add(8)
-}
-
 impl DamageDetector {
     /// Whether anything on this stack has been overwritten so far.
     #[inline]
@@ -88,7 +84,7 @@ impl DamageDetector {
             self.suspects.push(Suspect {
                 guard,
                 stack: event.stack.number,
-                intact_at: last_event.and_then(|last| last.mark(event)),
+                intact_at: last_event.and_then(|last| last.cite(event)),
                 running: event.stack.top().map(|top| top.id),
                 line_start: last_event.map(|last| last.pc).filter(|_| self.has_lines),
                 report: None,
@@ -139,7 +135,9 @@ impl DamageDetector {
     fn confirm(&mut self, event: &Event<'_>) {
         let frames = event.stack.frames();
         let hijack = if let Kind::Hijack { to } = event.kind { event.stack.top().map(|top| (top, to)) } else { None };
-        hijack.into_iter().for_each(|(top, _)| self.suspect(event, Guard::of_return_address(top, frames.len() - 1)));
+        if let Some((top, _)) = hijack {
+            self.suspect(event, Guard::of_return_address(top, frames.len() - 1));
+        }
         if event.machine.is_some_and(|machine| Self::may_have_left(event, machine)) {
             return;
         }
@@ -215,7 +213,7 @@ impl DamageDetector {
         };
         if !self.incidents.last().is_some_and(continues) {
             (self.incidents.len() < MAX_INCIDENTS).then_some(())?;
-            let last_event = || self.last_events.get(event.thread as usize)?.mark(event);
+            let last_event = || self.last_events.get(event.thread as usize)?.cite(event);
             let intact_at = suspect.intact_at.clone().or_else(last_event);
             let writer = writer_pc.map(|pc| Place::of(event.modules, pc));
             self.incidents.push(Incident {

@@ -8,13 +8,11 @@ use super::{
 };
 use crate::{
     binary::{Author, RuntimeAddr},
+    code::STACK_ALIGNMENT,
     run::{Activation, Event, Machine, Origin, RoutineId, signal_name},
     unwind::Memory,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// The ABI's alignment of rsp before a call.
-const STACK_ALIGNMENT: u64 = 16;
 
 /// What the program's code has been found to say.
 #[derive(Default)]

@@ -14,7 +14,7 @@ pub use law::{Law, Reason};
 pub use results::{Departure, Results, Tally};
 
 use super::damage::DamageDetector;
-use crate::run::{Activation, Cause, Event, Kind, Machine, Observer, Origin};
+use crate::run::{Activation, Cause, Event, Kind, Machine, Observer, Origin, word_at};
 use calls::{CodeFacts, Test};
 use links::Links;
 use results::{At, Verdict};
@@ -130,7 +130,7 @@ impl Checker {
             let verdict = self.results.breach(Reason::Overwritten, &slot.function, evidence);
             self.results.report(None, verdict, at(event));
             // If another thread wrote it, this stack has seen no write.
-            self.stacks.of(event).note_write(event.stack.frames(), slot.address..slot.address.saturating_add(8));
+            self.stacks.of(event).note_write(event.stack.frames(), word_at(slot.address));
         }
         self.reported_slots = self.damage.slot_count();
     }

@@ -14,7 +14,7 @@ use crate::{
         register::{RBP, RSP},
     },
     code::{Code, Effects, Mnemonic},
-    run::{Stamp, StoreKind, Writer},
+    run::{Stamp, StoreKind, Writer, overlap},
     unwind::{Frame, Located, Scope},
 };
 use std::ops::Range;
@@ -42,9 +42,7 @@ pub(super) fn tenants<'a>(located: &'a Located<'_>, all: &'a [Located<'_>]) -> i
     let ours = in_memory(located).unwrap_or_default();
     let others =
         all.iter().filter(|other| !std::ptr::eq(other.variable, located.variable) && !other.variable.parameter);
-    others
-        .filter(move |other| in_memory(other).is_some_and(|at| at.start < ours.end && ours.start < at.end))
-        .map(|other| other.variable)
+    others.filter(move |other| in_memory(other).is_some_and(|at| overlap(&at, &ours))).map(|other| other.variable)
 }
 
 impl FrameLocals<'_> {
@@ -93,7 +91,7 @@ impl FrameLocals<'_> {
         let Kind::Array { element, .. } = &ty.kind else { return None };
         let (machine, size) = (self.context.machine, element.size.max(1));
         let rest = Some(range.start + offset.next_multiple_of(size)..range.end)
-            .filter(|rest| !rest.is_empty() && !is_text(ty))?;
+            .filter(|rest| !rest.is_empty() && !ty.is_text())?;
         let built_at = self.built_at.filter(|_| machine.is_logged)?;
         let is_written = |start: u64| machine.written_at(start..start + size) > built_at;
         Some(match machine.written_between(rest.clone()) {
@@ -229,16 +227,12 @@ fn scope_bytes(variable: &Variable) -> u64 {
     variable.scope.iter().map(|range| range.end.0 - range.start.0).reduce(u64::saturating_add).unwrap_or(u64::MAX)
 }
 
-fn is_text(ty: &Type) -> bool {
-    matches!(&ty.kind, Kind::Array { element, .. } if matches!(element.kind, Kind::Char { signed: true }))
-}
-
 /// The parts of a value that are each assigned as one, as far as `bytes` goes. A string ends with its NUL.
 fn scalars(ty: &Type, start: usize, bytes: &[Option<u8>], splits_strings: bool, into: &mut Vec<Range<usize>>) {
     let end = start.saturating_add(ty.size as usize).min(bytes.len());
     match &ty.kind {
         _ if start >= end => {}
-        _ if is_text(ty) => {
+        _ if ty.is_text() => {
             let nul = bytes[start..end].iter().position(|byte| *byte == Some(0));
             let string = start..nul.map_or(end, |nul| start + nul + 1);
             if splits_strings { into.extend(string.map(|at| at..at + 1)) } else { into.push(string) }

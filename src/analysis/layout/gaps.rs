@@ -1,11 +1,8 @@
 //! Why a frame has bytes that its call has not written.
 
 use super::{Gap, Manner, Purpose, Role, Slot, stored::FrameCode, tiling::Tiling};
-use crate::{run::Writer, unwind::Frame};
+use crate::{code::STACK_ALIGNMENT, run::Writer, unwind::Frame};
 use std::ops::Range;
-
-/// rsp is a multiple of this at a call.
-const ALIGNMENT: u64 = 16;
 
 impl FrameCode<'_> {
     /// Claims all that is left of `tiling` above rsp and above its lowest slot. `nameless` are the ranges that no
@@ -90,21 +87,21 @@ impl FrameCode<'_> {
             below.and_then(|it| it.write.as_ref()).is_some_and(|it| matches!(it.manner, Manner::Pushed(_)));
         let is_lowest = range.start == frame.registers.rsp() || Some(range.start) == self.floor_address() || is_on_push;
         let evens_pushes = is_on_arguments || is_below_floor && is_typed;
-        if !self.code.is_leaf() && (is_lowest && range.start.is_multiple_of(ALIGNMENT) || evens_pushes) {
-            let unused = range.start..range.end - length % ALIGNMENT;
+        if !self.code.is_leaf() && (is_lowest && range.start.is_multiple_of(STACK_ALIGNMENT) || evens_pushes) {
+            let unused = range.start..range.end - length % STACK_ALIGNMENT;
             return vec![Slot::gap(unused.end..range.end, Gap::Alignment), Slot::gap(unused, Gap::Unused)];
         }
         // The least alignment that would leave a gap of this length.
         let multiple = (length + 1).next_power_of_two();
-        let aligned = below.filter(|below| multiple <= ALIGNMENT && below.address.is_multiple_of(multiple));
+        let aligned = below.filter(|below| multiple <= STACK_ALIGNMENT && below.address.is_multiple_of(multiple));
         let is_compiled = !self.scope.image.line_at(self.scope.function.entry).is_some_and(|line| line.is_assembly());
-        let rounds = length < ALIGNMENT && range.start.is_multiple_of(ALIGNMENT) && is_compiled;
+        let rounds = length < STACK_ALIGNMENT && range.start.is_multiple_of(STACK_ALIGNMENT) && is_compiled;
         match aligned {
             Some(below) if below.size >= multiple => {
                 whole(Gap::Padding { below: below.name.clone().filter(|_| below.role == Role::Variable), multiple })
             }
             _ if rounds => whole(Gap::Rounding),
-            _ if length < ALIGNMENT && is_compiled && below.is_some() => whole(Gap::Between),
+            _ if length < STACK_ALIGNMENT && is_compiled && below.is_some() => whole(Gap::Between),
             _ => whole(Gap::Unused),
         }
     }

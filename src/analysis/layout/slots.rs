@@ -13,6 +13,7 @@ use crate::{
         RuntimeAddr, Source,
         register::{RBP, RIP, Register},
     },
+    run::word_at,
     unwind::Memory,
     value::{self, Storage, Value, Why},
 };
@@ -20,10 +21,6 @@ use std::{cell::LazyCell, ops::Range, rc::Rc};
 
 /// A larger slot gives only its first bytes.
 const MAX_RAW_BYTES: u64 = 4096;
-
-fn word_at(address: u64) -> Range<u64> {
-    address..address.saturating_add(8)
-}
 
 pub(super) fn variable(range: Range<u64>, role: Role, local: &Local) -> Slot {
     let purpose = Purpose::Variable { is_part: local.homes.len() > 1, remarks: local.remarks() };

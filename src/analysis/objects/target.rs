@@ -8,8 +8,8 @@ use crate::{
         steps::SourceLine,
     },
     binary::{Line, RuntimeAddr, Type},
-    code::{Code, RED_ZONE},
-    run::{Derivation, HeapBlock, Provenance, ThreadStack, Writer},
+    code::RED_ZONE,
+    run::{Derivation, HeapBlock, Provenance, ThreadStack, Writer, word_at},
     value::{Destination, Pointer},
 };
 use std::rc::Rc;
@@ -98,7 +98,7 @@ impl<'a> Locator<'a> {
     /// Of a pointer to `address` that is kept at `home`, unless that is a register.
     pub(super) fn origin(&self, address: u64, home: Option<u64>) -> Origin {
         let stored = self.machine.zip(home).and_then(|(machine, home)| {
-            let stored_at = Some(machine.written_at(home..home.saturating_add(8))).filter(|&step| step > 0)?;
+            let stored_at = Some(machine.written_at(word_at(home))).filter(|&step| step > 0)?;
             Some(match machine.provenance_at(home).map(Origin::from) {
                 Some(origin @ Origin { derivation: Derivation::Seen(step), .. }) => {
                     Origin { derivation: Derivation::Seen(step.min(stored_at)), ..origin }
@@ -176,8 +176,7 @@ impl<'a> Locator<'a> {
                 function => Pointee::DeadFrame { function, now: self.tenant(address, ty).map(Box::new) },
             });
         };
-        let routine = &self.program[holder.activation?.1.routine];
-        let is_optimised = routine.code.as_ref().is_some_and(|(_, function)| function.optimised);
+        let is_optimised = self.program[holder.activation?.1.routine].is_optimised();
         let made_from = self.variable_at(&holder, base, made_at);
         // A compiler may work out an address from any part of the frame, so only an array's own start is believed.
         let is_owner = |object: &Object| {
@@ -309,8 +308,7 @@ impl<'a> Locator<'a> {
     fn dead_function(&self, address: u64, step: u32) -> Option<String> {
         let older = self.dead_frames.iter().filter(|dead| dead.built_at <= step && address < dead.cfa);
         let covering = older.filter(|dead| {
-            self.program[dead.routine].code.as_ref().is_some_and(|(image, function)| {
-                let code = Code::of(function, image);
+            self.program[dead.routine].decoded().is_some_and(|code| {
                 let size = code.prologue().rsp.unwrap_or(0).unsigned_abs() + if code.is_leaf() { RED_ZONE } else { 0 };
                 dead.cfa.saturating_sub(size) <= address
             })

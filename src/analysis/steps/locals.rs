@@ -16,7 +16,7 @@ use crate::{
         scene::Scene,
     },
     binary::{self, Location, Type, Variable},
-    run::{Event, Kind, Machine},
+    run::{Event, Kind, Machine, Routine},
     unwind::MAX_VARIABLE_BYTES,
     value::{self, Difference, Storage, Value, Why},
 };
@@ -231,7 +231,7 @@ impl Watch {
         let own = own.get_or_insert_with(|| {
             let readings = read_frame(frames.len());
             let last_values = readings.iter().map(|reading| reading.value.clone()).collect();
-            let is_optimised = event.routine().and_then(|it| it.code.as_ref()).is_some_and(|(_, it)| it.optimised);
+            let is_optimised = event.routine().is_some_and(Routine::is_optimised);
             Seen { step: machine.step, heap_changes: heap_changes(machine), is_optimised, readings, last_values }
         });
         own.compare(machine, "", &mut changes);

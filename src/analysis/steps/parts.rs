@@ -34,7 +34,7 @@ pub(super) fn written_parts(object: &Object, writes: &[Range<u64>], is_named: &d
     let is_whole = match &outer.ty.kind {
         _ if leaves.len() < 2 => false,
         Kind::Record { members, .. } => members.len() <= leaves.len() && members.iter().all(|it| is_leaf(&it.ty)),
-        Kind::Array { element, .. } => is_char(element) || outer.ty.size == element.size * leaves.len() as u64,
+        Kind::Array { element, .. } => outer.ty.is_text() || outer.ty.size == element.size * leaves.len() as u64,
         _ => false,
     };
     let mut told = match leaves.len() {
@@ -74,10 +74,6 @@ fn is_union(ty: &Type) -> bool {
     members.iter().filter(|member| member.bit_offset == 0 && !member.ty.is_empty()).count() > 1
 }
 
-fn is_char(ty: &Type) -> bool {
-    matches!(ty.kind, Kind::Char { signed: true })
-}
-
 /// The elements of `outer` that `range` touches, if it is an array and they are not all of it.
 fn slice(object: &Object, outer: Part, range: Range<u64>) -> Told {
     let Kind::Array { element, .. } = &outer.ty.kind else { return (outer, None) };
@@ -85,7 +81,7 @@ fn slice(object: &Object, outer: Part, range: Range<u64>) -> Told {
     let (first, end) = ((range.start - outer.start) / size, (range.end - outer.start).div_ceil(size));
     // A block has no name of its own in the source, so only its elements can be named through a pointer.
     let has_name = object.block().is_none() || !outer.path.0.is_empty();
-    if has_name && first == 0 && (is_char(element) || end * size == outer.ty.size) {
+    if has_name && first == 0 && (outer.ty.is_text() || end * size == outer.ty.size) {
         return (outer, None);
     }
     let path = outer.path.join(&[Accessor::Element(first)]);

@@ -262,8 +262,7 @@ impl Group<'_> {
         }
         let built_at = self.holder.as_ref().and_then(|holder| holder.activation).map_or(0, |(_, it)| it.built_at);
         let is_told = |(routine, variable): (&Routine, &Variable)| {
-            let is_optimised = routine.code.as_ref().is_some_and(|(_, function)| function.optimised);
-            variable.is_own() && is_told_by_stores(is_optimised, &variable.ty)
+            variable.is_own() && is_told_by_stores(routine.is_optimised(), &variable.ty)
         };
         write.stamp.step > built_at && self.variable(event).is_none_or(is_told)
     }

@@ -1,7 +1,7 @@
 //! The ways through a timeline. The page's `moves.js` has the same rules, and both are held to the same witnesses.
 
 use super::{Grain, Id, StepKind, Timeline, WORDS, filled};
-use crate::report::words::grouped;
+use crate::{report::words::grouped, run::overlap};
 use std::ops::Range;
 
 /// The step that a move leads to, or why there is none.
@@ -104,7 +104,7 @@ impl Timeline {
             false => self.gaps.iter().rfind(|gap| gap.step < at),
         };
         let shown_at = |(step, stored): (usize, Range<u64>)| {
-            (stored.start < range.end && range.start < stored.end).then_some(())?;
+            overlap(&stored, range).then_some(())?;
             let thread = self.thread.at(step) as u32;
             Some((step..self.steps.len()).find(|&index| self.is_stop(index, thread, grain)).unwrap_or(step))
         };

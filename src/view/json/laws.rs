@@ -13,8 +13,8 @@ use crate::{
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
-fn mark(mark: &EventRef) -> Value {
-    json!({"seq": mark.seq, "event": mark.what.as_ref().map(|what| Wording::FULL.event(what))})
+fn cited(event: &EventRef) -> Value {
+    json!({"seq": event.seq, "event": event.what.as_ref().map(|what| Wording::FULL.event(what))})
 }
 
 fn incident(incident: &Incident) -> Value {
@@ -32,8 +32,8 @@ fn incident(incident: &Incident) -> Value {
     json!({
         "thread": incident.thread,
         "slots": Value::from_iter(slots),
-        "intact_at": incident.intact_at.as_ref().map(mark),
-        "found_at": mark(&incident.found_at),
+        "intact_at": incident.intact_at.as_ref().map(cited),
+        "found_at": cited(&incident.found_at),
         "line": incident.line.as_ref().map(|(line, _)| line.to_string()),
         "library_call": incident.library_call,
         "above": incident.neighbour.as_ref().map(|neighbour| &neighbour.declaration),

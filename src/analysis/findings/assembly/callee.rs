@@ -3,7 +3,7 @@
 use crate::{
     binary::{
         Author, Function, Image, Modules, RuntimeAddr, Source,
-        register::{ARGUMENTS, RAX, RDX, Register, XMM0},
+        register::{RAX, RDX, Register, XMM0, all_arguments},
     },
     code::{
         self, Code, FlowControl, Instruction, Mnemonic,
@@ -118,8 +118,7 @@ impl Callee {
         if !signature.known {
             // A variadic function stores every register, whether or not it was given anything there.
             let is_variadic = code.reads_at_entry(RAX);
-            let candidates = ARGUMENTS.into_iter().chain((0..8).map(Register::xmm));
-            let arguments = candidates.filter(|&it| !is_variadic && code.reads_at_entry(it)).collect();
+            let arguments = all_arguments().filter(|&it| !is_variadic && code.reads_at_entry(it)).collect();
             return Self { arguments, results: possible_results(&code), returns, ..self };
         }
         // A struct's register may hold nothing but a member that has no value yet.

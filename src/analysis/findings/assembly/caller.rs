@@ -8,7 +8,7 @@ use crate::{
     },
     binary::register::{ARGUMENTS, CALLEE_SAVED},
     code,
-    run::{Activation, Event, Program, StoreKind, Writer},
+    run::{Activation, Event, Program, StoreKind, Writer, word_at},
 };
 use std::ops::Range;
 
@@ -72,7 +72,7 @@ impl Step<'_> {
             return Above::Taken(Slot::Saved(register), name());
         }
         let frame = &self.frames.all[index];
-        let write = self.machine.last_write(word..word.saturating_add(8)).filter(|it| it.step >= caller.entered_at);
+        let write = self.machine.last_write(word_at(word)).filter(|it| it.step >= caller.entered_at);
         let writer = write.and_then(|write| event.program.address_of(write.writer()));
         let is_pushed = write.is_some_and(|write| write.kind() == Some(StoreKind::Push));
         let is_pushed_by_caller = is_pushed
@@ -106,13 +106,10 @@ impl Step<'_> {
         let (entry, first, is_given_r9) = (top.entry, top.rsp.wrapping_add(8), top.is_given_r9);
         let study = || code_at(modules, entry).is_some_and(|code| code.reads_at_entry(ARGUMENTS[5]));
         let reads_r9 = *self.knowledge.readers_of_r9.entry(entry).or_insert_with(study);
-        let writer = self.writer_of(first..first.saturating_add(8));
+        let writer = self.writer_of(word_at(first));
         let caller = self.caller_of(index).map(|caller| &self.event.program[caller.routine]);
         let is_from_caller = caller.zip(writer).is_some_and(|(caller, writer)| caller.contains(writer.pc))
-            && self
-                .machine
-                .last_write(first..first.saturating_add(8))
-                .is_some_and(|it| matches!(it.writer(), Writer::Instruction(_)));
+            && self.machine.last_write(word_at(first)).is_some_and(|it| matches!(it.writer(), Writer::Instruction(_)));
         reads_r9
             || is_from_caller
                 && match self.above(index, first) {

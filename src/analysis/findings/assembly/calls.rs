@@ -16,15 +16,13 @@ use crate::{
         register::{self, ARGUMENTS, CALLEE_SAVED, R11, RAX, RCX, RDX, RIP, RSP, Register, VECTOR_ARGUMENTS},
     },
     code::{
-        Code, Effects, Instruction, Mnemonic, Use,
+        Code, Effects, Instruction, Mnemonic, STACK_ALIGNMENT, Use,
         contracts::{Conversion, system_calls},
     },
     unwind::Memory,
 };
 use std::rc::Rc;
 
-/// The ABI's alignment of rsp before a call.
-const ALIGNMENT: u64 = 16;
 /// No more of a format is read.
 const MAX_FORMAT: usize = 512;
 
@@ -54,7 +52,9 @@ impl Step<'_> {
                 return false;
             }
             (Some(address), CalleeKind::Assembly) => {
-                self.frames.previous.iter_mut().for_each(|previous| previous.successors = [address; 2]);
+                if let Some(previous) = &mut self.frames.previous {
+                    previous.successors = [address; 2];
+                }
             }
             _ => {
                 self.check_handover(&callee, self.rsp);
@@ -80,8 +80,8 @@ impl Step<'_> {
         if callee.is_transparent || callee.kind == CalleeKind::Unknown {
             return;
         }
-        if !cfa.is_multiple_of(ALIGNMENT) {
-            self.report_misalignment(callee, cfa % ALIGNMENT);
+        if !cfa.is_multiple_of(STACK_ALIGNMENT) {
+            self.report_misalignment(callee, cfa % STACK_ALIGNMENT);
         }
         self.check_direction();
         let conversions = self.conversions(callee).unwrap_or_default();
@@ -126,7 +126,7 @@ impl Step<'_> {
         let frames = &self.frames.all;
         let is_inherited = |index: &usize| {
             let frame = &frames[*index];
-            frame.return_address.is_some() && frame.rsp.wrapping_add(8) % ALIGNMENT == bytes
+            frame.return_address.is_some() && frame.rsp.wrapping_add(8) % STACK_ALIGNMENT == bytes
         };
         // In a recursion, the newest few tell the story.
         let heirs = (0..frames.len()).rev().take(64).take_while(is_inherited);

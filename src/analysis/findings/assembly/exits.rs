@@ -19,7 +19,7 @@ use crate::{
         register::{RAX, RBP, Register, XMM0},
     },
     code::{Effects, Mnemonic},
-    run::Event,
+    run::{Event, word_at},
     unwind::Memory,
 };
 
@@ -60,7 +60,7 @@ impl Step<'_> {
 
     /// Whether the word on top of the stack is an address in code, which the frame has pushed in order to go there.
     fn has_pushed_target(&self) -> bool {
-        let word = self.rsp..self.rsp.saturating_add(8);
+        let word = word_at(self.rsp);
         let stored = self.frames.stored.get(self.machine, self.rsp, 8).unwrap_or_default();
         let is_pushed = self.writer_of(word).is_some_and(|writer| {
             self.frames.moves().iter().any(|it| it.at.pc == writer.pc)
@@ -103,7 +103,7 @@ impl Step<'_> {
     /// The return address is not what the call pushed.
     fn check_return_address(&mut self) {
         let top = self.frames.top();
-        let writer = self.writer_of(top.rsp..top.rsp.saturating_add(8)).filter(|_| !top.is_damaged);
+        let writer = self.writer_of(word_at(top.rsp)).filter(|_| !top.is_damaged);
         if let Some(at) = writer {
             self.report_overwrite(at, Slot::ReturnAddress);
         }
@@ -176,7 +176,9 @@ impl Step<'_> {
             let caller = self.frames.top_mut();
             // The caller's frame pointer may be gone.
             caller.is_lost |= is_rbp_wrong;
-            caller.call.iter_mut().for_each(|call| call.is_watched = successor.is_none());
+            if let Some(call) = &mut caller.call {
+                call.is_watched = successor.is_none();
+            }
         }
     }
 

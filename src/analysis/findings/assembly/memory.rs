@@ -13,6 +13,7 @@ use crate::{
     analysis::findings::{At, Rule},
     binary::register::{CALLEE_SAVED, RBP, RCX, RSP, Register},
     code::{Mnemonic, RED_ZONE},
+    run::{overlap, word_at},
 };
 use std::ops::Range;
 
@@ -20,7 +21,7 @@ use std::ops::Range;
 const MAX_REACH: u64 = 8 << 20;
 
 fn overlaps(range: &Range<u64>, word: u64) -> bool {
-    range.start < word.saturating_add(8) && word < range.end
+    overlap(range, &word_at(word))
 }
 
 impl Step<'_> {
@@ -159,7 +160,7 @@ impl Step<'_> {
         let is_intact =
             self.frames.stored.get(self.machine, address, 8).is_some_and(|it| self.entry_register(it).is_some());
         if !is_intact && stored.origin == Origin::Unknown {
-            let writer = self.writer_of(address..address.saturating_add(8));
+            let writer = self.writer_of(word_at(address));
             let save = self.frames.save(register);
             save.overwritten_at = save.overwritten_at.or(writer);
         } else if !is_restoring && self.is_by_hand() && self.takes_stack_arguments() {

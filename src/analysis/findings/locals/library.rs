@@ -12,7 +12,7 @@ use crate::{
         self, Effects, FlowControl,
         contracts::{ArgumentUse, Contract, Conversion},
     },
-    run::{Derivation, Event, Kind, Machine, Provenance, RoutineId, Stamp, Writer},
+    run::{Derivation, Event, Kind, Machine, Provenance, RoutineId, Stamp, Writer, word_at},
     unwind::Memory,
 };
 use rustc_hash::FxHashMap;
@@ -172,7 +172,7 @@ impl LibraryCalls {
             return Some(());
         }
         let target = self.jump_targets.get(&(event.process, buffer)).filter(|_| site.symbol.contains("longjmp"))?;
-        let filled_by = event.program.address_of(machine.last_write(buffer..buffer.saturating_add(8))?.writer());
+        let filled_by = event.program.address_of(machine.last_write(word_at(buffer))?.writer());
         if filled_by == Some(target.pc) && event.activation_entered_at(target.entered_at, target.rsp).is_none() {
             let mistake = || LocalMistake::dead_jump(event, target.routine, target.pc, pc);
             report(findings, event, At::new(event, pc), Misuse::DeadJump, mistake);

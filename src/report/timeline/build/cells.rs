@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     report::timeline::{Arrow, Id},
-    run::Machine,
+    run::{Machine, overlap},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{collections::BTreeSet, ops::Range, rc::Rc};
@@ -65,10 +65,6 @@ fn granules(range: &Range<u64>) -> Range<u64> {
 fn is_wide(range: &Range<u64>) -> bool {
     let granules = granules(range);
     granules.end - granules.start > MAX_GRANULES
-}
-
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start < b.end && b.start < a.end
 }
 
 fn remove_one(ids: &mut Vec<CellId>, id: CellId) {

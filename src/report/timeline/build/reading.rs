@@ -53,8 +53,7 @@ pub(super) struct Reading {
 
 /// The parts of a value that get a cell each. One without a name is the whole.
 pub(super) fn fields(ty: &Rc<Type>, address: u64) -> Vec<Piece> {
-    let is_text = |ty: &Type| matches!(&ty.kind, Kind::Array { element, .. } if matches!(element.kind, Kind::Char { signed: true }));
-    let is_whole = |ty: &Type| is_text(ty) || ty.is_private() || !ty.virtual_bases.is_empty();
+    let is_whole = |ty: &Type| ty.is_text() || ty.is_private() || !ty.virtual_bases.is_empty();
     let mut pieces = Piece { name: String::new(), address, ty: ty.clone() }.leaves(MAX_FIELDS, &is_whole);
     pieces.iter_mut().for_each(|piece| piece.name = piece.name.trim_start_matches('.').to_owned());
     pieces

@@ -90,8 +90,7 @@ impl Running {
 
 /// Who gets the credit for what has happened since line `number` began. An optimiser mixes the work of several lines.
 fn doer(now: Now<'_>, number: u32) -> String {
-    let code = now.scene.stack.top().and_then(|top| now.program[top.routine].code.as_ref());
-    let is_optimised = code.is_some_and(|(_, function)| function.optimised);
+    let is_optimised = now.scene.stack.top().is_some_and(|top| now.program[top.routine].is_optimised());
     if is_optimised { format!("Since line {number} began, the optimised code") } else { format!("Line {number}") }
 }
 

@@ -19,7 +19,7 @@ use crate::{
         timeline::{CardKind, Id, Shape},
         words::counted,
     },
-    run::{Activation, Origin, StoreKind, Write},
+    run::{Activation, Origin, StoreKind, Write, overlap},
     unwind::Registers,
 };
 use std::ops::Range;
@@ -288,7 +288,7 @@ impl Stack {
         let mut is_held = false;
         for index in in_order.clone().chain((count.saturating_sub(NEWEST)..count).filter(|it| !in_order.contains(it))) {
             let (reach, level) = (self.levels[index].reach(), &mut self.levels[index]);
-            if reach.start < range.end && range.start < reach.end {
+            if overlap(&reach, range) {
                 level.note_store(&(range.start.max(reach.start)..range.end), write.stamp.writer());
                 is_held = true;
             }
