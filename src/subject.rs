@@ -5,7 +5,7 @@ use crate::{
     code::landing_pads,
     process::{Launch, Stopper},
     recording::{self, LimitedReplay, Recorder, Recording, RecordingError},
-    run::{About, Cutoff, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals, header},
+    run::{About, Cutoff, Detail, Observer, Record, Replay, Signal, Sink, Status, Stream, Totals},
     tracer::{self, Options, Summary, TraceError},
 };
 use std::{
@@ -14,18 +14,12 @@ use std::{
     io::{self, Write},
     path::PathBuf,
     rc::Rc,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
 };
 
 /// Something that yields a run.
 pub struct Subject {
     /// What is known of it so far.
     pub about: About,
-    /// If set, it counts the probes' hits as they come, for another thread to show.
-    pub progress: Option<Arc<AtomicU64>>,
     /// If set, it gets a live program's captured output as it comes.
     pub echo: Option<fn(Stream, &[u8])>,
     catalog: Rc<Catalog>,
@@ -118,7 +112,7 @@ impl Subject {
     pub fn open_with(launch: Launch, options: Options, is_trusted: bool) -> Result<Self, SubjectError> {
         let path = launch.path.canonicalize().map_err(ImageError::from)?;
         let file = Files::on_disk().read(&path).map_err(ImageError::from)?;
-        let (progress, echo, traced) = (None, None, RefCell::<BTreeSet<_>>::default());
+        let (echo, traced) = (None, RefCell::<BTreeSet<_>>::default());
         if [&launch.path, &path].into_iter().any(|name| recording::claims_to_be_one(name, &file)) {
             let recording = Recording::open(file, is_trusted)?;
             let (saved, needed) = (recording.about.detail, options.detail);
@@ -128,7 +122,7 @@ impl Subject {
             let (about, catalog) =
                 (About { detail: needed, ..recording.about.clone() }, Catalog::new(Files::archive()));
             let origin = Origin::Recorded { recording, is_trusted };
-            return Ok(Self { about, progress, echo, catalog, traced, options, origin });
+            return Ok(Self { about, echo, catalog, traced, options, origin });
         }
         let catalog = Catalog::new(Files::on_disk());
         let image = if file.starts_with(b"#!") { None } else { Some(catalog.image(&path)?) };
@@ -136,7 +130,7 @@ impl Subject {
         let name = launch.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let about = About { name, build, detail: options.detail, growth: options.growth };
         traced.borrow_mut().insert(path);
-        Ok(Self { about, progress, echo, catalog, traced, options, origin: Origin::Live(launch) })
+        Ok(Self { about, echo, catalog, traced, options, origin: Origin::Live(launch) })
     }
 
     /// The program's files, as far as they are known yet: all that have been read, and all that debug info names.
@@ -152,6 +146,11 @@ impl Subject {
     pub(crate) fn image(&self) -> Option<Rc<Image>> {
         let Origin::Live(launch) = &self.origin else { return None };
         self.catalog.image(&launch.path.canonicalize().ok()?).ok()
+    }
+
+    /// Whether the next pass runs the program.
+    pub fn is_live(&self) -> bool {
+        matches!(self.origin, Origin::Live(_))
     }
 
     /// The detail that a recording has, if this is one.
@@ -211,7 +210,7 @@ impl Subject {
 
     /// The same, but a live run is kept in a temporary file, so that it is the same run that is observed next.
     pub fn observe_and_keep<O: Observer>(&mut self, keep: Keep, observer: &mut O) -> Result<Outcome, SubjectError> {
-        if !matches!(self.origin, Origin::Live(_)) {
+        if !self.is_live() {
             return self.observe(observer);
         }
         let file = tempfile::tempfile().map_err(|error| SubjectError::NotKept(error.to_string()))?;
@@ -354,9 +353,6 @@ impl Sink for Relay<'_, '_, '_, '_> {
         self.saving.iter_mut().for_each(|saving| saving.recorder.hits(thread, words));
         self.replay.iter_mut().for_each(|replay| replay.hits(thread, words));
         self.check_room();
-        if let Some(progress) = &self.subject.progress {
-            progress.fetch_add(words.iter().filter(|&&word| header::is_one(word)).count() as u64, Ordering::Relaxed);
-        }
     }
 
     fn is_done(&self) -> bool {

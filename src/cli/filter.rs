@@ -1,5 +1,6 @@
 //! Filters the events on their way to a command's observer.
 
+use super::progress;
 use crate::{
     binary::{Modules, RuntimeAddr},
     run::{Access, CountedCall, Detail, Event, Kind, Observer, RoutineId},
@@ -31,6 +32,7 @@ impl<'a, O> Filter<'a, O> {
 impl<O: Observer> Observer for Filter<'_, O> {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
+        progress::count(event.seq);
         if self.thread.is_none_or(|thread| thread == event.thread) {
             self.observer.event(event);
         } else if let (Kind::Output { text, .. }, true) = (event.kind, self.lists_output) {
@@ -89,6 +91,7 @@ impl<O: Observer> Observer for Filter<'_, O> {
 /// Shows some of the program's output on standard error.
 pub fn show_aside(text: &str) {
     let lines: Vec<_> = text.split('\n').map(printable).collect();
+    progress::hide();
     io::stderr().write_all(lines.join("\n").as_bytes()).ok();
 }
 

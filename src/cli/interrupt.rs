@@ -3,6 +3,7 @@
 //! Before a run there is nothing to report, so a signal ends stacklens, as does a second one. Its temporary files
 //! are removed first.
 
+use super::progress;
 use crate::process::{Stopper, Tracee};
 use anyhow::Context;
 use nix::{
@@ -79,6 +80,7 @@ pub fn install() -> io::Result<()> {
 
 /// The caller holds the lock to the end, so that nothing new is made.
 fn quit(state: &State, signal: i32) -> ! {
+    progress::end();
     state.before_quitting.inspect(|act| act());
     for &(group, signal) in &state.children {
         killpg(group, signal).ok();
@@ -152,6 +154,7 @@ pub fn run_worker(command: &mut Command, limit: Duration) -> io::Result<Option<E
 /// For a report that lasts until the user leaves it: any signal from now on ends stacklens, after `before_quitting`.
 /// So does an earlier one, unless it was Ctrl-C, after which somebody is still there to look.
 pub fn begin_interaction(before_quitting: fn()) {
+    progress::end();
     let mut state = state();
     if let Some(signal) = received().filter(|&signal| signal != SIGINT) {
         quit(&state, signal);

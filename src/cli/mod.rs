@@ -86,6 +86,7 @@ type Exit = anyhow::Result<ExitCode>;
 
 fn run(command: Command, form: runner::Form) -> Exit {
     interrupt::install().context("cannot handle signals; check the limits on processes and files")?;
+    progress::begin().context("cannot start a thread; check the limit on processes")?;
     match command {
         Command::Show(command) => command.run(),
         Command::Trace(command) => command.run(),
@@ -108,7 +109,9 @@ fn run(command: Command, form: runner::Form) -> Exit {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let (Cli { command }, form) = runner::parse();
-    run(command, form).unwrap_or_else(|error| {
+    let exit = run(command, form);
+    progress::end();
+    exit.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
@@ -136,5 +139,6 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 fn note(message: &str) {
     use io::Write;
     let lines: Vec<_> = message.lines().map(crate::view::text::printable).collect();
+    progress::hide();
     writeln!(io::stderr(), "stacklens: {}", lines.join("\n")).ok();
 }

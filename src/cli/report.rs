@@ -5,6 +5,7 @@ use super::{
     interrupt,
     medium::{Converter, Medium},
     preface,
+    progress::Hiding,
 };
 use crate::{
     report::words::listed,
@@ -157,7 +158,7 @@ pub struct Report {
     converter: Option<Converter>,
     /// The lines that go above a figure.
     preface: Vec<String>,
-    out: BufWriter<File>,
+    out: BufWriter<Hiding<File>>,
     name: String,
     /// The file that is being written, and the one that it will become.
     draft: Option<(TempPath, PathBuf)>,
@@ -191,7 +192,7 @@ impl Report {
             is_terminal: file.is_terminal(),
             converter: None,
             preface: Vec::new(),
-            out: BufWriter::with_capacity(1 << 16, file),
+            out: BufWriter::with_capacity(1 << 16, Hiding(file)),
             name,
             draft,
         })

@@ -47,6 +47,7 @@ mod overwriting;
 mod page;
 mod probes;
 mod processes;
+mod progress;
 mod real_programs;
 mod recordings;
 mod runner;

@@ -3,7 +3,15 @@
 mod submissions;
 mod worker;
 
-use super::{build, destination::OldFile, input::Input, interrupt, note, progress, report::Report, target::TargetArgs};
+use super::{
+    build,
+    destination::OldFile,
+    input::Input,
+    interrupt, note,
+    progress::{self, Stage},
+    report::Report,
+    target::TargetArgs,
+};
 use crate::report::marks::{Mark, Standing};
 use anyhow::{Context, Result, ensure};
 use globset::{Glob, GlobSet};
@@ -108,14 +116,14 @@ impl MarkingArgs {
             loop {
                 let index = next.fetch_add(1, Ordering::Relaxed);
                 let Some(submission) = submissions.get(index) else { break };
-                progress::show(&format!("submission {} of {}", index + 1, submissions.len()));
+                progress::enter(Stage::Marking(index + 1, submissions.len()));
                 let mark = self.mark_one(submission, &wanted, &input, limit);
                 let mark = mark.unwrap_or_else(|error| Mark::unchecked(Standing::Error, &format!("{error:#}")));
                 marks[index].get_or_init(|| Mark { submission: submission.name.clone(), ..mark });
             }
         };
         thread::scope(|scope| (0..self.jobs).for_each(|_| drop(scope.spawn(work))));
-        progress::show("");
+        progress::enter(Stage::Reporting);
         let marks: Vec<_> = marks.into_iter().filter_map(OnceLock::into_inner).collect();
         marks.iter().try_for_each(|mark| self.write_feedback(mark))?;
         let are_parts = marks.len() > 1 && marks.iter().all(|mark| mark.result == Standing::NotBuilt);

@@ -6,6 +6,7 @@ use crate::{
         build::{self, Toolchain},
         destination::{self, OldFile},
         hints, note,
+        progress::{self, Hiding, Stage},
     },
     process::{Launch, Streams},
     run::{Detail, Stream},
@@ -114,7 +115,9 @@ impl TargetArgs {
         let first = &self.targets[0];
         let old = OldFile::at(needs.place.path);
         old.iter().try_for_each(|old| self.spare_inputs(old))?;
+        progress::enter(Stage::Compiling);
         let built = build::is_source(first).then(|| self.toolchain.build(&self.targets, old.as_ref())).transpose()?;
+        progress::enter(Stage::Reading);
         if let (None, Some(extra)) = (&built, self.targets.get(1)) {
             bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
         }
@@ -168,8 +171,6 @@ impl TargetArgs {
             subject.echo = Some(if claims_stdout { echo_aside } else { echo });
         }
         let lists_output = subject.recorded_detail().is_none() && needs.output == Output::Listed;
-        let shares_terminal = needs.streaming && io::stdout().is_terminal();
-        subject.progress = (io::stderr().is_terminal() && !shares_terminal).then(Default::default);
         Ok(Target {
             subject: ManuallyDrop::new(subject),
             timeout: self.timeout,
@@ -246,8 +247,8 @@ fn public_build(build: &str) -> String {
 /// Passes the program's output on. If that fails, the report is still worth making.
 fn echo(stream: Stream, bytes: &[u8]) {
     match stream {
-        Stream::Stdout => drop(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())),
-        Stream::Stderr => drop(io::stderr().write_all(bytes)),
+        Stream::Stdout => drop(Hiding(io::stdout()).write_all(bytes).and_then(|()| io::stdout().flush())),
+        Stream::Stderr => drop(Hiding(io::stderr()).write_all(bytes)),
     }
 }
 

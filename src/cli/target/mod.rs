@@ -4,7 +4,14 @@ mod args;
 
 pub use args::{TargetArgs, find_program, size};
 
-use super::{build::Built, destination::OldFile, filter::Filter, interrupt, note, progress, report::Place};
+use super::{
+    build::Built,
+    destination::OldFile,
+    filter::Filter,
+    interrupt, note,
+    progress::{self, Counting, Stage},
+    report::Place,
+};
 use crate::{
     analysis::{
         finder::Finder,
@@ -58,7 +65,7 @@ pub struct Needs<'a> {
     pub place: Place<'a>,
     /// A text report on standard output may follow the program's own output there.
     pub shares_stdout: bool,
-    /// See [`crate::tracer::Options::streaming`]. A progress line would get in the report's way.
+    /// See [`crate::tracer::Options::streaming`].
     pub streaming: bool,
 }
 
@@ -127,10 +134,12 @@ impl Target<'_> {
     }
 
     /// Does `work` on the subject, with Ctrl-C, the timeout and the progress line.
-    fn attend<T>(&mut self, work: impl FnOnce(&mut Subject) -> Result<T, SubjectError>) -> Result<T> {
-        let (progress, stopper) = (self.subject.progress.clone(), self.subject.stopper().clone());
+    fn attend<T>(&mut self, stage: Stage, work: impl FnOnce(&mut Subject) -> Result<T, SubjectError>) -> Result<T> {
+        let stopper = self.subject.stopper().clone();
         let (timeout, subject) = (self.timeout.filter(|_| !self.is_reviewed), &mut self.subject);
-        let result = progress::during(progress.as_ref(), || interrupt::during(&stopper, timeout, || work(subject)));
+        progress::enter(stage);
+        let result = interrupt::during(&stopper, timeout, || work(subject));
+        progress::enter(Stage::Reporting);
         let result = result.map_err(|error| anyhow!("{} {error}", self.args.targets[0].display()))?;
         // Only now are the libraries known, and the programs that it started.
         self.old.iter().try_for_each(|old| old.spare(self.subject.files()))?;
@@ -164,7 +173,7 @@ impl Target<'_> {
             self.args.thread.is_none(),
             "a recording keeps every thread; give --thread to the command that reads it"
         );
-        let (summary, ending, written) = self.attend(|subject| subject.record(out))?;
+        let (summary, ending, written) = self.attend(Stage::Recording, |subject| subject.record(Counting(out)))?;
         self.review(summary).map(|()| (summary, ending, written))
     }
 
@@ -206,7 +215,8 @@ impl Target<'_> {
         let (prompts, shows_aside) =
             (self.lists_output && !self.is_reviewed, self.lists_output && keep != Some(Keep::Whole));
         let mut filter = Filter::new(observer, self.args.thread, shows_aside, prompts);
-        let outcome = self.attend(|subject| match keep {
+        let stage = if self.subject.is_live() { Stage::Running } else { Stage::Replaying };
+        let outcome = self.attend(stage, |subject| match keep {
             Some(keep) => subject.observe_and_keep(keep, &mut filter),
             None => subject.observe(&mut filter),
         })?;
