@@ -3,7 +3,7 @@
 use super::{
     dead_frames::DeadFrame,
     label::Call,
-    objects::{KeptThread, Locator},
+    objects::{KeptThread, Locator, NearbyPointers},
     summary::{Action, Summary},
 };
 use crate::{
@@ -54,6 +54,8 @@ pub struct Scene {
     pub dead_frames: Vec<DeadFrame>,
     /// The rest of its process.
     pub other_threads: Vec<KeptThread>,
+    /// What its [`Locator`]s have found so far.
+    pub nearby: NearbyPointers,
 }
 
 impl Scene {
@@ -73,6 +75,7 @@ impl Scene {
         (self.seq, self.process, self.thread) = (event.seq, event.process, event.thread);
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
+        self.nearby = NearbyPointers::default();
         KeptThread::follow(&mut self.other_threads, event.other_threads);
         (self.result, self.unwound) = (
             Locator::result(event),

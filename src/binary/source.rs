@@ -92,6 +92,7 @@ impl Image {
             }
             Ok(text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
         };
-        self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
+        let known = self.sources.borrow().get(file).cloned();
+        known.unwrap_or_else(|| self.sources.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone())
     }
 }

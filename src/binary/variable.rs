@@ -1,7 +1,8 @@
 //! A function's variables and inlined calls, as DWARF gives them.
 
 use super::{Bytes, FileAddr, Line, Type, ownership::is_system};
-use std::{ops::Range, rc::Rc};
+use rustc_hash::FxHashMap;
+use std::{cell::RefCell, ops::Range, rc::Rc};
 
 /// A DWARF expression, ready to evaluate.
 #[derive(Clone, Debug)]
@@ -130,6 +131,8 @@ pub struct Body {
     pub variables: Vec<Variable>,
     /// Inlined calls, each before those inlined into it.
     pub inlined: Vec<Inlined>,
+    /// The answers of [`Body::present_at`].
+    pub(super) present: RefCell<FxHashMap<FileAddr, Rc<[u32]>>>,
 }
 
 impl Body {
@@ -141,6 +144,18 @@ impl Body {
         let formats: Vec<_> = self.variables.iter().filter(is_format).map(|it| it.declared.clone()).collect();
         let is_of_macro = |it: &Variable| it.name == "args" && !it.parameter && formats.contains(&it.declared);
         self.variables.retain(|it| it.ty.size >= LARGE || it.is_own() && !is_of_macro(it));
+    }
+
+    /// The indices of the variables that are in scope or have a location at `address`. Inlining gives a function
+    /// thousands, and only a few are at any one instruction.
+    pub fn present_at(&self, address: FileAddr) -> Rc<[u32]> {
+        let is_present = |variable: &Variable| {
+            matches!(variable.location, Location::Constant(_))
+                || variable.in_scope(address)
+                || variable.location.at(address).is_some()
+        };
+        let find = || (0..).zip(&self.variables).filter(|(_, it)| is_present(it)).map(|(index, _)| index).collect();
+        self.present.borrow_mut().entry(address).or_insert_with(find).clone()
     }
 
     /// The inlined calls that are under way at `address`, outermost first.

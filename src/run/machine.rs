@@ -162,6 +162,15 @@ impl Machine {
         self.memory.iter().flat_map(move |memory| memory.stamps(range.clone()))
     }
 
+    /// Shows `visit` each of the `bytes` from `address` on, with its address and its last write.
+    #[inline]
+    pub fn with_writes<T>(&self, address: u64, bytes: &mut [T], mut visit: impl FnMut(&mut T, u64, Stamp)) {
+        // A `zip` would step through the pages' iterators anew for each byte.
+        let Some(memory) = &self.memory else { return };
+        let stamps = memory.stamps(span(address, bytes.len())).enumerate();
+        stamps.for_each(|(index, stamp)| visit(&mut bytes[index], address + index as u64, stamp));
+    }
+
     /// The last write to any byte of `range`, if there has been one.
     pub fn last_write(&self, range: Range<u64>) -> Option<Stamp> {
         self.writes(range).filter(|stamp| stamp.step > 0).max_by_key(|stamp| stamp.step)
@@ -198,9 +207,17 @@ impl Machine {
 /// The bytes that are known, or else those of a file's constants.
 impl AddressSpace for Machine {
     fn fill(&self, address: u64, into: &mut [Option<u8>]) {
-        match self.bytes(address, into.len()) {
-            known if known.is_empty() => fill_from(self.modules.constant_at(address), into),
-            known => fill_from(&known, into),
+        let mut buffer = [0; 64];
+        for start in (0..into.len()).step_by(buffer.len()) {
+            let wanted = buffer.len().min(into.len() - start);
+            let known = self.read(address.saturating_add(start as u64), &mut buffer[..wanted]);
+            if start + known == 0 {
+                return fill_from(self.modules.constant_at(address), into);
+            }
+            fill_from(&buffer[..known], &mut into[start..]);
+            if known < wanted {
+                break;
+            }
         }
     }
 

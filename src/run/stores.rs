@@ -85,7 +85,7 @@ impl Stores {
         let mut bytes = [0; MAX_OLD_BYTES as usize];
         let known = machine.read(kept.start, &mut bytes[..(kept.end - kept.start) as usize]);
         let first = self.old.len();
-        self.old.extend(machine.writes(kept).enumerate().map(|(at, last)| (bytes[..known].get(at).copied(), last)));
+        machine.writes(kept).enumerate().for_each(|(at, last)| self.old.push((bytes[..known].get(at).copied(), last)));
         self.writes.push(Write { range, stamp, old: first..self.old.len() });
     }
 

@@ -27,6 +27,9 @@ impl<'a> Context<'a> {
         let address = match Operation::parse(&mut code, expression.encoding).ok().filter(|_| code.is_empty())? {
             Operation::Register { register } => return Some(Location::Register { register }),
             Operation::FrameOffset { offset } => self.frame_base?.wrapping_add_signed(offset),
+            Operation::RegisterOffset { register, offset, base_type: gimli::UnitOffset(0) } => {
+                self.registers.get(Register::from_dwarf(register)?)?.wrapping_add_signed(offset)
+            }
             Operation::CallFrameCFA => self.cfa?,
             _ => return None,
         };

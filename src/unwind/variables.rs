@@ -89,8 +89,18 @@ impl<'a> Scope<'a> {
         Some(Self { module, image, function, body, address, context, xmm })
     }
 
-    /// Finds one of the body's variables, in scope or not. A fixed location holds only once the frame is built.
-    pub fn locate(&self, variable: &'a Variable) -> Located<'a> {
+    /// The body's variables with their indices, but for those of optimised code that have neither scope nor place here.
+    pub fn variables(&self) -> impl Iterator<Item = (usize, &'a Variable)> + use<'a> {
+        let present = self.function.optimised.then(|| self.body.present_at(self.address));
+        let all = &self.body.variables;
+        (0..present.as_ref().map_or(all.len(), |present| present.len())).map(move |place| {
+            let index = present.as_ref().map_or(place, |present| present[place] as usize);
+            (index, &all[index])
+        })
+    }
+
+    /// The type of one of the body's variables, unless it is a VLA whose length is not known.
+    pub fn type_of(&self, variable: &Variable) -> Option<Rc<Type>> {
         let length = |at: &Location, computed| match computed {
             true => self.context.number(at.at(self.address)?, None),
             false => {
@@ -98,7 +108,12 @@ impl<'a> Scope<'a> {
                 little_endian.into_iter().rev().try_fold(0, |sum, byte| Some(sum << 8 | u64::from(byte?)))
             }
         };
-        let ty = variable.ty.sized(&length);
+        variable.ty.sized(&length)
+    }
+
+    /// Finds one of the body's variables, in scope or not. A fixed location holds only once the frame is built.
+    pub fn locate(&self, variable: &'a Variable) -> Located<'a> {
+        let ty = self.type_of(variable);
         let pieces = ty.as_ref().and_then(|ty| self.pieces(&variable.location, ty.size)).unwrap_or_default();
         Located { variable, ty: ty.unwrap_or_else(|| variable.ty.clone()), pieces }
     }
@@ -107,7 +122,7 @@ impl<'a> Scope<'a> {
         if let Location::Constant(bytes) = location {
             return Some(vec![(Home::Computed(bytes.clone()), size)]);
         }
-        let slot = location.pointer_slot_at(self.address).filter(|_| !self.function.optimised);
+        let slot = (!self.function.optimised).then(|| location.pointer_slot_at(self.address)).flatten();
         let expression = slot.or_else(|| location.at(self.address))?;
         if let Some(whole) = self.context.simple(expression) {
             return Some(vec![(whole.into(), size)]);

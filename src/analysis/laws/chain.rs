@@ -1,11 +1,12 @@
 //! Law 3 for one frame: whether the chain of saved frame pointers, which uses no CFI, finds what CFI finds.
 
 use crate::{
-    binary::{Modules, RuntimeAddr},
+    binary::{FileAddr, Modules, RuntimeAddr},
     code::{FlowControl, Mnemonic, falls_through},
     unwind::Memory,
 };
 use iced_x86::Register;
+use rustc_hash::FxHashMap;
 
 /// The saved rbp and the return address above it.
 pub(super) const FRAME_RECORD_BYTES: u64 = 16;
@@ -35,7 +36,7 @@ pub(super) enum Chained {
     Unknown,
 }
 
-/// Follows one link of the chain, and compares the result with `frame`. `unlinked` is its [`unlinked_depth`].
+/// Follows one link of the chain, and compares the result with `frame`. `unlinked` is its [`Unlinked::depth`].
 #[inline(always)]
 pub(super) fn compare(memory: &impl Memory, frame: &CfiFrame, unlinked: Option<u64>) -> Chained {
     let record = frame.rbp_slot.filter(|&slot| Some(slot) == frame.rbp);
@@ -63,30 +64,41 @@ pub(super) fn compare(memory: &impl Memory, frame: &CfiFrame, unlinked: Option<u
     }
 }
 
-/// How many bytes lie on the return address, if at `address` rbp is still or again the caller's: before
-/// `mov rbp, rsp`, or on the way out after rbp is popped.
-pub(super) fn unlinked_depth(modules: &Modules, address: RuntimeAddr) -> Option<u64> {
-    let (image, pc) = modules.locate(address)?;
-    if image.instruction_at(pc)?.flow_control() == FlowControl::Return {
-        return Some(0);
-    }
-    let start = match image.symbol_at(pc).filter(|symbol| !symbol.range.is_empty()) {
-        Some(symbol) if symbol.part_of().is_some() => return None,
-        Some(symbol) => symbol.range.start,
-        None => modules.function_at(address)?.entry,
-    };
-    let mut pushed = Some(0);
-    for instruction in image.instructions(&(start..pc)) {
-        pushed = match (instruction.mnemonic(), instruction.op0_register()) {
-            (Mnemonic::Mov, Register::RBP) | (_, Register::RSP) => None,
-            (Mnemonic::Leave, _) | (Mnemonic::Pop, Register::RBP) => Some(0),
-            (Mnemonic::Push, _) => pushed.map(|bytes| bytes + 8),
-            // What follows a jump is reached from elsewhere, most likely from the body.
-            _ if !falls_through(&instruction) => None,
-            _ => pushed,
+/// Where rbp is still or again the caller's: before `mov rbp, rsp`, or on the way out after rbp is popped.
+#[derive(Default)]
+pub(super) struct Unlinked {
+    /// By a function's start: the end of each instruction that has been read, with the depth there. A long function
+    /// is asked about at each of its instructions.
+    depths: FxHashMap<RuntimeAddr, Vec<(FileAddr, Option<u64>)>>,
+}
+
+impl Unlinked {
+    /// How many bytes lie on the return address, if `address` is at such a place.
+    pub fn depth(&mut self, modules: &Modules, address: RuntimeAddr) -> Option<u64> {
+        let (image, pc) = modules.locate(address)?;
+        if image.instruction_at(pc)?.flow_control() == FlowControl::Return {
+            return Some(0);
+        }
+        let start = match image.symbol_at(pc).filter(|symbol| !symbol.range.is_empty()) {
+            Some(symbol) if symbol.part_of().is_some() => return None,
+            Some(symbol) => symbol.range.start,
+            None => modules.function_at(address)?.entry,
         };
+        let known = self.depths.entry(RuntimeAddr(address.0.wrapping_sub(pc.0).wrapping_add(start.0))).or_default();
+        let (read_to, mut pushed) = known.last().copied().unwrap_or((start, Some(0)));
+        for instruction in image.instructions(&(read_to..pc)) {
+            pushed = match (instruction.mnemonic(), instruction.op0_register()) {
+                (Mnemonic::Mov, Register::RBP) | (_, Register::RSP) => None,
+                (Mnemonic::Leave, _) | (Mnemonic::Pop, Register::RBP) => Some(0),
+                (Mnemonic::Push, _) => pushed.map(|bytes| bytes + 8),
+                // What follows a jump is reached from elsewhere, most likely from the body.
+                _ if !falls_through(&instruction) => None,
+                _ => pushed,
+            };
+            known.push((instruction.next_ip(), pushed));
+        }
+        known[..known.partition_point(|(end, _)| *end <= pc)].last().map_or(Some(0), |(_, pushed)| *pushed)
     }
-    pushed
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 
 use super::{
     Law, Reason,
-    chain::{self, CfiFrame, Chained},
+    chain::{self, CfiFrame, Chained, Unlinked},
     evidence,
     results::{Results, Verdict},
 };
@@ -85,7 +85,7 @@ impl<'a> Context<'a> {
         let (modules, registers) = (self.event.modules, &frame.registers);
         let (rsp, rbp, rbp_slot) = (registers.rsp(), registers.get(RBP), frame.slot_of(RBP));
         let described = CfiFrame { rsp, rbp, cfa: frame.cfa, return_address, rbp_slot, caller_rbp };
-        let unlinked = frame.interrupted.then(|| chain::unlinked_depth(modules, registers.pc())).flatten();
+        let unlinked = frame.interrupted.then(|| Unlinked::default().depth(modules, registers.pc())).flatten();
         match chain::compare(self.machine, &described, unlinked) {
             Chained::Found { next_rbp } => (Verdict::HOLDS, next_rbp),
             Chained::Unknown => (Verdict::UNTESTED, None),

@@ -5,7 +5,7 @@
 //! [`Context::walk`] decides.
 
 use super::{
-    chain::{self, CfiFrame, Chained},
+    chain::{self, CfiFrame, Chained, Unlinked},
     results::Verdict,
     segment::{self, Context, Start},
 };
@@ -48,7 +48,7 @@ enum UnwindRule {
 struct Site {
     routine: Option<RoutineId>,
     rule: UnwindRule,
-    /// See [`chain::unlinked_depth`].
+    /// See [`Unlinked::depth`].
     unlinked: Option<u64>,
     /// The verdict of law 3 if the chain misses the frame.
     if_missed: Verdict,
@@ -76,6 +76,7 @@ pub(super) struct Shortcut {
     modules: Modules,
     /// By an address inside the instruction.
     sites: FxHashMap<RuntimeAddr, Site>,
+    unlinked: Unlinked,
     /// By the CFA of an untraced frame: the step at which its return address was pushed, and what lies beyond it.
     /// While that word has not been written again the frame is the same one, and so are its callers.
     crossings: FxHashMap<u64, (u32, Crossing)>,
@@ -104,7 +105,7 @@ impl UnwindRule {
 
 impl Site {
     #[cold]
-    fn at(context: &mut Context<'_>, inside: RuntimeAddr, start: Start) -> Self {
+    fn at(context: &mut Context<'_>, unlinked: &mut Unlinked, inside: RuntimeAddr, start: Start) -> Self {
         let (program, modules) = (context.event.program, context.event.modules);
         let rule = || {
             let (image, address) = modules.locate(inside).filter(|(image, address)| image.is_code(*address))?;
@@ -116,7 +117,7 @@ impl Site {
         Self {
             routine: program.routine_at(modules, inside),
             rule: rule().unwrap_or(UnwindRule::Complex),
-            unlinked: (start == Start::Running).then(|| chain::unlinked_depth(modules, inside)).flatten(),
+            unlinked: (start == Start::Running).then(|| unlinked.depth(modules, inside)).flatten(),
             if_missed: segment::no_frame_pointer(context.results, &name.unwrap_or_default()),
         }
     }
@@ -159,14 +160,14 @@ impl Shortcut {
         let address = |list: &Modules| list.iter().next().map(std::ptr::from_ref);
         if address(&self.modules) != address(modules) {
             self.modules = modules.clone();
-            self.sites.clear();
+            (self.sites, self.unlinked) = Default::default();
         }
     }
 
     #[inline(always)]
     fn site(&mut self, context: &mut Context<'_>, Position { pc, start, .. }: Position) -> &Site {
         let inside = if start == Start::Waiting { pc.call_site() } else { pc };
-        self.sites.entry(inside).or_insert_with(|| Site::at(context, inside, start))
+        self.sites.entry(inside).or_insert_with(|| Site::at(context, &mut self.unlinked, inside, start))
     }
 
     /// The verdicts of laws 2 and 3 on a usual segment: one that ends with the frame of the newest activation of

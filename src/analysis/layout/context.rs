@@ -111,6 +111,11 @@ impl<'a> Context<'a> {
         if self.scene.unwound { walk.without_dead() } else { walk }
     }
 
+    /// The frame of the activation at `depth`.
+    pub fn at_depth(&self, depth: usize) -> Option<Matched> {
+        self.walk().find(|matched| self.is_own(matched) && matched.activations.start < depth)
+    }
+
     pub fn is_own(&self, matched: &Matched) -> bool {
         !matched.activations.is_empty()
             || self.machine.modules.function_at(matched.frame.lookup_address()).is_some_and(|f| f.own)

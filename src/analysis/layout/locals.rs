@@ -9,14 +9,14 @@ use super::{
 use crate::{
     analysis::{objects::Contents, walk::Matched},
     binary::{
-        FileAddr, Language, Location, Parameter, Place, Source, Variable,
+        FileAddr, Language, Location, Parameter, Place, Source, Type, Variable,
         register::{RBP, RBX, RSP},
     },
     code::{Code, Facts, REALIGNED},
     unwind::{Frame, Home, Located, MAX_VARIABLE_BYTES, Scope},
     value::{self, Storage, Value, Why},
 };
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
 /// What a function's code says of one of its frames, by run-time address.
 pub(super) struct Stores<'a> {
@@ -73,6 +73,15 @@ impl Context<'_> {
         })
     }
 
+    /// The names and types of the same.
+    pub(super) fn declarations(&self, matched: &Matched) -> Vec<(String, Rc<Type>)> {
+        let Some(scope) = self.scope(&matched.frame) else { return Vec::new() };
+        let in_scope = scope.variables().filter(|(_, variable)| variable.in_scope(scope.address));
+        in_scope
+            .map(|(_, variable)| (variable.name.clone(), scope.type_of(variable).unwrap_or(variable.ty.clone())))
+            .collect()
+    }
+
     pub(super) fn judged<T>(
         &self,
         matched: &Matched,
@@ -99,7 +108,7 @@ pub(super) fn placed<'a>(scope: &Scope<'a>, code: &Code, frame: &Frame) -> Vec<L
         // Out of its scope, a VLA's place is computed from leftovers.
         variable.in_scope(scope.address) || matches!(variable.location, Location::Fixed(_)) && variable.ty.size > 0
     };
-    let located = scope.body.variables.iter().filter(is_wanted).map(|variable| {
+    let located = scope.variables().map(|(_, variable)| variable).filter(is_wanted).map(|variable| {
         let mut located = scope.locate(variable);
         let is_vla = variable.ty.is_variable_length();
         // clang keeps no address for a VLA that is not used again. It is known if nothing else has moved rsp.

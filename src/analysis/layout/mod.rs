@@ -28,7 +28,7 @@ pub use record::Entry;
 
 use super::{label::Call, scene::Scene, walk::Matched};
 use crate::{
-    binary::{FileAddr, Function, Image, Variable, register::RBP},
+    binary::{FileAddr, Function, Image, Type, Variable, register::RBP},
     code::{Code, FrameUse},
     run::{Program, Writer},
     unwind::WalkEnd,
@@ -197,8 +197,13 @@ impl Layouter {
     /// The variables in scope in the frame of the activation at `depth`.
     pub fn readings(&self, scene: &Scene, program: &Program, depth: usize) -> Vec<Reading> {
         let context = Context::new(self, scene, program, Selection::newest(1));
-        let matched = context.walk().find(|matched| context.is_own(matched) && matched.activations.start < depth);
-        matched.map(|matched| context.readings(&matched)).unwrap_or_default()
+        context.at_depth(depth).map(|matched| context.readings(&matched)).unwrap_or_default()
+    }
+
+    /// Only their names and types.
+    pub fn declarations(&self, scene: &Scene, program: &Program, depth: usize) -> Vec<(String, Rc<Type>)> {
+        let context = Context::new(self, scene, program, Selection::newest(1));
+        context.at_depth(depth).map(|matched| context.declarations(&matched)).unwrap_or_default()
     }
 
     /// The frame that holds `address`, without its tail callers.

@@ -9,9 +9,10 @@ use crate::{
     },
     code::RED_ZONE,
     run::{Activation, ThreadStack},
-    unwind::{Frame, Memory, Registers, Scope},
+    unwind::{Frame, Located, Memory, Registers, Scope},
     value::Storage,
 };
+use std::ops::Range;
 
 /// A frame whose registers only a walk can tell is looked for among so many of the newest.
 const MAX_WALKED: usize = 256;
@@ -25,6 +26,37 @@ pub struct Holder<'a> {
     pub activation: Option<(usize, Activation)>,
     /// None if its registers are not known.
     pub frame: Option<Frame>,
+}
+
+/// A variable that lies in memory in one piece.
+struct InMemory<'a> {
+    /// See [`Object::variable`].
+    index: usize,
+    located: Located<'a>,
+    range: Range<u64>,
+}
+
+/// Those of a frame's that are `wanted`, given its instruction.
+fn in_memory<'a>(
+    scope: &Scope<'a>,
+    wanted: impl Fn(&Variable, FileAddr) -> bool,
+) -> impl Iterator<Item = InMemory<'a>> {
+    // Out of its scope, a VLA's place is computed from leftovers.
+    let has_place = |variable: &Variable| variable.ty.size > 0 || variable.in_scope(scope.address);
+    let candidates = scope.variables().filter(move |(_, it)| wanted(it, scope.address) && has_place(it));
+    candidates.filter_map(|(index, variable)| {
+        let located = scope.locate(variable);
+        let start = located.address()?;
+        Some(InMemory { index, range: start..start.checked_add(located.ty.size)?, located })
+    })
+}
+
+impl Holder<'_> {
+    fn object(&self, InMemory { index, located: Located { variable, ty, .. }, range }: InMemory<'_>) -> Object {
+        let built_at = self.activation.map_or(0, |(_, activation)| activation.built_at);
+        let region = Region::Stack(if variable.parameter { 0 } else { built_at });
+        Object { region, name: variable.name.clone(), start: range.start, range, ty: Some(ty), variable: Some(index) }
+    }
 }
 
 impl<'a> Locator<'a> {
@@ -82,25 +114,7 @@ impl<'a> Locator<'a> {
     /// The frame's variables that lie in memory in one piece and are `wanted`, given the frame's instruction.
     pub fn variables(&self, holder: &Holder<'_>, wanted: impl Fn(&Variable, FileAddr) -> bool) -> Vec<Object> {
         let Some(scope) = self.scope(holder) else { return Vec::new() };
-        let built_at = holder.activation.map_or(0, |(_, activation)| activation.built_at);
-        // Out of its scope, a VLA's place is computed from leftovers.
-        let has_place = |variable: &Variable| variable.ty.size > 0 || variable.in_scope(scope.address);
-        let object = |(index, variable): (usize, &Variable)| {
-            let located = scope.locate(variable);
-            let start = located.address()?;
-            let region = Region::Stack(if variable.parameter { 0 } else { built_at });
-            let range = start..start.checked_add(located.ty.size)?;
-            Some(Object {
-                region,
-                name: variable.name.clone(),
-                range,
-                ty: Some(located.ty),
-                start,
-                variable: Some(index),
-            })
-        };
-        let all = scope.body.variables.iter().enumerate();
-        all.filter(|(_, it)| wanted(it, scope.address) && has_place(it)).filter_map(object).collect()
+        in_memory(&scope, wanted).map(|found| holder.object(found)).collect()
     }
 
     /// The same as roots of a search, with the pointers that an optimiser keeps in registers.
@@ -108,7 +122,7 @@ impl<'a> Locator<'a> {
         let mut roots: Vec<_> = self.variables(holder, &wanted).into_iter().map(Root::InMemory).collect();
         let Some(scope) = self.scope(holder).filter(|scope| scope.function.optimised) else { return roots };
         let is_pointer = |it: &&Variable| matches!(it.ty.kind, Kind::Pointer { .. }) && wanted(it, scope.address);
-        roots.extend(scope.body.variables.iter().filter(is_pointer).filter_map(|variable| {
+        roots.extend(scope.variables().map(|(_, variable)| variable).filter(is_pointer).filter_map(|variable| {
             let located = Some(scope.locate(variable)).filter(|located| located.address().is_none())?;
             let address = Storage::of(&scope.read(&located), None).word(self, 0)?;
             Some(Root::Pointer { name: variable.name.clone(), ty: located.ty, address })
@@ -125,9 +139,10 @@ impl<'a> Locator<'a> {
         let routine = holder.activation.map(|(_, activation)| &self.program[activation.routine]);
         let pc =
             routine.zip(pc).filter(|(routine, pc)| routine.contains(*pc)).and_then(|(routine, pc)| routine.to_file(pc));
+        let scope = self.scope(holder)?;
         [true, false].into_iter().find_map(|in_scope| {
-            let variables = self.variables(holder, |variable, own| variable.in_scope(pc.unwrap_or(own)) == in_scope);
-            variables.into_iter().find(|object| object.range.contains(&address))
+            let mut variables = in_memory(&scope, |variable, own| variable.in_scope(pc.unwrap_or(own)) == in_scope);
+            variables.find(|found| found.range.contains(&address)).map(|found| holder.object(found))
         })
     }
 

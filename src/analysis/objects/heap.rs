@@ -1,18 +1,12 @@
 //! Heap blocks as objects. A block has no type of its own, and takes that of the pointers to it.
 
-use super::{Locator, Object, Reach, Region, Root, object::has_flexible_member};
+use super::{Locator, NearbyPointers, Object, Region, object::has_flexible_member};
 use crate::{
     binary::{FileAddr, Image, Kind, Language, RuntimeAddr, Type},
     run::HeapBlock,
     value::Storage,
 };
-use std::{ops::ControlFlow, rc::Rc};
-
-/// A better pointer to a block is looked for among so many of each of so many variables, which are those of so many of
-/// the newest frames, and then the statics.
-const MAX_POINTERS: usize = 24;
-const MAX_ROOTS: usize = 16;
-const MAX_FRAMES: usize = 4;
+use std::rc::Rc;
 
 impl Object {
     /// A block that no typed pointer is known to lead to.
@@ -118,19 +112,13 @@ impl Locator<'_> {
         if is_filled(&best) || block.number == 0 || self.is_searching {
             return best;
         }
-        let searcher = Self { is_searching: true, ..*self };
-        let holders = (0..self.thread.stack.depth()).rev().take(MAX_FRAMES).filter_map(|index| self.holder(index));
-        let locals = holders.flat_map(|holder| self.roots(&holder, |it, pc| it.ty.has_pointers() && it.in_scope(pc)));
-        let roots = locals.chain(self.statics(|it| it.ty.has_pointers()).into_iter().map(Root::InMemory));
-        // Each has a share of the search, so that a long list or a large container does not hide the next variable.
-        for root in roots.take(MAX_ROOTS) {
-            Reach::search(&searcher, [root].into_iter(), MAX_POINTERS, &mut |_, hop| {
-                if hop.leads_to(block) {
-                    let seen = self.view(block, hop.address, hop.pointee.clone());
-                    best = if seen.rank() > best.rank() { seen } else { best.clone() };
-                }
-                if is_filled(&best) { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
-            });
+        let unshared = NearbyPointers::default();
+        let nearby = self.nearby.filter(|_| self.until.is_none()).unwrap_or(&unshared);
+        for pointer in nearby.iter(self).filter(|pointer| pointer.serial == block.serial) {
+            let seen = self.view(block, pointer.address, pointer.pointee.clone());
+            if seen.rank() > best.rank() {
+                best = seen;
+            }
             if is_filled(&best) {
                 break;
             }

@@ -1,6 +1,6 @@
 //! One moment of a process, as far as naming its memory takes.
 
-use super::{Holder, Object, target::Origin};
+use super::{Holder, NearbyPointers, Object, target::Origin};
 use crate::{
     analysis::{
         dead_frames::DeadFrame,
@@ -25,6 +25,8 @@ pub struct Locator<'a> {
     /// Frames that a walk has found already, for a scene without activations.
     pub(super) walked: &'a [Matched],
     pub(super) dead_frames: &'a [DeadFrame],
+    /// Where a scene keeps them.
+    pub(super) nearby: Option<&'a NearbyPointers>,
     /// The top activation is at its first instruction, with its arguments as they were passed.
     pub(super) is_at_entry: bool,
     /// The id of an activation that counts as ended, since its result is being read.
@@ -93,6 +95,7 @@ impl<'a> Locator<'a> {
             others: Others::Live(event.other_threads),
             walked: &[],
             dead_frames: &[],
+            nearby: None,
             is_at_entry: matches!(event.kind, Kind::Call),
             returning: None,
             is_searching: false,
@@ -113,6 +116,7 @@ impl<'a> Locator<'a> {
             others: Others::Kept(&scene.other_threads),
             walked,
             dead_frames: &scene.dead_frames,
+            nearby: Some(&scene.nearby),
             is_at_entry: scene.phase == Phase::Called && top.is_some_and(|top| top.entered_at == machine.step),
             returning: None,
             is_searching: false,

@@ -31,8 +31,7 @@ impl Locator<'_> {
         if block.is_none() && frame_start.is_none() && self.until.is_none() {
             return;
         }
-        let stamps = machine.writes(span(address, bytes.len()));
-        for ((byte, at), stamp) in bytes.iter_mut().zip(address..).zip(stamps) {
+        machine.with_writes(address, bytes, |byte, at, stamp| {
             let is_late = self.until.is_some_and(|until| stamp.step > until);
             let is_leftover = frame_start.is_some_and(|start| stamp.step <= start);
             if is_late
@@ -41,7 +40,7 @@ impl Locator<'_> {
             {
                 *byte = None;
             }
-        }
+        });
     }
 }
 
@@ -68,7 +67,8 @@ impl AddressSpace for Locator<'_> {
 
     fn block_at(&self, address: u64, home: Option<u64>) -> Option<Range<u64>> {
         let now = self.machine?.block_at(address, home)?;
-        let block = self.block_of(self.origin(address, home)).filter(|block| now.is_empty() && !self.has_freed(block));
+        let made_for = now.is_empty().then(|| self.block_of(self.origin(address, home))).flatten();
+        let block = made_for.filter(|block| !self.has_freed(block));
         Some(block.map_or(now, HeapBlock::range))
     }
 
@@ -170,15 +170,14 @@ impl AddressSpace for Contents<'_> {
         let machine = self.locator.logged().filter(|_| self.object.range.contains(&address));
         let Some(machine) = machine else { return self.locator.fill(address, into) };
         machine.fill(address, into);
-        let stamps = machine.writes(span(address, into.len()));
-        for ((byte, at), stamp) in into.iter_mut().zip(address..).zip(stamps) {
+        machine.with_writes(address, into, |byte, at, stamp| {
             let (known, stamp) = (self.earlier)(at).unwrap_or((*byte, stamp));
             let is_assigned = match &self.object.region {
                 Region::Heap(block) => block.has_assigned(at, stamp),
                 _ => self.born() == 0 || stamp.step > self.born(),
             };
             *byte = known.filter(|_| is_assigned);
-        }
+        });
     }
 
     fn text_at(&self, address: u64) -> Vec<u8> {

@@ -38,14 +38,15 @@ pub(super) struct RegisterTracks {
 
 impl RegisterTracks {
     pub fn update(&mut self, draft: &mut Draft, Now { scene, .. }: Now<'_>, registers: &Registers) {
-        let values = SHOWN.map(|register| register.map_or_else(|| scene.machine.flags.bits(), |it| registers.get(it)));
+        let shown = &*SHOWN;
+        let values = shown.map(|register| register.map_or_else(|| scene.machine.flags.bits(), |it| registers.get(it)));
         let (stack, step) = (scene.stack.number, draft.step());
         let last = self.last.replace((stack, values)).filter(|(last, _)| *last == stack);
         for (index, value) in values.into_iter().enumerate() {
             if last.is_some_and(|(_, last)| last[index] == value) {
                 continue;
             }
-            let is_flags = SHOWN[index].is_none();
+            let is_flags = shown[index].is_none();
             let text = value.map_or(UNKNOWN, |word| {
                 let spell = || draft.text(&if is_flags { flags(word) } else { addresses::register(scene, word) });
                 *self.texts.entry((stack, is_flags, word)).or_insert_with(spell)

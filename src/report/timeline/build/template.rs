@@ -340,8 +340,7 @@ impl<'a> Making<'a> {
             self.rows.push((Ok(slot.address), row));
         }
         let depth = frame.activation.filter(|_| frame.off_stack().next().is_some()).map(|(_, depth)| depth);
-        let readings = depth.map(|depth| layouter.readings(now.scene, now.program, depth)).unwrap_or_default();
-        let types: Vec<_> = readings.into_iter().map(|reading| (reading.name, reading.ty)).collect();
+        let types = depth.map(|depth| layouter.declarations(now.scene, now.program, depth)).unwrap_or_default();
         for (index, local) in frame.off_stack().enumerate() {
             let row = self.off_stack(index, local, &types);
             self.rows.extend(row.map(|row| (Err(&*local.name), row)));

@@ -1,12 +1,14 @@
 //! The blocks of the heap, as the allocator's calls and returns tell them.
 
+mod by_address;
+mod replaced;
+
 use super::Stamp;
 use crate::binary::RuntimeAddr;
+use by_address::BlockMap;
+use replaced::Replaced;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ops::Range};
-
-/// So many freed blocks are remembered after their bytes have been used again: the first and the latest.
-const MAX_REPLACED: usize = 1 << 18;
+use std::ops::Range;
 
 /// A function of the allocator, by what its arguments mean. C++'s `new` and Rust's `Box` end in one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,10 +67,9 @@ impl HeapBlock {
 /// The blocks of one address space.
 #[derive(Clone, Default)]
 pub struct Heap {
-    /// By address. A freed block stays until its bytes are given out again.
-    blocks: BTreeMap<u64, HeapBlock>,
-    /// Those that had to make way, each after the step at which it did.
-    replaced: Vec<(u32, HeapBlock)>,
+    /// A freed block stays until its bytes are given out again.
+    blocks: BlockMap,
+    replaced: Replaced,
     allocations: u32,
     numbered: u32,
     changes: u64,
@@ -77,16 +78,13 @@ pub struct Heap {
 impl Heap {
     /// The newest block, live or freed, that [reaches](HeapBlock::reaches) `address`.
     pub fn at(&self, address: u64) -> Option<&HeapBlock> {
-        self.blocks.range(..=address).next_back().map(|(_, block)| block).filter(|block| block.reaches(address))
+        self.blocks.floor(address).filter(|block| block.reaches(address))
     }
 
     /// The block that `address` led to at `step`, as it is now.
     pub fn at_step(&self, address: u64, step: u32) -> Option<&HeapBlock> {
         let was_there = |block: &&HeapBlock| block.allocated.step <= step;
-        self.at(address).filter(was_there).or_else(|| {
-            let since = &self.replaced[self.replaced.partition_point(|(replaced_at, _)| *replaced_at <= step)..];
-            since.iter().map(|(_, block)| block).find(|block| block.reaches(address)).filter(was_there)
-        })
+        self.at(address).filter(was_there).or_else(|| self.replaced.first_after(step, address).filter(was_there))
     }
 
     /// Grows whenever a block is allocated, resized or freed.
@@ -97,7 +95,7 @@ impl Heap {
     /// Adds `block`, and numbers it. It has a [`HeapBlock::number`] unless that comes as 0.
     pub(super) fn allocate(&mut self, mut block: HeapBlock) {
         // One function of the allocator may have called another, and both report the block.
-        let inner = self.blocks.get(&block.address).filter(|old| old.allocated.step >= block.allocated.step);
+        let inner = self.blocks.get_mut(block.address).filter(|old| old.allocated.step >= block.allocated.step);
         (block.serial, block.number) = match inner.filter(|old| old.freed.is_none()) {
             Some(inner) => (inner.serial, inner.number),
             None => {
@@ -107,23 +105,23 @@ impl Heap {
                 (self.allocations, if block.number == 0 { 0 } else { self.numbered })
             }
         };
-        self.blocks.insert(block.address, block);
+        self.blocks.insert(block);
         self.changes += 1;
     }
 
     /// `realloc` has made `new` of the block at `old`.
     pub(super) fn reallocate(&mut self, old: u64, new: HeapBlock) {
-        match self.blocks.get_mut(&old).filter(|block| old == new.address && block.freed.is_none()) {
+        match self.blocks.get_mut(old).filter(|block| old == new.address && block.freed.is_none()) {
             Some(block) => {
                 (block.filled, block.size, block.given_at) = (block.filled.min(new.size), new.size, new.given_at);
-                let block = self.blocks.remove(&old).expect("it was just found");
+                let block = self.blocks.remove(old).expect("it was just found");
                 self.clear(new.range(), new.allocated);
-                self.blocks.insert(old, block);
+                self.blocks.insert(block);
                 self.changes += 1;
             }
             None => {
                 let (filled, clean_at) =
-                    self.blocks.get(&old).map_or((0, new.clean_at), |old| (old.filled.min(new.size), old.clean_at));
+                    self.blocks.get_mut(old).map_or((0, new.clean_at), |old| (old.filled.min(new.size), old.clean_at));
                 self.free(old, new.allocated);
                 self.allocate(HeapBlock { filled, clean_at, ..new });
             }
@@ -131,7 +129,7 @@ impl Heap {
     }
 
     pub(super) fn free(&mut self, address: u64, stamp: Stamp) {
-        if let Some(block) = self.blocks.get_mut(&address) {
+        if let Some(block) = self.blocks.get_mut(address) {
             block.freed.get_or_insert(stamp);
             self.changes += 1;
         }
@@ -140,14 +138,9 @@ impl Heap {
     /// Takes out the blocks that overlap `range`, which is given out at `stamp`.
     fn clear(&mut self, range: Range<u64>, stamp: Stamp) {
         let overlaps = |block: &&HeapBlock| block.address >= range.start || block.range().end > range.start;
-        while let Some(&block) = self.blocks.range(..range.end).next_back().map(|(_, block)| block).filter(overlaps) {
-            self.blocks.remove(&block.address);
-            if self.replaced.len() == MAX_REPLACED {
-                self.replaced.drain(MAX_REPLACED / 2..MAX_REPLACED / 4 * 3);
-            }
-            // Threads' calls can overlap, and the list must stay in order.
-            let step = self.replaced.last().map_or(0, |(step, _)| *step).max(stamp.step);
-            self.replaced.push((step, HeapBlock { freed: block.freed.or(Some(stamp)), ..block }));
+        while let Some(&block) = range.end.checked_sub(1).and_then(|last| self.blocks.floor(last)).filter(overlaps) {
+            self.blocks.remove(block.address);
+            self.replaced.push(stamp.step, HeapBlock { freed: block.freed.or(Some(stamp)), ..block });
         }
     }
 }
@@ -161,7 +154,7 @@ mod tests {
         Stamp::new(step, Writer::Library(None))
     }
 
-    fn block(address: u64, size: u64, step: u32) -> HeapBlock {
+    pub(super) fn block(address: u64, size: u64, step: u32) -> HeapBlock {
         let (allocated, caller) = (at(step), RuntimeAddr(0));
         HeapBlock {
             serial: 0,
