@@ -13,7 +13,7 @@ pub struct ExcerptArgs {
     /// call:fib(1), return:fib(1)#5 or line:fib.c:4
     #[arg(long, value_name = "MOMENT")]
     pub from: Option<Moment>,
-    /// Take at most N lines and instructions [default: all; for html and tui, 500,000 instructions with their lines]
+    /// At a --detail that has lines or instructions, take at most N of them [default: all; for html and tui, 500,000 instructions with their lines]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub steps: Option<u64>,
 }

@@ -1,19 +1,20 @@
         .globl  sum
-sum:    push    %rbx
-        push    %r12
-        push    %r13
-        xor     %ebx, %ebx
-        mov     %rdi, %r12
-        mov     %rsi, %r13
-next:   dec     %r13
-        js      done
-        mov     (%r12,%r13,8), %rdi
-        call    square
-        add     %rax, %rbx
-        jmp     next
-done:   mov     %rbx, %rax
-        pop     %r12
-        pop     %rbx
-        ret
+sum:    pushq   %r15
+        pushq   %r14
+        pushq   %rbp
+        movq    %rdi, %r14
+        leaq    (%rdi,%rsi,8), %r15
+        movq    $0, %rbp
+        jmp     check
+body:   movq    (%r14), %rdi
+        callq   square
+        addq    %rax, %rbp
+        addq    $8, %r14
+check:  cmpq    %r15, %r14
+        jb      body
+        movq    %rbp, %rax
+        popq    %r14
+        popq    %r15
+        retq
 
         .section .note.GNU-stack, "", @progbits

@@ -1,20 +1,11 @@
         .globl  sum
-sum:    push    %rbx
-        push    %r12
-        push    %r13
-        xor     %ebx, %ebx
-        mov     %rdi, %r12
-        mov     %rsi, %r13
-next:   test    %r13, %r13
-        jz      done
-        mov     -8(%r12,%r13,8), %rdi
-        call    square
-        add     %rax, %rbx
-        jmp     next
-done:   mov     %rbx, %rax
-        pop     %r13
-        pop     %r12
-        pop     %rbx
-        ret
+sum:    mov     $0, %eax
+again:  cmp     $0, %rsi
+        je      out
+        mov     -8(%rdi,%rsi,8), %rcx
+        imul    %rcx, %rcx
+        add     %rcx, %rax
+        jmp     again
+out:    ret
 
         .section .note.GNU-stack, "", @progbits

@@ -1,20 +1,23 @@
+# The first number and the sum of the rest.
         .globl  sum
-sum:    push    %rbx
-        push    %r12
-        push    %r13
-        xor     %ebx, %ebx
-        mov     %rdi, %r12
-        mov     %rsi, %r13
-next:   dec     %r13
-        jle     done
-        mov     (%r12,%r13,8), %rdi
+sum:    cmp     $1, %rsi
+        jle     empty
+        push    %rbp
+        push    %rdi
+        push    %rsi
+        mov     (%rdi), %rdi
         call    square
-        add     %rax, %rbx
-        jmp     next
-done:   mov     %rbx, %rax
-        pop     %r13
-        pop     %r12
-        pop     %rbx
+        mov     %rax, %rbp
+        mov     8(%rsp), %rdi
+        add     $8, %rdi
+        mov     (%rsp), %rsi
+        dec     %rsi
+        call    sum
+        add     %rbp, %rax
+        add     $16, %rsp
+        pop     %rbp
+        ret
+empty:  xor     %eax, %eax
         ret
 
         .section .note.GNU-stack, "", @progbits
