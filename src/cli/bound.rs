@@ -28,6 +28,8 @@ enum Format {
 }
 
 /// Work out the most stack that the program can use, without running it
+///
+/// What the code does not tell, such as the depth of a recursion, is listed as open, with the option that closes it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens bound sample:parser

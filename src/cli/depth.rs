@@ -33,6 +33,9 @@ enum Format {
 }
 
 /// Measure how much stack is used and by whom, or explain why it overflowed
+///
+/// It needs no rebuild and no symbols, and reads a core file or a running process too. The exit status is 1 after an
+/// overflow, or if a budget is broken.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stacklens depth sample:endless
