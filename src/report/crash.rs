@@ -139,12 +139,17 @@ pub fn headline(crash: &Crash) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(": ")
 }
 
-/// What follows the headline: rows of a heading, which may be empty, and a text.
-pub fn details(crash: &Crash, follows_mistake: bool) -> Vec<(&'static str, String)> {
+/// A row for each known value of the line, the first with a heading.
+pub fn values(crash: &Crash) -> Vec<(&'static str, String)> {
     let known = crash.values.iter().filter(|(_, value)| value.is_known());
     let values =
         known.map(|(name, value)| format!("{name} = {}", clipped(&Wording::FULL.value(value), MAX_VALUE_COLUMNS)));
-    let mut rows = Vec::from_iter(["Values"].into_iter().chain(std::iter::repeat("")).zip(values));
+    ["Values"].into_iter().chain(std::iter::repeat("")).zip(values).collect()
+}
+
+/// What follows the headline: rows of a heading, which may be empty, and a text.
+pub fn details(crash: &Crash, follows_mistake: bool) -> Vec<(&'static str, String)> {
+    let mut rows = values(crash);
     rows.extend(damage::callers("Calls", &crash.callers));
     let cure = if follows_mistake { Some("Start with the first mistake above.") } else { cure(crash) };
     rows.extend(cure.map(|cure| ("Cure", cure.to_owned())));

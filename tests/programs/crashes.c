@@ -41,6 +41,15 @@ static void clone_into_an_array(void) {
     while (!is_done) usleep(1000);
 }
 
+static void careless(int signal) { poke(nowhere); }
+
+static void crash_on_a_signal_stack(void) {
+    static char stack[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = careless, .sa_flags = SA_ONSTACK}, 0);
+    raise(SIGUSR1);
+}
+
 int main(int argc, char **argv) {
     descend(3);
     if (!strcmp(argv[1], "null")) poke(nowhere);
@@ -49,5 +58,6 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "survives-and-aborts")) survive_a_fault(), give_up();
     if (!strcmp(argv[1], "survives-and-fails")) survive_a_fault(), exit(3);
     if (!strcmp(argv[1], "survives-and-is-killed")) survive_a_fault(), raise(SIGKILL);
+    if (!strcmp(argv[1], "in-handler")) crash_on_a_signal_stack();
     if (!strcmp(argv[1], "clone")) clone_into_an_array();
 }

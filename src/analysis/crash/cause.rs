@@ -7,7 +7,7 @@ use crate::{
         steps::{Listed, Listings},
     },
     binary::RuntimeAddr,
-    code::{Effects, Syntax},
+    code::{Effects, FlowControl, Syntax},
     run::{Machine, Program, Signal},
 };
 use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
@@ -109,6 +109,10 @@ fn page_fault(address: u64, pc: RuntimeAddr, machine: &Machine) -> CrashCause {
 fn protection_fault(faulted: Option<Listed>, machine: &Machine) -> CrashCause {
     const END_OF_USER_SPACE: u64 = 1 << 47;
     let Some(faulted) = faulted else { return CrashCause::BadAddress(None) };
+    // A core file has no calls to hold a return against.
+    if faulted.instruction.flow_control() == FlowControl::Return {
+        return CrashCause::ReturnOverwritten;
+    }
     let is_vector = faulted.instruction.memory_size().size() >= 16;
     match faulted.memory_operand(machine) {
         Some(address) if address < END_OF_USER_SPACE && is_vector => CrashCause::Misaligned(address),

@@ -5,9 +5,10 @@ use super::{
     path::{self, Path},
 };
 use crate::{
+    analysis::{crash::Crash, scene::Scene},
     binary::{Line, register::Register},
     code::RED_ZONE,
-    run::{Machine, Signal},
+    run::{Machine, Program, Signal},
     unwind::Frame,
 };
 use iced_x86::InstructionInfoFactory;
@@ -37,10 +38,12 @@ pub struct Fault {
 }
 
 /// A signal that is no overflow, and that the process died of.
-pub struct Crash {
+pub struct CrashSite {
     /// The signal.
     pub fault: Fault,
-    /// The frames then, of the stack that was in use.
+    /// What it means.
+    pub account: Crash,
+    /// The frames then.
     pub path: FoldedPath,
     /// rsp then.
     pub rsp: u64,
@@ -50,14 +53,16 @@ pub struct Crash {
     pub is_sent: bool,
 }
 
-impl Crash {
-    /// `path` holds the frames at the signal.
-    pub(super) fn of(signal: &Signal, path: &Path<'_>, seq: u64) -> Self {
+impl CrashSite {
+    /// `signal` has interrupted `scene`, whose frames `path` holds.
+    pub(super) fn of(signal: &Signal, scene: &Scene, program: &Program, mut path: Path<'_>) -> Self {
+        path.own_stack = Some(scene.bounds.clone());
         Self {
-            fault: Fault::of(signal, path),
+            fault: Fault::of(signal, &path),
+            account: Crash::of(scene, program),
             path: path.folded(path.top(0)),
             rsp: signal.rsp,
-            seq,
+            seq: scene.seq,
             is_sent: signal.code <= 0,
         }
     }

@@ -71,8 +71,15 @@ fn regular(list: &[u32], span: &Range<usize>) -> Option<Fold> {
     })
 }
 
-/// The least shift under which a list matches itself, from Knuth, Morris and Pratt's table of borders.
+/// The least shift under which a list matches itself. That of its start usually holds throughout, and takes less room.
 fn period(list: &[u32]) -> usize {
+    const START: usize = 1 << 12;
+    let likely = period_by_borders(&list[..list.len().min(START)]);
+    if list[likely..] == list[..list.len() - likely] { likely } else { period_by_borders(list) }
+}
+
+/// The same from Knuth, Morris and Pratt's table of borders.
+fn period_by_borders(list: &[u32]) -> usize {
     let (mut borders, mut border) = (vec![0_u32; list.len()], 0);
     for (at, &function) in list.iter().enumerate().skip(1) {
         while border > 0 && function != list[border] {
@@ -121,6 +128,12 @@ mod tests {
         let mut found = folds(list);
         assert_eq!(found.len(), 1, "{list:?} gave {found:?}");
         found.remove(0)
+    }
+
+    #[test]
+    fn a_period_need_not_be_that_of_the_start() {
+        let turn = [vec![0; 5000], vec![1]].concat();
+        assert_eq!([super::period(&turn.repeat(3)), super::period(&[0, 1, 2].repeat(5000))], [5001, 3]);
     }
 
     #[test]

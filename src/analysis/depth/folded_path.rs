@@ -51,6 +51,8 @@ pub struct PathFrame {
     pub class: FrameClass,
     /// Its size. One that has made a tail call has none.
     pub bytes: u64,
+    /// The next frame is on another stack, so its size counts as nothing.
+    pub switches_stacks: bool,
     /// The line that it has reached: the user's own, if a system header's code has been inlined there.
     pub line: Option<Line>,
     /// An address inside its current instruction, as its file has it and `addr2line` takes it.
@@ -183,7 +185,8 @@ impl Path<'_> {
             function: kind.name.clone(),
             label: self.label(index),
             class: kind.class,
-            bytes: self.bytes(index),
+            bytes: if self.switches_stacks(index) { 0 } else { self.bytes(index) },
+            switches_stacks: self.switches_stacks(index),
             line: line.map(|line| self.own_line(index, pc).map_or(line, |own| own.line)),
             address: located.map(|(_, at)| at),
             inlined: inlined.unwrap_or_default(),

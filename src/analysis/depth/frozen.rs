@@ -1,14 +1,15 @@
 //! The stack use of a process at one moment, from a walk of each thread.
 
 use super::{
-    Below, Crash, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, StackKind, ThreadUse, bytes_below, fault,
+    Below, CrashSite, Depth, Estimate, Fault, FrameClass, FunctionUse, PAGE, StackKind, ThreadUse, bytes_below, fault,
     path::Path,
 };
 use crate::{
+    analysis::scene::{Phase, Scene},
     binary::{FileAddr, RuntimeAddr},
     code::Code,
     frozen::Thread,
-    run::{Handler, Signal},
+    run::{Handler, Program, Signal},
     unwind::{Frame, Memory},
 };
 use nix::libc::SIGSEGV;
@@ -30,7 +31,10 @@ fn measure(thread: &Thread, functions: &mut BTreeMap<(String, FileAddr), Functio
     let overflow = handled.chain(last).find(|it| ran_off(it, thread) || fault::hit_walked_frame(it, machine));
 
     let mut path = Path::walked(machine);
-    let crash = thread.signal.filter(|_| overflow.is_none()).map(|signal| Crash::of(&signal, &path, 0));
+    let crash = thread.signal.filter(|_| overflow.is_none()).map(|signal| {
+        let scene = Scene { phase: Phase::Interrupted(signal), ..Scene::from(thread) };
+        CrashSite::of(&signal, &scene, &Program::default(), Path::walked(machine))
+    });
     // A handler on a stack of its own takes nothing from the thread's.
     let leaves = |&index: &usize| {
         path.kind(index).class == FrameClass::Signal && (overflow.is_some() || !bounds.contains(&path.top(index + 1)))

@@ -24,7 +24,7 @@ mod thread_locals;
 pub use crate::process::PAGE;
 pub use costs::{Cost, Hoisting, Local};
 pub use culprit::Culprit;
-pub use fault::{Crash, Fault, ran_off};
+pub use fault::{CrashSite, Fault, ran_off};
 pub use folded_path::{FoldedPath, Part, PathFrame, Recursion};
 pub use groups::ThreadGroup;
 pub use observer::DepthObserver;
@@ -89,7 +89,7 @@ pub struct ThreadUse {
     /// Set if it ran out of stack.
     pub overflow: Option<Overflow>,
     /// Set if it crashed in another way.
-    pub crash: Option<Crash>,
+    pub crash: Option<CrashSite>,
     /// What more of its recursion would do.
     pub estimate: Option<Estimate>,
     /// The most bytes in use in each of some equal runs of calls.

@@ -100,6 +100,8 @@ pub(super) struct Path<'a> {
     pub reaches_bottom: bool,
     /// The stack is one that libc has taken thread-local data from.
     pub has_thread_locals: bool,
+    /// The thread's own stack, if the frames may go on to another.
+    pub own_stack: Option<Range<u64>>,
     named: FxHashMap<String, u32>,
     by_pc: FxHashMap<RuntimeAddr, u32>,
     pub traced: Option<(&'a Program, &'a ControlStack)>,
@@ -120,6 +122,7 @@ impl<'a> Path<'a> {
             broken: None,
             reaches_bottom: false,
             has_thread_locals: false,
+            own_stack: None,
             named,
             by_pc,
             traced: None,
@@ -347,6 +350,12 @@ impl<'a> Path<'a> {
     /// Where an entry begins, or the path ends.
     pub fn top(&self, index: usize) -> u64 {
         self.entries.as_slice().get(index).map_or(self.bottom, |entry| entry.cfa)
+    }
+
+    /// Whether a step ends on another stack than it begins on, so that its size is not known.
+    pub fn switches_stacks(&self, index: usize) -> bool {
+        let [top, bottom] = [index, index + 1].map(|index| self.top(index).wrapping_sub(1));
+        self.own_stack.as_ref().is_some_and(|own| own.contains(&top) != own.contains(&bottom))
     }
 
     pub fn bytes(&self, index: usize) -> u64 {

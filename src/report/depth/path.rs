@@ -100,13 +100,15 @@ pub(super) fn plain_row(bytes: u64, text: &str) -> FrameRow {
 fn frame_row(frame: &PathFrame) -> FrameRow {
     let mut text = chained([label(frame)].into_iter().chain(names(frame).skip(1)).collect()).join(" ");
     text += match frame.class {
+        _ if frame.switches_stacks => " (goes on to another stack)",
         FrameClass::Untraced => " (not traced)",
         FrameClass::Function if frame.bytes == 0 => " (made a tail call)",
         _ => "",
     };
     let line = frame.line.as_ref().map(|line| clipped(&line.to_string(), MAX_NAME));
     let address = || frame.address.filter(|_| frame.class != FrameClass::Signal).map(|it| format!("at {:#x}", it.0));
-    FrameRow { bytes: Some(frame.bytes), pieces: vec![text], line: line.or_else(address) }
+    let bytes = Some(frame.bytes).filter(|_| !frame.switches_stacks);
+    FrameRow { bytes, pieces: vec![text], line: line.or_else(address) }
 }
 
 /// A row or two for each frame or recursion of `path`.

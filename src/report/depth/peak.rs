@@ -6,8 +6,12 @@ use super::{
     path, short,
 };
 use crate::{
-    analysis::depth::{Below, Crash, Estimate, PAGE, Part, StackKind, ThreadUse},
-    report::words::{counted, grouped},
+    analysis::crash::CrashCause,
+    analysis::depth::{Below, CrashSite, Estimate, PAGE, Part, StackKind, ThreadUse},
+    report::{
+        crash,
+        words::{counted, grouped},
+    },
 };
 
 impl Page {
@@ -18,6 +22,10 @@ impl Page {
         });
         if let Some(crash) = &thread.crash {
             self.fault("Crash", &crash.fault, "");
+            if crash.account.cause != CrashCause::Killed {
+                self.field("Cause", crash::message(&crash.account));
+            }
+            crash::values(&crash.account).into_iter().for_each(|(name, value)| self.field(name, value));
         }
         let peak = thread.known_peak();
         match peak {
@@ -33,14 +41,15 @@ impl Page {
             self.crash(crash, frozen);
         }
         // Of a crash, the frames at an earlier peak are worth a table only if they tell of much more stack.
-        let went_deeper =
-            |crash: &Crash| thread.path.bytes() > thread.bounds.end.saturating_sub(crash.rsp).saturating_add(4 * PAGE);
+        let went_deeper = |crash: &CrashSite| {
+            thread.path.bytes() > thread.bounds.end.saturating_sub(crash.rsp).saturating_add(4 * PAGE)
+        };
         if peak.is_some() && (thread.crash.as_ref().is_none_or(went_deeper) || thread.is_over_budget() && !frozen) {
             self.way_to_peak(thread, frozen);
         }
     }
 
-    fn crash(&mut self, crash: &Crash, frozen: bool) {
+    fn crash(&mut self, crash: &CrashSite, frozen: bool) {
         if !crash.path.parts.is_empty() {
             self.section("Bytes in each frame at the crash");
             self.add(Block::Frames(path::frame_rows(&crash.path)));

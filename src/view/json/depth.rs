@@ -3,11 +3,11 @@
 use super::Address;
 use crate::{
     analysis::depth::{
-        Below, Cost, Crash, Culprit, Depth, Estimate, Fault, FrameClass, Local, Overflow, OwnLine, Part, PathFrame,
+        Below, Cost, CrashSite, Culprit, Depth, Estimate, Fault, FrameClass, Local, Overflow, OwnLine, Part, PathFrame,
         Recursion, StackKind, ThreadGroup, ThreadLocals, ThreadUse,
     },
     analysis::gate::Growth,
-    report::log_end::LogEnd,
+    report::{crash, log_end::LogEnd},
     run::signal_name,
 };
 use serde_json::{Value, json};
@@ -131,8 +131,10 @@ fn estimate(it: &Estimate) -> Value {
     })
 }
 
-fn crash(it: &Crash) -> Value {
+fn crash(it: &CrashSite) -> Value {
     let mut value = fault(&it.fault);
+    value["cause"] = crash::kind(&it.account.cause).into();
+    value["message"] = crash::message(&it.account).into();
     value["path"] = it.path.parts.iter().map(part).collect();
     value
 }

@@ -15,18 +15,25 @@ fn traced_functions(path: &Value) -> Value {
 #[test]
 fn a_crash_has_its_own_frames_and_not_those_of_the_peak() {
     let mut target = crashing("null");
-    for (scenario, signal, function) in [
-        ("null", "SIGSEGV", "poke"),
-        ("handler-exits", "SIGSEGV", "poke"),
-        ("library-exits", "SIGSEGV", "poke"),
-        ("survives-and-aborts", "SIGABRT", "give_up"),
+    for (scenario, cause, function) in [
+        ("null", "null_pointer", "poke"),
+        ("handler-exits", "null_pointer", "poke"),
+        ("library-exits", "null_pointer", "poke"),
+        ("survives-and-aborts", "abort", "give_up"),
     ] {
         target = target.with_args([scenario]);
         let crash = target.json("depth", &[], 0).0["threads"][0]["crash"].take();
-        assert_eq!((&crash["signal"], traced_functions(&crash["path"])), (&json!(signal), json!(["main", function])));
+        assert_eq!((&crash["cause"], traced_functions(&crash["path"])), (&json!(cause), json!(["main", function])));
     }
     let text = target.text("depth", &[]);
     assert!(text.contains("Bytes in each frame at the crash") && !text.contains("descend"), "{text}");
+}
+
+#[test]
+fn the_way_to_a_signal_stack_takes_no_bytes() {
+    let path = crashing("in-handler").json("depth", &[], 0).0["threads"][0]["crash"]["path"].take();
+    assert_eq!(traced_functions(&path), json!(["main", "crash_on_a_signal_stack", "careless", "poke"]));
+    assert_eq!(list(&path).iter().find(|part| part["kind"] == "signal_frame").unwrap()["bytes"], 0);
 }
 
 #[test]
@@ -51,7 +58,7 @@ fn a_stripped_program_behind_a_wrapper_crashes_once_at_an_address_that_addr2line
     let addresses = list(&crashed[0]["crash"]["path"]).iter().map(|frame| frame["file_address"].as_str().unwrap());
     let located = target.tool("addr2line").args(["-fspe", "program"]).args(addresses).run().succeeds();
     let places: Vec<_> = located.stdout.lines().filter_map(|line| line.split(" (").next()).collect();
-    assert_eq!(places, ["main at crashes.c:46", "poke at crashes.c:19"]);
+    assert_eq!(places, ["main at crashes.c:55", "poke at crashes.c:19"]);
 }
 
 #[test]

@@ -127,7 +127,12 @@ fn the_snapshots_of_format_1() {
 
 #[test]
 fn operations_and_memory_of_the_write_log() {
-    let originals = [sample("overrun", "instructions"), sample("signal", "lines"), case("fork_child_calls", "frames")];
+    let originals = [
+        sample("overrun", "instructions"),
+        sample("signal", "lines"),
+        case("fork_child_calls", "frames"),
+        sample("linked_list", "lines"),
+    ];
     fuzz_with(mutate::forge_log, &originals);
 }
 

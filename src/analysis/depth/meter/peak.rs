@@ -1,9 +1,11 @@
 //! What a thread's meter has found, once the thread has ended.
 
-use super::ThreadMeter;
+use super::{LastFault, ThreadMeter};
 use crate::{
     analysis::depth::{
-        Below, Crash, Estimate, FrameClass, PAGE, ThreadUse, bytes_below, candidate::Candidate, path::Path,
+        Below, CrashSite, Estimate, FrameClass, PAGE, ThreadUse, bytes_below,
+        candidate::Candidate,
+        path::{Activations, Path},
     },
     run::{Machine, Program, RoutineId},
 };
@@ -51,9 +53,13 @@ impl ThreadMeter {
         path.filter(|path| path.reaches_bottom)
     }
 
-    fn crash(&self, program: &Program) -> Option<Crash> {
+    fn crash(&self, program: &Program) -> Option<CrashSite> {
         let fault = self.fault.as_ref().filter(|_| self.ended)?;
-        Some(Crash::of(&fault.signal, &self.path(&fault.moment, program, fault.machine.as_ref()), fault.seq))
+        let LastFault { signal, scene, .. } = fault;
+        let activations = Activations { program, stack: &scene.stack, range: 0..scene.stack.depth() };
+        let (machine, frame_bytes) = (&scene.machine, |routine| self.frame_bytes(routine));
+        let path = Path::traced(activations, &machine.modules, Some(machine), signal.rsp, frame_bytes);
+        Some(CrashSite::of(signal, scene, program, path))
     }
 
     fn at_peak(&self, program: &Program) -> ThreadUse {

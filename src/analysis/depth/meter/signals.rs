@@ -3,21 +3,18 @@
 use super::ThreadMeter;
 use crate::{
     analysis::depth::{
-        Fault, StackKind, ThreadUse,
-        candidate::Candidate,
-        fault,
+        Fault, StackKind, ThreadUse, fault,
         other_stacks::{Extent, OtherStacks},
         path::{Activations, Path},
     },
+    analysis::scene::Scene,
     run::{Activation, Cause, Event, Machine, Origin, Signal},
 };
 
 /// The last signal of a kind that crashes a program. One may handle those by the million, so none is explained yet.
 pub(super) struct LastFault {
     pub signal: Signal,
-    pub seq: u64,
-    pub moment: Candidate,
-    pub machine: Option<Machine>,
+    pub scene: Scene,
     /// The id of the newest activation then, and how many calls the thread had made.
     progress: Option<(u64, u64)>,
     /// Its handler has raised another such signal.
@@ -57,7 +54,7 @@ impl ThreadMeter {
             // The first fault says more than the signal that its handler ends the program with.
             match self.fault.as_mut().filter(|fault| fault.is_ended_by(signal, event.machine)) {
                 Some(first) => first.is_raised_again = true,
-                None => self.note_fault(event, signal, others),
+                None => self.note_fault(event, signal),
             }
         }
         let Some(handler) = signal.handler else { return };
@@ -85,15 +82,13 @@ impl ThreadMeter {
         event.stack.top().map(|top| (top.id, self.calls()))
     }
 
-    fn note_fault(&mut self, event: &Event<'_>, signal: &Signal, others: &mut OtherStacks) {
+    fn note_fault(&mut self, event: &Event<'_>, signal: &Signal) {
         // The last one's copy of the stack is brought up to date, which costs only what differs.
-        let mut moment = self.fault.take().map(|last| last.moment).unwrap_or_default();
-        let first = others.in_use(event).map_or(0, |(_, first)| first);
-        moment.set(event.stack, first, signal.rsp, signal.rsp);
-        moment.save(event);
-        let (machine, progress) = (event.machine.cloned(), self.progress(event));
-        self.fault =
-            Some(LastFault { signal: *signal, seq: event.seq, moment, machine, progress, is_raised_again: false });
+        let mut scene = self.fault.take().map(|last| last.scene).unwrap_or_default();
+        if scene.follow(event, u32::MAX) {
+            self.fault =
+                Some(LastFault { signal: *signal, scene, progress: self.progress(event), is_raised_again: false });
+        }
         let is_lowest = self.sampled.is_none() || signal.rsp <= self.sample.lowest;
         if let Some(machine) = event.machine.filter(|_| is_lowest && self.bounds.contains(&signal.rsp)) {
             self.sample.set(event.stack, 0, signal.rsp, signal.rsp);
