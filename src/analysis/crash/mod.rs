@@ -53,8 +53,9 @@ impl Crash {
         let modules = &scene.machine.modules;
         let (own, library) = newest_own_instruction(scene);
         // The function that was called may be an alias, or have jumped on to the one that is running.
-        let called = |(call, running): (_, &String)| callee_at(modules, call).unwrap_or_else(|| short_name(running));
-        let library_call = own.zip(library.last()).map(called);
+        let called =
+            |running: &String| own.and_then(|call| callee_at(modules, call)).unwrap_or_else(|| short_name(running));
+        let library_call = library.last().filter(|_| own.is_some() || scene.stack.depth() > 0).map(called);
         let (signal, cause) = match scene.phase {
             Phase::Interrupted(signal) => {
                 let callees = Vec::from_iter(library.iter().chain(&library_call).map(String::as_str));
@@ -83,6 +84,12 @@ fn newest_own_instruction(scene: &Scene) -> (Option<RuntimeAddr>, Vec<String>) {
         let address = matched.frame.lookup_address();
         let own = instruction_around(&machine.modules, address);
         if own.is_some() || !matched.activations.is_empty() {
+            // No walk gets out of a library without unwind tables.
+            let (modules, pc) = (&machine.modules, machine.registers.pc());
+            if matched.evidence == Evidence::Recorded && library.is_empty() && instruction_around(modules, pc).is_none()
+            {
+                library.extend(modules.name_at(pc).or_else(|| Some(modules.at(pc)?.name())));
+            }
             return (own.filter(|_| matched.evidence != Evidence::Recorded), library);
         }
         // A call through a bad pointer makes a frame that is no library's.

@@ -6,7 +6,7 @@ use crate::{
     binary::{Function, Image, Modules, RuntimeAddr},
     code::{Code, Footprint},
     run::{Activation, ControlStack, Machine, Origin, Packable, PackedVec, Program, RoutineId},
-    unwind::{CfiWalk, Registers, WalkEnd},
+    unwind::{CfiWalk, Memory, Registers, WalkEnd},
 };
 use rustc_hash::FxHashMap;
 use std::{ops::Range, rc::Rc};
@@ -192,8 +192,28 @@ impl<'a> Path<'a> {
             if frames.is_empty() {
                 path.trim_startup(None);
             }
+            if let Some(newest) = frames.last().filter(|newest| !path.reaches_bottom && !newest.left) {
+                path.add_unwalked_callee(machine, newest.cfa().saturating_sub(frame_bytes(newest.routine)));
+            }
         }
         path
+    }
+
+    /// Adds running code that has no unwind tables, as musl's has none, below the last entry. That one's frame ends at
+    /// `frame_end`, so the return address of its call lies just below.
+    fn add_unwalked_callee(&mut self, machine: &Machine, frame_end: u64) {
+        let (pc, caller) = (machine.registers.pc(), self.entries.len() - 1);
+        let is_library =
+            self.modules.locate(pc).is_some_and(|(image, at)| image.is_code(at)) && !self.is_in(caller, pc);
+        if !is_library || machine.registers.rsp() >= frame_end {
+            return;
+        }
+        let call = machine.word(frame_end.wrapping_sub(8)).map(|word| RuntimeAddr(word).call_site());
+        if let Some((call, last)) = call.filter(|&call| self.is_in(caller, call)).zip(self.entries.last_mut()) {
+            last.pc = call;
+        }
+        let kind = self.run_at(pc);
+        self.push(kind, Entry { cfa: frame_end, pc, source: Source::None });
     }
 
     /// Adds the frames from `start` up to the last entry, which has the CFA `until`, or else up to the oldest.

@@ -92,3 +92,15 @@ fn the_tightest_thread_is_told_of_first() {
     let text = Target::sample("parser").with_args(["50", "128"]).text("depth", &[]);
     assert!(text.find("Stack use of thread 2").unwrap() < text.find("Stack use of thread 1").unwrap(), "{text}");
 }
+
+#[test]
+fn a_crash_in_a_library_without_unwind_tables_is_that_librarys_under_the_line_that_called_it() {
+    let target = Target::source("main.c", "void poke(int *);\nint main(void) {\n    poke(0);\n}\n");
+    let script = "echo 'void poke(int *place) { *place = 1; }' |
+        cc -x c - -shared -fPIC -fno-asynchronous-unwind-tables -o libpoke.so &&
+        cc -g main.c -L. -lpoke -Wl,-rpath,\"$PWD\" -o program";
+    target.tool("sh").args(["-c", script]).run().succeeds();
+    let crash = Target::named(target.file("program")).json("depth", &[], 0).0["threads"][0]["crash"].take();
+    assert_eq!(json!([crash["own_line"]["line"], crash["path"][1]["kind"]]), json!(["main.c:3", "untraced"]));
+    assert_eq!(crash["message"], "main called poke, which followed a NULL pointer, to address 0x0");
+}
