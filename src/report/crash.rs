@@ -90,6 +90,9 @@ pub fn clause(crash: &Crash, top: &str) -> String {
 /// The usual cure, if there is one.
 pub fn cure(crash: &Crash) -> Option<&'static str> {
     Some(match crash.cause {
+        CrashCause::Stopped if crash.library_call.is_some() => {
+            "If it should have ended by then, look for a loop that does not end, or for input that it waits for."
+        }
         CrashCause::Stopped => "If it should have ended by then, look for a loop whose condition never changes.",
         CrashCause::Overflow { recursing: Some(_), .. } => {
             "Make sure that each call comes nearer to a base case. `stacklens depth` tells more."
@@ -104,13 +107,13 @@ pub fn cure(crash: &Crash) -> Option<&'static str> {
         CrashCause::NullPointer(_) if crash.library_call.is_some() => {
             "Look for an argument that is NULL, or a number in place of an address, as when scanf lacks a &."
         }
-        CrashCause::NullPointer(_) if crash.is_untyped => {
+        CrashCause::NullPointer(_) if crash.is_assembly => {
             "Look for a number in place of an address. In AT&T syntax, a constant needs a $."
         }
         CrashCause::NullPointer(_) => "Test the pointer before you follow it, or find out why it is NULL.",
-        CrashCause::NoCode(_) if crash.is_untyped => "Check the target, and that the code is in the section .text.",
+        CrashCause::NoCode(_) if crash.is_assembly => "Check the target, and that the code is in the section .text.",
         CrashCause::NoCode(_) => "Set a function pointer before you call it.",
-        CrashCause::BadAddress(_) if crash.is_untyped => {
+        CrashCause::BadAddress(_) if crash.is_assembly => {
             "Look for a wild index, a value in place of its address, or an address that was cut to 32 bits."
         }
         CrashCause::ReadOnly(_) => "A string literal or a constant cannot be changed: copy it to an array first.",

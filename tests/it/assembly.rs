@@ -102,7 +102,11 @@ fn an_error_names_what_is_missing() {
     assert!(error(Target::source("a.s", ".globl main\nmain:\u{a0}ret\n")).contains("a.s:2 has a no-break space"));
     assert!(error(Target::source("a.s", ".globl f\nf: ret\n")).starts_with("stacklens: a.s has no main;"));
     let no_tools = Target::source("a.asm", SEVEN_FOR_NASM).command("tree", &[]).env("PATH", "/nowhere").run().exits(2);
-    assert!(no_tools.stderr.contains("that a.asm needs; install the package nasm"), "{}", no_tools.stderr);
+    assert!(
+        ["that a.asm needs", "install the package nasm"].iter().all(|part| no_tools.stderr.contains(part)),
+        "{}",
+        no_tools.stderr
+    );
 }
 
 #[test]

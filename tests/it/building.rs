@@ -49,3 +49,11 @@ fn utf_16_gets_one_error() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn an_error_has_the_remedy_for_a_missing_file_and_for_a_name_of_another_language() {
+    let refusal = |name, text| Target::source(name, text).command("tree", &[]).run().exits(2).stderr;
+    assert!(refusal("a.c", "int put(void); int main(void) { put(); }").contains("needs put, which none of its files"));
+    assert!(refusal("A.C", "int main(void) { int new = 0; }").contains("if it is C, rename it to .c"));
+}

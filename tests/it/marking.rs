@@ -134,5 +134,4 @@ fn a_folder_that_is_one_program_gets_the_command_for_that() {
         class(&[("main.c", "int f(void);\nint main(void) { return f(); }"), ("f.c", "int f(void) { return 0; }")]);
     assert!(class.command("check", &[]).run().exits(1).stderr.contains("give --each if the folder is one program"));
     class.command("check", &["--each"]).run().succeeds();
-    assert!(class.command("show", &[]).run().exits(2).stderr.contains("class is a folder; give the source files"));
 }

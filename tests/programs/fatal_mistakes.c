@@ -16,7 +16,7 @@ int peek(long *wild) { return *wild; } // wild bad_address
 void call(void (*function)(void)) { function(); } // callback no_code
 void insist(int count) { assert(count > 0); } // assert assertion
 void release(int *block) { free(block); } // twice heap
-void count_to(int end) { for (int i = 0; i < end;) ; } // loop stopped
+void count_to(int end) { int i = 9; for (int i = 0; i < end;) ; } // loop stopped
 int down(int n) { return down(n + 1) + 1; } // recursion stack_overflow
 
 int main(int argc, char **argv)

@@ -15,11 +15,12 @@ use super::{
     walk::{Evidence, Walk},
 };
 use crate::{
-    binary::{Modules, RuntimeAddr, short_name},
+    binary::{Author, Image, Modules, RuntimeAddr, short_name},
     code::Code,
     run::{Cause, Program},
     value::Value,
 };
+use std::rc::Rc;
 
 /// The program's own frame is looked for under so many of a library's.
 const MAX_LIBRARY_FRAMES: usize = 256;
@@ -36,8 +37,8 @@ pub struct Crash {
     pub library_call: Option<String>,
     /// What that line works with: its variables, or without debug info its registers.
     pub values: Vec<(String, Value)>,
-    /// The code there has no types, as assembly has none.
-    pub is_untyped: bool,
+    /// The code there is assembly.
+    pub is_assembly: bool,
     pub callers: Callers,
     pub thread: u32,
 }
@@ -72,8 +73,10 @@ impl Crash {
             None => Vec::new(),
         };
         let (place, callers) = (own.map(|pc| own_place(modules, pc)), Callers::in_scene(scene, program));
-        let is_untyped = own.and_then(|pc| modules.function_at(pc)).is_some_and(|function| !function.typed);
-        Self { signal, cause, place, library_call, values, is_untyped, callers, thread: scene.thread }
+        let author = |(image, at): (&Rc<Image>, _)| Some(image.author(image.function_at(at)?));
+        let is_assembly =
+            own.and_then(|pc| modules.locate(pc)).and_then(author).is_some_and(|it| it != Author::Compiler);
+        Self { signal, cause, place, library_call, values, is_assembly, callers, thread: scene.thread }
     }
 }
 

@@ -43,7 +43,14 @@ pub fn in_scope(scene: &Scene, program: &Program, pc: RuntimeAddr) -> Vec<(Strin
 
 fn locals(scene: &Scene, locator: &Locator<'_>) -> Vec<Object> {
     let holder = scene.stack.depth().checked_sub(1).and_then(|top| locator.holder(top));
-    holder.map(|holder| locator.variables(&holder, |it, pc| it.is_own() && it.in_scope(pc))).unwrap_or_default()
+    let all = holder.map(|holder| locator.variables(&holder, |it, pc| it.is_own() && it.in_scope(pc)));
+    let mut visible = Vec::new();
+    // That of an inner block comes later, and hides any other of its name.
+    for variable in all.into_iter().flatten() {
+        visible.retain(|outer: &Object| outer.name != variable.name);
+        visible.push(variable);
+    }
+    visible
 }
 
 /// Each variable, and after a pointer to a struct that struct: the bad pointer may be one of its members.

@@ -239,6 +239,9 @@ impl Build<'_> {
             _ if let Some(name) = missing => {
                 format!("needs {name}, which none of its files defines; check the name, or give the file that has it\n")
             }
+            _ if name.extension().is_some_and(|extension| extension == "C") => {
+                "does not compile as C++, which a capital .C stands for; if it is C, rename it to .c\n".to_owned()
+            }
             _ => format!("does not {verb}; "),
         };
         // The linker's remarks on an executable stack are never the cause.

@@ -14,7 +14,7 @@ use crate::{
     tracer::{Firing, MAX_STEPS, Options, Selection},
     view::privacy::public_flags,
 };
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use globset::{Glob, GlobSet};
 use std::{
     ffi::OsString,
@@ -122,7 +122,6 @@ impl TargetArgs {
             bail!("{} is a second TARGET; put the program's own arguments after --", extra.display());
         }
         if built.is_none() {
-            ensure_runnable(first)?;
             self.toolchain.ensure_unused(first.display())?;
         }
         let path = built.as_ref().map_or_else(|| find_program(first), |built| Ok(built.path.clone()))?;
@@ -254,19 +253,6 @@ fn echo(stream: Stream, bytes: &[u8]) {
 
 fn echo_aside(_: Stream, bytes: &[u8]) {
     echo(Stream::Stderr, bytes);
-}
-
-/// Fails for what is easily taken for a TARGET, and is none.
-fn ensure_runnable(target: &Path) -> Result<()> {
-    let name = target.display();
-    ensure!(
-        !target.is_dir() || find_program(target).is_ok_and(|program| program.is_file()),
-        "{name} is a folder; give the source files in it, as in {}",
-        target.join("*.c").display()
-    );
-    let is_rust = target.extension().is_some_and(|extension| extension == "rs");
-    ensure!(!is_rust, "{name} is Rust source; build it with `rustc -g` or `cargo build`, and give the executable");
-    Ok(())
 }
 
 /// A bare name is a file here if there is one, and else a program on PATH.
