@@ -1,7 +1,7 @@
 //! Types, lowered from DWARF to what layout and printing need.
 
 use super::{Form, Language, LazyType, Library, Location, Owner};
-use std::{ops::Range, rc::Rc};
+use std::{cell::OnceCell, ops::Range, rc::Rc};
 
 /// A type of the traced program.
 #[derive(Clone, Debug)]
@@ -18,6 +18,23 @@ pub struct Type {
     pub language: Language,
     /// A class's own virtual bases, each after the offset in its vtable of the word that says where it lies.
     pub virtual_bases: Vec<(i64, Member)>,
+    pub(super) answers: Answers,
+}
+
+/// What a [`Type`] is asked each time that a value is read.
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    short_name: OnceCell<Rc<str>>,
+    has_pointers: OnceCell<bool>,
+    is_linked: OnceCell<bool>,
+    reads_memory: OnceCell<bool>,
+}
+
+/// A type is copied to make another.
+impl Clone for Answers {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 /// How the bytes of a [`Type`] are read.
@@ -149,7 +166,7 @@ impl Type {
     /// A scalar that the debug info does not describe.
     pub(super) fn new(pattern: &str, size: u64, kind: Kind, language: Language) -> Rc<Self> {
         let (pattern, align) = (pattern.to_owned(), size.max(1));
-        Rc::new(Self { pattern, size, align, kind, language, virtual_bases: Vec::new() })
+        Rc::new(Self { pattern, size, align, kind, language, virtual_bases: Vec::new(), answers: Answers::default() })
     }
 
     /// A pointer that the debug info does not describe, and that is not shown as a string.
@@ -176,7 +193,11 @@ impl Type {
     }
 
     /// Its name for a label, without qualifiers, scopes or template arguments: `node` for `const struct node`.
-    pub fn short_name(&self) -> String {
+    pub fn short_name(&self) -> &Rc<str> {
+        self.answers.short_name.get_or_init(|| self.shortened_name().into())
+    }
+
+    fn shortened_name(&self) -> String {
         const DROPPED: [&str; 6] = ["const", "volatile", "restrict", "struct", "union", "enum"];
         let name = self.name();
         if self.language == Language::Rust && !name.starts_with(char::is_alphabetic) {
@@ -245,22 +266,27 @@ impl Type {
 
     /// Whether any part of it leads elsewhere.
     pub fn has_pointers(&self) -> bool {
-        self.has_part(|ty| match &ty.kind {
-            Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_)),
-            kind => matches!(kind, Kind::Pointer { .. }),
+        *self.answers.has_pointers.get_or_init(|| {
+            self.has_part(|ty| match &ty.kind {
+                Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_)),
+                kind => matches!(kind, Kind::Pointer { .. }),
+            })
         })
     }
 
     /// Whether it has pointers of its own, as the node of a list or a tree does.
     pub fn is_linked(&self) -> bool {
-        self.has_part(|ty| match &ty.kind {
-            Kind::Library(library) => match &library.form {
-                Form::Container(container) => {
-                    container.element.get().is_some_and(|it| matches!(&it.kind, Kind::Pointer { .. }) || it.is_owner())
-                }
-                form => matches!(form, Form::Owner(_)),
-            },
-            kind => matches!(kind, Kind::Pointer { text: false, .. }),
+        *self.answers.is_linked.get_or_init(|| {
+            self.has_part(|ty| match &ty.kind {
+                Kind::Library(library) => match &library.form {
+                    Form::Container(container) => container
+                        .element
+                        .get()
+                        .is_some_and(|it| matches!(&it.kind, Kind::Pointer { .. }) || it.is_owner()),
+                    form => matches!(form, Form::Owner(_)),
+                },
+                kind => matches!(kind, Kind::Pointer { text: false, .. }),
+            })
         })
     }
 
@@ -270,10 +296,14 @@ impl Type {
 
     /// Whether its value is more than its own bytes: a string, a reference or a container is read where it leads.
     pub fn reads_memory(&self) -> bool {
-        self.has_part(|ty| match &ty.kind {
-            Kind::Pointer { text, reference, .. } => *text || *reference,
-            Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_) | Form::Iterator(..)),
-            _ => !ty.virtual_bases.is_empty(),
+        *self.answers.reads_memory.get_or_init(|| {
+            self.has_part(|ty| match &ty.kind {
+                Kind::Pointer { text, reference, .. } => *text || *reference,
+                Kind::Library(library) => {
+                    matches!(library.form, Form::Owner(_) | Form::Container(_) | Form::Iterator(..))
+                }
+                _ => !ty.virtual_bases.is_empty(),
+            })
         })
     }
 
@@ -330,7 +360,15 @@ impl Type {
             _ => self.pattern.replacen('@', &format!("@[{count}]"), 1),
         };
         let size = self.size.saturating_mul(count);
-        Rc::new(Self { pattern, size, align: self.align, kind, language: self.language, virtual_bases: Vec::new() })
+        Rc::new(Self {
+            pattern,
+            size,
+            align: self.align,
+            kind,
+            language: self.language,
+            virtual_bases: Vec::new(),
+            answers: Answers::default(),
+        })
     }
 
     /// Whether one number or address makes the whole value.

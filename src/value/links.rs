@@ -76,12 +76,13 @@ struct Search {
 impl Walker<'_> {
     fn value(&mut self, ty: &Type, storage: Storage<'_>) -> ControlFlow<()> {
         match &ty.kind {
+            _ if !ty.has_pointers() => {}
             Kind::Pointer { .. } => {
                 if let Some(address) = storage.word(self.space, 0) {
                     self.pointer(Pointer { address, home: storage.address, ty })?;
                 }
             }
-            Kind::Array { element, count: Count::Fixed(count), .. } if element.has_pointers() => {
+            Kind::Array { element, count: Count::Fixed(count), .. } => {
                 let elements = (0..*count).map(|index| (index, storage.skip(index.saturating_mul(element.size))));
                 for (index, storage) in elements.take_while(|(_, storage)| !storage.is_exhausted()) {
                     self.spend()?;
@@ -112,7 +113,7 @@ impl Walker<'_> {
     }
 
     fn members(&mut self, members: &[Member], storage: Storage<'_>) -> ControlFlow<()> {
-        for member in members.iter().filter(|member| !member.is_hidden) {
+        for member in members.iter().filter(|member| !member.is_hidden && member.ty.has_pointers()) {
             let own = storage.skip(member.bit_offset / 8);
             match &member.ty.kind {
                 Kind::Record { members, .. } if member.is_base => self.members(members, own)?,

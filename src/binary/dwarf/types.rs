@@ -70,7 +70,15 @@ fn lower(die: &Die<'_>) -> Type {
     }
     let stated = die.number(gimli::DW_AT_byte_size);
     let size = stated.unwrap_or(0);
-    let opaque = Type { pattern, size, align: 1, kind: Kind::Opaque, language, virtual_bases: Vec::new() };
+    let opaque = Type {
+        pattern,
+        size,
+        align: 1,
+        kind: Kind::Opaque,
+        language,
+        virtual_bases: Vec::new(),
+        answers: Default::default(),
+    };
     let (size, align, kind) = match die.tag() {
         gimli::DW_TAG_base_type => {
             let kind = base(die, size);

@@ -16,7 +16,7 @@ impl Reader<'_> {
         let value = match form {
             Form::Hidden => Ok(Value::Record { fields: Vec::new(), cut: true }),
             Form::Wrapper(offset, inner) => Ok(self.value(inner, storage.skip(*offset))),
-            Form::Tuple(members) => Ok(self.group("", Notation::Braces, members, storage, |_| None)),
+            Form::Tuple(members) => Ok(self.group("".into(), Notation::Braces, members, storage, |_| None)),
             Form::Owner(owner) => self.owner(owner, storage),
             Form::Iterator(header, pointer) => self.iterator(*header, pointer, storage),
             Form::Container(container) => self.nested(|reader| reader.container(container, ty.language, storage)),
@@ -113,7 +113,7 @@ impl Reader<'_> {
         Some(match value {
             Value::Record { fields, cut } if derived.is_some() => {
                 let items = fields.into_iter().map(|it| Item { key: Some(Accessor::Member(it.name)), value: it.value });
-                let name = ty.short_name().into();
+                let name = ty.short_name().clone();
                 Group { name, notation: Notation::Braces, items: items.collect(), cut, length: None }.into()
             }
             value => value,

@@ -5,6 +5,7 @@ use crate::{
     binary::{Kind, Language, Member, Type, Variants},
     value::{Accessor, Field, Group, Item, Notation, Storage, Value, Why, parts},
 };
+use std::rc::Rc;
 
 impl Reader<'_> {
     pub(super) fn record(&mut self, ty: &Type, storage: Storage<'_>) -> Value {
@@ -62,7 +63,7 @@ impl Reader<'_> {
 
     pub(super) fn group(
         &mut self,
-        name: &str,
+        name: Rc<str>,
         notation: Notation,
         members: &[Member],
         storage: Storage<'_>,
@@ -70,19 +71,19 @@ impl Reader<'_> {
     ) -> Value {
         let item = |member| Some(Item { key: key(member), value: self.member(member, storage)? });
         let items: Vec<_> = members.iter().map_while(item).collect();
-        Group { name: name.into(), notation, cut: items.len() < members.len(), items, length: None }.into()
+        Group { name, notation, cut: items.len() < members.len(), items, length: None }.into()
     }
 
     fn rust_record(&mut self, ty: &Type, storage: Storage<'_>, key: fn(&Member) -> Option<Accessor>) -> Value {
         let name = match ty.short_name() {
-            closure if closure.starts_with("{closure") => "closure".to_owned(),
-            name => name,
+            closure if closure.starts_with("{closure") => "closure".into(),
+            name => name.clone(),
         };
         match ty.members().first() {
-            None => Value::Enumerator(name.into()),
-            Some(_) if name.starts_with('(') => self.group("", Notation::Tuple, ty.members(), storage, key),
-            Some(first) if &*first.name == "0" => self.group(&name, Notation::Tuple, ty.members(), storage, key),
-            Some(_) => self.group(&name, Notation::Struct, ty.members(), storage, Member::accessor),
+            None => Value::Enumerator(name),
+            Some(_) if name.starts_with('(') => self.group("".into(), Notation::Tuple, ty.members(), storage, key),
+            Some(first) if &*first.name == "0" => self.group(name, Notation::Tuple, ty.members(), storage, key),
+            Some(_) => self.group(name, Notation::Struct, ty.members(), storage, Member::accessor),
         }
     }
 
