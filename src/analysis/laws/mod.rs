@@ -20,7 +20,7 @@ use links::Links;
 use results::{At, Verdict};
 use rustc_hash::FxHashMap;
 use segment::Context;
-use shortcut::Shortcut;
+use shortcut::{Shortcut, WalkInputs};
 use std::ops::Range;
 
 /// What the checker remembers of a thread.
@@ -77,6 +77,8 @@ pub struct Checker {
     threads: Vec<Thread>,
     stacks: Stacks,
     shortcut: Shortcut,
+    /// If the last event was a step of compiled code that broke no law: what it was walked from, and the verdicts.
+    last_step: Option<(WalkInputs, [Verdict; 2])>,
     facts: CodeFacts,
     /// By routine: whether it has been called.
     called: Vec<bool>,
@@ -160,7 +162,7 @@ impl Checker {
 
     /// Tests laws 2 and 3.
     #[inline(never)]
-    fn walk(&mut self, event: &Event<'_>, machine: &Machine) {
+    fn walk(&mut self, event: &Event<'_>, machine: &Machine) -> [Verdict; 2] {
         let is_native = self.thread(event).native_stack == event.stack.number;
         let is_damaged = self.damage.has_damaged(event.stack);
         let mut context = Context { event, machine, results: &mut self.results, is_native, is_damaged };
@@ -171,6 +173,25 @@ impl Checker {
         let [path, chain] = verdicts.map(|verdict| if is_guess(verdict) { Verdict::UNTESTED } else { verdict });
         self.count(Law::Path, path, event);
         self.count(Law::Chain, chain, event);
+        verdicts
+    }
+
+    /// The same at a line or an instruction. Most leave the walk as it was: a write that could change it is an event.
+    #[inline(always)]
+    fn stepped(&mut self, event: &Event<'_>, top: &Activation, machine: &Machine) {
+        let inputs = self.shortcut.inputs(top, &machine.registers);
+        match self.last_step {
+            Some((last, [path, chain])) if Some(last) == inputs && !self.damage.has_damaged(event.stack) => {
+                self.results.count(Law::Path, path, at(event));
+                self.results.count(Law::Chain, chain, at(event));
+            }
+            _ => {
+                let verdicts = self.walk(event, machine);
+                let is_compiled = event.program[top.routine].code.as_ref().is_some_and(|(_, function)| function.typed);
+                let stands = is_compiled && machine.is_logged && !verdicts.iter().any(|verdict| verdict.is_failure());
+                self.last_step = inputs.filter(|_| stands).map(|inputs| (inputs, verdicts));
+            }
+        }
     }
 
     /// Whether the thread's last call or return was on another stack.
@@ -251,6 +272,9 @@ impl Checker {
 impl Observer for Checker {
     #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
+        if !event.kind.is_step() {
+            self.last_step = None;
+        }
         if !self.results.is_go {
             self.damage.event(event);
         }
@@ -274,8 +298,8 @@ impl Observer for Checker {
             (kind, top) => {
                 self.thread(event).unwinding = None;
                 match (kind, top, event.machine) {
-                    (Kind::Line { .. } | Kind::Instruction { .. }, Some(_), Some(machine)) => {
-                        self.walk(event, machine);
+                    (Kind::Line { .. } | Kind::Instruction { .. }, Some(top), Some(machine)) => {
+                        self.stepped(event, top, machine);
                     }
                     (Kind::Signal(signal), ..) => self.thread(event).is_cancelled |= signal.cancels(event.modules),
                     (Kind::Hijack { to }, Some(top), _) if !top.return_address.is_null() => {

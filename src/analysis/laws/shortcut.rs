@@ -16,7 +16,7 @@ use crate::{
         register::{RBP, RIP, RSP},
     },
     run::{Activation, Frames, Machine, RoutineId},
-    unwind::Memory,
+    unwind::{Memory, Registers},
 };
 use rustc_hash::FxHashMap;
 
@@ -44,7 +44,7 @@ enum UnwindRule {
 }
 
 /// What holds for every frame at one instruction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Site {
     routine: Option<RoutineId>,
     rule: UnwindRule,
@@ -52,6 +52,15 @@ struct Site {
     unlinked: Option<u64>,
     /// The verdict of law 3 if the chain misses the frame.
     if_missed: Verdict,
+}
+
+/// All that the walk of a running frame depends on, but for memory.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct WalkInputs {
+    activation: u64,
+    rsp: u64,
+    rbp: Option<u64>,
+    site: Site,
 }
 
 /// A frame that a simple rule has unwound.
@@ -168,6 +177,14 @@ impl Shortcut {
     fn site(&mut self, context: &mut Context<'_>, Position { pc, start, .. }: Position) -> &Site {
         let inside = if start == Start::Waiting { pc.call_site() } else { pc };
         self.sites.entry(inside).or_insert_with(|| Site::at(context, &mut self.unlinked, inside, start))
+    }
+
+    /// Those of the `top` activation, if its instruction has been walked from before and has a simple rule.
+    #[inline(always)]
+    pub fn inputs(&self, top: &Activation, registers: &Registers) -> Option<WalkInputs> {
+        let site = *self.sites.get(&registers.pc())?;
+        let is_usual = site.routine == Some(top.routine) && matches!(site.rule, UnwindRule::Simple { .. });
+        is_usual.then_some(WalkInputs { activation: top.id, rsp: registers.rsp(), rbp: registers.get(RBP), site })
     }
 
     /// The verdicts of laws 2 and 3 on a usual segment: one that ends with the frame of the newest activation of
