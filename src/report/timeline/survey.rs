@@ -2,7 +2,7 @@
 
 use super::{
     Channel,
-    plan::{Mark, Plan, Windows},
+    plan::{Mark, Plan, Window, Windows},
 };
 use crate::{
     analysis::{
@@ -141,9 +141,11 @@ impl Survey {
         let lead_of = |index| if index < FIRST_MISTAKES { LEAD } else { SHORT_LEAD };
         let mut kept: Vec<_> =
             mistakes.iter().enumerate().map(|(index, mark)| around(mark.seq, lead_of(index))).collect();
-        kept.extend(notes.iter().map(|mark| mark.seq).chain([deepest]).map(|seq| around(seq, SHORT_LEAD)));
+        kept.push(around(deepest, SHORT_LEAD));
         kept.extend(ending.iter().map(|(scene, _)| around(scene.seq, LEAD)));
         kept.push(around(last_known, LEAD).start..u64::MAX);
+        let notes = notes.iter().map(|mark| Window { events: around(mark.seq, SHORT_LEAD), is_note: true });
+        let kept = notes.chain(kept.into_iter().map(|events| Window { events, is_note: false })).collect();
 
         let cut = format!("the middle of the output is left out, all but {} KB at each end", OUTPUT_BYTES >> 10);
         let notices = self.transcript.is_cut.then(|| sentence(&cut)).into_iter().collect();

@@ -20,6 +20,9 @@ use std::rc::Rc;
 /// Laying out an old frame takes a walk through all the others, so beyond this many it is done only once.
 const MAX_WALKED: usize = 256;
 
+/// So many cells are quickly laid out, and few small functions have more.
+const FREE_CELLS: usize = 16;
+
 /// All that a frame's layout depends on, but for the values in its cells.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
@@ -35,6 +38,8 @@ struct Key {
 pub(super) struct Frames {
     pub layouter: Layouter,
     pub csapp: bool,
+    /// How many cells have been laid out for one moment alone, beyond the [`FREE_CELLS`] of each layout.
+    pub fresh_cells: u64,
     templates: FxHashMap<Key, Rc<Template>>,
     numberings: FxHashMap<Option<RoutineId>, Numbering>,
 }
@@ -82,7 +87,11 @@ impl Frames {
         let numbering = self.numberings.entry(level.activation.map(|it| it.routine)).or_default();
         let maker =
             Maker { draft, now, layouter: &self.layouter, numbering, frame: &frame, has_registers, csapp: self.csapp };
-        Some(Rc::new(maker.make()))
+        let template = maker.make();
+        if template.reach == Reach::Moment {
+            self.fresh_cells += template.specs.len().saturating_sub(FREE_CELLS) as u64;
+        }
+        Some(Rc::new(template))
     }
 
     /// The template that `level` needs now. `before` are the registers that it had at its last step.

@@ -25,6 +25,9 @@ impl Builder {
     fn add(&mut self, now: Now<'_>, seq: u64, kind: StepKind, tell: impl FnOnce(&mut Self, Id, &mut Id) -> Id) {
         let (scene, node) = (now.scene, self.nodes.reach(&mut self.draft, now, false));
         let mut place = self.memory.update(&mut self.draft, now, &self.nodes);
+        if let cells @ 1.. = std::mem::take(&mut self.memory.frames.fresh_cells) {
+            self.plan.windows.charge(seq, cells);
+        }
         let sentence = tell(self, node, &mut place);
         let origin =
             Origin { seq, thread: Thread { number: scene.thread, process: scene.process }, depth: scene.stack.depth() };
