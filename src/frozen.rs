@@ -2,13 +2,17 @@
 
 use crate::{
     binary::{Catalog, Files, ImageError, Mapping, Modules},
-    process::{self, AttachError, Attached, CoreError, Halted, HaltedThread, InitialStack, ProcessMemory, SignalInfo},
-    run::{About, Detail, Machine, Region, Signal, Snapshot},
+    process::{
+        self, AttachError, Attached, CoreError, Halted, HaltedThread, InitialStack, ProcessMemory, SavedMemory,
+        SignalInfo,
+    },
+    run::{About, Detail, Machine, OffStack, Region, Signal, Snapshot},
     unwind::Memory,
 };
 use nix::unistd::Pid;
 use std::{
     cell::Cell,
+    collections::BTreeMap,
     ops::Range,
     path::{Path, PathBuf},
     rc::Rc,
@@ -16,6 +20,9 @@ use std::{
 
 /// How much is read of a stack that is not the thread's own.
 const FOREIGN_STACK: u64 = 4 << 20;
+
+/// How much is copied of a running process's other memory. It waits meanwhile.
+const MAX_COPIED_BYTES: u64 = 64 << 20;
 
 /// The threads of a process, with their stacks.
 pub struct Frozen {
@@ -72,19 +79,26 @@ impl Frozen {
         let (halted, memory) = process::read_core(&data)?;
         // Each stack is read twice, and each thread may be on a second one. A file that asks for more is forged.
         let copy = Copy::take(halted, &memory, None, data.len() as u64 * 3).ok_or(CoreError::Damaged)?;
-        copy.thaw(executable, traced, None)
+        copy.thaw(memory, executable, traced, None)
     }
 
-    /// Stops a process for as long as it takes to copy its stacks.
-    pub fn from_process(pid: Pid, executable: Option<&Path>, traced: Traced<'_>) -> Result<Self, FrozenError> {
+    /// Stops a process for as long as it takes to copy its stacks, and its statics and heap if it is `with_data`.
+    pub fn from_process(
+        pid: Pid,
+        executable: Option<&Path>,
+        traced: Traced<'_>,
+        with_data: bool,
+    ) -> Result<Self, FrozenError> {
         let attached = Attached::to(pid)?;
         let (live, memory) = (attached.live(), attached.memory()?);
         let copy = Copy::take(attached.halted(&memory), &memory, Some((live, &memory)), u64::MAX)
-            .filter(|copy| !copy.halted.threads.is_empty());
+            .filter(|copy| !copy.halted.threads.is_empty())
+            .ok_or(AttachError::Gone)?;
+        let data = SavedMemory::copy(&memory, copy.data_areas(), if with_data { MAX_COPIED_BYTES } else { 0 });
         drop(attached);
         // This link holds even if the file has been replaced or deleted.
         let running = PathBuf::from(format!("/proc/{live}/exe"));
-        copy.ok_or(AttachError::Gone)?.thaw(executable.or(Some(&running)), traced, Some(live))
+        copy.thaw(data, executable.or(Some(&running)), traced, Some(live))
     }
 }
 
@@ -166,7 +180,31 @@ impl Copy {
         Some(Self { stacks, files: files.collect::<Option<_>>()?, halted })
     }
 
-    fn thaw(self, executable: Option<&Path>, traced: Traced<'_>, live: Option<Pid>) -> Result<Frozen, FrozenError> {
+    /// What a running process has written its variables to, but for the unused parts of its stacks.
+    fn data_areas(&self) -> Vec<Range<u64>> {
+        let in_use = self.stacks.iter().filter_map(|stack| Some((stack.mapped.start, stack.regions.first()?.start)));
+        let in_use: BTreeMap<_, _> = in_use.collect();
+        // A read of shared memory may be one of a device's registers.
+        let private = self.halted.files.iter().filter(|area| area.readable && area.writable && !area.shared);
+        let used_part = |area: &Range<u64>| {
+            let start = in_use.range(area.clone()).next_back().map_or(area.start, |(_, &start)| start);
+            start.clamp(area.start, area.end)..area.end
+        };
+        private.map(|area| used_part(&area.range)).collect()
+    }
+
+    /// `data` is what there is of the process's memory as a whole.
+    fn thaw(
+        self,
+        mut data: SavedMemory,
+        executable: Option<&Path>,
+        traced: Traced<'_>,
+        live: Option<Pid>,
+    ) -> Result<Frozen, FrozenError> {
+        // The environment lies above this. Only the main thread's own copy has it, where its values are withheld.
+        data.end_at(self.halted.in_main_stack);
+        let stacks = self.stacks.iter().map(|stack| stack.mapped.clone()).collect();
+        let off_stack = Rc::new(OffStack { memory: Box::new(data), stacks });
         let catalog = Catalog::new(Files::on_disk());
         let (mut about, mut mappings, mut changed) = (None, Vec::new(), Vec::new());
         for (path, range, start) in self.files {
@@ -192,7 +230,7 @@ impl Copy {
         let modules = Modules::default().updated(&catalog, mappings);
         let about = about.ok_or(CoreError::Damaged)?;
         let threads = (1..).zip(self.halted.threads).zip(self.stacks).map(|((number, halted), stack)| {
-            let HaltedThread { id, name, registers, flags, xmm, signal, .. } = halted;
+            let HaltedThread { id, name, registers, flags, xmm, signal, thread_pointer } = halted;
             let Stack { mapped, regions, lowest_written } = stack;
             let is_main = id == self.halted.pid;
             let bounds = live.filter(|_| is_main).map_or(mapped.clone(), |pid| process::main_stack(pid, mapped.end));
@@ -207,6 +245,7 @@ impl Copy {
             });
             let mut machine = Machine::default();
             machine.advance(Snapshot { registers, flags, xmm, stack: regions, texts: Vec::new() }, &modules);
+            (machine.off_stack, machine.segment_bases[0]) = (Some(off_stack.clone()), thread_pointer);
             let (name, signal) =
                 (name.filter(|name| !is_default_name(name, &about.name)), signal.filter(Signal::is_crash));
             Thread { number, name, bounds, is_main, lowest_written, limit_is_known, machine, signal }

@@ -36,7 +36,7 @@ pub(super) fn view(contents: Contents) -> Bytes {
     Bytes::new(Storage(Rc::new(contents)), gimli::LittleEndian)
 }
 
-pub(super) fn owned(bytes: Vec<u8>) -> Bytes {
+pub(crate) fn owned(bytes: Vec<u8>) -> Bytes {
     view(Arc::new(bytes))
 }
 

@@ -36,7 +36,7 @@ pub enum ImageError {
     #[error("is built for another CPU; stacklens traces x86-64 only, so build it for x86-64")]
     OtherCpu,
     /// It is neither an executable nor a shared library.
-    #[error("is an object or core file, not an executable; link it first, or pass a core file with --core")]
+    #[error("is an object or core file, not an executable; link it first, or give a core file to `depth` or `frames`")]
     NotLinked,
 }
 

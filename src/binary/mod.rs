@@ -34,7 +34,7 @@ mod why;
 
 pub use address::{FileAddr, RuntimeAddr};
 pub(crate) use author::Author;
-pub(crate) use bytes::{Bytes, Contents};
+pub(crate) use bytes::{Bytes, Contents, owned as owned_bytes};
 pub use catalog::Catalog;
 pub(crate) use dwarf::{LazyType, Prototype};
 pub use files::Files;

@@ -59,7 +59,7 @@ impl Depth {
     pub fn run(self, form: Form) -> Exit {
         let (mut report, place) = (self.report.open()?, self.report.place());
         let baseline = self.gate.read_baseline(place)?;
-        let (about, mut depth, ending, log_end) = match self.frozen.open(&self.target, place)? {
+        let (about, mut depth, ending, log_end) = match self.frozen.open(&self.target, place, false)? {
             Some(_) if self.report.format() == Format::Svg => {
                 anyhow::bail!(
                     "--core and --pid read one moment, which makes no plot; `stacklens frames` draws that as SVG"

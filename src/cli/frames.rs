@@ -107,7 +107,7 @@ impl Frames {
             "--record, --grow, --boundary and --blank do not change JSON; leave them out, or use --format text or svg"
         );
         let report = self.report.open()?;
-        if let Some(frozen) = self.frozen.open(&self.target, self.report.place())? {
+        if let Some(frozen) = self.frozen.open(&self.target, self.report.place(), true)? {
             return self.draw_frozen(report, frozen);
         }
         let detail = if self.at.as_ref().is_some_and(Moment::needs_lines) { Detail::Lines } else { Detail::Frames };
@@ -183,6 +183,8 @@ impl Frames {
                 all: self.all,
                 raw: self.raw,
                 unfolded: self.unfold,
+                // Threads share them, so they are drawn once.
+                objects: index == 0,
                 elements: self.elements.unwrap_or(0) as usize,
                 ..selection(limit)
             };

@@ -1,7 +1,10 @@
 //! Core files. One may be damaged, so every length in it is checked against the file's own.
 
 use super::{Area, Halted, HaltedThread, SignalInfo, halted::auxiliary};
-use crate::unwind::{Memory, Registers};
+use crate::{
+    binary::{Bytes, owned_bytes},
+    unwind::{Memory, Registers},
+};
 use nix::libc;
 use object::{
     LittleEndian as LE,
@@ -21,13 +24,36 @@ pub enum CoreError {
     Damaged,
 }
 
-/// The memory that a core file holds.
-pub struct CoreMemory<'a> {
+/// The memory that a core file holds, or that has been copied from a process.
+#[derive(Clone)]
+pub struct SavedMemory {
     /// In order of address.
-    segments: Vec<(u64, &'a [u8])>,
+    segments: Vec<(u64, Bytes)>,
 }
 
-impl Memory for CoreMemory<'_> {
+impl SavedMemory {
+    /// Copies as many of `areas` as fit in `room` bytes, the smallest first.
+    pub fn copy(memory: &dyn Memory, mut areas: Vec<Range<u64>>, mut room: u64) -> Self {
+        areas.sort_by_key(|area| area.end - area.start);
+        let mut fits = |area: &Range<u64>| room.checked_sub(area.end - area.start).map(|left| room = left).is_some();
+        let copy =
+            |area: Range<u64>| (area.start, owned_bytes(memory.bytes(area.start, (area.end - area.start) as usize)));
+        let mut segments: Vec<_> = areas.into_iter().take_while(|area| fits(area)).map(copy).collect();
+        segments.sort_by_key(|(start, _)| *start);
+        Self { segments }
+    }
+
+    /// Leaves out the rest of the segment that holds `address`.
+    pub fn end_at(&mut self, address: u64) {
+        for (start, bytes) in &mut self.segments {
+            if let Some(length) = address.checked_sub(*start).filter(|&length| length < bytes.len() as u64) {
+                *bytes = bytes.range_to(..length as usize);
+            }
+        }
+    }
+}
+
+impl Memory for SavedMemory {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
         let first = self.segments.partition_point(|(start, _)| *start <= address).saturating_sub(1);
         let mut done = 0;
@@ -45,8 +71,14 @@ impl Memory for CoreMemory<'_> {
     }
 }
 
-/// Reads the core file that `data` holds.
-pub fn read_core(data: &[u8]) -> Result<(Halted, CoreMemory<'_>), CoreError> {
+/// Whether the file that starts with these bytes is a core file.
+pub fn is_core(start: &[u8]) -> bool {
+    FileHeader64::<LE>::parse(start).is_ok_and(|header| header.e_type(LE) == elf::ET_CORE)
+}
+
+/// Reads a core file.
+pub fn read_core(file: &Bytes) -> Result<(Halted, SavedMemory), CoreError> {
+    let data: &[u8] = file;
     let header = FileHeader64::<LE>::parse(data).map_err(|_| CoreError::NotCore)?;
     if header.e_type(LE) != elf::ET_CORE || header.e_machine(LE) != elf::EM_X86_64 {
         return Err(CoreError::NotCore);
@@ -55,7 +87,8 @@ pub fn read_core(data: &[u8]) -> Result<(Halted, CoreMemory<'_>), CoreError> {
     let (mut halted, mut segments) = (Halted::default(), Vec::new());
     for segment in headers.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD) {
         let (start, bytes) = (segment.p_vaddr(LE), segment.data(LE, data).map_err(|()| CoreError::CutOff)?);
-        segments.push((start, bytes));
+        let offset = if bytes.is_empty() { 0 } else { segment.p_offset(LE) as usize };
+        segments.push((start, file.range(offset..offset + bytes.len())));
         if segment.p_flags(LE).0 & elf::PF_W.0 != 0 {
             halted.writable.push(start..start.checked_add(bytes.len() as u64).ok_or(CoreError::Damaged)?);
         }
@@ -77,10 +110,10 @@ pub fn read_core(data: &[u8]) -> Result<(Halted, CoreMemory<'_>), CoreError> {
     if halted.files.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
         return Err(CoreError::Damaged);
     }
-    if let Some(&(start, bytes)) = segments.iter().find(|(start, _)| Some(*start) == vdso) {
+    if let Some(&(start, ref bytes)) = segments.iter().find(|(start, _)| Some(*start) == vdso) {
         halted.files.push(code_area(start..start.saturating_add(bytes.len() as u64), 0, b"[vdso]"));
     }
-    if halted.threads.is_empty() { Err(CoreError::Damaged) } else { Ok((halted, CoreMemory { segments })) }
+    if halted.threads.is_empty() { Err(CoreError::Damaged) } else { Ok((halted, SavedMemory { segments })) }
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {

@@ -25,7 +25,7 @@ mod waiter;
 
 pub(crate) use attach::{AttachError, Attached};
 pub(crate) use capture::Capture;
-pub(crate) use core::{CoreError, read_core};
+pub(crate) use core::{CoreError, SavedMemory, is_core, read_core};
 pub(crate) use halted::{Halted, HaltedThread};
 pub(crate) use inject::{Injector, SYSCALL};
 pub use launch::{Launch, LaunchError, Streams};

@@ -43,6 +43,7 @@ impl Wording<'_> {
                 let freed = block.freed.filter(|_| !self.blank).map(|_| deed_at("freed", entry.freed_at.as_ref()));
                 [what, allocated, freed].into_iter().flatten().collect::<Vec<_>>().join(", ")
             }
+            (Region::Pointee, ty) => ty.as_ref().map(|ty| ty.name()).unwrap_or_default(),
             (_, ty) => ty.as_ref().map(|ty| ty.declare(&object.name)).unwrap_or_default(),
         };
         let is_explained = entry.container.is_some() || object.block().is_some_and(|block| block.freed.is_some());

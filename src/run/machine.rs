@@ -33,9 +33,19 @@ pub struct Machine {
     pub is_logged: bool,
     /// What is withheld.
     pub environment: Rc<Environment>,
+    /// The rest of a stopped process's memory. Values are read from it, but no walk is.
+    pub off_stack: Option<Rc<OffStack>>,
     memory: Option<Rc<ShadowMemory>>,
     /// Of each general register. It means something only if it explains the register's value.
     provenance: [Provenance; 16],
+}
+
+/// What a core file or a stopped process has beyond one thread's stack. Nothing tells where its heap blocks are.
+pub struct OffStack {
+    /// The statics, the heap and the other threads' stacks, as far as they were saved.
+    pub memory: Box<dyn Memory>,
+    /// Where the stacks of all threads are.
+    pub stacks: Vec<Range<u64>>,
 }
 
 /// Masks the environment's values in `region` if it has them, and gives their places.
@@ -193,9 +203,22 @@ impl Machine {
         self.memory.as_ref().map_or((0, 0), |memory| memory.steps(range))
     }
 
+    /// As [`Memory::read`], but a value may lie off the stack too.
+    #[inline]
+    fn read_value(&self, address: u64, into: &mut [u8]) -> usize {
+        match (self.read(address, into), &self.off_stack) {
+            (0, Some(off_stack)) => off_stack.memory.read(address, into),
+            (known, _) => known,
+        }
+    }
+
     /// The bytes that a `char` pointer leads to, as far as they are known.
     pub fn text_at(&self, address: u64) -> Vec<u8> {
-        let known = || Some(self.bytes(address, MAX_TEXT)).filter(|bytes| !bytes.is_empty());
+        let known = || {
+            let mut bytes = [0; MAX_TEXT];
+            let length = self.read_value(address, &mut bytes);
+            (length > 0).then(|| bytes[..length].to_vec())
+        };
         let constant = || {
             let bytes = self.modules.constant_at(address);
             bytes[..bytes.len().min(MAX_TEXT)].into()
@@ -210,7 +233,7 @@ impl AddressSpace for Machine {
         let mut buffer = [0; 64];
         for start in (0..into.len()).step_by(buffer.len()) {
             let wanted = buffer.len().min(into.len() - start);
-            let known = self.read(address.saturating_add(start as u64), &mut buffer[..wanted]);
+            let known = self.read_value(address.saturating_add(start as u64), &mut buffer[..wanted]);
             if start + known == 0 {
                 return fill_from(self.modules.constant_at(address), into);
             }

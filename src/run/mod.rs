@@ -31,7 +31,7 @@ pub use event::{Event, Kind};
 pub use exception::Exception;
 pub use heap::{Heap, HeapBlock};
 pub use log::Cutoff;
-pub use machine::Machine;
+pub use machine::{Machine, OffStack};
 pub use observer::{CountedCall, Observer};
 pub use program::{Program, Routine, RoutineId};
 pub(crate) use provenance::floor_since;

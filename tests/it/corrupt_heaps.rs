@@ -46,3 +46,17 @@ fn libcxx() {
 fn rust() {
     fuzz(Target::compile("rustc", "tests/programs/corrupt_heap.rs", &["-g", "--edition=2021"]), "corrupt_heap::look");
 }
+
+/// No block has a known size there, so only a container's own rules end a read.
+#[test]
+#[ignore = "needs g++ and gdb"]
+fn in_a_core() {
+    let (target, mut tally) = (Target::compile("g++", CXX, &["-g", "-std=c++17"]).capped(CAPS), Tally::default());
+    for seed in seeds(1) {
+        let mut gdb = target.tool("gdb");
+        gdb.args(["-batch", "-nx", "-readnever", "-ex", &format!("run {seed}"), "-ex", "gcore core"]);
+        gdb.arg(&target.path).run().succeeds();
+        tally.add(seed, &target.command("frames", &["--core", "core", "--unfold"]).run());
+    }
+    tally.assert_clean();
+}

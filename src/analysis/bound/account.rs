@@ -104,7 +104,7 @@ impl<'a> Accounts<'a> {
             times: visit.times,
             is_indirect: visit.is_chosen,
             is_library: is_library(key(self.graph, visit.node)),
-            line: function.and_then(|function| function.declared.clone()),
+            line: function.and_then(|function| function.declared.clone()).filter(|line| line.number > 0),
         }
     }
 

@@ -34,7 +34,7 @@ impl Path<'_> {
             }
             line = call.called_at.clone();
         }
-        let line = line.or_else(|| function.declared.clone()).filter(|_| function.own)?;
+        let line = line.or_else(|| function.declared.clone()).filter(|line| function.own && line.number > 0)?;
         Some(OwnLine { function: function.name.clone(), line })
     }
 }

@@ -77,7 +77,10 @@ impl FrameLocals<'_> {
             }
             (least, most) = (least.min(state), most.max(state));
         }
-        let is_doubtful = known.contains(&Byte::Doubtful) && !is_shared;
+        // A stopped process proves little assigned, so shared bytes are read if no other tenant is in scope.
+        let is_sole_tenant =
+            self.context.machine.off_stack.is_some() && others.iter().all(|it| !it.in_scope(self.scope.address));
+        let is_doubtful = known.contains(&Byte::Doubtful) && (!is_shared || is_sole_tenant);
         match (least, most, self.rest_of(&located.ty, range, bytes.len() as u64)) {
             (Byte::Written, _, None | Some(State::Assigned)) => (State::Assigned, false),
             (_, Byte::Unwritten, None | Some(State::NotYet)) => (State::NotYet, false),

@@ -9,7 +9,7 @@ use crate::{
         objects::{Listing, Locator, Object, Region, Root},
         walk::Matched,
     },
-    binary::{Kind, Type},
+    binary::{Kind, Type, Why},
     unwind::Memory,
 };
 use std::{ops::Range, rc::Rc};
@@ -56,7 +56,10 @@ impl Context<'_> {
             }
         };
         let readings = self.readings(matched).into_iter();
-        readings.filter(|it| it.value.is_known() && it.ty.has_pointers()).filter_map(root).collect()
+        // Without a log, little is known to be assigned. The pointers in it are followed only where they can be read.
+        let is_frozen = self.machine.off_stack.is_some();
+        let has_value = |it: &Reading| it.value.is_known() || is_frozen && it.value.why() == Some(Why::MaybeAssigned);
+        readings.filter(|it| has_value(it) && it.ty.has_pointers()).filter_map(root).collect()
     }
 }
 
@@ -66,13 +69,18 @@ pub(super) fn local(name: String, range: Range<u64>, ty: Rc<Type>, born: u32) ->
 }
 
 impl FrameList<'_> {
-    /// The statics, and the heap blocks that they or the variables of any of the thread's frames lead to.
+    /// The statics, and the heap blocks that they or the variables of any of the thread's frames lead to. In a
+    /// stopped process the newest frames come first, and only those are looked at.
     pub fn objects(&self) -> Listing {
         let context = &self.context;
-        let has_blocks = context.machine.heap().is_some_and(|heap| heap.changes() > 0);
-        let mut frames: Vec<_> =
-            context.walk().take_while(|_| has_blocks).map(|matched| context.roots(&matched)).collect();
-        frames.reverse();
+        let roots = |matched| context.roots(&matched);
+        let frames: Vec<_> = if context.machine.off_stack.is_some() {
+            context.walk().take(MAX_FRAMES).map(roots).collect()
+        } else {
+            let has_blocks = context.machine.heap().is_some_and(|heap| heap.changes() > 0);
+            let newest_first: Vec<_> = context.walk().take_while(|_| has_blocks).map(roots).collect();
+            newest_first.into_iter().rev().collect()
+        };
         context.locator().list(frames.concat(), context.scene.previous_step, context.selection.unfolded)
     }
 }

@@ -57,11 +57,16 @@ pub struct NewPart {
 impl Locator<'_> {
     /// The statics, and the blocks that they or the `locals` lead to. What was written after `previous_step` is news.
     pub fn list(&self, locals: Vec<Root>, previous_step: u32, is_unfolded: bool) -> Listing {
-        if self.logged().is_none() {
+        if self.logged().is_none() && self.off_stack().is_none() {
             return Listing::default();
         }
         let statics = self.statics(|_| true);
         let roots = locals.into_iter().chain(statics.iter().cloned().map(Root::InMemory));
+        let entry = |object: &Object| self.entry(object, previous_step, is_unfolded, None);
+        if let Some(off_stack) = self.off_stack() {
+            let blocks = self.pointees(off_stack, roots, is_unfolded).iter().map(entry).collect();
+            return Listing { statics: statics.iter().map(entry).collect(), blocks };
+        }
         let reach = Reach::search(self, roots, usize::MAX, &mut |_, _| ControlFlow::Continue(true));
         let mut searches = MAX_CHANGED_NODES;
         let mut containers = rustc_hash::FxHashMap::default();
@@ -81,7 +86,7 @@ impl Locator<'_> {
                 entry
             });
         let blocks = blocks.collect();
-        Listing { statics: statics.iter().map(|it| self.entry(it, previous_step, is_unfolded, None)).collect(), blocks }
+        Listing { statics: statics.iter().map(entry).collect(), blocks }
     }
 
     fn entry(&self, object: &Object, previous_step: u32, is_unfolded: bool, container: Option<Rc<str>>) -> Entry {

@@ -8,7 +8,7 @@ use crate::{
         walk::Matched,
     },
     binary::{Modules, RuntimeAddr},
-    run::{ControlStack, Event, Heap, Kind, Machine, OtherThreads, Program, ThreadStack},
+    run::{ControlStack, Event, Heap, Kind, Machine, OffStack, OtherThreads, Program, ThreadStack},
     unwind::Registers,
 };
 use std::ops::Range;
@@ -128,6 +128,10 @@ impl<'a> Locator<'a> {
     /// The machine, if the write log has made it.
     pub(super) fn logged(&self) -> Option<&'a Machine> {
         self.machine.filter(|machine| machine.is_logged)
+    }
+
+    pub(super) fn off_stack(&self) -> Option<&'a OffStack> {
+        self.machine?.off_stack.as_deref()
     }
 
     pub(super) fn heap(&self) -> Option<&'a Heap> {

@@ -160,7 +160,7 @@ impl<'a> Contents<'a> {
         match self.object.region {
             Region::Stack(step) => step,
             Region::Heap(block) => block.clean_at,
-            Region::Static(_) | Region::ThreadLocal(_) => 0,
+            Region::Static(_) | Region::ThreadLocal(_) | Region::Pointee => 0,
         }
     }
 }

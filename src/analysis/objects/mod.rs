@@ -10,6 +10,7 @@ mod locator;
 mod memory;
 mod nearby;
 mod object;
+mod pointees;
 mod reach;
 mod statics;
 mod target;

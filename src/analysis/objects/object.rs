@@ -33,6 +33,8 @@ pub enum Region {
     /// With the last step at which its bytes were not yet its own.
     Stack(u32),
     Heap(HeapBlock),
+    /// In the heap of a stopped process, where only a pointer's type tells of it.
+    Pointee,
 }
 
 /// Whether it is a struct that ends with an array of no fixed length.

@@ -126,7 +126,7 @@ impl Reach {
     fn add(&mut self, locator: &Locator<'_>, hop: Hop) {
         let object = match (&hop.block, &hop.pointee) {
             (Some(block), pointee) => locator.view(block, hop.address, pointee.clone()),
-            (None, Some(ty)) if ty.has_pointers() => {
+            (None, Some(ty)) if ty.has_pointers() || locator.off_stack().is_some() => {
                 let range = hop.address..hop.address.saturating_add(ty.size);
                 Object {
                     region: Region::Stack(0),

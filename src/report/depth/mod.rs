@@ -82,6 +82,9 @@ fn drawn<'a>(depth: &Depth, threads: &[&'a ThreadUse], other: Option<&'a ThreadU
     };
     let first = threads.iter().copied().filter(is_among_first).take(if depth.frozen { MAX_ROWS } else { MAX_DRAWN });
     let mut drawn = tightest_first(first.chain(other));
+    if drawn.iter().any(|stack| stack.known_peak().is_some()) {
+        drawn.retain(|stack| stack.known_peak().is_some() || stack.crash.is_some());
+    }
     if depth.crashed() {
         drawn.retain(|stack| stack.crash.is_some() || stack.is_over_budget());
     }

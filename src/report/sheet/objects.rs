@@ -26,6 +26,9 @@ impl Writer<'_> {
             listing.blocks.iter().partition(|entry| entry.container.is_some() && !self.handout.unfolded);
         let mut heap = self.boxed("heap", "block", &blocks);
         heap.notes.remarks.extend(containers(&held, self.wording));
+        if blocks.first().is_some_and(|entry| entry.object.region == Region::Pointee) {
+            heap.notes.remarks.push("as the pointers' types have it: a block may be longer, or freed".to_owned());
+        }
         // The sum would tell a student which blocks have been freed.
         heap.size = if self.handout.blank { String::new() } else { counted(bytes(listing.blocks.iter()), "byte") };
         let statics = self.boxed("globals and static variables", "variable", &shared);

@@ -102,14 +102,14 @@ impl<'a> From<&'a Entry> for Object<'a> {
         let (region, function) = match &object.region {
             Region::Static(function) => ("static", function.as_deref()),
             Region::ThreadLocal(function) => ("thread_local", function.as_deref()),
-            Region::Heap(_) => ("heap", None),
+            Region::Heap(_) | Region::Pointee => ("heap", None),
             Region::Stack(_) => ("stack", None),
         };
         Self {
             region,
             address: Address(object.range.start),
             size: object.range.end - object.range.start,
-            name: block.is_none().then_some(&object.name),
+            name: (region != "heap").then_some(&object.name),
             label: object.full_name(),
             ty: object.ty.as_ref().map(|ty| ty.name()),
             value: Valued(Some(&entry.value)),

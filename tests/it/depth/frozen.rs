@@ -9,7 +9,7 @@ use super::{assert_adds_up, number, overflowed, stack_use};
 use crate::support::{
     Launch, Target,
     fuzz::{CAPS, Tally, seeds},
-    stacklens,
+    list, stacklens,
 };
 
 const CORE: &[&str] = &["--core", "core"];
@@ -250,4 +250,42 @@ fn a_core_whose_handler_had_no_stack_is_of_an_overflow() {
     let thread = overflowed(&report);
     assert_eq!(thread["overflow"]["cycle"], json!(["down"]));
     assert_eq!(thread["stack_bytes"], 1 << 20);
+}
+
+#[track_caller]
+fn assert_has_data(report: &Value) {
+    let objects = list(&report["objects"]).iter().map(|it| {
+        let value = it["value"].as_str().unwrap_or_default();
+        // An address differs from run to run.
+        format!("{} {} {}", it["region"], it["label"], value.split("0x").next().unwrap())
+    });
+    let expected = [
+        r#""static" "requests" 42"#,
+        r#""static" "spare" "#,
+        r#""thread_local" "mine" 7"#,
+        r#""heap" "node#1" {key = 1, name = "first", next = "#,
+        r#""heap" "node#2" {key = 9, name = "spare", next = "#,
+        r#""heap" "node#3" {key = 2, name = "second", next = "#,
+    ];
+    assert_eq!(objects.filter(|it| !it.contains("aborts")).collect::<Vec<_>>(), expected);
+    assert!(!report.to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_process_has_its_statics_and_what_its_pointers_lead_to() {
+    let target = Target::program("stopped_data.c");
+    let mut process = target.tool(&target.path).env("SECRET", "hunter2").start(None);
+    process.wait_for("the thread", || target.file("ready").exists());
+    assert_has_data(&target.json("frames", &["--pid", &process.pid().to_string(), "--thread", "2"], 0).0);
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_core_has_them_too_and_may_be_given_as_target() {
+    let target = Target::program("stopped_data.c");
+    let mut gdb = target.tool("gdb");
+    gdb.env("SECRET", "hunter2").args(["-batch", "-nx", "-ex", "run abort", "-ex", "gcore core"]);
+    gdb.arg(&target.path).run().succeeds();
+    assert_has_data(&target.json("frames", &["core"], 0).0);
+    assert_eq!(Target::named(target.file("core")).text("depth", &[]), target.text("depth", CORE));
 }
