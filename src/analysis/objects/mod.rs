@@ -1,6 +1,6 @@
 //! What the program's memory holds, as its author thinks of it: variables of every storage class, and heap blocks.
 //!
-//! A [`Locator`] answers for one moment. It keeps nothing, and costs nothing until it is asked.
+//! A [`Locator`] answers for one moment. It keeps nothing for the next, and costs nothing until it is asked.
 
 mod arguments;
 mod frames;
