@@ -14,7 +14,7 @@ use crate::{
         gate::Budget,
     },
     report::bound::{blocks, caveat, failure, gap_kind},
-    view::{json, text},
+    view::{folded, json, text},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use globset::GlobMatcher;
@@ -134,9 +134,9 @@ impl Bound {
         }
         let look = report.look;
         let written = match self.report.format() {
-            Format::Text => text::depth::write(&mut report, look, Some(target.about()), &blocks(&roots)),
+            Format::Text => text::blocks::write(&mut report, look, Some(target.about()), &blocks(&roots)),
             Format::Json => json::bound::write(&mut report, &roots),
-            Format::Folded => text::depth::write_folded_bound(&mut report, &roots),
+            Format::Folded => folded::write_bound(&mut report, &roots),
         };
         let failures = roots.iter().filter_map(|root| failure(&target.about().name, root));
         verdict::exit(report.finish(written), false, failures)

@@ -18,7 +18,7 @@ use crate::{
     },
     report::depth::{blocks, gate::growth_blocks},
     subject::Ending,
-    view::{figure, json, text},
+    view::{figure, folded, json, text},
 };
 use gate::{GateArgs, note_idle_budgets};
 
@@ -112,11 +112,11 @@ impl Depth {
                 blocks.extend(
                     compared.into_iter().flat_map(|(growth, path)| growth_blocks(growth, &path.to_string_lossy())),
                 );
-                text::depth::write(&mut report, look, Some(&about), &blocks)
+                text::blocks::write(&mut report, look, Some(&about), &blocks)
                     .and_then(|()| text::write_log_end(&mut report, look, log_end))
             }
             Format::Svg => report.draw(figure::depth::figure(&about, &depth, log_end)),
-            Format::Folded => text::depth::write_folded(&mut report, &depth),
+            Format::Folded => folded::write_depth(&mut report, &depth),
             Format::Json => {
                 let general = Budget::general(budgets);
                 json::depth::write(&mut report, &depth, general, growth.as_ref(), doubt.as_deref(), log_end)

@@ -12,7 +12,7 @@ use crate::{
     },
     report::tree::{Kind, Outline},
     view::{
-        figure, json, markdown,
+        figure, folded, json, markdown,
         text::{self, FAINT},
     },
 };
@@ -156,7 +156,7 @@ impl Tree {
         }
         Ok(match self.report.format() {
             Format::Json => json::tree::write_merged(report, &merged, target.log_end),
-            Format::Folded => text::tree::write_folded(report, &merged),
+            Format::Folded => folded::write_calls(report, &merged),
             _ => {
                 let mut paths = if self.fits_itself() { DRAWABLE_PATHS } else { limits.nodes };
                 let mut outline = Outline::of_merged(&merged, paths);

@@ -2,6 +2,7 @@
 //! which every [`view`](crate::view) only places.
 
 pub(crate) mod addresses;
+pub(crate) mod blocks;
 pub(crate) mod bound;
 pub(crate) mod card;
 pub(crate) mod columns;
@@ -15,6 +16,7 @@ pub(crate) mod findings;
 pub(crate) mod laws;
 pub(crate) mod log_end;
 pub(crate) mod marks;
+pub(crate) mod names;
 pub(crate) mod objects;
 pub(crate) mod register_table;
 pub(crate) mod sheet;

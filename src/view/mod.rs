@@ -4,6 +4,7 @@ pub(crate) mod ascii;
 pub(crate) mod captioned;
 pub(crate) mod csv;
 pub(crate) mod figure;
+pub(crate) mod folded;
 pub(crate) mod html;
 pub(crate) mod json;
 pub(crate) mod markdown;

@@ -1,11 +1,13 @@
-//! What `bound` says, in the blocks of `depth`: each root's worst case, its path, and what is open.
+//! What `bound` says: each root's worst case, its path, and what is open.
 
 mod phrases;
 
 pub use phrases::{caveat, failure, gap_kind};
 
 use super::{
-    depth::{Block, FrameRow, MAX_DRAWN, short},
+    blocks::{Block, Blocks, FrameRow},
+    depth::MAX_DRAWN,
+    names::short,
     words::{counted, grouped},
 };
 use crate::analysis::bound::{Closure, Gap, GapKind, PathFrame, Root, RootKind};
@@ -14,49 +16,52 @@ use std::cmp::Reverse;
 
 /// Of a longer path, the largest frames are shown.
 const MAX_FRAMES: usize = 24;
-/// How many gaps of one kind get a line each, how many functions of libraries are named, and how many roots are listed.
+/// How many gaps of one kind get a line each.
 const MAX_GAPS: usize = 5;
+/// How many functions of libraries are named.
 const MAX_LIBRARY_CALLS: usize = 16;
-const MAX_ROOTS: usize = 12;
 
 /// The whole report. Roots that fail their budget come first.
 pub fn blocks(roots: &[Root]) -> Vec<Block> {
     let mut order: Vec<_> = roots.iter().collect();
     order.sort_by_key(|root| failure("", root).is_none());
-    let mut blocks: Vec<_> = order.iter().take(MAX_DRAWN).flat_map(|root| account(root)).collect();
+    let mut blocks = Blocks::default();
+    order.iter().take(MAX_DRAWN).for_each(|root| add_root(&mut blocks, root));
     if roots.len() > 1 {
-        blocks.extend(table_of_roots(&order));
+        add_table_of_roots(&mut blocks, &order);
     }
     if roots.iter().any(|root| root.kind == RootKind::Handler) {
-        blocks.push(Block::Footnote("A handler and its signal frame add to the stack that they interrupt.".to_owned()));
+        blocks.add(Block::Footnote("A handler and its signal frame add to the stack that they interrupt.".to_owned()));
     }
-    blocks
+    blocks.0
 }
 
-fn account(root: &Root) -> Vec<Block> {
-    let heading = Block::Heading { text: phrases::headline(root), is_alarm: root.verdict() == Some(true) };
-    let mut blocks = vec![heading, Block::Field("Bound", phrases::bound(root))];
-    blocks.extend(root.measured.map(|peak| Block::Field("Run", phrases::measured(root, peak))));
-    blocks.extend(root.budget.map(|budget| Block::Field("Budget", phrases::budget(root, budget))));
-    blocks.extend([Block::Section("The deepest path".to_owned()), Block::Frames(frames(&root.path))]);
+fn add_root(blocks: &mut Blocks, root: &Root) {
+    blocks.add(Block::Heading { text: phrases::headline(root), is_alarm: root.verdict() == Some(true) });
+    blocks.field("Bound", phrases::bound(root));
+    if let Some(peak) = root.measured {
+        blocks.field("Run", phrases::measured(root, peak));
+    }
+    if let Some(budget) = root.budget {
+        blocks.field("Budget", phrases::budget(root, budget));
+    }
+    blocks.section("The deepest path");
+    blocks.add(Block::Frames(frames(&root.path)));
     let (closed, open): (Vec<_>, Vec<_>) = root.gaps.iter().partition(|gap| gap.closure.is_some());
     for alike in open.chunk_by(|a, b| a.kind == b.kind) {
-        blocks.push(Block::Section(format!("Open: {}", phrases::gap_heading(alike[0].kind))));
-        blocks.extend(items(alike));
-        blocks.push(Block::More(format!("close with {}", phrases::option(alike[0]))));
+        blocks.section(format!("Open: {}", phrases::gap_heading(alike[0].kind)));
+        blocks.0.extend(items(alike));
+        blocks.add(Block::More(format!("close with {}", phrases::option(alike[0]))));
     }
-    blocks.extend((!closed.is_empty()).then(|| Block::Section("Assumed".to_owned())));
-    blocks.extend(closed.chunk_by(|a, b| a.kind == b.kind).flat_map(items));
+    if !closed.is_empty() {
+        blocks.section("Assumed");
+        blocks.0.extend(closed.chunk_by(|a, b| a.kind == b.kind).flat_map(items));
+    }
     if !root.savings.is_empty() {
         let rows = root.savings.iter().map(|it| vec![grouped(it.saves), grouped(it.frame_bytes), phrases::saving(it)]);
-        blocks.extend(table("What emptying a frame would save", &["saves", "frame", "function"], rows));
+        blocks.section("What emptying a frame would save");
+        blocks.table(&["saves", "frame", "function"], rows, "function");
     }
-    blocks
-}
-
-fn table(title: &str, heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> [Block; 2] {
-    let heading = heading.iter().copied().map(String::from).collect();
-    [Block::Section(title.to_owned()), Block::Table([heading].into_iter().chain(rows).collect())]
 }
 
 fn frames(path: &[PathFrame]) -> Vec<FrameRow> {
@@ -98,7 +103,7 @@ fn items(gaps: &[&Gap]) -> Vec<Block> {
     lines.map(|text| Block::Item { text, is_alarm: false }).collect()
 }
 
-fn table_of_roots(roots: &[&Root]) -> Vec<Block> {
+fn add_table_of_roots(blocks: &mut Blocks, roots: &[&Root]) {
     let skipped = usize::from(roots.iter().all(|root| root.measured.is_none()));
     let row = |root: &&Root| {
         let numbers = [root.measured, root.own_bytes, Some(root.at_least), Some(root.open().count() as u64)];
@@ -106,9 +111,6 @@ fn table_of_roots(roots: &[&Root]) -> Vec<Block> {
         cells.chain([format!("{} ({})", short(&root.function), phrases::kind(root))]).collect()
     };
     let heading = &["run", "own code", "at least", "open", "function"][skipped..];
-    let mut blocks = Vec::from(table("Roots", heading, roots.iter().take(MAX_ROOTS).map(row)));
-    if let more @ 1.. = roots.len().saturating_sub(MAX_ROOTS) {
-        blocks.push(Block::More(format!("{}; --format json lists all", counted(more as u64, "more root"))));
-    }
-    blocks
+    blocks.section("Roots");
+    blocks.table(heading, roots.iter().map(row), "root");
 }

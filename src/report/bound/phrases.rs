@@ -3,7 +3,7 @@
 use crate::{
     analysis::bound::{Closure, Doubt, Gap, GapKind, PathFrame, Root, RootKind, Saving, Turn},
     report::{
-        depth::short,
+        names::short,
         words::{counted, grouped},
     },
 };

@@ -1,16 +1,16 @@
 //! Why a run fails its budget or its baseline, in words that stand alone in a log of CI.
 
-use super::{
-    MAX_ROWS,
-    page::{Block, Page},
-    short, thread_name,
-};
+use super::thread_name;
 use crate::{
     analysis::{
         depth::ThreadUse,
         gate::{FrameGrowth, Growth, MaxGrowth, ThreadGrowth},
     },
-    report::words::{counted, grouped},
+    report::{
+        blocks::{Block, Blocks, MAX_ROWS},
+        names::short,
+        words::{counted, grouped},
+    },
 };
 
 /// Such as `parser, thread 2 "worker" (started at run)`.
@@ -35,23 +35,23 @@ pub fn over_growth(growth: &ThreadGrowth<'_>, limit: MaxGrowth) -> String {
 
 /// What has grown since the earlier run that `baseline` names. It goes on from the report of this one.
 pub fn growth_blocks(growth: &Growth<'_>, baseline: &str) -> Vec<Block> {
-    let mut page = Page::default();
-    page.section(format!("Peaks against {baseline}, without the environment"));
+    let mut blocks = Blocks::default();
+    blocks.section(format!("Peaks against {baseline}, without the environment"));
     for it in growth.threads.iter().take(MAX_ROWS) {
-        page.add(Block::Item {
+        blocks.add(Block::Item {
             text: format!("{}: {}", full_name(it.thread), peak_change(it)),
             is_alarm: it.is_excessive,
         });
     }
-    page.more(growth.threads.len().saturating_sub(MAX_ROWS), "thread");
+    blocks.more(growth.threads.len().saturating_sub(MAX_ROWS), "thread");
     if growth.frames.is_empty() {
-        page.section("No frame grew");
+        blocks.section("No frame grew");
     } else {
-        page.section("What grew, the largest first");
+        blocks.section("What grew, the largest first");
         let rows = growth.frames.iter().map(|it| vec![format!("+{}", grouped(it.added())), frame_change(it)]);
-        page.table(&["bytes", "function and its frame"], rows, "function");
+        blocks.table(&["bytes", "function and its frame"], rows, "function");
     }
-    page.0
+    blocks.0
 }
 
 fn change(before: Option<u64>, after: u64) -> String {

@@ -2,19 +2,16 @@
 
 pub mod gate;
 mod overflow;
-mod page;
 mod path;
 mod peak;
 mod tables;
 
-pub use page::{Block, FrameRow};
-
 use super::{
-    columns::Width,
+    blocks::{Block, Blocks, MAX_ROWS},
+    names::short,
     words::{counted, grouped},
 };
 use crate::analysis::depth::{Below, Depth, StackKind, ThreadUse};
-use page::Page;
 use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
@@ -22,10 +19,6 @@ use std::{
 
 /// How many stacks are drawn in full. JSON has them all.
 pub const MAX_DRAWN: usize = 3;
-/// How many rows a table has.
-const MAX_ROWS: usize = 12;
-/// A longer name is cut where it shares a line.
-pub const MAX_NAME: usize = 40;
 
 /// The whole report. A stack that is over its budget comes first.
 pub fn blocks(depth: &Depth) -> Vec<Block> {
@@ -39,33 +32,33 @@ pub fn blocks(depth: &Depth) -> Vec<Block> {
 
 /// The account of each stack that ran out.
 pub fn overflows(depth: &Depth) -> Vec<Block> {
-    let (mut page, stacks) = (Page::default(), depth.stacks());
+    let (mut blocks, stacks) = (Blocks::default(), depth.stacks());
     let all: Vec<_> = stacks.filter_map(|stack| Some((stack, stack.overflow.as_ref()?))).collect();
-    all.iter().take(MAX_DRAWN).for_each(|(stack, overflow)| page.overflow(stack, overflow));
-    page.more(all.len().saturating_sub(MAX_DRAWN), "overflow");
-    page.0
+    all.iter().take(MAX_DRAWN).for_each(|(stack, overflow)| blocks.overflow(stack, overflow));
+    blocks.more(all.len().saturating_sub(MAX_DRAWN), "overflow");
+    blocks.0
 }
 
 fn peaks(depth: &Depth) -> Vec<Block> {
-    let (mut page, threads) = (Page::default(), tightest_first(depth.threads.iter()));
+    let (mut blocks, threads) = (Blocks::default(), tightest_first(depth.threads.iter()));
     let others = tightest_first(depth.threads.iter().flat_map(|thread| &thread.other_stacks));
     for stack in drawn(depth, &threads, others.first().copied()) {
-        page.peak(stack, depth.frozen);
+        blocks.peak(stack, depth.frozen);
     }
     if threads.len() > 1 {
-        page.threads(&threads);
+        blocks.threads(&threads);
     }
     let groups = depth.groups();
     if !depth.crashed() && (groups.len() < threads.len() || depth.frozen && threads.len() > 1) {
-        page.groups(&groups);
+        blocks.groups(&groups);
     }
     if others.len() > 1 {
-        page.other_stacks(&others);
+        blocks.other_stacks(&others);
     }
     if !depth.functions.is_empty() && !depth.crashed() {
-        page.functions(depth);
+        blocks.functions(depth);
     }
-    page.0
+    blocks.0
 }
 
 /// The stacks that get an account of their own. After a crash, those are only the ones that failed.
@@ -173,54 +166,4 @@ pub fn summary(thread: &ThreadUse) -> String {
     });
     let (peak, depth) = (counted(thread.peak_bytes(), "byte"), counted(thread.max_depth as u64, "activation"));
     format!("Peak {peak}{limit}{below}; {depth} at most.{}", recursion.unwrap_or_default())
-}
-
-/// A name with its template or generic arguments left out, the innermost first, until it is short.
-pub fn short(name: &str) -> String {
-    let without = |name: &str, levels: usize| {
-        let mut depth = 0_usize;
-        let keep = |c: char| {
-            let before = depth;
-            depth = (depth + usize::from(c == '<')).saturating_sub(usize::from(c == '>'));
-            match (before.min(depth) > levels, c == '<' && before == levels) {
-                (true, _) => String::new(),
-                (_, true) => "<…".to_owned(),
-                _ => c.to_string(),
-            }
-        };
-        name.chars().map(keep).collect::<String>()
-    };
-    // An operator's name has brackets that do not pair up.
-    if name.width() <= MAX_NAME || name.contains("operator<") || name.contains("operator>") {
-        return name.to_owned();
-    }
-    let unqualified = with_bare_arguments(name);
-    let tries = [(name, 2), (name, 1), (&unqualified, 2), (&unqualified, 1)];
-    let mut shortened = tries.into_iter().map(|(name, levels)| without(name, levels));
-    shortened.find(|name| name.width() <= MAX_NAME).unwrap_or_else(|| without(name, 0))
-}
-
-/// A name without the modules and namespaces of what is in its brackets.
-fn with_bare_arguments(name: &str) -> String {
-    let mut bare = String::new();
-    for piece in name.split_inclusive("::") {
-        bare += piece;
-        if piece.ends_with("::") && bare.matches('<').count() > bare.matches('>').count() {
-            bare.truncate(bare[..bare.len() - 2].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len());
-        }
-    }
-    bare
-}
-
-#[cfg(test)]
-mod tests {
-    use super::short;
-
-    #[test]
-    fn long_names_lose_their_innermost_arguments_first() {
-        assert_eq!(short("max<std::pair<int, int> >"), "max<std::pair<int, int> >");
-        assert_eq!(short("walk<std::map<std::string, std::vector<Node> > >"), "walk<std::map<…> >");
-        assert_eq!(short("std::unique_ptr<Node, std::default_delete<Node> >::reset"), "std::unique_ptr<…>::reset");
-        assert_eq!(short("<app::list::Node as core::ops::drop::Drop>::drop"), "<Node as Drop>::drop");
-    }
 }

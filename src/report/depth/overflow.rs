@@ -1,17 +1,17 @@
 //! Why a stack overflowed, on one screen.
 
-use super::{
-    headline,
-    page::{Block, Page},
-    path, short,
-};
+use super::{headline, path};
 use crate::{
     analysis::depth::{Cost, Culprit, Fault, Overflow, PAGE, Recursion, StackKind, ThreadUse},
-    report::words::{counted, grouped, listed},
+    report::{
+        blocks::{Block, Blocks},
+        names::short,
+        words::{counted, grouped, listed},
+    },
     run::signal_name,
 };
 
-impl Page {
+impl Blocks {
     pub(super) fn overflow(&mut self, thread: &ThreadUse, overflow: &Overflow) {
         self.add(Block::Heading { text: headline(thread), is_alarm: true });
         let (bounds, limit) = (&thread.bounds, thread.bounds.end.saturating_sub(thread.bounds.start));

@@ -1,14 +1,11 @@
 //! The frames of a stack, as one chain or as a table, and what is inside the large ones.
 
-use super::{
-    MAX_NAME,
-    page::{Block, FrameRow, Page},
-    short,
-};
 use crate::{
     analysis::depth::{Cost, FoldedPath, FrameClass, Local, OwnLine, Part, PathFrame, Recursion},
     report::{
+        blocks::{Block, Blocks, FrameRow},
         columns::clipped,
+        names::{MAX_NAME, short},
         words::{counted, grouped},
     },
 };
@@ -133,7 +130,7 @@ pub(super) fn frame_rows(path: &FoldedPath) -> Vec<FrameRow> {
     rows
 }
 
-impl Page {
+impl Blocks {
     /// Such as `main > run > [ expr > (term) > factor ] × 77`.
     pub(super) fn chain(&mut self, path: &FoldedPath) {
         let parts = shortened(&path.parts, 12);

@@ -1,20 +1,18 @@
 //! A stack that did not overflow: what was used, what is left, and how long that would last.
 
-use super::{
-    headline,
-    page::{Block, Page},
-    path, short,
-};
+use super::{headline, path};
 use crate::{
     analysis::crash::CrashCause,
     analysis::depth::{Below, CrashSite, Estimate, PAGE, Part, StackKind, ThreadUse},
     report::{
+        blocks::{Block, Blocks},
         crash,
+        names::short,
         words::{counted, grouped},
     },
 };
 
-impl Page {
+impl Blocks {
     pub(super) fn peak(&mut self, thread: &ThreadUse, frozen: bool) {
         self.add(Block::Heading {
             text: headline(thread),

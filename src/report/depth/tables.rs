@@ -1,9 +1,13 @@
 //! All threads, stacks and functions of a report, a row each.
 
-use super::{page::Page, short, stack_name};
+use super::stack_name;
 use crate::{
     analysis::depth::{Depth, FunctionUse, ThreadGroup, ThreadUse},
-    report::words::{counted, grouped},
+    report::{
+        blocks::Blocks,
+        names::short,
+        words::{counted, grouped},
+    },
 };
 
 /// A row of `numbers`, some of them unknown, and a `name`.
@@ -17,7 +21,7 @@ fn started_at(function: Option<&str>, name: Option<&str>) -> String {
     function.map(short).into_iter().chain(name).collect::<Vec<_>>().join(", ")
 }
 
-impl Page {
+impl Blocks {
     pub(super) fn threads(&mut self, threads: &[&ThreadUse]) {
         self.section("Threads, the tightest first");
         let rows = threads.iter().map(|it| {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     report::{
-        depth::short,
+        names::short,
         tree::{Entry, Kind, Outline},
     },
     run::About,

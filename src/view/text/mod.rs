@@ -1,8 +1,8 @@
 //! Text for a terminal or a handout.
 
+pub mod blocks;
 pub mod compare;
 pub mod damage;
-pub mod depth;
 pub mod events;
 pub mod findings;
 pub mod first_events;

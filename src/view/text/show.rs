@@ -1,7 +1,7 @@
 //! The page of `show`, put together from the other views.
 
 use super::{
-    FAINT, Look, STRONG, counted, damage, depth, findings, first_events,
+    FAINT, Look, STRONG, blocks, counted, damage, findings, first_events,
     frames::{self, Drawing},
     heading, tree,
 };
@@ -68,7 +68,7 @@ impl Page<'_> {
 
         if self.depth.overflowed() {
             if !handout.blank {
-                depth::write(out, look, None, &overflows(&self.depth))?;
+                blocks::write(out, look, None, &overflows(&self.depth))?;
             }
         } else if let Some((scene, reason)) = &self.drawn {
             writeln!(out, "\n{}", frames::caption(scene, self.about, Some(*reason), handout, look))?;

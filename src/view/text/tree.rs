@@ -1,10 +1,7 @@
-//! The activation tree as an outline, and merged paths as an outline or as flame-graph input.
+//! The activation tree, or its merged paths, as an outline.
 
 use super::{ALARM, FAINT, Look, RETURN, STRONG, printable, write_log_end};
-use crate::{
-    analysis::merged::Merged,
-    report::tree::{Entry, Kind, Outline},
-};
+use crate::report::tree::{Entry, Kind, Outline};
 use std::io::{self, Write};
 
 /// Writes an outline without recursion. `expand` gives an item's text and its children.
@@ -57,25 +54,4 @@ pub fn write(out: &mut impl Write, look: Look, Outline { entries, roots, log_end
         outline(out, look, tops, |&at| (line(look, &entries[at]), entries[at].children.iter().collect()))?;
     }
     write_log_end(out, look, *log_end)
-}
-
-/// A name that holds nothing which separates those of a folded stack.
-pub(super) fn folded_name(name: &str) -> String {
-    printable(name).replace(';', ",")
-}
-
-/// Writes a line for each path, as flame-graph tools read it: the names with `;` between, then the calls.
-pub fn write_folded(out: &mut impl Write, merged: &Merged) -> io::Result<()> {
-    let families = merged.families();
-    let names: Vec<_> = merged.names.iter().map(|name| folded_name(name)).collect();
-    let mut path = String::new();
-    let mut pending: Vec<_> = families[0].0.iter().rev().map(|&root| (root, 0)).collect();
-    while let Some((index, parent_length)) = pending.pop() {
-        let branch = &merged.branches[index];
-        path.truncate(parent_length);
-        path.extend([if parent_length == 0 { "" } else { ";" }, &names[branch.name as usize]]);
-        writeln!(out, "{path} {}", branch.calls + branch.folded_calls)?;
-        pending.extend(families[index].0.iter().rev().map(|&child| (child, path.len())));
-    }
-    Ok(())
 }

@@ -1,18 +1,34 @@
-//! Stacks as flame-graph tools read them, weighted by bytes.
+//! Stacks as flame-graph tools read them: on each line the names with `;` between, then a weight.
 
 use crate::{
     analysis::{
         bound::Root,
         depth::{Depth, FrameClass, Part, PathFrame, Recursion, ThreadUse},
+        merged::Merged,
     },
-    report::depth::gate::full_name,
-    view::text::{counted, tree::folded_name},
+    report::{columns::printable, depth::gate::full_name, words::counted},
 };
 use std::io::{self, Write};
 
+/// Writes a line for each path, weighted by its calls.
+pub fn write_calls(out: &mut impl Write, merged: &Merged) -> io::Result<()> {
+    let families = merged.families();
+    let names: Vec<_> = merged.names.iter().map(|name| folded_name(name)).collect();
+    let mut path = String::new();
+    let mut pending: Vec<_> = families[0].0.iter().rev().map(|&root| (root, 0)).collect();
+    while let Some((index, parent_length)) = pending.pop() {
+        let branch = &merged.branches[index];
+        path.truncate(parent_length);
+        path.extend([if parent_length == 0 { "" } else { ";" }, &names[branch.name as usize]]);
+        writeln!(out, "{path} {}", branch.calls + branch.folded_calls)?;
+        pending.extend(families[index].0.iter().rev().map(|&child| (child, path.len())));
+    }
+    Ok(())
+}
+
 /// Writes a line for each frame at each thread's peak, so that a thread's lines add up to that peak. If there are
 /// several threads, their names come first.
-pub fn write_folded(out: &mut impl Write, depth: &Depth) -> io::Result<()> {
+pub fn write_depth(out: &mut impl Write, depth: &Depth) -> io::Result<()> {
     let has_several = depth.stacks().nth(1).is_some();
     for thread in depth.stacks() {
         let lead = has_several.then(|| full_name(thread));
@@ -27,13 +43,13 @@ pub fn write_folded(out: &mut impl Write, depth: &Depth) -> io::Result<()> {
 }
 
 /// Writes the deepest path of each of `roots`.
-pub fn write_folded_bound(out: &mut impl Write, roots: &[Root]) -> io::Result<()> {
+pub fn write_bound(out: &mut impl Write, roots: &[Root]) -> io::Result<()> {
     roots
         .iter()
         .try_for_each(|root| write_stack(out, None, root.path.iter().map(|it| (it.function.clone(), it.total()))))
 }
 
-/// Writes a line for each of `frames` that takes any bytes: the names down to it with `;` between, then its bytes.
+/// Writes a line for each of `frames` that takes any bytes, weighted by those.
 fn write_stack(
     out: &mut impl Write,
     lead: Option<&str>,
@@ -47,6 +63,11 @@ fn write_stack(
         }
     }
     Ok(())
+}
+
+/// A name that holds nothing which separates those of a folded stack.
+fn folded_name(name: &str) -> String {
+    printable(name).replace(';', ",")
 }
 
 fn frames(thread: &ThreadUse) -> Vec<(String, u64)> {

@@ -1,12 +1,11 @@
-//! `depth` and `bound` as text.
-
-mod folded;
-
-pub use folded::{write_folded, write_folded_bound};
+//! The blocks of `depth` and `bound` as text.
 
 use super::{ALARM, FAINT, Look, STRONG, Width, clipped, flowed, grouped, padded, title, wrapped};
 use crate::{
-    report::depth::{Block, FrameRow, MAX_NAME},
+    report::{
+        blocks::{Block, FrameRow},
+        names::MAX_NAME,
+    },
     run::About,
 };
 use anstyle::Style;

@@ -1,6 +1,9 @@
-//! The report of `depth` as a list of blocks, which a view has only to place.
+//! The report of `depth` or `bound` as a list of blocks, which a view has only to place.
 
-use crate::report::words::counted;
+use super::words::counted;
+
+/// How many rows a table has.
+pub const MAX_ROWS: usize = 12;
 
 /// One part of the report.
 pub enum Block {
@@ -45,9 +48,9 @@ pub struct FrameRow {
 
 /// The blocks so far.
 #[derive(Default)]
-pub(super) struct Page(pub Vec<Block>);
+pub(super) struct Blocks(pub Vec<Block>);
 
-impl Page {
+impl Blocks {
     pub fn add(&mut self, block: Block) {
         self.0.push(block);
     }
@@ -66,9 +69,9 @@ impl Page {
 
     /// A table of the first `rows`, each of which is a `noun`.
     pub fn table(&mut self, heading: &[&str], rows: impl ExactSizeIterator<Item = Vec<String>>, noun: &str) {
-        let left_out = rows.len().saturating_sub(super::MAX_ROWS);
+        let left_out = rows.len().saturating_sub(MAX_ROWS);
         let heading = heading.iter().map(|&cell| cell.to_owned()).collect();
-        self.add(Block::Table([heading].into_iter().chain(rows.take(super::MAX_ROWS)).collect()));
+        self.add(Block::Table([heading].into_iter().chain(rows.take(MAX_ROWS)).collect()));
         self.more(left_out, noun);
     }
 
