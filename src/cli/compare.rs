@@ -98,9 +98,9 @@ impl Compare {
             target.timeout = target.timeout.or(patience);
             let start = Instant::now();
             input.rewind().context(no_input)?;
-            let mut survey = BuildObserver::default();
-            let outcome = target.observe(&mut survey)?;
-            let build = survey.finish(target.about().clone(), outcome);
+            let mut observer = BuildObserver::default();
+            let outcome = target.observe(&mut observer)?;
+            let build = observer.finish(target.about().clone(), outcome);
             // An optimiser can turn a crash, such as that of an endless recursion, into an endless loop.
             patience = patience.or(build.crashed().then(|| 3 * start.elapsed() + Duration::from_secs(2)));
             builds.push(build);

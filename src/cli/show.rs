@@ -65,9 +65,9 @@ impl Show {
             (Tree::new(TREE), (Landmarks::new(Detail::Frames), DepthObserver::default())),
         );
         let totals = target.observe_and_keep(&mut observers)?.totals;
-        let ((first_events, (watch, inspector)), (tree, (landmarks, gauge))) = observers;
+        let ((first_events, (detector, inspector)), (tree, (landmarks, depth_observer))) = observers;
 
-        let (deepest_seq, depth) = (landmarks.deepest_seq(), gauge.finish(&totals.program));
+        let (deepest_seq, depth) = (landmarks.deepest_seq(), depth_observer.finish(&totals.program));
         let crash = Crash::found(&landmarks, &totals.program).filter(|_| !depth.overflowed());
         let (mut drawn, mut layout) = Default::default();
         // An overflow is explained instead of drawn.
@@ -76,7 +76,7 @@ impl Show {
             layout = Layouter::default().layout(&scene, &program, frames::selection(FRAMES));
             drawn = Some((scene, reason));
         }
-        let (about, events, damage) = (target.about(), totals.events, watch.incidents);
+        let (about, events, damage) = (target.about(), totals.events, detector.incidents);
         let mut findings = inspector.finish();
         Finding::add_damage(&mut findings, &damage);
         let handout = Handout { orientation: self.orientation.orientation(), blank: self.blank, ..Handout::default() };
