@@ -32,7 +32,7 @@ impl Locator<'_> {
         };
         let found = reach.nodes.into_iter().filter(|node| node.hop.is_some()).map(|node| node.object);
         let named = |(number, object): (u32, Object)| {
-            let name = format!("{}#{number}", object.ty.as_ref().map(|ty| ty.short_name()).unwrap_or_default());
+            let name = format!("{}#{number}", object.ty.as_ref().map_or("", |ty| ty.short_name()));
             Object { region: Region::Pointee, name, ..object }
         };
         (1..).zip(found.filter(is_in_heap)).map(named).collect()
