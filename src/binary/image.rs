@@ -231,11 +231,6 @@ impl Image {
         self.symbols().stripped && self.debug().is_none()
     }
 
-    /// Whether DWARF describes any of it.
-    pub fn has_debug_info(&self) -> bool {
-        self.debug().is_some()
-    }
-
     /// The function symbol that covers `address`.
     pub fn symbol_at(&self, address: FileAddr) -> Option<&Symbol> {
         self.symbols().at(address)

@@ -112,12 +112,13 @@ impl Options {
         const MAX_STRIPPED_BYTES: u64 = 512 << 10;
         const MAX_NAMED_BYTES: u64 = 4 << 20;
         let is_chosen = !self.selection.only.is_empty();
-        let is_left_to_samples = |max_bytes| self.sampling && program.code_bytes() > max_bytes;
         if program.is_stripped() {
-            is_subject && (is_chosen || self.selection.libraries.is_empty() && !is_left_to_samples(MAX_STRIPPED_BYTES))
-        } else {
-            is_chosen || !is_left_to_samples(MAX_NAMED_BYTES) || program.has_debug_info()
+            let is_left_to_samples = self.sampling && program.code_bytes() > MAX_STRIPPED_BYTES;
+            return is_subject && (is_chosen || self.selection.libraries.is_empty() && !is_left_to_samples);
         }
+        let undescribed = program.functions().iter().filter(|it| !it.has_debug_info() && self.selection.takes(it));
+        let bytes = undescribed.flat_map(|function| &function.ranges).map(|range| range.end - range.start);
+        is_chosen || !self.sampling || bytes.sum::<u64>() <= MAX_NAMED_BYTES
     }
 
     fn jumps(&self) -> bool {
