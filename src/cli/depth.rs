@@ -91,12 +91,10 @@ impl Depth {
             Ending::Exited(code) if code != 0 => Some(format!("the program exited with {code}")),
             _ => verdict::unfinished(ending),
         });
-        let is_explained = is_gate || depth.overflowed() || depth.crashed();
-        if let Some(why) = mishap.as_ref().filter(|_| !is_explained) {
-            let has_ended = matches!(ending, Some(Ending::Exited(_) | Ending::Killed { first: false, .. }));
-            note(&if has_ended { why.clone() } else { format!("{why}, so this is its peak so far") });
+        if ending == Some(Ending::Stopped) {
+            note("the program was stopped, so this is its peak so far");
         }
-        let doubt = mishap.filter(|_| is_gate);
+        let doubt = mishap.clone().filter(|_| is_gate);
         depth.set_budgets(budgets);
         note_idle_budgets(budgets, "thread", |names| depth.threads.iter().any(|thread| thread.goes_by(names)));
         // A run that went wrong can break a budget, but the text must not say that it kept one.
@@ -108,7 +106,7 @@ impl Depth {
         let written = match self.report.format() {
             Format::Text => {
                 let compared = growth.as_ref().zip(self.gate.baseline.as_ref());
-                let mut blocks = blocks(&depth);
+                let mut blocks = blocks(&depth, mishap.as_deref());
                 blocks.extend(
                     compared.into_iter().flat_map(|(growth, path)| growth_blocks(growth, &path.to_string_lossy())),
                 );

@@ -21,8 +21,11 @@ use std::{
 pub const MAX_DRAWN: usize = 3;
 
 /// The whole report. A stack that is over its budget comes first.
-pub fn blocks(depth: &Depth) -> Vec<Block> {
+/// `mishap` says how the run went wrong, if it did.
+pub fn blocks(depth: &Depth, mishap: Option<&str>) -> Vec<Block> {
     let mut blocks = if depth.overflowed() { overflows(depth) } else { peaks(depth) };
+    let untold = mishap.filter(|_| !depth.overflowed() && !depth.crashed());
+    blocks.extend(untold.map(|why| Block::Footnote(format!("In this run, {why}."))));
     let footnote = || Block::Footnote("Arguments are as they are now, not as they were passed.".to_owned());
     blocks.extend(depth.frozen.then(footnote));
     let goroutines = "Goroutines are left out: Go moves each one's stack to a larger place as it fills.";

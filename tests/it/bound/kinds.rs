@@ -146,3 +146,12 @@ fn the_roots_of_a_shared_library_are_its_exports() {
     let branches = roots.iter().find(|root| root["function"] == "branches").unwrap();
     assert_eq!((&branches["kind"], path(branches)), (&json!("export"), "branches > large".to_owned()));
 }
+
+#[test]
+fn a_budget_that_libraries_could_break_says_what_they_may_take() {
+    let target = Target::from_text("cc", "int puts(const char *);\nint main(void) { puts(\"\"); }", &["-g"]);
+    let stderr =
+        |more: &[&str]| target.command("bound", &[&["--budget", "1016"], more].concat()).run().succeeds().stderr;
+    assert!(stderr(&[]).contains("main keeps its budget only if libraries take at most 1,000 bytes"));
+    assert_eq!(stderr(&["--library", "*=1000"]), "");
+}

@@ -40,9 +40,8 @@ fn the_way_to_a_signal_stack_takes_no_bytes() {
 fn a_fault_that_the_program_survives_is_no_crash_and_its_end_is_told() {
     for (scenario, ending) in [("survives-and-fails", "exited with 3"), ("survives-and-is-killed", "killed by SIGKILL")]
     {
-        let (report, outcome) = crashing(scenario).json("depth", &[], 0);
-        assert_eq!(report["threads"][0]["crash"], json!(null), "{scenario}");
-        assert!(outcome.stderr.contains(ending), "{}", outcome.stderr);
+        let text = crashing(scenario).text("depth", &[]);
+        assert!(text.contains("Stack use of thread 1") && text.ends_with(&format!("{ending}.\n")), "{text}");
     }
 }
 

@@ -205,3 +205,11 @@ fn a_distributions_programs_are_explained() {
         assert_adds_up(thread);
     }
 }
+
+#[test]
+fn a_large_variable_of_the_standard_library_goes_by_the_line_that_brought_it_in() {
+    let text = "fn main() {\n    let large = Box::new(std::hint::black_box([1_u8; 9 << 20]));\n    println!(\"{}\", large[0]);\n}";
+    let target = Target::compile("rustc", Target::source("large.rs", text).file("large.rs"), &["-g", "-O"]);
+    let (report, _) = target.json("depth", &["--stack-size", "8M"], 1);
+    assert_eq!(overflowed(&report)["overflow"]["costs"][0]["variables"][0]["line"], "large.rs:2");
+}
