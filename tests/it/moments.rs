@@ -188,3 +188,11 @@ fn a_deepest_point_after_the_log_is_refused_with_that_reason() {
     let reason = refusal.stderr.lines().last().unwrap();
     assert!(reason.contains("deepest") && reason.contains("after the write log had ended"), "{reason}");
 }
+
+#[test]
+fn a_full_listing_counts_each_event_that_it_leaves_out() {
+    let fib = "int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\nint main(void) { fib(25); }";
+    let listing = Target::source("fib.c", fib).command("trace", &["--limit", "3"]).run().succeeds();
+    // main and 242,785 calls of fib, their returns, and the exit.
+    assert!(listing.stderr.contains(" 485,570 more events not listed"), "{}", listing.stderr);
+}

@@ -5,7 +5,7 @@ use crate::{
     cli::{filter, report::Report},
     process::Stopper,
     report::log_end::LogEnd,
-    run::{Detail, Event, Kind, Observer},
+    run::{CountedCall, Detail, Event, Kind, Observer, RoutineId},
     view::{
         json,
         text::{self, events::Table},
@@ -128,6 +128,20 @@ impl Observer for Lister {
         if self.written.is_err() {
             self.stopper.stop();
         }
+    }
+
+    /// Once the listing is full, the rest of the run is only counted.
+    fn counts_calls(&self) -> bool {
+        self.left_out > 0
+    }
+
+    fn count_call(&mut self, _call: CountedCall) -> bool {
+        self.left_out += 1;
+        true
+    }
+
+    fn count_return(&mut self, _routine: RoutineId) {
+        self.left_out += 1;
     }
 
     fn wants_stores(&self) -> bool {
