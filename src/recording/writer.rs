@@ -34,7 +34,8 @@ const MIN_SHARED_WORDS: usize = 1 << 14;
 
 /// If the next batch comes sooner than this, the program had filled it already.
 const ONE_STOP: Duration = Duration::from_micros(50);
-const COMPRESSION_PER_KIB: Duration = Duration::from_nanos(2200);
+/// Twice the time that it takes, since the tracer also waits while it keeps the program from a core.
+const COMPRESSION_PER_KIB: Duration = Duration::from_nanos(4400);
 /// What is left of a long wait is no reason to compress later, at full speed.
 const MAX_SPARE: Duration = Duration::from_millis(5);
 
@@ -215,12 +216,13 @@ impl Sink for Recorder<'_> {
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
         let waited = self.idle_since.elapsed();
-        self.spare = MAX_SPARE.min(self.spare + waited);
+        let is_helped = Arc::strong_count(&self.shared) > 1;
+        self.spare = if is_helped { Duration::ZERO } else { MAX_SPARE.min(self.spare + waited) };
         let needs_help = waited < ONE_STOP && self.is_packing_slow && words.len() >= MIN_SHARED_WORDS;
         if let Some(batch) = Arc::get_mut(&mut self.shared).filter(|_| needs_help) {
             batch.0 = thread;
             words.clone_into(&mut batch.1);
-            self.pending.is_urgent = true;
+            (self.pending.is_urgent, self.spare) = (true, Duration::ZERO);
             self.send_with(Some(self.shared.clone()));
         } else {
             self.pack(thread, words);
