@@ -83,8 +83,11 @@ fn a_go_program_runs_unchanged_and_has_no_overflow() {
     target.tool("go").args(["build", "-trimpath", "down.go"]).run().succeeds();
     target.path = target.file("down");
     for _ in 0..3 {
-        let (_, outcome) = target.json("depth", &[], 0);
+        let (report, outcome) = target.json("depth", &[], 0);
         assert_eq!(outcome.stdout, "8000\n", "{outcome:?}");
+        // Go takes the stacks of its other threads from its heap, where nothing shows their ends.
+        let limits: Vec<_> = report["threads"].as_array().unwrap().iter().map(|it| &it["stack_bytes"]).collect();
+        assert!(limits.len() > 1 && limits[1..].iter().all(|limit| limit.is_null()), "{limits:?}");
     }
     assert_eq!(target.json("check", &[], 0).0["findings"], serde_json::json!([]));
 }
