@@ -7,7 +7,7 @@ use std::io::{self, Write};
 /// No block holds more.
 pub const MAX_BYTES: usize = 1 << 20;
 /// zstd's faster levels save little time over this one, until they hardly search at all.
-const LEVEL: i32 = -1;
+const LEVEL: i32 = 1;
 const HARDLY: i32 = -1000;
 const PREAMBLE: usize = MAGIC.len() + 4;
 

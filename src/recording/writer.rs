@@ -1,7 +1,7 @@
 //! Writes a live run to a file. Hits are packed as they come, and another thread compresses and writes.
 //!
-//! The program and the packing may keep two cores busy. So that thread compresses only for as long as the tracer has
-//! had to wait for the program, and packs some hits itself when the program has to wait for the tracer.
+//! The write log, and hits that are hard to predict, take longer to pack than to make. So that thread packs some of them
+//! whenever it has caught up.
 
 use super::{
     Item,
@@ -22,7 +22,6 @@ use std::{
         mpsc::{self, SyncSender},
     },
     thread::{Scope, ScopedJoinHandle},
-    time::{Duration, Instant},
 };
 
 /// A crash of the machine loses about this much.
@@ -32,12 +31,10 @@ const QUEUED_BLOCKS: usize = 32;
 /// A shorter batch is not worth handing over.
 const MIN_SHARED_WORDS: usize = 1 << 14;
 
-/// If the next batch comes sooner than this, the program had filled it already.
-const ONE_STOP: Duration = Duration::from_micros(50);
-/// Twice the time that it takes, since the tracer also waits while it keeps the program from a core.
-const COMPRESSION_PER_KIB: Duration = Duration::from_nanos(4400);
-/// What is left of a long wait is no reason to compress later, at full speed.
-const MAX_SPARE: Duration = Duration::from_millis(5);
+/// Fewer words than this come from a thread that keeps stopping anyway.
+const FULL_SPEED_WORDS: usize = 4096;
+/// So much is compressed at any speed: it takes a few milliseconds, and halves the hits of a short run.
+const UNHURRIED_BYTES: usize = 3 << 20;
 
 /// Hits that the writing thread is to pack, and their thread.
 type Batch = Arc<(u32, Vec<u64>)>;
@@ -53,10 +50,9 @@ pub struct Recorder<'scope> {
     libraries: Vec<Mapping>,
     /// Traced files whose source has been saved.
     traced: FxHashSet<PathBuf>,
-    /// When the last batch was done with.
-    idle_since: Instant,
-    /// The time that the tracer has waited, less what has gone to compressing.
-    spare: Duration,
+    is_logging: bool,
+    /// The bytes of the hits that it has packed itself.
+    packed_bytes: usize,
     /// The last batch that it packed itself took longer than a copy would have.
     is_packing_slow: bool,
     /// The last batch that was handed over. Once that is packed, its memory takes the next.
@@ -83,8 +79,8 @@ impl<'scope> Recorder<'scope> {
             piece
         };
         let writer = scope.spawn(move || blocks::write(out, pieces.into_iter().map(complete)));
-        let (packer, pending, sent_bytes, libraries, traced, spare, is_packing_slow, shared) = Default::default();
-        let (catalog, idle_since) = (catalog.cloned(), Instant::now());
+        let (packer, pending, sent_bytes, libraries, traced, shared) = Default::default();
+        let (catalog, is_logging, packed_bytes, is_packing_slow) = (catalog.cloned(), false, 0, false);
         let mut recorder = Self {
             catalog,
             packer,
@@ -92,8 +88,8 @@ impl<'scope> Recorder<'scope> {
             sent_bytes,
             libraries,
             traced,
-            idle_since,
-            spare,
+            is_logging,
+            packed_bytes,
             is_packing_slow,
             shared,
             queue,
@@ -130,14 +126,11 @@ impl<'scope> Recorder<'scope> {
     fn pack(&mut self, thread: u32, words: &[u64]) {
         let before = self.pending.bytes.len();
         append_hits(&mut self.pending, &mut self.packer, thread, words);
-        let bytes = self.pending.bytes.len();
+        let bytes = self.pending.bytes.len() - before;
+        self.packed_bytes += bytes;
         // The time goes to the words that are not as predicted, and so do the bytes.
-        self.is_packing_slow = 2 * (bytes - before) > words.len();
-        if bytes >= BLOCK_BYTES {
-            let left = self.spare.checked_sub(COMPRESSION_PER_KIB * (bytes >> 10) as u32);
-            (self.pending.is_urgent, self.spare) = (left.is_none(), left.unwrap_or(self.spare));
-            self.send();
-        }
+        self.is_packing_slow = 2 * bytes > words.len();
+        self.send_if_full();
     }
 
     fn send_if_full(&mut self) {
@@ -206,6 +199,8 @@ fn append_hits(piece: &mut Piece, packer: &mut Packer, thread: u32, words: &[u64
 
 impl Sink for Recorder<'_> {
     fn record(&mut self, record: Record) {
+        self.is_logging |= matches!(record, Record::LogBegins { .. });
+        self.is_logging &= !matches!(record, Record::LogEnds { .. });
         if let Some(catalog) = self.catalog.clone() {
             self.gather_files(&catalog, &record);
             catalog.files.newly_read().into_iter().for_each(|(path, contents)| self.save_file(&path, contents));
@@ -215,19 +210,15 @@ impl Sink for Recorder<'_> {
     }
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
-        let waited = self.idle_since.elapsed();
-        let is_helped = Arc::strong_count(&self.shared) > 1;
-        self.spare = if is_helped { Duration::ZERO } else { MAX_SPARE.min(self.spare + waited) };
-        let needs_help = waited < ONE_STOP && self.is_packing_slow && words.len() >= MIN_SHARED_WORDS;
-        if let Some(batch) = Arc::get_mut(&mut self.shared).filter(|_| needs_help) {
-            batch.0 = thread;
-            words.clone_into(&mut batch.1);
-            (self.pending.is_urgent, self.spare) = (true, Duration::ZERO);
-            self.send_with(Some(self.shared.clone()));
-        } else {
-            self.pack(thread, words);
-        }
-        self.idle_since = Instant::now();
+        self.pending.is_urgent |= words.len() >= FULL_SPEED_WORDS && self.packed_bytes > UNHURRIED_BYTES;
+        let needs_help = (self.is_logging || self.is_packing_slow) && words.len() >= MIN_SHARED_WORDS;
+        let Some(batch) = Arc::get_mut(&mut self.shared).filter(|_| needs_help) else {
+            return self.pack(thread, words);
+        };
+        batch.0 = thread;
+        words.clone_into(&mut batch.1);
+        self.pending.is_urgent = true;
+        self.send_with(Some(self.shared.clone()));
     }
 
     fn is_done(&self) -> bool {

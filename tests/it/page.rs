@@ -145,9 +145,22 @@ fn calls_that_are_left_out_are_counted_in_their_places() {
 
 #[test]
 fn the_threads_that_are_not_asked_for_leave_no_gaps() {
+    // The second thread ends, in libc, only after the first has taken more steps.
     let source = "#include <pthread.h>
-        void *work(void *it) { return it; }
-        int main(void) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }";
+        #include <semaphore.h>
+        #include <unistd.h>
+        pthread_key_t at_end;
+        sem_t may_end;
+        void *work(void *it) { pthread_setspecific(at_end, &may_end); return it; }
+        int main(void) {
+            pthread_t thread;
+            sem_init(&may_end, 0, 0);
+            pthread_key_create(&at_end, (void (*)(void *))sem_wait);
+            pthread_create(&thread, 0, work, 0);
+            usleep(50000);
+            sem_post(&may_end);
+            pthread_join(thread, 0);
+        }";
     let (_, timeline) = page(&Target::from_text("cc", source, DEBUG), &["--thread", "2"]);
     assert_eq!((timeline.gaps.len(), outline(&timeline)), (0, vec!["work(NULL) = NULL".to_owned()]));
 }

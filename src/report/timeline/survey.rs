@@ -196,7 +196,10 @@ impl Observer for Survey {
             _ => self.note(event),
         }
         let is_known = event.machine.is_some() && !matches!(event.kind, Kind::Signal(_) | Kind::ThreadEnd(_));
-        self.last = [if is_known { event.seq } else { self.last[0] }, event.seq];
+        // An event without a number has that of the last in any thread, which `--thread` may have hidden.
+        if event.kind.is_numbered() {
+            self.last = [if is_known { event.seq } else { self.last[0] }, event.seq];
+        }
     }
 
     fn wants_stores(&self) -> bool {
