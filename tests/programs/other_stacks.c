@@ -1,6 +1,7 @@
 // Runs a task on another stack of 64 KiB, as in `other_stacks signal 20`. The task is so many frames of 1,024 bytes,
 // or a call of libc that needs over 8 KiB. It prints the top of the stack and the lowest frame's rsp.
 #define _GNU_SOURCE
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +19,9 @@ static void descend(int level) {
     scratch[0] = 1;
     if (level < levels) descend(level + 1);
     else __asm__ volatile("mov %%rsp, %0" : "=r"(lowest));
-    if (level == levels && uses_library) fprintf(stderr, "%d\n", level);
+    // In any version of glibc each folder takes a large frame, and the last makes system calls.
+    static glob_t found;
+    if (level == levels && uses_library) glob("/nowhere*/*/*/*/*/*/*/*", 0, NULL, &found);
 }
 
 static void *caller(void) { return __builtin_return_address(0); }
