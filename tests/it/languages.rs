@@ -137,7 +137,9 @@ fn declarations_are_spelled_as_in_c() {
         "char *const *names",
     ];
     let locals: String = declarations.iter().map(|declaration| format!("{declaration} = {{0}}; ")).collect();
-    let target = Target::from_text("cc", &format!("void look(void) {{}} int main(void) {{ {locals} look(); }}"), DEBUG);
+    let source = format!("void look(void) {{}} int main(void) {{ {locals} look(); }}");
+    // From C23 on, `()` means `(void)`.
+    let target = Target::from_text("cc", &source, &[DEBUG, &["-std=c17"]].concat());
     let shown = variables(&target, "call:look").into_iter().filter_map(|it| Some(it.split_once(" = ")?.0.to_owned()));
     assert_among(&Vec::from_iter(shown), &declarations);
 }

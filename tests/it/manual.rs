@@ -188,6 +188,7 @@ fn shows_machine_code(command: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs Debian 12's gcc and glibc, whose code the docs show"]
 fn the_docs_show_what_their_commands_print() {
     let toolchain = Toolchain::installed();
     let folder = Path::new(env!("CARGO_BIN_EXE_stacklens")).parent().unwrap();

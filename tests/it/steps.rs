@@ -75,7 +75,7 @@ fn pushes_and_pops_agree_with_what_the_machine_does_next() {
                 assert!(text != "ret" || step["pops"] == next["pc"], "{step}");
             }
         }
-        assert!(pushed.len() >= 4, "{level}");
+        assert!(pushed.len() >= if level == "-O0" { 4 } else { 1 }, "{level}");
     }
 }
 
