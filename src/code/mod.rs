@@ -27,7 +27,7 @@ mod system_calls;
 mod untyped;
 
 pub use crate::binary::disasm::{
-    FlowControl, Instruction, JMP, MAX_INSTRUCTION_BYTES, Mnemonic, Syntax, decode, direct_target, falls_through,
+    FlowControl, Instruction, JMP, JUMP, MAX_INSTRUCTION_BYTES, Mnemonic, Syntax, decode, direct_target, falls_through,
     is_call, is_direct_branch, is_switch, landing_pads,
 };
 pub use anchor::Anchor;

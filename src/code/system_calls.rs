@@ -1,6 +1,6 @@
 //! Where a file's code enters the kernel.
 
-use super::{Effects, FlowControl, Instruction, Mnemonic, direct_target, falls_through, is_call};
+use super::{Effects, FlowControl, Instruction, JUMP, Mnemonic, direct_target, falls_through, is_call};
 use crate::binary::{FileAddr, Image, register::RAX};
 use iced_x86::{
     Code,
@@ -78,9 +78,8 @@ fn number_at(function: &[Instruction], index: usize) -> Option<i64> {
 }
 
 fn movable_before(function: &[Instruction], index: usize) -> Option<FileAddr> {
-    const JUMP_BYTES: usize = 5;
     let before = function[..index].last().filter(|it| it.flow_control() == FlowControl::Next)?;
-    let can_move = before.len() >= JUMP_BYTES && !before.is_ip_rel_memory_operand();
+    let can_move = before.len() as u64 >= JUMP && !before.is_ip_rel_memory_operand();
     (can_move && leads_alone_to(function, before, index)).then(|| before.ip())
 }
 

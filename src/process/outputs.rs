@@ -24,17 +24,14 @@ pub struct Returned<'a> {
     pub memory: &'a dyn Memory,
 }
 
-/// Memory that cannot be read, for questions about a call that has not been made.
-struct Nothing;
-
-impl Memory for Nothing {
-    fn read(&self, _: u64, _: &mut [u8]) -> usize {
-        0
-    }
-}
-
 /// Whether [`Returned::outputs`] knows what call `number` writes.
 pub fn is_known(number: i64, arguments: [u64; 6]) -> bool {
+    struct Nothing;
+    impl Memory for Nothing {
+        fn read(&self, _: u64, _: &mut [u8]) -> usize {
+            0
+        }
+    }
     Returned { number, arguments, result: 0, memory: &Nothing }.outputs().is_some()
 }
 

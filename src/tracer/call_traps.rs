@@ -6,6 +6,7 @@
 use super::x86::{Assembly, INT3, JRCXZ, Place};
 use crate::{
     binary::register::{R11, RCX},
+    code::JUMP,
     run::Operand,
 };
 use rustc_hash::FxHashSet;
@@ -71,12 +72,11 @@ impl Filter {
     /// Its stub, given the bytes of the moved instruction. It changes rcx and r11, as the `syscall` will.
     pub fn code(&self, moved: &[u8], table: u64) -> Vec<u8> {
         const MOVZX_AX_ECX: [u8; 3] = [0x0f, 0xb7, 0xc8];
-        const JUMP_BYTES: u8 = 5;
         let mut code = Assembly { bytes: moved.to_vec(), start: self.stub.start };
         code.set(R11, table);
         code.raw(&MOVZX_AX_ECX);
         code.load(RCX, 1, Place::Operand(Operand { index: Some((RCX, 0)), ..Operand::at(R11, 0) }));
-        code.raw(&[JRCXZ, JUMP_BYTES]);
+        code.raw(&[JRCXZ, JUMP as u8]);
         code.jump(self.moved.end);
         code.raw(&[INT3]);
         code.bytes

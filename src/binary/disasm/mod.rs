@@ -17,6 +17,8 @@ use std::ops::Range;
 
 /// The opcode of a jump with a 32-bit distance.
 pub const JMP: u8 = 0xe9;
+/// The length of such a jump.
+pub const JUMP: u64 = 5;
 /// No instruction is longer.
 pub const MAX_INSTRUCTION_BYTES: usize = 15;
 

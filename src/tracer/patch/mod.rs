@@ -11,8 +11,9 @@ pub(super) use assemble::Assembler;
 
 use crate::{
     binary::register::Register,
+    code::JUMP,
     run::{Probe, Role},
-    tracer::plan::{JUMP, Springboard},
+    tracer::plan::Springboard,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{cell::RefCell, ops::Range};

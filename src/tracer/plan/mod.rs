@@ -12,7 +12,7 @@ mod resumes;
 mod sites;
 
 pub(super) use marks::marks;
-pub(super) use regions::{JUMP, PatchRegion, Springboard};
+pub(super) use regions::{PatchRegion, Springboard};
 pub(super) use resumes::RESULT_REGISTERS;
 pub(super) use sites::rank;
 

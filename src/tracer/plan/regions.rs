@@ -11,12 +11,10 @@ use super::{
 };
 use crate::{
     binary::{FileAddr, Image},
-    code::{self, Code, JMP, falls_through},
+    code::{self, Code, JMP, JUMP, falls_through},
 };
 use std::{collections::BTreeSet, ops::Range};
 
-/// The length of a jump.
-pub const JUMP: u64 = 5;
 const SHORT_JUMP: u64 = 2;
 
 /// What stands at the first byte of a [`PatchRegion`].
