@@ -1,11 +1,15 @@
 //! Where a file's code enters the kernel.
 
 use super::{Effects, FlowControl, Instruction, JUMP, Mnemonic, direct_target, falls_through, is_call};
-use crate::binary::{FileAddr, Image, register::RAX};
+use crate::binary::{
+    FileAddr, Image,
+    register::{CALLEE_SAVED, R11, RAX, RCX, Register},
+};
 use iced_x86::{
     Code,
     Register::{RBP, RSP},
 };
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 /// `syscall`, `int 0x80` and `sysenter`.
@@ -67,14 +71,43 @@ fn code_around(image: &Image, address: FileAddr) -> Option<Range<FileAddr>> {
 
 /// The constant that every path puts in eax before the instruction at `index`.
 fn number_at(function: &[Instruction], index: usize) -> Option<i64> {
-    let is_plain = |instruction: &&Instruction| instruction.flow_control() == FlowControl::Next;
-    let setter = function[..index].iter().rev().take_while(is_plain).find(|it| Effects::of(it).writes.contains(RAX))?;
-    match setter.code() {
-        _ if !leads_alone_to(function, setter, index) => None,
-        Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64 => Some(setter.immediate(1) as i64),
-        Code::Xor_rm32_r32 | Code::Xor_r32_rm32 if setter.op0_register() == setter.op1_register() => Some(0),
-        _ => None,
+    if function.iter().any(|it| it.flow_control() == FlowControl::IndirectBranch) {
+        return None;
     }
+    // Each open question is what a register holds before an instruction.
+    let (mut open, mut asked, mut number) = (vec![(index, RAX)], FxHashSet::default(), None);
+    while let Some((index, register)) = open.pop() {
+        let runs_on = index.checked_sub(1).filter(|&before| falls_through(&function[before]));
+        let jumps = (0..function.len()).filter(|&from| direct_target(&function[from]) == Some(function[index].ip()));
+        let before: Vec<usize> = runs_on.into_iter().chain(jumps).collect();
+        // Control comes from outside, unless this is padding.
+        if index == 0 || before.is_empty() && function[index].mnemonic() != Mnemonic::Nop {
+            return None;
+        }
+        for from in before {
+            let it = &function[from];
+            let is_changed = match it.mnemonic() {
+                Mnemonic::Call => !CALLEE_SAVED.contains(&register),
+                Mnemonic::Syscall => [RAX, RCX, R11].contains(&register),
+                _ => Effects::of(it).writes.contains(register),
+            };
+            let copied = || Register::from_operand(it.op1_register());
+            let (source, constant) = match it.code() {
+                _ if !is_changed => (Some(register), None),
+                Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64 => {
+                    (None, Some(it.immediate(1) as i64))
+                }
+                Code::Xor_rm32_r32 | Code::Xor_r32_rm32 if copied() == Some(register) => (None, Some(0)),
+                Code::Mov_rm32_r32 | Code::Mov_r32_rm32 | Code::Mov_rm64_r64 => (Some(copied()?), None),
+                _ => return None,
+            };
+            if constant.is_some_and(|constant| *number.get_or_insert(constant) != constant) {
+                return None;
+            }
+            open.extend(source.map(|source| (from, source)).filter(|question| asked.insert(*question)));
+        }
+    }
+    number
 }
 
 fn movable_before(function: &[Instruction], index: usize) -> Option<FileAddr> {
@@ -143,5 +176,17 @@ mod tests {
         assert_eq!(number(&[MOV_39_EAX, CALL_AWAY, TEST_EDI]), None);
         let skip_five_bytes = &[0x74, 5];
         assert_eq!(number(&[MOV_RDI_RAX, skip_five_bytes, MOV_39_EAX]), None);
+        assert_eq!(number(&[MOV_39_EAX, skip_five_bytes, &[0xb8, 40, 0, 0, 0]]), None);
+        assert_eq!(number(&[MOV_39_EAX, skip_five_bytes, MOV_39_EAX]), Some(39));
+    }
+
+    #[test]
+    fn a_number_can_wait_in_a_register_that_nothing_changes() {
+        let [to_ebx, to_edx] = [0xbb, 0xba].map(|opcode| [opcode, 39, 0, 0, 0]);
+        let [from_ebx, from_edx] = [0xd8, 0xd0].map(|registers| [0x89, registers]);
+        assert_eq!(number(&[&to_ebx, CALL_AWAY, &from_ebx]), Some(39));
+        assert_eq!(number(&[&to_edx, SYSCALL, &from_edx]), Some(39));
+        assert_eq!(number(&[&to_edx, CALL_AWAY, &from_edx]), None);
+        assert_eq!(number(&[TEST_EDI, &from_ebx]), None);
     }
 }

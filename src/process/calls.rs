@@ -20,7 +20,7 @@ pub enum PlainCall {
 }
 
 impl PlainCall {
-    /// None for any call that maps memory, makes or ends a thread, or has to do with signals or limits.
+    /// None for any call that maps memory, or has to do with signals or limits.
     pub fn of(number: i64) -> Option<Self> {
         Some(match number {
             SYS_stat | SYS_fstat | SYS_lstat | SYS_newfstatat | SYS_statx | SYS_statfs | SYS_fstatfs => Self::Brief,
@@ -36,6 +36,8 @@ impl PlainCall {
             SYS_uname | SYS_sysinfo | SYS_getrandom | SYS_sched_getaffinity | SYS_sched_yield | SYS_brk => Self::Brief,
             SYS_socket | SYS_getsockname | SYS_getpeername | SYS_getsockopt | SYS_epoll_ctl => Self::Brief,
             SYS_rseq | SYS_set_robust_list => Self::Brief,
+            // A thread's start and its end have stops of their own.
+            SYS_clone3 | SYS_exit => Self::Brief,
             SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_ppoll | SYS_select => Self::Waits,
             SYS_pselect6 | SYS_fsync | SYS_fdatasync | SYS_flock | SYS_fcntl | SYS_ioctl => Self::Waits,
             SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => Self::Reads,
@@ -43,6 +45,14 @@ impl PlainCall {
             _ => return None,
         })
     }
+}
+
+/// The calls that never wait, and whose arguments mostly tell all that they will do.
+pub const FORESEEABLE: [i64; 5] = [SYS_rt_sigprocmask, SYS_mmap, SYS_mprotect, SYS_madvise, SYS_munmap];
+
+/// Whether the call only sets addresses aside, which cannot be used before an `mprotect`.
+pub fn reserves(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {
+    number == SYS_mmap && protection as i32 == PROT_NONE && flags as i32 & MAP_ANONYMOUS != 0
 }
 
 /// Whether the call can give a program code that no file holds.

@@ -38,7 +38,9 @@ pub(crate) use ptrace::{SignalInfo, Stop, Tracee, register_mut, registers_of};
 pub use refusal::Refusal;
 pub(crate) use registrations::Registrations;
 pub(crate) use shared::SharedMemory;
-pub(crate) use stack::{UNLIMITED, area_around, grow_stack, is_glibc_thread, main_stack, thread_mapping, thread_stack};
+pub(crate) use stack::{
+    UNLIMITED, area_around, grow_stack, is_glibc_thread, main_stack, new_thread_stack, thread_stack,
+};
 pub use stopper::Stopper;
 pub(crate) use userfault::Userfault;
 pub(crate) use waiter::Waiter;

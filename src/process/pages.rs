@@ -110,11 +110,12 @@ fn is_zero(bytes: &[u8]) -> bool {
 
 /// The first offset at which `bytes` differ from `others`, which go on as zeros.
 fn first_difference(bytes: &[u8], others: &[u8]) -> Option<u64> {
-    if others.is_empty() && is_zero(bytes) {
-        return None;
-    }
-    let others = others.iter().chain(std::iter::repeat(&0));
-    bytes.iter().zip(others).position(|(byte, other)| byte != other).map(|offset| offset as u64)
+    /// Whole lines compare much faster than their bytes.
+    const LINE: usize = 256;
+    let mut padded = others.to_vec();
+    padded.resize(bytes.len(), 0);
+    let start = LINE * bytes.chunks(LINE).zip(padded.chunks(LINE)).position(|(line, other)| line != other)?;
+    (start..).find(|&offset| bytes[offset] != padded[offset]).map(|offset| offset as u64)
 }
 
 /// The lowest address that must have been written, given the `pages` of zeros that `stack` has gained.

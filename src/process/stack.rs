@@ -1,6 +1,6 @@
 //! The addresses that a thread's stack may use.
 
-use super::{PAGE, ProcessMemory};
+use super::{PAGE, ProcessMemory, above_guard};
 use crate::unwind::Memory;
 use nix::{
     sys::resource::{Resource, getrlimit, setrlimit},
@@ -62,12 +62,19 @@ pub(super) fn may_be_descriptor(memory: &dyn Memory, thread_pointer: u64) -> boo
     start.starts_with(&thread_pointer.to_le_bytes()) || start.iter().all(|&byte| byte == 0)
 }
 
-/// The mapping of a new thread's stack. Reading the process's map for each thread would take quadratic time, so that
-/// is left for the stacks that glibc has not made.
-pub fn thread_mapping(memory: &ProcessMemory, rsp: u64, thread_pointer: u64) -> Range<u64> {
-    let guard =
-        glibc_guard(memory, thread_pointer).filter(|it| !it.is_empty() && (it.end..thread_pointer).contains(&rsp));
-    guard.map_or_else(|| area_around(memory, rsp), |guard| guard.end..(thread_pointer | (PAGE - 1)) + 1)
+/// The stack of a thread that has just begun. `given` is its lowest address, if `clone3` has been told that.
+///
+/// Reading the process's map for each thread would take quadratic time, so that is left for the stacks that glibc has not
+/// made.
+pub fn new_thread_stack(memory: &ProcessMemory, rsp: u64, thread_pointer: u64, given: Option<u64>) -> Range<u64> {
+    let guard = glibc_guard(memory, thread_pointer);
+    if let Some(guard) = guard.filter(|it| !it.is_empty() && (it.end..thread_pointer).contains(&rsp)) {
+        return guard.end..(thread_pointer | (PAGE - 1)) + 1;
+    }
+    // A stack may be only part of its mapping, as one from the heap is.
+    let mapping = area_around(memory, rsp);
+    let room = mapping.start.max(given.unwrap_or(0))..mapping.end;
+    above_guard(memory, thread_stack(memory, room, rsp, thread_pointer, given.is_some()))
 }
 
 /// Whether glibc vouches for the bounds of a thread's stack. Those of any other may take in memory that is no stack.

@@ -2,11 +2,13 @@
 //!
 //! A `syscall` instruction that always makes such a call becomes an `int3`. One that makes any call it is given, as in
 //! libc's `syscall` function, gets a *filter*: the instruction before it moves to a stub, which looks the number up.
+//! Where its one stop is enough, a trap gets a *detour*: a copy of the `syscall`, which then jumps back.
 
 use super::x86::{Assembly, INT3, JRCXZ, Place};
 use crate::{
     binary::register::{R11, RCX},
     code::JUMP,
+    process::SYSCALL,
     run::Operand,
 };
 use rustc_hash::FxHashSet;
@@ -21,6 +23,7 @@ pub struct CallTraps {
     pub stops: Stops,
     /// The `syscall` instructions that start with an `int3`.
     pub traps: FxHashSet<u64>,
+    pub detours: Vec<Detour>,
     pub filters: Vec<Filter>,
     pub table: Option<u64>,
 }
@@ -49,6 +52,12 @@ pub struct Filter {
     pub stub: Range<u64>,
 }
 
+#[derive(Clone)]
+pub struct Detour {
+    pub trap: u64,
+    pub stub: Range<u64>,
+}
+
 impl CallTraps {
     /// Whether the `syscall` at `address` has a trap or a filter.
     pub fn covers(&self, address: u64) -> bool {
@@ -61,10 +70,31 @@ impl CallTraps {
         Some(if pc == filter.stub.start || pc == filter.moved.start { filter.moved.start } else { filter.moved.end })
     }
 
+    /// The program's next instruction, if `pc` is in a detour.
+    pub fn leave_detour(&self, pc: u64) -> Option<u64> {
+        let detour = self.detours.iter().find(|detour| detour.stub.contains(&pc))?;
+        Some(if pc == detour.stub.start { detour.trap } else { detour.next() })
+    }
+
     /// Forgets those in code that `is_loaded` no more.
     pub fn retain(&mut self, is_loaded: impl Fn(u64) -> bool) {
         self.traps.retain(|&address| is_loaded(address));
+        self.detours.retain(|detour| is_loaded(detour.trap));
         self.filters.retain(|filter| is_loaded(filter.moved.start));
+    }
+}
+
+impl Detour {
+    fn next(&self) -> u64 {
+        self.trap + SYSCALL.len() as u64
+    }
+
+    /// Its stub, which leaves in rcx what the trapped `syscall` would.
+    pub fn code(&self) -> Vec<u8> {
+        let mut code = Assembly { bytes: SYSCALL.into(), start: self.stub.start };
+        code.set(RCX, self.next());
+        code.jump(self.next());
+        code.bytes
     }
 }
 

@@ -73,18 +73,20 @@ impl Session<'_> {
     }
 
     pub(super) fn spawn(&mut self, parent: &mut Task) -> Result {
+        let call = parent.syscall.map_or_else(|| parent.tracee.registers().map(|it| parent.entered_call(&it)), Ok)?;
         let tracee = parent.tracee.other_thread()?;
+        self.drain(parent);
         let stop = match self.unclaimed.iter().position(|(early, _)| *early == tracee) {
             Some(early) => self.unclaimed.swap_remove(early).1,
             None => self.waiter.only(tracee)?,
         };
         let clone_argument = |arguments: u64, index: u64| parent.memory().word(arguments + 8 * index).unwrap_or(0);
-        let (flags, given_stack) = match parent.syscall {
-            Some((libc::SYS_clone, [flags, ..])) => (flags as i32, None),
-            Some((libc::SYS_clone3, [at, ..])) => {
+        let (flags, given_stack) = match call {
+            (libc::SYS_clone, [flags, ..]) => (flags as i32, None),
+            (libc::SYS_clone3, [at, ..]) => {
                 (clone_argument(at, 0) as i32, Some(clone_argument(at, 5)).filter(|&low| low != 0))
             }
-            Some((libc::SYS_vfork, _)) => (libc::CLONE_VM, None),
+            (libc::SYS_vfork, _) => (libc::CLONE_VM, None),
             _ => (0, None),
         };
         // The calls that a thread by itself could make unseen now need traps too.
@@ -108,12 +110,7 @@ impl Session<'_> {
             parent.process.borrow_mut().has_had_threads = true;
             let (rsp, thread_pointer) =
                 tracee.registers().map_or((0, 0), |registers| (registers.rsp, registers.fs_base));
-            // A stack may be only part of its mapping, as one from the heap is.
-            let memory = parent.memory();
-            let mapping = process::thread_mapping(&memory, rsp, thread_pointer);
-            let room = mapping.start.max(given_stack.unwrap_or(0))..mapping.end;
-            let stack = process::thread_stack(&memory, room, rsp, thread_pointer, given_stack.is_some());
-            let bounds = process::above_guard(&memory, stack);
+            let bounds = process::new_thread_stack(&parent.memory(), rsp, thread_pointer, given_stack);
             self.new_task(tracee, parent.process.clone(), space, bounds, None)
         } else {
             let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
@@ -140,6 +137,10 @@ impl Session<'_> {
         // After a vfork it waits for the child.
         self.turns.release(parent.tracee, &mut self.waiter);
         self.waiter.put_back(tracee, stop);
+        // It will stop at the call's exit, though it may not have at the entry.
+        if !parent.is_spared() {
+            parent.syscall = Some(call);
+        }
         self.resume(parent, 0).and(started)
     }
 
@@ -253,8 +254,11 @@ impl Session<'_> {
 
     /// The thread is about to end. If it was killed, this is the last chance to see where it was.
     pub(super) fn exiting(&mut self, task: &mut Task) -> Result {
-        let cause = self.cause(task, task.tracee.coming_end()?);
         let mut registers = task.tracee.registers()?;
+        if registers.orig_rax as i64 == libc::SYS_exit {
+            task.syscall = task.syscall.or_else(|| Some(task.entered_call(&registers)));
+        }
+        let cause = self.cause(task, task.tracee.coming_end()?);
         self.leave_cache(task, &mut registers, false);
         task.settle(&mut registers, true);
         self.drain(task);

@@ -20,6 +20,18 @@ impl Task {
         Ok(())
     }
 
+    /// Whether SIGTRAP will be blocked after a call of `sigprocmask`, if its arguments tell.
+    pub(super) fn blocks_trap_after(&self, [how, set, _, size, ..]: [u64; 6]) -> Option<bool> {
+        let is_named = || self.memory().word(set).map(|set| set & TRAP_BIT != 0);
+        match (how as i32, size) {
+            _ if set == 0 => Some(self.trap_blocked),
+            (libc::SIG_BLOCK, 8) => Some(is_named()? || self.trap_blocked),
+            (libc::SIG_UNBLOCK, 8) => Some(!is_named()? && self.trap_blocked),
+            (libc::SIG_SETMASK, 8) => is_named(),
+            _ => None,
+        }
+    }
+
     /// Whether it has just run an `int3`. The kernel reports an interrupt or a group stop before the SIGTRAP.
     pub(super) fn has_undelivered_trap(&self, registers: &RawRegisters) -> bool {
         self.memory().bytes(registers.rip.wrapping_sub(1), 1) == [INT3] && self.tracee.will_receive(SIGTRAP)
@@ -35,9 +47,12 @@ impl Task {
 
     /// Takes an interrupted thread out of any probe. Its rip becomes the program's; gives where it must go on.
     pub(super) fn settle(&self, registers: &mut RawRegisters, faulted: bool) -> u64 {
-        registers.rip = self.space.borrow().call_traps.leave_filter(registers.rip).unwrap_or(registers.rip);
-        let pc = registers.rip;
-        let Some(position) = self.space.borrow().patches(pc).find_map(|patch| patch.position(pc)) else { return pc };
+        let space = self.space.borrow();
+        let traps = &space.call_traps;
+        let pc =
+            traps.leave_filter(registers.rip).or_else(|| traps.leave_detour(registers.rip)).unwrap_or(registers.rip);
+        registers.rip = pc;
+        let Some(position) = space.patches(pc).find_map(|patch| patch.position(pc)) else { return pc };
         self.restore(registers, &position);
         // The return has been reported, so the handler must not find the frame still there.
         match self.memory().word(registers.rsp).filter(|to| position.returning && !faulted && to >> 47 == 0) {
@@ -146,6 +161,10 @@ impl Session<'_> {
     }
 
     fn deliver(&mut self, task: &mut Task, number: i32, info: SignalInfo, mut registers: RawRegisters) -> Result {
+        // The change of mask that was foreseen may not have been made yet.
+        if task.space.borrow().call_traps.leave_detour(registers.rip).is_some() {
+            task.note_mask()?;
+        }
         let caught = task.tracee.catches(number);
         if let Some(retry) = task.retry.take_if(|_| caught) {
             registers = retry.interrupted;

@@ -1,9 +1,10 @@
 //! Spares a program that makes many plain system calls its two stops at each.
 //!
 //! Its code is given [`call_traps`](crate::tracer::call_traps), and its threads then run without stops at system calls.
-//! From a trap a thread goes on to the call's usual stops. The traps stay for good, whichever way threads are resumed.
+//! From a trap a thread goes on to the call's usual stops, unless the arguments tell all. The traps stay for good,
+//! whichever way threads are resumed.
 
-use super::{Result, Session, Task};
+use super::{Result, Session, Task, syscalls::arguments_in};
 use crate::{
     binary::{FileAddr, Module},
     code::{self, SystemCall},
@@ -14,7 +15,7 @@ use crate::{
     },
     run::Detail,
     tracer::{
-        call_traps::{Filter, Stops, TABLE_BYTES},
+        call_traps::{Detour, Filter, Stops, TABLE_BYTES},
         space::{STUB_BYTES, Space},
         x86::INT3,
     },
@@ -61,8 +62,12 @@ impl Session<'_> {
         if calls::makes_code(number, arguments) || calls::sets_timeout(number, arguments) || shows_other_stack {
             self.stop_at_calls(task, Stops::Always);
         } else if let Stops::Weighing { saved } = &mut task.space.borrow_mut().call_traps.stops {
-            // A trap adds one stop to a call's two.
-            *saved = if self.can_miss(task, number) { *saved + 2 } else { saved.saturating_sub(1) };
+            // A trap takes the place of a call's two stops, or else adds one to them.
+            *saved = match number {
+                _ if self.can_miss(task, number) => *saved + 2,
+                _ if calls::FORESEEABLE.contains(&number) => *saved + 1,
+                _ => saved.saturating_sub(1),
+            };
         }
     }
 
@@ -109,9 +114,7 @@ impl Session<'_> {
         for module in space.modules.iter() {
             let loaded = |address| module.to_runtime(address).0;
             for SystemCall { address, number, movable, may_pass_frame } in code::system_calls(module.image()?)? {
-                // The kernel cannot write to a page of a watched stack that the thread has not touched.
-                let may_meet_watch =
-                    space.userfault.is_some() && may_pass_frame && number.is_none_or(outputs::may_write);
+                let may_meet_watch = space.userfault.is_some() && may_pass_frame && number.is_none_or(may_write_first);
                 let is_free =
                     |number| number == libc::SYS_rt_sigreturn || self.can_miss(task, number) && !may_meet_watch;
                 if number.is_some_and(is_free) || space.call_traps.covers(loaded(address)) {
@@ -172,9 +175,51 @@ impl Session<'_> {
                 task.may_pass_filter = true;
                 self.go_on(task, &RawRegisters { rip, ..registers })?;
             }
-            None => self.enter_call(task, registers)?,
+            None => match self.foresee(task, &registers)? {
+                Some(rip) => self.go_on(task, &RawRegisters { rip, ..registers })?,
+                None => self.enter_call(task, registers)?,
+            },
         }
         Ok(true)
+    }
+
+    /// Does at a trap what the two stops of its call would, unless that needs the result. Gives the detour to go on in.
+    fn foresee(&mut self, task: &mut Task, registers: &RawRegisters) -> Result<Option<u64>> {
+        let (number, arguments @ [start, length, third, ..]) = (registers.rax as i64, arguments_in(registers));
+        let mut trap_blocked = Some(task.trap_blocked);
+        let is_foreseen = match number {
+            _ if !task.is_spared() || task.space.borrow().limit_changed => false,
+            libc::SYS_rt_sigprocmask => {
+                trap_blocked = task.blocks_trap_after(arguments);
+                true
+            }
+            libc::SYS_mmap => calls::reserves(number, arguments),
+            libc::SYS_munmap => !task.space.borrow().overlaps_module(&(start..start.saturating_add(length))),
+            // Older kernels refuse that.
+            libc::SYS_madvise => third as i32 != calls::MADV_GUARD_INSTALL,
+            _ => number == libc::SYS_mprotect || PlainCall::of(number) == Some(PlainCall::Brief),
+        };
+        let Some(trap_blocked) = trap_blocked.filter(|_| is_foreseen) else { return Ok(None) };
+        // A program may have no room for more of our code, under a limit of its own.
+        let Ok(detour) = self.detour(task, registers.rip) else { return Ok(None) };
+        self.note_call(task, (number, arguments), registers.rsp);
+        self.syscall_entry(task, number, arguments)?;
+        (task.syscall, task.trap_blocked) = (None, trap_blocked);
+        self.report_stack_areas(task, number, arguments, 0);
+        Ok(Some(detour))
+    }
+
+    /// Where the detour of the trap at this address starts.
+    fn detour(&mut self, task: &Task, trap: u64) -> nix::Result<u64> {
+        let mut space = task.space.borrow_mut();
+        if let Some(known) = space.call_traps.detours.iter().find(|detour| detour.trap == trap) {
+            return Ok(known.stub.start);
+        }
+        let stub = space.reserve_stub(&mut self.patch_context(task), trap, STUB_BYTES)?;
+        let detour = Detour { trap, stub: stub..stub + STUB_BYTES };
+        space.memory.write(stub, &detour.code())?;
+        space.call_traps.detours.push(detour);
+        Ok(stub)
     }
 
     /// Makes the call of the trapped `syscall` at `registers.rip`. The thread enters the kernel from our own page, and is
@@ -207,6 +252,11 @@ impl Session<'_> {
         }
         Ok(task.tracee.registers()?)
     }
+}
+
+/// Whether the call may write to a page that the thread has not touched, which fails on a watched stack.
+fn may_write_first(number: i64) -> bool {
+    outputs::may_write(number) && ![libc::SYS_futex, libc::SYS_rseq].contains(&number)
 }
 
 /// Whether these instructions of `module` still run where they are, as its file has them.

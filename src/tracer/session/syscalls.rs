@@ -46,9 +46,7 @@ impl Session<'_> {
             }
             None => {
                 let (number, arguments) = task.entered_call(&registers);
-                self.clear_stack_for_call(task, (number, arguments), registers.rsp);
-                self.report_use_elsewhere(task, number, registers.rsp);
-                self.weigh_call(task, number, arguments, registers.rsp);
+                self.note_call(task, (number, arguments), registers.rsp);
                 // `mlockall` counts every mapping against a limit of a few megabytes, and would fill ours in.
                 let locks = (number == libc::SYS_mlockall).then_some(0);
                 let limit = locks.or_else(|| task.retry.is_none().then(|| task.new_limit())?);
@@ -65,7 +63,14 @@ impl Session<'_> {
         self.resume_or_pass(task)
     }
 
-    fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
+    /// What any call that is seen needs, whether it is followed to its exit or not.
+    pub(super) fn note_call(&mut self, task: &mut Task, (number, arguments): (i64, [u64; 6]), rsp: u64) {
+        self.clear_stack_for_call(task, (number, arguments), rsp);
+        self.report_use_elsewhere(task, number, rsp);
+        self.weigh_call(task, number, arguments, rsp);
+    }
+
+    pub(super) fn syscall_entry(&mut self, task: &mut Task, number: i64, arguments: [u64; 6]) -> Result {
         // Reading hits here would keep the program waiting, and nothing has to come after them yet.
         let is_unrecorded = self.can_miss(task, number) && (number, arguments[0]) != (libc::SYS_read, 0)
             || [libc::SYS_rt_sigaction, libc::SYS_rt_sigprocmask].contains(&number) && !self.options.streaming;
@@ -202,14 +207,14 @@ impl Session<'_> {
 
 impl Task {
     /// The number and the arguments of the call that it is entering.
-    fn entered_call(&self, registers: &RawRegisters) -> (i64, [u64; 6]) {
+    pub(super) fn entered_call(&self, registers: &RawRegisters) -> (i64, [u64; 6]) {
         const CODE_SEGMENT_64: u64 = 0x33;
         const INT_0X80: [u8; 2] = [0xcd, 0x80];
-        let RawRegisters { cs, rip, orig_rax, rdi, rsi, rdx, r10, r8, r9, .. } = *registers;
+        let RawRegisters { cs, rip, orig_rax, .. } = *registers;
         if cs != CODE_SEGMENT_64 || self.memory().bytes(rip.wrapping_sub(2), 2) == INT_0X80 {
             return (COMPAT_CALL, [0; 6]);
         }
-        (orig_rax as i64, [rdi, rsi, rdx, r10, r8, r9])
+        (orig_rax as i64, arguments_in(registers))
     }
 
     /// Undoes the change to a `clone` that asked not to be traced.
@@ -225,6 +230,10 @@ impl Task {
         std::mem::take(&mut self.space.borrow_mut().limit_changed)
             .then(|| process::address_space_limit(self.tracee.0))?
     }
+}
+
+pub(super) fn arguments_in(&RawRegisters { rdi, rsi, rdx, r10, r8, r9, .. }: &RawRegisters) -> [u64; 6] {
+    [rdi, rsi, rdx, r10, r8, r9]
 }
 
 fn note_trap_action(task: &Task, new: u64, old: u64) -> Result {

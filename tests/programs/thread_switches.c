@@ -1,0 +1,28 @@
+/* Starts 500 threads, and says how often that has stopped it for each. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define THREADS 500
+
+static pthread_barrier_t all_started;
+
+static void *work(void *unused) {
+    pthread_barrier_wait(&all_started);
+    return unused;
+}
+
+int main(void) {
+    pthread_t threads[THREADS];
+    struct rusage before, after;
+    pthread_barrier_init(&all_started, NULL, THREADS + 1);
+    getrusage(RUSAGE_THREAD, &before);
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&threads[i], NULL, work, NULL);
+    getrusage(RUSAGE_THREAD, &after);
+    pthread_barrier_wait(&all_started);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    printf("%ld\n", (after.ru_nvcsw - before.ru_nvcsw) / THREADS);
+}
