@@ -54,6 +54,7 @@ pub struct Cfi {
     debug_frame: DebugFrame<Bytes>,
     eh_entries: Vec<Fde>,
     debug_entries: Vec<Fde>,
+    has_exception_tables: bool,
     context: RefCell<gimli::UnwindContext<usize>>,
     rows: RefCell<FxHashMap<FileAddr, Option<Rc<Row>>>>,
 }
@@ -71,8 +72,10 @@ impl Cfi {
         let (eh_frame, mut debug_frame) =
             (EhFrame::from(eh_frame), DebugFrame::from(find(debug_file, ".debug_frame").1));
         debug_frame.set_address_size(8);
+        let eh_entries = entries(&eh_frame, &bases);
         Self {
-            eh_entries: entries(&eh_frame, &bases),
+            has_exception_tables: eh_entries.iter().any(|entry| entry.lsda().is_some()),
+            eh_entries,
             debug_entries: entries(&debug_frame, &bases),
             bases,
             eh_frame,
@@ -130,7 +133,7 @@ impl Cfi {
 
     /// The start of the code around `address` and the address of its exception table, if it has one.
     pub fn exception_table(&self, address: FileAddr) -> Option<(FileAddr, FileAddr)> {
-        let entry = entry_at(&self.eh_entries, address)?;
+        let entry = self.has_exception_tables.then(|| entry_at(&self.eh_entries, address))??;
         let table = entry.lsda()?.direct().ok().filter(|&table| table != 0)?;
         Some((FileAddr(entry.initial_address()), FileAddr(table)))
     }
@@ -169,10 +172,18 @@ fn entries<S: UnwindSection<Bytes>>(section: &S, bases: &BaseAddresses) -> Vec<F
     let mut all = section.entries(bases);
     while let Ok(Some(entry)) = all.next() {
         if let CieOrFde::Fde(partial) = entry {
-            entries.extend(partial.parse(S::cie_from_offset));
+            // Nearly all entries share their CIE with the one before.
+            let known = entries
+                .last()
+                .map(Fde::cie)
+                .filter(|cie| cie.offset() == gimli::UnwindOffset::into(partial.cie_offset()));
+            let entry = partial
+                .parse(|section, bases, at| known.cloned().map_or_else(|| section.cie_from_offset(bases, at), Ok));
+            entries.extend(entry);
         }
     }
-    entries.sort_by_key(|entry: &Fde| (entry.initial_address(), entry.len()));
+    // An entry is too large to move about more than once.
+    entries.sort_by_cached_key(|entry: &Fde| (entry.initial_address(), entry.len()));
     entries
 }
 

@@ -23,6 +23,7 @@ pub struct Files {
 
 struct Held {
     bytes: Bytes,
+    contents: Contents,
     /// None for a file that was given rather than read.
     modified: Option<SystemTime>,
 }
@@ -40,13 +41,23 @@ impl Files {
 
     /// Makes `path` read as `bytes` from now on.
     pub fn insert(&self, path: PathBuf, bytes: Vec<u8>) {
-        self.hold(path, Arc::new(bytes), None);
+        self.share(path, Arc::new(bytes));
+    }
+
+    /// The same, with the [`Files::contents`] that another thread has.
+    pub(super) fn share(&self, path: PathBuf, contents: Contents) {
+        self.hold(path, contents, None);
+    }
+
+    /// What `path` has last read as.
+    pub(super) fn contents(&self, path: &Path) -> Option<Contents> {
+        self.held.borrow().get(path).map(|held| held.contents.clone())
     }
 
     fn hold(&self, path: PathBuf, contents: Contents, modified: Option<SystemTime>) -> Bytes {
         let bytes = bytes::view(contents.clone());
-        self.unreported.borrow_mut().push((path.clone(), contents));
-        self.held.borrow_mut().insert(path, Held { bytes: bytes.clone(), modified });
+        self.unreported.borrow_mut().push((path.clone(), contents.clone()));
+        self.held.borrow_mut().insert(path, Held { bytes: bytes.clone(), contents, modified });
         bytes
     }
 

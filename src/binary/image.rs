@@ -1,7 +1,7 @@
 //! One ELF file, parsed as far as it is asked about.
 
 use super::{
-    Bytes, FileAddr, Files, Function, Functions, Statics, Symbol, bytes,
+    Bytes, FileAddr, Files, Function, Functions, Statics, Symbol, Twin, bytes,
     cfi::Cfi,
     dwarf::DebugInfo,
     separate,
@@ -10,7 +10,7 @@ use super::{
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use rustc_hash::FxHashMap;
 use std::{
-    cell::OnceCell,
+    cell::{Cell, OnceCell},
     io,
     ops::Range,
     path::{Path, PathBuf},
@@ -60,6 +60,7 @@ pub struct Image {
     functions: OnceCell<Functions>,
     statics: OnceCell<Statics>,
     pub(super) sources: super::source::Cache,
+    pub(super) twin: Cell<Option<Twin>>,
 }
 
 struct Segment {
@@ -124,6 +125,7 @@ impl Image {
             functions: OnceCell::new(),
             statics: OnceCell::new(),
             sources: Default::default(),
+            twin: Cell::new(None),
         })
     }
 
@@ -200,7 +202,8 @@ impl Image {
         // In a file that can be loaded anywhere, each such word has a relocation.
         let is_fixed = self.is_fixed();
         let words = stored.take_while(move |_| is_fixed).chain(self.relocations().pointers.values().copied());
-        words.filter(|&word| self.is_code(word))
+        let extent = self.extent();
+        words.filter(move |word| extent.contains(word) && self.is_code(*word))
     }
 
     /// Whether the file has a section of this name.
@@ -234,6 +237,11 @@ impl Image {
     /// The function symbol that covers `address`.
     pub fn symbol_at(&self, address: FileAddr) -> Option<&Symbol> {
         self.symbols().at(address)
+    }
+
+    /// The first address from `address` on that belongs to a function or to a function's symbol.
+    pub fn next_named(&self, address: FileAddr) -> FileAddr {
+        self.functions().next_covered(address).min(self.symbols().next_covered(address))
     }
 
     /// The data symbol that covers `address`.

@@ -28,6 +28,7 @@ mod stripped;
 mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
+mod twin;
 mod types;
 mod variable;
 mod why;
@@ -51,6 +52,7 @@ pub use source::Line;
 pub(crate) use source::{NoSource, SourceText};
 pub(crate) use statics::{Static, Statics};
 pub(crate) use symbols::{Symbol, short_name};
+pub(crate) use twin::Twin;
 pub(crate) use types::{Count, Kind, Member, Type, Variant, Variants};
 pub(crate) use variable::{Body, Expression, Inlined, Location, Variable};
 pub use why::Why;

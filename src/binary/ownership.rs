@@ -10,6 +10,7 @@ const START_UP: &[&str] = &[
     "_start_c",
     "deregister_tm_clones",
     "register_tm_clones",
+    "__do_global_dtors_aux",
     "frame_dummy",
     "atexit",
     "at_quick_exit",
@@ -144,7 +145,7 @@ impl Function {
     }
 }
 
-fn is_start_up(name: &str) -> bool {
+pub(super) fn is_start_up(name: &str) -> bool {
     START_UP.contains(&name) || GENERATED.iter().any(|prefix| name.starts_with(prefix))
 }
 

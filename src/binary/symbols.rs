@@ -198,6 +198,13 @@ impl Symbols {
         self.at(address).filter(|symbol| symbol.range.start == address)
     }
 
+    /// The first address from `address` on at which there is one.
+    pub fn next_covered(&self, address: FileAddr) -> FileAddr {
+        let (before, after) = self.all.split_at(self.all.partition_point(|symbol| symbol.range.start < address));
+        let is_covered = before.last().is_some_and(|symbol| symbol.range.contains(&address));
+        if is_covered { address } else { after.first().map_or(FileAddr::MAX, |symbol| symbol.range.start) }
+    }
+
     pub fn at(&self, address: FileAddr) -> Option<&Symbol> {
         let symbol = self.all[..self.all.partition_point(|s| s.range.start <= address)].last()?;
         (symbol.range.contains(&address) || symbol.range.start == address).then_some(symbol)

@@ -1,6 +1,6 @@
 //! How much stack a function takes, as far as its code alone tells.
 
-use super::{Code, FlowControl, Instruction, Mnemonic, RspChange};
+use super::{Code, Instruction, Mnemonic, RspChange};
 use iced_x86::{
     OpKind,
     Register::{self, RBP, RSP},
@@ -58,26 +58,33 @@ impl Code {
 
     /// The index of the last instruction of each straight run of the body that may lower rsp.
     pub fn growths(&self) -> Vec<usize> {
-        let (mut found, mut pending) = (Vec::new(), None);
-        for (index, instruction) in self.instructions.iter().enumerate().skip(self.body_start()) {
-            let change = RspChange::of(instruction);
+        let (mut found, mut pending, body) = (Vec::new(), None::<usize>, self.body_start());
+        let next_branch = |index: usize| self.branches.get(self.branches.partition_point(|&branch| branch < index));
+        for &index in self.rsp_users.iter().filter(|&&index| index >= body) {
+            found.extend(pending.take_if(|last| next_branch(*last).is_some_and(|&branch| branch < index)));
+            let change = RspChange::of(&self.instructions[index]);
             if change.may_lower() {
                 // A move into rsp may as well raise it, so what came before is reported first.
                 found.extend(pending.replace(index).filter(|_| change == RspChange::Loaded));
-            } else if pending.is_some()
-                && (change != RspChange::None || instruction.flow_control() != FlowControl::Next)
-            {
+            } else if change != RspChange::None {
                 found.extend(pending.take());
             }
         }
+        found.extend(pending.filter(|&last| next_branch(last).is_some()));
         found
+    }
+
+    /// Its [`Footprint::switches_in`].
+    pub fn switches(&self) -> Vec<usize> {
+        let may_switch = self.rsp_users.iter().any(|&index| loads_rsp(&self.instructions[index]));
+        if may_switch { Footprint::switches_in(&self.instructions) } else { Vec::new() }
     }
 }
 
 impl Footprint {
     /// The indices of the instructions that may point rsp at another stack: they load it with no copy of itself.
     pub fn switches_in(code: &[Instruction]) -> Vec<usize> {
-        if !code.iter().any(loads_rsp) || allocates(code) {
+        if allocates(code) {
             return Vec::new();
         }
         let (mut copies, mut found) = (vec![RSP], Vec::new());

@@ -60,6 +60,8 @@ pub struct Code {
     parts: Vec<(Range<FileAddr>, Range<usize>)>,
     /// The indices of the calls, jumps and returns. Most passes need no others.
     branches: Vec<usize>,
+    /// Those of the other instructions that may change rsp: they name it, or use the stack.
+    rsp_users: Vec<usize>,
     /// The calls of library functions whose behaviour is known, by index.
     known_calls: Vec<(usize, KnownCall)>,
     prototype: Option<Prototype>,
@@ -101,7 +103,7 @@ impl Code {
             ..Self::default()
         };
         for range in &function.ranges {
-            code.add_part(range.clone(), image.instructions(range));
+            code.add_part(range.clone(), image.bytes_in(range));
         }
         code.indirect_targets = disasm::indirect_targets(image, function, &code.instructions);
         let calls = code.branches().filter(|(_, branch)| is_call(branch));
@@ -111,16 +113,19 @@ impl Code {
     }
 
     /// Hand-written code may keep data among its instructions; nothing past that is decoded.
-    fn add_part(&mut self, addresses: Range<FileAddr>, instructions: impl Iterator<Item = Instruction>) {
-        let (first, bytes) = (self.instructions.len(), (addresses.end - addresses.start) as usize);
-        self.instructions.reserve(bytes / 3);
-        self.branches.reserve(bytes / 8);
-        for instruction in instructions.take_while(|next| !next.is_invalid()) {
-            if instruction.flow_control() != FlowControl::Next {
-                self.branches.push(self.instructions.len());
+    fn add_part(&mut self, addresses: Range<FileAddr>, bytes: &[u8]) {
+        use iced_x86::Register::RSP;
+        let first = self.instructions.len();
+        self.instructions.reserve(bytes.len() / 3);
+        self.branches.reserve(bytes.len() / 8);
+        self.rsp_users.reserve(16);
+        Instruction::decode_into(&mut self.instructions, bytes, addresses.start, |index, it| {
+            if it.flow_control() != FlowControl::Next {
+                self.branches.push(index);
+            } else if (it.op0_register() == RSP) | (it.op1_register() == RSP) | it.is_stack_instruction() {
+                self.rsp_users.push(index);
             }
-            self.instructions.push(instruction);
-        }
+        });
         self.parts.push((addresses, first..self.instructions.len()));
     }
 
@@ -128,7 +133,7 @@ impl Code {
     #[cfg(test)]
     fn assembled(instructions: &[&[u8]]) -> Self {
         let (mut code, bytes) = (Self::default(), instructions.concat());
-        code.add_part(FileAddr(0)..FileAddr(bytes.len() as u64), Instruction::decode_all(&bytes, FileAddr(0)));
+        code.add_part(FileAddr(0)..FileAddr(bytes.len() as u64), &bytes);
         assert_eq!(code.instructions.len(), instructions.len());
         code
     }
@@ -151,9 +156,13 @@ impl Code {
 
     /// Its calls, and the jumps that are seen to lead to other code.
     pub fn exits(&self) -> Vec<Instruction> {
+        self.departures().map(|(_, branch)| *branch).collect()
+    }
+
+    /// The same, each with its index.
+    pub fn departures(&self) -> impl Iterator<Item = (usize, &Instruction)> {
         // A `switch` jumps through a register; a tail call through the offset table does not.
-        let is_exit = |branch: &Instruction| self.leaves(branch) || branch.is_ip_rel_memory_operand();
-        self.branches().map(|(_, branch)| *branch).filter(is_exit).collect()
+        self.branches().filter(|(_, branch)| self.leaves(branch) || branch.is_ip_rel_memory_operand())
     }
 
     /// Whether it makes no call, and so may use the red zone.

@@ -6,7 +6,7 @@ use super::{
     call_traps::CallTraps,
     log::{Layout, Log, Numbering, Point, Skip},
     patch::{Assembler, Patch},
-    plan::{Plan, RESULT_REGISTERS, Springboard},
+    plan::{Plan, RESULT_REGISTERS},
     secrets::Secrets,
     x86::RETURN_TABLE_BYTES,
 };
@@ -317,12 +317,8 @@ impl Space {
         let built = assembler.plan(module, image, &plan);
         built.write(&self.memory)?;
 
-        for region in &plan.regions {
-            let probes = plan.functions[region.function as usize].probes_in(&region.code());
-            let sites = probes.chunk_by(|a, b| a.instruction == b.instruction).count() as u64;
-            context.summary.sites += sites;
-            context.summary.trap_sites += if plan.jumps && region.springboard != Springboard::Trap { 0 } else { sites };
-        }
+        context.summary.sites += built.sites;
+        context.summary.trap_sites += built.trap_sites;
         *context.next_probe += built.patch.probes.len() as u32;
         let probes = built.patch.probes.clone();
         self.patches.push((module.mapping.range.start, Rc::new(built.patch)));

@@ -14,6 +14,21 @@ impl Instruction {
         decode(bytes, address.0).map(Self)
     }
 
+    /// Appends those to `all`, as far as they are valid, and shows each to `visit` with its index. They are decoded in
+    /// place, because a copy must wait for the decoder's many small stores.
+    pub fn decode_into(all: &mut Vec<Self>, bytes: &[u8], address: FileAddr, mut visit: impl FnMut(usize, &Self)) {
+        let mut decoder = Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE);
+        while decoder.can_decode() {
+            let index = all.len();
+            all.push(Self(iced_x86::Instruction::default()));
+            decoder.decode_out(&mut all[index].0);
+            if all[index].is_invalid() {
+                return all.truncate(index);
+            }
+            visit(index, &all[index]);
+        }
+    }
+
     /// The address of its first byte.
     pub fn ip(&self) -> FileAddr {
         FileAddr(self.0.ip())

@@ -37,7 +37,9 @@ pub fn labelled_functions(
         let mut ranges = contiguous_ranges(body, *start);
         ranges.sort_by_key(|range| range.start != *start);
         let mut function = Function::new(search.labels[start].0.source_name(), ranges, Rc::default());
-        function.declared = image.line_at(*start).filter(|_| search.has_line(*start));
+        // Most programs have no other labels, and need not wait for their line tables.
+        let has_line = !crate::binary::ownership::is_start_up(&function.name) && search.has_line(*start);
+        function.declared = has_line.then(|| image.line_at(*start)).flatten();
         function
     };
     bodies.iter().map(function).collect()

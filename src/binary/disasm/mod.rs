@@ -33,9 +33,13 @@ fn ends_with_call(before: &[u8]) -> bool {
 impl Image {
     /// The instructions in `range`.
     pub fn instructions(&self, range: &Range<FileAddr>) -> impl Iterator<Item = Instruction> + use<'_> {
+        Instruction::decode_all(self.bytes_in(range), range.start)
+    }
+
+    /// The bytes in `range`, as far as their segment goes.
+    pub fn bytes_in(&self, range: &Range<FileAddr>) -> &[u8] {
         let bytes = self.bytes_at(range.start);
-        let length = range.end.0.saturating_sub(range.start.0) as usize;
-        Instruction::decode_all(&bytes[..bytes.len().min(length)], range.start)
+        &bytes[..bytes.len().min(range.end.0.saturating_sub(range.start.0) as usize)]
     }
 
     /// The instruction at `address`.

@@ -26,11 +26,13 @@ pub(super) fn addresses(instruction: &Instruction) -> impl Iterator<Item = FileA
 /// planner overwrite an instruction that is jumped to.
 pub fn indirect_targets(image: &Image, function: &Function, instructions: &[Instruction]) -> Vec<FileAddr> {
     let has_indirect_jump = instructions.iter().any(|i| i.flow_control() == FlowControl::IndirectBranch);
+    let start = function.ranges.iter().map(|range| range.start.0).min().unwrap_or(0);
+    let span = function.ranges.iter().map(|range| range.end.0).max().unwrap_or(0) - start;
     let takes_address = |i: &&Instruction| {
         // Few instructions mention the function at all, and this tells without a branch on their operands.
         let numbers = [i.memory_displacement64(), i.immediate32().into(), i.immediate64()];
         has_indirect_jump
-            || numbers.into_iter().any(|number| function.contains(FileAddr(number)))
+            || numbers.into_iter().any(|number| number.wrapping_sub(start) < span)
                 && matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Mov | Mnemonic::Push)
     };
     // The large code model counts from the global offset table.

@@ -178,7 +178,7 @@ fn function(die: &Die<'_>, unit_has_lists: bool, unit_has_types: bool) -> Option
                 || die.flag(gimli::DW_AT_GNU_all_call_sites)
                 || seems_optimised(die, unit_has_lists)
         }
-        _ => compiler.producer.split(' ').rfind(|word| word.starts_with("-O")).is_some_and(|level| level != "-O0"),
+        _ => compiler.states_optimisation,
     };
     Some(function)
 }

@@ -167,7 +167,7 @@ impl Unit {
         Self {
             dwarf: dwarf.clone(),
             unit,
-            compiler: Rc::new(Compiler { producer, language }),
+            compiler: Rc::new(Compiler::new(producer, language)),
             files,
             scopes: Default::default(),
             is_debug_build: Default::default(),

@@ -63,13 +63,19 @@ impl Functions {
     }
 
     /// Each function.
-    pub fn iter(&self) -> impl Iterator<Item = &Rc<Function>> {
+    pub fn iter(&self) -> std::slice::Iter<'_, Rc<Function>> {
         self.all.iter()
     }
 
     /// The function whose first instruction is at `entry`.
     pub fn starting_at(&self, entry: FileAddr) -> Option<&Rc<Function>> {
         self.by_entry.get(&entry).map(|&index| &self.all[index])
+    }
+
+    /// The first address from `address` on that is a function's.
+    pub(in crate::binary) fn next_covered(&self, address: FileAddr) -> FileAddr {
+        let next = self.parts.get(self.parts.partition_point(|(range, _)| range.end <= address));
+        next.map_or(FileAddr::MAX, |(range, _)| range.start.max(address))
     }
 
     /// The function whose code holds `address`.
@@ -214,8 +220,8 @@ fn from_symbols<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> Vec<Function> 
             None => hot.push(symbol),
         }
     }
-    let [c, cxx, rust] = [Language::C, Language::Cxx, Language::Rust]
-        .map(|language| Rc::new(Compiler { producer: String::new(), language }));
+    let [c, cxx, rust] =
+        [Language::C, Language::Cxx, Language::Rust].map(|language| Rc::new(Compiler::new(String::new(), language)));
     hot.iter()
         .map(|symbol| {
             let compiler = match &symbol.name {

@@ -30,12 +30,20 @@ pub struct Compiler {
     pub producer: String,
     /// The unit's language.
     pub language: Language,
+    is_llvm: bool,
+    /// gcc has recorded a level above `-O0`.
+    pub(super) states_optimisation: bool,
 }
 
 impl Compiler {
+    pub(super) fn new(producer: String, language: Language) -> Self {
+        let states_optimisation = last_level(&producer).is_some_and(|level| level != "-O0");
+        Self { is_llvm: producer.contains("clang"), states_optimisation, producer, language }
+    }
+
     /// Whether LLVM generated the code. rustc too calls itself clang in DWARF.
     pub(crate) fn is_llvm(&self) -> bool {
-        self.producer.contains("clang")
+        self.is_llvm
     }
 
     /// Whether the GNU assembler wrote the debug info, which then tells no more of a function than its symbol does.
@@ -51,10 +59,14 @@ impl Compiler {
         let version = version.split('.').take(2).collect::<Vec<_>>().join(".");
         Some(match name {
             "GNU" if self.is_gas() => format!("as {version}"),
-            "GNU" => format!("gcc {version} {}", words().rfind(|word| word.starts_with("-O")).unwrap_or("-O0")),
+            "GNU" => format!("gcc {version} {}", last_level(&self.producer).unwrap_or("-O0")),
             _ => format!("{name} {version}"),
         })
     }
+}
+
+fn last_level(producer: &str) -> Option<&str> {
+    producer.split(' ').rfind(|word| word.starts_with("-O"))
 }
 
 /// A function that exists as machine code.
@@ -157,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_compiler_is_described_by_its_version_and_last_level() {
-        let describe = |producer: &str| Compiler { producer: producer.into(), language: Language::C }.describe();
+        let describe = |producer: &str| Compiler::new(producer.into(), Language::C).describe();
         assert_eq!(describe("GNU C17 12.2.0 -mtune=generic -g -O1 -O2").unwrap(), "gcc 12.2 -O2");
         assert_eq!(describe("GNU C17 12.2.0 -g").unwrap(), "gcc 12.2 -O0");
         assert_eq!(describe("clang LLVM (rustc version 1.95.0 (abc 2026-04-14))").unwrap(), "rustc 1.95");

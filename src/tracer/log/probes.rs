@@ -113,7 +113,7 @@ impl Probes {
     pub fn add(&mut self, module: &Module, plan: Plan, numbering: &mut Numbering<'_>) -> Vec<u64> {
         let mut entries = Vec::new();
         for planned in plan.functions.into_iter().filter(|planned| !planned.probes.is_empty()) {
-            let (entry, traced) = (module.to_runtime(planned.function.entry).0, planned.traced);
+            let (entry, traced) = (module.to_runtime(planned.entry).0, planned.traced);
             let sites = planned.probes.into_iter().map(|probe| site(module, probe, numbering)).collect();
             let probed = Probed {
                 entry,

@@ -23,7 +23,8 @@ use std::ops::Range;
 pub struct Assembler {
     patch: Patch,
     code: Assembly,
-
+    sites: u64,
+    trap_sites: u64,
     /// The end of each branch in `code`, its target, and whether it goes round that target's entry probe.
     branches: Vec<(usize, u64, bool)>,
 }
@@ -31,6 +32,9 @@ pub struct Assembler {
 /// Bytes to write into the program.
 pub struct Assembled {
     pub patch: Patch,
+    /// How many instructions have probes, and how many of those fire by a trap.
+    pub sites: u64,
+    pub trap_sites: u64,
     /// For [`Patch::start`].
     stubs: Vec<u8>,
     /// For the program's own code: addresses, and what replaces the bytes there.
@@ -49,7 +53,7 @@ impl Assembler {
     /// Stubs for address `start`, whose probes the run numbers from `first_probe`.
     pub fn new(start: u64, table: u64, first_probe: u32) -> Self {
         let patch = Patch { start, table, first_probe, ..Patch::default() };
-        Self { patch, code: Assembly { bytes: Vec::new(), start }, branches: Vec::new() }
+        Self { patch, code: Assembly { bytes: Vec::new(), start }, sites: 0, trap_sites: 0, branches: Vec::new() }
     }
 
     /// An upper bound for the length of a plan's stubs.
@@ -62,8 +66,10 @@ impl Assembler {
     pub fn plan(mut self, module: &Module, image: &Image, plan: &Plan) -> Assembled {
         // A guess that saves copying megabytes as the code grows.
         let probes: usize = plan.functions.iter().map(|planned| planned.probes.len()).sum();
-        self.code.bytes.reserve(if plan.jumps { 160 * probes } else { 0 });
+        self.code.bytes.reserve(if plan.jumps { 192 * probes } else { 0 });
         self.patch.probes.reserve(probes);
+        self.patch.stretches.reserve(2 * (probes + plan.regions.len()));
+        self.patch.moved_regions.reserve(plan.regions.len());
         for (index, region) in plan.regions.iter().enumerate() {
             let next = plan.regions.get(index + 1).map(|next| module.to_runtime(next.bytes.start).0);
             self.region(module, image, plan, region, next);
@@ -76,7 +82,7 @@ impl Assembler {
             springboards.push(self.springboards(module, image, plan, first..first + regions.len()));
             first += regions.len();
         }
-        Assembled { patch: self.patch, stubs: self.code.bytes, springboards }
+        self.finish(springboards)
     }
 
     /// A trap with one probe, for a return address that the plan did not foresee. If the instruction there has
@@ -97,7 +103,12 @@ impl Assembler {
             moved.unwrap_or(instruction.next_ip()),
         );
         self.link();
-        Assembled { patch: self.patch, stubs: self.code.bytes, springboards: vec![(address, vec![INT3])] }
+        self.finish(vec![(address, vec![INT3])])
+    }
+
+    fn finish(self, springboards: Vec<(u64, Vec<u8>)>) -> Assembled {
+        let Self { patch, code, sites, trap_sites, .. } = self;
+        Assembled { patch, sites, trap_sites, stubs: code.bytes, springboards }
     }
 
     fn stretch(&mut self, offset: usize, original: u64, kind: Kind) {
@@ -114,13 +125,16 @@ impl Assembler {
         });
         let (code, original) = (region.code(), image.bytes_at(region.bytes.start));
         let mut probes = planned.probes_in(&code);
+        let sites = probes.chunk_by(|a, b| a.instruction == b.instruction).count() as u64;
+        self.sites += sites;
+        self.trap_sites += if plan.jumps && region.springboard != Springboard::Trap { 0 } else { sites };
         let end = module.to_runtime(code.end).0;
         for instruction in code::decode(&original[..(code.end - code.start) as usize], span.start) {
             let at = module.to_file(RuntimeAddr(instruction.ip()));
             let loops = planned.loops && image.instruction_at(at).is_some_and(|it| planned.loops_to_entry(&it));
             let here = probes.split_off(..probes.iter().take_while(|probe| probe.instruction == at).count());
             let mut here = here.unwrap_or_default().iter().map(|probe| probe.clone().load(module));
-            if planned.loops && at == planned.function.entry {
+            if planned.loops && at == planned.entry {
                 self.probes(instruction.ip(), here.by_ref().take(1), plan.jumps);
                 self.patch.past_entries.insert(instruction.ip(), self.code.here());
             }
@@ -235,7 +249,7 @@ impl Assembler {
     fn call_past_traps(&self, module: &Module, plan: &Plan, start: FileAddr, text: &mut [u8]) {
         let at_entry = |region: &&PatchRegion| {
             region.springboard == Springboard::Trap
-                && region.bytes.start == plan.functions[region.function as usize].function.entry
+                && region.bytes.start == plan.functions[region.function as usize].entry
         };
         let trapped: FxHashSet<FileAddr> =
             plan.regions.iter().filter(at_entry).map(|region| region.bytes.start).collect();

@@ -40,57 +40,46 @@ fn is_padding(instruction: &Instruction) -> bool {
 /// The addresses that any branch, table or unwinder can reach.
 pub(super) struct Targets {
     start: FileAddr,
-    marked: Vec<bool>,
+    /// A bit for each byte of code.
+    marked: Vec<u64>,
     is_fixed: bool,
-    /// Those that were first marked from outside their own function.
-    foreign: Vec<FileAddr>,
-    /// The entries of the functions that have been cut, in order.
-    cut: Vec<FileAddr>,
 }
 
 impl Targets {
-    pub fn new(image: &Image) -> Self {
+    /// Those that are known before any function is decoded.
+    pub fn new(image: &Image, side_entries: &[FileAddr]) -> Self {
         let ranges = || image.functions().iter().flat_map(|function| &function.ranges);
         let start = ranges().map(|range| range.start).min().unwrap_or_default();
-        let marked = vec![false; (ranges().map(|range| range.end).max().unwrap_or_default() - start) as usize];
-        let mut targets = Self { start, marked, is_fixed: image.is_fixed(), foreign: Vec::new(), cut: Vec::new() };
-        for target in image.code_pointers().chain(forged_returns(image)) {
-            targets.insert(target);
-        }
+        let bytes = ranges().map(|range| range.end).max().unwrap_or_default() - start;
+        let mut targets = Self { start, marked: vec![0; bytes.div_ceil(64) as usize], is_fixed: image.is_fixed() };
+        let entries = image.functions().iter().map(|function| function.entry).chain(side_entries.iter().copied());
+        entries.chain(image.code_pointers()).chain(forged_returns(image)).for_each(|target| targets.insert(target));
         targets
     }
 
-    /// Whether `target` is new, and in the code.
-    fn insert(&mut self, target: FileAddr) -> bool {
-        self.marked.get_mut((target - self.start) as usize).is_some_and(|mark| !std::mem::replace(mark, true))
+    fn insert(&mut self, target: FileAddr) {
+        let offset = target - self.start;
+        self.marked.get_mut((offset / 64) as usize).into_iter().for_each(|bits| *bits |= 1 << (offset % 64));
     }
 
-    /// Marks what a function reaches, or takes the address of. Its tables lead only into itself, so they matter only
-    /// if it `is_cut` next.
-    pub fn mark(&mut self, decoded: &Decoded<'_>, is_cut: bool) {
-        let direct = decoded.code.branches().filter_map(|(_, branch)| code::direct_target(branch));
-        let indirect = decoded.code.indirect_targets.iter().filter(|_| is_cut);
-        let taken =
-            decoded.code.instructions.iter().filter_map(|instruction| taken_address(instruction, self.is_fixed));
-        let taken: Vec<FileAddr> = taken.collect();
-        for target in direct.chain(taken).chain(indirect.chain(&decoded.code.landing_pads).copied()) {
-            if self.insert(target) && !decoded.function.contains(target) {
-                self.foreign.push(target);
-            }
-        }
-        self.cut.extend(is_cut.then_some(decoded.function.entry));
+    /// None outside the code.
+    fn get(&self, address: FileAddr) -> Option<bool> {
+        let offset = address - self.start;
+        self.marked.get((offset / 64) as usize).map(|bits| bits >> (offset % 64) & 1 == 1)
     }
 
-    /// Whether a function may have been cut before all its targets were known. They are known from now on.
-    pub fn take_late(&mut self, image: &Image) -> bool {
-        let cut = std::mem::take(&mut self.cut);
-        std::mem::take(&mut self.foreign).into_iter().any(|target| {
-            image.function_at(target).is_some_and(|into| into.entry != target && cut.binary_search(&into.entry).is_ok())
-        })
-    }
-
-    fn contains(&self, address: FileAddr) -> bool {
-        self.marked.get((address - self.start) as usize) == Some(&true)
+    /// Marks what a function reaches, or takes the address of, and lists what is new of that in other code. Its tables
+    /// lead only into itself, so they matter only if it `is_cut` next.
+    pub fn mark(&mut self, decoded: &Decoded<'_>, is_cut: bool, side_entries: &mut Vec<FileAddr>) {
+        let (code, is_fixed) = (&decoded.code, self.is_fixed);
+        let direct = code.branches().filter_map(|(_, branch)| code::direct_target(branch));
+        let taken = code.instructions.iter().filter_map(|instruction| taken_address(instruction, is_fixed));
+        let indirect = code.indirect_targets.iter().filter(|_| is_cut).chain(&code.landing_pads);
+        direct.chain(taken).chain(indirect.copied()).for_each(|target| match self.get(target) {
+            Some(false) if decoded.function.contains(target) => self.insert(target),
+            Some(false) => side_entries.push(target),
+            _ => {}
+        });
     }
 }
 
@@ -122,7 +111,7 @@ pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: 
         let (kind, Range { start, end }) = (kind_of(instruction), instruction.ip()..instruction.next_ip());
         let moves = decoded.loops_to_entry(instruction);
         let open = blocks.last_mut().filter(|last| {
-            index > 0 && last.region.bytes.end == start && last.kind == Kind::Plain && !targets.contains(start)
+            index > 0 && last.region.bytes.end == start && last.kind == Kind::Plain && targets.get(start) != Some(true)
         });
         match open {
             Some(last) if !runs_on && is_padding(instruction) => {
@@ -147,11 +136,10 @@ pub(super) fn cut(image: &Image, function: u32, decoded: &Decoded<'_>, targets: 
 
 /// Where the filler between one function and the next ends.
 fn end_of_padding(image: &Image, start: FileAddr) -> FileAddr {
-    let is_free =
-        |i: &Instruction| is_padding(i) && image.function_at(i.ip()).is_none() && image.symbol_at(i.ip()).is_none();
-    image
-        .instructions(&(start..FileAddr(start.0.next_multiple_of(16))))
-        .take_while(is_free)
-        .last()
-        .map_or(start, |last| last.next_ip())
+    let aligned = FileAddr(start.0.next_multiple_of(16));
+    if start == aligned || image.functions().starting_at(start).is_some() {
+        return start;
+    }
+    let end = aligned.min(image.next_named(start));
+    image.instructions(&(start..end)).take_while(is_padding).last().map_or(start, |last| last.next_ip())
 }

@@ -1,7 +1,7 @@
 //! The function that is being planned. A large program's code would fill tens of megabytes, so none is kept.
 
 use crate::{
-    binary::{Function, Image},
+    binary::{FileAddr, Function, Image},
     code::{self, Code, FlowControl, Instruction, Mnemonic},
 };
 
@@ -16,8 +16,8 @@ pub(super) fn starts_well(image: &Image, function: &Function) -> bool {
 }
 
 /// Whether the instruction is a loop's branch to the function's first byte, which is no call.
-pub(super) fn loops_to_entry(function: &Function, instruction: &Instruction) -> bool {
-    code::direct_target(instruction) == Some(function.entry) && instruction.flow_control() != FlowControl::Call
+pub(super) fn loops_to_entry(entry: FileAddr, instruction: &Instruction) -> bool {
+    code::direct_target(instruction) == Some(entry) && instruction.flow_control() != FlowControl::Call
 }
 
 impl<'a> Decoded<'a> {
@@ -27,7 +27,7 @@ impl<'a> Decoded<'a> {
 
     /// Whether the instruction is a branch that must go round the entry probe.
     pub fn loops_to_entry(&self, instruction: &Instruction) -> bool {
-        self.traced && loops_to_entry(self.function, instruction)
+        self.traced && loops_to_entry(self.function.entry, instruction)
     }
 
     pub fn uses_gs(&self) -> bool {

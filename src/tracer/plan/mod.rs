@@ -1,10 +1,11 @@
 //! Decides where a file's probes go and which instructions are moved to make room. It changes nothing.
 //!
-//! Each function is decoded in turn, and gives its `sites`, its `blocks` and its use of others' `results`. What
+//! Each function is decoded in turn, and gives a `draft` its `sites`, its `blocks` and its use of others' `results`. What
 //! depends on all functions comes after: the `resumes`, and the `regions` that the blocks become.
 
 mod blocks;
 mod decoded;
+mod draft;
 mod marks;
 mod regions;
 mod results;
@@ -18,15 +19,12 @@ pub(super) use sites::rank;
 
 use super::Options;
 use crate::{
-    binary::{FileAddr, Function, Image, Language, Module, Source},
-    code::{self, Instruction},
+    binary::{FileAddr, Function, Image, Module, Source},
+    code::Instruction,
     run::{Probe, Role},
 };
-use blocks::{Block, Targets};
-use decoded::Decoded;
-use results::Results;
+use draft::{Draft, Premises};
 use resumes::Call;
-use sites::Sites;
 use std::{ops::Range, rc::Rc};
 
 /// The probes of one file, at the file's own addresses.
@@ -40,7 +38,7 @@ pub(super) struct Plan {
 
 /// A function and its probes.
 pub(super) struct Planned {
-    pub function: Rc<Function>,
+    pub entry: FileAddr,
     pub traced: bool,
     /// It is traced, and a loop branches to its first byte.
     pub loops: bool,
@@ -81,23 +79,25 @@ impl PlannedProbe {
     }
 }
 
-/// Why a draft must be made again.
-enum Surprise {
-    UsesGs,
-    /// A function branches into the middle of one that has been cut already.
-    LateTarget,
-}
-
 impl Plan {
     pub fn new(image: &Image, options: &Options) -> Self {
-        let (mut jumps, mut targets) = (options.jumps(), Targets::new(image));
-        let (mut functions, blocks) = loop {
-            match draft(image, options, jumps, &mut targets) {
-                Ok(draft) => break draft,
-                Err(Surprise::UsesGs) => (jumps, targets) = (false, Targets::new(image)),
-                Err(Surprise::LateTarget) => {}
+        let mut jumps = options.jumps();
+        if !image.functions().iter().any(|function| options.selection.takes(function)) {
+            image.drop_twin();
+            return Self { functions: Vec::new(), regions: Vec::new(), jumps };
+        }
+        let mut side_entries = Vec::new();
+        let Draft { mut functions, blocks, results, .. } = loop {
+            let premises = Premises { options: options.clone(), jumps, side_entries };
+            let draft = Draft::new(image, &premises);
+            // The function that a side entry leads into may have been cut before that was known.
+            if !draft.uses_gs && !draft.side_entries.iter().any(|&target| draft.has_cut(image, target, jumps)) {
+                break draft;
             }
+            jumps &= !draft.uses_gs;
+            side_entries = [premises.side_entries, draft.side_entries].concat();
         };
+        results.mark_dropped(&mut functions);
         // With traps, a return address gets its probe when a jump first needs it, which saves stops.
         if jumps {
             resumes::add(image, &mut functions);
@@ -109,56 +109,11 @@ impl Plan {
     }
 }
 
-/// Plans the traced functions, and those that may call them or catch their exceptions.
-fn draft(
-    image: &Image,
-    options: &Options,
-    jumps: bool,
-    targets: &mut Targets,
-) -> Result<(Vec<Planned>, Vec<Block>), Surprise> {
-    let (all, mut sites) = (image.functions(), Sites::new(image, options));
-    let (mut functions, mut blocks) = (Vec::new(), Vec::new());
-    if !all.iter().any(|function| options.selection.takes(function)) {
-        return Ok((functions, blocks));
-    }
-    // Growing by doubling would copy, and touch twice the memory.
-    let bytes: u64 = all.iter().flat_map(|function| &function.ranges).map(|range| range.end - range.start).sum();
-    blocks.reserve(if jumps { bytes as usize / 8 } else { 0 });
-    let unwinds = all.iter().any(|function| function.own && function.compiler.language != Language::C);
-    let has_tables = unwinds || image.has_section(".gcc_except_table") && !image.is_static();
-    let mut results = Results::new(image);
-    for function in all.iter() {
-        let catches = || has_tables && !code::landing_pads(image, function).is_empty();
-        let is_traced = options.selection.takes(function);
-        let is_concerned = is_traced || function.own || function.has_debug_info() || catches();
-        if !is_concerned || !decoded::starts_well(image, function) {
-            continue;
-        }
-        let decoded = Decoded::new(image, function, is_traced);
-        if jumps && decoded.uses_gs() {
-            return Err(Surprise::UsesGs);
-        }
-        results.note_calls(&decoded);
-        let loops = decoded.code.branches().any(|(_, branch)| decoded.loops_to_entry(branch));
-        // A loop to a function's first byte must go round its entry probe, so even traps need its blocks.
-        let needs_blocks = jumps || loops;
-        targets.mark(&decoded, needs_blocks);
-        if needs_blocks {
-            blocks::cut(image, functions.len() as u32, &decoded, targets, &mut blocks);
-        }
-        let (probes, tail_calls) = sites.of(&decoded);
-        let calls = if jumps { resumes::calls(image, &decoded) } else { Vec::new() };
-        let (function, traced) = (function.clone(), decoded.traced);
-        functions.push(Planned { function, traced, loops, probes, calls, tail_calls });
-    }
-    if targets.take_late(image) {
-        return Err(Surprise::LateTarget);
-    }
-    results.mark_dropped(&mut functions);
-    Ok((functions, blocks))
-}
-
 impl Planned {
+    pub fn function<'a>(&self, image: &'a Image) -> &'a Rc<Function> {
+        image.functions().starting_at(self.entry).expect("it was planned from this file")
+    }
+
     /// The probes of the instructions at these addresses.
     pub fn probes_in(&self, code: &Range<FileAddr>) -> &[PlannedProbe] {
         let rest = &self.probes[self.probes.partition_point(|probe| probe.instruction < code.start)..];
@@ -167,7 +122,7 @@ impl Planned {
 
     /// Whether the instruction is a branch that must go round the entry probe.
     pub fn loops_to_entry(&self, instruction: &Instruction) -> bool {
-        self.loops && decoded::loops_to_entry(&self.function, instruction)
+        self.loops && decoded::loops_to_entry(self.entry, instruction)
     }
 
     /// Whether it can jump to untraced code.

@@ -65,11 +65,17 @@ impl PatchRegion {
 
 /// Moves the `blocks` that have probes. A function without blocks gets a trap for each site.
 pub(super) fn choose(image: &Image, functions: &[Planned], mut blocks: Vec<Block>, jumps: bool) -> Vec<PatchRegion> {
-    blocks.retain_mut(|block| {
-        let planned = &functions[block.region.function as usize];
-        block.moves |= !planned.probes_in(&block.region.code()).is_empty();
-        !planned.probes.is_empty()
-    });
+    blocks.retain(|block| !functions[block.region.function as usize].probes.is_empty());
+    for own in blocks.chunk_by_mut(|block, next| block.region.function == next.region.function) {
+        let probes = &functions[own[0].region.function as usize].probes;
+        own.sort_by_key(|block| block.region.bytes.start);
+        // Far fewer instructions have probes than there are blocks.
+        for probe in probes {
+            let started = own.partition_point(|block| block.region.bytes.start <= probe.instruction);
+            let holder = own[..started].last_mut().filter(|block| block.region.code().contains(&probe.instruction));
+            holder.into_iter().for_each(|block| block.moves = true);
+        }
+    }
     // Only cold parts are out of order.
     blocks.sort_by_key(|block| block.region.bytes.start);
     let mut springboards = Springboards { image, functions, blocks, islands: BTreeSet::new() };
@@ -201,7 +207,7 @@ impl Springboards<'_> {
     /// Moves the blocks that lead to a trap. Their copies go straight to its copy, and the trap is seldom hit.
     fn move_predecessors(&mut self, index: usize) {
         let region = &self.blocks[index].region;
-        let (function, start) = (&self.functions[region.function as usize].function, region.bytes.start);
+        let (function, start) = (self.functions[region.function as usize].function(self.image), region.bytes.start);
         let sources = Code::of(function, self.image)
             .instructions
             .into_iter()

@@ -14,57 +14,66 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// What the callers so far tell of the results that are in doubt. Functions are named by their entries.
+/// Finds the results that are in doubt. Functions are named by their entries.
 pub(super) struct Results<'a> {
     image: &'a Image,
-    /// Each with the registers that would hold its result.
-    doubtful: FxHashMap<FileAddr, Vec<Register>>,
+    /// For each target of a call so far: the registers that would hold its result, if that is still in doubt.
+    doubtful: FxHashMap<FileAddr, Option<Vec<Register>>>,
+}
+
+/// What the callers tell of those results.
+#[derive(Default)]
+pub(super) struct ResultUses {
     called: FxHashSet<FileAddr>,
     read: FxHashSet<FileAddr>,
     /// Callers that return what a callee gave them.
     passed_on: Vec<(FileAddr, FileAddr)>,
 }
 
+fn doubtful_registers(image: &Image, entry: FileAddr) -> Option<Vec<Register>> {
+    let function = image.functions().starting_at(entry).filter(|it| it.typed && it.may_be_rewritten(image))?;
+    let signature = Some(function.signature(image)).filter(|signature| signature.may_drop_result)?;
+    let sources = signature.result.as_ref()?.place.sources();
+    Some(sources.filter_map(|source| if let Source::Register(it) = source { Some(it) } else { None }).collect())
+}
+
 impl<'a> Results<'a> {
     pub fn new(image: &'a Image) -> Self {
-        let rewritable = image.functions().iter().filter(|function| function.may_be_rewritten(image));
-        let doubtful = rewritable.filter_map(|function| {
-            let signature =
-                function.typed.then(|| function.signature(image)).filter(|signature| signature.may_drop_result)?;
-            let sources = signature.result.as_ref()?.place.sources();
-            let registers =
-                sources.filter_map(|source| if let Source::Register(it) = source { Some(it) } else { None });
-            Some((function.entry, registers.collect()))
-        });
-        let (called, read, passed_on) = Default::default();
-        Self { image, doubtful: doubtful.collect(), called, read, passed_on }
+        Self { image, doubtful: FxHashMap::default() }
     }
 
-    pub fn note_calls(&mut self, caller: &Decoded<'_>) {
-        for (index, call) in caller.code.branches() {
-            let target = code::direct_target(call).filter(|_| !caller.loops_to_entry(call));
-            let Some((&entry, registers)) = target.and_then(|target| self.doubtful.get_key_value(&target)) else {
-                continue;
-            };
-            self.called.insert(entry);
-            if self.read.contains(&entry) {
-                continue;
-            }
+    pub fn note_calls(&mut self, caller: &Decoded<'_>, uses: &mut ResultUses) {
+        for (index, call) in caller.code.departures() {
+            let Some(entry) = code::direct_target(call).filter(|_| !caller.loops_to_entry(call)) else { continue };
+            let doubt = self.doubtful.entry(entry).or_insert_with(|| doubtful_registers(self.image, entry));
+            let Some(registers) = doubt else { continue };
+            uses.called.insert(entry);
             let fates = registers.iter().map(|&register| match caller.code.next_index(index) {
                 _ if call.flow_control() != FlowControl::Call => CallStatus::Returned,
                 Some(next) => fate(self.image, &caller.code, next, register),
                 None => CallStatus::Ignored,
             });
             match fates.min() {
-                Some(CallStatus::Read) => drop(self.read.insert(entry)),
+                Some(CallStatus::Read) => {
+                    uses.read.insert(entry);
+                    *doubt = None;
+                }
                 Some(CallStatus::Returned)
                     if caller.function.typed && caller.function.signature(self.image).result.is_some() =>
                 {
-                    self.passed_on.push((caller.function.entry, entry))
+                    uses.passed_on.push((caller.function.entry, entry))
                 }
                 _ => {}
             }
         }
+    }
+}
+
+impl ResultUses {
+    pub fn append(&mut self, other: Self) {
+        self.called.extend(other.called);
+        self.read.extend(other.read);
+        self.passed_on.extend(other.passed_on);
     }
 
     /// Tells the entry probes whose results cannot be trusted.
@@ -77,7 +86,7 @@ impl<'a> Results<'a> {
             .fold(false, |changed, (caller, callee)| !dropped.contains(caller) && dropped.remove(callee) || changed)
         {
         }
-        for planned in functions.iter_mut().filter(|planned| dropped.contains(&planned.function.entry)) {
+        for planned in functions.iter_mut().filter(|planned| dropped.contains(&planned.entry)) {
             for probe in &mut planned.probes {
                 if let Role::Entry { keeps_result, .. } = &mut probe.role {
                     *keeps_result = false;

@@ -37,7 +37,7 @@ pub(super) fn calls(image: &Image, decoded: &Decoded<'_>) -> Vec<Call> {
 }
 
 pub(super) fn add(image: &Image, functions: &mut [Planned]) {
-    let mut leavers: FxHashSet<FileAddr> = functions.iter().filter(|f| f.leaves()).map(|f| f.function.entry).collect();
+    let mut leavers: FxHashSet<FileAddr> = functions.iter().filter(|f| f.leaves()).map(|f| f.entry).collect();
     if leavers.is_empty() {
         return;
     }
@@ -45,15 +45,15 @@ pub(super) fn add(image: &Image, functions: &mut [Planned]) {
     while std::mem::replace(&mut known, leavers.len()) < leavers.len() {
         for caller in &*functions {
             if caller.tail_calls.iter().any(|callee| leavers.contains(callee)) {
-                leavers.insert(caller.function.entry);
+                leavers.insert(caller.entry);
             }
         }
     }
-    let leaving = || functions.iter().filter(|planned| leavers.contains(&planned.function.entry));
-    let results = leaving().flat_map(|planned| &planned.function.signature(image).result);
+    let leaving = || leavers.iter().filter_map(|&entry| image.functions().starting_at(entry));
+    let results = leaving().flat_map(|function| &function.signature(image).result);
     let used: FxHashSet<Source> = results.flat_map(|result| result.place.sources()).collect();
     let sources: Vec<Source> = RESULT_REGISTERS.into_iter().filter(|source| used.contains(source)).collect();
-    let names: FxHashSet<String> = leaving().map(|planned| planned.function.name.clone()).collect();
+    let names: FxHashSet<&str> = leaving().map(|function| function.name.as_str()).collect();
     let may_leave = |call: &&Call| {
         if let Some(callee) = call.callee.filter(|&callee| image.function_at(callee).is_some()) {
             return leavers.contains(&callee);

@@ -86,7 +86,8 @@ fn special(name: &str) -> (Option<Escape>, Option<Landing>) {
 /// Whether `call` leads to a hand-written switch of stacks that is no known function, and so has no probe of its own.
 fn switches_unseen(image: &Image, call: &Instruction) -> bool {
     const MAX_SWITCH_BYTES: u64 = 512;
-    code::direct_target(call).filter(|&target| image.function_at(target).is_none()).is_some_and(|target| {
+    let is_unknown = |&target: &FileAddr| image.callee(call).is_none() && image.function_at(target).is_none();
+    code::direct_target(call).filter(is_unknown).is_some_and(|target| {
         let code = image.instructions(&(target..target + MAX_SWITCH_BYTES));
         !Footprint::switches_in(&code.take_while(|it| code::falls_through(it)).collect::<Vec<_>>()).is_empty()
     })
@@ -132,11 +133,10 @@ impl Placer<'_> {
                 Exception::LANDED.into_iter().filter(|_| is_cxx),
             );
         }
-        for index in Footprint::switches_in(&decoded.code.instructions) {
+        for index in decoded.code.switches() {
             self.add(Some(index), Role::Escape(Escape::Switch), []);
         }
-        let leaves = |i: &Instruction| decoded.code.leaves(i) || i.is_ip_rel_memory_operand();
-        for (index, call) in decoded.code.branches().filter(|(_, i)| leaves(i)) {
+        for (index, call) in decoded.code.departures() {
             let look_up = || match self.image.callee_name(call).map(special).unwrap_or_default() {
                 (None, None) if switches_unseen(self.image, call) => special("swapcontext"),
                 named => named,
