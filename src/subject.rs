@@ -126,6 +126,7 @@ impl Subject {
         }
         let catalog = Catalog::new(Files::on_disk());
         let image = if file.starts_with(b"#!") { None } else { Some(catalog.image(&path)?) };
+        image.iter().for_each(|image| image.start_twin());
         let build = image.and_then(|image| image.build());
         let name = launch.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let about = About { name, build, detail: options.detail, growth: options.growth };
@@ -344,8 +345,15 @@ impl Relay<'_, '_, '_, '_> {
 impl Sink for Relay<'_, '_, '_, '_> {
     fn record(&mut self, record: Record) {
         self.notice(&record);
-        self.saving.iter_mut().for_each(|saving| saving.recorder.record(record.clone()));
-        self.replay.iter_mut().zip([record]).for_each(|(replay, record)| replay.record(record));
+        match (&mut self.saving, &mut self.replay) {
+            (Some(saving), Some(replay)) => {
+                saving.recorder.record(record.clone());
+                replay.record(record);
+            }
+            (Some(saving), None) => saving.recorder.record(record),
+            (None, Some(replay)) => replay.record(record),
+            (None, None) => {}
+        }
         self.check_room();
     }
 
@@ -357,5 +365,9 @@ impl Sink for Relay<'_, '_, '_, '_> {
 
     fn is_done(&self) -> bool {
         self.replay.as_ref().is_some_and(|replay| replay.is_done())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.saving.as_ref().is_none_or(|saving| saving.recorder.is_idle())
     }
 }

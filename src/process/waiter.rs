@@ -80,6 +80,19 @@ impl Waiter {
         }
     }
 
+    /// Polls for the next stop of a tracee that fills buffers at full speed, and puts it back. Were this thread to sleep,
+    /// each swap would take twice as long.
+    pub fn stay_awake_for(&mut self, tracee: Tracee) {
+        /// A buffer that takes longer to fill loses little to its swap.
+        const PATIENCE: Duration = Duration::from_micros(600);
+        let start = Instant::now();
+        while self.put_back.is_empty() && start.elapsed() < PATIENCE {
+            self.put_back.extend(ask(tracee));
+            // The tracee may be waiting for this very core.
+            std::thread::yield_now();
+        }
+    }
+
     /// Makes a stop be reported again.
     pub fn put_back(&mut self, tracee: Tracee, stop: Stop) {
         self.put_back.push_front((tracee, stop));

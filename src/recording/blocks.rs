@@ -21,8 +21,8 @@ pub struct Piece {
     pub is_urgent: bool,
 }
 
-/// Writes a recording's preamble, then each piece of the stream as one or more blocks.
-pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>) -> io::Result<()> {
+/// Writes a recording's preamble, then each piece of the stream as one or more blocks, and says when each is `written`.
+pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>, written: impl Fn()) -> io::Result<()> {
     out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
     let mut compressor = zstd::bulk::Compressor::new(LEVEL)?;
     let mut stored = Vec::with_capacity(zstd::zstd_safe::compress_bound(MAX_BYTES));
@@ -38,6 +38,7 @@ pub fn write(mut out: impl Write, pieces: impl Iterator<Item = Piece>) -> io::Re
             out.write_all(&[&head[..], &crc32fast::hash(&head).to_le_bytes()].concat())?;
             out.write_all(&stored)?;
         }
+        written();
     }
     out.flush()
 }

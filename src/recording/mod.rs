@@ -20,7 +20,7 @@ use std::path::Path;
 
 /// The first bytes of every recording.
 pub const MAGIC: &[u8; 8] = b"\x89STKLNS\n";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// Whether a file passes for a recording, by its name or by what a careless copy has left of [`MAGIC`].
 pub fn claims_to_be_one(path: &Path, file: &[u8]) -> bool {

@@ -39,7 +39,11 @@ impl Recording {
 
     /// Whether it is of format 1, whose lines and instructions are only those of a window.
     pub fn has_window(&self) -> bool {
-        self.file.get(MAGIC.len()) == Some(&1)
+        self.version() == 1
+    }
+
+    fn version(&self) -> u8 {
+        self.file.bytes()[MAGIC.len()]
     }
 
     pub(super) fn stored_bytes(&self) -> u64 {
@@ -109,15 +113,17 @@ impl Recording {
         sink: &mut dyn Sink,
         is_stopped: impl Fn() -> bool,
     ) -> Result<Option<Status>, RecordingError> {
-        let mut buffer = vec![0; hits::MAX_WORDS];
+        let mut buffer = Vec::new();
+        let unpack = if self.version() < 3 { hits::bytewise::unpack } else { hits::unpack };
         let end = self.items(|item| {
             match item {
                 Item::About(_) => {}
                 Item::File { path, bytes } => files.insert(OsStr::from_bytes(path).into(), bytes.to_vec()),
                 Item::Record(record) => sink.record(record),
                 Item::Hits { thread, words, packed } => {
+                    buffer.resize(buffer.len().max(hits::MAX_WORDS.min(words as usize)), 0);
                     let Some(words) = buffer.get_mut(..words as usize) else { return ControlFlow::Break(None) };
-                    let Some(()) = hits::unpack(packed, words) else { return ControlFlow::Break(None) };
+                    let Some(()) = unpack(packed, words) else { return ControlFlow::Break(None) };
                     sink.hits(thread, words);
                 }
                 Item::End(status) => return ControlFlow::Break(Some(status)),

@@ -1,7 +1,6 @@
 //! Writes a live run to a file. Hits are packed as they come, and another thread compresses and writes.
 //!
-//! The write log, and hits that are hard to predict, take longer to pack than to make. So that thread packs some of them
-//! whenever it has caught up.
+//! The write log takes longer to pack than to make. So that thread packs some of it whenever it has caught up.
 
 use super::{
     Item,
@@ -19,6 +18,7 @@ use std::{
     rc::Rc,
     sync::{
         Arc,
+        atomic::{AtomicUsize, Ordering},
         mpsc::{self, SyncSender},
     },
     thread::{Scope, ScopedJoinHandle},
@@ -33,8 +33,8 @@ const MIN_SHARED_WORDS: usize = 1 << 14;
 
 /// Fewer words than this come from a thread that keeps stopping anyway.
 const FULL_SPEED_WORDS: usize = 4096;
-/// So much is compressed at any speed: it takes a few milliseconds, and halves the hits of a short run.
-const UNHURRIED_BYTES: usize = 3 << 20;
+/// So much is compressed at any speed: it takes a millisecond, and halves the hits of a short run.
+const UNHURRIED_BYTES: usize = 512 << 10;
 
 /// Hits that the writing thread is to pack, and their thread.
 type Batch = Arc<(u32, Vec<u64>)>;
@@ -53,12 +53,12 @@ pub struct Recorder<'scope> {
     is_logging: bool,
     /// The bytes of the hits that it has packed itself.
     packed_bytes: usize,
-    /// The last batch that it packed itself took longer than a copy would have.
-    is_packing_slow: bool,
     /// The last batch that was handed over. Once that is packed, its memory takes the next.
     shared: Batch,
     /// Each piece, with any batch that follows it.
     queue: SyncSender<(Piece, Option<Batch>)>,
+    /// How many of those have not been written yet.
+    unwritten: Arc<AtomicUsize>,
     writer: ScopedJoinHandle<'scope, io::Result<()>>,
 }
 
@@ -78,9 +78,12 @@ impl<'scope> Recorder<'scope> {
             }
             piece
         };
-        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter().map(complete)));
+        let unwritten = Arc::<AtomicUsize>::default();
+        let counted = unwritten.clone();
+        let written = move || _ = counted.fetch_sub(1, Ordering::Relaxed);
+        let writer = scope.spawn(move || blocks::write(out, pieces.into_iter().map(complete), written));
         let (packer, pending, sent_bytes, libraries, traced, shared) = Default::default();
-        let (catalog, is_logging, packed_bytes, is_packing_slow) = (catalog.cloned(), false, 0, false);
+        let (catalog, is_logging, packed_bytes) = (catalog.cloned(), false, 0);
         let mut recorder = Self {
             catalog,
             packer,
@@ -90,9 +93,9 @@ impl<'scope> Recorder<'scope> {
             traced,
             is_logging,
             packed_bytes,
-            is_packing_slow,
             shared,
             queue,
+            unwritten,
             writer,
         };
         append(&mut recorder.pending, &Item::About(about.clone()));
@@ -119,6 +122,7 @@ impl<'scope> Recorder<'scope> {
 
     fn send_with(&mut self, batch: Option<Batch>) {
         self.sent_bytes = self.bytes();
+        self.unwritten.fetch_add(1, Ordering::Relaxed);
         // If the writer has failed, `finish` says why.
         self.queue.send((std::mem::take(&mut self.pending), batch)).ok();
     }
@@ -126,10 +130,7 @@ impl<'scope> Recorder<'scope> {
     fn pack(&mut self, thread: u32, words: &[u64]) {
         let before = self.pending.bytes.len();
         append_hits(&mut self.pending, &mut self.packer, thread, words);
-        let bytes = self.pending.bytes.len() - before;
-        self.packed_bytes += bytes;
-        // The time goes to the words that are not as predicted, and so do the bytes.
-        self.is_packing_slow = 2 * bytes > words.len();
+        self.packed_bytes += self.pending.bytes.len() - before;
         self.send_if_full();
     }
 
@@ -211,7 +212,7 @@ impl Sink for Recorder<'_> {
 
     fn hits(&mut self, thread: u32, words: &[u64]) {
         self.pending.is_urgent |= words.len() >= FULL_SPEED_WORDS && self.packed_bytes > UNHURRIED_BYTES;
-        let needs_help = (self.is_logging || self.is_packing_slow) && words.len() >= MIN_SHARED_WORDS;
+        let needs_help = self.is_logging && words.len() >= MIN_SHARED_WORDS;
         let Some(batch) = Arc::get_mut(&mut self.shared).filter(|_| needs_help) else {
             return self.pack(thread, words);
         };
@@ -223,5 +224,9 @@ impl Sink for Recorder<'_> {
 
     fn is_done(&self) -> bool {
         self.writer.is_finished()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.unwritten.load(Ordering::Relaxed) == 0
     }
 }

@@ -5,6 +5,8 @@
 
 const MARK: u64 = 0xffff_ffff_8000_0000;
 const COUNT_BITS: u32 = 7;
+/// The bits from this one up are the same in the headers of all hits that could be read.
+pub const MARK_SHIFT: u32 = UNREADABLE.ilog2();
 /// Set if a source could not be read, so that the hit's values cannot be trusted.
 pub const UNREADABLE: u64 = 1 << 30;
 /// The most words that one probe captures.

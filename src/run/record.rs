@@ -53,6 +53,11 @@ pub trait Sink {
 
     /// Whether it has no use for the rest of the run.
     fn is_done(&self) -> bool;
+
+    /// Whether it has no work under way on another thread.
+    fn is_idle(&self) -> bool {
+        true
+    }
 }
 
 /// A place in the code that reports when it is reached.

@@ -62,6 +62,7 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
         ("version-1-smash", "lines"),
         ("version-2", "instructions"),
         ("version-2-smash", "lines"),
+        ("version-3", "instructions"),
     ];
     for (name, detail) in files {
         let now = recording(name).events(&["--detail", detail]);
@@ -76,7 +77,7 @@ fn each_file_lists_the_events_that_its_own_release_listed() {
 
 #[test]
 fn each_file_gives_the_same_tree_and_depth() {
-    for name in ["version-1-calls", "version-1-frames", "version-1-lines", "version-1", "version-2"] {
+    for name in ["version-1-calls", "version-1-frames", "version-1-lines", "version-1", "version-2", "version-3"] {
         let tree = recording(name).text("tree", &[]);
         for call in ["fib(2) = 1", "fib(0) = 0", r#"say("done\n")"#, "kernel(1, 1, 4202496, 5) = 5"] {
             assert!(tree.contains(call), "{name}: {tree}");
@@ -87,7 +88,7 @@ fn each_file_gives_the_same_tree_and_depth() {
 
 #[test]
 fn memory_gives_the_frames_and_the_laws() {
-    for name in ["version-1-frames", "version-1-lines", "version-1", "version-2"] {
+    for name in ["version-1-frames", "version-1-lines", "version-1", "version-2", "version-3"] {
         let (report, _) = recording(name).json("frames", &["--at", "call:fib(1)"], 0);
         let variables = |frame: &Value| {
             let slots = list(&frame["slots"]).iter().filter(|slot| slot["role"] == "variable");

@@ -267,6 +267,9 @@ impl Session<'_> {
         let registers = RawRegisters { gs_base: buffer.gs_base(), ..registers };
         let resumed = self.go_on(task, &registers);
         task.buffer.iter().for_each(|buffer| buffer.drain_swapped(|words| self.report_hits(task, words)));
+        if self.tasks.is_empty() && self.sink.is_idle() {
+            self.waiter.stay_awake_for(task.tracee);
+        }
         resumed
     }
 

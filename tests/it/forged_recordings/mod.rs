@@ -189,8 +189,8 @@ fn a_stack_at_the_edge_of_memory() {
 fn the_documented_format_is_the_real_one() {
     let (mut items, forged) = record(&Target::sample("fib").with_args(["9"]), "calls");
     for item in &mut items {
-        if let Item::Hits { packed, .. } = item {
-            **packed = format::pack(&format::unpack(packed));
+        if let Item::Hits { words, packed, .. } = item {
+            **packed = format::pack(&format::unpack(packed, *words));
         }
     }
     fs::write(forged.file("forged"), format::file(&format::stream(&items))).unwrap();
@@ -220,7 +220,9 @@ fn what_passes_for_a_recording_is_never_run() {
 fn a_small_file_that_asks_for_too_much_is_refused() {
     let (items, forged) = record(&Target::sample("fib"), "calls");
     let first_hits = items.iter().position(|item| matches!(item, Item::Hits { .. })).unwrap();
-    let start = format::file(&format::stream(&items[..first_hits]));
+    let mut start = format::file(&format::stream(&items[..first_hits]));
+    // Version 2 packs a long run into fewer bytes.
+    start[8] = 2;
     let assert_refused = |blocks: Vec<u8>, limit: &str| {
         fs::write(forged.file("forged"), [start.clone(), blocks].concat()).unwrap();
         let error = forged.command("tree", &[]).run().exits(2).stderr;
@@ -237,14 +239,14 @@ fn a_small_file_that_asks_for_too_much_is_refused() {
 
     // `main` is called for ever, each time 64 KiB further up, which can only be on a new stack.
     const CALLS: usize = 60_000;
-    let Item::Hits { packed, .. } = &items[first_hits] else { unreachable!() };
-    let mut hit = format::unpack(packed);
+    let Item::Hits { words, packed, .. } = &items[first_hits] else { unreachable!() };
+    let mut hit = format::unpack(packed, *words);
     hit.truncate(2 + hit[0] as usize % 128);
     let length = hit.len() as u8;
     let (second, later, end) =
         ([6, length, 0, 0, 2, 0, 0, 2], [(length - 1) << 3 | 2, 0, 0, 2], [248, length - 2, 0, 0]);
     let batches = (0..8).flat_map(|_| {
-        let packed = [&format::pack(&hit)[..], &second, &later.repeat(CALLS - 2), &end].concat().into();
+        let packed = [&format::pack_bytewise(&hit)[..], &second, &later.repeat(CALLS - 2), &end].concat().into();
         hit[1] += (CALLS as u64) << 16;
         format::block(&Item::Hits { thread: 1, words: (CALLS * hit.len()) as u32, packed }.encode())
     });

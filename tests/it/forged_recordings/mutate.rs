@@ -65,8 +65,8 @@ pub fn move_stack(items: &mut [Item], to: u64) {
     };
     for item in items {
         match item {
-            Item::Hits { packed, .. } => {
-                **packed = format::pack(&format::unpack(packed).into_iter().map(moved).collect::<Vec<_>>())
+            Item::Hits { words, packed, .. } => {
+                **packed = format::pack(&format::unpack(packed, *words).into_iter().map(moved).collect::<Vec<_>>())
             }
             Item::Record(Record::Thread { stack, .. } | Record::Exec { stack, .. }) => {
                 *stack = moved(stack.start)..moved(stack.end)
@@ -94,7 +94,7 @@ pub fn move_stack(items: &mut [Item], to: u64) {
 }
 
 fn hit_words(item: &Item) -> Vec<u64> {
-    if let Item::Hits { packed, .. } = item { format::unpack(packed) } else { Vec::new() }
+    if let Item::Hits { words, packed, .. } = item { format::unpack(packed, *words) } else { Vec::new() }
 }
 
 /// The lists of operations in an item.
@@ -169,7 +169,7 @@ fn change(item: &mut Item, donor: &Item, random: &mut Rng) {
         Item::File { bytes, .. } if !bytes.is_empty() => damaged_files::damage(bytes, random),
         Item::Hits { thread, .. } if random.u8(..8) == 0 => *thread = random.u32(..4),
         Item::Hits { words: count, packed, .. } => {
-            let mut words = format::unpack(packed);
+            let mut words = format::unpack(packed, *count);
             change_words(&mut words, &hit_words(donor), random);
             (*count, **packed) = (words.len() as u32, format::pack(&words));
         }
