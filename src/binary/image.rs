@@ -1,7 +1,7 @@
 //! One ELF file, parsed as far as it is asked about.
 
 use super::{
-    Bytes, FileAddr, Files, Function, Functions, Statics, Symbol, Twin, bytes,
+    Bytes, FileAddr, Files, Function, Functions, Statics, Symbol, Twin, Type, bytes,
     cfi::Cfi,
     dwarf::DebugInfo,
     separate,
@@ -10,7 +10,7 @@ use super::{
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use rustc_hash::FxHashMap;
 use std::{
-    cell::{Cell, OnceCell},
+    cell::{Cell, OnceCell, RefCell},
     io,
     ops::Range,
     path::{Path, PathBuf},
@@ -60,6 +60,8 @@ pub struct Image {
     functions: OnceCell<Functions>,
     statics: OnceCell<Statics>,
     pub(super) sources: super::source::Cache,
+    /// The class of each vtable that has been asked about.
+    pub(super) classes: RefCell<FxHashMap<FileAddr, Option<Rc<Type>>>>,
     pub(super) twin: Cell<Option<Twin>>,
 }
 
@@ -125,6 +127,7 @@ impl Image {
             functions: OnceCell::new(),
             statics: OnceCell::new(),
             sources: Default::default(),
+            classes: Default::default(),
             twin: Cell::new(None),
         })
     }

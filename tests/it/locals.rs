@@ -71,6 +71,16 @@ fn an_overrun_names_what_it_hits_even_in_optimised_code() {
 }
 
 #[test]
+fn a_temporary_in_the_bytes_of_a_smaller_variable_is_no_overrun() {
+    let source = "#include <string.h>\n__attribute__((noinline)) int first(volatile char *bytes) { return *bytes; }\n\
+                  char zeros[256];\nint main(int argc, char **argv) {\n int sum = 0;\n\
+                  { char small[8] = \"\"; sum += first(small); }\n\
+                  { sum += first(memmove((char[256]){0}, zeros + argc, 199 + argc)); }\n return sum;\n}";
+    let target = Target::from_text("cc", source, &["-O2", "-g", "-fno-builtin", "-U_FORTIFY_SOURCE"]);
+    assert_eq!(findings(&target, 0), []);
+}
+
+#[test]
 fn the_canary_of_a_realigned_frame_is_guarded() {
     let source = "#include <string.h>\nvoid fill(int n) { _Alignas(64) char line[64]; memset(line, 'A', n); }\n\
                   int main(void) { fill(128); }";

@@ -113,8 +113,10 @@ pub(super) fn template_name(name: &str) -> &str {
 impl Image {
     /// The C++ class whose vtable holds `address`.
     pub fn class_with_vtable_at(&self, address: FileAddr) -> Option<Rc<Type>> {
-        let name = names::mangled_type(self.object_at(address)?.name.strip_prefix("_ZTV")?)?;
-        Type::standard(&name).or_else(|| self.class_named(&name))
+        let symbol = self.object_at(address)?;
+        let mangled = symbol.name.strip_prefix("_ZTV")?;
+        let find = || names::mangled_type(mangled).and_then(|name| Type::standard(&name).or_else(|| self.class_named(&name)));
+        self.classes.borrow_mut().entry(symbol.range.start).or_insert_with(find).clone()
     }
 
     /// The struct or class of this qualified name.

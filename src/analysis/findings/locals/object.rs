@@ -46,6 +46,18 @@ impl Object {
         self.maker.local.as_ref().is_some_and(|local| local.is_indexed)
     }
 
+    /// Whether its bytes are surely its own at `event`. Outside its scope an optimiser lends them to larger temporaries,
+    /// which debug info does not list.
+    pub fn has_its_bytes(&self, event: &Event<'_>, provenance: Provenance) -> bool {
+        let is_in_scope = || {
+            let Derivation::Frame { entered_at, .. } = provenance.derivation() else { return None };
+            let callee = event.stack.frames().get(event.stack.entered_at(entered_at)? + 1);
+            let pc = callee.map(|callee| callee.call_site()).or(event.machine.map(|machine| machine.registers.pc()))?;
+            Some(self.variable().in_scope(event.program[self.maker.routine].to_file(pc)?))
+        };
+        !self.is_optimised || is_in_scope() == Some(true)
+    }
+
     /// If it is an array.
     pub fn element_size(&self) -> Option<u64> {
         if let Kind::Array { element, .. } = &self.ty.kind { Some(element.size) } else { None }
