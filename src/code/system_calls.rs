@@ -112,8 +112,7 @@ fn number_at(function: &[Instruction], index: usize) -> Option<i64> {
 
 fn movable_before(function: &[Instruction], index: usize) -> Option<FileAddr> {
     let before = function[..index].last().filter(|it| it.flow_control() == FlowControl::Next)?;
-    let can_move = before.len() as u64 >= JUMP && !before.is_ip_rel_memory_operand();
-    (can_move && leads_alone_to(function, before, index)).then(|| before.ip())
+    (before.len() as u64 >= JUMP && leads_alone_to(function, before, index)).then(|| before.ip())
 }
 
 /// Whether no branch enters the instructions after `earlier`, up to the one at `index`.

@@ -48,7 +48,7 @@ impl PlainCall {
 }
 
 /// The calls that never wait, and whose arguments mostly tell all that they will do.
-pub const FORESEEABLE: [i64; 5] = [SYS_rt_sigprocmask, SYS_mmap, SYS_mprotect, SYS_madvise, SYS_munmap];
+pub const FORESEEABLE: [i64; 4] = [SYS_mmap, SYS_mprotect, SYS_madvise, SYS_munmap];
 
 /// Whether the call only sets addresses aside, which cannot be used before an `mprotect`.
 pub fn reserves(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {

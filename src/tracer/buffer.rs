@@ -7,7 +7,7 @@
 //! gs:0        (not mapped)
 //!     ...
 //! gs:FULL     hits end here, but the last may run on into the slack
-//! gs:HEADER   cursor, saved registers, fxsave area
+//! gs:HEADER   cursor, saved registers, change of mask, fxsave area
 //! ```
 //!
 //! The cursor is an offset from `gs`. Its top byte is 0 until the buffer is full, which a probe can test
@@ -26,8 +26,17 @@ const FULL: usize = 1 << 24;
 const SLACK: usize = (8 * (2 + header::MAX_SOURCES)).next_multiple_of(64);
 const HEADER: u32 = (FULL + SLACK) as u32;
 pub const CURSOR: u32 = HEADER;
+pub const TRAP_MASK: u32 = HEADER + 56;
 pub const FXSAVE: u32 = HEADER + 64;
 const TAIL: usize = 4096;
+
+/// What a thread's calls of `sigprocmask` have done to SIGTRAP since its last stop.
+#[derive(Clone, Copy)]
+pub enum TrapMask {
+    Unchanged,
+    Unblocked,
+    Blocked,
+}
 
 /// Where a probe keeps rax or rcx.
 pub fn saved(register: Register) -> u32 {
@@ -151,6 +160,14 @@ impl Buffer {
 
     fn rewind(&self) {
         self.set(CURSOR, self.first_cursor(self.swaps) as u64);
+        self.set(TRAP_MASK, TrapMask::Unchanged as u64);
+    }
+
+    /// Whether a stopped thread now blocks SIGTRAP, if it has said so since this was last asked.
+    pub fn take_trap_mask(&self) -> Option<bool> {
+        let noted = self.get(TRAP_MASK);
+        self.set(TRAP_MASK, TrapMask::Unchanged as u64);
+        (noted != TrapMask::Unchanged as u64).then_some(noted == TrapMask::Blocked as u64)
     }
 
     fn read(&self, swaps: usize, read: impl FnOnce(&[u64])) {

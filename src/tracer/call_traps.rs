@@ -1,21 +1,27 @@
 //! The code that stops a thread at the system calls that matter, and at no others.
 //!
-//! A `syscall` instruction that always makes such a call becomes an `int3`. One that makes any call it is given, as in
-//! libc's `syscall` function, gets a *filter*: the instruction before it moves to a stub, which looks the number up.
-//! Where its one stop is enough, a trap gets a *detour*: a copy of the `syscall`, which then jumps back.
+//! A `syscall` instruction that always makes such a call becomes an `int3`. Where that one stop is enough, the thread goes
+//! on in a *detour*: a copy of the `syscall`, which then jumps back. Other instructions get a *filter*: the instruction
+//! before moves to a stub, which does some [`Test`].
 
-use super::x86::{Assembly, INT3, JRCXZ, Place};
+use super::{
+    buffer::{TRAP_MASK, TrapMask},
+    patch,
+    x86::{Assembly, INT3, JRCXZ, Place},
+};
 use crate::{
-    binary::register::{R11, RCX},
-    code::JUMP,
+    binary::register::{R10, R11, RCX, RDI, RDX, RSI, Register},
+    code::{self, JUMP},
     process::SYSCALL,
     run::Operand,
 };
-use rustc_hash::FxHashSet;
+use nix::libc;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
-/// The filters' table has a byte for each number of 16 bits, which is 0 if the call must stop.
+/// A filter's table has a byte for each number of 16 bits.
 pub const TABLE_BYTES: u64 = 1 << 16;
+pub const FILTER_BYTES: u64 = 128;
 
 /// Those of one address space.
 #[derive(Clone, Default)]
@@ -25,7 +31,7 @@ pub struct CallTraps {
     pub traps: FxHashSet<u64>,
     pub detours: Vec<Detour>,
     pub filters: Vec<Filter>,
-    pub table: Option<u64>,
+    pub tables: FxHashMap<Test, u64>,
 }
 
 /// At which system calls the threads stop.
@@ -45,8 +51,19 @@ impl Default for Stops {
     }
 }
 
+/// What a filter finds out.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Test {
+    /// Whether the call must stop, for an instruction that makes any that it is given, as in libc's `syscall`.
+    Number,
+    /// What a call of `sigprocmask` does to SIGTRAP, which it notes in the thread's buffer. libc makes four for each
+    /// thread, and one for each switch of contexts.
+    Mask,
+}
+
 #[derive(Clone)]
 pub struct Filter {
+    pub test: Test,
     /// The instruction that has moved. The `syscall` is at its end.
     pub moved: Range<u64>,
     pub stub: Range<u64>,
@@ -68,6 +85,16 @@ impl CallTraps {
     pub fn leave_filter(&self, pc: u64) -> Option<u64> {
         let filter = self.filters.iter().find(|filter| filter.stub.contains(&pc) || filter.moved.start == pc)?;
         Some(if pc == filter.stub.start || pc == filter.moved.start { filter.moved.start } else { filter.moved.end })
+    }
+
+    /// Whether a filter may have noted a change of mask that a thread at `pc` has not made yet.
+    pub fn has_noted_early(&self, pc: u64) -> bool {
+        self.filters.iter().any(|it| it.test == Test::Mask && [it.moved.end, it.stub.end - JUMP].contains(&pc))
+    }
+
+    /// The `syscall` of the filter whose own code, and not the program's, has a fault at `pc`.
+    pub fn after_fault(&self, pc: u64) -> Option<u64> {
+        self.leave_filter(pc).filter(|&next| self.covers(next))
     }
 
     /// The program's next instruction, if `pc` is in a detour.
@@ -98,18 +125,91 @@ impl Detour {
     }
 }
 
-impl Filter {
-    /// Its stub, given the bytes of the moved instruction. It changes rcx and r11, as the `syscall` will.
-    pub fn code(&self, moved: &[u8], table: u64) -> Vec<u8> {
+impl Test {
+    /// The start of its table, whose other bytes are 0. A call `passes` if it need not stop.
+    pub fn table(self, passes: impl Fn(i64) -> bool) -> Vec<u8> {
+        const NUMBERS: i64 = 512;
+        let change = |how, set: u8| match (how, set >> (libc::SIGTRAP - 1) & 1 == 1) {
+            (libc::SIG_BLOCK | libc::SIG_SETMASK, true) => TrapMask::Blocked,
+            (libc::SIG_UNBLOCK, true) | (libc::SIG_SETMASK, false) => TrapMask::Unblocked,
+            _ => TrapMask::Unchanged,
+        };
+        match self {
+            Self::Number => (0..NUMBERS).map(|number| passes(number).into()).collect(),
+            Self::Mask => {
+                (0..=libc::SIG_SETMASK).flat_map(|how| (0..=u8::MAX).map(move |set| change(how, set) as u8)).collect()
+            }
+        }
+    }
+}
+
+fn at(register: Register, offset: i32) -> Place {
+    Place::Operand(Operand::at(register, offset))
+}
+
+impl Assembly {
+    /// Sets rcx to the byte of `table` at rcx.
+    fn look_up(&mut self, table: u64) {
+        self.set(R11, table);
+        self.load(RCX, 1, Place::Operand(Operand { index: Some((RCX, 0)), ..Operand::at(R11, 0) }));
+    }
+
+    /// Appends what `write` does, to be skipped if rcx is 0.
+    fn unless_rcx_is_zero(&mut self, write: impl FnOnce(&mut Self)) {
+        self.raw(&[JRCXZ, 0]);
+        let start = self.bytes.len();
+        write(self);
+        self.bytes[start - 1] = (self.bytes.len() - start) as u8;
+    }
+
+    fn test_number(&mut self, table: u64) {
         const MOVZX_AX_ECX: [u8; 3] = [0x0f, 0xb7, 0xc8];
-        let mut code = Assembly { bytes: moved.to_vec(), start: self.stub.start };
-        code.set(R11, table);
-        code.raw(&MOVZX_AX_ECX);
-        code.load(RCX, 1, Place::Operand(Operand { index: Some((RCX, 0)), ..Operand::at(R11, 0) }));
-        code.raw(&[JRCXZ, JUMP as u8]);
-        code.jump(self.moved.end);
-        code.raw(&[INT3]);
-        code.bytes
+        /// rcx becomes 0 if the call passes.
+        const PASSES: i32 = 1;
+        self.raw(&MOVZX_AX_ECX);
+        self.look_up(table);
+        self.add(RCX, 4, -PASSES);
+        self.unless_rcx_is_zero(|code| code.raw(&[INT3]));
+    }
+
+    /// It stops at arguments that the table cannot judge, and faults at a pointer that the kernel would refuse.
+    fn test_mask(&mut self, table: u64) {
+        const SET_BYTES: i32 = 8;
+        const CLEAR_CL: [u8; 2] = [0xb1, 0];
+        const MOV_CL_CH: [u8; 2] = [0x88, 0xcd];
+        const LOAD_CL_FROM_RSI: [u8; 2] = [0x8a, 0x0e];
+        self.address(RCX, 8, at(R10, -SET_BYTES));
+        self.unless_rcx_is_zero(|code| code.raw(&[INT3]));
+        self.address(RCX, 4, at(RDI, 0));
+        self.raw(&CLEAR_CL);
+        self.unless_rcx_is_zero(|code| code.raw(&[INT3]));
+        // The kernel can write the old mask to a page of a watched stack only once the thread has touched that.
+        self.address(RCX, 8, at(RDX, 0));
+        self.unless_rcx_is_zero(|code| code.load(RCX, 8, at(RDX, 0)));
+        self.address(RCX, 8, at(RSI, 0));
+        self.unless_rcx_is_zero(|code| {
+            code.address(RCX, 4, at(RDI, 0));
+            code.raw(&[MOV_CL_CH, LOAD_CL_FROM_RSI].concat());
+            code.look_up(table);
+            code.unless_rcx_is_zero(|code| code.store(Place::gs(None, TRAP_MASK), 8, RCX));
+        });
+    }
+}
+
+impl Filter {
+    /// A filter at `start`, and its code, for the instruction that has these `bytes` at `moved`. It changes rcx and r11,
+    /// as the `syscall` will.
+    pub fn new(test: Test, table: u64, start: u64, moved: Range<u64>, bytes: &[u8]) -> (Self, Vec<u8>) {
+        let mut code = Assembly { bytes: Vec::new(), start };
+        for instruction in code::decode(bytes, moved.start) {
+            patch::copy(&mut code.bytes, start, &instruction, bytes);
+        }
+        match test {
+            Test::Number => code.test_number(table),
+            Test::Mask => code.test_mask(table),
+        }
+        code.jump(moved.end);
+        (Self { test, moved, stub: start..code.here() }, code.bytes)
     }
 
     /// The jump that replaces the moved instruction.

@@ -80,9 +80,10 @@ fn calls_by_number_are_followed_in_a_storm_of_signals() {
 }
 
 #[test]
-fn a_mask_that_is_foreseen_is_the_kernels_in_a_storm_of_signals() {
+fn masks_are_followed_without_stops_in_a_storm_of_signals() {
     let target = after_many_calls("masks.c", DEBUG);
     assert_eq!(record(&target).succeeds().stdout, "0 wrong masks, 0 foreign pcs, 1 trap\n");
+    assert_eq!(printed_under_depth(&target), "0 wrong masks, 0 foreign pcs, 1 trap\n");
 }
 
 /// With two stops at each of its five calls and one for the thread, it would make 11.
@@ -90,7 +91,7 @@ fn a_mask_that_is_foreseen_is_the_kernels_in_a_storm_of_signals() {
 fn starting_a_thread_makes_few_stops() {
     let target = after_many_calls("thread_switches.c", DEBUG);
     let stops: u32 = record(&target).succeeds().stdout.trim().parse().unwrap();
-    assert!(stops < 9, "{stops}");
+    assert!(stops < 7, "{stops}");
     let trace = recorded_trace(&target);
     assert_eq!(trace.counts()["work"], 500);
     trace.assert_balanced();

@@ -40,6 +40,9 @@ int main(void) {
         is_blocked = how == SIG_SETMASK ? names_trap : names_trap ? how == SIG_BLOCK : is_blocked;
     }
     sigprocmask(SIG_SETMASK, &none, NULL);
+    /* The kernel refuses the first, and makes the second's change before it fails. */
+    wrong += sigprocmask(SIG_BLOCK + 256, &trap, NULL) == 0;
+    wrong += sigprocmask(SIG_UNBLOCK, &trap, (sigset_t *)8) == 0;
     raise(SIGTRAP);
     Dl_info file;
     for (int i = 0; i < interruptions; i++)

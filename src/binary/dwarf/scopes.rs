@@ -115,7 +115,8 @@ impl Image {
     pub fn class_with_vtable_at(&self, address: FileAddr) -> Option<Rc<Type>> {
         let symbol = self.object_at(address)?;
         let mangled = symbol.name.strip_prefix("_ZTV")?;
-        let find = || names::mangled_type(mangled).and_then(|name| Type::standard(&name).or_else(|| self.class_named(&name)));
+        let find =
+            || names::mangled_type(mangled).and_then(|name| Type::standard(&name).or_else(|| self.class_named(&name)));
         self.classes.borrow_mut().entry(symbol.range.start).or_insert_with(find).clone()
     }
 

@@ -8,6 +8,7 @@ mod copy;
 mod probe;
 
 pub(super) use assemble::Assembler;
+pub(super) use copy::copy;
 
 use crate::{
     binary::register::Register,

@@ -200,6 +200,7 @@ impl Session<'_> {
             self.unclaimed.push((tracee, stop));
             return Ok(());
         };
+        task.trap_blocked = task.buffer.as_ref().and_then(Buffer::take_trap_mask).unwrap_or(task.trap_blocked);
         let served = match stop {
             Stop::Exited(_) | Stop::Killed(_) => {
                 self.reap(&mut task, stop);

@@ -20,18 +20,6 @@ impl Task {
         Ok(())
     }
 
-    /// Whether SIGTRAP will be blocked after a call of `sigprocmask`, if its arguments tell.
-    pub(super) fn blocks_trap_after(&self, [how, set, _, size, ..]: [u64; 6]) -> Option<bool> {
-        let is_named = || self.memory().word(set).map(|set| set & TRAP_BIT != 0);
-        match (how as i32, size) {
-            _ if set == 0 => Some(self.trap_blocked),
-            (libc::SIG_BLOCK, 8) => Some(is_named()? || self.trap_blocked),
-            (libc::SIG_UNBLOCK, 8) => Some(!is_named()? && self.trap_blocked),
-            (libc::SIG_SETMASK, 8) => is_named(),
-            _ => None,
-        }
-    }
-
     /// Whether it has just run an `int3`. The kernel reports an interrupt or a group stop before the SIGTRAP.
     pub(super) fn has_undelivered_trap(&self, registers: &RawRegisters) -> bool {
         self.memory().bytes(registers.rip.wrapping_sub(1), 1) == [INT3] && self.tracee.will_receive(SIGTRAP)
@@ -102,6 +90,13 @@ impl Session<'_> {
             return Ok(());
         }
         let (registers, info) = (task.tracee.registers()?, task.tracee.signal_info()?);
+        if number == SIGTRAP && task.space.borrow().call_traps.has_noted_early(registers.rip) {
+            task.note_mask()?;
+        }
+        let refused = info.address.and_then(|_| task.space.borrow().call_traps.after_fault(registers.rip));
+        if let Some(rip) = refused {
+            return self.pass_filter(task, &RawRegisters { rip, ..registers });
+        }
         if number == SIGTRAP && std::mem::take(&mut task.has_stale_trap) {
             self.repair_trap(task, info)?;
             return self.let_run(task, 0);
@@ -161,10 +156,6 @@ impl Session<'_> {
     }
 
     fn deliver(&mut self, task: &mut Task, number: i32, info: SignalInfo, mut registers: RawRegisters) -> Result {
-        // The change of mask that was foreseen may not have been made yet.
-        if task.space.borrow().call_traps.leave_detour(registers.rip).is_some() {
-            task.note_mask()?;
-        }
         let caught = task.tracee.catches(number);
         if let Some(retry) = task.retry.take_if(|_| caught) {
             registers = retry.interrupted;

@@ -15,7 +15,7 @@ use crate::{
     },
     run::Detail,
     tracer::{
-        call_traps::{Detour, Filter, Stops, TABLE_BYTES},
+        call_traps::{Detour, FILTER_BYTES, Filter, Stops, TABLE_BYTES, Test},
         space::{STUB_BYTES, Space},
         x86::INT3,
     },
@@ -27,6 +27,13 @@ use std::{ops::Range, rc::Rc, time::Instant};
 /// Setting the traps takes as long as so many stops, and one more for each stretch of code that is searched.
 const SETUP_STOPS: u64 = 200;
 const CODE_BYTES_PER_STOP: u64 = 32 << 10;
+
+/// A `syscall` instruction of a process.
+struct Site {
+    address: u64,
+    /// What its filter would test, and the instruction that would move there. Without one it gets a trap.
+    filter: Option<(Test, u64)>,
+}
 
 impl Task {
     /// Whether no other thread shares its memory.
@@ -64,7 +71,7 @@ impl Session<'_> {
         } else if let Stops::Weighing { saved } = &mut task.space.borrow_mut().call_traps.stops {
             // A trap takes the place of a call's two stops, or else adds one to them.
             *saved = match number {
-                _ if self.can_miss(task, number) => *saved + 2,
+                _ if self.can_miss(task, number) || number == libc::SYS_rt_sigprocmask => *saved + 2,
                 _ if calls::FORESEEABLE.contains(&number) => *saved + 1,
                 _ => saved.saturating_sub(1),
             };
@@ -107,9 +114,12 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// The `syscall` instructions that need a trap or a filter and have none, each with the instruction that a filter
-    /// would move. None if some cannot be found, or be changed.
-    fn sites(&self, task: &Task, space: &Space) -> Option<Vec<(u64, Option<u64>)>> {
+    /// The `syscall` instructions that need a trap or a filter and have none. None if some cannot be found, or be changed.
+    fn sites(&self, task: &Task, space: &Space) -> Option<Vec<Site>> {
+        // A switch of contexts must stop, so that the calls that follow it show how far its stack is used.
+        let makes_contexts = |module: &Rc<Module>| module.image().is_some_and(|image| image.refers_to("makecontext"));
+        let shows_contexts =
+            self.options.sampling && space.modules.iter().filter(|it| it.mapping.traced).any(makes_contexts);
         let mut sites = Vec::new();
         for module in space.modules.iter() {
             let loaded = |address| module.to_runtime(address).0;
@@ -120,39 +130,51 @@ impl Session<'_> {
                 if number.is_some_and(is_free) || space.call_traps.covers(loaded(address)) {
                     continue;
                 }
+                let test = match number {
+                    None if !may_meet_watch => Some(Test::Number),
+                    Some(libc::SYS_rt_sigprocmask) if space.pool.is_some() && !shows_contexts => Some(Test::Mask),
+                    _ => None,
+                };
                 let is_as_in_file = |start| is_unchanged(space, module, start..address + SYSCALL.len() as u64);
-                let moved = movable.filter(|&start| number.is_none() && !may_meet_watch && is_as_in_file(start));
-                is_as_in_file(address).then(|| sites.push((loaded(address), moved.map(loaded))))?;
+                let filter = test.zip(movable.filter(|&start| is_as_in_file(start)).map(loaded));
+                is_as_in_file(address).then(|| sites.push(Site { address: loaded(address), filter }))?;
             }
         }
         Some(sites)
     }
 
-    fn set_traps(&mut self, task: &Task, space: &mut Space, sites: Vec<(u64, Option<u64>)>) -> nix::Result<()> {
-        const NUMBERS: i64 = 512;
+    fn set_traps(&mut self, task: &Task, space: &mut Space, sites: Vec<Site>) -> nix::Result<()> {
         let (memory, pc) = (space.memory.clone(), task.tracee.registers()?.rip);
-        let passes: Vec<u8> = (0..NUMBERS).map(|number| self.can_miss(task, number).into()).collect();
-        let context = &mut self.patch_context(task);
-        let table = space.call_traps.table.map_or_else(|| space.reserve_stub(context, pc, TABLE_BYTES), Ok)?;
-        space.call_traps.table = Some(table);
-        memory.write(table, &passes)?;
-        for (address, moved) in sites {
-            let Some(moved) = moved.map(|start| start..address) else {
+        for test in [Test::Number, Test::Mask] {
+            let known = space.call_traps.tables.get(&test).copied();
+            let table = known.map_or_else(|| space.reserve_stub(&mut self.patch_context(task), pc, TABLE_BYTES), Ok)?;
+            space.call_traps.tables.insert(test, table);
+            memory.write(table, &test.table(|number| self.can_miss(task, number)))?;
+        }
+        for Site { address, filter } in sites {
+            let Some((test, start)) = filter else {
                 space.call_traps.traps.insert(address);
                 memory.write(address, &[INT3])?;
                 continue;
             };
-            let stub = space.reserve_stub(context, address, STUB_BYTES)?;
-            let filter = Filter { moved: moved.clone(), stub: stub..stub + STUB_BYTES };
-            memory.write(stub, &filter.code(&memory.bytes(moved.start, (address - moved.start) as usize), table))?;
+            let stub = space.reserve_stub(&mut self.patch_context(task), address, FILTER_BYTES)?;
+            let moved = memory.bytes(start, (address - start) as usize);
+            let (filter, code) = Filter::new(test, space.call_traps.tables[&test], stub, start..address, &moved);
+            memory.write(stub, &code)?;
             let jump = filter.springboard();
             space.call_traps.filters.push(filter);
             // Another thread may come by, and must not meet half a jump.
             for (offset, bytes) in [(0, &[INT3][..]), (1, &jump[1..]), (0, &jump[..1])] {
-                memory.write(moved.start + offset, bytes)?;
+                memory.write(start + offset, bytes)?;
             }
         }
         Ok(())
+    }
+
+    /// Lets a thread go on from a filter, and stops it at its next call.
+    pub(super) fn pass_filter(&mut self, task: &mut Task, registers: &RawRegisters) -> Result {
+        task.may_pass_filter = true;
+        self.go_on(task, registers)
     }
 
     /// Serves an `int3` at `registers.rip` if it is one of these, and says whether it is.
@@ -171,10 +193,7 @@ impl Session<'_> {
         }
         self.repair_trap(task, info)?;
         match next {
-            Some(rip) => {
-                task.may_pass_filter = true;
-                self.go_on(task, &RawRegisters { rip, ..registers })?;
-            }
+            Some(rip) => self.pass_filter(task, &RawRegisters { rip, ..registers })?,
             None => match self.foresee(task, &registers)? {
                 Some(rip) => self.go_on(task, &RawRegisters { rip, ..registers })?,
                 None => self.enter_call(task, registers)?,
@@ -186,25 +205,19 @@ impl Session<'_> {
     /// Does at a trap what the two stops of its call would, unless that needs the result. Gives the detour to go on in.
     fn foresee(&mut self, task: &mut Task, registers: &RawRegisters) -> Result<Option<u64>> {
         let (number, arguments @ [start, length, third, ..]) = (registers.rax as i64, arguments_in(registers));
-        let mut trap_blocked = Some(task.trap_blocked);
         let is_foreseen = match number {
             _ if !task.is_spared() || task.space.borrow().limit_changed => false,
-            libc::SYS_rt_sigprocmask => {
-                trap_blocked = task.blocks_trap_after(arguments);
-                true
-            }
             libc::SYS_mmap => calls::reserves(number, arguments),
             libc::SYS_munmap => !task.space.borrow().overlaps_module(&(start..start.saturating_add(length))),
             // Older kernels refuse that.
             libc::SYS_madvise => third as i32 != calls::MADV_GUARD_INSTALL,
             _ => number == libc::SYS_mprotect || PlainCall::of(number) == Some(PlainCall::Brief),
         };
-        let Some(trap_blocked) = trap_blocked.filter(|_| is_foreseen) else { return Ok(None) };
         // A program may have no room for more of our code, under a limit of its own.
-        let Ok(detour) = self.detour(task, registers.rip) else { return Ok(None) };
+        let Some(Ok(detour)) = is_foreseen.then(|| self.detour(task, registers.rip)) else { return Ok(None) };
         self.note_call(task, (number, arguments), registers.rsp);
         self.syscall_entry(task, number, arguments)?;
-        (task.syscall, task.trap_blocked) = (None, trap_blocked);
+        task.syscall = None;
         self.report_stack_areas(task, number, arguments, 0);
         Ok(Some(detour))
     }

@@ -129,7 +129,9 @@ impl LibraryCalls {
                     let mistake = || LocalMistake::dangling(event, maker.as_deref(), Some(at.pc));
                     report(findings, event, at, Misuse::Dangling, mistake);
                 }
-                Some(Found::Live(object)) if object.range.contains(&pointer) && object.has_its_bytes(event, provenance) => {
+                Some(Found::Live(object))
+                    if object.range.contains(&pointer) && object.has_its_bytes(event, provenance) =>
+                {
                     if let Some(byte) = first_unset(event, provenance, &object, pointer, purpose) {
                         let mistake = || LocalMistake::new(event, Misuse::Unset, &object, byte..byte + 1, Some(at.pc));
                         report(findings, event, at, Misuse::Unset, mistake);
