@@ -95,9 +95,13 @@ impl KnownCall {
 impl Code {
     /// Decodes `function`.
     pub fn of(function: &Function, image: &Image) -> Self {
+        Self { prototype: function.prototype(image), ..Self::without_types(function, image) }
+    }
+
+    /// The same for questions of control alone. The types of a function's parameters can cost more than all the rest.
+    pub fn without_types(function: &Function, image: &Image) -> Self {
         let mut code = Self {
             landing_pads: landing_pads(image, function),
-            prototype: function.prototype(image),
             optimised: function.optimised,
             is_llvm: function.compiler.is_llvm(),
             ..Self::default()

@@ -22,7 +22,8 @@ pub(super) fn loops_to_entry(entry: FileAddr, instruction: &Instruction) -> bool
 
 impl<'a> Decoded<'a> {
     pub fn new(image: &Image, function: &'a Function, traced: bool) -> Self {
-        Self { function, traced, code: Code::of(function, image) }
+        let code = if traced { Code::of(function, image) } else { Code::without_types(function, image) };
+        Self { function, traced, code }
     }
 
     /// Whether the instruction is a branch that must go round the entry probe.

@@ -208,7 +208,7 @@ impl Springboards<'_> {
     fn move_predecessors(&mut self, index: usize) {
         let region = &self.blocks[index].region;
         let (function, start) = (self.functions[region.function as usize].function(self.image), region.bytes.start);
-        let sources = Code::of(function, self.image)
+        let sources = Code::without_types(function, self.image)
             .instructions
             .into_iter()
             .filter(|i| code::direct_target(i) == Some(start) || i.next_ip() == start && falls_through(i));
