@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Caps, Launch, Outcome, Target, Trace, wait_until};
+use crate::support::{Caps, Launch, Outcome, Target, Trace, project_file, wait_until};
 
 /// They only end a runaway. With less address space, the jump probes would get a smaller pool than users have.
 const CAPS: Caps = Caps { cpu_seconds: 60, address_space_mib: 8 << 10 };
@@ -42,6 +42,17 @@ fn two_hundred_threads() {
         let (_, calls) = count(&crowds("threads", 200, each), &["--probes", probes], 128);
         assert_eq!((calls["worker"], calls["unit"]), (200, 200 * each), "{probes}");
     }
+}
+
+#[test]
+fn many_threads_among_many_functions() {
+    let functions: String = (0..4000).map(|number| format!("void unused{number}(void) {{}}\n")).collect();
+    let source = functions + &fs::read_to_string(project_file("tests/programs/thread_switches.c")).unwrap();
+    let target = Target::from_text("cc", &source, &["-g", "-pthread"]).capped(CAPS);
+    let (report, outcome) = target.json("depth", &[], 0);
+    assert_eq!(report["threads"].as_array().unwrap().len(), 501);
+    // A tally of every function for each thread would take 96 MB.
+    assert_fits(&outcome, 80);
 }
 
 #[test]

@@ -14,8 +14,8 @@ const MIN_HELPER_BYTES: u64 = 512 << 10;
 #[derive(Default)]
 pub struct DepthObserver {
     /// That of the last event's thread.
-    current: ThreadMeter,
-    others: FxHashMap<u32, ThreadMeter>,
+    current: Box<ThreadMeter>,
+    others: FxHashMap<u32, Box<ThreadMeter>>,
     other_stacks: OtherStacks,
     /// By routine, once it has been called.
     footprints: Vec<Option<Footprint>>,
@@ -58,9 +58,9 @@ impl DepthObserver {
         Depth { has_goroutines, ..Depth::new(self.threads, self.functions.into_iter().flatten().collect(), false) }
     }
 
-    fn close(&mut self, meter: ThreadMeter, program: &Program) {
+    fn close(&mut self, meter: Box<ThreadMeter>, program: &Program) {
         let mut called = false;
-        for (index, tally) in meter.tallies().iter().enumerate().filter(|(_, tally)| tally.max_alive > 0) {
+        for (index, tally) in meter.tallies.iter() {
             self.functions.resize(self.functions.len().max(index + 1), None);
             let function = self.functions[index].get_or_insert_with(|| FunctionUse {
                 name: program.routines()[index].name.clone(),
@@ -98,7 +98,7 @@ impl DepthObserver {
         self.footprints.resize(self.footprints.len().max(routine + 1), None);
         let code = &event.program.routines()[routine].code;
         let read = || code.as_ref().map(|(image, function)| Code::of(function, image).footprint()).unwrap_or_default();
-        self.current.introduce(routine, *self.footprints[routine].get_or_insert_with(read));
+        self.current.tallies.begin(RoutineId(routine as u32), *self.footprints[routine].get_or_insert_with(read));
     }
 
     #[cold]
@@ -117,7 +117,7 @@ impl DepthObserver {
     #[cold]
     #[inline(never)]
     fn start_thread(&mut self, event: &Event<'_>) {
-        let mut replaced = std::mem::replace(&mut self.current, ThreadMeter::new(event));
+        let mut replaced = std::mem::replace(&mut self.current, ThreadMeter::new(event).into());
         replaced.replaced = true;
         self.close(replaced, event.program);
     }

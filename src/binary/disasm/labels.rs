@@ -7,7 +7,7 @@
 use super::{
     FlowControl, Instruction, Mnemonic, direct_target, falls_through, indirect_targets, is_call, targets::addresses,
 };
-use crate::binary::{FileAddr, Function, Image, Symbol};
+use crate::binary::{FileAddr, Function, Image, Symbol, ownership::is_start_up};
 use iced_x86::Register::{RBP, RSP};
 use std::{
     cell::LazyCell,
@@ -38,7 +38,7 @@ pub fn labelled_functions(
         ranges.sort_by_key(|range| range.start != *start);
         let mut function = Function::new(search.labels[start].0.source_name(), ranges, Rc::default());
         // Most programs have no other labels, and need not wait for their line tables.
-        let has_line = !crate::binary::ownership::is_start_up(&function.name) && search.has_line(*start);
+        let has_line = !is_start_up(&function.name) && search.has_line(*start);
         function.declared = has_line.then(|| image.line_at(*start)).flatten();
         function
     };

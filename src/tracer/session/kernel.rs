@@ -286,6 +286,12 @@ impl Session<'_> {
                     end => self.report_memory(task, now.end, Content::Unknown(end - now.end)),
                 }
             }
+            // Each thread does this to its stack and guard page as it ends, and the map has areas for all of them.
+            (libc::SYS_madvise, libc::MADV_DONTNEED)
+                if first + PAGE >= task.bounds.start && task.bounds.contains(&pages(first, second).end) =>
+            {
+                self.report_memory(task, first, Content::Zeros(pages(0, second).end))
+            }
             (libc::SYS_madvise, libc::MADV_DONTNEED | libc::MADV_REMOVE | MADV_GUARD_INSTALL) => {
                 self.report_mapping(task, pages(first, second));
             }

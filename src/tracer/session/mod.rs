@@ -66,6 +66,8 @@ struct Session<'a> {
     steps_of_probe: Vec<u8>,
     /// One for each address space whose stacks are sampled.
     userfaults: Vec<Weak<Userfault>>,
+    /// Some thread has had another tracer. Else none need be looked for as each thread ends.
+    has_handed_over: bool,
 }
 
 /// A traced thread.
@@ -154,6 +156,7 @@ pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sin
         steps: 0,
         steps_of_probe: Vec::new(),
         userfaults: Vec::new(),
+        has_handed_over: false,
     };
     session.adopt_first(first);
 

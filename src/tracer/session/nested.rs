@@ -95,11 +95,15 @@ impl Session<'_> {
         }
         target.detach(0)?;
         task.handover = Some(Handover { other_tracer, parked });
+        self.has_handed_over = true;
         Ok(())
     }
 
     /// Traces again the `chosen` threads among those that `other_tracer` has had.
     pub(super) fn take_back(&mut self, other_tracer: Tracee, chosen: impl Fn(Tracee) -> bool) {
+        if !self.has_handed_over {
+            return;
+        }
         let is_due = |task: &Task| {
             chosen(task.tracee) && task.handover.as_ref().is_some_and(|handover| handover.other_tracer == other_tracer)
         };

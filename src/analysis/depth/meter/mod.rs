@@ -2,6 +2,7 @@
 
 mod peak;
 mod signals;
+mod tallies;
 
 use super::{
     ThreadUse,
@@ -14,19 +15,10 @@ use crate::{
 };
 use signals::LastFault;
 use std::ops::Range;
+use tallies::Tallies;
 
 /// When the plot has this many points, each two become one.
 const MAX_POINTS: usize = 128;
-
-/// One routine in one thread.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
-    pub calls: u64,
-    pub max_alive: u32,
-    pub greatest_frame: u64,
-    pub footprint: Footprint,
-    alive: u32,
-}
 
 #[derive(Default)]
 pub(super) struct ThreadMeter {
@@ -39,7 +31,7 @@ pub(super) struct ThreadMeter {
     executable: Option<String>,
     environment_bytes: Option<u64>,
     bounds: Range<u64>,
-    tallies: Vec<Tally>,
+    pub tallies: Tallies,
     max_depth: usize,
     peak: Candidate,
     deepest: Candidate,
@@ -88,23 +80,14 @@ impl ThreadMeter {
         }
     }
 
-    pub fn tallies(&self) -> &[Tally] {
-        &self.tallies
-    }
-
     #[inline(always)]
     pub fn knows(&self, routine: RoutineId) -> bool {
-        self.tallies.get(routine.0 as usize).is_some_and(|tally| tally.max_alive > 0)
-    }
-
-    pub fn introduce(&mut self, routine: usize, footprint: Footprint) {
-        self.tallies.resize(self.tallies.len().max(routine + 1), Tally::default());
-        self.tallies[routine] = Tally { footprint, greatest_frame: footprint.frame, ..Tally::default() };
+        self.tallies.get(routine).is_some_and(|tally| tally.max_alive > 0)
     }
 
     #[inline(always)]
     pub fn call(&mut self, event: &Event<'_>, top: &Activation, others: &mut OtherStacks) {
-        let tally = &mut self.tallies[top.routine.0 as usize];
+        let Some(tally) = self.tallies.get_mut(top.routine) else { return };
         tally.calls += u64::from(!top.inherited);
         tally.alive += 1;
         tally.max_alive = tally.max_alive.max(tally.alive);
@@ -124,8 +107,7 @@ impl ThreadMeter {
     /// Whether a call is on another stack, which then counts it.
     #[inline(never)]
     fn call_elsewhere(&mut self, event: &Event<'_>, top: &Activation, others: &mut OtherStacks) -> bool {
-        let tally =
-            |activation: &Activation| self.tallies.get(activation.routine.0 as usize).copied().unwrap_or_default();
+        let tally = |activation: &Activation| self.tallies.get(activation.routine).copied().unwrap_or_default();
         let caller = event.stack.depth().checked_sub(2).map(|index| tally(&event.stack.frames().at(index)));
         let call = Call {
             top,
@@ -141,7 +123,7 @@ impl ThreadMeter {
     /// Counts a call that sets no record of any kind, and says whether it was one.
     #[inline(always)]
     pub fn count_if_unremarkable(&mut self, call: CountedCall) -> bool {
-        let Some(tally) = self.tallies.get_mut(call.routine.0 as usize) else { return false };
+        let Some(tally) = self.tallies.get_mut(call.routine) else { return false };
         let lowest =
             call.rsp.wrapping_add(8).wrapping_sub(tally.footprint.frame).wrapping_sub(tally.footprint.red_zone);
         let sets_record = tally.alive >= tally.max_alive || lowest < self.point || call.depth > self.max_depth;
@@ -156,7 +138,7 @@ impl ThreadMeter {
 
     #[inline(always)]
     pub fn count_end(&mut self, routine: RoutineId) {
-        if let Some(tally) = self.tallies.get_mut(routine.0 as usize) {
+        if let Some(tally) = self.tallies.get_mut(routine) {
             // A coroutine can end in another thread than it began in.
             tally.alive = tally.alive.saturating_sub(1);
         }
@@ -172,7 +154,7 @@ impl ThreadMeter {
 
     #[inline]
     pub fn grow(&mut self, event: &Event<'_>, top: &Activation, rsp: u64, others: &mut OtherStacks) {
-        if let Some(tally) = self.tallies.get_mut(top.routine.0 as usize).filter(|tally| !tally.footprint.switches) {
+        if let Some(tally) = self.tallies.get_mut(top.routine).filter(|tally| !tally.footprint.switches) {
             tally.greatest_frame = tally.greatest_frame.max(top.cfa().saturating_sub(rsp));
             let lowest = rsp.saturating_sub(tally.footprint.red_zone);
             let is_elsewhere = others.are_in_use() && others.reach(event, rsp, lowest);

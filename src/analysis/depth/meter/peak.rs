@@ -26,7 +26,7 @@ impl ThreadMeter {
     }
 
     pub(super) fn frame_bytes(&self, routine: RoutineId) -> u64 {
-        self.tallies.get(routine.0 as usize).map_or(0, |tally| tally.greatest_frame)
+        self.tallies.get(routine).map_or(0, |tally| tally.greatest_frame)
     }
 
     /// A process's first stack has the environment in their place.

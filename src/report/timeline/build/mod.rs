@@ -24,7 +24,7 @@ mod template;
 
 use super::{Action, Gap, Grain, Id, Plan, StepKind, Thread, Timeline};
 use crate::{
-    analysis::{dead_frames::DeadFrames, scene::Scene},
+    analysis::{dead_frames::DeadFrames, objects::KeptThread, scene::Scene},
     code::Syntax,
     report::{sheet::Orientation, words::grouped},
     run::{About, Detail, Event, Kind, Observer},
@@ -65,6 +65,8 @@ pub struct Builder {
     in_prologue: FxHashMap<u64, u64>,
     /// By machine stack, so that following one takes time for what differs.
     scenes: FxHashMap<u32, Box<Scene>>,
+    /// Lent to each scene in turn. A copy for each would take the square of the threads' number.
+    other_threads: Vec<KeptThread>,
     dead_frames: DeadFrames,
     memory: Memory,
     nodes: Nodes,
@@ -109,6 +111,7 @@ impl Builder {
             threads,
             in_prologue,
             scenes,
+            other_threads: Vec::new(),
             dead_frames,
             memory,
             nodes,

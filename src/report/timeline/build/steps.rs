@@ -15,7 +15,9 @@ impl Builder {
         if !event.kind.is_step() || scene.stack.depth() != event.stack.depth() {
             scene.dead_frames = self.dead_frames.near(event.stack.depth());
         }
+        std::mem::swap(&mut scene.other_threads, &mut self.other_threads);
         let result = scene.follow(event, u32::MAX).then(|| Now::with(&scene, event.program, |now| work(self, now)));
+        std::mem::swap(&mut scene.other_threads, &mut self.other_threads);
         scene.release();
         self.scenes.insert(event.stack.number, scene);
         result
