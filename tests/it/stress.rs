@@ -56,6 +56,16 @@ fn many_threads_among_many_functions() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn the_page_of_a_function_with_thousands_of_variables_leaves_a_gap() {
+    let variables: String = (1..3000).map(|number| format!("int v{number} = v{} + 1;\n", number - 1)).collect();
+    let source = format!("int main(int v0, char **argv) {{ {variables} return 0; }}");
+    let target = Target::from_text("cc", &source, &["-g"]).capped(CAPS);
+    let outcome = target.command("html", &["-o", target.file("run.html").to_str().unwrap()]).run().succeeds();
+    assert!(outcome.stderr.contains("are left out"), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_thousand_forks() {
     for (probes, each) in [("jump", 3000), ("trap", 5)] {
         let (failures, calls) = count(&crowds("forks", 1000, each), &["--probes", probes], 64);

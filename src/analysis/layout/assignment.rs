@@ -35,27 +35,35 @@ pub(super) struct FrameLocals<'a> {
     pub code: &'a Code,
     /// The step at which the frame was complete, if its call was seen.
     pub built_at: Option<u32>,
+    /// The locals that have some of their bytes in common with another variable.
+    pub sharers: Vec<(Range<u64>, &'a Variable)>,
 }
 
-/// The other locals that the compiler has given some of the same bytes.
-pub(super) fn tenants<'a>(located: &'a Located<'_>, all: &'a [Located<'_>]) -> impl Iterator<Item = &'a Variable> {
-    let ours = in_memory(located).unwrap_or_default();
-    let others =
-        all.iter().filter(|other| !std::ptr::eq(other.variable, located.variable) && !other.variable.parameter);
-    others.filter(move |other| in_memory(other).is_some_and(|at| overlap(&at, &ours))).map(|other| other.variable)
+/// The [`FrameLocals::sharers`] among `all`.
+pub(super) fn sharers<'a>(all: &[Located<'a>]) -> Vec<(Range<u64>, &'a Variable)> {
+    let mut placed: Vec<_> = all.iter().filter_map(|located| Some((in_memory(located)?, located.variable))).collect();
+    placed.sort_by_key(|(range, _)| range.start);
+    let (mut sharers, mut reached) = (Vec::new(), 0);
+    for (index, (range, variable)) in placed.iter().enumerate() {
+        let is_shared = range.start < reached || placed.get(index + 1).is_some_and(|(next, _)| next.start < range.end);
+        sharers.extend((is_shared && !variable.parameter).then(|| (range.clone(), *variable)));
+        reached = reached.max(range.end);
+    }
+    sharers
 }
 
 impl FrameLocals<'_> {
+    /// The other locals that the compiler has given some of the same bytes.
+    pub fn tenants(&self, located: &Located<'_>) -> impl Iterator<Item = &Variable> {
+        let ours = in_memory(located).unwrap_or_default();
+        let overlapping = self.sharers.iter().filter(move |(range, _)| overlap(range, &ours));
+        overlapping.map(|(_, other)| *other).filter(|&other| !std::ptr::eq(other, located.variable))
+    }
+
     /// The state of a variable at `range`, and whether its doubtful bytes are worth reading. Forgets those of its
     /// first `bytes` that are not proved assigned.
-    pub fn judge(
-        &self,
-        located: &Located<'_>,
-        range: &Range<u64>,
-        all: &[Located<'_>],
-        bytes: &mut [Option<u8>],
-    ) -> (State, bool) {
-        let others: Vec<_> = tenants(located, all).collect();
+    pub fn judge(&self, located: &Located<'_>, range: &Range<u64>, bytes: &mut [Option<u8>]) -> (State, bool) {
+        let others: Vec<_> = self.tenants(located).collect();
         let is_shared = !others.is_empty();
         let read = range.start..range.start + bytes.len() as u64;
         let known = match self.built_at.filter(|_| self.context.machine.is_logged) {

@@ -28,7 +28,7 @@ impl Context<'_> {
                     .leaves(limit, &manages_itself);
                 let judged = |Piece { name, address, ty }| {
                     let located = Located { pieces: vec![(Home::Memory(address), ty.size)], ty, ..whole.clone() };
-                    Local { declaration: String::clone(&name), name, arrived_in: None, ..judge.local(&located, all) }
+                    Local { declaration: String::clone(&name), name, arrived_in: None, ..judge.local(&located) }
                 };
                 (leaves[0].name != name).then(|| (name, range, Vec::from_iter(leaves.into_iter().map(judged))))
             };

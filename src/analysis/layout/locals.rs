@@ -2,7 +2,7 @@
 
 use super::{
     Local, Reading, State,
-    assignment::{FrameLocals, tenants},
+    assignment::{FrameLocals, sharers},
     context::{self, Context},
     targets,
 };
@@ -62,14 +62,14 @@ impl<'a> Stores<'a> {
 impl Context<'_> {
     /// The frame's variables: those in scope, and those out of it that have a place in memory.
     pub(super) fn locals(&self, matched: &Matched) -> Vec<Local> {
-        self.judged(matched, |judge, all| all.iter().map(|located| judge.local(located, all)).collect())
+        self.judged(matched, |judge, all| all.iter().map(|located| judge.local(located)).collect())
     }
 
     /// The values of the frame's variables that are in scope.
     pub(super) fn readings(&self, matched: &Matched) -> Vec<Reading> {
         self.judged(matched, |judge, all| {
             let in_scope = all.iter().filter(|located| located.variable.in_scope(judge.scope.address));
-            in_scope.map(|located| judge.reading(located, all)).collect()
+            in_scope.map(|located| judge.reading(located)).collect()
         })
     }
 
@@ -96,7 +96,10 @@ impl Context<'_> {
             located.pieces = Vec::from_iter(address.map(|address| (Home::Memory(address), located.ty.size)));
         }
         let built_at = activation.map(|activation| activation.built_at);
-        judge_all(&FrameLocals { context: self, frame, scope: &scope, code: &code, built_at }, &all)
+        judge_all(
+            &FrameLocals { context: self, frame, scope: &scope, code: &code, built_at, sharers: sharers(&all) },
+            &all,
+        )
     }
 }
 
@@ -171,9 +174,8 @@ struct Verdict {
 }
 
 impl FrameLocals<'_> {
-    pub(super) fn local(&self, located: &Located<'_>, all: &[Located<'_>]) -> Local {
-        let (Located { variable, ty, pieces }, Verdict { value, state, is_telling }) =
-            (located, self.verdict(located, all));
+    pub(super) fn local(&self, located: &Located<'_>) -> Local {
+        let (Located { variable, ty, pieces }, Verdict { value, state, is_telling }) = (located, self.verdict(located));
         let is_nowhere = state.is_some()
             && value == Value::Unknown(Why::OptimisedOut)
             && !pieces.iter().any(|(home, _)| matches!(home, Home::Memory(_)));
@@ -211,8 +213,8 @@ impl FrameLocals<'_> {
         Local { changed, ..local }
     }
 
-    fn reading(&self, located: &Located<'_>, all: &[Located<'_>]) -> Reading {
-        let (Located { variable, ty, .. }, Verdict { value, state, .. }) = (located, self.verdict(located, all));
+    fn reading(&self, located: &Located<'_>) -> Reading {
+        let (Located { variable, ty, .. }, Verdict { value, state, .. }) = (located, self.verdict(located));
         let (machine, memory) = (self.context.machine, in_memory(located));
         let is_fixed = machine.is_logged
             && !self.scope.function.optimised
@@ -239,7 +241,7 @@ impl FrameLocals<'_> {
     }
 
     /// Why a variable has no bytes to judge, if it has none.
-    fn obstacle(&self, located: &Located<'_>, all: &[Located<'_>]) -> Option<Why> {
+    fn obstacle(&self, located: &Located<'_>) -> Option<Why> {
         let (Located { variable, ty, pieces }, Scope { function, address, .. }) = (located, self.scope);
         let is_unknown = |(home, size): &(Home, u64)| match *home {
             Home::Memory(at) => !self.context.machine.knows(at..at.saturating_add(MAX_VARIABLE_BYTES.min(*size))),
@@ -252,15 +254,15 @@ impl FrameLocals<'_> {
             () if pieces.is_empty() && !self.code.has_frame_at(*address) => Some(Why::AfterEpilogue),
             () if pieces.is_empty() && ty.size == 0 => Some(Why::NotAssigned),
             () if pieces.is_empty() => Some(Why::OptimisedOut),
-            () if !variable.in_scope(*address) && (function.optimised || tenants(located, all).next().is_some()) => {
+            () if !variable.in_scope(*address) && (function.optimised || self.tenants(located).next().is_some()) => {
                 Some(Why::OutOfScope)
             }
             () => pieces.iter().any(is_unknown).then_some(Why::NotRecorded),
         }
     }
 
-    fn verdict(&self, located: &Located<'_>, all: &[Located<'_>]) -> Verdict {
-        if let Some(why) = self.obstacle(located, all) {
+    fn verdict(&self, located: &Located<'_>) -> Verdict {
+        if let Some(why) = self.obstacle(located) {
             return Verdict { value: Value::Unknown(why), state: None, is_telling: false };
         }
         let (Located { variable, pieces, .. }, mut bytes) = (located, self.scope.read(located));
@@ -276,7 +278,7 @@ impl FrameLocals<'_> {
         }
         let (state, is_telling) = match in_memory(located) {
             _ if variable.parameter && variable.inlined.is_none() => (State::Assigned, false),
-            Some(range) => self.judge(located, &range, all, &mut bytes),
+            Some(range) => self.judge(located, &range, &mut bytes),
             // A `register` variable has its register from the start, unlike one that the optimiser moved there.
             None if !self.scope.function.optimised && matches!(pieces[..], [(Home::Register(_), _)]) => {
                 (State::Maybe, true)

@@ -1,24 +1,24 @@
 //! Slots that do not overlap, within some bounds.
 
 use super::Slot;
-use std::ops::Range;
+use std::{collections::VecDeque, ops::Range};
 
 pub(super) struct Tiling {
     bounds: Range<u64>,
-    /// Lowest first.
-    slots: Vec<Slot>,
+    /// Lowest first. Compilers lay variables out upwards or downwards, so most join at an end.
+    slots: VecDeque<Slot>,
 }
 
 impl Tiling {
     pub fn new(bounds: Range<u64>) -> Self {
-        Self { bounds, slots: Vec::with_capacity(16) }
+        Self { bounds, slots: VecDeque::with_capacity(16) }
     }
 
     /// Adds `slot`, unless some of its bytes are taken or out of bounds.
     pub fn claim(&mut self, slot: Slot) {
         let Range { start, end } = slot.range();
         let place = self.slots.partition_point(|other| other.address < end);
-        let is_taken = self.slots[..place].last().is_some_and(|below| below.range().end > start);
+        let is_taken = self.slots.range(..place).next_back().is_some_and(|below| below.range().end > start);
         if self.bounds.start <= start && start < end && end <= self.bounds.end && !is_taken {
             self.slots.insert(place, slot);
         }
@@ -30,13 +30,13 @@ impl Tiling {
 
     /// Lowest first.
     pub fn slots_mut(&mut self) -> &mut [Slot] {
-        &mut self.slots
+        self.slots.make_contiguous()
     }
 
     /// The slot that ends at `address`.
     pub fn below(&self, address: u64) -> Option<&Slot> {
-        let lower = &self.slots[..self.slots.partition_point(|slot| slot.address < address)];
-        lower.last().filter(|slot| slot.range().end == address)
+        let mut lower = self.slots.range(..self.slots.partition_point(|slot| slot.address < address));
+        lower.next_back().filter(|slot| slot.range().end == address)
     }
 
     /// The unclaimed ranges, lowest first.
@@ -46,7 +46,7 @@ impl Tiling {
 
     /// Those of the [`Tiling::gaps`] that lie above `rsp` or above a slot.
     pub fn gaps_above(&self, rsp: u64) -> Vec<Range<u64>> {
-        self.gaps_from(self.slots.first().map_or(rsp, |lowest| lowest.address.min(rsp)))
+        self.gaps_from(self.slots.front().map_or(rsp, |lowest| lowest.address.min(rsp)))
     }
 
     fn gaps_from(&self, floor: u64) -> Vec<Range<u64>> {

@@ -14,8 +14,8 @@ const USUAL_INSTRUCTIONS: u64 = 500_000;
 /// Without instructions, a step stands for about so many.
 const INSTRUCTIONS_PER_STEP: u64 = 5;
 /// Where optimised code keeps values in no plain place, its frame is laid out anew at each step, which can take a
-/// hundred times as long as a usual step. The usual steps end after so many cells of such layouts, and so do those
-/// around notes.
+/// hundred times as long as a usual step. So can a frame of hundreds of variables. The usual steps end after so many
+/// cells of such layouts, and so do those around notes.
 const MAX_FRESH_CELLS: u64 = 600_000;
 
 /// What a [`Survey`](super::Survey) has found.
@@ -87,7 +87,7 @@ impl Windows {
         Self { start, budget, costs, landmarks, fresh_cells, min_gap: (budget / 10).min(100) }
     }
 
-    /// Notes that the step of the event `seq` took a layout of so many `cells`, which serves no other.
+    /// Notes that the step of the event `seq` took a fresh layout of so many `cells`.
     pub fn charge(&mut self, seq: u64, cells: u64) {
         let is_own = seq >= self.start && self.budget > 0;
         let left = &mut self.fresh_cells[usize::from(!is_own)];

@@ -22,6 +22,8 @@ const MAX_WALKED: usize = 256;
 
 /// So many cells are quickly laid out, and few small functions have more.
 const FREE_CELLS: usize = 16;
+/// The same for a layout that is used again. Still, a function needs one for each of its instructions.
+const FREE_REUSED_CELLS: usize = 256;
 
 /// All that a frame's layout depends on, but for the values in its cells.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,7 +40,7 @@ struct Key {
 pub(super) struct Frames {
     pub layouter: Layouter,
     pub csapp: bool,
-    /// How many cells have been laid out for one moment alone, beyond the [`FREE_CELLS`] of each layout.
+    /// How many cells have been laid out, beyond the free ones of each layout.
     pub fresh_cells: u64,
     templates: FxHashMap<Key, Rc<Template>>,
     numberings: FxHashMap<Option<RoutineId>, Numbering>,
@@ -88,9 +90,8 @@ impl Frames {
         let maker =
             Maker { draft, now, layouter: &self.layouter, numbering, frame: &frame, has_registers, csapp: self.csapp };
         let template = maker.make();
-        if template.reach == Reach::Moment {
-            self.fresh_cells += template.specs.len().saturating_sub(FREE_CELLS) as u64;
-        }
+        let free = if template.reach == Reach::Moment { FREE_CELLS } else { FREE_REUSED_CELLS };
+        self.fresh_cells += template.specs.len().saturating_sub(free) as u64;
         Some(Rc::new(template))
     }
 

@@ -20,6 +20,7 @@ use crate::{
     unwind::Home,
     value::{Piece, Value},
 };
+use rustc_hash::FxHashMap;
 use std::{ops::Range, rc::Rc};
 
 /// The textbook's record gives so many parts of a variable.
@@ -97,11 +98,12 @@ pub(super) struct Maker<'a> {
 
 struct Making<'a> {
     maker: Maker<'a>,
-    /// The variables in memory, with the parameters of the callee.
+    /// The variables in memory, with the parameters of the callee, lowest first.
     objects: Vec<Object>,
     template: Template,
-    /// The cells of each row, by its address or else by its variable's name.
-    rows: Vec<(Result<u64, &'a str>, Row)>,
+    rows: Vec<Row>,
+    /// The first of those for each address, or else for a variable's name.
+    row_numbers: FxHashMap<Result<u64, &'a str>, usize>,
 }
 
 impl Maker<'_> {
@@ -111,7 +113,8 @@ impl Maker<'_> {
         let own =
             depth.checked_sub(1).and_then(|index| locator.holder(index)).map(|it| locator.variables(&it, |_, _| true));
         let passed = locator.holder(depth).map(|callee| locator.variables(&callee, |it, _| it.parameter));
-        let objects = own.into_iter().chain(passed).flatten().collect();
+        let mut objects: Vec<_> = own.into_iter().chain(passed).flatten().collect();
+        objects.sort_by_key(|object| object.range.start);
         let is_sound = self.now.scene.machine.is_logged && frame.evidence == Evidence::Walked && depth > 0;
         let (shape, summary, specs, variables) = Default::default();
         let rbp = frame.rbp.map(|rbp| rbp.wrapping_sub(frame.cfa) as i64);
@@ -124,7 +127,7 @@ impl Maker<'_> {
             (true, false) => Reach::Function,
         };
         let template = Template { shape, summary, specs, variables, rbp, has_registers: false, reach };
-        Making { maker: self, objects, template, rows: Vec::new() }.finish()
+        Making { maker: self, objects, template, rows: Vec::new(), row_numbers: FxHashMap::default() }.finish()
     }
 }
 
@@ -190,7 +193,8 @@ impl<'a> Making<'a> {
     /// The cells of the variable at `range`, if its bytes and the log tell its value from now on.
     fn variable(&mut self, name: &str, range: Range<u64>, state: Option<State>) -> Option<Vec<Field>> {
         let Maker { now, frame, .. } = self.maker;
-        let object = self.objects.iter().find(|it| it.range == range && it.name == name)?;
+        let from_here = &self.objects[self.objects.partition_point(|it| it.range.start < range.start)..];
+        let object = from_here.iter().find(|it| it.range == range && it.name == name)?;
         let (ty, function) = (object.ty.clone()?, now.scene.machine.modules.function_at(frame.pc?)?);
         // An optimiser lends a variable's bytes to others, so there a write proves nothing.
         let is_told = state != Some(State::Partly) || !function.optimised;
@@ -306,9 +310,14 @@ impl<'a> Making<'a> {
         Some(Row { declaration: local.declaration.clone(), ..row })
     }
 
+    fn add_row(&mut self, key: Result<u64, &'a str>, row: Row) {
+        self.row_numbers.entry(key).or_insert(self.rows.len());
+        self.rows.push(row);
+    }
+
     /// A phrase for the value of the row at an address, or of a variable that has none.
     fn value_at(&self, key: Result<u64, &str>, part: usize) -> Option<String> {
-        let (_, Row { fields, .. }) = self.rows.iter().find(|(own, _)| *own == key)?;
+        let fields = &self.rows[*self.row_numbers.get(&key)?].fields;
         let holes = fields.iter().take(MAX_RECORD_PARTS).map(|field| hole(field.cell + part));
         let all: Vec<_> = holes.chain((fields.len() > MAX_RECORD_PARTS).then(|| "...".to_owned())).collect();
         Some(if fields[0].name.is_empty() { all.concat() } else { format!("{{{}}}", all.join(", ")) })
@@ -337,13 +346,14 @@ impl<'a> Making<'a> {
         let Maker { now, frame, layouter, csapp, .. } = self.maker;
         for slot in frame.all_slots() {
             let row = self.slot(slot);
-            self.rows.push((Ok(slot.address), row));
+            self.add_row(Ok(slot.address), row);
         }
         let depth = frame.activation.filter(|_| frame.off_stack().next().is_some()).map(|(_, depth)| depth);
         let types = depth.map(|depth| layouter.declarations(now.scene, now.program, depth)).unwrap_or_default();
         for (index, local) in frame.off_stack().enumerate() {
-            let row = self.off_stack(index, local, &types);
-            self.rows.extend(row.map(|row| (Err(&*local.name), row)));
+            if let Some(row) = self.off_stack(index, local, &types) {
+                self.add_row(Err(&local.name), row);
+            }
         }
         let mut field = |(name, entries): (&str, Vec<Entry<'_>>)| {
             let lines: Vec<_> = entries.into_iter().map(|entry| self.record_entry(entry)).collect();
@@ -357,7 +367,6 @@ impl<'a> Making<'a> {
             (counted(frame.size + gained - 8 * given_up as u64, "byte"), frame.red_zone_bytes());
         summary.extend((red_zone > 0).then(|| format!(" + {red_zone} in the red zone")));
         let Self { maker: Maker { draft, .. }, mut template, rows, .. } = self;
-        let rows = rows.into_iter().map(|(_, row)| row).collect();
         let shape = Shape { kind: CardKind::Own, rows, given_up, remarks: card::remarks(frame, now.wording), record };
         template.specs.sort_by_key(|spec| spec.part);
         Template { shape: intern(&mut draft.timeline.shapes, shape), summary: draft.text(&summary), ..template }
