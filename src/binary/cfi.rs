@@ -85,13 +85,12 @@ impl Cfi {
         }
     }
 
-    /// The rules at `address`, or those that `infer` gives if the file has none.
-    pub(crate) fn row_or(&self, address: FileAddr, infer: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
-        let find = || self.row_in_file(address).or_else(infer).map(Rc::new);
-        self.rows.borrow_mut().entry(address).or_insert_with(find).clone()
+    /// The rules at `address`, which `find` is asked for once.
+    pub(crate) fn cached_row(&self, address: FileAddr, find: impl FnOnce() -> Option<Row>) -> Option<Rc<Row>> {
+        self.rows.borrow_mut().entry(address).or_insert_with(|| find().map(Rc::new)).clone()
     }
 
-    pub(super) fn row_in_file(&self, address: FileAddr) -> Option<Row> {
+    pub(crate) fn row_in_file(&self, address: FileAddr) -> Option<Row> {
         self.row_in(&self.eh_frame, &self.eh_entries, address)
             .or_else(|| self.row_in(&self.debug_frame, &self.debug_entries, address))
     }

@@ -20,6 +20,7 @@ mod module;
 mod names;
 mod ownership;
 pub mod register;
+mod restorer;
 mod separate;
 mod signature;
 mod source;

@@ -12,7 +12,8 @@ use std::rc::Rc;
 impl Image {
     /// How to find the caller from `address`: as the file's CFI says, or else as the function's code shows.
     pub fn row(&self, address: FileAddr) -> Option<Rc<Row>> {
-        let row = self.cfi().row_or(address, || self.inferred_row(address))?;
+        let stated = || self.restorer_row(address).or_else(|| self.cfi().row_in_file(address));
+        let row = self.cfi().cached_row(address, || stated().or_else(|| self.inferred_row(address)))?;
         let is_expression = |(_, rule): &(Register, Rule)| matches!(rule, Rule::AtExpression(_));
         // In a realigned frame gcc finds the saved registers through rbp, and goes on saying so after rbp is popped.
         if !row.signal && row.rules.iter().any(is_expression) && self.has_popped_rbp(address) {

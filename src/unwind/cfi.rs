@@ -30,7 +30,7 @@ pub struct Frame {
 impl Frame {
     /// An address inside the current instruction. A return address may already be in the next line or function.
     pub fn lookup_address(&self) -> RuntimeAddr {
-        lookup_address(&self.registers, self.interrupted)
+        lookup_address(&self.registers, self.interrupted || self.signal)
     }
 
     /// rbp, if it points at the saved rbp.
@@ -104,7 +104,9 @@ impl<'a> CfiWalk<'a> {
         let (pc, lookup) = (registers.pc(), lookup_address(&registers, interrupted));
         let code = self.modules.locate(lookup).filter(|(image, at)| image.is_code(*at));
         let (image, address) = code.ok_or(WalkEnd::NotCode(pc))?;
-        let row = image.row(address).ok_or(WalkEnd::NoCfi(pc))?;
+        // No call comes before a restorer, and the byte there may be another function's.
+        let returns_to_restorer = !interrupted && image.is_restorer(address + 1);
+        let row = image.row(address + u64::from(returns_to_restorer)).ok_or(WalkEnd::NoCfi(pc))?;
         let context = Context::for_cfi(self.memory, &registers);
         let cfa = match &row.cfa {
             CfaRule::Offset(register, offset) => registers.get(*register).map(|base| base.wrapping_add_signed(*offset)),

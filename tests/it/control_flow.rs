@@ -20,6 +20,20 @@ fn interrupted_code_can_be_resumed_without_sigreturn() {
 }
 
 #[test]
+fn a_restorer_of_the_programs_own_is_no_call_and_leads_to_the_interrupted_frames() {
+    for flags in [["-DON_STACK=0", "-DREGISTER=eax"], ["-DON_STACK=SA_ONSTACK", "-DREGISTER=rax"]] {
+        let target = Target::compile("cc", "tests/programs/own_restorer.c", &[DEBUG, &flags].concat());
+        let trace = target.trace(&[]);
+        assert_eq!(trace.forests(), ["main(work(handler after handler))"], "{flags:?}");
+        assert!(trace.unwinds().is_empty(), "{:?}", trace.unwinds());
+        target.command("check", &[]).run().succeeds();
+        target.command("depth", &[]).run().succeeds();
+        let frames = target.command("frames", &["--at", "call:handler"]).run().succeeds().stdout;
+        assert!(frames.contains("int secret") && !frames.contains("no longer leads"), "{frames}");
+    }
+}
+
+#[test]
 fn small_stacks_side_by_side_are_told_apart() {
     for sized in ["-DSIZED", "-USIZED"] {
         let target = Target::compile("cc", "tests/programs/small_stacks.c", &[DEBUG, &[sized]].concat());

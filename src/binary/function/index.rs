@@ -32,6 +32,7 @@ impl Functions {
         all.extend(from_symbols(sized.filter(|symbol| !described.contains(&symbol.range.start))));
         all.retain(|function| !is_loosely_sized(image, symbols, function));
         all.extend(disasm::labelled_functions(image, &free_labels(image, symbols, &all), &all));
+        all.retain(|function| !image.is_restorer(function.entry));
         all.sort_by_cached_key(|function| function.entry);
         let mut folded = remove_folded(&mut all);
 
