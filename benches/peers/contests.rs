@@ -33,6 +33,7 @@ pub const ALL: &[(&str, Contest)] = &[
     ("system-calls", system_calls),
     ("crowd", crowd),
     ("compare", compare),
+    ("dangling", dangling),
     ("json-memory", json_memory),
     ("memory", memory),
     ("overflow", overflow),
@@ -222,6 +223,14 @@ fn compare() -> Result<Vec<Row>> {
     large.must_print("f19999", 1)?;
     let linear = 10.0 * small.seconds * TOLERANCE;
     Ok(vec![Row::at_most("20,000 functions, against 10 x 2,000 + 25%", Unit::Seconds, large.seconds, linear)])
+}
+
+fn dangling() -> Result<Vec<Row>> {
+    let program = Job::program(compile("benches/peers/dangling.c", "")?);
+    let page = |frees| Job::stacklens("html -o run.html").tracing(&program.clone().arg(frees));
+    let [live, freed] = race([&page("0"), &page("1")])?;
+    let what = "html with 300 dangling pointers, against none + 25%";
+    Ok(vec![Row::at_most(what, Unit::Seconds, freed.seconds, live.seconds * TOLERANCE)])
 }
 
 /// fib(31) makes 4.4 million calls.

@@ -281,6 +281,57 @@ fn a_list_is_a_row_and_a_tree_is_a_tree() {
 }
 
 #[test]
+fn a_dangling_pointer_names_whatever_has_its_targets_place() {
+    let source = "#include <stdlib.h>
+        struct node { long key; };
+        long *escape(void) { long mine = 1, *volatile to = &mine; return to; }
+        void first(void) { long one = 1, *volatile to = &one; }
+        void second(void) { long two = 2, *volatile to = &two; }
+        int main(void) {
+            long *dead = escape();
+            struct node *gone = malloc(sizeof *gone);
+            free(gone);
+            first();
+            second();
+            struct node *next = malloc(sizeof *next);
+            return 0;
+        }";
+    let (_, timeline) = page(&Target::from_text("cc", source, &["-g", "-fno-stack-protector"]), &[]);
+    let tenants = |declaration| {
+        let pointees = steps(&timeline).filter_map(|at| variable(&timeline, at, declaration));
+        let pointees = pointees
+            .map(|(card, fields)| card.pointee(&fields[0]))
+            .filter(|it| it.contains(" dead ") || it.contains(" freed "));
+        let mut tenants: Vec<_> = pointees.map(|it| it.split_once(", now ").map_or("", |(_, now)| now)).collect();
+        tenants.retain(|it| !it.starts_with("frame of") && !it.starts_with("block"));
+        tenants.dedup();
+        tenants
+    };
+    assert_eq!(tenants("long *dead"), ["", "first.one", "", "second.two", ""]);
+    assert_eq!(tenants("struct node *gone"), ["", "node#2"]);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn an_element_that_a_containers_text_leaves_out_has_its_arrow_moved() {
+    let source = "#include <vector>
+        int cells[41];
+        int main() { std::vector<int *> all(40);
+            for (int index = 0; index < 40; index++) all[index] = &cells[index];
+            int **last = &all[39];
+            *last = &cells[40];
+            return 0; }";
+    let (_, timeline) = page(&Target::source("arrows.cpp", source), &[]);
+    let at = step_saying(&timeline, "line 7 is next");
+    let (card, fields) = variable(&timeline, at, "std::vector<int*> all").unwrap();
+    let arrows = card.arrows(&fields[0]);
+    assert_eq!(
+        arrows.iter().map(|it| (it.address - arrows[0].address) / 4).collect::<Vec<_>>(),
+        (0..39).chain([40]).collect::<Vec<_>>()
+    );
+}
+
+#[test]
 fn blocks_that_are_there_together_never_overlap() {
     let source = "#include <stdlib.h>
         struct node { struct node *to[3]; char *name; };

@@ -7,11 +7,16 @@ use super::{
     reading::{Reader, Reading},
 };
 use crate::{
+    analysis::objects::Target,
     report::timeline::{Arrow, Id},
-    run::{Machine, overlap},
+    run::{Heap, HeapBlock, Machine, overlap},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{collections::BTreeSet, ops::Range, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    rc::Rc,
+};
 
 /// Memory is watched in pieces of so many bytes, unless a range has more than so many of them.
 const GRANULE: u64 = 16;
@@ -34,11 +39,35 @@ pub(super) struct Cell {
 struct Watched {
     cell: Cell,
     consulted: Vec<Range<u64>>,
-    /// The addresses outside the heap that it leads to, and the serial numbers of the blocks.
-    targets: (Vec<u64>, Vec<u32>),
+    targets: Targets,
     /// Where its own bytes were last stored to.
     stored: Option<u64>,
     is_dirty: bool,
+}
+
+/// What a cell leads to.
+#[derive(Default)]
+struct Targets {
+    /// Outside the heap.
+    addresses: Vec<u64>,
+    /// By their serial numbers.
+    blocks: Vec<u32>,
+    /// Its keys in [`Cells::dangling`].
+    ended: Vec<u64>,
+}
+
+/// What lies at an address.
+struct Tenant {
+    named: Option<Target>,
+    /// Far quicker to look up than the name.
+    block: Option<HeapBlock>,
+}
+
+impl Tenant {
+    fn at(now: Now<'_>, address: u64) -> Self {
+        let block = now.scene.machine.heap().and_then(|heap| heap.at(address)).copied();
+        Self { named: now.locator.locate(address, None, None), block }
+    }
 }
 
 /// The cells of one process.
@@ -52,8 +81,8 @@ pub(super) struct Cells {
     wide: Vec<CellId>,
     by_target: BTreeSet<(u64, CellId)>,
     by_block: FxHashMap<u32, FxHashSet<CellId>>,
-    /// What these say depends on what has taken their targets' place.
-    dangling: FxHashSet<CellId>,
+    /// Those that show what has taken their ended target's place: by its address, with what that was.
+    dangling: BTreeMap<(u64, CellId), Tenant>,
     /// The blocks that have lost their last pointer.
     pub released: Vec<u32>,
 }
@@ -119,7 +148,7 @@ impl Cells {
 
     fn forget_reading(&mut self, id: CellId) {
         let watched = self.watched(id);
-        let (consulted, (addresses, blocks)) =
+        let (consulted, Targets { addresses, blocks, ended }) =
             (std::mem::take(&mut watched.consulted), std::mem::take(&mut watched.targets));
         consulted.iter().for_each(|range| self.unwatch(id, range));
         addresses.into_iter().for_each(|address| _ = self.by_target.remove(&(address, id)));
@@ -127,9 +156,7 @@ impl Cells {
             let pointers = self.by_block.entry(serial).or_default();
             self.released.extend((pointers.remove(&id) && pointers.is_empty()).then_some(serial));
         }
-        if !self.dangling.is_empty() {
-            self.dangling.remove(&id);
-        }
+        ended.into_iter().for_each(|address| _ = self.dangling.remove(&(address, id)));
     }
 
     /// Gives a cell that shows a register that register's new `word`.
@@ -184,9 +211,20 @@ impl Cells {
             .for_each(|id| self.mark(id));
     }
 
-    /// A frame or a block may have taken a dead one's place.
-    pub fn touch_dangling(&mut self) {
-        Vec::from_iter(self.dangling.iter().copied()).into_iter().for_each(|id| self.mark(id));
+    /// A frame or a block is drawn anew at these addresses, where it may have taken an ended one's place.
+    pub fn touch_dangling(&mut self, now: Now<'_>, addresses: Range<u64>) {
+        let mut tenants = FxHashMap::default();
+        let pointers = self.dangling.range((addresses.start, 0)..(addresses.end.max(addresses.start), 0));
+        let pointers = pointers.filter(|&(&(address, _), shown)| {
+            tenants.entry(address).or_insert_with(|| Tenant::at(now, address)).named != shown.named
+        });
+        Vec::from_iter(pointers.map(|((_, id), _)| *id)).into_iter().for_each(|id| self.mark(id));
+    }
+
+    /// Blocks of `heap` have come or gone.
+    pub fn touch_reused(&mut self, heap: &Heap) {
+        let pointers = self.dangling.iter().filter(|((address, _), shown)| heap.at(*address) != shown.block.as_ref());
+        Vec::from_iter(pointers.map(|((_, id), _)| *id)).into_iter().for_each(|id| self.mark(id));
     }
 
     pub fn leads_to(&self, serial: u32) -> bool {
@@ -212,17 +250,24 @@ impl Cells {
 
     fn show(&mut self, draft: &mut Draft, now: Now<'_>, blocks: &mut Blocks, id: CellId, reading: Reading) {
         let Reading { mut value, is_pointer, leads, mut consulted } = reading;
-        let (mut arrows, mut targets) = (Vec::new(), (Vec::new(), Vec::new()));
+        let (mut arrows, mut targets) = (Vec::new(), Targets::default());
         for lead in &leads {
             let (serial, dangles) = (lead.target.block(), lead.target.dangling);
             let block = serial.and_then(|serial| blocks.meet(draft, now, serial, lead));
             let address = lead.target.anchor().filter(|_| serial.is_none() || block.is_some());
             arrows.push(Arrow { address: address.unwrap_or(0), block, dangles });
             match serial {
-                Some(serial) => targets.1.extend(self.by_block.entry(serial).or_default().insert(id).then_some(serial)),
-                None => targets.0.extend(address.filter(|&address| self.by_target.insert((address, id)))),
+                Some(serial) => {
+                    targets.blocks.extend(self.by_block.entry(serial).or_default().insert(id).then_some(serial))
+                }
+                // Of a pointer inside it, a value says only that the frame is dead, and that stays so.
+                None if dangles && !is_pointer => continue,
+                None => targets.addresses.extend(address.filter(|&address| self.by_target.insert((address, id)))),
             }
-            self.dangling.extend(dangles.then_some(id));
+            if dangles {
+                self.dangling.insert((lead.target.address, id), Tenant::at(now, lead.target.address));
+                targets.ended.push(lead.target.address);
+            }
         }
         let pointee = leads
             .first()

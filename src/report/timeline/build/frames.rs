@@ -139,6 +139,7 @@ impl Frames {
             let before = is_running.then(|| std::mem::replace(&mut level.registers, *registers));
             if !level.is_own {
                 plain_card(draft, card, CardKind::Foreign, &counted(level.stance.size, "byte"));
+                cells.touch_dangling(now, level.all_bytes());
             } else if level.has_moved || level.is_written {
                 let ran_before =
                     before.filter(|_| level.stance.role == Role::Running && level.ran_as == Some(Role::Running));
@@ -150,7 +151,8 @@ impl Frames {
                     plain_card(draft, card, CardKind::Own, &counted(level.stance.size, "byte"));
                 } else if !is_same || !level.is_filled() || level.is_written {
                     level.fill(draft, now, cells, |draft, rbp| Stack::linked(older, draft, now, rbp));
-                    cells.touch_dangling();
+                    // Its arguments may lie in the frame before.
+                    cells.touch_dangling(now, level.all_bytes().start..older.last().unwrap_or(level).cfa);
                     if level.template.as_ref().is_some_and(|template| template.reach == Reach::Activation) {
                         cells.touch_pointers_to(level.all_bytes());
                     }

@@ -120,6 +120,7 @@ impl Known {
         draft.reshape(self.card, self.shape, CELL * self.cells.len());
         self.set_titles(draft, &object.name, &self.summary(now, &block));
         self.state = State::Live;
+        cells.touch_dangling(now, block.range());
     }
 
     /// Draws it as freed. What it holds now is the allocator's.

@@ -92,9 +92,10 @@ impl Memory {
         let (stack, thread) =
             (self.stacks.entry(scene.stack.number).or_default(), self.threads.entry(scene.thread).or_default());
         self.frames.draw(draft, now, stack, cells, registers);
-        let changes = machine.heap().map_or(0, |heap| heap.changes());
-        if std::mem::replace(heap_changes, changes) != changes {
-            cells.touch_dangling();
+        if let Some(heap) = machine.heap()
+            && std::mem::replace(heap_changes, heap.changes()) != heap.changes()
+        {
+            cells.touch_reused(heap);
         }
         if thread.statics.is_none() && machine.is_logged {
             let shared = *shared.get_or_insert_with(|| statics::card(draft, now, cells, false));

@@ -135,17 +135,19 @@ impl Reading {
             }
         });
         let has_links = !is_pointer && value.is_known() && ty.has_pointers() && !ty.is_private();
-        let mut reading = Self { consulted: consulted.take(), ..Self::of(now, value, ty, Some(address)) };
+        let mut reading = Self::of(now, value, ty, Some(address));
         let mut links = 0..MAX_LINKS;
         if has_links {
-            let _ = value::links(ty, Storage::at(address), &contents, &mut |link| {
+            // More elements may have arrows than the text shows.
+            let space = Noting { space: &contents, consulted: &consulted, names_targets: false };
+            let _ = value::links(ty, Storage::at(address), &space, &mut |link| {
                 if let Link::Pointer(pointer, _) = link {
                     reading.leads.extend(lead(now, pointer.address, pointer.home, pointer.ty.pointee()));
                 }
                 links.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
             });
         }
-        reading
+        Self { consulted: consulted.take(), ..reading }
     }
 
     fn untyped(now: Now<'_>, range: &Range<u64>, is_real: bool) -> Self {

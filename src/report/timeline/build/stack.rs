@@ -190,6 +190,7 @@ impl Stack {
                 Level {
                     cfa,
                     stance,
+                    greatest_size: size,
                     label: draft.text(&title),
                     activations: oldest.activations.clone(),
                     ..Level::default()
