@@ -218,7 +218,8 @@ impl Image {
     pub fn functions_named<T>(&self, select: impl Fn(&[u8]) -> Option<T>) -> impl Iterator<Item = (FileAddr, T)> {
         let elf = self.elf();
         let is_function = |symbol: &object::Symbol<'_, '_>| symbol.kind() == object::SymbolKind::Text;
-        let defined = elf.symbols().chain(elf.dynamic_symbols()).filter(|it| is_function(it) && it.is_definition());
+        let defined =
+            elf.symbols().chain(elf.dynamic_symbols()).filter(|it| is_function(it) && it.section_index().is_some());
         let selected =
             defined.filter_map(|symbol| Some((FileAddr(symbol.address()), select(symbol.name_bytes().ok()?)?)));
         selected.collect::<Vec<_>>().into_iter()

@@ -9,7 +9,7 @@ use crate::{
     code,
     run::{Allocator, Op},
 };
-use iced_x86::FlowControl;
+use iced_x86::{FlowControl, Instruction, Mnemonic};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// An allocator's own paths to its returns are far shorter.
@@ -39,29 +39,45 @@ fn function_named(name: &[u8]) -> Option<Allocator> {
 
 impl Sites {
     /// The returns are found by following jumps, since an entry often hands its work to a function without a name.
+    /// `calloc` may end with a jump through the PLT to `memset`, which then returns the block.
     fn of(image: &Image) -> Self {
         let entries: FxHashMap<_, _> = image.functions_named(function_named).collect();
         let with_result = entries.iter().filter(|(_, function)| **function != Allocator::Free);
-        let mut pending: Vec<_> = with_result.map(|(entry, _)| *entry).collect();
-        let (mut seen, mut returns) = (FxHashSet::default(), FxHashSet::default());
-        while let Some(start) = pending.pop() {
-            for instruction in code::decode(image.bytes_at(start), start.0) {
-                if seen.len() >= MAX_INSTRUCTIONS || !seen.insert(instruction.ip()) {
-                    break;
-                }
-                let flow = instruction.flow_control();
-                if matches!(flow, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch) {
-                    pending.push(FileAddr(instruction.near_branch_target()));
-                }
-                returns.extend((flow == FlowControl::Return).then(|| FileAddr(instruction.ip())));
-                use FlowControl::{Exception, IndirectBranch, Return, UnconditionalBranch};
-                if matches!(flow, Return | UnconditionalBranch | IndirectBranch | Exception) {
-                    break;
-                }
+        let memsets = image.functions_named(|name| (name == b"memset").then_some(()));
+        let starts = with_result.map(|(entry, _)| *entry).chain(memsets.flat_map(|(entry, ())| variants(image, entry)));
+        let returns =
+            reachable(image, starts.collect()).into_iter().filter(|it| it.flow_control() == FlowControl::Return);
+        Self { entries, returns: returns.map(|it| FileAddr(it.ip())).collect() }
+    }
+}
+
+/// The function at `entry`, with those that it chooses among for the processor, if it is such a resolver.
+fn variants(image: &Image, entry: FileAddr) -> impl Iterator<Item = FileAddr> {
+    let is_choice = |it: &Instruction| it.mnemonic() == Mnemonic::Lea && it.is_ip_rel_memory_operand();
+    let choices = reachable(image, vec![entry]).into_iter().filter(is_choice);
+    choices.map(|it| FileAddr(it.ip_rel_memory_address())).chain([entry])
+}
+
+/// The instructions that direct jumps lead to, from the `pending` ones on.
+fn reachable(image: &Image, mut pending: Vec<FileAddr>) -> Vec<Instruction> {
+    use FlowControl::{ConditionalBranch, Exception, IndirectBranch, Return, UnconditionalBranch};
+    let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
+    while let Some(start) = pending.pop() {
+        for instruction in code::decode(image.bytes_at(start), start.0) {
+            if seen.len() >= MAX_INSTRUCTIONS || !seen.insert(instruction.ip()) {
+                break;
+            }
+            found.push(instruction);
+            let flow = instruction.flow_control();
+            if matches!(flow, ConditionalBranch | UnconditionalBranch) {
+                pending.push(FileAddr(instruction.near_branch_target()));
+            }
+            if matches!(flow, Return | UnconditionalBranch | IndirectBranch | Exception) {
+                break;
             }
         }
-        Self { entries, returns }
     }
+    found
 }
 
 impl Allocators {
