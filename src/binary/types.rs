@@ -1,6 +1,6 @@
 //! Types, lowered from DWARF to what layout and printing need.
 
-use super::{Form, Language, LazyType, Library, Location, Owner};
+use super::{Container, Form, Language, Layout, LazyType, Library, Location, Owner};
 use std::{cell::OnceCell, ops::Range, rc::Rc};
 
 /// A type of the traced program.
@@ -26,6 +26,8 @@ pub struct Type {
 pub(super) struct Answers {
     short_name: OnceCell<Rc<str>>,
     has_pointers: OnceCell<bool>,
+    has_visible_pointers: OnceCell<bool>,
+    has_containers: OnceCell<bool>,
     is_linked: OnceCell<bool>,
     reads_memory: OnceCell<bool>,
 }
@@ -267,17 +269,58 @@ impl Type {
     /// Whether any part of it leads elsewhere.
     pub fn has_pointers(&self) -> bool {
         *self.answers.has_pointers.get_or_init(|| {
-            self.has_part(|ty| match &ty.kind {
+            self.has_part(&|ty| match &ty.kind {
                 Kind::Library(library) => matches!(library.form, Form::Owner(_) | Form::Container(_)),
                 kind => matches!(kind, Kind::Pointer { .. }),
             })
         })
     }
 
+    /// Whether it may have pointers that the source sees, in its containers too.
+    pub fn has_visible_pointers(&self) -> bool {
+        /// A type may hold containers of itself.
+        const MAX_NESTING: usize = 4;
+        fn within(ty: &Type, nesting: usize) -> bool {
+            ty.has_part(&|part| match part.container() {
+                Some(Container { element, key, .. }) => {
+                    nesting == MAX_NESTING || element.get().iter().chain(&key.get()).any(|it| within(it, nesting + 1))
+                }
+                None => matches!(part.kind, Kind::Pointer { .. }) || part.is_owner(),
+            })
+        }
+        *self.answers.has_visible_pointers.get_or_init(|| within(self, 0))
+    }
+
+    /// Whether any part of it is a library's container.
+    pub fn has_containers(&self) -> bool {
+        *self.answers.has_containers.get_or_init(|| self.has_part(&|part| part.container().is_some()))
+    }
+
+    /// Whether its containers may keep elements in a heap block whose start is not among its own bytes.
+    pub fn has_remote_elements(&self) -> bool {
+        self.has_part(&|part| {
+            part.container().is_some_and(|Container { element, layout, .. }| {
+                !matches!(
+                    layout,
+                    Layout::Vector { .. }
+                        | Layout::Ring { .. }
+                        | Layout::GnuString
+                        | Layout::LlvmString
+                        | Layout::Bits { .. }
+                ) || element.get().is_some_and(|it| it.has_containers())
+            })
+        })
+    }
+
+    fn container(&self) -> Option<&Container> {
+        let Kind::Library(library) = &self.kind else { return None };
+        if let Form::Container(container) = &library.form { Some(container) } else { None }
+    }
+
     /// Whether it has pointers of its own, as the node of a list or a tree does.
     pub fn is_linked(&self) -> bool {
         *self.answers.is_linked.get_or_init(|| {
-            self.has_part(|ty| match &ty.kind {
+            self.has_part(&|ty| match &ty.kind {
                 Kind::Library(library) => match &library.form {
                     Form::Container(container) => container
                         .element
@@ -297,7 +340,7 @@ impl Type {
     /// Whether its value is more than its own bytes: a string, a reference or a container is read where it leads.
     pub fn reads_memory(&self) -> bool {
         *self.answers.reads_memory.get_or_init(|| {
-            self.has_part(|ty| match &ty.kind {
+            self.has_part(&|ty| match &ty.kind {
                 Kind::Pointer { text, reference, .. } => *text || *reference,
                 Kind::Library(library) => {
                     matches!(library.form, Form::Owner(_) | Form::Container(_) | Form::Iterator(..))
@@ -309,11 +352,11 @@ impl Type {
 
     /// Whether any part of it is one of several variants.
     pub fn has_variants(&self) -> bool {
-        self.has_part(|ty| matches!(ty.kind, Kind::Variants(_)))
+        self.has_part(&|ty| matches!(ty.kind, Kind::Variants(_)))
     }
 
     /// Whether it `matches`, or any part of it that is shown does.
-    fn has_part(&self, matches: fn(&Self) -> bool) -> bool {
+    fn has_part(&self, matches: &dyn Fn(&Self) -> bool) -> bool {
         let is_in = |member: &Member| !member.is_hidden && member.ty.has_part(matches);
         matches(self)
             || match &self.kind {

@@ -16,7 +16,7 @@ mod text;
 pub(crate) use crate::binary::MAX_TEXT;
 pub use crate::binary::Why;
 pub use diff::Difference;
-pub use links::{Link, Pointer, element_at, links};
+pub use links::{Held, Link, Pointer, Scope, Trail, element_at, links};
 pub use path::{Accessor, Part, Path, parts_holding};
 pub use pieces::Piece;
 pub(crate) use read::{read, read_whole};

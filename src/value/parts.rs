@@ -87,7 +87,7 @@ pub(super) fn owned<'t>(
     /// A `Weak` that never had a target holds this.
     const RUST_DANGLING: u64 = u64::MAX;
     let address = storage.word(space, 0).ok_or(missing)?;
-    let pointer = Pointer { address, home: storage.address, ty: &owner.pointer };
+    let pointer = Pointer { address, home: storage.address, ty: &owner.pointer, is_shared: owner.counter.is_some() };
     let count = |home: u64, offset, width| {
         let block = storage.word(space, home)?;
         check_room(space, block, storage.skip(home).address, 16).ok()?;

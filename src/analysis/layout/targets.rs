@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        objects::{Listing, Locator, Object, Region, Root},
+        objects::{Aim, Listing, Locator, Object, Region, Root},
         walk::Matched,
     },
     binary::{Kind, Type, Why},
@@ -24,7 +24,7 @@ impl Context<'_> {
 
     /// Where a pointer to a `pointee` at `address` leads. It is kept at `home`, unless that is a register.
     pub(super) fn target(&self, address: u64, home: Option<u64>, pointee: Option<Rc<Type>>) -> Option<Target> {
-        self.locator().locate(address, home, pointee)
+        self.locator().locate(&Aim::at(address, pointee), home)
     }
 
     /// The live frame that holds `address`.

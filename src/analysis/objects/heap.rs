@@ -1,12 +1,34 @@
 //! Heap blocks as objects. A block has no type of its own, and takes that of the pointers to it.
 
-use super::{Locator, NearbyPointers, Object, Region, object::has_flexible_member};
+use super::{Locator, NearbyPointers, Object, Region, nearby::BlockPointer, object::has_flexible_member};
 use crate::{
     binary::{FileAddr, Image, Kind, Language, RuntimeAddr, Type},
     run::HeapBlock,
-    value::Storage,
+    value::{Pointer, Storage},
 };
 use std::rc::Rc;
+
+/// What a pointer tells of the block that it leads into.
+#[derive(Clone)]
+pub struct Aim {
+    pub address: u64,
+    pub pointee: Option<Rc<Type>>,
+    /// What comes before its target may be the count of its owners.
+    pub is_shared: bool,
+}
+
+impl Aim {
+    /// Of a pointer that is not shared.
+    pub fn at(address: u64, pointee: Option<Rc<Type>>) -> Self {
+        Self { address, pointee, is_shared: false }
+    }
+}
+
+impl From<&Pointer<'_>> for Aim {
+    fn from(pointer: &Pointer<'_>) -> Self {
+        Self { address: pointer.address, pointee: pointer.ty.pointee(), is_shared: pointer.is_shared }
+    }
+}
 
 impl Object {
     /// A block that no typed pointer is known to lead to.
@@ -97,29 +119,34 @@ impl Locator<'_> {
         image.object_at(at).filter(|symbol| symbol.name.starts_with("_ZTV")).map(|_| (image, at))
     }
 
-    /// A block that a pointer to a `pointee` at `address` leads to. Unless that fills it, the pointers that are near at
-    /// hand may know it better, as a `struct node *` does beside an `int *` to its key.
-    pub fn block(&self, block: &HeapBlock, address: u64, pointee: Option<Rc<Type>>) -> Object {
-        let mut best = self.view(block, address, pointee);
+    /// A block as a pointer's `aim` sees it. Unless that fills it, the pointers that are near at hand may know it better,
+    /// as a `struct node *` does beside an `int *` to its key.
+    pub fn block(&self, block: &HeapBlock, aim: &Aim) -> Object {
+        let mut best = self.view(block, aim.address, aim.pointee.clone());
         let is_filled = |object: &Object| {
             let (element_size, _) = object.rank();
             let is_plain = object.element().is_some_and(|element| matches!(element.kind, Kind::Record { .. }));
-            let is_tiled = is_plain && address == block.address;
+            let is_tiled = is_plain && aim.address == block.address;
             is_tiled
                 || element_size == block.size
                 || object.element().is_none() && object.ty.as_ref().is_some_and(|ty| ty.size == block.size)
         };
-        if is_filled(&best) || block.number == 0 || self.is_searching {
+        // Only the counts come before such a value, and only padding to their alignment after it.
+        let is_shared_value = |object: &Object, aim: &Aim| {
+            aim.is_shared && object.ty.as_ref().is_some_and(|ty| object.start + ty.size + 8 > object.range.end)
+        };
+        if is_filled(&best) || is_shared_value(&best, aim) || block.number == 0 || self.is_searching {
             return best;
         }
         let unshared = NearbyPointers::default();
         let nearby = self.nearby.filter(|_| self.until.is_none()).unwrap_or(&unshared);
-        for pointer in nearby.iter(self).filter(|pointer| pointer.serial == block.serial) {
-            let seen = self.view(block, pointer.address, pointer.pointee.clone());
+        for BlockPointer { aim, .. } in nearby.iter(self).filter(|pointer| pointer.serial == block.serial) {
+            let seen = self.view(block, aim.address, aim.pointee.clone());
+            let is_whole = is_shared_value(&seen, aim);
             if seen.rank() > best.rank() {
                 best = seen;
             }
-            if is_filled(&best) {
+            if is_whole || is_filled(&best) {
                 break;
             }
         }

@@ -1,6 +1,6 @@
 //! The statics of a moment, and the heap blocks that its variables lead to.
 
-use super::{Contents, Locator, Object, Reach, Root, Target};
+use super::{Aim, Contents, Locator, Object, Reach, Root, Target};
 use crate::{
     binary::{Kind, Line},
     value::{self, Accessor, MAX_TEXT, Part, Path, Storage, Value, Why},
@@ -67,7 +67,7 @@ impl Locator<'_> {
             let blocks = self.pointees(off_stack, roots, is_unfolded).iter().map(entry).collect();
             return Listing { statics: statics.iter().map(entry).collect(), blocks };
         }
-        let reach = Reach::search(self, roots, usize::MAX, &mut |_, _| ControlFlow::Continue(true));
+        let reach = Reach::search(self, roots, value::Scope::All, usize::MAX, &mut |_, _| ControlFlow::Continue(true));
         let mut searches = MAX_CHANGED_NODES;
         let mut containers = rustc_hash::FxHashMap::default();
         let blocks =
@@ -114,7 +114,7 @@ impl Locator<'_> {
         Entry {
             target: address
                 .zip(pointee)
-                .and_then(|(address, pointee)| self.locate(address, Some(object.start), pointee)),
+                .and_then(|(address, pointee)| self.locate(&Aim::at(address, pointee), Some(object.start))),
             changed,
             new_parts: if changed { self.new_parts(object, &value, previous_step) } else { Vec::new() },
             allocated_at: block.and_then(|block| self.line_of(block.allocated.writer())),
@@ -140,8 +140,9 @@ impl Locator<'_> {
     fn new_elements(&self, owner: &Object, block: &Object, previous_step: u32) -> Vec<NewPart> {
         let Some(ty) = &owner.ty else { return Vec::new() };
         let newest = self.newest_writes(block, previous_step).into_iter();
+        let held = |at| value::element_at(ty, Storage::at(owner.start), self, value::Scope::First, at..at + 1);
         let parts =
-            newest.filter_map(|address| value::element_at(ty, Storage::at(owner.start), self, address..address + 1));
+            newest.filter_map(|address| if let value::Held::In(part) = held(address)? { Some(part) } else { None });
         self.hidden(owner, &Contents::of(self, owner).brief(ty, owner.start), parts)
     }
 

@@ -111,7 +111,7 @@ impl<'a> Contents<'a> {
         let element =
             |byte: &Option<u8>| byte.map_or(Value::Unknown(Why::NotAssigned), |byte| Value::Unsigned(byte.into()));
         match number {
-            Some(number) if length == 8 && self.locator.locate(number as u64, None, None).is_some() => {
+            Some(number) if length == 8 && self.locator.leads_anywhere(number as u64) => {
                 Value::Pointer { address: number as u64, target: None }
             }
             Some(number) if matches!(length, 1 | 2 | 4 | 8) => Value::Unsigned(number),

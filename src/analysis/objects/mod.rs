@@ -17,6 +17,7 @@ mod target;
 mod thrown;
 
 pub use frames::Holder;
+pub use heap::Aim;
 pub use listing::{Entry, Listing, NewPart};
 pub use locator::{KeptThread, Locator};
 pub use memory::Contents;

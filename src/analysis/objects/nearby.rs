@@ -1,8 +1,8 @@
 //! The pointers into the heap that are near at hand. They tell a block's type, and one moment may ask for many blocks'.
 
-use super::{Locator, Reach, Root};
-use crate::binary::Type;
-use std::{cell::OnceCell, ops::ControlFlow, rc::Rc};
+use super::{Aim, Locator, Reach, Root};
+use crate::value::Scope;
+use std::{cell::OnceCell, ops::ControlFlow};
 
 /// They are so many of each of so many variables, which are those of so many of the newest frames, and then the statics.
 const MAX_POINTERS: usize = 24;
@@ -14,8 +14,7 @@ const MAX_FRAMES: usize = 4;
 pub(super) struct BlockPointer {
     /// The block's serial number.
     pub serial: u32,
-    pub address: u64,
-    pub pointee: Option<Rc<Type>>,
+    pub aim: Aim,
 }
 
 /// A variable, with the pointers that it leads to once those have been looked for.
@@ -50,9 +49,8 @@ fn roots_of(locator: &Locator<'_>, age: usize) -> Vec<Root> {
 
 fn search(locator: &Locator<'_>, root: &Root) -> Vec<BlockPointer> {
     let (searcher, mut found) = (Locator { is_searching: true, ..*locator }, Vec::new());
-    Reach::search(&searcher, [root.clone()].into_iter(), MAX_POINTERS, &mut |_, hop| {
-        let (address, pointee) = (hop.address, hop.pointee.clone());
-        found.extend(hop.block.map(|block| BlockPointer { serial: block.serial, address, pointee }));
+    Reach::search(&searcher, [root.clone()].into_iter(), Scope::First, MAX_POINTERS, &mut |_, hop| {
+        found.extend(hop.block.map(|block| BlockPointer { serial: block.serial, aim: hop.aim() }));
         ControlFlow::Continue(true)
     });
     found

@@ -4,6 +4,7 @@ use super::{Locator, Object, Reach, Region, Root};
 use crate::{
     binary::{Kind, RuntimeAddr},
     run::OffStack,
+    value::Scope,
 };
 use std::ops::ControlFlow;
 
@@ -20,7 +21,7 @@ impl Locator<'_> {
         is_unfolded: bool,
     ) -> Vec<Object> {
         let budget = MAX_POINTERS * if is_unfolded { UNFOLDED_FACTOR } else { 1 };
-        let reach = Reach::search(self, roots, budget, &mut |_, hop| {
+        let reach = Reach::search(self, roots, Scope::All, budget, &mut |_, hop| {
             // A string is shown with its pointer.
             let is_object = hop.pointee.as_ref().is_some_and(|ty| ty.size > 0 && !matches!(ty.kind, Kind::Char { .. }));
             ControlFlow::Continue(is_object && rest.memory.read(hop.address, &mut [0]) == 1)

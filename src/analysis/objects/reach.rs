@@ -1,10 +1,10 @@
 //! Follows pointers from variables, nearest first.
 
-use super::{Contents, Locator, Object, Region};
+use super::{Aim, Contents, Locator, Object, Region};
 use crate::{
     binary::{Kind, Language, Type},
     run::HeapBlock,
-    value::{self, Accessor, Link, Path, Storage},
+    value::{self, Accessor, Link, Path, Scope, Storage},
 };
 use rustc_hash::FxHashMap;
 use std::{ops::ControlFlow, rc::Rc};
@@ -45,6 +45,7 @@ pub struct Hop {
     pub block: Option<HeapBlock>,
     /// It is a library container's own, and the source never sees it.
     pub is_internal: bool,
+    pub is_shared: bool,
     /// How many pointers lie between the root and it.
     pub depth: usize,
     is_reference: bool,
@@ -75,6 +76,7 @@ impl Reach {
     pub fn search(
         locator: &Locator<'_>,
         roots: impl Iterator<Item = Root>,
+        scope: Scope<'_>,
         mut budget: usize,
         visit: &mut Visitor<'_>,
     ) -> Self {
@@ -104,7 +106,7 @@ impl Reach {
                         let object =
                             Object { region: Region::Stack(0), name, range: 0..0, ty: None, start: 0, variable: None };
                         reach.nodes.push(Node { object, hop: None });
-                        let pointer = value::Pointer { address, home: None, ty: &ty };
+                        let pointer = value::Pointer::plain(address, None, &ty);
                         take(&mut reach, Hop::new(locator, from, Link::Pointer(pointer, &Path::default())))?;
                     }
                 }
@@ -113,7 +115,7 @@ impl Reach {
                 let object = reach.nodes[from].object.clone();
                 let Some(ty) = object.ty.as_ref().filter(|ty| ty.has_pointers() && !ty.is_private()) else { continue };
                 let contents = Contents::of(locator, &object);
-                value::links(ty, Storage::at(object.start), &contents, &mut |link| {
+                value::links(ty, Storage::at(object.start), &contents, scope, &mut |link| {
                     take(&mut reach, Hop::new(locator, from, link))
                 })?;
             }
@@ -178,10 +180,16 @@ impl Hop {
             pointee: pointer.and_then(|pointer| pointer.ty.pointee()),
             block: (address != 0).then(|| locator.block_of(locator.origin(address, home)).copied()).flatten(),
             is_internal: pointer.is_none(),
+            is_shared: pointer.is_some_and(|pointer| pointer.is_shared),
             depth: 0,
             is_reference: pointer
                 .is_some_and(|pointer| matches!(pointer.ty.kind, Kind::Pointer { reference: true, .. })),
         }
+    }
+
+    /// What it tells of the block that it leads into.
+    pub fn aim(&self) -> Aim {
+        Aim { address: self.address, pointee: self.pointee.clone(), is_shared: self.is_shared }
     }
 
     /// Whether it was made for `block`.

@@ -1,6 +1,6 @@
 //! Where a pointer leads: to the object that it was made for, whatever lies at its address now.
 
-use super::{Holder, Locator, Object};
+use super::{Aim, Holder, Locator, Object};
 use crate::{
     analysis::{
         label::{self, Call},
@@ -115,15 +115,20 @@ impl<'a> Locator<'a> {
         self.heap()?.at_step(origin.base, step)
     }
 
-    /// Where a pointer to a `pointee` at `address` leads. It is kept at `home`, unless that is a register.
-    pub fn locate(&self, address: u64, home: Option<u64>, pointee: Option<Rc<Type>>) -> Option<Target> {
-        self.follow(address, self.origin(address, home), pointee)
+    /// Where a pointer leads. It is kept at `home`, unless that is a register.
+    pub fn locate(&self, aim: &Aim, home: Option<u64>) -> Option<Target> {
+        self.follow(aim, self.origin(aim.address, home))
     }
 
-    /// The same in short, for a value to keep. Without the write log, an address alone would mislead.
+    /// Whether it would find a target for a word that has no type. A block's name, which may take a search, is spared.
+    pub(super) fn leads_anywhere(&self, word: u64) -> bool {
+        self.block_of(self.origin(word, None)).is_some() || self.locate(&Aim::at(word, None), None).is_some()
+    }
+
+    /// Where a pointer leads in short, for a value to keep. Without the write log, an address alone would mislead.
     pub(super) fn destination(&self, pointer: &Pointer<'_>, origin: Origin) -> Option<Rc<Destination>> {
         self.logged()?;
-        let target = self.follow(pointer.address, origin, pointer.ty.pointee())?;
+        let target = self.follow(&Aim::from(pointer), origin)?;
         let destination = label::destination(&target)?;
         let dead_local = target.dangling.then(|| self.maker_name(origin.provenance?)).flatten();
         Some(Rc::new(Destination { name: dead_local.unwrap_or(destination.name), ..destination }))
@@ -136,18 +141,18 @@ impl<'a> Locator<'a> {
         Some(format!("{}.{}", self.program[maker.routine].name, maker.local.as_ref()?.variable.name))
     }
 
-    fn follow(&self, address: u64, origin: Origin, pointee: Option<Rc<Type>>) -> Option<Target> {
+    fn follow(&self, aim: &Aim, origin: Origin) -> Option<Target> {
+        let (address, ty) = (aim.address, aim.pointee.as_deref());
         if address == 0 {
             return None;
         }
-        let ty = pointee.as_deref();
         let found = match origin.derivation {
             Derivation::Frame { entered_at, made_by } => {
                 self.in_own_frame(address, origin.base, (entered_at, made_by), ty)
             }
             Derivation::Seen(step) => self
                 .on_stack(address, step, ty)
-                .or_else(|| Some(self.in_block(self.block_of(origin)?, address, pointee.clone())))
+                .or_else(|| Some(self.in_block(self.block_of(origin)?, aim)))
                 .or_else(|| self.in_static(address, origin, ty))
                 .or_else(|| self.in_module(address)),
         }?;
@@ -255,8 +260,8 @@ impl<'a> Locator<'a> {
         }
     }
 
-    fn in_block(&self, block: &HeapBlock, address: u64, ty: Option<Rc<Type>>) -> Pointee {
-        let object = self.block(block, address, ty.clone());
+    fn in_block(&self, block: &HeapBlock, aim: &Aim) -> Pointee {
+        let (object, address, ty) = (self.block(block, aim), aim.address, &aim.pointee);
         let part =
             Pointee::Block { path: object.name.clone() + &object.suffix(address, ty.as_deref()), serial: block.serial };
         let Some(freed) = block.freed.filter(|_| self.has_freed(block)) else { return within(&object, address, part) };
@@ -267,7 +272,7 @@ impl<'a> Locator<'a> {
         Pointee::Freed {
             block: part.into(),
             at: self.line_of(freed.writer()),
-            now: newer.map(|it| self.block(it, it.address, None).name),
+            now: newer.map(|it| self.block(it, &Aim::at(it.address, None)).name),
         }
     }
 

@@ -7,6 +7,7 @@ mod locals;
 mod parts;
 mod statement;
 mod stores;
+mod trail;
 
 pub use excerpt::Excerpt;
 pub use instruction::{Listed, Listings, Transfer};

@@ -7,7 +7,7 @@ use crate::{
     analysis::objects::{Hop, Locator, Object, Reach, Root},
     binary::Type,
     run::{Event, HeapBlock, Writer},
-    value::{self, Accessor, Part, Path, Storage},
+    value::{self, Accessor, Held, Part, Path, Scope, Storage},
 };
 use std::ops::{ControlFlow, Range};
 
@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 6;
 pub(super) struct Statement<'a> {
     locator: Locator<'a>,
     source: Option<SourceLine>,
+    scope: Scope<'a>,
     /// The activation's index, if it is still live.
     index: Option<usize>,
 }
@@ -32,16 +33,24 @@ pub(super) struct Element {
     pub owner: (String, Object),
 }
 
+/// How a line comes to a heap block.
+pub(super) enum Route {
+    /// By a pointer, which sees it so.
+    Pointer(Object),
+    /// By a library container that has it.
+    Container,
+}
+
 impl<'a> Statement<'a> {
     /// The one that a `writer` belongs to, which is the activation at the index `own` or one of the newest.
-    pub fn of(event: &Event<'a>, writer: Writer, own: Option<usize>) -> Self {
+    pub fn of(event: &Event<'a>, writer: Writer, own: Option<usize>, scope: Scope<'a>) -> Self {
         /// A callee's stores are reported by the time that it returns, and a caller's by the callee's first line.
         const MAX_ACTIVATIONS: usize = 2;
         let Event { program, stack, modules, .. } = event;
         let pc = program.address_of(writer);
         let runs = |&index: &usize| pc.is_some_and(|pc| program[stack.frames().at(index).routine].contains(pc));
         let index = own.into_iter().chain((0..stack.depth()).rev().take(MAX_ACTIVATIONS)).find(runs);
-        Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::own_at(modules, pc)), index }
+        Self { locator: Locator::of(event), source: pc.and_then(|pc| SourceLine::own_at(modules, pc)), scope, index }
     }
 
     /// Whether its own instruction made a write, and not a library or code that is inlined from one.
@@ -53,7 +62,8 @@ impl<'a> Statement<'a> {
 
     /// The same, as if it named everything: an iterator leads into a container that its line does not name.
     pub fn without_text(&self) -> Self {
-        Self { source: None, ..*self }
+        let scope = if let Scope::Along(trail) = self.scope { Scope::OnlyAlong(trail) } else { self.scope };
+        Self { source: None, scope, ..*self }
     }
 
     fn text(&self) -> Option<&str> {
@@ -87,24 +97,34 @@ impl<'a> Statement<'a> {
         let together = if self.text().is_some() { 1 } else { roots.len().max(1) };
         roots.chunks(together).find_map(|roots| {
             let mut found = None;
-            let reach = Reach::search(&self.locator, roots.iter().cloned(), MAX_POINTERS, &mut |reach, hop| {
-                let is_absent = |step: &Accessor| matches!(step, Accessor::Member(name) if !self.names(name));
-                if hop.is_internal || hop.path.0.iter().any(is_absent) {
-                    return ControlFlow::Continue(false);
-                }
-                found = on_the_way(reach, hop);
-                if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(hop.depth < MAX_DEPTH) }
-            });
+            let reach =
+                Reach::search(&self.locator, roots.iter().cloned(), self.scope, MAX_POINTERS, &mut |reach, hop| {
+                    let is_absent = |step: &Accessor| matches!(step, Accessor::Member(name) if !self.names(name));
+                    if hop.is_internal || hop.path.0.iter().any(is_absent) {
+                        return ControlFlow::Continue(false);
+                    }
+                    found = on_the_way(reach, hop);
+                    if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(hop.depth < MAX_DEPTH) }
+                });
             found.or_else(|| in_the_end(&reach))
         })
     }
 
     /// `block` as the line's own pointer to it sees it, if it has one.
     pub fn view_of(&self, block: &HeapBlock) -> Option<Object> {
-        let view = |_: &Reach, hop: &Hop| {
-            hop.leads_to(block).then(|| self.locator.block(block, hop.address, hop.pointee.clone()))
-        };
-        self.search(view, |_| None)
+        self.search(|_, hop| self.view_by(hop, block), |_| None)
+    }
+
+    fn view_by(&self, hop: &Hop, block: &HeapBlock) -> Option<Object> {
+        hop.leads_to(block).then(|| self.locator.block(block, &hop.aim()))
+    }
+
+    /// How the first variable that does so leads to `block`, in which the byte at `address` has been written.
+    pub fn route_to(&self, block: &HeapBlock, address: u64) -> Option<Route> {
+        self.search(
+            |_, hop| self.view_by(hop, block).map(Route::Pointer),
+            |reach| self.element_in(reach, &(address..address + 1)).map(|_| Route::Container),
+        )
     }
 
     /// Such as `n->next` or `a[2..5]`, if the line names a pointer that leads to the part of `object` at `path`.
@@ -124,21 +144,19 @@ impl<'a> Statement<'a> {
 
     /// The element that holds `addresses`, of a container that the line names.
     pub fn element_at(&self, addresses: &Range<u64>) -> Option<Element> {
-        self.search(
-            |_, _| None,
-            |reach| {
-                reach.nodes.iter().enumerate().find_map(|(index, node)| {
-                    let ty = node.object.ty.as_ref().filter(|ty| ty.reads_memory())?;
-                    let part = value::element_at(ty, Storage::at(node.object.start), &self.locator, addresses.clone())?;
-                    let name = |path: &Path| reach.way_to(index, path).map(|(root, way)| way.after(&root.name));
-                    Some(Element {
-                        name: name(&part.path)?,
-                        part,
-                        owner: (name(&Path::default())?, node.object.clone()),
-                    })
-                })
-            },
-        )
+        self.search(|_, _| None, |reach| self.element_in(reach, addresses))?
+    }
+
+    /// Gives something if a container has their block, and an element if they are in one.
+    fn element_in(&self, reach: &Reach, addresses: &Range<u64>) -> Option<Option<Element>> {
+        reach.nodes.iter().enumerate().find_map(|(index, node)| {
+            let ty = node.object.ty.as_ref().filter(|ty| ty.has_containers())?;
+            let held =
+                value::element_at(ty, Storage::at(node.object.start), &self.locator, self.scope, addresses.clone());
+            let Held::In(part) = held? else { return Some(None) };
+            let name = |path: &Path| reach.way_to(index, path).map(|(root, way)| way.after(&root.name));
+            Some(Some(Element { name: name(&part.path)?, part, owner: (name(&Path::default())?, node.object.clone()) }))
+        })
     }
 }
 

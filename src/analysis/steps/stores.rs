@@ -3,16 +3,17 @@
 use super::{
     Change, Changes,
     parts::{MAX_PARTS, written_parts},
-    statement::{Element, Statement, spelled},
+    statement::{Element, Route, Statement, spelled},
+    trail::Written,
 };
 use crate::{
     analysis::{
         layout::Layouter,
-        objects::{Contents, Holder, Locator, Object},
+        objects::{Aim, Contents, Holder, Locator, Object},
     },
     binary::{Type, Variable},
-    run::{Event, Routine, Stamp, StoreKind, Write, Writer},
-    value::{MAX_TEXT, Part, Value, Why},
+    run::{Event, HeapBlock, Routine, Stamp, StoreKind, Write, Writer},
+    value::{MAX_TEXT, Part, Scope, Value, Why},
 };
 
 /// Of a line that writes more objects, the first are reported.
@@ -23,6 +24,8 @@ struct Group<'a> {
     holder: Option<Holder<'a>>,
     object: Object,
     writes: Vec<&'a Write>,
+    /// It is a block that one of the line's pointers leads to.
+    is_pointed_to: bool,
 }
 
 /// Whether the stores to a variable tell its changes. An optimiser keeps all but arrays elsewhere too.
@@ -39,11 +42,12 @@ pub(super) struct Reporter<'a> {
     own: Option<usize>,
     /// The step after which they were made.
     since: u32,
+    trail: Written<'a>,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(event: &'a Event<'a>, layouter: &'a Layouter, own: Option<usize>, since: u32) -> Self {
-        Self { event, layouter, locator: Locator::of(event), own, since }
+        Self { event, layouter, locator: Locator::of(event), own, since, trail: Written::new(event, since) }
     }
 
     /// What has been stored and freed.
@@ -51,15 +55,20 @@ impl<'a> Reporter<'a> {
         let (mut stored, mut elements, mut initialised) = (Vec::new(), Vec::new(), Vec::new());
         for mut group in self.groups(self.event.stores.since(self.since)) {
             let writer = group.writes[0].stamp.writer();
-            let (statement, is_traced) = (self.statement(writer), matches!(writer, Writer::Instruction(_)));
+            let (statement, is_traced) =
+                (self.statement(writer, group.object.block()), matches!(writer, Writer::Instruction(_)));
             if let Some(&block) = group.object.block() {
-                match statement.view_of(&block) {
-                    Some(view) => group.object = view,
-                    None if self.describe_elements(&group, &statement, &mut elements) => continue,
+                let last = group.writes.iter().map(|write| write.range.end).max().unwrap_or(u64::MAX);
+                match statement.route_to(&block, last.min(group.object.range.end) - 1) {
+                    Some(Route::Pointer(view)) => (group.object, group.is_pointed_to) = (view, true),
+                    Some(Route::Container) => {
+                        self.describe_elements(&group, &statement, &mut elements);
+                        continue;
+                    }
                     None if is_traced && self.describe_elements(&group, &statement.without_text(), &mut elements) => {
                         continue;
                     }
-                    None => group.object = self.locator.block(&block, block.address, None),
+                    None => group.object = self.locator.block(&block, &Aim::at(block.address, None)),
                 }
                 if block.allocated.writer() == writer {
                     initialised.push((group, statement));
@@ -79,12 +88,16 @@ impl<'a> Reporter<'a> {
         }
         // What a library frees for itself is left out, since the line has no pointer to it.
         let freed = self.event.stores.freed_since(self.since).iter().take(MAX_OBJECTS);
-        let freed = freed.filter_map(|block| Some(self.statement(block.freed?.writer()).view_of(block)?.name));
+        let freed =
+            freed.filter_map(|block| Some(self.statement(block.freed?.writer(), Some(block)).view_of(block)?.name));
         Changes { stored: merged(stored, elements), freed: freed.collect() }
     }
 
-    fn statement(&self, writer: Writer) -> Statement<'a> {
-        Statement::of(self.event, writer, self.own)
+    /// That of a `writer` to an object, which may be a `block`. What leads to a new one has just been written, too.
+    fn statement(&self, writer: Writer, block: Option<&HeapBlock>) -> Statement<'_> {
+        let is_new = block.is_some_and(|block| block.allocated.step > self.event.stores.began_at());
+        let scope = if is_new { Scope::OnlyAlong(&self.trail) } else { Scope::Along(&self.trail) };
+        Statement::of(self.event, writer, self.own, scope)
     }
 
     fn groups(&self, writes: &'a [Write]) -> Vec<Group<'a>> {
@@ -115,11 +128,11 @@ impl<'a> Reporter<'a> {
         let has_room = groups.len() < MAX_OBJECTS || matches!(writer, Writer::Instruction(_));
         let (holder, object) =
             has_room.then(|| self.locator.object_at(address, self.event.program.address_of(writer)))??;
-        groups.push(Group { holder, object, writes: Vec::new() });
+        groups.push(Group { holder, object, writes: Vec::new(), is_pointed_to: false });
         groups.last_mut()
     }
 
-    fn describe(&self, group: &Group<'a>, statement: &Statement<'a>, changes: &mut Vec<Change>) {
+    fn describe(&self, group: &Group<'a>, statement: &Statement<'_>, changes: &mut Vec<Change>) {
         let (object, prefix) = (&group.object, self.prefix(group));
         let ranges: Vec<_> = group.writes.iter().map(|write| write.range.clone()).collect();
         let is_on_heap = object.block().is_some();
@@ -139,10 +152,9 @@ impl<'a> Reporter<'a> {
     }
 
     /// The bytes that the line has written to a block of no known type, unless that is a library's own.
-    fn untyped(&self, group: &Group<'a>, statement: &Statement<'a>) -> Option<Change> {
+    fn untyped(&self, group: &Group<'a>, statement: &Statement<'_>) -> Option<Change> {
         let Group { object, writes, .. } = group;
-        let is_own =
-            statement.has_made(self.event, writes[0].stamp.writer()) || statement.view_of(object.block()?).is_some();
+        let is_own = statement.has_made(self.event, writes[0].stamp.writer()) || group.is_pointed_to;
         let start = writes.iter().map(|write| write.range.start).min()?.max(object.range.start);
         let end = writes.iter().map(|write| write.range.end).max()?.min(object.range.end);
         is_own.then(|| Change {
@@ -155,7 +167,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Describes writes to a block that a library container keeps its elements in. Says whether it is such a block.
-    fn describe_elements(&self, group: &Group<'a>, statement: &Statement<'a>, changes: &mut Vec<Change>) -> bool {
+    fn describe_elements(&self, group: &Group<'a>, statement: &Statement<'_>, changes: &mut Vec<Change>) -> bool {
         // A node has its links first, and a vector grows at its end.
         let mut writes: Vec<_> = group.writes.iter().map(|write| write.range.clone()).collect();
         writes.sort_by_key(|write| std::cmp::Reverse(write.start));
@@ -269,12 +281,16 @@ impl Group<'_> {
 }
 
 /// A container that has grown is told as a whole or, if that is cut short, by the `elements` that were written.
-fn merged(mut stored: Vec<Change>, elements: Vec<Change>) -> Vec<Change> {
+fn merged(mut stored: Vec<Change>, mut elements: Vec<Change>) -> Vec<Change> {
+    // An element may be a container too, and then has to come before its own.
+    for index in 0..elements.len() {
+        let whole = &elements[index].name;
+        if let Some(part) = elements[..index].iter().position(|it| it.name != *whole && is_part_of(&it.name, whole)) {
+            elements[part..=index].rotate_right(1);
+        }
+    }
     for element in elements {
-        let is_part = |whole: &str| {
-            let rest = element.name.strip_prefix(whole).or_else(|| element.name.strip_prefix(whole.strip_prefix('*')?));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '.', '-']))
-        };
+        let is_part = |whole: &str| is_part_of(&element.name, whole);
         let whole = stored.iter().position(|it| is_part(&it.name) || it.alias.as_deref().is_some_and(is_part));
         match whole.map(|index| (index, &stored[index])) {
             Some((_, whole)) if !whole.after.is_cut() || whole.name == element.name => {}
@@ -285,4 +301,10 @@ fn merged(mut stored: Vec<Change>, elements: Vec<Change>) -> Vec<Change> {
         }
     }
     stored
+}
+
+/// Whether the expression `part` names `whole` or something in it.
+fn is_part_of(part: &str, whole: &str) -> bool {
+    let rest = part.strip_prefix(whole).or_else(|| part.strip_prefix(whole.strip_prefix('*')?));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '.', '-']))
 }

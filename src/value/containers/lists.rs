@@ -67,19 +67,25 @@ fn walk<'a>(
 /// How many links lead from `node` to `other`, unless they are very many.
 pub(super) fn distance(space: &dyn AddressSpace, node: u64, next: u64, other: u64) -> Option<u64> {
     const MAX_LINKS: u64 = 256;
-    let nodes = std::iter::successors(Some(node), |&node| load(space, node, next).ok());
-    (0..MAX_LINKS).zip(nodes).find(|(_, node)| *node == other).map(|(links, _)| links)
+    (0..MAX_LINKS).zip(chain(space, node, next)).find(|(_, node)| *node == other).map(|(links, _)| links)
+}
+
+/// `node`, and those that the links at `next` lead to.
+fn chain(space: &dyn AddressSpace, node: u64, next: u64) -> impl Iterator<Item = u64> {
+    std::iter::successors(Some(node), move |&node| load(space, node, next).ok())
 }
 
 /// Whether the node at `address` is in a hash table. A bucket leads to the node before its first. The hash is kept
 /// before or after the element, or else it is an integer key itself, and a wrong guess finds nothing.
 pub(super) fn is_in_bucket(header: &Header<'_, '_>, buckets: u64, node: Node, address: u64) -> bool {
+    const MAX_COLLISIONS: usize = 16;
     let (space, key) = (header.space, header.key.unwrap_or(header.element));
     let integer = Storage::at(address).skip(node.key.unwrap_or(node.element)).bits(space, 0, 8 * key.size.min(8));
     let stored = [8, node.size.saturating_add(7) & !7].map(|offset| load(space, address, offset).ok());
     let leads_there = |hash: u64| {
         let bucket = hash.checked_rem(header.word(buckets + 8).ok()?)?;
-        distance(space, load(space, header.word(buckets).ok()?, bucket.wrapping_mul(8)).ok()?, 0, address)
+        let before_first = load(space, header.word(buckets).ok()?, bucket.wrapping_mul(8)).ok()?;
+        chain(space, before_first, 0).take(MAX_COLLISIONS).find(|&node| node == address)
     };
     stored.into_iter().chain([integer.map(|key| key as u64)]).flatten().any(|hash| leads_there(hash).is_some())
 }

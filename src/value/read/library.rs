@@ -59,7 +59,7 @@ impl Reader<'_> {
         let address = node.saturating_add(header.next_multiple_of(element.align));
         let is_node =
             |block: &Range<u64>| block.start == node && block.end.wrapping_sub(address).wrapping_sub(element.size) < 16;
-        let pointer = Pointer { address, home: storage.address, ty };
+        let pointer = Pointer::plain(address, storage.address, ty);
         Ok(match block {
             Some(block) if block.is_empty() => return Err(Why::Freed),
             Some(block) if is_node(&block) && !self.may_be_list(node, header) => {

@@ -60,7 +60,7 @@ impl Reader<'_> {
             Kind::Library(library) => self.library(ty, &library.form, storage),
             Kind::Pointer { text, reference, .. } => {
                 let Some(address) = storage.word(self.space, 0) else { return Value::Unknown(self.missing) };
-                let pointer = Pointer { address, home: storage.address, ty };
+                let pointer = Pointer::plain(address, storage.address, ty);
                 let string = (*text && address != 0).then(|| self.c_string(address)).flatten();
                 string.unwrap_or_else(|| if *reference { self.reference(&pointer) } else { self.pointer(&pointer) })
             }

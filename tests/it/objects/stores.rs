@@ -77,6 +77,81 @@ fn a_store_to_a_container_names_its_element() {
     assert_told("stores.cpp", declarations, lines, &[]);
 }
 
+#[test]
+fn a_block_of_calloc_is_known_at_any_size() {
+    // glibc clears small ones itself, leaves by a jump to `memset` for larger ones, and maps the largest.
+    let sizes = [1, 18, 19, 50, 1000, 20_000, 1 << 20];
+    let lines = (1..).zip(sizes).flat_map(|(number, size)| {
+        let last = size - 1;
+        [
+            format!("long *p{number} = calloc({size} + 1, 8); // p{number} = →long#{number}"),
+            format!("p{number}[{last}] = 1; // p{number}[{last}]: 0 → 1"),
+        ]
+    });
+    let lines = lines.collect::<Vec<_>>().join("\n");
+    assert_told("calloc.c", C, &lines, &[]);
+}
+
+/// Each of the `rows` is a line and what it is to have beside it, in a `main` that has run `setup` first.
+fn assert_told_after(file: &str, declarations: &str, setup: &str, rows: &[(&str, &str)]) {
+    let lines: Vec<_> = rows.iter().map(|(code, _)| *code).collect();
+    let source = format!("{declarations}\nint main(void) {{\n{setup}\n{}\nreturn 0;\n}}\n", lines.join("\n"));
+    let from = format!("line:{file}:{}", declarations.lines().count() + setup.lines().count() + 2);
+    let page = Target::source(file, source).text("trace", &["--detail", "lines", "--from", &from]);
+    rows.iter().for_each(|(code, told)| assert_reads(&page, &[&format!("{code} {told}")]));
+}
+
+#[test]
+fn a_store_far_down_an_array_of_pointers_is_named_by_its_way() {
+    let declarations = "#include <stdlib.h>
+        struct node { int value, *weights; struct node *next; } *table[5000], *few[100];";
+    let setup = "int **rows = malloc(5000 * sizeof *rows);
+        for (int i = 0; i < 5000; i++) {
+            rows[i] = calloc(4, sizeof(int));
+            table[i] = calloc(1, sizeof(struct node));
+            table[i]->weights = calloc(4, sizeof(int));
+        }
+        for (int i = 0; i < 100; i++) few[i] = calloc(1, sizeof(struct node));
+        few[90]->next = calloc(1, sizeof(struct node));
+        few[90]->next->next = calloc(1, sizeof(struct node));";
+    let rows = [
+        ("rows[4321][2] = 7;", "rows[4321][2]: 0 → 7"),
+        ("table[4999]->value = 1;", "table[4999]->value: 0 → 1"),
+        ("table[4000]->weights[3] = 2;", "table[4000]->weights[3]: 0 → 2"),
+        ("few[90]->next->next->value = 3;", "few[90]->next->next->value: 0 → 3"),
+        ("free(rows[4998]);", "freed int#"),
+    ];
+    assert_told_after("far.c", declarations, setup, &rows);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn a_store_far_down_nested_containers_names_its_element() {
+    let declarations = "#include <map>
+        #include <set>
+        #include <string>
+        #include <unordered_map>
+        #include <vector>
+        using namespace std;
+        vector<int> lists[5000];";
+    let setup = "vector<vector<int>> grid(5000, vector<int>(3));
+        vector<string> texts(5000, string(20, 'x'));
+        vector<set<int>> sets(5000);
+        map<int, vector<int>> tree;
+        unordered_map<int, vector<int>> hashed;
+        for (int i = 0; i < 5000; i++) tree[i] = hashed[i] = {};
+        lists[4500] = lists[4600] = {1};";
+    let rows = [
+        ("grid[4321][2] = 7;", "grid[4321][2]: 0 → 7"),
+        ("texts[4999][1] = 'y';", "texts[4999][1]: 120 'x' → 121 'y'"),
+        ("sets[4000].insert(5);", "sets[4000] = {5}"),
+        ("tree[4001].push_back(6);", "tree[4001] = {6}"),
+        ("hashed[7].push_back(8);", "hashed[7] = {8}"),
+        ("lists[4500][0] = lists[4600][0] = 9;", "lists[4600][0]: 1 → 9 lists[4500][0]: 1 → 9"),
+    ];
+    assert_told_after("far.cpp", declarations, setup, &rows);
+}
+
 const LOOPS: &str = "int main(void) {
         for (int i = 1; i <= 2; i++) {
             int square = i * i;

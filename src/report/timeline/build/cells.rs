@@ -7,7 +7,7 @@ use super::{
     reading::{Reader, Reading},
 };
 use crate::{
-    analysis::objects::Target,
+    analysis::objects::{Aim, Target},
     report::timeline::{Arrow, Id},
     run::{Heap, HeapBlock, Machine, overlap},
 };
@@ -66,7 +66,7 @@ struct Tenant {
 impl Tenant {
     fn at(now: Now<'_>, address: u64) -> Self {
         let block = now.scene.machine.heap().and_then(|heap| heap.at(address)).copied();
-        Self { named: now.locator.locate(address, None, None), block }
+        Self { named: now.locator.locate(&Aim::at(address, None), None), block }
     }
 }
 

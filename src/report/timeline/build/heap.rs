@@ -152,14 +152,14 @@ impl Blocks {
             }
             return Some(known.card);
         };
-        let typed = || Object::typed(block, lead.target.address, lead.pointee.clone());
+        let typed = || Object::typed(block, lead.aim.address, lead.aim.pointee.clone());
         let is_current = |known: &&Known| {
             known.state != State::Hidden && known.object.range == block.range() && known.object.rank() >= typed().rank()
         };
         if let Some(known) = self.known.get(&serial).filter(is_current) {
             return Some(known.card);
         }
-        let object = now.locator.block(block, lead.target.address, lead.pointee.clone());
+        let object = now.locator.block(block, &lead.aim);
         let has_header = object.start - block.address > MAX_HEADER;
         let is_libraries = block.number == 0 || has_header || object.ty.as_ref().is_some_and(|ty| ty.is_private());
         if is_libraries || self.brought == MAX_AT_ONCE {

@@ -4,12 +4,12 @@ use super::draft::Now;
 use crate::{
     analysis::{
         layout::Content,
-        objects::{Contents, Object, Target},
+        objects::{Aim, Contents, Object, Target},
     },
     binary::{Kind, Modules, Type},
     run::untyped_word,
     unwind::Memory,
-    value::{self, AddressSpace, Destination, Link, Piece, Pointer, Real, Storage, Value, Why},
+    value::{self, AddressSpace, Destination, Link, Piece, Pointer, Real, Scope, Storage, Value, Why},
 };
 use std::{
     cell::RefCell,
@@ -38,7 +38,7 @@ pub(super) enum Reader {
 /// A pointer in a cell.
 pub(super) struct Lead {
     pub target: Target,
-    pub pointee: Option<Rc<Type>>,
+    pub aim: Aim,
 }
 
 #[derive(Default)]
@@ -109,8 +109,8 @@ fn bits_at(now: Now<'_>, range: &Range<u64>) -> Option<u64> {
     (now.scene.machine.read(range.start, bytes.get_mut(..size)?) == size).then(|| u64::from_le_bytes(bytes))
 }
 
-fn lead(now: Now<'_>, address: u64, home: Option<u64>, pointee: Option<Rc<Type>>) -> Option<Lead> {
-    Some(Lead { target: now.locator.locate(address, home, pointee.clone())?, pointee })
+fn lead(now: Now<'_>, aim: Aim, home: Option<u64>) -> Option<Lead> {
+    Some(Lead { target: now.locator.locate(&aim, home)?, aim })
 }
 
 impl Reading {
@@ -121,7 +121,7 @@ impl Reading {
         };
         let address =
             value.address().filter(|address| matches!(ty.kind, Kind::Pointer { .. }) && !is_constant(address));
-        let leads = Vec::from_iter(address.and_then(|address| lead(now, address, home, ty.pointee())));
+        let leads = Vec::from_iter(address.and_then(|address| lead(now, Aim::at(address, ty.pointee()), home)));
         Self { value: now.wording.content(&value.into()), is_pointer: !leads.is_empty(), leads, consulted: Vec::new() }
     }
 
@@ -140,9 +140,9 @@ impl Reading {
         if has_links {
             // More elements may have arrows than the text shows.
             let space = Noting { space: &contents, consulted: &consulted, names_targets: false };
-            let _ = value::links(ty, Storage::at(address), &space, &mut |link| {
+            let _ = value::links(ty, Storage::at(address), &space, Scope::First, &mut |link| {
                 if let Link::Pointer(pointer, _) = link {
-                    reading.leads.extend(lead(now, pointer.address, pointer.home, pointer.ty.pointee()));
+                    reading.leads.extend(lead(now, Aim::from(&pointer), pointer.home));
                 }
                 links.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
             });
@@ -163,8 +163,9 @@ impl Reading {
         let address = value.address();
         let content = address.map_or(value.into(), Content::Word);
         // A word that is no longer needed may point anywhere.
-        let live =
-            address.and_then(|address| lead(now, address, Some(range.start), None)).filter(|it| !it.target.dangling);
+        let live = address
+            .and_then(|address| lead(now, Aim::at(address, None), Some(range.start)))
+            .filter(|it| !it.target.dangling);
         Self {
             value: now.wording.content(&content),
             is_pointer: live.is_some(),

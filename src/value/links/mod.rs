@@ -1,20 +1,27 @@
 //! What a value leads to.
 
+mod search;
+mod trail;
+
+pub use search::{Held, element_at};
+pub use trail::{Scope, Trail};
+
 use super::{
-    Accessor, AddressSpace, Part, Path, Storage, Why,
+    Accessor, AddressSpace, Path, Storage, Why,
     containers::{self, Content, Run},
-    parts, parts_holding, read,
+    parts, read,
 };
 use crate::binary::{Container, Count, Form, Kind, Layout, Meaning, Member, Type};
-use std::{
-    ops::{ControlFlow, Range},
-    rc::Rc,
-};
+use rustc_hash::FxHashSet;
+use search::Search;
+use std::{ops::ControlFlow, rc::Rc};
 
 /// Containers lie inside each other no deeper than this, as far as their links are followed.
 const MAX_DEPTH: usize = 16;
-/// [`element_at`] gives up after so many elements and nodes, so that a store never costs a whole container.
+/// Short of [`Scope::All`], a walk ends after so many elements and nodes, so that it never costs a whole container.
 const MAX_SEARCHED: usize = 2048;
+/// So many elements are looked into one by one. Of more, a [`Trail`] picks at most so many.
+const FEW: u64 = 32;
 
 /// A pointer or a reference, somewhere in a value.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +32,15 @@ pub struct Pointer<'a> {
     pub home: Option<u64>,
     /// The pointer's own type, which knows what it points to.
     pub ty: &'a Type,
+    /// Its target's owners are counted, perhaps in the same heap block.
+    pub is_shared: bool,
+}
+
+impl<'a> Pointer<'a> {
+    /// One that is not shared.
+    pub fn plain(address: u64, home: Option<u64>, ty: &'a Type) -> Self {
+        Self { address, home, ty, is_shared: false }
+    }
 }
 
 /// One thing that a value leads to.
@@ -41,53 +57,53 @@ pub fn links(
     ty: &Type,
     storage: Storage<'_>,
     space: &dyn AddressSpace,
+    scope: Scope<'_>,
     visit: &mut dyn FnMut(Link<'_>) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    Walker { space, visit, path: Path::default(), depth: 0, search: None }.value(ty, storage)
-}
-
-/// The smallest part that holds all of `addresses`, if they are in an element of a container in this value. Its start
-/// is an address. A node in the middle of a long list is not found.
-pub fn element_at(ty: &Type, storage: Storage<'_>, space: &dyn AddressSpace, addresses: Range<u64>) -> Option<Part> {
-    let search = Search { block: space.block_at(addresses.start, None), addresses, left: MAX_SEARCHED, found: None };
-    let visit = &mut |_: Link<'_>| ControlFlow::Continue(());
-    let mut walker = Walker { space, visit, path: Path::default(), depth: 0, search: Some(search) };
-    let _ = walker.value(ty, storage);
-    walker.search?.found
+    Walker::new(space, scope, visit).value(ty, storage)
 }
 
 struct Walker<'a> {
     space: &'a dyn AddressSpace,
+    scope: Scope<'a>,
     visit: &'a mut dyn FnMut(Link<'_>) -> ControlFlow<()>,
     path: Path,
+    /// How many more elements and nodes it may look at.
+    left: usize,
     /// How many containers it is in.
     depth: usize,
     search: Option<Search>,
 }
 
-struct Search {
-    addresses: Range<u64>,
-    /// The heap block that they are in.
-    block: Option<Range<u64>>,
-    left: usize,
-    found: Option<Part>,
-}
+impl<'a> Walker<'a> {
+    fn new(
+        space: &'a dyn AddressSpace,
+        scope: Scope<'a>,
+        visit: &'a mut dyn FnMut(Link<'_>) -> ControlFlow<()>,
+    ) -> Self {
+        let left = if matches!(scope, Scope::All) { usize::MAX } else { MAX_SEARCHED };
+        Self { space, scope, visit, path: Path::default(), left, depth: 0, search: None }
+    }
 
-impl Walker<'_> {
+    /// Whether a `ty` can hold what the walk is for.
+    fn wants(&self, ty: &Type) -> bool {
+        match (self.scope, &self.search) {
+            (Scope::All, _) => ty.has_pointers(),
+            (_, Some(_)) => ty.has_containers(),
+            (_, None) => ty.has_visible_pointers(),
+        }
+    }
+
     fn value(&mut self, ty: &Type, storage: Storage<'_>) -> ControlFlow<()> {
         match &ty.kind {
-            _ if !ty.has_pointers() => {}
+            _ if !self.wants(ty) => {}
             Kind::Pointer { .. } => {
                 if let Some(address) = storage.word(self.space, 0) {
-                    self.pointer(Pointer { address, home: storage.address, ty })?;
+                    self.pointer(Pointer::plain(address, storage.address, ty))?;
                 }
             }
             Kind::Array { element, count: Count::Fixed(count), .. } => {
-                let elements = (0..*count).map(|index| (index, storage.skip(index.saturating_mul(element.size))));
-                for (index, storage) in elements.take_while(|(_, storage)| !storage.is_exhausted()) {
-                    self.spend()?;
-                    self.part(Some(Accessor::Element(index)), element, storage)?;
-                }
+                self.elements(element, storage, *count, &|_, index| Some(Accessor::Element(index)))?
             }
             Kind::Record { members, .. } => {
                 for (base, offset) in parts::virtual_bases(ty, storage, self.space) {
@@ -147,16 +163,20 @@ impl Walker<'_> {
         let Ok(mut content) = containers::open(container, storage, Why::NotRecorded, self.space) else {
             return ControlFlow::Continue(());
         };
-        let has_pointers = content.element.has_pointers() || content.key.as_ref().is_some_and(|it| it.has_pointers());
-        if let Some((block, address)) =
-            self.search.as_ref().and_then(|search| search.block.clone()).zip(storage.address)
-        {
-            if let Some((run, index)) = containers::node_at(container, address, block.start, self.space) {
-                self.search_in(&content, run, index)?;
-            }
+        let is_nested = self.wants(&content.element) || content.key.as_ref().is_some_and(|key| self.wants(key));
+        if let Some(address) = storage.address {
+            let space = self.space;
+            let node_at = |block| containers::node_at(container, address, block, space);
+            self.search_from_block(&content, &node_at)?;
             // Climbing finds any node of a tree.
-            if matches!(container.layout, Layout::Tree { .. }) && !has_pointers {
+            if self.search.is_some() && matches!(container.layout, Layout::Tree { .. }) && !is_nested {
                 return ControlFlow::Continue(());
+            }
+            if let Some(trail) = self.trail(content.length.unwrap_or(0)).filter(|_| is_nested) {
+                let nodes: Vec<_> = trail.blocks().iter().filter_map(|&block| node_at(block)).collect();
+                if !nodes.is_empty() {
+                    return nodes.into_iter().try_for_each(|(run, index)| self.run(&content, run, index));
+                }
             }
         }
         let (mut index, mut last_block) = (0, content.table);
@@ -164,22 +184,71 @@ impl Walker<'_> {
         while let Some(Ok(run)) = content.runs.next() {
             self.spend()?;
             if let Some(block) = run.block.filter(|&block| last_block.replace(block) != Some(block)) {
+                self.note_block(block);
                 (self.visit)(Link::Internal(block, &self.path))?;
             }
             if !matches!(container.layout, Layout::Bits { .. }) {
                 self.search_in(&content, run, index)?;
             }
-            if let Some((ty, key)) = content.key.as_ref().zip(run.key).filter(|_| has_pointers) {
-                self.value(ty, key)?;
-            }
-            for offset in (0..run.count).take_while(|_| has_pointers && content.element.has_pointers()) {
-                self.spend()?;
-                let accessor = self.accessor(&content, run, index + offset);
-                self.part(accessor, &content.element, run.first.skip(offset.saturating_mul(content.element.size)))?;
-            }
+            self.run(&content, run, index)?;
             index += run.count;
         }
         ControlFlow::Continue(())
+    }
+
+    /// Looks into the key and the elements of `run`, whose first has this `index`.
+    fn run(&mut self, content: &Content<'_>, run: Run<'_>, index: u64) -> ControlFlow<()> {
+        if let Some((ty, key)) = content.key.as_ref().zip(run.key) {
+            self.value(ty, key)?;
+        }
+        let accessor = |walker: &Self, offset| walker.accessor(content, run, index + offset);
+        self.elements(&content.element, run.first, run.count, &accessor)
+    }
+
+    /// Looks into so many elements that lie side by side, or into those of them that are on the trail.
+    fn elements(
+        &mut self,
+        ty: &Type,
+        first: Storage<'_>,
+        count: u64,
+        accessor: &dyn Fn(&Self, u64) -> Option<Accessor>,
+    ) -> ControlFlow<()> {
+        if !self.wants(ty) {
+            return ControlFlow::Continue(());
+        }
+        let at = |index: u64| first.skip(index.saturating_mul(ty.size));
+        let look_into = |walker: &mut Self, index| {
+            walker.spend()?;
+            walker.part(accessor(walker, index), ty, at(index))
+        };
+        if let Some((trail, start)) = self.trail(count).zip(first.address).filter(|_| ty.size > 0) {
+            let range = start..start.saturating_add(count.saturating_mul(ty.size));
+            let follow = |walker: &mut Self, signs: Box<dyn Iterator<Item = u64> + '_>| {
+                let mut picked = FxHashSet::default();
+                let indices = signs.map(|sign| (sign - start) / ty.size).filter(|&index| picked.insert(index));
+                indices.take(FEW as usize).try_for_each(|index| look_into(walker, index))?;
+                ControlFlow::Continue(!picked.is_empty())
+            };
+            // Such elements have the start of each of their blocks, so the signs miss none.
+            let is_direct = self.search.is_some() && !ty.has_remote_elements();
+            if follow(self, trail.signs(range.clone()))?
+                || is_direct
+                || matches!(self.scope, Scope::OnlyAlong(_))
+                || self.search.is_none() && follow(self, trail.signs_behind(range))?
+            {
+                return ControlFlow::Continue(());
+            }
+        }
+        (0..count).take_while(|&index| !at(index).is_exhausted()).try_for_each(|index| look_into(self, index))
+    }
+
+    /// The trail, if there is one and so many elements are worth its short cut.
+    fn trail(&self, count: u64) -> Option<&'a dyn Trail> {
+        if let Scope::Along(trail) | Scope::OnlyAlong(trail) = self.scope {
+            (count > FEW).then_some(trail)
+        } else {
+            None
+        }
     }
 
     /// How the source picks out the element of this `index`, which is in `run`.
@@ -190,33 +259,9 @@ impl Walker<'_> {
         }
     }
 
-    /// Ends the search if it is for an element of `run`, whose first has this `index`.
-    fn search_in(&mut self, content: &Content<'_>, run: Run<'_>, index: u64) -> ControlFlow<()> {
-        let found = self.search.as_ref().zip(run.first.address).and_then(|(Search { addresses, .. }, first)| {
-            let size = content.element.size;
-            let offset = addresses.start.checked_sub(first)?.checked_div(size).filter(|&it| it < run.count)?;
-            let start = first + offset * size;
-            let inside = Some(addresses.start - start..addresses.end - start).filter(|inside| inside.end <= size)?;
-            let (accessor, part) =
-                (self.accessor(content, run, index + offset)?, parts_holding(&content.element, inside).last()?);
-            Some(Part { path: self.path.join(&[accessor]).join(&part.path.0), ty: part.ty, start: start + part.start })
-        });
-        match self.search.as_mut().filter(|_| found.is_some()) {
-            Some(search) => {
-                search.found = found;
-                ControlFlow::Break(())
-            }
-            None => ControlFlow::Continue(()),
-        }
-    }
-
-    /// Ends a search that has gone on too long.
+    /// Ends a walk that has gone on too long.
     fn spend(&mut self) -> ControlFlow<()> {
-        match &mut self.search {
-            Some(Search { left: 0, .. }) => return ControlFlow::Break(()),
-            Some(search) => search.left -= 1,
-            None => {}
-        }
+        self.left = self.left.checked_sub(1).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
         ControlFlow::Continue(())
     }
 
@@ -235,7 +280,7 @@ impl Walker<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{ControlFlow, Link, Storage, links};
+    use super::{ControlFlow, Link, Scope, Storage, links};
     use crate::value::build::{Bytes, array_of, member, pointer_type, record_of, short};
 
     #[test]
@@ -243,7 +288,7 @@ mod tests {
         let children = array_of(pointer_type(false), 2);
         let node = record_of(24, vec![member("key", short(), 0, None), member("child", children, 64, None)]);
         let (memory, mut found) = (Bytes::words(0x100, &[7, 0x200, 0]), Vec::new());
-        let _ = links(&node, Storage::at(0x100), &memory, &mut |link| {
+        let _ = links(&node, Storage::at(0x100), &memory, Scope::All, &mut |link| {
             let Link::Pointer(pointer, path) = link else { panic!("no container is here") };
             found.push((path.to_string(), pointer.home, pointer.address));
             ControlFlow::Continue(())
