@@ -21,7 +21,7 @@ impl Session<'_> {
     fn new_process(&mut self, pid: Pid, trap_action: [u64; 4]) -> Rc<RefCell<Process>> {
         self.processes += 1;
         self.options.stopper.watch(pid);
-        shared(Process { pid, number: self.processes, has_had_threads: false, trap_action })
+        shared(Process { pid, number: self.processes, has_had_threads: false, expects_threads: false, trap_action })
     }
 
     fn new_task(
@@ -89,11 +89,8 @@ impl Session<'_> {
             (libc::SYS_vfork, _) => (libc::CLONE_VM, None),
             _ => (0, None),
         };
-        // The calls that a thread by itself could make unseen now need traps too.
-        if parent.is_alone() && flags & libc::CLONE_THREAD != 0 {
-            self.weigh_again(parent);
-        }
         if flags & libc::CLONE_THREAD != 0 {
+            self.expect_threads(parent);
             self.begin_log(parent)?;
         }
         let (mut space, mut opened) = (parent.space.clone(), Ok(()));
@@ -176,6 +173,7 @@ impl Session<'_> {
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
         (task.buffer, task.syscall, task.initial_stack, task.watch, task.handlers) = Default::default();
+        task.process.borrow_mut().expects_threads = false;
         task.resume_points.clear();
         task.skips.clear();
         (task.segment_bases, task.registrations, task.other_stacks) = Default::default();

@@ -130,6 +130,8 @@ struct Process {
     pid: Pid,
     number: u32,
     has_had_threads: bool,
+    /// Its traps on system calls are to suit several threads, even while it has one.
+    expects_threads: bool,
     /// What the program has asked for SIGTRAP: handler, flags, restorer and mask.
     trap_action: [u64; 4],
 }

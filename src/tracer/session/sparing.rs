@@ -36,9 +36,9 @@ struct Site {
 }
 
 impl Task {
-    /// Whether no other thread shares its memory.
-    pub(super) fn is_alone(&self) -> bool {
-        Rc::strong_count(&self.space) == 1
+    /// Whether no other thread shares its memory, or is expected to.
+    fn is_alone(&self) -> bool {
+        Rc::strong_count(&self.space) == 1 && !self.process.borrow().expects_threads
     }
 
     /// Whether it can go on without stopping at its next system call. A handler's `sigreturn` has no trap, because
@@ -63,6 +63,11 @@ impl Session<'_> {
         }
     }
 
+    /// Whether a call of this number makes no stop once the traps are set.
+    pub(super) fn would_pass(&self, task: &Task, number: i64) -> bool {
+        self.can_miss(task, number) || number == libc::SYS_rt_sigprocmask
+    }
+
     /// At the entry of a call, counts the stops that traps would have saved, or notes that they will not do.
     pub(super) fn weigh_call(&mut self, task: &Task, number: i64, arguments: [u64; 6], rsp: u64) {
         let shows_other_stack = self.options.sampling && !task.bounds.contains(&rsp) && task.handlers == 0;
@@ -71,7 +76,7 @@ impl Session<'_> {
         } else if let Stops::Weighing { saved } = &mut task.space.borrow_mut().call_traps.stops {
             // A trap takes the place of a call's two stops, or else adds one to them.
             *saved = match number {
-                _ if self.can_miss(task, number) || number == libc::SYS_rt_sigprocmask => *saved + 2,
+                _ if self.would_pass(task, number) => *saved + 2,
                 _ if calls::FORESEEABLE.contains(&number) => *saved + 1,
                 _ => saved.saturating_sub(1),
             };
@@ -82,6 +87,15 @@ impl Session<'_> {
     pub(super) fn weigh_again(&mut self, task: &Task) {
         if task.space.borrow().call_traps.stops == Stops::AtTraps {
             self.stop_at_calls(task, Stops::default());
+        }
+    }
+
+    /// At the start of a thread: the calls that one by itself could make unseen need traps too. That is seen to only
+    /// once, since a program may start its threads one after the other.
+    pub(super) fn expect_threads(&mut self, task: &Task) {
+        if task.is_alone() && task.space.borrow().call_traps.stops == Stops::AtTraps {
+            task.process.borrow_mut().expects_threads = true;
+            self.weigh_again(task);
         }
     }
 
