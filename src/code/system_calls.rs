@@ -37,11 +37,16 @@ pub fn system_calls(image: &Image) -> Option<Vec<SystemCall>> {
         let bytes = image.bytes_at(section.start).get(..(section.end - section.start) as usize)?;
         for offset in OPCODES.iter().flat_map(|opcode| memchr::memmem::find_iter(bytes, opcode)) {
             let address = section.start + offset as u64;
-            let function: Vec<_> = image.instructions(&code_around(image, address)?).collect();
+            let function: Vec<_> =
+                code_around(image, address).iter().flat_map(|code| image.instructions(code)).collect();
             let index = function.partition_point(|instruction| instruction.next_ip() <= address);
-            let (before, found) = (&function[..index], function.get(index)?);
+            let Some([before @ .., found]) = function.get(..=index).filter(|it| !it.iter().any(|it| it.is_invalid()))
+            else {
+                // Libraries such as OpenSSL keep tables among their code.
+                (!may_set_number(&bytes[..offset])).then_some(())?;
+                continue;
+            };
             match found.mnemonic() {
-                _ if found.is_invalid() || before.iter().any(|instruction| instruction.is_invalid()) => return None,
                 // A return address may be given a probe of its own.
                 Mnemonic::Syscall if found.ip() == address && !before.last().is_some_and(|it| is_call(it)) => {
                     let may_pass_frame = takes_frame_address_before(&function, index);
@@ -67,6 +72,26 @@ fn code_around(image: &Image, address: FileAddr) -> Option<Range<FileAddr>> {
     let just_before = || (1..=MAX_BYTES_PAST_CFI).find_map(|back| cfi.piece_at(address - back)).and_then(runs_on_to_it);
     let in_function = || image.function_at(address)?.ranges.iter().find(|range| range.contains(&address)).cloned();
     cfi.piece_at(address).or_else(just_before).or_else(in_function)
+}
+
+/// Whether these bytes, read as code, may end with instructions that choose a system call.
+fn may_set_number(bytes: &[u8]) -> bool {
+    const MAX_BYTES: usize = 64;
+    const MAX_NUMBER: u64 = 1023;
+    const POP_RAX: u8 = 0x58;
+    let sets_number = |it: &Instruction| match it.code() {
+        Code::Pushq_imm8 => bytes.get(it.next_ip().0 as usize) == Some(&POP_RAX),
+        _ if Register::from_operand(it.op0_register()) != Some(RAX) => false,
+        Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64 => it.immediate(1) <= MAX_NUMBER,
+        Code::Xor_rm32_r32 | Code::Xor_r32_rm32 | Code::Xor_rm64_r64 => it.op0_register() == it.op1_register(),
+        Code::Mov_rm32_r32 | Code::Mov_rm64_r64 | Code::Mov_r64_rm64 => true,
+        Code::Mov_r32_rm32 => [RSP, RBP].contains(&it.memory_base()),
+        _ => false,
+    };
+    (bytes.len().saturating_sub(MAX_BYTES)..bytes.len()).any(|start| {
+        let run: Vec<_> = Instruction::decode_all(&bytes[start..], FileAddr(start as u64)).collect();
+        run.first().is_some_and(sets_number) && run.iter().all(|it| !it.is_invalid() && falls_through(it))
+    })
 }
 
 /// The constant that every path puts in eax before the instruction at `index`.
@@ -143,7 +168,7 @@ fn takes_frame_address_before(function: &[Instruction], index: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{number_at, takes_frame_address_before};
+    use super::{may_set_number, number_at, takes_frame_address_before};
     use crate::code::{Code, bytes::*};
 
     const SYSCALL: &[u8] = &[0x0f, 0x05];
@@ -165,6 +190,18 @@ mod tests {
         assert!(passes_frame(&[local_to_rsi], &[RET]));
         assert!(!passes_frame(&[], &[local_to_rsi, RET]));
         assert!(passes_frame(&[], &[local_to_rsi, back_eight_bytes]));
+    }
+
+    #[test]
+    fn bytes_that_choose_a_call_are_told_from_most_random_ones() {
+        let (push_39_pop_rax, xor_eax): (&[u8], &[u8]) = (&[0x6a, 39, 0x58], &[0x31, 0xc0]);
+        for choice in [MOV_39_EAX, MOV_RDI_RAX, push_39_pop_rax, xor_eax] {
+            assert!(may_set_number(&[&[0x06, 0xe9], choice, TEST_EDI].concat()));
+            assert!(!may_set_number(&[choice, RET].concat()));
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        let tables = (0..1000).map(|_| Vec::from_iter((0..64).map(|_| random.u8(..))));
+        assert!(tables.filter(|table| may_set_number(table)).count() < 20);
     }
 
     #[test]

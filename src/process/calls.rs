@@ -13,14 +13,16 @@ pub enum PlainCall {
     Brief,
     /// It may wait, and the kernel goes on with it after a stop.
     Waits,
-    /// It may wait too, but a signal that a traced program ignores can break it off.
+    /// The same, except on a socket with a timeout. There a stop breaks it off, as does a signal that is ignored.
     Reads,
+    /// Those can also cut it short, after some of its bytes.
+    Receives,
     /// The same, and its bytes may be the program's output.
     Writes,
 }
 
 impl PlainCall {
-    /// None for any call that maps memory, or has to do with signals or limits.
+    /// None for any call that may map code or a stack, or has to do with signals or limits.
     pub fn of(number: i64) -> Option<Self> {
         Some(match number {
             SYS_stat | SYS_fstat | SYS_lstat | SYS_newfstatat | SYS_statx | SYS_statfs | SYS_fstatfs => Self::Brief,
@@ -35,12 +37,16 @@ impl PlainCall {
             SYS_clock_gettime | SYS_clock_getres | SYS_gettimeofday | SYS_getrusage | SYS_times => Self::Brief,
             SYS_uname | SYS_sysinfo | SYS_getrandom | SYS_sched_getaffinity | SYS_sched_yield | SYS_brk => Self::Brief,
             SYS_socket | SYS_getsockname | SYS_getpeername | SYS_getsockopt | SYS_epoll_ctl => Self::Brief,
-            SYS_rseq | SYS_set_robust_list => Self::Brief,
+            SYS_socketpair | SYS_bind | SYS_listen | SYS_shutdown | SYS_eventfd2 | SYS_epoll_create1 => Self::Brief,
+            SYS_renameat2 | SYS_truncate | SYS_fallocate | SYS_preadv | SYS_timerfd_settime => Self::Brief,
+            SYS_rseq | SYS_set_robust_list | SYS_mremap => Self::Brief,
             // A thread's start and its end have stops of their own.
             SYS_clone3 | SYS_exit => Self::Brief,
             SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_ppoll | SYS_select => Self::Waits,
             SYS_pselect6 | SYS_fsync | SYS_fdatasync | SYS_flock | SYS_fcntl | SYS_ioctl => Self::Waits,
-            SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => Self::Reads,
+            SYS_wait4 | SYS_waitid | SYS_msync => Self::Waits,
+            SYS_read | SYS_readv | SYS_accept | SYS_accept4 | SYS_connect => Self::Reads,
+            SYS_recvfrom | SYS_recvmsg => Self::Receives,
             SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg => Self::Writes,
             _ => return None,
         })
@@ -53,6 +59,11 @@ pub const FORESEEABLE: [i64; 4] = [SYS_mmap, SYS_mprotect, SYS_madvise, SYS_munm
 /// Whether the call only sets addresses aside, which cannot be used before an `mprotect`.
 pub fn reserves(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {
     number == SYS_mmap && protection as i32 == PROT_NONE && flags as i32 & MAP_ANONYMOUS != 0
+}
+
+/// Whether the call maps a file as data.
+pub fn maps_data(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {
+    number == SYS_mmap && protection as i32 & PROT_EXEC == 0 && flags as i32 & MAP_ANONYMOUS == 0
 }
 
 /// Whether the call can give a program code that no file holds.

@@ -1,4 +1,4 @@
-//! What the kernel allows a process.
+//! What a process is given and allowed.
 
 use super::{Tracee, halted::auxiliary};
 use nix::{libc, unistd::Pid};
@@ -19,6 +19,13 @@ pub fn has_lost_privileges(pid: Pid) -> bool {
         && value(libc::AT_UID) == value(libc::AT_EUID)
         && value(libc::AT_GID) == value(libc::AT_EGID)
         && Tracee(pid).set_in_status("CapPrm:") == 0
+}
+
+/// Whether it may have a socket open.
+pub fn holds_socket(pid: Pid) -> bool {
+    let is_socket =
+        |file: fs::DirEntry| fs::read_link(file.path()).is_ok_and(|it| it.to_string_lossy().starts_with("socket:"));
+    fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |files| files.flatten().any(is_socket))
 }
 
 /// Whether it has a seccomp filter that it has not inherited from stacklens.

@@ -29,7 +29,7 @@ fn printed_under_depth(target: &Target) -> String {
 fn plain_calls_make_no_stops() {
     for flags in [&[][..], &["-static"]] {
         let mut target = Target::compile("cc", "tests/programs/switches.c", &[DEBUG, &["-pthread"], flags].concat());
-        for way in ["stat", "copy", "number", "thread", "dlopen"]
+        for way in ["stat", "copy", "number", "thread", "thread-read", "wait", "context", "dlopen"]
             .into_iter()
             .filter(|&way| way != "dlopen" || flags.is_empty())
         {
@@ -89,12 +89,24 @@ fn masks_are_followed_without_stops_in_a_storm_of_signals() {
 /// With two stops at each of its five calls and one for the thread, it would make 11.
 #[test]
 fn starting_a_thread_makes_few_stops() {
-    let target = after_many_calls("thread_switches.c", DEBUG);
-    let stops: u32 = record(&target).succeeds().stdout.trim().parse().unwrap();
-    assert!(stops < 7, "{stops}");
-    let trace = recorded_trace(&target);
-    assert_eq!(trace.counts()["work"], 500);
-    trace.assert_balanced();
+    let mut target = after_many_calls("thread_switches.c", DEBUG);
+    for way in ["together", "in-turn"] {
+        target = target.with_args([way]);
+        let stops: u32 = record(&target).succeeds().stdout.trim().parse().unwrap();
+        assert!(stops < 7, "{way}: {stops}");
+        let trace = recorded_trace(&target);
+        assert_eq!(trace.counts()["work"], 500);
+        trace.assert_balanced();
+    }
+}
+
+#[test]
+fn a_new_library_breaks_off_no_read_of_another_thread() {
+    let mut target = after_many_calls("blocked_read.c", DEBUG);
+    for way in ["pipe", "timeout", "inherited"] {
+        target = target.with_args([way]);
+        assert_eq!(record(&target).succeeds().stdout, "5 0\n", "{way}");
+    }
 }
 
 #[test]

@@ -6,16 +6,30 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define CALLS 20000
+
+/* Some libraries keep such tables among their code. This one has the bytes of `syscall`. */
+__asm__(".pushsection .text; .fill 80, 1, 6; .byte 0x0f, 0x05, 6; .popsection");
 
 static int turn(const char *way, int null) {
     struct stat root;
     if (!strcmp(way, "copy"))
         return write(null, "x", 1) + read(null, &root, 1) == 1;
+    if (!strcmp(way, "thread-read"))
+        return read(null, &root, 1) == 0;
+    if (!strcmp(way, "wait"))
+        return waitpid(-1, NULL, WNOHANG) + accept(null, NULL, NULL) == -2;
+    if (!strcmp(way, "context")) {
+        ucontext_t here;
+        return swapcontext(&here, &here) == 0;
+    }
     return !strcmp(way, "number") ? syscall(SYS_getppid) > 0 : stat("/", &root) == 0;
 }
 
@@ -34,7 +48,7 @@ static void *work(void *way) {
 
 int main(int argc, char **argv) {
     pthread_t thread;
-    if (strcmp(argv[1], "thread"))
+    if (strncmp(argv[1], "thread", 6))
         return work(argv[1]) != NULL;
     return pthread_create(&thread, NULL, work, argv[1]) || pthread_join(thread, NULL);
 }

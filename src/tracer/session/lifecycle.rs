@@ -18,10 +18,17 @@ fn shared<T>(value: T) -> Rc<RefCell<T>> {
 }
 
 impl Session<'_> {
-    fn new_process(&mut self, pid: Pid, trap_action: [u64; 4]) -> Rc<RefCell<Process>> {
+    fn new_process(&mut self, pid: Pid, parent: Option<&Process>) -> Rc<RefCell<Process>> {
         self.processes += 1;
         self.options.stopper.watch(pid);
-        shared(Process { pid, number: self.processes, has_had_threads: false, expects_threads: false, trap_action })
+        shared(Process {
+            pid,
+            number: self.processes,
+            has_had_threads: false,
+            expects_threads: false,
+            inherits_socket: parent.is_some_and(|it| it.inherits_socket),
+            trap_action: parent.map_or(DEFAULT_ACTION, |it| it.trap_action),
+        })
     }
 
     fn new_task(
@@ -67,7 +74,7 @@ impl Session<'_> {
     }
 
     pub(super) fn adopt_first(&mut self, tracee: Tracee) {
-        let process = self.new_process(tracee.0, DEFAULT_ACTION);
+        let process = self.new_process(tracee.0, None);
         let task = self.new_task(tracee, process, Rc::default(), 0..0, None);
         self.tasks.insert(tracee, task);
     }
@@ -110,7 +117,7 @@ impl Session<'_> {
             let bounds = process::new_thread_stack(&parent.memory(), rsp, thread_pointer, given_stack);
             self.new_task(tracee, parent.process.clone(), space, bounds, None)
         } else {
-            let process = self.new_process(tracee.0, parent.process.borrow().trap_action);
+            let process = self.new_process(tracee.0, Some(&parent.process.borrow()));
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
             (child.environment_bytes, child.handlers) = (parent.environment_bytes, parent.handlers);
             (child.resume_points, child.skips) = (parent.resume_points.clone(), parent.skips.clone());
@@ -173,7 +180,6 @@ impl Session<'_> {
     pub(super) fn exec(&mut self, task: &mut Task) -> Result {
         let (tracee, pid) = (task.tracee, task.tracee.0);
         (task.buffer, task.syscall, task.initial_stack, task.watch, task.handlers) = Default::default();
-        task.process.borrow_mut().expects_threads = false;
         task.resume_points.clear();
         task.skips.clear();
         (task.segment_bases, task.registrations, task.other_stacks) = Default::default();
@@ -203,7 +209,10 @@ impl Session<'_> {
         });
 
         let ignored = task.ignores_trap() || tracee.ignores(libc::SIGTRAP);
-        task.process.borrow_mut().trap_action = if ignored { IGNORE_ACTION } else { DEFAULT_ACTION };
+        let mut process = task.process.borrow_mut();
+        process.trap_action = if ignored { IGNORE_ACTION } else { DEFAULT_ACTION };
+        (process.expects_threads, process.inherits_socket) = (false, process::holds_socket(pid));
+        drop(process);
         task.note_mask()?;
         let secrets = match self.options.detail {
             Detail::Calls => Secrets::default(),

@@ -132,6 +132,8 @@ struct Process {
     has_had_threads: bool,
     /// Its traps on system calls are to suit several threads, even while it has one.
     expects_threads: bool,
+    /// Its program began with a socket, whose timeout the tracer has not seen set.
+    inherits_socket: bool,
     /// What the program has asked for SIGTRAP: handler, flags, restorer and mask.
     trap_action: [u64; 4],
 }

@@ -57,7 +57,8 @@ impl Session<'_> {
             _ if self.options.streaming => false,
             Some(PlainCall::Waits) => true,
             // With another thread to take the signal, a call that was broken off would make no stop at all.
-            Some(PlainCall::Reads) => task.is_alone(),
+            Some(PlainCall::Reads) => task.is_alone() || !task.process.borrow().inherits_socket,
+            Some(PlainCall::Receives) => task.is_alone(),
             Some(PlainCall::Writes) => task.is_alone() && self.captures.is_empty(),
             None => false,
         }
@@ -221,7 +222,7 @@ impl Session<'_> {
         let (number, arguments @ [start, length, third, ..]) = (registers.rax as i64, arguments_in(registers));
         let is_foreseen = match number {
             _ if !task.is_spared() || task.space.borrow().limit_changed => false,
-            libc::SYS_mmap => calls::reserves(number, arguments),
+            libc::SYS_mmap => calls::reserves(number, arguments) || calls::maps_data(number, arguments),
             libc::SYS_munmap => !task.space.borrow().overlaps_module(&(start..start.saturating_add(length))),
             // Older kernels refuse that.
             libc::SYS_madvise => third as i32 != calls::MADV_GUARD_INSTALL,
@@ -270,7 +271,9 @@ impl Session<'_> {
     /// At a signal that no handler will get, goes on with any call that it has broken off unseen.
     pub(super) fn retry_missed_call(&mut self, task: &mut Task, registers: RawRegisters) -> Result<RawRegisters> {
         let number = registers.orig_rax as i64;
-        if !task.is_spared() || !matches!(PlainCall::of(number), Some(PlainCall::Reads | PlainCall::Writes)) {
+        if !task.is_spared()
+            || !matches!(PlainCall::of(number), Some(PlainCall::Reads | PlainCall::Receives | PlainCall::Writes))
+        {
             return Ok(registers);
         }
         task.entered_at = Instant::now();
