@@ -3,7 +3,7 @@
 use super::{
     dead_frames::DeadFrame,
     label::Call,
-    objects::{KeptThread, Locator, NearbyPointers},
+    objects::{KeptThreads, Locator, NearbyPointers},
     summary::{Action, Summary},
 };
 use crate::{
@@ -53,7 +53,7 @@ pub struct Scene {
     /// The frames that last ended near the top. They name where dangling pointers lead.
     pub dead_frames: Vec<DeadFrame>,
     /// The rest of its process.
-    pub other_threads: Vec<KeptThread>,
+    pub other_threads: KeptThreads,
     /// What its [`Locator`]s have found so far.
     pub nearby: NearbyPointers,
 }
@@ -76,7 +76,7 @@ impl Scene {
         (self.bounds, self.machine, self.previous_step) = (event.bounds.clone(), machine.clone(), previous_step);
         self.stack.follow(event.stack);
         self.nearby = NearbyPointers::default();
-        KeptThread::follow(&mut self.other_threads, event.other_threads);
+        self.other_threads.follow(event.other_threads);
         (self.result, self.unwound) = (
             Locator::result(event),
             matches!(event.kind, Kind::Unwind(_) | Kind::Throw(Exception { is_seen_late: true, .. })),

@@ -1,6 +1,6 @@
 //! One moment of a process, as far as naming its memory takes.
 
-use super::{Holder, NearbyPointers, Object, target::Origin};
+use super::{Holder, KeptThreads, NearbyPointers, Object, target::Origin};
 use crate::{
     analysis::{
         dead_frames::DeadFrame,
@@ -8,10 +8,9 @@ use crate::{
         walk::Matched,
     },
     binary::{Modules, RuntimeAddr},
-    run::{ControlStack, Event, Heap, Kind, Machine, OffStack, OtherThreads, Program, ThreadStack},
+    run::{Event, Heap, Kind, Machine, OffStack, OtherThreads, Program, ThreadStack},
     unwind::Registers,
 };
-use std::ops::Range;
 
 /// Tells what lies at an address, and where a pointer leads. As an [`AddressSpace`](crate::value::AddressSpace) it
 /// gives values whose pointers know that.
@@ -42,40 +41,7 @@ pub struct Locator<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Others<'a> {
     Live(OtherThreads<'a>),
-    Kept(&'a [KeptThread]),
-}
-
-/// Another thread of a [`Scene`]'s process.
-#[derive(Clone, Default)]
-pub struct KeptThread {
-    number: u32,
-    bounds: Range<u64>,
-    stack: ControlStack,
-    registers: Option<Registers>,
-}
-
-impl KeptThread {
-    /// Makes `kept` a copy of `threads`, in time that follows what differs.
-    pub fn follow(kept: &mut Vec<Self>, threads: OtherThreads<'_>) {
-        let mut count = 0;
-        for ThreadStack { thread, bounds, stack, registers } in threads.iter() {
-            kept.resize_with(kept.len().max(count + 1), Self::default);
-            let copy = &mut kept[count];
-            (copy.number, copy.bounds, copy.registers) = (thread, bounds.clone(), registers.copied());
-            copy.stack.follow(stack);
-            count += 1;
-        }
-        kept.truncate(count);
-    }
-
-    fn borrowed(&self) -> ThreadStack<'_> {
-        ThreadStack {
-            thread: self.number,
-            bounds: &self.bounds,
-            stack: &self.stack,
-            registers: self.registers.as_ref(),
-        }
-    }
+    Kept(&'a KeptThreads),
 }
 
 /// A returning frame is seen as it stood before its epilogue.
@@ -142,7 +108,7 @@ impl<'a> Locator<'a> {
     pub(super) fn find_in_threads<T>(&self, mut find: impl FnMut(ThreadStack<'a>) -> Option<T>) -> Option<T> {
         find(self.thread).or_else(|| match self.others {
             Others::Live(threads) => threads.iter().find_map(find),
-            Others::Kept(threads) => threads.iter().map(KeptThread::borrowed).find_map(find),
+            Others::Kept(threads) => threads.iter().find_map(find),
         })
     }
 

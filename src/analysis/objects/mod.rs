@@ -5,6 +5,7 @@
 mod arguments;
 mod frames;
 mod heap;
+mod kept_threads;
 mod listing;
 mod locator;
 mod memory;
@@ -18,8 +19,9 @@ mod thrown;
 
 pub use frames::Holder;
 pub use heap::Aim;
+pub use kept_threads::KeptThreads;
 pub use listing::{Entry, Listing, NewPart};
-pub use locator::{KeptThread, Locator};
+pub use locator::Locator;
 pub use memory::Contents;
 pub use nearby::NearbyPointers;
 pub use object::{Object, Region};

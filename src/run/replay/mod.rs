@@ -58,6 +58,7 @@ struct Counts {
     steps: u32,
     activations: u64,
     stacks: u32,
+    cursors: u64,
 }
 
 #[derive(Default)]
@@ -181,6 +182,7 @@ impl<'o, O: Observer> Replay<'o, O> {
         let (thread, later) = rest.split_first_mut()?;
         let process = self.processes.get_mut(index(thread.process))?;
         self.detail = self.detail.min(self.observer.needs().unwrap_or_default());
+        self.counts.cursors += 1;
         thread.machine.step = self.counts.steps;
         if let Some(memory) = process.memory.take().filter(|_| self.detail > Detail::Calls) {
             thread.machine.attach(memory, &process.modules, &process.environment);
@@ -189,7 +191,7 @@ impl<'o, O: Observer> Replay<'o, O> {
             detail: self.detail,
             program: &self.program,
             process,
-            others: OtherThreads { process: thread.process, threads: [earlier, later] },
+            others: OtherThreads { version: self.counts.cursors, process: thread.process, threads: [earlier, later] },
             thread,
             checks_accesses: self.observer.checks_accesses(),
             approvals: Default::default(),

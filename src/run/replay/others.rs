@@ -7,6 +7,8 @@ use std::ops::Range;
 /// The other threads of an event's process.
 #[derive(Clone, Copy, Default)]
 pub struct OtherThreads<'a> {
+    /// Two events of a replay that have the same one have the same other threads, in the same state.
+    pub version: u64,
     pub(super) process: u32,
     /// Those of any process, with lower numbers and with higher ones.
     pub(super) threads: [&'a [Thread]; 2],

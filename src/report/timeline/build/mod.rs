@@ -24,7 +24,7 @@ mod template;
 
 use super::{Action, Gap, Grain, Id, Plan, StepKind, Thread, Timeline};
 use crate::{
-    analysis::{dead_frames::DeadFrames, objects::KeptThread, scene::Scene},
+    analysis::{dead_frames::DeadFrames, objects::KeptThreads, scene::Scene},
     code::Syntax,
     report::{sheet::Orientation, words::grouped},
     run::{About, Detail, Event, Kind, Observer},
@@ -66,7 +66,7 @@ pub struct Builder {
     /// By machine stack, so that following one takes time for what differs.
     scenes: FxHashMap<u32, Box<Scene>>,
     /// Lent to each scene in turn. A copy for each would take the square of the threads' number.
-    other_threads: Vec<KeptThread>,
+    other_threads: KeptThreads,
     dead_frames: DeadFrames,
     memory: Memory,
     nodes: Nodes,
@@ -111,7 +111,7 @@ impl Builder {
             threads,
             in_prologue,
             scenes,
-            other_threads: Vec::new(),
+            other_threads: KeptThreads::default(),
             dead_frames,
             memory,
             nodes,
