@@ -53,17 +53,16 @@ impl PlainCall {
     }
 }
 
-/// The calls that never wait, and whose arguments mostly tell all that they will do.
+/// The calls that change mappings and never wait. Unless they are about code, a tracer need not stop at their exits.
 pub const FORESEEABLE: [i64; 4] = [SYS_mmap, SYS_mprotect, SYS_madvise, SYS_munmap];
 
-/// Whether the call only sets addresses aside, which cannot be used before an `mprotect`.
-pub fn reserves(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {
-    number == SYS_mmap && protection as i32 == PROT_NONE && flags as i32 & MAP_ANONYMOUS != 0
-}
-
-/// Whether the call maps a file as data.
-pub fn maps_data(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool {
-    number == SYS_mmap && protection as i32 & PROT_EXEC == 0 && flags as i32 & MAP_ANONYMOUS == 0
+/// Whether the call may make memory for a stack, or a guard for one.
+pub fn shapes_stack(number: i64, [_, _, third, flags, ..]: [u64; 6]) -> bool {
+    match number {
+        SYS_mmap => flags as i32 & MAP_ANONYMOUS != 0,
+        SYS_madvise => third as i32 == MADV_GUARD_INSTALL,
+        _ => number == SYS_mprotect,
+    }
 }
 
 /// Whether the call can give a program code that no file holds.

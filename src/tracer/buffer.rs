@@ -7,7 +7,7 @@
 //! gs:0        (not mapped)
 //!     ...
 //! gs:FULL     hits end here, but the last may run on into the slack
-//! gs:HEADER   cursor, saved registers, change of mask, fxsave area
+//! gs:HEADER   cursor, saved registers, a detour's result, change of mask, fxsave area
 //! ```
 //!
 //! The cursor is an offset from `gs`. Its top byte is 0 until the buffer is full, which a probe can test
@@ -26,9 +26,12 @@ const FULL: usize = 1 << 24;
 const SLACK: usize = (8 * (2 + header::MAX_SOURCES)).next_multiple_of(64);
 const HEADER: u32 = (FULL + SLACK) as u32;
 pub const CURSOR: u32 = HEADER;
+pub const RESULT: u32 = HEADER + 48;
 pub const TRAP_MASK: u32 = HEADER + 56;
 pub const FXSAVE: u32 = HEADER + 64;
 const TAIL: usize = 4096;
+/// No system call gives this.
+const NO_RESULT: u64 = 1 << 63;
 
 /// What a thread's calls of `sigprocmask` have done to SIGTRAP since its last stop.
 #[derive(Clone, Copy)]
@@ -96,7 +99,7 @@ pub struct Pool {
     free: RefCell<BTreeSet<usize>>,
 }
 
-/// A thread's pair of buffers. It is read only while the thread is stopped, or after a swap.
+/// A thread's pair of buffers. Its hits are read only while the thread is stopped, or after a swap.
 pub struct Buffer {
     pool: Rc<Pool>,
     index: usize,
@@ -168,6 +171,16 @@ impl Buffer {
         let noted = self.get(TRAP_MASK);
         self.set(TRAP_MASK, TrapMask::Unchanged as u64);
         (noted != TrapMask::Unchanged as u64).then_some(noted == TrapMask::Blocked as u64)
+    }
+
+    /// Readies it for the result of a call that its thread is about to make in a detour.
+    pub fn await_result(&self) {
+        self.set(RESULT, NO_RESULT);
+    }
+
+    /// That result, once it has come. The thread may be running.
+    pub fn result(&self) -> Option<u64> {
+        Some(self.get(RESULT)).filter(|&result| result != NO_RESULT)
     }
 
     fn read(&self, swaps: usize, read: impl FnOnce(&[u64])) {

@@ -5,12 +5,12 @@
 //! before moves to a stub, which does some [`Test`].
 
 use super::{
-    buffer::{TRAP_MASK, TrapMask},
+    buffer::{RESULT, TRAP_MASK, TrapMask},
     patch,
     x86::{Assembly, INT3, JRCXZ, Place},
 };
 use crate::{
-    binary::register::{R10, R11, RCX, RDI, RDX, RSI, Register},
+    binary::register::{R10, R11, RAX, RCX, RDI, RDX, RSI, Register},
     code::{self, JUMP},
     process::SYSCALL,
     run::Operand,
@@ -116,9 +116,10 @@ impl Detour {
         self.trap + SYSCALL.len() as u64
     }
 
-    /// Its stub, which leaves in rcx what the trapped `syscall` would.
+    /// Its stub, which notes the result in the thread's buffer, and leaves in rcx what the trapped `syscall` would.
     pub fn code(&self) -> Vec<u8> {
         let mut code = Assembly { bytes: SYSCALL.into(), start: self.stub.start };
+        code.store(Place::gs(None, RESULT), 8, RAX);
         code.set(RCX, self.next());
         code.jump(self.next());
         code.bytes

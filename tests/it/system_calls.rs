@@ -110,6 +110,18 @@ fn a_new_library_breaks_off_no_read_of_another_thread() {
 }
 
 #[test]
+fn a_stack_is_known_though_its_mapping_has_no_stop_at_its_exit() {
+    let mut target = Target::compile("cc", "tests/programs/handed_stacks.c", &[DEBUG, &["-pthread"]].concat());
+    for args in [&[][..], &["signals"]] {
+        target = target.with_args(args.iter().copied());
+        let (report, _) = target.json("depth", &[], 0);
+        let stacks = report["threads"][1]["other_stacks"].as_array().unwrap();
+        let sizes: Vec<_> = stacks.iter().map(|stack| stack["stack_bytes"].as_u64()).collect();
+        assert_eq!(sizes, Vec::from_iter((4..204).map(|pages| Some(pages << 12))), "{args:?}");
+    }
+}
+
+#[test]
 fn the_kernel_can_write_to_a_watched_stack() {
     assert_eq!(printed_under_depth(&after_many_calls("kernel_fills_frame.c", &["-g", "-O2"])), "0\n");
 }

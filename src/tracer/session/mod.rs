@@ -1,5 +1,6 @@
 //! Serves the stops of every thread of a run, one at a time, until the last process ends.
 
+mod detours;
 mod hits;
 mod kernel;
 mod lifecycle;
@@ -54,6 +55,8 @@ struct Session<'a> {
     tasks: FxHashMap<Tracee, Box<Task>>,
     /// New threads that stopped before their parent reported them.
     unclaimed: Vec<(Tracee, Stop)>,
+    /// The calls that threads have gone on to make in detours, and whose results are wanted.
+    awaited: Vec<(Tracee, i64, [u64; 6])>,
     threads: u32,
     processes: u32,
     next_probe: u32,
@@ -151,6 +154,7 @@ pub(super) fn run(launch: &Launch, options: &Options, catalog: &Rc<Catalog>, sin
         captures,
         tasks,
         unclaimed,
+        awaited: Vec::new(),
         threads: 0,
         processes: 0,
         next_probe: 0,
@@ -198,6 +202,7 @@ impl Session<'_> {
         if stop == Stop::Exec {
             self.take_over_leader(tracee)?;
         }
+        self.collect_results(tracee);
         let Some(mut task) = self.tasks.remove(&tracee) else {
             self.unclaimed.retain(|(other, _)| *other != tracee);
             // Its parent was killed too and may never claim it, but cannot end before it does.

@@ -3,10 +3,7 @@
 use super::{Session, Task};
 use crate::{
     binary::RuntimeAddr,
-    process::{
-        PAGE,
-        calls::{self, MADV_GUARD_INSTALL},
-    },
+    process::{PAGE, calls::MADV_GUARD_INSTALL},
     run::{Region, StackNote},
     unwind::Memory,
 };
@@ -18,8 +15,6 @@ use std::ops::Range;
 pub(super) struct OtherStacks {
     /// The anonymous memory that it mapped last, which may become a stack.
     last_mapping: Range<u64>,
-    /// The size of the addresses that it has set aside last, until it opens some.
-    reserved_bytes: Option<u64>,
     signal_stack: Range<u64>,
     /// What lay below a handler on that stack when it began.
     below_handler: Option<Region>,
@@ -41,7 +36,6 @@ impl Session<'_> {
                 self.clear_signal_stack(task, &stack);
                 StackNote::SignalStack(stack)
             }
-            _ if calls::reserves(number, arguments) => return task.other_stacks.reserved_bytes = Some(bytes),
             libc::SYS_mmap if flags as i32 & libc::MAP_ANONYMOUS != 0 && bytes >= MIN_STACK_BYTES => {
                 task.other_stacks.last_mapping = pages_from(result);
                 StackNote::Mapped(pages_from(result))
@@ -51,12 +45,8 @@ impl Session<'_> {
             }
             libc::SYS_mprotect if last.contains(&address) && !is_writable => StackNote::Guard(pages_from(address)),
             // An allocator opens what it has reserved bit by bit, and a stack is opened at once.
-            libc::SYS_mprotect if is_writable => {
-                let mapped = last.contains(&address).then_some(last.end - last.start);
-                match task.other_stacks.reserved_bytes.take().or(mapped) {
-                    Some(whole) if bytes >= whole / 2 => StackNote::Mapped(pages_from(address)),
-                    _ => return,
-                }
+            libc::SYS_mprotect if last.contains(&address) && bytes >= (last.end - last.start) / 2 => {
+                StackNote::Mapped(pages_from(address))
             }
             _ => return,
         };

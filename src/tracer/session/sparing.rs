@@ -1,10 +1,10 @@
 //! Spares a program that makes many plain system calls its two stops at each.
 //!
 //! Its code is given [`call_traps`](crate::tracer::call_traps), and its threads then run without stops at system calls.
-//! From a trap a thread goes on to the call's usual stops, unless the arguments tell all. The traps stay for good,
+//! From a trap a thread goes on to the call's usual stops, or in a [detour](super::detours). The traps stay for good,
 //! whichever way threads are resumed.
 
-use super::{Result, Session, Task, syscalls::arguments_in};
+use super::{Result, Session, Task};
 use crate::{
     binary::{FileAddr, Module},
     code::{self, SystemCall},
@@ -15,8 +15,8 @@ use crate::{
     },
     run::Detail,
     tracer::{
-        call_traps::{Detour, FILTER_BYTES, Filter, Stops, TABLE_BYTES, Test},
-        space::{STUB_BYTES, Space},
+        call_traps::{FILTER_BYTES, Filter, Stops, TABLE_BYTES, Test},
+        space::Space,
         x86::INT3,
     },
     unwind::Memory,
@@ -215,39 +215,6 @@ impl Session<'_> {
             },
         }
         Ok(true)
-    }
-
-    /// Does at a trap what the two stops of its call would, unless that needs the result. Gives the detour to go on in.
-    fn foresee(&mut self, task: &mut Task, registers: &RawRegisters) -> Result<Option<u64>> {
-        let (number, arguments @ [start, length, third, ..]) = (registers.rax as i64, arguments_in(registers));
-        let is_foreseen = match number {
-            _ if !task.is_spared() || task.space.borrow().limit_changed => false,
-            libc::SYS_mmap => calls::reserves(number, arguments) || calls::maps_data(number, arguments),
-            libc::SYS_munmap => !task.space.borrow().overlaps_module(&(start..start.saturating_add(length))),
-            // Older kernels refuse that.
-            libc::SYS_madvise => third as i32 != calls::MADV_GUARD_INSTALL,
-            _ => number == libc::SYS_mprotect || PlainCall::of(number) == Some(PlainCall::Brief),
-        };
-        // A program may have no room for more of our code, under a limit of its own.
-        let Some(Ok(detour)) = is_foreseen.then(|| self.detour(task, registers.rip)) else { return Ok(None) };
-        self.note_call(task, (number, arguments), registers.rsp);
-        self.syscall_entry(task, number, arguments)?;
-        task.syscall = None;
-        self.report_stack_areas(task, number, arguments, 0);
-        Ok(Some(detour))
-    }
-
-    /// Where the detour of the trap at this address starts.
-    fn detour(&mut self, task: &Task, trap: u64) -> nix::Result<u64> {
-        let mut space = task.space.borrow_mut();
-        if let Some(known) = space.call_traps.detours.iter().find(|detour| detour.trap == trap) {
-            return Ok(known.stub.start);
-        }
-        let stub = space.reserve_stub(&mut self.patch_context(task), trap, STUB_BYTES)?;
-        let detour = Detour { trap, stub: stub..stub + STUB_BYTES };
-        space.memory.write(stub, &detour.code())?;
-        space.call_traps.detours.push(detour);
-        Ok(stub)
     }
 
     /// Makes the call of the trapped `syscall` at `registers.rip`. The thread enters the kernel from our own page, and is

@@ -39,7 +39,7 @@ impl Session<'_> {
                 if let Some(result) = self.conclude(task, number, registers, false)? {
                     self.syscall_exit(task, number, arguments, result)?;
                     task.may_pass_filter = number == libc::SYS_rt_sigreturn || RESTARTS.contains(&result);
-                    if !task.may_pass_filter && self.would_pass(task, number) {
+                    if !task.may_pass_filter && (self.would_pass(task, number) || number == libc::SYS_munmap) {
                         self.spare_if_due(task)?;
                     }
                 }
