@@ -45,8 +45,8 @@ impl PlainCall {
             SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_poll | SYS_ppoll | SYS_select => Self::Waits,
             SYS_pselect6 | SYS_fsync | SYS_fdatasync | SYS_flock | SYS_fcntl | SYS_ioctl => Self::Waits,
             SYS_wait4 | SYS_waitid | SYS_msync => Self::Waits,
-            SYS_read | SYS_readv | SYS_accept | SYS_accept4 | SYS_connect => Self::Reads,
-            SYS_recvfrom | SYS_recvmsg => Self::Receives,
+            SYS_read | SYS_accept | SYS_accept4 | SYS_connect => Self::Reads,
+            SYS_readv | SYS_recvfrom | SYS_recvmsg => Self::Receives,
             SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg => Self::Writes,
             _ => return None,
         })
@@ -75,7 +75,9 @@ pub fn makes_code(number: i64, [_, _, protection, flags, ..]: [u64; 6]) -> bool 
     is_of_no_file && protection as i32 & PROT_EXEC != 0
 }
 
-/// Whether the call gives a socket a timeout.
+/// Whether the call gives a socket a timeout, or a least number of bytes to wait for.
 pub fn sets_timeout(number: i64, [_, level, option, ..]: [u64; 6]) -> bool {
-    number == SYS_setsockopt && level as i32 == SOL_SOCKET && [SO_RCVTIMEO, SO_SNDTIMEO].contains(&(option as i32))
+    number == SYS_setsockopt
+        && level as i32 == SOL_SOCKET
+        && [SO_RCVTIMEO, SO_SNDTIMEO, SO_RCVLOWAT].contains(&(option as i32))
 }

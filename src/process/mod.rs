@@ -29,7 +29,7 @@ pub(crate) use core::{CoreError, SavedMemory, is_core, read_core};
 pub(crate) use halted::{Halted, HaltedThread};
 pub(crate) use inject::{Injector, SYSCALL};
 pub use launch::{Launch, LaunchError, Streams};
-pub(crate) use limits::{address_space_limit, has_lost_privileges, has_own_seccomp_filter, holds_socket};
+pub(crate) use limits::{address_space_limit, has_lost_privileges, has_own_seccomp_filter, holds_socket, is_endless};
 pub(crate) use maps::{Area, loaded_files};
 pub(crate) use memory::ProcessMemory;
 pub(crate) use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};

@@ -110,6 +110,15 @@ fn a_new_library_breaks_off_no_read_of_another_thread() {
 }
 
 #[test]
+fn a_long_read_of_a_device_stays_whole() {
+    let mut target = after_many_calls("long_read.c", DEBUG);
+    for args in [["/dev/zero", "dlopen"], ["/dev/urandom", "dlopen"], ["/dev/urandom", "signal"]] {
+        target = target.with_args(args);
+        assert_eq!(record(&target).succeeds().stdout, "67108864 bytes, 0 pages left\n", "{args:?}");
+    }
+}
+
+#[test]
 fn a_stack_is_known_though_its_mapping_has_no_stop_at_its_exit() {
     let mut target = Target::compile("cc", "tests/programs/handed_stacks.c", &[DEBUG, &["-pthread"]].concat());
     for args in [&[][..], &["signals"]] {

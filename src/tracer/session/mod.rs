@@ -244,6 +244,8 @@ impl Session<'_> {
             if task.phase(registers.rip).is_none() && !task.has_stale_trap && task.has_undelivered_trap(&registers) {
                 return self.let_run(task, 0);
             }
+        } else {
+            self.finish_missed_read(task)?;
         }
         if self.turns.is_overdue(task.tracee) {
             self.park(task)?;

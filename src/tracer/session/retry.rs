@@ -7,7 +7,7 @@
 use super::{Result, Session, Task};
 use crate::{
     process::{
-        Injector, RawRegisters,
+        self, Injector, RawRegisters,
         restart::{self, ERESTARTNOHAND, RECEIVES, RESTARTS, SENDS},
     },
     unwind::Memory,
@@ -72,13 +72,14 @@ impl Task {
 
     /// Whether a signal has cut short a call that would else have moved all of its bytes.
     fn is_cut_short(&self, call: &RawRegisters, is_signalled: bool) -> bool {
-        let moves_all = match call.orig_rax as i64 {
+        let moves_all = || match call.orig_rax as i64 {
+            libc::SYS_read => process::is_endless(self.tracee.0, call.rdi as i32),
             libc::SYS_write | libc::SYS_sendto => true,
             libc::SYS_recvfrom => call.r10 as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL,
             _ => false,
         };
-        moves_all
-            && (1..call.rdx as i64).contains(&(call.rax as i64))
+        (1..call.rdx as i64).contains(&(call.rax as i64))
+            && moves_all()
             && (is_signalled || self.tracee.has_signal_pending())
     }
 }
@@ -130,6 +131,17 @@ impl Session<'_> {
         };
         task.tracee.set_registers(&RawRegisters { rax: result as u64, ..retry.interrupted })?;
         Ok(Some(result))
+    }
+
+    /// At a pause, goes on with any `read` that had no stop at its entry, and that the pause has cut short.
+    pub(super) fn finish_missed_read(&mut self, task: &mut Task) -> Result {
+        if task.syscall.is_none() && task.retry.is_none() {
+            let registers = task.tracee.registers()?;
+            if registers.orig_rax as i64 == libc::SYS_read && task.is_cut_short(&registers, true) {
+                self.conclude(task, libc::SYS_read, registers, true)?;
+            }
+        }
+        Ok(())
     }
 
     /// How long a call that has just been broken off was to wait at most.
