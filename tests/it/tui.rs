@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::pty::openpty;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::sys::termios::{FlowArg, LocalFlags, tcflow, tcgetattr};
 use stacklens::report::timeline::{Action, Grain, Sentence, Thread, Timeline};
 
 use crate::support::{DEBUG, Launch, Running, Target, wait_until};
@@ -109,6 +109,19 @@ fn keys_step_through_the_run_at_any_size() {
     terminal.press("?bi", &["Assembly fib", "Activation tree", "┌ main"]);
     terminal.press("q", &[]);
     terminal.ends_restored(0);
+}
+
+#[test]
+fn keys_that_come_with_a_resize_or_in_a_burst_are_all_taken() {
+    let mut terminal = Terminal::start(&Target::named("sample:fib"), "", "");
+    // While it cannot draw, the next resize and the key pile up, and it finds both at once.
+    tcflow(&terminal.slave, FlowArg::TCOOFF).unwrap();
+    terminal.resize(100, 30);
+    terminal.resize(120, 40);
+    terminal.press("d", &[]);
+    tcflow(&terminal.slave, FlowArg::TCOON).unwrap();
+    terminal.press("", &["depth 4"]);
+    terminal.press(&format!("{}?", "\x1b[A".repeat(400)), &["Over calls"]);
 }
 
 #[test]
