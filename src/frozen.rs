@@ -235,7 +235,7 @@ impl Copy {
             let is_main = id == self.halted.pid;
             let bounds = live.filter(|_| is_main).map_or(mapped.clone(), |pid| process::main_stack(pid, mapped.end));
             let limit_is_known = (live.is_some() || !is_main) && !regions.is_empty();
-            let signal = signal.map(|(number, SignalInfo { code, address })| Signal {
+            let signal = signal.map(|(number, SignalInfo { code, address, .. })| Signal {
                 number,
                 code,
                 address,

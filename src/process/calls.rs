@@ -35,7 +35,7 @@ impl PlainCall {
             SYS_getxattr | SYS_lgetxattr | SYS_fgetxattr | SYS_listxattr | SYS_llistxattr => Self::Brief,
             SYS_getpid | SYS_getppid | SYS_gettid | SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid => Self::Brief,
             SYS_clock_gettime | SYS_clock_getres | SYS_gettimeofday | SYS_getrusage | SYS_times => Self::Brief,
-            SYS_uname | SYS_sysinfo | SYS_getrandom | SYS_sched_getaffinity | SYS_sched_yield | SYS_brk => Self::Brief,
+            SYS_uname | SYS_sysinfo | SYS_sched_getaffinity | SYS_sched_yield | SYS_brk => Self::Brief,
             SYS_socket | SYS_getsockname | SYS_getpeername | SYS_getsockopt | SYS_epoll_ctl => Self::Brief,
             SYS_socketpair | SYS_bind | SYS_listen | SYS_shutdown | SYS_eventfd2 | SYS_epoll_create1 => Self::Brief,
             SYS_renameat2 | SYS_truncate | SYS_fallocate | SYS_preadv | SYS_timerfd_settime => Self::Brief,
@@ -46,7 +46,7 @@ impl PlainCall {
             SYS_pselect6 | SYS_fsync | SYS_fdatasync | SYS_flock | SYS_fcntl | SYS_ioctl => Self::Waits,
             SYS_wait4 | SYS_waitid | SYS_msync => Self::Waits,
             SYS_read | SYS_accept | SYS_accept4 | SYS_connect => Self::Reads,
-            SYS_readv | SYS_recvfrom | SYS_recvmsg => Self::Receives,
+            SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_getrandom => Self::Receives,
             SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_sendto | SYS_sendmsg => Self::Writes,
             _ => return None,
         })

@@ -1,11 +1,9 @@
 //! The memory that each system call writes.
 
+use super::transfer::{buffers, first_bytes};
 use crate::unwind::Memory;
 use nix::libc::*;
 use std::ops::Range;
-
-/// The kernel takes no more buffers than this in one call.
-const MAX_BUFFERS: u64 = 1024;
 
 #[rustfmt::skip]
 const WITHOUT_OUTPUT: &[i64] = &[
@@ -57,14 +55,8 @@ fn ioctl_bytes(request: u32) -> Option<u64> {
 
 impl Returned<'_> {
     /// The first `length` bytes of the `count` buffers that the `iovec`s at `vectors` describe.
-    fn scattered(&self, vectors: u64, count: u64, mut length: u64) -> Vec<(u64, u64)> {
-        let buffer = |index: u64| {
-            let at = vectors.wrapping_add(16 * index);
-            let (start, size) = (self.memory.word(at)?, self.memory.word(at.wrapping_add(8))?.min(length));
-            length -= size;
-            Some((start, size))
-        };
-        (0..count.min(MAX_BUFFERS)).map_while(buffer).collect()
+    fn scattered(&self, vectors: u64, count: u64, length: u64) -> Vec<(u64, u64)> {
+        first_bytes(buffers(self.memory, vectors, count), length).collect()
     }
 
     /// A buffer whose length the kernel has stored in the `int` at `length`, and that `int`.

@@ -74,13 +74,16 @@ pub struct SignalInfo {
     pub code: i32,
     /// `si_addr`, for a fault.
     pub address: Option<u64>,
+    /// It may have been sent to the whole process, unlike a fault or a stop for the tracer.
+    pub may_be_shared: bool,
 }
 
 impl SignalInfo {
     /// From the fields of a `siginfo_t`.
     pub fn new(number: i32, code: i32, address: u64) -> Self {
         let is_fault = code > 0 && [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&number);
-        Self { code, address: is_fault.then_some(address) }
+        let may_be_shared = !is_fault && number != libc::SIGTRAP && code != libc::SI_TKILL;
+        Self { code, address: is_fault.then_some(address), may_be_shared }
     }
 }
 

@@ -119,6 +119,19 @@ fn a_long_read_of_a_device_stays_whole() {
 }
 
 #[test]
+fn an_ignored_signal_cuts_no_transfer_short_whichever_thread_takes_it() {
+    let mut target = after_many_calls("transfers.c", DEBUG);
+    for way in ["write", "writev", "send", "sendmsg", "recv", "recvmsg", "readv", "getrandom"] {
+        target = target.with_args([way]);
+        assert_eq!(target.native().stdout, "0 short, 0 wrong\n", "{way}");
+        for detail in ["calls", "lines"] {
+            let options = ["--detail", detail, "--skip", "make_many_calls", "-o", "run.stacklens"];
+            assert_eq!(target.command("record", &options).run().stdout, "0 short, 0 wrong\n", "{way} {detail}");
+        }
+    }
+}
+
+#[test]
 fn a_stack_is_known_though_its_mapping_has_no_stop_at_its_exit() {
     let mut target = Target::compile("cc", "tests/programs/handed_stacks.c", &[DEBUG, &["-pthread"]].concat());
     for args in [&[][..], &["signals"]] {

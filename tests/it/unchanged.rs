@@ -46,6 +46,15 @@ fn an_ignored_signal_breaks_off_no_wait_and_no_write() {
 }
 
 #[test]
+fn an_ignored_signal_changes_the_length_of_no_datagram_and_no_read_of_a_terminal() {
+    let mut target = Target::program("lengths.c");
+    for (way, expected) in [("datagram", "0 not of 3 bytes\n"), ("terminal", "0 not of 6 bytes\n")] {
+        target = target.with_args([way]);
+        assert_prints(&target, expected);
+    }
+}
+
+#[test]
 fn a_handled_signal_still_breaks_off_a_wait() {
     assert_prints(&Target::program("waits.c").with_args(["handled"]), "-1 4\n");
 }

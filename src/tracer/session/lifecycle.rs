@@ -27,6 +27,7 @@ impl Session<'_> {
             has_had_threads: false,
             expects_threads: false,
             inherits_socket: parent.is_some_and(|it| it.inherits_socket),
+            disturbed_at: Instant::now(),
             trap_action: parent.map_or(DEFAULT_ACTION, |it| it.trap_action),
         })
     }
@@ -211,7 +212,8 @@ impl Session<'_> {
         let ignored = task.ignores_trap() || tracee.ignores(libc::SIGTRAP);
         let mut process = task.process.borrow_mut();
         process.trap_action = if ignored { IGNORE_ACTION } else { DEFAULT_ACTION };
-        (process.expects_threads, process.inherits_socket) = (false, process::holds_socket(pid));
+        process.expects_threads = false;
+        process.inherits_socket = self.options.detail == Detail::Calls && process::holds_socket(pid);
         drop(process);
         task.note_mask()?;
         let secrets = match self.options.detail {

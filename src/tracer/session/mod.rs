@@ -1,5 +1,6 @@
 //! Serves the stops of every thread of a run, one at a time, until the last process ends.
 
+mod cut_short;
 mod detours;
 mod hits;
 mod kernel;
@@ -137,6 +138,8 @@ struct Process {
     expects_threads: bool,
     /// Its program began with a socket, whose timeout the tracer has not seen set.
     inherits_socket: bool,
+    /// When a signal or the tracer last did what may have woken a thread in a system call.
+    disturbed_at: Instant,
     /// What the program has asked for SIGTRAP: handler, flags, restorer and mask.
     trap_action: [u64; 4],
 }

@@ -7,8 +7,9 @@
 use super::{Result, Session, Task};
 use crate::{
     process::{
-        self, Injector, RawRegisters,
+        Injector, RawRegisters,
         restart::{self, ERESTARTNOHAND, RECEIVES, RESTARTS, SENDS},
+        transfer::Transfer,
     },
     unwind::Memory,
 };
@@ -23,8 +24,9 @@ const SCRATCH_BYTES: usize = 40;
 pub(super) struct Retry {
     /// The thread as it leaves the call if the interruption stands.
     pub interrupted: RawRegisters,
-    /// The bytes that have been moved so far.
+    /// The bytes that have been moved so far, and if there are any, those that have not.
     done: u64,
+    rest: Option<Transfer>,
     deadline: Option<Instant>,
     /// A socket's timeout is no argument, so `poll` waits out the rest of it before the call is made again.
     polls: bool,
@@ -37,7 +39,7 @@ impl Task {
     pub(super) fn shorten_retry(&mut self, mut call: RawRegisters) -> Result {
         let memory = self.memory();
         let Some(retry) = &mut self.retry else { return Ok(()) };
-        (call.rsi, call.rdx) = (call.rsi + retry.done, call.rdx - retry.done);
+        call = retry.rest.as_ref().map_or(call, |rest| rest.next_call(call));
         if let Some(left) = retry.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
             let (scratch, number) = (call.rsp.wrapping_sub(SCRATCH), call.orig_rax as i64);
             let milliseconds = left.as_micros().div_ceil(1000).min(i32::MAX as u128) as u64;
@@ -69,52 +71,43 @@ impl Task {
     pub(super) fn abandon_retry(&mut self) -> Result {
         self.retry.take().map_or(Ok(()), |retry| Ok(self.tracee.set_registers(&retry.interrupted)?))
     }
-
-    /// Whether a signal has cut short a call that would else have moved all of its bytes.
-    fn is_cut_short(&self, call: &RawRegisters, is_signalled: bool) -> bool {
-        let moves_all = || match call.orig_rax as i64 {
-            libc::SYS_read => process::is_endless(self.tracee.0, call.rdi as i32),
-            libc::SYS_write | libc::SYS_sendto => true,
-            libc::SYS_recvfrom => call.r10 as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL,
-            _ => false,
-        };
-        (1..call.rdx as i64).contains(&(call.rax as i64))
-            && moves_all()
-            && (is_signalled || self.tracee.has_signal_pending())
-    }
 }
 
 impl Session<'_> {
-    /// At the exit of call `number`, gives its result, or None if it will be made again. It `is_signalled` if it has
-    /// gone on to a signal's stop.
+    /// At the exit of call `number`, gives its result, or None if it will be made again. It `is_woken` if it has
+    /// gone on to a signal's stop or to a pause.
     pub(super) fn conclude(
         &mut self,
         task: &mut Task,
         number: i64,
         now: RawRegisters,
-        is_signalled: bool,
+        is_woken: bool,
     ) -> Result<Option<i64>> {
-        let (result, is_cut_short) = (now.rax as i64, task.is_cut_short(&now, is_signalled));
+        let (result, is_first_call) = (now.rax as i64, now.orig_rax as i64 == number);
+        if let Some(retry) = task.retry.as_mut().filter(|retry| !retry.displaced.is_empty()) {
+            task.space.borrow().memory.write(now.rsp - SCRATCH, &std::mem::take(&mut retry.displaced))?;
+        }
+        let has_moved_none = task.retry.as_ref().is_none_or(|retry| retry.done == 0);
+        let cut = (is_first_call && has_moved_none).then(|| self.cut_from(task, &now, is_woken)).flatten();
         let mut retry = match task.retry.take() {
             Some(retry) => retry,
-            None if now.orig_rax as i64 == number && (restart::is_broken_off(&now) || is_cut_short) => {
+            None if is_first_call && restart::is_broken_off(&now) || cut.is_some() => {
                 let timeout = if result < 0 { self.timeout(task, &now) } else { None };
                 let deadline = timeout.and_then(|timeout| task.entered_at.checked_add(timeout));
-                Retry { interrupted: now, done: 0, deadline, polls: false, displaced: Vec::new() }
+                Retry { interrupted: now, done: 0, rest: None, deadline, polls: false, displaced: Vec::new() }
             }
             None => return Ok(Some(result)),
         };
-        if !retry.displaced.is_empty() {
-            task.memory().write(now.rsp - SCRATCH, &std::mem::take(&mut retry.displaced))?;
-        }
 
         let is_broken_off = restart::is_broken_off(&now) || RESTARTS.contains(&result);
         let polled = retry.polls;
-        if !polled && result > 0 && (is_cut_short || retry.done > 0) {
+        let has_moved_more = !polled && result > 0 && (cut.is_some() || retry.done > 0);
+        if has_moved_more {
             retry.done += result as u64;
             retry.interrupted.rax = retry.done;
+            retry.rest = cut.or_else(|| retry.rest.take()?.after(result as u64));
         }
-        if is_broken_off || is_cut_short || polled && result != 0 {
+        if is_broken_off || has_moved_more && retry.rest.is_some() || polled && result != 0 {
             let is_on_socket = RECEIVES.contains(&number) || SENDS.contains(&number);
             retry.polls = is_broken_off && is_on_socket && retry.deadline.is_some();
             task.tracee.set_registers(&RawRegisters { rax: -ERESTARTNOHAND as u64, ..retry.interrupted })?;
@@ -137,7 +130,7 @@ impl Session<'_> {
     pub(super) fn finish_missed_read(&mut self, task: &mut Task) -> Result {
         if task.syscall.is_none() && task.retry.is_none() {
             let registers = task.tracee.registers()?;
-            if registers.orig_rax as i64 == libc::SYS_read && task.is_cut_short(&registers, true) {
+            if registers.orig_rax as i64 == libc::SYS_read && registers.rax as i64 > 0 {
                 self.conclude(task, libc::SYS_read, registers, true)?;
             }
         }
@@ -149,31 +142,54 @@ impl Session<'_> {
         /// Of `io_uring_enter`'s flags: an extended argument, with an absolute time, or in a registered region.
         const URING_TIME: u64 = 8 | 32 | 64;
         let memory = task.memory();
-        let time = |at: u64, nanoseconds: u64| {
-            let (seconds, fraction) = (memory.word(at)?, memory.word(at.checked_add(8)?)?);
-            Duration::from_secs(seconds).checked_add(Duration::from_nanos(fraction.checked_mul(nanoseconds)?))
-        };
+        let time = |at: u64| duration(memory.word(at)?, memory.word(at.checked_add(8)?)?, 1);
         let option = match call.orig_rax as i64 {
             libc::SYS_epoll_wait | libc::SYS_epoll_pwait if memory.is_open() => {
                 return u64::try_from(call.r10 as i32).ok().map(Duration::from_millis);
             }
-            libc::SYS_rt_sigtimedwait => return time(call.rdx, 1),
-            libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => return time(call.r10, 1),
-            libc::SYS_io_getevents => return time(call.r8, 1),
-            libc::SYS_io_uring_enter if call.r10 & URING_TIME == 8 => return time(memory.word(call.r8 + 16)?, 1),
+            libc::SYS_rt_sigtimedwait => return time(call.rdx),
+            libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => return time(call.r10),
+            libc::SYS_io_getevents => return time(call.r8),
+            libc::SYS_io_uring_enter if call.r10 & URING_TIME == 8 => return time(memory.word(call.r8 + 16)?),
             number if RECEIVES.contains(&number) => libc::SO_RCVTIMEO,
             number if SENDS.contains(&number) => libc::SO_SNDTIMEO,
             _ => return None,
         };
-        let scratch = call.rsp.wrapping_sub(SCRATCH);
-        let displaced = memory.bytes(scratch, SCRATCH_BYTES);
-        memory.write(scratch + 16, &16_u32.to_le_bytes()).ok()?;
-        let arguments = [call.rdi, libc::SOL_SOCKET as u64, option as u64, scratch, scratch + 16];
-        let asked = Injector::after_call(task.tracee, &mut self.waiter, |injector| {
-            injector.syscall(libc::SYS_getsockopt, &arguments)
-        });
-        let timeout = asked.ok().and_then(|_| time(scratch, 1000));
-        memory.write(scratch, &displaced).ok()?;
-        timeout.filter(|timeout| !timeout.is_zero())
+        let [seconds, microseconds] = self.socket_option(task, call, option)?;
+        duration(seconds, microseconds, 1000).filter(|timeout| !timeout.is_zero())
     }
+
+    /// The first two words of an option of the socket that `call` was made on.
+    pub(super) fn socket_option(&mut self, task: &Task, call: &RawRegisters, option: i32) -> Option<[u64; 2]> {
+        let value_and_size = [0, 0, 16].map(u64::to_le_bytes);
+        let arguments = |at| vec![libc::SOL_SOCKET as u64, option as u64, at, at + 16];
+        let answer = self.ask(task, call, libc::SYS_getsockopt, value_and_size.as_flattened(), arguments)?;
+        Some([0, 1].map(|word| u64::from_le_bytes(answer.as_chunks().0[word])))
+    }
+
+    /// Makes system call `number` on the file of the `call` that has just returned. Its other `arguments` lead to scratch
+    /// space that starts with `given`. Gives what that space then holds.
+    pub(super) fn ask(
+        &mut self,
+        task: &Task,
+        call: &RawRegisters,
+        number: i64,
+        given: &[u8],
+        arguments: impl FnOnce(u64) -> Vec<u64>,
+    ) -> Option<[u8; SCRATCH_BYTES]> {
+        let (memory, scratch) = (task.memory(), call.rsp.wrapping_sub(SCRATCH));
+        let displaced = memory.bytes(scratch, SCRATCH_BYTES);
+        memory.write(scratch, given).ok()?;
+        let arguments = [vec![call.rdi], arguments(scratch)].concat();
+        let asked =
+            Injector::after_call(task.tracee, &mut self.waiter, |injector| injector.syscall(number, &arguments));
+        let answer = memory.bytes(scratch, SCRATCH_BYTES);
+        memory.write(scratch, &displaced).ok()?;
+        asked.ok().and(answer.try_into().ok())
+    }
+}
+
+/// A time whose `fraction` of a second counts units of so many `nanoseconds`.
+fn duration(seconds: u64, fraction: u64, nanoseconds: u64) -> Option<Duration> {
+    Duration::from_secs(seconds).checked_add(Duration::from_nanos(fraction.checked_mul(nanoseconds)?))
 }

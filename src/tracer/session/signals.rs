@@ -9,6 +9,7 @@ use crate::{
     unwind::Memory,
 };
 use nix::libc::{self, SIGTRAP};
+use std::time::Instant;
 
 pub(super) const DEFAULT_ACTION: [u64; 4] = [0; 4];
 pub(super) const IGNORE_ACTION: [u64; 4] = [libc::SIG_IGN as u64, 0, 0, 0];
@@ -157,6 +158,9 @@ impl Session<'_> {
 
     fn deliver(&mut self, task: &mut Task, number: i32, info: SignalInfo, mut registers: RawRegisters) -> Result {
         let caught = task.tracee.catches(number);
+        if info.may_be_shared {
+            task.process.borrow_mut().disturbed_at = Instant::now();
+        }
         if let Some(retry) = task.retry.take_if(|_| caught) {
             registers = retry.interrupted;
         } else if !caught {

@@ -82,6 +82,10 @@ impl Session<'_> {
             self.expect_kernel_writes(task, number, arguments);
         }
         (task.syscall, task.entered_at) = (Some((number, arguments)), Instant::now());
+        // An interrupt that came after this stop is still pending, and wakes the call.
+        if self.turns.is_overdue(task.tracee) {
+            task.process.borrow_mut().disturbed_at = task.entered_at;
+        }
         match (number, arguments[0]) {
             (libc::SYS_read | libc::SYS_readv, 0) => self.sink.record(Record::AwaitsInput { thread: task.number }),
             (libc::SYS_execve | libc::SYS_execveat, _) => self.report_written(task),
