@@ -18,6 +18,7 @@ mod refusal;
 mod registrations;
 pub(crate) mod restart;
 mod shared;
+mod signal_info;
 mod signals;
 mod stack;
 mod stopper;
@@ -37,10 +38,11 @@ pub(crate) use maps::{Area, loaded_files};
 pub(crate) use memory::ProcessMemory;
 pub(crate) use nix::libc::{user_fpregs_struct as FloatRegisters, user_regs_struct as RawRegisters};
 pub(crate) use pages::{InitialStack, Written, above_guard, touched};
-pub(crate) use ptrace::{SignalInfo, Stop, Tracee, register_mut, registers_of};
+pub(crate) use ptrace::{Stop, Tracee, register_mut, registers_of};
 pub use refusal::Refusal;
 pub(crate) use registrations::Registrations;
 pub(crate) use shared::SharedMemory;
+pub(crate) use signal_info::{RawSignalInfo, SignalInfo};
 pub(crate) use stack::{
     UNLIMITED, area_around, grow_stack, is_glibc_thread, main_stack, new_thread_stack, thread_stack,
 };

@@ -1,7 +1,7 @@
 //! ptrace and waitpid. nix's wrappers cannot carry real-time signals, so those calls are made here.
 #![allow(unsafe_code)]
 
-use super::{FloatRegisters, RawRegisters};
+use super::{FloatRegisters, RawRegisters, RawSignalInfo, SignalInfo};
 use crate::{binary::register::Register, unwind::Registers};
 use nix::{
     Result,
@@ -64,26 +64,6 @@ pub(super) fn wait_for(pid: i32, flags: i32) -> Result<Option<(Tracee, Stop)>> {
             Err(Errno::EINTR) => {}
             result => return result.map(|pid| (pid != 0).then(|| (Tracee(Pid::from_raw(pid)), Stop::of(status)))),
         }
-    }
-}
-
-/// Where a signal came from.
-#[derive(Clone, Copy, Debug)]
-pub struct SignalInfo {
-    /// `si_code`.
-    pub code: i32,
-    /// `si_addr`, for a fault.
-    pub address: Option<u64>,
-    /// It may have been sent to the whole process, unlike a fault or a stop for the tracer.
-    pub may_be_shared: bool,
-}
-
-impl SignalInfo {
-    /// From the fields of a `siginfo_t`.
-    pub fn new(number: i32, code: i32, address: u64) -> Self {
-        let is_fault = code > 0 && [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&number);
-        let may_be_shared = !is_fault && number != libc::SIGTRAP && code != libc::SI_TKILL;
-        Self { code, address: is_fault.then_some(address), may_be_shared }
     }
 }
 
@@ -218,18 +198,23 @@ impl Tracee {
 
     /// The signal that it is about to receive.
     pub fn signal_info(self) -> Result<SignalInfo> {
-        let info = ptrace::getsiginfo(self.0)?;
-        // SAFETY: the field is a plain number whatever the signal, and is kept only for a fault.
-        Ok(SignalInfo::new(info.si_signo, info.si_code, unsafe { info.si_addr() } as u64))
+        self.raw_signal_info().map(SignalInfo::from)
+    }
+
+    /// The same, as a handler would be given it.
+    pub fn raw_signal_info(self) -> Result<RawSignalInfo> {
+        let mut info = RawSignalInfo::default();
+        self.request(libc::PTRACE_GETSIGINFO as _, 0, info.0.as_mut_ptr() as usize).map(|()| info)
+    }
+
+    /// Changes that.
+    pub fn set_raw_signal_info(self, info: &RawSignalInfo) -> Result<()> {
+        self.request(libc::PTRACE_SETSIGINFO as _, 0, info.0.as_ptr() as usize)
     }
 
     /// Changes the address that the pending fault names.
     pub fn set_fault_address(self, address: u64) -> Result<()> {
-        const SI_ADDR_WORD: usize = 2;
-        let mut info = [0_u64; 16];
-        self.request(libc::PTRACE_GETSIGINFO as _, 0, info.as_mut_ptr() as usize)?;
-        info[SI_ADDR_WORD] = address;
-        self.request(libc::PTRACE_SETSIGINFO as _, 0, info.as_ptr() as usize)
+        self.set_raw_signal_info(&self.raw_signal_info()?.with_address(address))
     }
 
     /// The blocked signals, signal 1 in bit 0.
@@ -267,6 +252,11 @@ impl Tracee {
     /// Whether `signal` is waiting for this very thread, and is not blocked.
     pub fn will_receive(self, signal: i32) -> bool {
         self.has_in_status("SigPnd:", signal) && !self.has_in_status("SigBlk:", signal)
+    }
+
+    /// Whether `signal`, sent now, would be neither blocked nor merged with one that is waiting.
+    pub fn is_open_to(self, signal: i32) -> bool {
+        !self.has_in_status("SigPnd:", signal) && !self.has_in_status("SigBlk:", signal)
     }
 
     /// Its name, as `ps` shows it.

@@ -60,6 +60,20 @@ fn a_handled_signal_still_breaks_off_a_wait() {
 }
 
 #[test]
+fn a_signal_for_the_process_goes_to_the_thread_that_it_would_untraced() {
+    let mut target = Target::program("addressed.c");
+    for way in ["alarm", "kill", "queue", "child", "blocked", "thread"] {
+        target = target.with_args([way]);
+        let expected = "20 handled, 0 by a wrong thread, 0 with a wrong sender\n";
+        assert_eq!(target.native().stdout, expected, "{way}");
+        for detail in ["calls", "lines"] {
+            let outcome = target.command("record", &["--detail", detail, "-o", "run.stacklens"]).run();
+            assert_eq!(outcome.stdout, expected, "{way} {detail}");
+        }
+    }
+}
+
+#[test]
 fn a_limit_on_memory_is_left_to_the_program() {
     let mut target = Target::program("limited.c");
     for way in ["setrlimit", "exec", "prlimit", "data"] {

@@ -61,6 +61,8 @@ impl Session<'_> {
             trap_blocked: false,
             has_stale_trap: false,
             entering,
+            forwarded: Vec::new(),
+            has_forked: false,
             handlers: 0,
             may_pass_filter: false,
             resume_points,
@@ -118,6 +120,7 @@ impl Session<'_> {
             let bounds = process::new_thread_stack(&parent.memory(), rsp, thread_pointer, given_stack);
             self.new_task(tracee, parent.process.clone(), space, bounds, None)
         } else {
+            parent.has_forked = true;
             let process = self.new_process(tracee.0, Some(&parent.process.borrow()));
             let mut child = self.new_task(tracee, process, space, parent.bounds.clone(), Some(parent.number));
             (child.environment_bytes, child.handlers) = (parent.environment_bytes, parent.handlers);

@@ -2,6 +2,7 @@
 
 mod cut_short;
 mod detours;
+mod forwarding;
 mod hits;
 mod kernel;
 mod lifecycle;
@@ -27,7 +28,8 @@ use super::{
 use crate::{
     binary::Catalog,
     process::{
-        Capture, InitialStack, Launch, ProcessMemory, RawRegisters, Registrations, Stop, Tracee, Userfault, Waiter,
+        Capture, InitialStack, Launch, ProcessMemory, RawRegisters, RawSignalInfo, Registrations, Stop, Tracee,
+        Userfault, Waiter,
     },
     run::{Detail, Signal, Sink},
 };
@@ -98,6 +100,9 @@ struct Task {
     has_stale_trap: bool,
     /// The signal whose handler it is about to enter.
     entering: Option<Signal>,
+    /// The signals that other threads have taken in its place, and that are on their way to it.
+    forwarded: Vec<RawSignalInfo>,
+    has_forked: bool,
     /// How many handlers it has entered and not returned from.
     handlers: u32,
     /// It may go on at a `syscall` without coming through the filter before it.

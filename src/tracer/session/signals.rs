@@ -157,10 +157,12 @@ impl Session<'_> {
     }
 
     fn deliver(&mut self, task: &mut Task, number: i32, info: SignalInfo, mut registers: RawRegisters) -> Result {
-        let caught = task.tracee.catches(number);
         if info.may_be_shared {
             task.process.borrow_mut().disturbed_at = Instant::now();
         }
+        let has_handler = task.tracee.catches(number);
+        let is_forwarded = has_handler && self.forward(task, number, info)?;
+        let (caught, info) = (has_handler && !is_forwarded, task.restore_sender(number, info)?);
         if let Some(retry) = task.retry.take_if(|_| caught) {
             registers = retry.interrupted;
         } else if !caught {
@@ -207,7 +209,7 @@ impl Session<'_> {
                 // It dies of its fault, and a core file should show where.
                 return self.let_run(task, number);
             }
-            return self.resume(task, if sent_trap && task.ignores_trap() { 0 } else { number });
+            return self.resume(task, if is_forwarded || sent_trap && task.ignores_trap() { 0 } else { number });
         }
 
         let shown = (registers.rip, registers.rsp);
