@@ -9,7 +9,7 @@ use crate::{
 use std::rc::Rc;
 
 /// What a pointer tells of the block that it leads into.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Aim {
     pub address: u64,
     pub pointee: Option<Rc<Type>>,

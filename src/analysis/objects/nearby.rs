@@ -50,7 +50,7 @@ fn roots_of(locator: &Locator<'_>, age: usize) -> Vec<Root> {
 fn search(locator: &Locator<'_>, root: &Root) -> Vec<BlockPointer> {
     let (searcher, mut found) = (Locator { is_searching: true, ..*locator }, Vec::new());
     Reach::search(&searcher, [root.clone()].into_iter(), Scope::First, MAX_POINTERS, &mut |_, hop| {
-        found.extend(hop.block.map(|block| BlockPointer { serial: block.serial, aim: hop.aim() }));
+        found.extend(hop.block.map(|block| BlockPointer { serial: block.serial, aim: hop.aim.clone() }));
         ControlFlow::Continue(true)
     });
     found

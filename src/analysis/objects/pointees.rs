@@ -23,8 +23,9 @@ impl Locator<'_> {
         let budget = MAX_POINTERS * if is_unfolded { UNFOLDED_FACTOR } else { 1 };
         let reach = Reach::search(self, roots, Scope::All, budget, &mut |_, hop| {
             // A string is shown with its pointer.
-            let is_object = hop.pointee.as_ref().is_some_and(|ty| ty.size > 0 && !matches!(ty.kind, Kind::Char { .. }));
-            ControlFlow::Continue(is_object && rest.memory.read(hop.address, &mut [0]) == 1)
+            let is_object =
+                hop.aim.pointee.as_ref().is_some_and(|ty| ty.size > 0 && !matches!(ty.kind, Kind::Char { .. }));
+            ControlFlow::Continue(is_object && rest.memory.read(hop.aim.address, &mut [0]) == 1)
         });
         let is_in_heap = |object: &Object| {
             let is_in_file = self.modules.at(RuntimeAddr(object.start)).is_some();

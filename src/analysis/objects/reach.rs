@@ -38,14 +38,11 @@ pub struct Hop {
     /// The index in [`Reach::nodes`] of what holds it, and the way to it in that.
     pub from: usize,
     pub path: Path,
-    /// What it holds.
-    pub address: u64,
-    pub pointee: Option<Rc<Type>>,
+    pub aim: Aim,
     /// The block that it was made for, even if that has been freed since.
     pub block: Option<HeapBlock>,
     /// It is a library container's own, and the source never sees it.
     pub is_internal: bool,
-    pub is_shared: bool,
     /// How many pointers lie between the root and it.
     pub depth: usize,
     is_reference: bool,
@@ -88,7 +85,7 @@ impl Reach {
             last_container = container.or(last_container.take());
             let cost = if is_further_node { NODE_COST } else { 1 };
             budget = budget.checked_sub(cost).map_or(ControlFlow::Break(()), ControlFlow::Continue)?;
-            if hop.address != 0 && visit(reach, &hop)? {
+            if hop.aim.address != 0 && visit(reach, &hop)? {
                 reach.add(locator, hop);
             }
             ControlFlow::Continue(())
@@ -126,16 +123,16 @@ impl Reach {
 
     /// Adds what `hop` leads to, unless that is known as well or better.
     fn add(&mut self, locator: &Locator<'_>, hop: Hop) {
-        let object = match (&hop.block, &hop.pointee) {
-            (Some(block), pointee) => locator.view(block, hop.address, pointee.clone()),
+        let object = match (&hop.block, &hop.aim.pointee) {
+            (Some(block), pointee) => locator.view(block, hop.aim.address, pointee.clone()),
             (None, Some(ty)) if ty.has_pointers() || locator.off_stack().is_some() => {
-                let range = hop.address..hop.address.saturating_add(ty.size);
+                let range = hop.aim.address..hop.aim.address.saturating_add(ty.size);
                 Object {
                     region: Region::Stack(0),
                     name: String::new(),
                     range,
                     ty: Some(ty.clone()),
-                    start: hop.address,
+                    start: hop.aim.address,
                     variable: None,
                 }
             }
@@ -143,7 +140,7 @@ impl Reach {
         };
         let is_live = hop.block.is_none_or(|block| block.freed.is_none());
         let index =
-            *self.indices.entry(hop.block.map(|block| block.serial).ok_or(hop.address)).or_insert(self.nodes.len());
+            *self.indices.entry(hop.block.map(|block| block.serial).ok_or(hop.aim.address)).or_insert(self.nodes.len());
         match self.nodes.get_mut(index) {
             None => self.nodes.push(Node { object, hop: Some(hop) }),
             // The way to it stays the first one, so that no way goes round in a circle.
@@ -176,20 +173,13 @@ impl Hop {
         Self {
             from,
             path: path.clone(),
-            address,
-            pointee: pointer.and_then(|pointer| pointer.ty.pointee()),
+            aim: pointer.as_ref().map_or(Aim::at(address, None), Aim::from),
             block: (address != 0).then(|| locator.block_of(locator.origin(address, home)).copied()).flatten(),
             is_internal: pointer.is_none(),
-            is_shared: pointer.is_some_and(|pointer| pointer.is_shared),
             depth: 0,
             is_reference: pointer
                 .is_some_and(|pointer| matches!(pointer.ty.kind, Kind::Pointer { reference: true, .. })),
         }
-    }
-
-    /// What it tells of the block that it leads into.
-    pub fn aim(&self) -> Aim {
-        Aim { address: self.address, pointee: self.pointee.clone(), is_shared: self.is_shared }
     }
 
     /// Whether it was made for `block`.
@@ -200,10 +190,10 @@ impl Hop {
     /// The steps from this pointer to the part of `object` that is at `path` there, such as `->next` or `[2].x`.
     pub fn through(&self, object: &Object, path: &Path) -> Option<Path> {
         // The length of a row of `int a[n][n]` is not in its type.
-        let pointee = self.pointee.as_ref().filter(|ty| !ty.is_variable_length())?;
+        let pointee = self.aim.pointee.as_ref().filter(|ty| !ty.is_variable_length())?;
         let meant = object
-            .part_at(self.address, Some(pointee))
-            .filter(|part| part.start == self.address && part.ty.size >= pointee.size)?;
+            .part_at(self.aim.address, Some(pointee))
+            .filter(|part| part.start == self.aim.address && part.ty.size >= pointee.size)?;
         if let Some((Accessor::Element(first), array)) = meant.path.0.split_last()
             && let Some([Accessor::Element(index), rest @ ..]) = path.0.strip_prefix(array)
             && !self.is_reference

@@ -116,7 +116,7 @@ impl<'a> Statement<'a> {
     }
 
     fn view_by(&self, hop: &Hop, block: &HeapBlock) -> Option<Object> {
-        hop.leads_to(block).then(|| self.locator.block(block, &hop.aim()))
+        hop.leads_to(block).then(|| self.locator.block(block, &hop.aim))
     }
 
     /// How the first variable that does so leads to `block`, in which the byte at `address` has been written.
@@ -130,7 +130,8 @@ impl<'a> Statement<'a> {
     /// Such as `n->next` or `a[2..5]`, if the line names a pointer that leads to the part of `object` at `path`.
     pub fn way_to(&self, object: &Object, path: &Path, slice: Option<u64>) -> Option<String> {
         let way = |reach: &Reach, hop: &Hop| {
-            let leads_there = object.block().map_or(object.range.contains(&hop.address), |block| hop.leads_to(block));
+            let leads_there =
+                object.block().map_or(object.range.contains(&hop.aim.address), |block| hop.leads_to(block));
             let mut accessors = leads_there.then(|| hop.through(object, path))??;
             let has_index = slice.is_some() || self.text().is_none_or(|text| text.contains('['));
             if let Some(first @ Accessor::Element(0)) = accessors.0.first_mut().filter(|_| !has_index) {
