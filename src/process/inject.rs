@@ -36,15 +36,6 @@ impl<'a> Injector<'a> {
         result
     }
 
-    /// The same, for a thread that has just made a system call: that call's instruction runs ours.
-    pub fn after_call<T>(
-        tracee: Tracee,
-        waiter: &'a mut Waiter,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        Self::with(tracee, waiter, tracee.registers()?.rip - SYSCALL.len() as u64, work)
-    }
-
     /// Takes a thread back from the entry of a system call to just before it, where it can be borrowed.
     pub fn postpone_call(tracee: Tracee, waiter: &mut Waiter) -> Result<()> {
         let call = tracee.registers()?;

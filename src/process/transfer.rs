@@ -29,7 +29,7 @@ pub fn first_bytes(buffers: impl IntoIterator<Item = (u64, u64)>, mut length: u6
 
 /// The bytes that a call has yet to move.
 pub struct Transfer {
-    /// The call that does the same for one buffer: `read`, `write`, `recvfrom`, `sendto` or `getrandom`.
+    /// The call that does the same for one buffer: `read`, `write`, `recvfrom`, `sendto`, `sendfile` or `getrandom`.
     pub number: i64,
     flags: u64,
     /// Each one's start and size. None is empty.
@@ -54,6 +54,8 @@ impl Transfer {
             SYS_recvmsg if waits_for_all(call.rdx) && field(offset_of!(msghdr, msg_control)) == 0 => {
                 (SYS_recvfrom, call.rdx, of_message())
             }
+            // The kernel keeps the place in the file, so only the size counts.
+            SYS_sendfile => (SYS_sendfile, 0, vec![(0, call.r10)]),
             SYS_getrandom => (SYS_getrandom, call.rdx, vec![(call.rdi, call.rsi)]),
             _ => return None,
         };
@@ -80,6 +82,7 @@ impl Transfer {
     pub fn next_call(&self, call: RawRegisters) -> RawRegisters {
         let ((start, size), orig_rax) = (self.buffers[0], self.number as u64);
         match self.number {
+            SYS_sendfile => RawRegisters { r10: size, ..call },
             SYS_getrandom => RawRegisters { rdi: start, rsi: size, ..call },
             _ => RawRegisters { orig_rax, rsi: start, rdx: size, r10: self.flags, r8: 0, r9: 0, ..call },
         }

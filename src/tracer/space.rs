@@ -99,7 +99,8 @@ impl Space {
         self.modules = modules;
     }
 
-    fn inject<T>(
+    /// Makes system calls in a stopped thread. They run on our own page if there is one, since the program's may be trapped.
+    pub fn inject<T>(
         &self,
         context: &mut PatchContext<'_>,
         work: impl FnOnce(&mut Injector<'_>) -> Result<T>,
@@ -108,8 +109,9 @@ impl Space {
             return Injector::with(context.tracee, context.waiter, call_page, work);
         }
         let (memory, pc) = (self.memory.clone(), context.tracee.registers()?.rip);
-        if memory.bytes(pc - SYSCALL.len() as u64, SYSCALL.len()) == SYSCALL {
-            return Injector::after_call(context.tracee, context.waiter, work);
+        let last_call = pc - SYSCALL.len() as u64;
+        if memory.bytes(last_call, SYSCALL.len()) == SYSCALL {
+            return Injector::with(context.tracee, context.waiter, last_call, work);
         }
         // The program is at its start and has one thread, so its next instruction can be borrowed.
         let displaced = memory.bytes(pc, SYSCALL.len());

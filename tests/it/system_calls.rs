@@ -3,7 +3,7 @@
 use crate::support::case::Case;
 use crate::support::{DEBUG, Launch, Outcome, Target, Trace, project_file};
 
-fn many_calls() -> String {
+pub fn many_calls() -> String {
     project_file("tests/programs/many_calls.c").to_str().unwrap().to_owned()
 }
 
@@ -121,7 +121,7 @@ fn a_long_read_of_a_device_stays_whole() {
 #[test]
 fn an_ignored_signal_cuts_no_transfer_short_whichever_thread_takes_it() {
     let mut target = after_many_calls("transfers.c", DEBUG);
-    for way in ["write", "writev", "send", "sendmsg", "recv", "recvmsg", "readv", "getrandom"] {
+    for way in ["write", "writev", "send", "sendmsg", "sendfile", "recv", "recvmsg", "readv", "getrandom"] {
         target = target.with_args([way]);
         assert_eq!(target.native().stdout, "0 short, 0 wrong\n", "{way}");
         for detail in ["calls", "lines"] {
@@ -129,6 +129,13 @@ fn an_ignored_signal_cuts_no_transfer_short_whichever_thread_takes_it() {
             assert_eq!(target.command("record", &options).run().stdout, "0 short, 0 wrong\n", "{way} {detail}");
         }
     }
+}
+
+#[test]
+fn a_signal_that_another_thread_has_taken_still_ends_a_pause() {
+    let target = after_many_calls("pauses.c", DEBUG);
+    assert_eq!(record(&target).succeeds().stdout, "0 slept through\n");
+    assert_eq!(printed_under_depth(&target), "0 slept through\n");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::support::{DEBUG, Launch, Outcome, Target};
+use crate::system_calls::many_calls;
 
 const STACKLENS: &str = env!("CARGO_BIN_EXE_stacklens");
 
@@ -134,6 +135,12 @@ fn an_undumpable_program_and_its_fork_are_read_and_stay_undumpable() {
         assert!(report.contains(expected), "{expected} in {report}");
     }
     restricted("rights", &target.command("check", &[])).succeeds();
+
+    // After many calls, `fork` has a trap in place of its `syscall`.
+    let target = Target::from_text("cc", text, &[DEBUG, &[&many_calls()]].concat());
+    let options = ["--detail", "calls", "--skip", "make_many_calls"];
+    let report = restricted("rights", &target.command("trace", &options)).succeeds().stdout;
+    assert!(report.contains("child 0") && report.contains("parent 0"), "{report}");
 }
 
 #[test]

@@ -1,11 +1,14 @@
 /* Moves blocks with the call that argv[1] names, while another thread keeps sending the process an ignored signal, and
    often takes it too. A third thread is at the other end, and whoever receives a block checks its bytes. */
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -13,7 +16,7 @@
 enum { BYTES = 1 << 17, BLOCKS = 12, PAGE = 4096 };
 
 static char sent[BYTES], received[BYTES];
-static int ends[2], random_file, wrong;
+static int ends[2], random_file, sent_file, wrong;
 static const char *way;
 static volatile int is_over;
 
@@ -48,6 +51,7 @@ static long move_block(void) {
     if (is("writev")) return writev(ends[0], pieces, 4);
     if (is("send")) return send(ends[0], block, BYTES, 0);
     if (is("sendmsg")) return sendmsg(ends[0], &message, 0);
+    if (is("sendfile")) return sendfile(ends[0], sent_file, &(off_t){0}, BYTES);
     if (is("recv")) return recv(ends[0], block, BYTES, MSG_WAITALL);
     if (is("recvmsg")) return recvmsg(ends[0], &message, MSG_WAITALL);
     return is("readv") ? readv(random_file, pieces, 4) : getrandom(block, BYTES, 0);
@@ -59,11 +63,14 @@ int main(int argc, char **argv) {
     way = argv[argc - 1];
     random_file = open("/dev/urandom", O_RDONLY);
     getrandom(sent, BYTES, 0);
+    write(sent_file = memfd_create("block", 0), sent, BYTES);
     signal(SIGPIPE, SIG_IGN);
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){PAGE}, sizeof(int));
     setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){PAGE}, sizeof(int));
     pthread_create(&server, NULL, serve, NULL);
+    /* With plain calls spared again, these are made from traps. */
+    for (int turn = 0; turn < 500; turn++) getppid();
     pthread_create(&signaller, NULL, keep_signalling, NULL);
     for (int block = 0; block < BLOCKS; block++) {
         cut += move_block() != BYTES;

@@ -17,8 +17,8 @@ impl Session<'_> {
         match (rest.number, device) {
             _ if !is_woken && !self.may_have_been_woken(task) => None,
             (_, Some(Device::MaybeTerminal)) => rest.up_to(self.least_read(task, call)?.checked_sub(call.rax)?),
-            // A datagram is whole at any length.
-            (libc::SYS_recvfrom, _) => {
+            // A datagram is whole at any length, and `sendfile` stops at a full pipe.
+            (libc::SYS_recvfrom | libc::SYS_sendfile, _) => {
                 let [kind, ..] = self.socket_option(task, call, libc::SO_TYPE)?;
                 (kind as i32 == libc::SOCK_STREAM).then_some(rest)
             }

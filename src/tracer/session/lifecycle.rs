@@ -5,9 +5,13 @@ use super::{
     signals::{DEFAULT_ACTION, IGNORE_ACTION},
 };
 use crate::{
-    process::{self, Injector, ProcessMemory, Stop, Tracee},
+    process::{self, ProcessMemory, Stop, Tracee},
     run::{Cause, Detail, Record, Status},
-    tracer::{TraceError, secrets::Secrets, space::Space},
+    tracer::{
+        TraceError,
+        secrets::Secrets,
+        space::{PatchContext, Space},
+    },
     unwind::{Environment, Memory},
 };
 use nix::{libc, unistd::Pid};
@@ -57,6 +61,7 @@ impl Session<'_> {
             syscall,
             entered_at: Instant::now(),
             retry: None,
+            restarting: None,
             handover: None,
             trap_blocked: false,
             has_stale_trap: false,
@@ -109,7 +114,7 @@ impl Session<'_> {
             let environment = std::mem::take(&mut copy.memory).environment;
             copy.userfault = None;
             if stop == Stop::Paused {
-                opened = self.open_fork(tracee, environment).map(|memory| copy.memory = memory);
+                opened = self.open_fork(parent, tracee, environment).map(|memory| copy.memory = memory);
             }
             space = shared(copy);
         }
@@ -153,13 +158,14 @@ impl Session<'_> {
     }
 
     /// Opens the memory of a child that has not run yet. If it is undumpable, that is lifted for so long.
-    fn open_fork(&mut self, child: Tracee, environment: Rc<Environment>) -> nix::Result<ProcessMemory> {
+    fn open_fork(&mut self, parent: &Task, child: Tracee, environment: Rc<Environment>) -> nix::Result<ProcessMemory> {
         let open = || ProcessMemory::open(child.0, environment.clone());
         let memory = open()?;
         if memory.is_open() {
             return Ok(memory);
         }
-        let reopened = Injector::after_call(child, &mut self.waiter, |injector| {
+        let context = &mut PatchContext { tracee: child, ..self.patch_context(parent) };
+        let reopened = parent.space.borrow().inject(context, |injector| {
             injector.syscall(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, 1])?;
             let memory = open();
             injector.syscall(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, 0]).and(memory)

@@ -94,6 +94,8 @@ struct Task {
     syscall: Option<(i64, [u64; 6])>,
     entered_at: Instant,
     retry: Option<retry::Retry>,
+    /// How it left a call that the kernel is starting again. A handler that comes before that must still break it off.
+    restarting: Option<RawRegisters>,
     handover: Option<nested::Handover>,
     trap_blocked: bool,
     /// It was taken out of the cache between an `int3` and its SIGTRAP, which is still to come.

@@ -7,7 +7,7 @@
 use super::{Result, Session, Task};
 use crate::{
     process::{
-        Injector, RawRegisters,
+        RawRegisters,
         restart::{self, ERESTARTNOHAND, RECEIVES, RESTARTS, SENDS},
         transfer::Transfer,
     },
@@ -182,7 +182,7 @@ impl Session<'_> {
         memory.write(scratch, given).ok()?;
         let arguments = [vec![call.rdi], arguments(scratch)].concat();
         let asked =
-            Injector::after_call(task.tracee, &mut self.waiter, |injector| injector.syscall(number, &arguments));
+            task.space.borrow().inject(&mut self.patch_context(task), |injector| injector.syscall(number, &arguments));
         let answer = memory.bytes(scratch, SCRATCH_BYTES);
         memory.write(scratch, &displaced).ok()?;
         asked.ok().and(answer.try_into().ok())

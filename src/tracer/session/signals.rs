@@ -163,9 +163,10 @@ impl Session<'_> {
         let has_handler = task.tracee.catches(number);
         let is_forwarded = has_handler && self.forward(task, number, info)?;
         let (caught, info) = (has_handler && !is_forwarded, task.restore_sender(number, info)?);
-        if let Some(retry) = task.retry.take_if(|_| caught) {
-            registers = retry.interrupted;
-        } else if !caught {
+        if caught {
+            registers =
+                task.retry.take().map(|retry| retry.interrupted).or(task.restarting.take()).unwrap_or(registers);
+        } else {
             registers = self.retry_missed_call(task, registers)?;
         }
         task.may_pass_filter = true;

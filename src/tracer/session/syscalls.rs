@@ -4,7 +4,7 @@
 use super::{Result, Session, Task};
 use crate::{
     binary::{Mapping, Module},
-    process::{self, Capture, Injector, RawRegisters, restart::RESTARTS},
+    process::{self, Capture, Injector, RawRegisters, restart},
     run::{Detail, Record, Stream, header},
     tracer::{TraceError, space::Space},
     unwind::Memory,
@@ -38,13 +38,16 @@ impl Session<'_> {
             Some((number, arguments)) => {
                 if let Some(result) = self.conclude(task, number, registers, false)? {
                     self.syscall_exit(task, number, arguments, result)?;
-                    task.may_pass_filter = number == libc::SYS_rt_sigreturn || RESTARTS.contains(&result);
+                    let restarts = restart::is_pending(&registers);
+                    task.restarting = (restarts && self.options.detail == Detail::Calls).then_some(registers);
+                    task.may_pass_filter = number == libc::SYS_rt_sigreturn || restarts;
                     if !task.may_pass_filter && (self.would_pass(task, number) || number == libc::SYS_munmap) {
                         self.spare_if_due(task)?;
                     }
                 }
             }
             None => {
+                task.restarting = None;
                 let (number, arguments) = task.entered_call(&registers);
                 self.note_call(task, (number, arguments), registers.rsp);
                 // `mlockall` counts every mapping against a limit of a few megabytes, and would fill ours in.
