@@ -13,6 +13,8 @@ enum { ROUNDS = 20, VALUE = 42 };
 
 static const char *way;
 static pthread_t worker, addressee;
+/* A thread that changes its mask takes what is pending, so none may be starting another, or be starting itself. */
+static pthread_barrier_t started;
 static int asks[2], code;
 static volatile int handled, strays, forged, sender;
 
@@ -25,12 +27,14 @@ static void handler(int number, siginfo_t *info, void *context) {
 }
 
 static void *work(void *unused) {
+    pthread_barrier_wait(&started);
     while (handled < ROUNDS) write(2, "", 0);
     return unused;
 }
 
 static void *await_all(void *unused) {
     if (is("child")) addressee = pthread_self();
+    pthread_barrier_wait(&started);
     for (int round = 0; round < ROUNDS; round++) {
         if (is("child") && !fork()) _exit(read(asks[0], &(char){0}, 1));
         if (is("alarm")) ualarm(1000, 0);
@@ -55,6 +59,7 @@ int main(int argc, char **argv) {
         }
         return 0;
     }
+    pthread_barrier_init(&started, NULL, is("child") ? 3 : 2);
     pthread_create(&worker, NULL, work, NULL);
     addressee = is("blocked") || is("thread") ? worker : pthread_self();
     if (is("blocked")) {
@@ -62,8 +67,13 @@ int main(int argc, char **argv) {
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, NULL);
     }
-    pthread_t parent;
-    if (is("child")) pthread_create(&parent, NULL, await_all, NULL), pthread_join(parent, NULL);
-    else await_all(NULL);
+    if (is("child")) {
+        pthread_t parent;
+        pthread_create(&parent, NULL, await_all, NULL);
+        pthread_barrier_wait(&started);
+        pthread_join(parent, NULL);
+    } else {
+        await_all(NULL);
+    }
     printf("%d handled, %d by a wrong thread, %d with a wrong sender\n", handled, strays, forged);
 }
