@@ -55,5 +55,5 @@ pub(crate) use statics::{Static, Statics};
 pub(crate) use symbols::{Symbol, short_name};
 pub(crate) use twin::Twin;
 pub(crate) use types::{Count, Kind, Member, Type, Variant, Variants};
-pub(crate) use variable::{Body, Expression, Inlined, Location, Variable};
+pub(crate) use variable::{Body, Expression, Inlined, Location, Presence, Variable};
 pub use why::Why;

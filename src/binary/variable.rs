@@ -20,6 +20,15 @@ impl Expression {
         self.code.0.first().is_some_and(|&first| registers.contains(&first) || first == gimli::DW_OP_regx.0)
     }
 
+    /// Whether it may give one address, and not a register, a value or several pieces.
+    fn may_be_address(&self) -> bool {
+        use gimli::Operation::{ImplicitPointer, ImplicitValue, Piece, Register, StackValue};
+        let operations = self.operations();
+        let is_value =
+            |it: &_| matches!(it, Register { .. } | StackValue | ImplicitValue { .. } | ImplicitPointer { .. });
+        !operations.iter().any(is_value) && operations.iter().filter(|it| matches!(it, Piece { .. })).count() <= 1
+    }
+
     /// Its operations, up to the first that does not parse.
     pub fn operations(&self) -> Vec<gimli::Operation<Bytes>> {
         let mut operations = self.code.clone().operations(self.encoding);
@@ -132,7 +141,16 @@ pub struct Body {
     /// Inlined calls, each before those inlined into it.
     pub inlined: Vec<Inlined>,
     /// The answers of [`Body::present_at`].
-    pub(super) present: RefCell<FxHashMap<FileAddr, Rc<[u32]>>>,
+    pub(super) present: RefCell<FxHashMap<(FileAddr, Presence), Rc<[u32]>>>,
+}
+
+/// Which of an optimised function's variables count at an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Presence {
+    /// Those that are in scope or have a location.
+    Any,
+    /// Those that may lie in memory in one piece.
+    InMemory,
 }
 
 impl Body {
@@ -146,16 +164,19 @@ impl Body {
         self.variables.retain(|it| it.ty.size >= LARGE || it.is_own() && !is_of_macro(it));
     }
 
-    /// The indices of the variables that are in scope or have a location at `address`. Inlining gives a function
-    /// thousands, and only a few are at any one instruction.
-    pub fn present_at(&self, address: FileAddr) -> Rc<[u32]> {
-        let is_present = |variable: &Variable| {
-            matches!(variable.location, Location::Constant(_))
-                || variable.in_scope(address)
-                || variable.location.at(address).is_some()
+    /// The indices of the variables that have this `presence` at `address`. Inlining gives a function thousands, and
+    /// only a few are at any one instruction.
+    pub fn present_at(&self, address: FileAddr, presence: Presence) -> Rc<[u32]> {
+        let is_present = |variable: &Variable| match presence {
+            Presence::Any => {
+                matches!(variable.location, Location::Constant(_))
+                    || variable.in_scope(address)
+                    || variable.location.at(address).is_some()
+            }
+            Presence::InMemory => variable.location.at(address).is_some_and(Expression::may_be_address),
         };
         let find = || (0..).zip(&self.variables).filter(|(_, it)| is_present(it)).map(|(index, _)| index).collect();
-        self.present.borrow_mut().entry(address).or_insert_with(find).clone()
+        self.present.borrow_mut().entry((address, presence)).or_insert_with(find).clone()
     }
 
     /// The inlined calls that are under way at `address`, outermost first.

@@ -2,7 +2,7 @@
 
 use super::{Frame, Memory, evaluate::Context};
 use crate::binary::{
-    Body, Bytes, FileAddr, Function, Image, Location, Module, Modules, Type, Variable, register::Register,
+    Body, Bytes, FileAddr, Function, Image, Location, Module, Modules, Presence, Type, Variable, register::Register,
 };
 use std::rc::Rc;
 
@@ -91,7 +91,12 @@ impl<'a> Scope<'a> {
 
     /// The body's variables with their indices, but for those of optimised code that have neither scope nor place here.
     pub fn variables(&self) -> impl Iterator<Item = (usize, &'a Variable)> + use<'a> {
-        let present = self.function.optimised.then(|| self.body.present_at(self.address));
+        self.variables_with(Presence::Any)
+    }
+
+    /// The same, but of optimised code only those with this `presence`.
+    pub fn variables_with(&self, presence: Presence) -> impl Iterator<Item = (usize, &'a Variable)> + use<'a> {
+        let present = self.function.optimised.then(|| self.body.present_at(self.address, presence));
         let all = &self.body.variables;
         (0..present.as_ref().map_or(all.len(), |present| present.len())).map(move |place| {
             let index = present.as_ref().map_or(place, |present| present[place] as usize);

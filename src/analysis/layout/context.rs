@@ -1,6 +1,6 @@
 //! One scene while it is being laid out: its walk, and who each frame belongs to.
 
-use super::{FrameLayout, Layouter, Returned, Selection};
+use super::{FrameLayout, Layouter, Returned, Selection, targets::KnownTargets};
 use crate::{
     analysis::{
         label::{self, Call},
@@ -28,6 +28,7 @@ pub(super) struct Context<'a> {
     /// The frames that are being laid out, newest first.
     pub frames: Vec<Matched>,
     pub selection: Selection,
+    pub targets: KnownTargets,
 }
 
 /// How many bytes a frame has.
@@ -80,7 +81,16 @@ impl AddressSpace for Context<'_> {
 impl<'a> Context<'a> {
     pub fn new(layouter: &'a Layouter, scene: &'a Scene, program: &'a Program, selection: Selection) -> Self {
         let (machine, frames) = (&scene.machine, Vec::new());
-        let mut context = Self { layouter, scene, machine, program, registers: machine.registers, frames, selection };
+        let mut context = Self {
+            layouter,
+            scene,
+            machine,
+            program,
+            registers: machine.registers,
+            frames,
+            selection,
+            targets: Default::default(),
+        };
         let standing = if scene.phase == Phase::Returning { machine.standing } else { context.before_hijack() };
         context.registers = standing.unwrap_or(machine.registers);
         context

@@ -12,10 +12,15 @@ use crate::{
     binary::{Kind, Type, Why},
     unwind::Memory,
 };
-use std::{ops::Range, rc::Rc};
+use rustc_hash::FxHashMap;
+use std::{cell::RefCell, ops::Range, rc::Rc};
 
 /// A frame that is not laid out is looked for this many frames down.
 const MAX_FRAMES: usize = 64;
+
+/// By a pointer's address, its home and its pointee. Inlining leaves a frame dozens of copies of one pointer. Each entry
+/// keeps its type alive, so that no other takes its address.
+pub(super) type KnownTargets = RefCell<FxHashMap<(u64, Option<u64>, Option<*const Type>), (Aim, Option<Target>)>>;
 
 impl Context<'_> {
     pub(super) fn locator(&self) -> Locator<'_> {
@@ -24,7 +29,10 @@ impl Context<'_> {
 
     /// Where a pointer to a `pointee` at `address` leads. It is kept at `home`, unless that is a register.
     pub(super) fn target(&self, address: u64, home: Option<u64>, pointee: Option<Rc<Type>>) -> Option<Target> {
-        self.locator().locate(&Aim::at(address, pointee), home)
+        let (key, aim) = ((address, home, pointee.as_ref().map(Rc::as_ptr)), Aim::at(address, pointee));
+        let mut known = self.targets.borrow_mut();
+        let (_, target) = known.entry(key).or_insert_with(|| (aim.clone(), self.locator().locate(&aim, home)));
+        target.clone()
     }
 
     /// The live frame that holds `address`.

@@ -4,7 +4,7 @@ use super::{Locator, Object, Region, Root};
 use crate::{
     analysis::walk::Walk,
     binary::{
-        FileAddr, Kind, RuntimeAddr, Variable,
+        FileAddr, Kind, Presence, RuntimeAddr, Variable,
         register::{RBP, RIP, RSP},
     },
     code::RED_ZONE,
@@ -43,7 +43,8 @@ fn in_memory<'a>(
 ) -> impl Iterator<Item = InMemory<'a>> {
     // Out of its scope, a VLA's place is computed from leftovers.
     let has_place = |variable: &Variable| variable.ty.size > 0 || variable.in_scope(scope.address);
-    let candidates = scope.variables().filter(move |(_, it)| wanted(it, scope.address) && has_place(it));
+    let candidates =
+        scope.variables_with(Presence::InMemory).filter(move |(_, it)| wanted(it, scope.address) && has_place(it));
     candidates.filter_map(|(index, variable)| {
         let located = scope.locate(variable);
         let start = located.address()?;
