@@ -18,9 +18,11 @@ use std::{cell::RefCell, ops::Range, rc::Rc};
 /// A frame that is not laid out is looked for this many frames down.
 const MAX_FRAMES: usize = 64;
 
-/// By a pointer's address, its home and its pointee. Inlining leaves a frame dozens of copies of one pointer. Each entry
-/// keeps its type alive, so that no other takes its address.
-pub(super) type KnownTargets = RefCell<FxHashMap<(u64, Option<u64>, Option<*const Type>), (Aim, Option<Target>)>>;
+/// A pointer's address, its home and its pointee.
+type PointerKey = (u64, Option<u64>, Option<*const Type>);
+/// Inlining leaves a frame dozens of copies of one pointer. Each entry keeps its type alive, so that no other takes the
+/// address in its key.
+pub(super) type KnownTargets = RefCell<FxHashMap<PointerKey, (Aim, Option<Target>)>>;
 
 impl Context<'_> {
     pub(super) fn locator(&self) -> Locator<'_> {
