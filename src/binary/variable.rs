@@ -141,8 +141,11 @@ pub struct Body {
     /// Inlined calls, each before those inlined into it.
     pub inlined: Vec<Inlined>,
     /// The answers of [`Body::present_at`].
-    pub(super) present: RefCell<FxHashMap<(FileAddr, Presence), Rc<[u32]>>>,
+    pub(super) present: RefCell<FxHashMap<(FileAddr, Presence), Indices>>,
 }
+
+/// Some of [`Body::variables`].
+type Indices = Rc<[u32]>;
 
 /// Which of an optimised function's variables count at an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -166,7 +169,7 @@ impl Body {
 
     /// The indices of the variables that have this `presence` at `address`. Inlining gives a function thousands, and
     /// only a few are at any one instruction.
-    pub fn present_at(&self, address: FileAddr, presence: Presence) -> Rc<[u32]> {
+    pub fn present_at(&self, address: FileAddr, presence: Presence) -> Indices {
         let is_present = |variable: &Variable| match presence {
             Presence::Any => {
                 matches!(variable.location, Location::Constant(_))
