@@ -19,10 +19,10 @@ enum Addressee {
 impl Addressee {
     /// None if the signal may be for one thread, or for whichever is running, as a profiler's is.
     fn of(number: i32, info: SignalInfo, is_from_itself: bool) -> Option<Self> {
-        use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTRAP, SIGTSTP, SIGWINCH, SIGXFSZ};
+        use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTSTP, SIGWINCH, SIGXFSZ};
         match (info.code, number) {
             // Sent a second time, SIGCONT could undo a later stop.
-            (_, SIGPIPE | SIGXFSZ | SIGTRAP | SIGCONT) => None,
+            (_, SIGPIPE | SIGXFSZ | SIGCONT) => None,
             (SI_USER, _) | (SI_KERNEL, SIGALRM | SIGHUP | SIGINT | SIGQUIT | SIGTSTP | SIGWINCH) => Some(Self::Main),
             (SI_QUEUE, _) if !is_from_itself => Some(Self::Main),
             (1.., SIGCHLD) => Some(Self::Parent),
@@ -43,8 +43,9 @@ impl Task {
     pub(super) fn restore_sender(&mut self, number: i32, info: SignalInfo) -> Result<SignalInfo> {
         let place = self.forwarded.iter().position(|it| it.number() == number && info.code == libc::SI_TKILL);
         let Some(place) = place else { return Ok(info) };
-        self.tracee.set_raw_signal_info(&self.forwarded.remove(place))?;
-        Ok(self.tracee.signal_info()?)
+        let first = self.forwarded.remove(place);
+        self.tracee.set_raw_signal_info(&first)?;
+        Ok(first.into())
     }
 }
 
